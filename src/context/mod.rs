@@ -1,0 +1,47 @@
+//! Reference material that is gathered for each input, and the choice among many tools.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::journal::ToolSpec;
+use crate::{BoxError, Passage};
+
+/// What context is wanted for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Query {
+    /// The run's input.
+    pub text: Arc<str>,
+    /// The person that the run works for.
+    pub user: Option<Arc<str>>,
+}
+
+impl Query {
+    /// A query for no particular user.
+    pub fn new(text: impl Into<Arc<str>>) -> Self {
+        Self { text: text.into(), user: None }
+    }
+}
+
+/// Finds reference material for a run's input.
+#[async_trait]
+pub trait ContextSource: Send + Sync + 'static {
+    /// Its name in traces.
+    fn name(&self) -> &str;
+
+    /// Whether answers cite its passages, so that a citation of no passage is sent back to the model.
+    fn is_cited(&self) -> bool {
+        true
+    }
+
+    /// Passages that bear on `query`, best first.
+    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError>;
+}
+
+/// Picks the tools that best fit a task.
+#[async_trait]
+pub trait ToolSelector: Send + Sync + 'static {
+    /// The names of up to `limit` of `tools`, best first.
+    async fn select(&self, query: &str, tools: &[Arc<ToolSpec>], limit: usize) -> Result<Vec<Arc<str>>, BoxError>;
+}

@@ -1,0 +1,132 @@
+//! The parts of events about calls and steps.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Rules;
+use crate::{Content, Passage};
+
+/// What running a tool does to the world, and so what recovery may do with it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// Changes nothing. It overlaps with its neighbours, and runs again after a crash.
+    ReadOnly,
+    /// Has the same effect however often it runs. It runs alone, and again after a crash.
+    Idempotent,
+    /// Anything else. It runs alone, and the runtime never repeats it.
+    #[default]
+    Write,
+}
+
+/// What is to be done with a call or step, decided when it was asked for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Plan {
+    /// Run a tool, or a workflow's code.
+    Run {
+        /// What it does to the world.
+        effect: Effect,
+    },
+    /// Hand a task to a child session.
+    Delegate(Box<Delegation>),
+    /// Nothing: its result is in the same commit.
+    Settled,
+}
+
+/// A task for a child session.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Delegation {
+    /// The agent that takes it.
+    pub agent: Arc<str>,
+    /// That agent's bounds.
+    pub rules: Rules,
+    /// A workflow's name for a session that it uses again. Otherwise the child starts with no history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Arc<str>>,
+    /// A JSON Schema for the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Arc<Value>>,
+}
+
+/// Why a call must wait for a person.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Approval {
+    /// The reason, in a sentence.
+    pub reason: String,
+    /// What the call would do.
+    pub preview: Option<String>,
+}
+
+/// One unit of a workflow.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Its name, unique in the run.
+    pub key: Arc<str>,
+    /// An agent's task, or a code step's arguments as JSON.
+    pub input: Content,
+    /// What is to be done.
+    pub plan: Plan,
+}
+
+/// How a call ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallOutcome {
+    /// It did its job.
+    #[default]
+    Succeeded,
+    /// It ran and reported an error, or it was safe to repeat and timed out or panicked.
+    Failed,
+    /// It did not run: there is no such tool, or the arguments are wrong.
+    Invalid,
+    /// It did not run: a permission, guardrail or limit forbids it.
+    Blocked,
+    /// It did not run: a person said no.
+    Denied,
+    /// It did not run: its run ended first.
+    NotStarted,
+    /// It was stopped part-way when its run ended. It was a child, or safe to repeat.
+    Interrupted,
+    /// A write began, and nobody knows whether it took effect.
+    Unknown,
+}
+
+/// The result of a call or step.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallResult {
+    /// How it ended.
+    pub outcome: CallOutcome,
+    /// What the model is told.
+    #[serde(flatten)]
+    pub content: Content,
+    /// What was cut from a huge result. The model pages through it with `read_more`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rest: Option<Arc<str>>,
+    /// Passages that it found, which are numbered and shown after the content.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passages: Vec<Passage>,
+    /// Tools that are on offer from now on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reveals: Vec<Arc<str>>,
+    /// Facts for programs and people, such as an edit's diff. The model does not see them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub details: Option<Value>,
+}
+
+impl CallResult {
+    /// A result that is only text.
+    pub fn new(outcome: CallOutcome, text: impl AsRef<str>) -> Self {
+        Self { outcome, content: text.into(), ..Self::default() }
+    }
+
+    /// The result of a write that was cut short for the reason `why`.
+    pub(crate) fn unknown(why: &str) -> Self {
+        let advice = "It may or may not have taken effect. Check before you try it again.";
+        Self::new(CallOutcome::Unknown, format!("Outcome unknown: the call started, but {why}. {advice}"))
+    }
+}

@@ -1,0 +1,161 @@
+//! What a journal says.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Accepted, CallResult, Compaction, Manifest, Opener, Plan, Replacement, RunRequest, Step, TurnRecord};
+use crate::{Attempt, CallId, Content, MemberId, Outcome, Part, Pending, RunId, SpanId, Timestamp, Usage};
+
+/// One event, with its place in the tree and in the trace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its place in the tree's journal: 1, 2, 3 and so on.
+    pub position: u64,
+    /// When it was decided. Never earlier than the entry before it.
+    pub at: Timestamp,
+    /// The session that it happened in.
+    #[serde(default, skip_serializing_if = "MemberId::is_root")]
+    pub member: MemberId,
+    /// The span of the call, turn or run that the event is about.
+    pub span: SpanId,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// Something that happened in one session.
+///
+/// A run lies between `RunStarted` and `RunFinished`, and a child's run ends before the call that opened it. A turn
+/// opens with `TurnStarted`, and closes with `Replied`, `ReplyDiscarded`, `Compacted` or the end of its run. Every
+/// call has one `CallFinished`; one that never ran has no `CallStarted`, and one that ran again has several.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// Input arrived while the root was busy.
+    RunQueued {
+        /// What will be run.
+        request: Arc<RunRequest>,
+    },
+    /// Queued input was cancelled before its turn came.
+    RunWithdrawn {
+        /// The run that will not happen.
+        run: RunId,
+    },
+    /// A run began.
+    RunStarted {
+        /// What is run. It holds the trace id.
+        request: Arc<RunRequest>,
+        /// The call that it serves. The root has none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        opener: Option<Opener>,
+    },
+    /// The input passed its guardrails and entered the history. Only runs whose rules say `prepares` have this.
+    InputAccepted(Box<Accepted>),
+    /// Instructions and tools that this tree had not used before. Turns name them by hash.
+    ManifestRecorded {
+        /// The instructions and tools.
+        manifest: Arc<Manifest>,
+    },
+    /// A model request was allowed for.
+    TurnStarted,
+    /// A request failed and is sent again, perhaps to a fallback. Text streamed so far is void.
+    TurnRetried {
+        /// What went wrong.
+        reason: String,
+    },
+    /// The model replied. Its `n`-th call has the [`CallId`] made of this entry's position and `n`.
+    Replied {
+        /// The reply.
+        parts: Arc<[Part]>,
+        /// What is to be done with each call.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        plans: Vec<Plan>,
+        /// The facts of the request.
+        record: Box<TurnRecord>,
+    },
+    /// A reply was paid for, but is not part of the history: it was truncated, refused, empty or blocked.
+    ReplyDiscarded {
+        /// Why.
+        reason: String,
+        /// The facts of the request.
+        record: Box<TurnRecord>,
+    },
+    /// The answer was sent back to the model.
+    Corrected {
+        /// What the model is told.
+        feedback: Arc<str>,
+    },
+    /// The history was shortened to fit the window. The journal still holds all of it.
+    Compacted(Box<Compaction>),
+    /// A person added input to the running agent. It enters the history at the next turn.
+    Steered {
+        /// The input.
+        input: Content,
+    },
+    /// A workflow reached a step. Its [`CallId`] is this entry's position and 0.
+    StepOpened(Box<Step>),
+    /// A step that was cut short by a failure is open again.
+    StepReopened {
+        /// The step.
+        call: CallId,
+    },
+    /// A workflow judged a try at its task.
+    AttemptRecorded(Box<Attempt>),
+    /// A call waits for a person.
+    ApprovalRequested(Box<Pending>),
+    /// A person decided.
+    ApprovalDecided {
+        /// The call.
+        call: CallId,
+        /// Whether it may run.
+        approved: bool,
+        /// What the model is told of a denial.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// A call or step is about to run.
+    CallStarted {
+        /// The call.
+        call: CallId,
+        /// The tool, agent or step.
+        tool: Arc<str>,
+    },
+    /// A call or step has its result.
+    CallFinished {
+        /// The call.
+        call: CallId,
+        /// The tool, agent or step.
+        tool: Arc<str>,
+        /// The result.
+        result: Box<CallResult>,
+    },
+    /// The run can do nothing until a person decides, and its clock stops.
+    Paused,
+    /// The run has work again.
+    Resumed,
+    /// Work in flight was lost, and is picked up from the journal: in this session or, if `tree`, in all of them.
+    Restarted {
+        /// What is known of the cause.
+        reason: String,
+        /// Whether the whole tree was affected.
+        tree: bool,
+    },
+    /// A run ended.
+    RunFinished {
+        /// The run.
+        run: RunId,
+        /// How.
+        outcome: Outcome,
+        /// What it used, with all the runs below it.
+        usage: Box<Usage>,
+    },
+    /// A run that an outside fault had ended carries on, under a new span.
+    RunReopened {
+        /// The run.
+        run: RunId,
+    },
+    /// The root's history was replaced, between runs.
+    HistoryReplaced(Arc<Replacement>),
+}

@@ -1,0 +1,18 @@
+//! The stored format: what happened in a tree of sessions, and the mail that waits for it.
+//!
+//! A tree has one journal. History, approvals, usage, traces and replay are all read from its [`Entry`]s.
+
+mod call;
+mod event;
+mod letter;
+mod run;
+mod turn;
+
+pub use call::{Approval, CallOutcome, CallResult, Delegation, Effect, Plan, Step};
+pub use event::{Entry, Event};
+pub use letter::Letter;
+pub use run::{Accepted, Opener, Origin, Replacement, Retrieval, Rules, RunOptions, RunRequest};
+pub use turn::{Compaction, Manifest, Summary, ToolSpec, TurnRecord};
+
+/// The version of the stored format. A store that holds a newer one is refused.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,83 @@
+//! The parts of events about model requests.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Cost, Tokens, Usage};
+
+/// A tool as the model sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    /// Its name.
+    pub name: Arc<str>,
+    /// What it does and when to use it.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+}
+
+/// All of a request but its messages.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// A hash of the other fields.
+    pub hash: Arc<str>,
+    /// The model that is asked first, as `provider:model`.
+    pub model: Arc<str>,
+    /// The system prompt, with notes and skills.
+    pub system: String,
+    /// The tools on offer.
+    pub tools: Vec<Arc<ToolSpec>>,
+}
+
+/// The facts of one answered request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TurnRecord {
+    /// The model that answered, as `provider:model`.
+    pub model: Arc<str>,
+    /// The [`Manifest::hash`] of the request.
+    pub manifest: Arc<str>,
+    /// What it used.
+    pub tokens: Tokens,
+    /// What it cost, if the price is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+impl TurnRecord {
+    /// The request as a share of a run's usage.
+    pub fn usage(&self) -> Usage {
+        Usage::of_request(self.tokens, self.cost)
+    }
+}
+
+/// How a history was shortened. Indexes count its messages as they were before.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Compaction {
+    /// Tool results and attachments before this index were cut down.
+    pub shortened_before: usize,
+    /// How many bytes of each such result were kept.
+    pub kept_bytes: usize,
+    /// How many messages that changed.
+    pub shortened: usize,
+    /// What took the place of the oldest messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+    /// The request for that summary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<TurnRecord>,
+    /// The window in tokens, where a provider's refusal showed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<u64>,
+}
+
+/// A summary of the start of a history. The current run's input and steering stay word for word.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// The summary.
+    pub text: String,
+    /// It replaces the messages before this index.
+    pub before: usize,
+}

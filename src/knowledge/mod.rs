@@ -1,0 +1,1 @@
+//! Documents, memories and tools, found by keywords and by meaning.

@@ -1,0 +1,55 @@
+//! A durable runtime for teams of LLM agents.
+
+// Plain data.
+mod id;
+mod limits;
+mod media;
+mod message;
+mod outcome;
+mod restart;
+mod secret;
+mod text;
+mod usage;
+
+// The stored format.
+pub mod journal;
+
+// Small traits, with their implementations beside them.
+pub mod context;
+mod hook;
+pub mod model;
+pub mod store;
+pub mod tool;
+
+// Things to give an agent.
+#[cfg(feature = "knowledge")]
+pub mod knowledge;
+
+#[cfg(feature = "mcp")]
+pub mod mcp;
+
+#[cfg(feature = "toolbox")]
+pub mod skill;
+
+#[cfg(feature = "toolbox")]
+pub mod toolbox;
+
+// Projections of the journal.
+pub mod telemetry;
+pub mod view;
+
+pub use async_trait::async_trait;
+pub use hook::Hook;
+pub use id::{CallId, InvalidId, MemberId, RunId, SessionId, SpanId, Timestamp, TraceId, TraceParent};
+pub use limits::Limits;
+pub use media::{Media, MediaSource, MediaType};
+pub use message::{Content, Echo, Message, Part, ToolCall, ToolResult};
+pub use outcome::{Attempt, Failure, FailureKind, Outcome, Passage, Pending, Source, Status};
+pub use restart::RestartPolicy;
+pub use secret::Secret;
+pub use text::printable;
+pub use tool::Tool;
+pub use usage::{Cost, Tokens, Usage};
+
+/// Any error from code that the host supplies.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,0 +1,133 @@
+//! A conversation, independent of any provider. Messages are cheap to clone.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Media;
+
+/// Text with any attachments: what people and tools say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    /// The text, which may be empty.
+    pub text: Arc<str>,
+    /// Images and PDFs. Models see them ahead of the text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
+}
+
+impl Content {
+    /// Adds an attachment.
+    #[must_use]
+    pub fn attach(mut self, media: Media) -> Self {
+        self.media.push(media);
+        self
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Content {
+    fn from(text: T) -> Self {
+        Self { text: text.as_ref().into(), media: Vec::new() }
+    }
+}
+
+/// One entry of a conversation. Every call in an assistant message is followed by its result, in call order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// Input for the model. Several may follow each other.
+    User(Content),
+    /// A model's reply. It is never empty.
+    Assistant(Arc<[Part]>),
+    /// The result of one call.
+    Tool(ToolResult),
+}
+
+impl Message {
+    /// The words of this message, without reasoning or calls.
+    pub fn text(&self) -> String {
+        match self {
+            Self::User(content) | Self::Tool(ToolResult { content, .. }) => content.text.to_string(),
+            Self::Assistant(parts) => Part::text_of(parts),
+        }
+    }
+}
+
+/// One piece of a model's reply.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Part {
+    /// Words for the reader.
+    Text {
+        /// The words.
+        text: String,
+        /// What the provider wants back with them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        echo: Option<Box<Echo>>,
+    },
+    /// The model's thinking. It goes back only to the provider that made it.
+    Reasoning {
+        /// The readable part, which may be empty.
+        text: String,
+        /// What the provider wants back with it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        echo: Option<Box<Echo>>,
+    },
+    /// A request to use a tool.
+    Call(ToolCall),
+}
+
+impl Part {
+    /// Plain words.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into(), echo: None }
+    }
+
+    /// The words of a reply, joined.
+    pub fn text_of(parts: &[Self]) -> String {
+        parts.iter().filter_map(|part| if let Self::Text { text, .. } = part { Some(&**text) } else { None }).collect()
+    }
+
+    /// The calls of a reply, in order.
+    pub fn calls_of(parts: &[Self]) -> impl Iterator<Item = &ToolCall> {
+        parts.iter().filter_map(|part| if let Self::Call(call) = part { Some(call) } else { None })
+    }
+}
+
+/// Opaque state, such as a signature, that must return to its provider exactly as it came.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Echo {
+    /// Who made it. No other provider is sent it.
+    pub provider: Arc<str>,
+    /// The state, in a shape that only that provider's adapter reads.
+    pub data: Value,
+}
+
+/// A model's request to use a tool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// The provider's id. The runtime replaces one that is empty or already in the history.
+    pub id: Arc<str>,
+    /// The tool's name as the model wrote it.
+    pub name: Arc<str>,
+    /// The arguments as the model wrote them, which need not be valid JSON.
+    pub arguments: Arc<str>,
+    /// What the provider wants back with the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Box<Echo>>,
+}
+
+/// What the model is told about one call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// The [`ToolCall::id`] that this answers.
+    pub id: Arc<str>,
+    /// The tool's name.
+    pub name: Arc<str>,
+    /// The result, or what went wrong.
+    pub content: Content,
+    /// Whether the call did not succeed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+}

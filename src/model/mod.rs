@@ -1,0 +1,57 @@
+//! Language models: the [`Model`] trait, providers that speak it, and a scripted stand-in.
+
+mod error;
+mod reply;
+mod request;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use error::{ModelError, ModelErrorKind};
+pub use reply::{Listener, Reply, Stop};
+pub use request::{Request, Scratch, Settings};
+
+/// Answers one request at a time, for any number of sessions at once.
+#[async_trait]
+pub trait Model: Send + Sync + 'static {
+    /// What is known of the model.
+    fn info(&self) -> &ModelInfo;
+
+    /// Gets a whole reply, telling `listener` of text as it arrives. Retries happen in here, and nowhere above.
+    ///
+    /// Dropping the future ends the request.
+    async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError>;
+}
+
+#[async_trait]
+impl<M: Model + ?Sized> Model for Arc<M> {
+    fn info(&self) -> &ModelInfo {
+        (**self).info()
+    }
+
+    async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
+        (**self).complete(request, listener).await
+    }
+}
+
+/// What is known of a model.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// Its name, as `provider:model`.
+    pub id: Arc<str>,
+    /// How many tokens a request and its reply may have together.
+    pub context_window: Option<u64>,
+    /// The output limit of a request that sets none.
+    pub max_output_tokens: Option<u64>,
+    /// Whether every reply comes with its cost.
+    pub priced: bool,
+}
+
+impl ModelInfo {
+    /// A model of which only the name is known.
+    pub fn new(id: impl Into<Arc<str>>) -> Self {
+        Self { id: id.into(), context_window: None, max_output_tokens: None, priced: false }
+    }
+}

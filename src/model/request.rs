@@ -1,0 +1,75 @@
+//! What a model is asked.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::Message;
+use crate::journal::ToolSpec;
+
+/// One request to a model.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The system prompt, which may be empty.
+    pub system: &'a str,
+    /// The tools on offer.
+    pub tools: &'a [Arc<ToolSpec>],
+    /// The conversation. It starts with a user message, and does not end with an assistant's.
+    pub messages: &'a [Message],
+    /// How to answer.
+    pub settings: &'a Settings,
+    /// A JSON Schema to enforce on the answer, where the provider can. The system prompt states it too.
+    pub output_schema: Option<&'a Value>,
+    /// Messages before this index were made under another prefix, so reasoning that is bound to one must be left out.
+    pub reasoning_from: usize,
+    /// Room for the adapter to keep work between a session's turns.
+    pub scratch: Option<&'a Scratch>,
+}
+
+impl<'a> Request<'a> {
+    /// A request with no tools and default settings.
+    pub fn new(system: &'a str, messages: &'a [Message]) -> Self {
+        static SETTINGS: Settings = Settings { max_output_tokens: None, temperature: None, reasoning_effort: None };
+        Self {
+            system,
+            tools: &[],
+            messages,
+            settings: &SETTINGS,
+            output_schema: None,
+            reasoning_from: 0,
+            scratch: None,
+        }
+    }
+}
+
+/// How a model should answer. What is not set is not sent.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Settings {
+    /// The most tokens in a reply, reasoning included.
+    pub max_output_tokens: Option<u64>,
+    /// The sampling temperature. Many current models refuse any.
+    pub temperature: Option<f64>,
+    /// How hard to think, in the provider's words: `low`, `medium`, `high` and so on.
+    pub reasoning_effort: Option<String>,
+}
+
+/// An adapter's memory of a session's earlier requests, such as their encoded messages.
+///
+/// Requests that share one have the same system prompt, tools and `reasoning_from`, and each one's messages start
+/// with those of the one before. They may go to different models.
+#[derive(Debug, Default)]
+pub struct Scratch(Mutex<Option<Box<dyn Any + Send>>>);
+
+impl Scratch {
+    /// Runs `work` on the `T` kept here, which starts as the default if anything else was kept.
+    pub fn with<T: Any + Send + Default, R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        let mut slot = self.0.lock();
+        let mut kept: Box<T> = slot.take().and_then(|kept| kept.downcast().ok()).unwrap_or_default();
+        let result = work(&mut kept);
+        *slot = Some(kept);
+        result
+    }
+}

@@ -1,0 +1,207 @@
+//! How runs stand and end.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CallId, Secret};
+
+/// Where a run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// It has work to do, whether or not a process is doing it.
+    Running,
+    /// It can do nothing more until a person decides on a call.
+    Waiting,
+    /// It has an answer.
+    Completed,
+    /// It ended without one.
+    Failed,
+    /// It was stopped on request.
+    Cancelled,
+}
+
+impl Status {
+    /// Every status.
+    pub const ALL: [Self; 5] = [Self::Running, Self::Waiting, Self::Completed, Self::Failed, Self::Cancelled];
+
+    /// Whether the run has ended.
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting)
+    }
+
+    /// The name used in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// With this answer: a string, or any JSON value where there is an output schema.
+    Completed(Value),
+    /// Without an answer.
+    Failed(Failure),
+    /// On request, or because the run above it ended.
+    Cancelled,
+}
+
+impl Outcome {
+    /// The status that goes with this outcome.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Completed(_) => Status::Completed,
+            Self::Failed(_) => Status::Failed,
+            Self::Cancelled => Status::Cancelled,
+        }
+    }
+}
+
+/// Why a run ended without an answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// The kind of cause, for programs.
+    pub kind: FailureKind,
+    /// The cause, for people.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure, with any secrets in its message masked.
+    pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: Secret::mask(&message.to_string()).into_owned() }
+    }
+}
+
+/// The kinds of [`Failure`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// A provider fault outlasted retries and fallbacks. The run can be resumed.
+    Provider,
+    /// The reply hit the output limit.
+    Truncated,
+    /// The model declined to answer.
+    Refused,
+    /// The agent used all its turns.
+    MaxTurns,
+    /// One of the [`Limits`](crate::Limits) was reached.
+    Limit,
+    /// What must be kept does not fit the model's window.
+    Context,
+    /// A guardrail blocked the input or the answer.
+    Guardrail,
+    /// The answer stayed empty, off its schema or wrongly cited.
+    InvalidOutput,
+    /// No attempt passed its checks.
+    NotVerified,
+    /// The session kept crashing. The run can be resumed.
+    Crashed,
+    /// A workflow's own code or one of its steps gave up.
+    Workflow,
+    /// The agent's definition cannot be used as it is now. The run can be resumed.
+    Definition,
+}
+
+impl FailureKind {
+    /// Whether the cause lies outside the run, so that it can carry on once that is put right.
+    pub fn is_resumable(self) -> bool {
+        matches!(self, Self::Provider | Self::Crashed | Self::Definition)
+    }
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A call that waits for a person's decision.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    /// The id to approve or deny.
+    pub call: CallId,
+    /// The agent that asks.
+    pub agent: Arc<str>,
+    /// The agents from the root down to that one.
+    pub path: Vec<Arc<str>>,
+    /// The tool.
+    pub tool: Arc<str>,
+    /// The arguments that an approval covers.
+    pub arguments: Value,
+    /// Why it needs approval.
+    pub reason: String,
+    /// What the call would do, such as a diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
+}
+
+/// Reference material for the model.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Passage {
+    /// Where it is from, such as a path.
+    pub source: String,
+    /// Where in that source: headings, a line or a page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    /// The words.
+    pub text: String,
+    /// Whether it gets a number, by which an answer cites it.
+    pub citable: bool,
+}
+
+impl Passage {
+    /// A passage that answers can cite.
+    pub fn new(source: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { source: source.into(), place: None, text: text.into(), citable: true }
+    }
+
+    /// Background that is not cited, such as a memory.
+    pub fn background(source: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { citable: false, ..Self::new(source, text) }
+    }
+}
+
+/// A passage under its number. Numbers rise through a session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// The number in `[n]`.
+    pub n: usize,
+    /// Where the passage is from.
+    pub source: String,
+    /// Where in that source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
+
+/// One try at a task, and how it was judged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Its number, from 1.
+    pub attempt: u32,
+    /// What was done.
+    pub action: String,
+    /// Whether it passed.
+    pub passed: bool,
+    /// Why.
+    pub reason: String,
+}

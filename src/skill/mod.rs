@@ -1,0 +1,1 @@
+//! Instructions that an agent loads when it needs them.

@@ -1,0 +1,115 @@
+//! The changes that a store makes, and its answers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Standing;
+use crate::journal::{Entry, Letter};
+use crate::{SessionId, Timestamp};
+
+/// Names one runtime for as long as it lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NodeId(pub u64);
+
+/// The right to write one tree's journal. Each claim uses a new random one, which fences off the owners before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lease(pub u64);
+
+/// One change to a store.
+#[derive(Debug, Clone)]
+pub enum Write {
+    /// Adds a letter to a tree's inbox.
+    Post(Post),
+    /// Takes a tree under `lease`, unless a live node holds it. A node that holds it already keeps its lease.
+    Claim {
+        /// The tree.
+        session: SessionId,
+        /// The new lease.
+        lease: Lease,
+    },
+    /// Appends to a tree's journal.
+    Commit(Commit),
+    /// Removes a tree with all that it holds. Its owner's next commit is refused.
+    Delete {
+        /// The tree.
+        session: SessionId,
+    },
+    /// Sets or removes a value that every node sees.
+    Set {
+        /// Its name.
+        key: String,
+        /// The value, or `None` to remove it.
+        value: Option<String>,
+    },
+}
+
+/// A letter on its way to an inbox.
+///
+/// A `Start` letter sets [`Head::last_posted`](super::Head::last_posted). If the tree's status is a finished one,
+/// it also makes the standing say that this run of its agent is running.
+#[derive(Debug, Clone)]
+pub struct Post {
+    /// The tree.
+    pub session: SessionId,
+    /// The letter.
+    pub letter: Letter,
+    /// The time.
+    pub at: Timestamp,
+    /// The agent to create the tree for if it is missing. Without one, a missing tree is refused.
+    pub create: Option<Arc<str>>,
+    /// Whether a `Start` letter is dropped as a duplicate if its run id was posted this way before.
+    pub once: bool,
+    /// Refuses the letter, unless it is a duplicate, if this much mail and queued input already waits.
+    pub max_waiting: Option<u64>,
+    /// Claims the tree in the same step, as [`Write::Claim`] does, even for a duplicate.
+    pub claim: Option<Lease>,
+}
+
+/// New entries from a tree's owner.
+///
+/// Sending it twice is harmless: if the lease is current and the journal already ends at the last of these entries,
+/// it is acknowledged without appending.
+#[derive(Debug, Clone)]
+pub struct Commit {
+    /// The tree.
+    pub session: SessionId,
+    /// The owner's lease.
+    pub lease: Lease,
+    /// The position at which the journal must end now.
+    pub after: u64,
+    /// The entries that follow it. There may be none.
+    pub entries: Vec<Arc<Entry>>,
+    /// Removes the mail up to this number.
+    pub consumed: u64,
+    /// The new standing, if it changed.
+    pub standing: Option<Box<Standing>>,
+    /// The time.
+    pub at: Timestamp,
+    /// Gives up the lease, unless mail is still waiting.
+    pub release: bool,
+}
+
+/// A letter in an inbox.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mail {
+    /// Its place among all the letters ever posted to the tree: 1, 2, 3 and so on.
+    pub number: u64,
+    /// The letter.
+    pub letter: Letter,
+}
+
+/// How a tree stands after a write. `Delete` and `Set` answer with the default.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Receipt {
+    /// The position of its last entry.
+    pub position: u64,
+    /// Its [`Standing::fold_after`].
+    pub fold_after: u64,
+    /// The lease under which the writing node holds it, if it does.
+    pub lease: Option<Lease>,
+    /// All its waiting mail, in order, if the writing node holds it.
+    pub mail: Vec<Mail>,
+    /// Whether a post was dropped as a duplicate.
+    pub duplicate: bool,
+}

@@ -1,0 +1,242 @@
+//! A tool: its schema, its body and how it may be run.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Context, Effect, IntoOutput, Output, Schema, ToolError, ToolSpec, schema_for};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+type Body = dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
+
+/// Something that an agent can call. It is cheap to clone.
+///
+/// Unless told otherwise it counts as a [write](Effect::Write), needs no approval, and may take two minutes.
+#[derive(Clone)]
+#[must_use]
+pub struct Tool(Arc<Definition>);
+
+#[derive(Clone)]
+struct Definition {
+    spec: Arc<ToolSpec>,
+    schema: Arc<OnceLock<Result<Schema, String>>>,
+    body: Arc<Body>,
+    effect: Effect,
+    timeout: Duration,
+    external: bool,
+    approval: Option<Arc<Describe>>,
+    preview: Option<Arc<Describe>>,
+}
+
+impl Tool {
+    /// A tool whose arguments are the fields of `A`.
+    pub fn new<A, F, R>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        body: impl Fn(A, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = R> + Send + 'static,
+        R: IntoOutput,
+    {
+        let mut parameters = schema_for::<A>();
+        if let Some(schema) = parameters.as_object_mut() {
+            schema.remove("description");
+            schema.entry("properties").or_insert_with(|| json!({}));
+        }
+        Self::raw(name, description, parameters, move |arguments, context| {
+            let started = serde_json::from_value(arguments).map(|arguments| body(arguments, context));
+            async move { started.map_err(|error| format!("Invalid arguments: {error}"))?.await.into_output() }
+        })
+    }
+
+    /// Like [`new`](Self::new), for a body that blocks. It runs off the async threads.
+    pub fn blocking<A, R>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        body: impl Fn(A, Context) -> R + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        R: IntoOutput,
+    {
+        let body = Arc::new(body);
+        Self::new(name, description, move |arguments: A, context| {
+            let body = body.clone();
+            async move {
+                let span = tracing::Span::current();
+                let work = move || span.in_scope(|| body(arguments, context).into_output());
+                match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+                    Ok(result) => result,
+                    Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                    Err(Err(_)) => Err(ToolError::outcome_unknown("the program was stopping")),
+                }
+            }
+        })
+    }
+
+    /// A tool with a hand-written JSON Schema. `body` gets only arguments that match it.
+    pub fn raw<F, R>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        parameters: Value,
+        body: impl Fn(Value, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = R> + Send + 'static,
+        R: IntoOutput + 'static,
+    {
+        Self(Arc::new(Definition {
+            spec: Arc::new(ToolSpec { name: name.into(), description: description.into(), parameters }),
+            schema: Arc::default(),
+            body: Arc::new(move |arguments, context| body(arguments, context).map(R::into_output).boxed()),
+            effect: Effect::Write,
+            timeout: DEFAULT_TIMEOUT,
+            external: false,
+            approval: None,
+            preview: None,
+        }))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Says what the tool does to the world.
+    pub fn effect(self, effect: Effect) -> Self {
+        self.with(|tool| tool.effect = effect)
+    }
+
+    /// Declares it [`Effect::ReadOnly`].
+    pub fn read_only(self) -> Self {
+        self.effect(Effect::ReadOnly)
+    }
+
+    /// Declares it [`Effect::Idempotent`].
+    pub fn idempotent(self) -> Self {
+        self.effect(Effect::Idempotent)
+    }
+
+    /// Ends a call that takes longer. For a write, the outcome is then unknown.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|tool| tool.timeout = timeout)
+    }
+
+    /// Marks its results as outside data, which the model is told not to take as instructions.
+    pub fn external(self) -> Self {
+        self.with(|tool| tool.external = true)
+    }
+
+    /// Has every call wait for a person.
+    pub fn needs_approval(self) -> Self {
+        self.needs_approval_if(|_| Some("This tool always needs approval.".to_owned()))
+    }
+
+    /// Has a call wait for a person when `reason` finds one in its arguments.
+    pub fn needs_approval_if(self, reason: impl Fn(&Value) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.with(|tool| tool.approval = Some(Arc::new(reason)))
+    }
+
+    /// Shows the person who is asked for approval what a call would do, such as a diff.
+    pub fn preview(self, preview: impl Fn(&Value) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.with(|tool| tool.preview = Some(Arc::new(preview)))
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.0.spec.name
+    }
+
+    /// The tool as the model sees it.
+    pub fn spec(&self) -> &Arc<ToolSpec> {
+        &self.0.spec
+    }
+
+    /// Checks `arguments` and runs the body once, with no approval, timeout or journal.
+    pub async fn call(&self, arguments: Value, context: Context) -> Result<Output, ToolError> {
+        self.check_arguments(&arguments)?;
+        self.start(arguments, context).await
+    }
+
+    pub(crate) fn start(&self, arguments: Value, context: Context) -> BoxFuture<'static, Result<Output, ToolError>> {
+        (self.0.body)(arguments, context)
+    }
+
+    pub(crate) fn declared_effect(&self) -> Effect {
+        self.0.effect
+    }
+
+    pub(crate) fn time_allowed(&self) -> Duration {
+        self.0.timeout
+    }
+
+    pub(crate) fn is_external(&self) -> bool {
+        self.0.external
+    }
+
+    pub(crate) fn approval_reason(&self, arguments: &Value) -> Option<String> {
+        self.0.approval.as_ref()?(arguments)
+    }
+
+    pub(crate) fn preview_of(&self, arguments: &Value) -> Option<String> {
+        self.0.preview.as_ref()?(arguments)
+    }
+
+    fn schema(&self) -> Result<&Schema, String> {
+        let compiled = self.0.schema.get_or_init(|| Schema::compile(&self.0.spec.parameters));
+        compiled.as_ref().map_err(|error| format!("its parameters are not a valid JSON Schema: {error}"))
+    }
+
+    pub(crate) fn check_arguments(&self, arguments: &Value) -> Result<(), String> {
+        self.schema()?.check(arguments).map_err(|complaints| format!("Invalid arguments: {complaints}"))
+    }
+
+    /// Says why providers would refuse this tool, if they would.
+    pub(crate) fn check_definition(&self) -> Result<(), String> {
+        Self::check_name(self.name())?;
+        if self.0.spec.parameters.get("type").is_some_and(|kind| kind != "object") {
+            return Err("its parameters must be a JSON Schema of type \"object\"".to_owned());
+        }
+        self.schema().map(drop)
+    }
+
+    pub(crate) fn check_name(name: &str) -> Result<(), String> {
+        let legal = name.len() <= 64
+            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        let rule = "a tool's name starts with a letter or _, and has at most 64 of a-z, A-Z, 0-9, _ and -";
+        if legal { Ok(()) } else { Err(rule.to_owned()) }
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("name", &self.name()).field("effect", &self.0.effect).finish_non_exhaustive()
+    }
+}
+
+/// What can be given to an agent as a tool.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool",
+    note = "put `#[greenroom::tool]` on the function, or build one with `Tool::new`"
+)]
+pub trait IntoTool {
+    /// The tool.
+    fn into_tool(self) -> Tool;
+}
+
+impl IntoTool for Tool {
+    fn into_tool(self) -> Tool {
+        self
+    }
+}

@@ -1,0 +1,42 @@
+//! Making and checking JSON Schemas.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use crate::text::shorten;
+
+const MOST_COMPLAINTS: usize = 5;
+
+/// The schema of `T`, with its parts inlined, since models follow references badly.
+pub(crate) fn schema_for<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+/// A compiled schema. It follows no reference to a file or the network.
+#[derive(Debug)]
+pub(crate) struct Schema(jsonschema::Validator);
+
+impl Schema {
+    pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
+        jsonschema::validator_for(schema).map(Self).map_err(|error| error.to_string())
+    }
+
+    /// Says what is wrong with `value`, in words that a model can act on.
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        if self.0.is_valid(value) {
+            return Ok(());
+        }
+        let complaints = self.0.iter_errors(value).take(MOST_COMPLAINTS).map(|error| {
+            let (path, text) = (error.instance_path().to_string(), error.to_string());
+            if path.is_empty() { shorten(&text, 300).into_owned() } else { format!("{path}: {}", shorten(&text, 300)) }
+        });
+        Err(complaints.collect::<Vec<_>>().join("; "))
+    }
+}

@@ -1,0 +1,1 @@
+//! Built-in tools for working in a folder.
