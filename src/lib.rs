@@ -17,6 +17,7 @@ pub mod journal;
 // Small traits, with their implementations beside them.
 pub mod context;
 mod hook;
+mod http;
 pub mod model;
 pub mod store;
 pub mod tool;

@@ -3,6 +3,7 @@
 mod error;
 mod reply;
 mod request;
+mod scripted;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use async_trait::async_trait;
 pub use error::{ModelError, ModelErrorKind};
 pub use reply::{Listener, Reply, Stop};
 pub use request::{Request, Scratch, Settings};
+pub use scripted::ScriptedModel;
 
 /// Answers one request at a time, for any number of sessions at once.
 #[async_trait]

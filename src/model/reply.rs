@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Cost, Part, Tokens};
+use serde_json::Value;
+
+use crate::{Cost, Part, Tokens, ToolCall};
 
 /// A whole reply.
 #[derive(Debug, Clone, PartialEq)]
@@ -17,6 +19,31 @@ pub struct Reply {
     pub tokens: Tokens,
     /// What that cost, if the price is known.
     pub cost: Option<Cost>,
+}
+
+impl Reply {
+    /// A finished reply of `text`, for a [`ScriptedModel`](super::ScriptedModel) or a model of your own.
+    pub fn say(text: impl Into<String>) -> Self {
+        Self::finished(vec![Part::text(text)])
+    }
+
+    /// A finished reply that calls one tool.
+    pub fn call(tool: impl AsRef<str>, arguments: Value) -> Self {
+        Self::calls([(tool, arguments)])
+    }
+
+    /// A finished reply that calls several tools at once. The calls have no ids yet.
+    pub fn calls(calls: impl IntoIterator<Item = (impl AsRef<str>, Value)>) -> Self {
+        let parts = calls.into_iter().map(|(tool, arguments)| {
+            let (name, arguments) = (tool.as_ref().into(), arguments.to_string().into());
+            Part::Call(ToolCall { id: Arc::default(), name, arguments, echo: None })
+        });
+        Self::finished(parts.collect())
+    }
+
+    fn finished(parts: Vec<Part>) -> Self {
+        Self { model: Arc::default(), parts, stop: Stop::Finished, tokens: Tokens::default(), cost: None }
+    }
 }
 
 /// Why a reply ended. Calls run only from a reply that is `Finished`.

@@ -1,0 +1,20 @@
+//! The settings that every outgoing HTTP client shares.
+
+use std::time::Duration;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Shorter than the idle limit of common load balancers, so that a pooled connection is rarely found dead.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+
+/// A client builder with TLS ready and a limit on connecting. The caller sets its own limit on reading.
+///
+/// It follows no redirect, so that a key goes only to the address it was meant for.
+pub(crate) fn client_builder() -> reqwest::ClientBuilder {
+    // This fails only if the host has installed a provider of its own, which is then the one to use.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .user_agent(concat!("greenroom/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+}
