@@ -201,7 +201,7 @@ fn reply_tokens(parts: &[Part]) -> u64 {
 /// Finds the first thing in `messages` that a provider would answer with a 400.
 fn check_history(messages: &[Message]) -> Result<(), String> {
     let mut seen = HashSet::new();
-    let mut open = VecDeque::new();
+    let mut open = VecDeque::<&str>::new();
     for (index, message) in messages.iter().enumerate() {
         match (message, open.pop_front()) {
             (Message::Tool(result), Some(id)) if *result.id == *id => {}
