@@ -1,8 +1,12 @@
 //! Reference material that is gathered for each input, and the choice among many tools.
 
+mod gather;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
+
+pub use gather::gather;
 
 use crate::journal::ToolSpec;
 use crate::{BoxError, Passage};
@@ -22,6 +26,12 @@ impl Query {
     pub fn new(text: impl Into<Arc<str>>) -> Self {
         Self { text: text.into(), user: None }
     }
+
+    /// The same query, for `user`.
+    #[must_use]
+    pub fn for_user(self, user: impl Into<Arc<str>>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
 }
 
 /// Finds reference material for a run's input.
@@ -37,6 +47,41 @@ pub trait ContextSource: Send + Sync + 'static {
 
     /// Passages that bear on `query`, best first.
     async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError>;
+}
+
+/// A source of context made from an async closure.
+///
+/// ```
+/// use greenroom::{Passage, context};
+///
+/// let hours = context::from_fn("hours", async |_query| Ok(vec![Passage::new("front desk", "Open from 9 to 5.")]));
+/// ```
+pub fn from_fn<S, F>(name: impl Into<String>, search: S) -> impl ContextSource
+where
+    S: Fn(Query) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<Vec<Passage>, BoxError>> + Send,
+{
+    FromFn { name: name.into(), search }
+}
+
+struct FromFn<S> {
+    name: String,
+    search: S,
+}
+
+#[async_trait]
+impl<S, F> ContextSource for FromFn<S>
+where
+    S: Fn(Query) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<Vec<Passage>, BoxError>> + Send,
+{
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError> {
+        (self.search)(query.clone()).await
+    }
 }
 
 /// Picks the tools that best fit a task.
