@@ -22,6 +22,9 @@ pub mod model;
 pub mod store;
 pub mod tool;
 
+// Other programs, run safely.
+pub mod process;
+
 // Things to give an agent.
 #[cfg(feature = "knowledge")]
 pub mod knowledge;
