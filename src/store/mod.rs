@@ -1,16 +1,24 @@
 //! Where journals live. A host can bring its own [`Store`].
 
+mod archive;
 mod error;
 mod head;
+mod index;
+mod liveness;
+mod memory;
+mod rules;
 mod write;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use archive::Archive;
 pub use error::{Refusal, StoreError};
 pub use head::{Head, Query, Standing};
+pub use memory::MemoryStore;
 pub use write::{Commit, Lease, Mail, NodeId, Post, Receipt, Write};
 
 use crate::SessionId;
@@ -52,6 +60,26 @@ pub trait Store: Send + Sync + 'static {
 
     /// Whether other nodes may write to this store, so that the runtime must poll for their changes.
     fn is_shared(&self) -> bool;
+
+    /// One whole tree as it is at one moment. Only copying needs this.
+    async fn export(&self, _session: &SessionId) -> Result<Option<Archive>, StoreError> {
+        Err(cannot_copy("export"))
+    }
+
+    /// Adds whole trees, held by nobody, with one sync. Answers `false` for each whose session exists, and leaves
+    /// that one alone. Only copying needs this.
+    async fn import(&self, _archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
+        Err(cannot_copy("import"))
+    }
+
+    /// Every value written with [`Write::Set`]. Only copying needs this.
+    async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
+        Err(cannot_copy("settings"))
+    }
+}
+
+fn cannot_copy(method: &str) -> StoreError {
+    StoreError::Other(format!("this store cannot take part in a copy; implement `Store::{method}` for it"))
 }
 
 #[async_trait]
@@ -94,5 +122,17 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn is_shared(&self) -> bool {
         (**self).is_shared()
+    }
+
+    async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
+        (**self).export(session).await
+    }
+
+    async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
+        (**self).import(archives).await
+    }
+
+    async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
+        (**self).settings().await
     }
 }

@@ -1,0 +1,43 @@
+//! A whole tree, outside any store.
+
+use std::sync::Arc;
+
+use super::{Head, Mail, StoreError};
+use crate::RunId;
+use crate::journal::Entry;
+
+/// All that a store holds of one tree, but its lease.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Archive {
+    /// Its head.
+    pub head: Head,
+    /// Its whole journal.
+    pub entries: Vec<Arc<Entry>>,
+    /// Its waiting mail, in order.
+    pub mail: Vec<Mail>,
+    /// The number of the last letter ever posted to it.
+    pub posted: u64,
+    /// The run ids that were posted with [`Post::once`](super::Post::once), in ascending order.
+    pub once: Vec<RunId>,
+    /// Whether a live node held it when it was exported. An import ignores this.
+    pub in_use: bool,
+}
+
+impl Archive {
+    /// Checks that the journal and the mail are complete, and agree with the head.
+    pub fn check(&self) -> Result<(), StoreError> {
+        let consumed = self.posted.checked_sub(self.head.mail);
+        let whole = self.entries.iter().map(|entry| entry.position).eq(1..=self.head.position)
+            && self.head.created <= self.head.updated
+            && consumed.is_some_and(|consumed| {
+                self.mail.iter().map(|mail| mail.number.wrapping_sub(1)).eq(consumed..self.posted)
+            });
+        if whole {
+            return Ok(());
+        }
+        Err(StoreError::Damaged(format!(
+            "the journal or mail of session {:?} does not match its head",
+            self.head.session
+        )))
+    }
+}
