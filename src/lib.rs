@@ -46,7 +46,7 @@ pub use async_trait::async_trait;
 pub use hook::Hook;
 pub use id::{CallId, InvalidId, MemberId, RunId, SessionId, SpanId, Timestamp, TraceId, TraceParent};
 pub use limits::Limits;
-pub use media::{Media, MediaSource, MediaType};
+pub use media::{Media, MediaError, MediaSource, MediaType};
 pub use message::{Content, Echo, Message, Part, ToolCall, ToolResult};
 pub use outcome::{Attempt, Failure, FailureKind, Outcome, Passage, Pending, Source, Status};
 pub use restart::RestartPolicy;

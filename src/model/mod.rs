@@ -1,15 +1,29 @@
 //! Language models: the [`Model`] trait, providers that speak it, and a scripted stand-in.
 
+mod catalog;
 mod error;
+mod fallback;
+mod fault;
+mod limiter;
+mod profile;
+mod provider;
+mod remote;
 mod reply;
 mod request;
 mod scripted;
+mod transport;
+mod wire;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use catalog::{Catalog, ProviderConfig, from_env};
 pub use error::{ModelError, ModelErrorKind};
+pub use fallback::Fallback;
+pub use profile::{Price, Profile, StructuredOutput};
+pub use provider::{Api, Provider, SetupError};
+pub use remote::RemoteModel;
 pub use reply::{Listener, Reply, Stop};
 pub use request::{Request, Scratch, Settings};
 pub use scripted::ScriptedModel;

@@ -1,0 +1,254 @@
+//! HTTP to one provider: its address, key, timeout and retries.
+
+use std::error::Error;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, Response, Url};
+use tokio::sync::SemaphorePermit;
+use tokio::time::timeout;
+
+use super::fault::Fault;
+use super::limiter::Limiter;
+use super::provider::Setup;
+use super::{Api, ModelErrorKind, SetupError};
+use crate::Secret;
+
+const DEFAULT_SILENCE: Duration = Duration::from_secs(300);
+const DEFAULT_RETRIES: u32 = 3;
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+/// When a provider asks for a longer wait than this, the caller is better served by an error or a fallback.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_FETCHED_BYTES: usize = 64 << 20;
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+/// What all users of one account share, however each of them was set up.
+struct Account {
+    client: Client,
+    limiter: Limiter,
+}
+
+static ACCOUNTS: Mutex<Vec<(u64, Weak<Account>)>> = Mutex::new(Vec::new());
+
+impl Account {
+    fn of(setup: &Setup, root: &Url) -> Result<Arc<Self>, reqwest::Error> {
+        let mut hasher = DefaultHasher::new();
+        (&setup.name, root, setup.key.as_ref().map(Secret::expose), setup.config.max_concurrent).hash(&mut hasher);
+        let identity = hasher.finish();
+        let mut accounts = ACCOUNTS.lock();
+        accounts.retain(|(_, account)| account.strong_count() > 0);
+        if let Some(account) = accounts.iter().find(|(id, _)| *id == identity).and_then(|(_, weak)| weak.upgrade()) {
+            return Ok(account);
+        }
+        let mut builder = crate::http::client_builder();
+        if root.scheme() == "http" && is_loopback(root) {
+            // A local server needs no proxy, and should work on a machine that has no root certificates.
+            builder = builder.no_proxy().tls_certs_only([]);
+        }
+        let account = Arc::new(Self { client: builder.build()?, limiter: Limiter::new(setup.config.max_concurrent) });
+        accounts.push((identity, Arc::downgrade(&account)));
+        Ok(account)
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+pub(super) struct Transport {
+    account: Arc<Account>,
+    /// The base URL, with the API's version.
+    root: Url,
+    headers: HeaderMap,
+    silence: Duration,
+    max_retries: u32,
+    /// Kept so that the key stays masked in errors for as long as it is in use.
+    _key: Option<Secret>,
+}
+
+impl Transport {
+    pub(super) fn new(setup: &Setup) -> Result<Self, SetupError> {
+        let invalid = |reason: String| SetupError::invalid(&setup.name, reason);
+        if setup.config.max_concurrent == Some(0) || setup.config.timeout == Some(Duration::ZERO) {
+            return Err(invalid("`max_concurrent` and `timeout` must be more than zero".into()));
+        }
+        let root = root(setup).map_err(invalid)?;
+        Ok(Self {
+            headers: headers(setup).map_err(invalid)?,
+            account: Account::of(setup, &root).map_err(|error| invalid(causes(error)))?,
+            root,
+            silence: setup.config.timeout.unwrap_or(DEFAULT_SILENCE),
+            max_retries: setup.config.max_retries.unwrap_or(DEFAULT_RETRIES),
+            _key: setup.key.clone(),
+        })
+    }
+
+    /// The address of `path`, which may end in a query, below the API's version.
+    pub(super) fn url(&self, path: &str) -> Url {
+        let mut url = self.root.clone();
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path.split('/').filter(|segment| !segment.is_empty()));
+        }
+        if let Some((name, value)) = query.split_once('=') {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        url
+    }
+
+    /// Makes one attempt, when the limiter allows it. Any status but success is a fault.
+    pub(super) async fn post(&self, url: &Url, body: Bytes) -> Result<Incoming<'_>, Fault> {
+        let permit = self.account.limiter.admit().await;
+        let sending = {
+            let mut request = reqwest::Request::new(Method::POST, url.clone());
+            *request.headers_mut() = self.headers.clone();
+            *request.body_mut() = Some(body.into());
+            self.account.client.execute(request)
+        };
+        let response = timeout(self.silence, sending).await.map_err(|_| silent(self.silence))?.map_err(|error| {
+            let origin = url.origin().ascii_serialization();
+            Fault::transient(format_args!("the request to {origin} failed: {}", causes(error)))
+        })?;
+        let incoming = Incoming { response, silence: self.silence, _permit: permit };
+        if incoming.response.status().is_success() { Ok(incoming) } else { Err(Box::pin(incoming.refusal()).await) }
+    }
+
+    /// Waits before another attempt, or hands `fault` back if there should be none.
+    pub(super) async fn back_off(&self, fault: Fault, retries: u32, announce: impl FnOnce(&str)) -> Result<(), Fault> {
+        if fault.kind != ModelErrorKind::Transient {
+            return Err(fault);
+        }
+        let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(retries)).min(LONGEST_BACKOFF);
+        let wait = fault.wait.unwrap_or_else(|| backoff.mul_f64(1.0 - 0.25 * rand::random::<f64>()));
+        if wait > LONGEST_WAIT {
+            return Err(fault.noting(format_args!("it asks for a wait of {} s", wait.as_secs())));
+        }
+        if fault.throttled {
+            self.account.limiter.pause(wait);
+        }
+        match retries {
+            _ if retries < self.max_retries => {}
+            0 => return Err(fault),
+            _ => return Err(fault.noting(format_args!("tried {} times", retries + 1))),
+        }
+        let reason = Secret::mask(&fault.message);
+        tracing::debug!(%reason, ?wait, "retrying a request to a provider");
+        announce(&reason);
+        tokio::time::sleep(wait).await;
+        Ok(())
+    }
+
+    /// Posts with retries, and reads the whole reply.
+    pub(super) async fn fetch(&self, url: &Url, body: Bytes) -> Result<Vec<u8>, Fault> {
+        let mut retries = 0;
+        loop {
+            let attempt = async { self.post(url, body.clone()).await?.read(MAX_FETCHED_BYTES).await };
+            match attempt.await {
+                Ok(reply) if reply.len() > MAX_FETCHED_BYTES => {
+                    return Err(Fault::too_large("reply", MAX_FETCHED_BYTES));
+                }
+                Ok(reply) => return Ok(reply),
+                Err(fault) => self.back_off(fault, retries, |_| {}).await?,
+            }
+            retries += 1;
+        }
+    }
+}
+
+/// A response whose body is still to come. It holds a slot of the limiter.
+pub(super) struct Incoming<'a> {
+    response: Response,
+    silence: Duration,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl Incoming<'_> {
+    pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+        let chunk = timeout(self.silence, self.response.chunk()).await.map_err(|_| silent(self.silence))?;
+        chunk.map_err(|error| Fault::transient(format_args!("the reply broke off: {}", causes(error))))
+    }
+
+    /// Gives the body a moment to end after its last event, since only then can the connection be used again.
+    pub(super) async fn drain(&mut self) {
+        let rest = async { while let Ok(Some(_)) = self.response.chunk().await {} };
+        let _ = timeout(Duration::from_millis(200), rest).await;
+    }
+
+    /// Reads the body, stopping once it is longer than `limit`.
+    async fn read(&mut self, limit: usize) -> Result<Vec<u8>, Fault> {
+        let mut body = Vec::new();
+        while body.len() <= limit
+            && let Some(chunk) = self.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    async fn refusal(mut self) -> Fault {
+        let body = self.read(MAX_ERROR_BYTES).await.unwrap_or_default();
+        Fault::of_response(self.response.status().as_u16(), self.response.headers(), &String::from_utf8_lossy(&body))
+    }
+}
+
+fn silent(silence: Duration) -> Fault {
+    Fault::transient(format_args!("timed out: nothing was heard for {}", humantime::format_duration(silence)))
+}
+
+/// An error with all that lies below it, and without the URL, whose query may hold a credential.
+fn causes(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn root(setup: &Setup) -> Result<Url, String> {
+    let mut url = Url::parse(setup.base_url.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("its base URL must be a whole address that starts with http:// or https://")?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("its base URL holds a user or password: give it a key or a header instead".into());
+    }
+    let path = url.path().trim_end_matches('/');
+    let versioned = matches!(path.rsplit('/').next(), Some("v1" | "v1beta" | "v1alpha"));
+    let version = match setup.api {
+        Api::Anthropic if !versioned => "/v1",
+        Api::Gemini if !versioned => "/v1beta",
+        // Local servers are usually named by their port alone, and all of them serve this API below /v1.
+        Api::OpenAiChat | Api::OpenAiResponses if path.is_empty() && url.port().is_some() => "/v1",
+        _ => "",
+    };
+    url.set_path(&format!("{path}{version}"));
+    Ok(url)
+}
+
+fn headers(setup: &Setup) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if setup.api == Api::Anthropic {
+        headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+    }
+    let key = setup.key.as_ref().map(|key| key.expose().trim()).filter(|key| !key.is_empty());
+    let auth = key.map(|key| match setup.api {
+        Api::Gemini => ("x-goog-api-key", key.to_owned()),
+        Api::Anthropic | Api::OpenAiChat | Api::OpenAiResponses => ("authorization", format!("Bearer {key}")),
+    });
+    let extra = setup.config.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    for (name, value) in auth.into_iter().chain(extra) {
+        let header = HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
+        let mut value = HeaderValue::try_from(value)
+            .map_err(|_| format!("the value for its `{name}` header holds a line break or a control character"))?;
+        value.set_sensitive(true);
+        headers.insert(header, value);
+    }
+    Ok(headers)
+}

@@ -1,0 +1,328 @@
+//! Anthropic Messages.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::body::{safe_arguments, safe_name};
+use super::draft::{Block, Kind};
+use super::json::{Text, parse, parse_event};
+use super::{Draft, Ending, NOTHING, Target, Turn, Wire, Writer, schema};
+use crate::model::fault::Fault;
+use crate::model::{Listener, Request, Stop};
+use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
+
+const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
+const SMALLEST_THINKING_BUDGET: u64 = 1024;
+const EVENTS: &[&str] =
+    &["message_start", "content_block_start", "content_block_delta", "message_delta", "message_stop", "error"];
+
+pub(super) struct Anthropic;
+
+impl Wire for Anthropic {
+    fn path(&self, _: &Target) -> String {
+        "messages".into()
+    }
+
+    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>) {
+        // These marks let all sessions of an agent share its tools and prompt. `options` marks the conversation.
+        let mark = if caches(target) { CACHE_MARK } else { "" };
+        out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
+        if !request.tools.is_empty() {
+            out.raw(r#","tools":["#);
+            for (index, tool) in request.tools.iter().enumerate() {
+                out.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
+                out.raw(r#","input_schema":"#).value(&schema::flatten(&tool.parameters));
+                out.raw(if index + 1 == request.tools.len() { mark } else { "" }).raw("}");
+            }
+            out.raw("]");
+        }
+        if !request.system.trim().is_empty() {
+            out.raw(r#","system":[{"type":"text","text":"#).value(request.system).raw(mark).raw("}]");
+        }
+        out.raw(r#","messages":["#);
+    }
+
+    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+        out.item(r#"{"role":"user","content":"#);
+        write_content(out, target, content);
+        out.raw("}");
+    }
+
+    fn assistant(&self, out: &mut Writer, _: &Target, turn: &Turn<'_>) {
+        out.item(r#"{"role":"assistant","content":["#);
+        let mut ids = turn.ids.iter();
+        for part in turn.parts {
+            match part {
+                Part::Text { text, .. } if text.trim().is_empty() => {}
+                Part::Text { text, .. } => write_text(out, text),
+                Part::Reasoning { .. } if turn.stale => {}
+                Part::Reasoning { text, echo } => {
+                    if let Some(signature) = turn.echo(echo, "signature") {
+                        out.item(r#"{"type":"thinking","thinking":"#).value(text);
+                        out.raw(r#","signature":"#).value(signature).raw("}");
+                    } else if let Some(block) = turn.echo(echo, "block") {
+                        out.item("").value(block);
+                    }
+                }
+                Part::Call(call) => {
+                    out.item(r#"{"type":"tool_use","id":"#).value(&ids.next());
+                    out.raw(r#","name":"#).value(&safe_name(&call.name));
+                    out.raw(r#","input":"#).raw(safe_arguments(call)).raw("}");
+                }
+            }
+        }
+        out.raw("]}");
+    }
+
+    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+        out.item(r#"{"role":"user","content":["#);
+        for (id, result) in results {
+            out.item(r#"{"type":"tool_result","tool_use_id":"#).value(id).raw(r#","content":"#);
+            write_content(out, target, &result.content);
+            out.raw(if result.is_error { r#","is_error":true}"# } else { "}" });
+        }
+        out.raw("]}");
+    }
+
+    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
+        let (mut options, mut output) = (Map::new(), Map::new());
+        let mut set = |name: &str, value: Option<Value>| options.extend(value.map(|value| (name.into(), value)));
+        let limit = target.output_limit(request);
+        set("max_tokens", limit.map(Value::from));
+        set("temperature", request.settings.temperature.map(Value::from));
+        set("cache_control", caches(target).then(|| json!({ "type": "ephemeral" })));
+        let thinking = match (request.settings.reasoning_effort.as_deref(), &target.profile.thinking_budgets) {
+            (None, _) => None,
+            (Some("none"), _) => Some(json!({ "type": "disabled" })),
+            (Some(effort), Some(budgets)) if budgets.contains_key(effort) => {
+                // The budget is part of the output limit, and must leave room for the answer.
+                let budget = budgets[effort].min(limit.unwrap_or(u64::MAX) / 4 * 3);
+                (budget >= SMALLEST_THINKING_BUDGET).then(|| json!({ "type": "enabled", "budget_tokens": budget }))
+            }
+            (Some(effort), _) => {
+                output.insert("effort".into(), effort.into());
+                Some(json!({ "type": "adaptive" }))
+            }
+        };
+        set("thinking", thinking);
+        if let Some(closed) = target.schema(request).and_then(schema::close) {
+            output.insert("format".into(), json!({ "type": "json_schema", "schema": closed.schema }));
+        }
+        set("output_config", (!output.is_empty()).then(|| output.into()));
+        options
+    }
+
+    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        let Some(event) = parse_event::<Event<'_>>(data, EVENTS)? else { return Ok(()) };
+        match (&*event.r#type, event.delta) {
+            ("content_block_delta", Some(delta)) => {
+                let block = draft.blocks.iter_mut().rfind(|block| block.index == Some(event.index));
+                let block = block.ok_or_else(|| Fault::garbled("its block was never started", data))?;
+                extend_block(block, &delta, listener);
+            }
+            ("content_block_start", _) => {
+                let block = event.content_block.ok_or_else(|| Fault::garbled("it has no block", data))?;
+                start_block(block, draft, listener)?.index = Some(event.index);
+            }
+            ("message_start", _) => {
+                let message = event.message.map(|message| parse::<Message<'_>>(message.get())).transpose()?;
+                count(message.and_then(|message| message.usage), &mut draft.tokens);
+            }
+            ("message_delta", delta) => {
+                count(event.usage, &mut draft.tokens);
+                if let Some(delta) = delta.filter(|delta| !delta.stop_reason.is_empty()) {
+                    draft.announced = Some(ending(&delta.stop_reason, delta.stop_details.as_deref()));
+                }
+            }
+            ("message_stop", _) => {
+                draft.blocks.iter_mut().try_for_each(finish_block)?;
+                (draft.ending, draft.closed) = (draft.announced.take(), true);
+            }
+            (kind, _) if kind == "error" || event.error.is_some() => return Err(Fault::of_body(data)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        let message: Message<'_> = parse(body)?;
+        if message.error.is_some() {
+            return Err(Fault::of_body(body));
+        }
+        for block in message.content.ok_or_else(|| Fault::garbled("it has no content", body))? {
+            finish_block(start_block(block, draft, listener)?)?;
+        }
+        count(message.usage, &mut draft.tokens);
+        draft.close(ending(&message.stop_reason, message.stop_details.as_deref()));
+        Ok(())
+    }
+}
+
+fn caches(target: &Target) -> bool {
+    target.profile.prompt_caching != Some(false)
+}
+
+fn write_text(out: &mut Writer, text: &str) {
+    out.item(r#"{"type":"text","text":"#).value(text).raw("}");
+}
+
+fn write_content(out: &mut Writer, target: &Target, content: &Content) {
+    out.raw("[");
+    for media in &content.media {
+        if let Some(note) = target.note_for(media) {
+            write_text(out, note);
+            continue;
+        }
+        out.item(if media.media_type() == MediaType::Pdf { r#"{"type":"document""# } else { r#"{"type":"image""# });
+        match media.source() {
+            MediaSource::Url(url) => out.raw(r#","source":{"type":"url","url":"#).value(url),
+            MediaSource::Base64(data) => {
+                out.raw(r#","source":{"type":"base64","media_type":"#).value(&media.media_type());
+                out.raw(r#","data":"#).value(data)
+            }
+        };
+        out.raw("}}");
+    }
+    if !content.text.trim().is_empty() {
+        write_text(out, &content.text);
+    } else if content.media.is_empty() {
+        write_text(out, NOTHING);
+    }
+    out.raw("]");
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    index: u64,
+    delta: Option<Delta<'a>>,
+    content_block: Option<&'a RawValue>,
+    message: Option<&'a RawValue>,
+    usage: Option<Usage>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    text: Text<'a>,
+    partial_json: Text<'a>,
+    thinking: Text<'a>,
+    signature: Text<'a>,
+    stop_reason: Text<'a>,
+    stop_details: Option<Box<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message<'a> {
+    #[serde(borrow)]
+    content: Option<Vec<&'a RawValue>>,
+    stop_reason: Text<'a>,
+    stop_details: Option<Box<Value>>,
+    usage: Option<Usage>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Opening<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    text: Text<'a>,
+    thinking: Text<'a>,
+    signature: Text<'a>,
+    id: Text<'a>,
+    name: Text<'a>,
+    input: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    output_tokens_details: Option<OutputDetails>,
+}
+
+#[derive(Deserialize)]
+struct OutputDetails {
+    thinking_tokens: Option<u64>,
+}
+
+fn start_block<'d>(json: &RawValue, draft: &'d mut Draft, listener: &dyn Listener) -> Result<&'d mut Block, Fault> {
+    let opening: Opening<'_> = parse(json.get())?;
+    let mut block = Block::new(Kind::Reasoning);
+    match &*opening.r#type {
+        "text" => {
+            block.kind = Kind::Text;
+            block.say(&opening.text, listener);
+        }
+        "thinking" => {
+            block.say(&opening.thinking, listener);
+            block.keep("signature", &opening.signature);
+        }
+        "tool_use" => {
+            // A streamed call opens with an empty input, which its deltas replace.
+            let input = opening.input.map(RawValue::get).filter(|input| *input != "{}");
+            block = Block::call(&opening.id, &opening.name, input.unwrap_or_default());
+        }
+        // Redacted thinking, the provider's own tools and whatever is new must all go back as they came.
+        _ => block.echo.extend([("block".into(), parse(json.get())?)]),
+    }
+    Ok(draft.push(block))
+}
+
+fn extend_block(block: &mut Block, delta: &Delta<'_>, listener: &dyn Listener) {
+    match &*delta.r#type {
+        "text_delta" => block.say(&delta.text, listener),
+        "thinking_delta" => block.say(&delta.thinking, listener),
+        "input_json_delta" => block.text.push_str(&delta.partial_json),
+        "signature_delta" => block.keep("signature", &delta.signature),
+        _ => {}
+    }
+}
+
+/// Puts the streamed input of one of the provider's own tools into its block.
+fn finish_block(block: &mut Block) -> Result<(), Fault> {
+    if let Some(Value::Object(opaque)) = block.echo.get_mut("block").filter(|_| !block.text.is_empty()) {
+        opaque.insert("input".into(), parse(&std::mem::take(&mut block.text))?);
+    }
+    Ok(())
+}
+
+fn ending(reason: &str, details: Option<&Value>) -> Ending {
+    Ending::Stop(match reason {
+        "end_turn" | "stop_sequence" | "tool_use" | "" => Stop::Finished,
+        "max_tokens" => Stop::Truncated,
+        "model_context_window_exceeded" => Stop::WindowFull,
+        "refusal" => {
+            let said = ["category", "explanation"].into_iter().filter_map(|field| details?[field].as_str());
+            Stop::Refused([reason].into_iter().chain(said).collect::<Vec<_>>().join(": "))
+        }
+        "pause_turn" => return Ending::Paused,
+        "schema_enforcement_failed" => return Ending::Slip(format!("the reply ended with `{reason}`")),
+        _ => Stop::Abnormal(reason.into()),
+    })
+}
+
+/// Counts are running totals, so the last one that is stated holds. `input_tokens` leaves out the cache.
+fn count(usage: Option<Usage>, tokens: &mut Tokens) {
+    let Some(usage) = usage else { return };
+    let fresh =
+        usage.input_tokens.unwrap_or(tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write));
+    tokens.cached = usage.cache_read_input_tokens.unwrap_or(tokens.cached);
+    tokens.cache_write = usage.cache_creation_input_tokens.unwrap_or(tokens.cache_write);
+    tokens.input = fresh.saturating_add(tokens.cached).saturating_add(tokens.cache_write);
+    tokens.output = usage.output_tokens.unwrap_or(tokens.output);
+    tokens.reasoning =
+        usage.output_tokens_details.and_then(|details| details.thinking_tokens).unwrap_or(tokens.reasoning);
+}

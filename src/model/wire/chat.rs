@@ -1,0 +1,358 @@
+//! OpenAI Chat Completions, with the habits of the servers that imitate it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::body::{safe_arguments, safe_name};
+use super::draft::{Block, Kind};
+use super::json::{First, Text, parse};
+use super::{Draft, Ending, Target, Turn, Wire, Writer, attachments_of, schema, think_tags};
+use crate::model::fault::Fault;
+use crate::model::{Listener, Request, Stop, StructuredOutput};
+use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
+
+pub(super) struct Chat;
+
+impl Wire for Chat {
+    fn path(&self, _: &Target) -> String {
+        "chat/completions".into()
+    }
+
+    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>) {
+        out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
+        if !request.tools.is_empty() {
+            out.raw(r#","tools":["#);
+            for tool in request.tools {
+                out.item(r#"{"type":"function","function":{"name":"#).value(&tool.name);
+                out.raw(r#","description":"#).value(&tool.description);
+                out.raw(r#","parameters":"#).value(&schema::flatten(&tool.parameters)).raw("}}");
+            }
+            out.raw("]");
+        }
+        out.raw(r#","messages":["#);
+        if !request.system.is_empty() {
+            out.raw(r#"{"role":"system","content":"#).value(request.system).raw("}");
+        }
+    }
+
+    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+        out.item(r#"{"role":"user","content":"#);
+        // A server that reads no attachments often takes no list of parts either.
+        if let Some(mut lines) = content.media.iter().map(|media| target.note_for(media)).collect::<Option<Vec<_>>>() {
+            let text: Cow<'_, str> = if lines.is_empty() {
+                content.text.as_ref().into()
+            } else {
+                lines.push(&content.text);
+                lines.join("\n").into()
+            };
+            out.value(&text).raw("}");
+            return;
+        }
+        out.raw("[");
+        for media in &content.media {
+            match (target.note_for(media), media.media_type(), media.source()) {
+                (Some(note), ..) => out.item(r#"{"type":"text","text":"#).value(note).raw("}"),
+                (None, MediaType::Pdf, MediaSource::Url(url)) => {
+                    let note = format!("[The PDF at {url} was left out: this API cannot fetch files.]");
+                    out.item(r#"{"type":"text","text":"#).value(&note).raw("}")
+                }
+                (None, MediaType::Pdf, _) => {
+                    out.item(r#"{"type":"file","file":{"filename":"document.pdf","file_data":"#).url_of(media).raw("}}")
+                }
+                (None, ..) => out.item(r#"{"type":"image_url","image_url":{"url":"#).url_of(media).raw("}}"),
+            };
+        }
+        if !content.text.is_empty() {
+            out.item(r#"{"type":"text","text":"#).value(&content.text).raw("}");
+        }
+        out.raw("]}");
+    }
+
+    fn assistant(&self, out: &mut Writer, target: &Target, turn: &Turn<'_>) {
+        let (mut field, mut thought, mut details) = (None, String::new(), Vec::new());
+        for part in turn.parts {
+            let Part::Reasoning { text, echo } = part else { continue };
+            if let Some(name) = turn.echo(echo, "field").and_then(Value::as_str) {
+                field = Some(name);
+                thought.push_str(text);
+            }
+            details.extend(turn.echo(echo, "reasoning_details").and_then(Value::as_array).into_iter().flatten());
+        }
+        // Claude's thinking is bound to its prefix, also when it comes through a router.
+        let is_bound =
+            |detail: &&Value| detail["format"].as_str().is_some_and(|format| format.starts_with("anthropic"));
+        if turn.stale && details.iter().any(is_bound) {
+            (field, details) = (None, Vec::new());
+        }
+        let mut words = Part::text_of(turn.parts);
+        if field.take_if(|field| *field == think_tags::INLINE).is_some() {
+            words = format!("{}{}{}{words}", think_tags::OPEN, std::mem::take(&mut thought), think_tags::CLOSE);
+        }
+        if field.is_none() && !turn.ids.is_empty() && target.profile.needs_reasoning_content == Some(true) {
+            field = Some("reasoning_content");
+        }
+        out.item(r#"{"role":"assistant","content":"#).value(&Some(words).filter(|words| !words.is_empty()));
+        out.optional(field.unwrap_or_default(), field.map(|_| &thought));
+        out.optional("reasoning_details", Some(&details).filter(|details| !details.is_empty()));
+        if !turn.ids.is_empty() {
+            out.raw(r#","tool_calls":["#);
+            for (call, id) in Part::calls_of(turn.parts).zip(turn.ids) {
+                out.item(r#"{"id":"#).value(id).raw(r#","type":"function","function":{"name":"#);
+                out.value(&safe_name(&call.name)).raw(r#","arguments":"#).value(safe_arguments(call)).raw("}");
+                out.optional("extra_content", turn.echo(&call.echo, "extra_content")).raw("}");
+            }
+            out.raw("]");
+        }
+        out.raw("}");
+    }
+
+    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+        for (id, result) in results {
+            out.item(r#"{"role":"tool","tool_call_id":"#).value(id);
+            out.raw(r#","content":"#).value(&result.content.text).raw("}");
+        }
+        if let Some(attachments) = attachments_of(results) {
+            self.user(out, target, &attachments);
+        }
+    }
+
+    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
+        let mut options = Map::new();
+        let mut set = |name: &str, value: Option<Value>| options.extend(value.map(|value| (name.into(), value)));
+        let limit_field = target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens");
+        set(limit_field, target.output_limit(request).map(Value::from));
+        set("temperature", request.settings.temperature.map(Value::from));
+        set("reasoning_effort", request.settings.reasoning_effort.as_deref().map(Value::from));
+        set("stream_options", target.stream.then(|| json!({ "include_usage": true })));
+        let format = target.schema(request).and_then(schema::for_openai);
+        set("response_format", format.map(|format| json!({ "type": "json_schema", "json_schema": format })));
+        // This mode gives only objects, and is refused unless the prompt speaks of JSON.
+        let wants_object = target.profile.structured_output == Some(StructuredOutput::JsonObject)
+            && request.tools.is_empty()
+            && request.output_schema.is_some_and(|schema| schema["type"] == "object")
+            && request.system.to_lowercase().contains("json");
+        set("response_format", wants_object.then(|| json!({ "type": "json_object" })));
+        options
+    }
+
+    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        if data == "[DONE]" {
+            // Some servers never give a reason, but one that gave nothing at all has not answered.
+            draft.ending = draft.ending.take().or(draft.announced.take());
+            draft.closed = true;
+            return Ok(());
+        }
+        read(data, draft, listener)
+    }
+
+    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        read(body, draft, listener)?;
+        draft.ending = draft.ending.take().or(draft.announced.take());
+        if draft.ending.is_none() { Err(Fault::garbled("it has no choices", body)) } else { Ok(()) }
+    }
+
+    fn allows_in_id(&self, byte: u8) -> bool {
+        byte.is_ascii_graphic()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Completion<'a> {
+    #[serde(borrow)]
+    choices: First<Choice<'a>>,
+    usage: Option<Box<Usage>>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Said<'a>>,
+    message: Option<Box<Said<'a>>>,
+    finish_reason: Text<'a>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Said<'a> {
+    #[serde(borrow)]
+    content: Text<'a>,
+    refusal: Text<'a>,
+    reasoning_content: Text<'a>,
+    reasoning: Text<'a>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<Call<'a>>>,
+    function_call: Option<Box<Function<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Call<'a> {
+    index: Option<i64>,
+    #[serde(borrow)]
+    id: Text<'a>,
+    function: Option<Function<'a>>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Text<'a>,
+    /// JSON text in a string, or on some servers the object itself.
+    arguments: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    prompt_cache_hit_tokens: Option<u64>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+/// Reads a chunk or a whole completion, which differ only in calling their content `delta` or `message`.
+fn read(json: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    let completion: Completion<'_> = parse(json)?;
+    if completion.error.is_some() {
+        return Err(Fault::of_body(json));
+    }
+    if let Some(usage) = completion.usage {
+        count(*usage, &mut draft.tokens);
+    }
+    let Some(choice) = completion.choices.0 else { return Ok(()) };
+    if let Some(error) = choice.error {
+        return Err(Fault::of_body(error.get()));
+    }
+    match (choice.delta, choice.message) {
+        (Some(delta), _) => hear(delta, true, draft, listener)?,
+        (None, Some(message)) => hear(*message, false, draft, listener)?,
+        (None, None) => {}
+    }
+    draft.announced.get_or_insert(Ending::Stop(Stop::Finished));
+    draft.ending = Some(match &*choice.finish_reason {
+        "" => return Ok(()),
+        "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end_turn" => Ending::Stop(Stop::Finished),
+        "length" => Ending::Stop(Stop::Truncated),
+        "model_length" | "model_context_window_exceeded" => Ending::Stop(Stop::WindowFull),
+        reason @ ("content_filter" | "sensitive") => Ending::Stop(Stop::Refused(reason.into())),
+        reason @ ("error" | "network_error" | "insufficient_system_resource") => {
+            Ending::Slip(format!("the reply ended with `{reason}`"))
+        }
+        reason => Ending::Stop(Stop::Abnormal(reason.into())),
+    });
+    Ok(())
+}
+
+fn hear(said: Said<'_>, in_pieces: bool, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    // Some servers send the same text in both fields.
+    let fields = [("reasoning_content", &said.reasoning_content), ("reasoning", &said.reasoning)];
+    if let Some((field, thought)) = fields.into_iter().find(|(_, thought)| !thought.is_empty()) {
+        let block = draft.last(Kind::Reasoning);
+        block.keep("field", field);
+        block.say(thought, listener);
+    }
+    for detail in said.reasoning_details.into_iter().flatten() {
+        keep_detail(draft.last(Kind::Reasoning), detail);
+    }
+    if !said.content.is_empty() {
+        think_tags::feed(draft, &said.content, listener);
+    }
+    draft.refusal.push_str(&said.refusal);
+    let legacy = said.function_call.filter(|function| !function.name.is_empty() || function.arguments.is_some());
+    let legacy = legacy.map(|function| Call { function: Some(*function), ..Call::default() });
+    said.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| add_call(call, in_pieces, draft))
+}
+
+fn add_call(call: Call<'_>, in_pieces: bool, draft: &mut Draft) -> Result<(), Fault> {
+    let Function { name, arguments } = call.function.unwrap_or_default();
+    let raw = arguments.map_or("", RawValue::get);
+    let quoted: Option<Text<'_>> = raw.starts_with('"').then(|| parse(raw)).transpose()?;
+    let arguments = quoted.as_deref().unwrap_or(raw);
+    if in_pieces && call.id.is_empty() && name.is_empty() && arguments.is_empty() && call.extra_content.is_none() {
+        return Ok(());
+    }
+    let index = call.index.map(i64::cast_unsigned);
+    // An index alone does not tell calls apart: some servers send every call at 0, with or without ids.
+    let is_another = |open: &Block| {
+        let follows_whole_call = || {
+            (arguments.is_empty() && call.id.is_empty() && *name != open.name || arguments.starts_with('{'))
+                && open.text.trim_end().ends_with('}')
+                && serde_json::from_str::<IgnoredAny>(&open.text).is_ok()
+        };
+        !name.is_empty()
+            && !open.name.is_empty()
+            && (!call.id.is_empty() && *call.id != open.id || follows_whole_call())
+    };
+    let is_addressed = |block: &Block| block.kind == Kind::Call && (index.is_none() || block.index == index);
+    let open = if in_pieces { draft.blocks.iter().rposition(is_addressed) } else { None };
+    let block = match open.filter(|open| !is_another(&draft.blocks[*open])) {
+        Some(open) => &mut draft.blocks[open],
+        None => draft.push(Block { index, ..Block::new(Kind::Call) }),
+    };
+    if block.id.is_empty() {
+        block.id.push_str(&call.id);
+    }
+    // A name may come in pieces, or whole with every piece of the arguments.
+    if block.name != *name {
+        block.name.push_str(&name);
+    }
+    block.text.push_str(arguments);
+    block.echo.extend(call.extra_content.map(|extra| ("extra_content".into(), extra)));
+    Ok(())
+}
+
+/// Keeps one of OpenRouter's `reasoning_details`, whose texts are streamed in pieces with the signature last.
+fn keep_detail(block: &mut Block, detail: Value) {
+    let Value::Array(details) = block.echo.entry("reasoning_details").or_insert_with(|| json!([])) else { return };
+    let continues = |last: &&mut Value| {
+        let is_signed = last["signature"].as_str().is_some_and(|signature| !signature.is_empty());
+        last["type"] == detail["type"] && last["index"] == detail["index"] && last.get("data").is_none() && !is_signed
+    };
+    match (details.last_mut().filter(continues), detail) {
+        (Some(Value::Object(last)), Value::Object(piece)) => {
+            for (name, value) in piece.into_iter().filter(|(_, value)| !value.is_null()) {
+                let is_text = name == "text" || name == "summary";
+                match (last.entry(name).or_insert(Value::Null), value) {
+                    (Value::String(text), Value::String(more)) if is_text => text.push_str(&more),
+                    (old, new) => *old = new,
+                }
+            }
+        }
+        (_, detail) => details.push(detail),
+    }
+}
+
+/// Counts are running totals, so the last one that is stated holds.
+fn count(usage: Usage, tokens: &mut Tokens) {
+    let prompt = usage.prompt_tokens_details.unwrap_or_default();
+    let completion = usage.completion_tokens_details.unwrap_or_default();
+    let input = usage.prompt_tokens.filter(|count| *count > 0).unwrap_or(tokens.input);
+    // Gemini's imitation leaves reasoning out of `completion_tokens`, but not out of the total.
+    let output = usage.completion_tokens.max(usage.total_tokens.map(|total| total.saturating_sub(input)));
+    *tokens = Tokens {
+        input,
+        cached: prompt.cached_tokens.or(usage.prompt_cache_hit_tokens).unwrap_or(tokens.cached),
+        cache_write: prompt.cache_write_tokens.unwrap_or(tokens.cache_write),
+        output: output.filter(|count| *count > 0).unwrap_or(tokens.output),
+        reasoning: completion.reasoning_tokens.unwrap_or(tokens.reasoning),
+    };
+}

@@ -1,0 +1,256 @@
+//! Gemini `generateContent`.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::body::{safe_arguments, safe_name};
+use super::draft::{Block, Kind};
+use super::json::{First, Text, parse};
+use super::{Draft, Ending, NOTHING, Target, Turn, Wire, Writer, attachments_of, schema};
+use crate::model::fault::Fault;
+use crate::model::{Listener, Request, Stop};
+use crate::{Content, MediaSource, Part, Tokens, ToolResult};
+
+const SIGNATURE: &str = "thoughtSignature";
+/// `skip_thought_signature_validator` in base64: the signature of a call that another model made.
+const UNSIGNED: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+pub(super) struct Gemini;
+
+impl Wire for Gemini {
+    fn path(&self, target: &Target) -> String {
+        let is_qualified = target.name.starts_with("models/") || target.name.starts_with("tunedModels/");
+        let method = if target.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        format!("{}{}:{method}", if is_qualified { "" } else { "models/" }, target.name)
+    }
+
+    fn open(&self, out: &mut Writer, _: &Target, request: &Request<'_>) {
+        out.raw("{");
+        if !request.system.trim().is_empty() {
+            out.item(r#""systemInstruction":{"parts":[{"text":"#).value(request.system).raw("}]}");
+        }
+        if !request.tools.is_empty() {
+            out.item(r#""tools":[{"functionDeclarations":["#);
+            for tool in request.tools {
+                out.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
+                let parameters = schema::for_gemini(&schema::flatten(&tool.parameters));
+                out.raw(r#","parametersJsonSchema":"#).value(&parameters).raw("}");
+            }
+            out.raw("]}]");
+        }
+        out.item(r#""contents":["#);
+    }
+
+    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+        out.item(r#"{"role":"user","parts":["#);
+        for media in &content.media {
+            let (opening, field, value) = match (target.note_for(media), media.source()) {
+                (Some(note), _) => {
+                    out.item(r#"{"text":"#).value(note).raw("}");
+                    continue;
+                }
+                (None, MediaSource::Base64(data)) => (r#"{"inlineData":{"mimeType":"#, "data", data),
+                (None, MediaSource::Url(url)) => (r#"{"fileData":{"mimeType":"#, "fileUri", url),
+            };
+            out.item(opening).value(&media.media_type()).optional(field, Some(value)).raw("}}");
+        }
+        if !content.text.is_empty() || content.media.is_empty() {
+            out.item(r#"{"text":"#).value(if content.text.is_empty() { NOTHING } else { &content.text }).raw("}");
+        }
+        out.raw("]}");
+    }
+
+    fn assistant(&self, out: &mut Writer, _: &Target, turn: &Turn<'_>) {
+        out.item(r#"{"role":"model","parts":["#);
+        let mut ids = turn.ids.iter().enumerate();
+        for part in turn.parts {
+            match part {
+                Part::Text { text, echo } | Part::Reasoning { text, echo } => {
+                    let (signature, is_thought) = (turn.echo(echo, SIGNATURE), matches!(part, Part::Reasoning { .. }));
+                    if signature.is_some() || !(is_thought || text.is_empty()) {
+                        out.item(r#"{"text":"#).value(text).optional("thought", is_thought.then_some(&true));
+                        out.optional(SIGNATURE, signature).raw("}");
+                    }
+                }
+                Part::Call(call) => {
+                    let Some((place, id)) = ids.next() else { continue };
+                    out.item(r#"{"functionCall":{"id":"#).value(id).raw(r#","name":"#).value(&safe_name(&call.name));
+                    out.raw(r#","args":"#).raw(safe_arguments(call)).raw("}");
+                    // Of several calls, only the first is signed.
+                    let signature = turn.echo(&call.echo, SIGNATURE).and_then(Value::as_str);
+                    out.optional(SIGNATURE, signature.or((place == 0).then_some(UNSIGNED))).raw("}");
+                }
+            }
+        }
+        out.raw("]}");
+    }
+
+    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+        out.item(r#"{"role":"user","parts":["#);
+        for (id, result) in results {
+            out.item(r#"{"functionResponse":{"id":"#).value(id).raw(r#","name":"#).value(&safe_name(&result.name));
+            out.raw(if result.is_error { r#","response":{"error":"# } else { r#","response":{"output":"# });
+            out.value(&result.content.text).raw("}}}");
+        }
+        out.raw("]}");
+        if let Some(attachments) = attachments_of(results) {
+            self.user(out, target, &attachments);
+        }
+    }
+
+    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
+        let mut config = Map::new();
+        let mut set = |name: &str, value: Option<Value>| config.extend(value.map(|value| (name.into(), value)));
+        set("maxOutputTokens", target.output_limit(request).map(Value::from));
+        set("temperature", request.settings.temperature.map(Value::from));
+        let level = request.settings.reasoning_effort.as_deref().map(str::to_uppercase);
+        set("thinkingConfig", level.map(|level| json!({ "thinkingLevel": level, "includeThoughts": true })));
+        set("responseMimeType", target.schema(request).map(|_| "application/json".into()));
+        set("responseJsonSchema", target.schema(request).map(schema::for_gemini));
+        (!config.is_empty()).then(|| ("generationConfig".into(), config.into())).into_iter().collect()
+    }
+
+    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        let response: Response<'_> = parse(data)?;
+        if response.error.is_some() {
+            return Err(Fault::of_body(data));
+        }
+        if let Some(usage) = response.usage_metadata {
+            count(&usage, &mut draft.tokens);
+        }
+        if let Some(reason) = response.prompt_feedback.as_ref().and_then(|feedback| feedback["blockReason"].as_str()) {
+            let refusal = format!("the prompt was blocked: {reason}");
+            // A block for no stated reason often passes on another attempt.
+            draft.close(if reason == "OTHER" { Ending::Slip(refusal) } else { Ending::Stop(Stop::Refused(refusal)) });
+            return Ok(());
+        }
+        let Some(candidate) = response.candidates.0 else { return Ok(()) };
+        for part in candidate.content.iter().flat_map(|content| content.parts.iter().flatten()) {
+            add_part(part, draft, listener);
+        }
+        if !candidate.finish_reason.is_empty() {
+            draft.continuation = Some(candidate.continuation_token.to_string()).filter(|token| !token.is_empty());
+            draft.ending = Some(ending(&candidate));
+        }
+        Ok(())
+    }
+
+    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        if !body.starts_with('[') {
+            return self.event(body, draft, listener);
+        }
+        // A gateway that drops `alt=sse` turns the stream into one list.
+        parse::<Vec<&RawValue>>(body)?.into_iter().try_for_each(|event| self.event(event.get(), draft, listener))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Response<'a> {
+    #[serde(borrow)]
+    candidates: First<Candidate<'a>>,
+    usage_metadata: Option<Usage>,
+    prompt_feedback: Option<Value>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Candidate<'a> {
+    #[serde(borrow)]
+    content: Option<Said<'a>>,
+    finish_reason: Text<'a>,
+    finish_message: Text<'a>,
+    continuation_token: Text<'a>,
+}
+
+#[derive(Deserialize)]
+struct Said<'a> {
+    #[serde(borrow)]
+    parts: Option<Vec<Piece<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Piece<'a> {
+    #[serde(borrow)]
+    text: Text<'a>,
+    thought: Option<bool>,
+    thought_signature: Text<'a>,
+    function_call: Option<Call<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Call<'a> {
+    #[serde(borrow)]
+    id: Text<'a>,
+    name: Text<'a>,
+    args: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Usage {
+    prompt_token_count: Option<u64>,
+    tool_use_prompt_token_count: Option<u64>,
+    cached_content_token_count: Option<u64>,
+    candidates_token_count: Option<u64>,
+    thoughts_token_count: Option<u64>,
+}
+
+fn add_part(part: &Piece<'_>, draft: &mut Draft, listener: &dyn Listener) {
+    let kind = if part.thought == Some(true) { Kind::Reasoning } else { Kind::Text };
+    let block = match &part.function_call {
+        Some(call) => draft.push(Block::call(&call.id, &call.name, call.args.map_or("", RawValue::get))),
+        None if part.text.is_empty() && part.thought_signature.is_empty() => return,
+        // A signature closes the part that it is on.
+        None if draft.blocks.last().is_some_and(|last| !last.echo.is_empty()) => draft.push(Block::new(kind)),
+        None => draft.last(kind),
+    };
+    if block.kind != Kind::Call {
+        block.say(&part.text, listener);
+    }
+    block.keep(SIGNATURE, &part.thought_signature);
+}
+
+fn ending(candidate: &Candidate<'_>) -> Ending {
+    let reason = &*candidate.finish_reason;
+    let told = match &*candidate.finish_message {
+        "" => reason.to_owned(),
+        message => format!("{reason}: {message}"),
+    };
+    Ending::Stop(match reason {
+        "STOP" => Stop::Finished,
+        "MAX_TOKENS" => Stop::Truncated,
+        "CONTINUATION" if !candidate.continuation_token.is_empty() => return Ending::Paused,
+        "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => return Ending::Slip(told),
+        "SAFETY"
+        | "RECITATION"
+        | "BLOCKLIST"
+        | "PROHIBITED_CONTENT"
+        | "SPII"
+        | "MODEL_ARMOR"
+        | "ESCALATION"
+        | "PUP_LIMITED_DISABLED"
+        | "IMAGE_SAFETY"
+        | "IMAGE_PROHIBITED_CONTENT"
+        | "IMAGE_RECITATION" => Stop::Refused(told),
+        _ => Stop::Abnormal(told),
+    })
+}
+
+/// Counts are running totals, so the last one that is stated holds. The candidates' count leaves out thoughts.
+fn count(usage: &Usage, tokens: &mut Tokens) {
+    let spoken = usage.candidates_token_count.unwrap_or(tokens.output.saturating_sub(tokens.reasoning));
+    let prompt =
+        usage.prompt_token_count.map(|count| count.saturating_add(usage.tool_use_prompt_token_count.unwrap_or(0)));
+    tokens.input = prompt.unwrap_or(tokens.input);
+    tokens.cached = usage.cached_content_token_count.unwrap_or(tokens.cached);
+    tokens.reasoning = usage.thoughts_token_count.unwrap_or(tokens.reasoning);
+    tokens.output = spoken.saturating_add(tokens.reasoning);
+}

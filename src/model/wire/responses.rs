@@ -1,0 +1,298 @@
+//! OpenAI Responses. Nothing is stored on the server, so every request carries the whole conversation.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::body::{is_spoken, safe_arguments, safe_name};
+use super::draft::{Block, Kind};
+use super::json::{Text, parse, parse_event};
+use super::{Draft, Ending, Target, Turn, Wire, Writer, schema};
+use crate::model::fault::Fault;
+use crate::model::{Listener, Request, Stop};
+use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
+
+const EVENTS: &[&str] = &[
+    "response.output_text.delta",
+    "response.output_item.done",
+    "response.completed",
+    "response.incomplete",
+    "response.failed",
+    "error",
+];
+
+pub(super) struct Responses;
+
+impl Wire for Responses {
+    fn path(&self, _: &Target) -> String {
+        "responses".into()
+    }
+
+    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>) {
+        out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
+        if !request.tools.is_empty() {
+            out.raw(r#","tools":["#);
+            for tool in request.tools {
+                out.item(r#"{"type":"function","strict":false,"name":"#).value(&tool.name);
+                out.raw(r#","description":"#).value(&tool.description);
+                out.raw(r#","parameters":"#).value(&schema::flatten(&tool.parameters)).raw("}");
+            }
+            out.raw("]");
+        }
+        out.raw(r#","input":["#);
+        // Not `instructions`, which newer models place after the input, where it is never cached.
+        if !request.system.is_empty() {
+            out.raw(r#"{"role":"system","content":"#).value(request.system).raw("}");
+        }
+    }
+
+    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+        out.item(r#"{"role":"user","content":"#);
+        write_content(out, target, content);
+        out.raw("}");
+    }
+
+    fn assistant(&self, out: &mut Writer, _: &Target, turn: &Turn<'_>) {
+        // A reasoning item is refused without the item that followed it, and that item's id without the reasoning.
+        let end = turn.parts.iter().rposition(is_spoken).map_or(0, |last| last + 1);
+        let (mut ids, mut after_reasoning) = (turn.ids.iter(), false);
+        for part in &turn.parts[..end] {
+            match part {
+                Part::Reasoning { echo, .. } => {
+                    if let Some(item) = turn.echo(echo, "item") {
+                        out.item("").value(item);
+                        after_reasoning = true;
+                    }
+                }
+                Part::Text { text, echo } => {
+                    out.item(r#"{"type":"message","role":"assistant","status":"completed""#);
+                    out.optional("id", turn.echo(echo, "item_id").filter(|_| after_reasoning));
+                    out.optional("phase", turn.echo(echo, "phase"));
+                    out.raw(r#","content":[{"type":"output_text","annotations":[],"text":"#).value(text).raw("}]}");
+                }
+                Part::Call(call) => {
+                    out.item(r#"{"type":"function_call","call_id":"#).value(&ids.next());
+                    out.optional("id", turn.echo(&call.echo, "item_id").filter(|_| after_reasoning));
+                    out.optional("namespace", turn.echo(&call.echo, "namespace"));
+                    out.raw(r#","name":"#).value(&safe_name(&call.name));
+                    out.raw(r#","arguments":"#).value(safe_arguments(call)).raw("}");
+                }
+            }
+        }
+    }
+
+    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+        for (id, result) in results {
+            out.item(r#"{"type":"function_call_output","call_id":"#).value(id).raw(r#","output":"#);
+            write_content(out, target, &result.content);
+            out.raw("}");
+        }
+    }
+
+    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
+        let mut options = Map::new();
+        let mut set = |name: &str, value: Option<Value>| options.extend(value.map(|value| (name.into(), value)));
+        set("store", Some(false.into()));
+        set("max_output_tokens", target.output_limit(request).map(Value::from));
+        set("temperature", request.settings.temperature.map(Value::from));
+        set("reasoning", request.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })));
+        let text = target.schema(request).and_then(schema::for_openai).map(|mut format| {
+            format["type"] = "json_schema".into();
+            json!({ "format": format })
+        });
+        set("text", text);
+        options
+    }
+
+    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        let Some(event) = parse_event::<Event<'_>>(data, EVENTS)? else { return Ok(()) };
+        // Deltas are only for listeners. The reply is made of finished items, which all servers send alike.
+        match (&*event.r#type, event.item, event.response) {
+            ("response.output_text.delta", ..) => {
+                draft.pending.push_str(&event.delta);
+                listener.text(&event.delta);
+            }
+            ("response.reasoning_summary_text.delta" | "response.reasoning_text.delta", ..) => {
+                listener.reasoning(&event.delta);
+            }
+            ("response.output_item.done", Some(item), _) => add_item(item, draft, &())?,
+            (kind @ ("response.completed" | "response.incomplete" | "response.failed"), _, Some(response)) => {
+                end(response.get(), kind.trim_start_matches("response."), draft, &())?;
+                let heard = std::mem::take(&mut draft.pending);
+                if !heard.is_empty() && !draft.blocks.iter().any(|block| block.kind == Kind::Text) {
+                    draft.push(Block { text: heard, ..Block::new(Kind::Text) });
+                }
+            }
+            (kind, ..) if kind == "error" || event.error.is_some() => return Err(Fault::of_body(data)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+        end(body, "", draft, listener)
+    }
+
+    fn hides_truncation(&self) -> bool {
+        true
+    }
+}
+
+fn write_content(out: &mut Writer, target: &Target, content: &Content) {
+    if content.media.is_empty() {
+        out.value(&content.text);
+        return;
+    }
+    out.raw("[");
+    for media in &content.media {
+        match (target.note_for(media), media.media_type(), media.source()) {
+            (Some(note), ..) => out.item(r#"{"type":"input_text","text":"#).value(note),
+            (None, MediaType::Pdf, MediaSource::Url(url)) => out.item(r#"{"type":"input_file","file_url":"#).value(url),
+            (None, MediaType::Pdf, _) => {
+                out.item(r#"{"type":"input_file","filename":"document.pdf","file_data":"#).url_of(media)
+            }
+            (None, ..) => out.item(r#"{"type":"input_image","detail":"auto","image_url":"#).url_of(media),
+        };
+        out.raw("}");
+    }
+    if !content.text.is_empty() {
+        out.item(r#"{"type":"input_text","text":"#).value(&content.text).raw("}");
+    }
+    out.raw("]");
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    delta: Text<'a>,
+    item: Option<&'a RawValue>,
+    response: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Response<'a> {
+    #[serde(borrow)]
+    status: Text<'a>,
+    output: Option<Vec<&'a RawValue>>,
+    incomplete_details: Option<Value>,
+    usage: Option<Usage>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    id: Text<'a>,
+    content: Option<Vec<Piece<'a>>>,
+    phase: Text<'a>,
+    call_id: Text<'a>,
+    name: Text<'a>,
+    namespace: Text<'a>,
+    arguments: Text<'a>,
+    summary: Option<Vec<Piece<'a>>>,
+    encrypted_content: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Piece<'a> {
+    #[serde(borrow)]
+    text: Text<'a>,
+    refusal: Text<'a>,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    input_tokens_details: Option<Details>,
+    output_tokens_details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+fn add_item(json: &RawValue, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    let Some(item) = parse_event::<Item<'_>>(json.get(), &["message", "function_call", "reasoning"])? else {
+        return Ok(());
+    };
+    let mut block = Block::new(Kind::Text);
+    match &*item.r#type {
+        "message" => {
+            for piece in item.content.iter().flatten() {
+                block.say(&piece.text, listener);
+                draft.refusal.push_str(&piece.refusal);
+            }
+            block.keep("item_id", &item.id);
+            block.keep("phase", &item.phase);
+        }
+        "function_call" => {
+            block = Block::call(&item.call_id, &item.name, &item.arguments);
+            block.keep("item_id", &item.id);
+            block.keep("namespace", &item.namespace);
+        }
+        "reasoning" => {
+            block.kind = Kind::Reasoning;
+            for piece in item.summary.iter().chain(&item.content).flatten() {
+                block.say(if block.text.is_empty() { "" } else { "\n\n" }, listener);
+                block.say(&piece.text, listener);
+            }
+            // An item that is only an id refers to storage, which is off, and would be refused.
+            if !item.encrypted_content.is_empty() || item.content.is_some_and(|content| !content.is_empty()) {
+                let mut whole: Map<String, Value> = parse(json.get())?;
+                whole.retain(|field, value| field != "status" && !value.is_null());
+                block.echo.insert("item".into(), whole.into());
+            }
+        }
+        _ => return Ok(()),
+    }
+    draft.push(block);
+    Ok(())
+}
+
+/// Takes in a finished response, whose status is `implied` if it states none.
+fn end(json: &str, implied: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    let response: Response<'_> = parse(json)?;
+    if let Some(error) = response.error {
+        return Err(Fault::of_body(error.get()));
+    }
+    let output = response.output.unwrap_or_default();
+    if output.len() > draft.blocks.len() {
+        draft.blocks.clear();
+        draft.refusal.clear();
+        output.into_iter().try_for_each(|item| add_item(item, draft, listener))?;
+    }
+    if let Some(usage) = response.usage {
+        let (input, output) = (usage.input_tokens_details.unwrap_or_default(), usage.output_tokens_details);
+        draft.tokens = Tokens {
+            input: usage.input_tokens.unwrap_or(0),
+            cached: input.cached_tokens.unwrap_or(0),
+            cache_write: input.cache_write_tokens.unwrap_or(0),
+            output: usage.output_tokens.unwrap_or(0),
+            reasoning: output.and_then(|output| output.reasoning_tokens).unwrap_or(0),
+        };
+    }
+    let status = if response.status.is_empty() { implied } else { &response.status };
+    let reason = response.incomplete_details.as_ref().and_then(|details| details["reason"].as_str());
+    draft.close(match (status, reason) {
+        ("", _) => return Err(Fault::garbled("it has no status", json)),
+        ("completed", _) => Ending::Stop(Stop::Finished),
+        ("failed", _) => Ending::Slip("the response failed, and gave no reason".into()),
+        (_, Some("max_output_tokens")) => Ending::Stop(Stop::Truncated),
+        (_, Some(reason @ "content_filter")) => Ending::Stop(Stop::Refused(reason.into())),
+        (_, reason) => Ending::Stop(Stop::Abnormal(reason.unwrap_or(status).into())),
+    });
+    Ok(())
+}
