@@ -86,6 +86,15 @@ pub struct Query {
     pub limit: usize,
 }
 
+impl Query {
+    /// The creation time and session that every match sorts below.
+    pub(super) fn bound(&self) -> (Timestamp, &str) {
+        // No tree was updated before it was created.
+        let age = (self.updated_before.unwrap_or(Timestamp(u64::MAX)), "");
+        self.after.as_ref().map_or(age, |(created, session)| age.min((*created, session.as_str())))
+    }
+}
+
 impl Default for Query {
     fn default() -> Self {
         Self { status: None, pending: false, updated_before: None, after: None, limit: 100 }

@@ -88,7 +88,7 @@ fn held_prefix(node: NodeId, mail: bool) -> Key {
 }
 
 /// UTF-8 never has this byte, so it ends a name, and sorts after any.
-const END: u8 = 0xff;
+pub(super) const END: u8 = 0xff;
 
 /// A key above all that begin with `prefix` and go on with at most a number and text.
 pub(super) fn end_of(prefix: &[u8]) -> Key {
@@ -100,7 +100,7 @@ fn session_in(key: &[u8], offset: usize) -> Result<SessionId, StoreError> {
     text.map(SessionId::from).ok_or_else(malformed)
 }
 
-fn number_in(key: &[u8], offset: usize) -> Result<u64, StoreError> {
+pub(super) fn number_in(key: &[u8], offset: usize) -> Result<u64, StoreError> {
     key.get(offset..).and_then(<[u8]>::first_chunk).map(|bytes| u64::from_be_bytes(*bytes)).ok_or_else(malformed)
 }
 
@@ -123,11 +123,8 @@ pub(super) trait Index {
             Some(status) => status_prefix(status),
             None => b"a".to_vec(),
         };
-        let below = |time: Timestamp, session: &str| [&prefix, &time.0.to_be_bytes()[..], session.as_bytes()].concat();
-        let page = query.after.as_ref().map(|(created, session)| below(*created, session.as_str()));
-        // No tree was updated before it was created.
-        let age = query.updated_before.map(|time| below(time, ""));
-        let end = page.into_iter().chain(age).fold(end_of(&prefix), Ord::min);
+        let (created, session) = query.bound();
+        let end = [&prefix, &created.0.to_be_bytes()[..], session.as_bytes()].concat();
 
         let mut heads = Vec::new();
         for key in self.keys(prefix.clone(), end).rev() {

@@ -1,13 +1,35 @@
 //! Where journals live. A host can bring its own [`Store`].
 
 mod archive;
+pub mod conformance;
+mod copy;
 mod error;
 mod head;
 mod index;
 mod liveness;
 mod memory;
+mod open;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod write;
+
+#[cfg(feature = "sled")]
+mod sled;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+// What those stores are built from.
+#[cfg(any(feature = "sled", feature = "sqlite"))]
+mod cache;
+#[cfg(any(feature = "sled", feature = "sqlite"))]
+mod disk;
+#[cfg(any(feature = "postgres", feature = "sled", feature = "sqlite"))]
+mod record;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
+#[cfg(any(feature = "sled", feature = "sqlite"))]
+mod worker;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,10 +37,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+#[cfg(feature = "sled")]
+pub use self::sled::SledStore;
 pub use archive::Archive;
+pub use copy::{Copied, copy};
 pub use error::{Refusal, StoreError};
 pub use head::{Head, Query, Standing};
 pub use memory::MemoryStore;
+pub use open::open;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
 pub use write::{Commit, Lease, Mail, NodeId, Post, Receipt, Write};
 
 use crate::SessionId;

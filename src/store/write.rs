@@ -44,6 +44,18 @@ pub enum Write {
     },
 }
 
+impl From<Post> for Write {
+    fn from(post: Post) -> Self {
+        Self::Post(post)
+    }
+}
+
+impl From<Commit> for Write {
+    fn from(commit: Commit) -> Self {
+        Self::Commit(commit)
+    }
+}
+
 /// A letter on its way to an inbox.
 ///
 /// A `Start` letter sets [`Head::last_posted`](super::Head::last_posted). If the tree's status is a finished one,

@@ -1,0 +1,110 @@
+//! The checks that every [`Store`] must pass. Run them on your own from a test:
+//!
+//! ```
+//! use greenroom::store::{MemoryStore, conformance};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), conformance::Violation> {
+//! conformance::check(async || Ok(MemoryStore::new())).await?;
+//! conformance::check_copying(async || Ok(MemoryStore::new())).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! They cannot see whether a write was synced, or what a crash leaves behind. Test that on your own store.
+
+mod copying;
+mod leases;
+mod queries;
+mod random;
+pub(super) mod sample;
+mod writes;
+
+use std::fmt::Debug;
+use std::panic::Location;
+
+use futures::future::BoxFuture;
+
+use super::{Store, StoreError};
+
+/// A promise that a store broke.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the store fails the check `{check}`: {detail}")]
+#[non_exhaustive]
+pub struct Violation {
+    /// The name of the check, which states the promise.
+    pub check: &'static str,
+    /// What was expected and what was found.
+    pub detail: String,
+}
+
+macro_rules! checks {
+    ($($module:ident::$name:ident),+ $(,)?) => {
+        &[$((stringify!($name), |store| Box::pin($module::$name(store)))),+]
+    };
+}
+
+type Check = (&'static str, fn(&dyn Store) -> BoxFuture<'_, Checked>);
+
+/// Checks all that the runtime relies on, and stops at the first violation. `empty` makes a new, empty store.
+///
+/// One check waits for a short lease to run out, so the store's clock must keep pace with tokio's.
+pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) -> Result<(), Violation> {
+    let checks: &[Check] = checks![
+        writes::a_post_creates_a_tree_only_when_asked,
+        writes::a_start_wakes_only_a_finished_tree,
+        writes::a_run_is_posted_once,
+        writes::a_full_queue_refuses_all_but_duplicates,
+        writes::commits_append_and_consume_mail,
+        writes::a_commit_out_of_place_is_fenced,
+        writes::a_repeated_commit_is_harmless,
+        writes::a_batch_applies_in_order_around_refusals,
+        writes::deleting_leaves_nothing_behind,
+        writes::any_text_of_any_size_is_kept,
+        leases::a_live_nodes_tree_cannot_be_taken,
+        leases::a_new_owner_fences_the_old,
+        leases::a_lease_runs_out_unless_renewed,
+        leases::a_release_waits_for_the_mail,
+        leases::one_of_many_racing_nodes_wins,
+        queries::reading_pages_through_a_long_journal,
+        queries::listing_filters_and_pages,
+        queries::runnable_finds_unheld_work_of_known_agents,
+        queries::held_finds_a_nodes_trees_and_mail,
+        random::random_batches_agree_with_the_memory_store,
+    ];
+    run(checks, empty).await
+}
+
+/// Checks the three methods that only [`copy`](super::copy()) needs.
+pub async fn check_copying<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) -> Result<(), Violation> {
+    run(checks![copying::a_copied_tree_carries_on, copying::an_import_overwrites_nothing], empty).await
+}
+
+async fn run<S: Store>(
+    checks: &[Check],
+    mut empty: impl AsyncFnMut() -> Result<S, StoreError>,
+) -> Result<(), Violation> {
+    for &(check, body) in checks {
+        let store = empty().await.map_err(|error| Violation { check, detail: error.to_string() })?;
+        body(&store).await.map_err(|Fault(detail)| Violation { check, detail })?;
+    }
+    Ok(())
+}
+
+type Checked<T = ()> = Result<T, Fault>;
+
+struct Fault(String);
+
+impl<E: std::error::Error> From<E> for Fault {
+    #[track_caller]
+    fn from(error: E) -> Self {
+        Self(format!("{error} (at {})", Location::caller()))
+    }
+}
+
+#[track_caller]
+fn same<T: PartialEq + Debug>(found: T, expected: T) -> Checked {
+    if found == expected {
+        return Ok(());
+    }
+    let show = |value: T| crate::text::shorten(&format!("{value:?}"), 2000).into_owned();
+    Err(Fault(format!("expected {}, found {} (at {})", show(expected), show(found), Location::caller())))
+}

@@ -1,0 +1,102 @@
+//! Taking sessions from one store to another.
+
+use std::sync::Arc;
+
+use super::{Archive, NodeId, Query, Store, StoreError, Write};
+use crate::SessionId;
+
+/// Trees are imported together, for one sync, until they number this many or hold this many entries.
+const TREES_PER_IMPORT: usize = 200;
+const ENTRIES_PER_IMPORT: usize = 4_000;
+
+/// What [`copy`] did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Copied {
+    /// How many sessions were copied.
+    pub copied: u64,
+    /// How many the target already had, as they are or further along.
+    pub present: u64,
+    /// Sessions that were left out because a live process is working on them.
+    pub in_use: Vec<SessionId>,
+    /// Sessions that were left out because the target has something else under their id.
+    pub different: Vec<SessionId>,
+    /// Settings that were left out because the target has another value for them.
+    pub different_settings: Vec<String>,
+}
+
+impl Copied {
+    /// Whether the target now has all that the source has.
+    pub fn is_complete(&self) -> bool {
+        self.in_use.is_empty() && self.different.is_empty() && self.different_settings.is_empty()
+    }
+}
+
+/// Copies every session and setting of `from` into `to`, where unfinished runs can then carry on.
+///
+/// Each session arrives whole or not at all, and nothing in `to` is overwritten, so a copy that failed or was dropped
+/// can simply be repeated. `from` is not changed. Stop using it first, or both stores will carry on the same runs.
+pub async fn copy(from: &dyn Store, to: &dyn Store) -> Result<Copied, StoreError> {
+    let mut report = Copied::default();
+    // First, because a node on the target may pick up a session as soon as it arrives.
+    copy_settings(from, to, &mut report).await?;
+
+    let mut query = Query { limit: TREES_PER_IMPORT, ..Query::default() };
+    loop {
+        let heads = from.list(&query).await?;
+        let Some(last) = heads.last() else { return Ok(report) };
+        query.after = Some((last.created, last.session.clone()));
+
+        let (mut archives, mut entries) = (Vec::new(), 0);
+        for head in &heads {
+            match from.export(&head.session).await? {
+                Some(archive) if archive.in_use => report.in_use.push(archive.head.session),
+                Some(archive) => {
+                    entries += archive.entries.len();
+                    archives.push(archive);
+                }
+                None => {}
+            }
+            if entries >= ENTRIES_PER_IMPORT {
+                import(to, std::mem::take(&mut archives), &mut report).await?;
+                entries = 0;
+            }
+        }
+        import(to, archives, &mut report).await?;
+    }
+}
+
+async fn copy_settings(from: &dyn Store, to: &dyn Store, report: &mut Copied) -> Result<(), StoreError> {
+    let existing = to.settings().await?;
+    let mut writes = Vec::new();
+    for (key, value) in from.settings().await? {
+        match existing.get(&key) {
+            None => writes.push(Write::Set { key, value: Some(value) }),
+            Some(other) if *other != value => report.different_settings.push(key),
+            Some(_) => {}
+        }
+    }
+    to.write(NodeId(rand::random()), Arc::from(writes)).await.map(drop)
+}
+
+async fn import(to: &dyn Store, archives: Vec<Archive>, report: &mut Copied) -> Result<(), StoreError> {
+    let added = to.import(archives.clone()).await?;
+    for (archive, added) in archives.into_iter().zip(added) {
+        if added {
+            report.copied += 1;
+        } else if to.export(&archive.head.session).await?.is_some_and(|theirs| continues(&theirs, &archive)) {
+            report.present += 1;
+        } else {
+            report.different.push(archive.head.session);
+        }
+    }
+    Ok(())
+}
+
+/// Whether `theirs` is `ours`, or what became of it.
+fn continues(theirs: &Archive, ours: &Archive) -> bool {
+    theirs.head.created == ours.head.created
+        && theirs.entries.starts_with(&ours.entries)
+        && theirs.posted >= ours.posted
+        && ours.mail.iter().all(|mail| theirs.mail.iter().all(|other| other.number != mail.number || other == mail))
+}

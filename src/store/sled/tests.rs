@@ -1,0 +1,118 @@
+use tempfile::{TempDir, tempdir};
+
+use super::database::Edits;
+use super::*;
+use crate::journal::FORMAT_VERSION;
+use crate::store::conformance::sample::*;
+use crate::store::{Commit, conformance};
+
+/// A closed store whose session `s` has three commits of two entries.
+async fn written() -> TempDir {
+    let folder = tempdir().unwrap();
+    let store = SledStore::open(&folder).unwrap();
+    store.renew(NODE, HOUR).await.unwrap();
+    send_all(&store, [begin("s").into(), commit("s", 0, 2).into(), commit("s", 2, 2).into(), commit("s", 4, 2).into()])
+        .await
+        .unwrap();
+    folder
+}
+
+fn tamper(folder: &TempDir, edit: impl FnOnce(&Database, &mut Edits)) {
+    let mut database = Database::open(folder.path()).unwrap();
+    let mut edits = Edits::default();
+    edit(&database, &mut edits);
+    database.apply(edits).and_then(|()| database.sync()).unwrap();
+}
+
+#[tokio::test]
+async fn conforms() {
+    let folder = tempdir().unwrap();
+    let empty = async || SledStore::open(folder.path().join(SessionId::random().as_str()));
+    conformance::check(empty).await.unwrap();
+    conformance::check_copying(empty).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_leases_of_an_earlier_process_are_dead() {
+    let folder = written().await;
+    let store = SledStore::open(&folder).unwrap();
+    let receipt = send(&store, OTHER_NODE, claim("s", OTHER_LEASE)).await.unwrap().unwrap();
+    assert_eq!((receipt.lease, receipt.position), (Some(OTHER_LEASE), 6));
+}
+
+#[test]
+fn a_second_opener_is_told_why_it_cannot_have_the_store() {
+    let folder = tempdir().unwrap();
+    let _first = SledStore::open(&folder).unwrap();
+    assert!(SledStore::open(&folder).unwrap_err().to_string().contains("one process at a time"));
+}
+
+#[tokio::test]
+async fn large_entries_stay_out_of_the_files_that_sled_does_not_sync() {
+    let folder = written().await;
+    let store = SledStore::open(&folder).unwrap();
+    for after in 6..12 {
+        let large = Commit { entries: vec![entry(after + 1, &"x".repeat(300_000))], ..commit("s", after, 1) };
+        send_all(&store, [large.into()]).await.unwrap();
+    }
+    assert_eq!(std::fs::read_dir(folder.path().join("blobs")).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_missing_or_changed_commit_is_reported() {
+    for changed in [false, true] {
+        let folder = written().await;
+        tamper(&folder, |database, edits| {
+            let (key, value) = database.values(b"j".into(), b"k".into()).nth(1).unwrap().unwrap();
+            if changed { edits.put(&key, &value[1..]) } else { database.clear(key, edits).unwrap() }
+        });
+        let store = SledStore::open(&folder).unwrap();
+        let outcome = journal(&store, "s").await;
+        assert!(matches!(&outcome, Err(StoreError::Damaged(why)) if why.contains("session \"s\"")), "{outcome:?}");
+        assert_eq!(store.read(&"s".into(), 4, 9).await, Ok(entries(5..=6)));
+    }
+}
+
+#[test]
+fn a_newer_format_and_another_programs_database_are_refused() {
+    let refusal = |key: &str| {
+        let folder = tempdir().unwrap();
+        let db = sled::open(&folder).unwrap();
+        db.insert(key, &u64::from(FORMAT_VERSION + 1).to_be_bytes()).and_then(|_| db.flush()).unwrap();
+        drop(db);
+        SledStore::open(&folder).unwrap_err()
+    };
+    assert_eq!(refusal("#format"), StoreError::TooNew { found: FORMAT_VERSION + 1, supported: FORMAT_VERSION });
+    assert!(refusal("orders").to_string().contains("another program's database"));
+}
+
+#[cfg(unix)]
+mod with_processes {
+    use super::*;
+    use crate::store::tests::process;
+
+    #[tokio::test]
+    async fn killing_the_writer_loses_nothing_acknowledged() {
+        process::assert_survives_kills("sled").await;
+    }
+
+    #[tokio::test]
+    async fn running_out_of_space_loses_nothing_acknowledged() {
+        process::assert_survives_running_out_of_space("sled").await;
+    }
+
+    #[tokio::test]
+    async fn a_damaged_file_is_reported() {
+        process::assert_notices_damage("sled", "store/db").await;
+    }
+
+    #[tokio::test]
+    async fn its_files_are_private() {
+        let folder = tempdir().unwrap();
+        let state = folder.path().join("state");
+        for _ in 0..2 {
+            process::advance(&SledStore::open(&state).unwrap()).await.unwrap();
+            process::assert_private(&state);
+        }
+    }
+}
