@@ -25,6 +25,10 @@ pub mod tool;
 // Other programs, run safely.
 pub mod process;
 
+// Variables in configuration.
+#[cfg(feature = "mcp")]
+mod expand;
+
 // Things to give an agent.
 #[cfg(feature = "knowledge")]
 pub mod knowledge;

@@ -1,0 +1,109 @@
+//! `${VAR}` and `${VAR:-default}` in configuration.
+
+use std::path::Path;
+
+use crate::Secret;
+use crate::process::EnvValue;
+
+/// Their values are in ordinary output, which masking would garble.
+const PUBLIC_VARIABLES: [&str; 8] = ["PATH", "USER", "USERNAME", "LOGNAME", "HOSTNAME", "LANG", "TERM", "TZ"];
+
+/// Text with its variables filled in.
+pub(crate) struct Expanded {
+    pub(crate) text: String,
+    /// The values that came from the environment. They are masked for as long as these live.
+    pub(crate) secrets: Vec<Secret>,
+}
+
+impl From<Expanded> for EnvValue {
+    fn from(Expanded { text, secrets }: Expanded) -> Self {
+        if secrets.is_empty() { text.into() } else { Secret::new(text).into() }
+    }
+}
+
+/// Why text could not be expanded.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ExpandError {
+    #[error("the environment variable {0} is not set; set it, or give a default as in ${{{0}:-value}}")]
+    Unset(String),
+    #[error("${{{0}}} is not a variable; write ${{NAME}} or ${{NAME:-default}}, or $${{ for a plain ${{")]
+    Malformed(String),
+    #[error("a ${{ is never closed; add the }}, or write $${{ for a plain ${{")]
+    Unclosed,
+}
+
+/// Fills in `${VAR}`, `${env:VAR}` and `${VAR:-default}` from the environment. `$${` stands for `${`.
+pub(crate) fn expand(text: &str) -> Result<Expanded, ExpandError> {
+    expand_with(text, &|name| std::env::var(name).ok())
+}
+
+pub(crate) fn expand_with(text: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Expanded, ExpandError> {
+    let mut expanded = Expanded { text: String::new(), secrets: Vec::new() };
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.text.push_str(before);
+        if before.ends_with('$') {
+            expanded.text.push('{');
+            rest = after;
+            continue;
+        }
+        let (inside, after) = after.split_once('}').ok_or(ExpandError::Unclosed)?;
+        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || inside.contains("${") {
+            return Err(ExpandError::Malformed(inside.to_owned()));
+        }
+        match (lookup(name).filter(|value| !value.is_empty() || default.is_none()), default) {
+            (Some(value), _) => {
+                expanded.text.push_str(&value);
+                expanded.secrets.extend(may_be_secret(name, &value).then(|| Secret::new(value)));
+            }
+            (None, Some(default)) => expanded.text.push_str(default),
+            (None, None) => return Err(ExpandError::Unset(name.to_owned())),
+        }
+        rest = after;
+    }
+    expanded.text.push_str(rest);
+    Ok(expanded)
+}
+
+/// A path is no secret: with `${HOME}` masked, the model could not name any file below it.
+fn may_be_secret(name: &str, value: &str) -> bool {
+    let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
+    !is_path && !PUBLIC_VARIABLES.contains(&name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn filled(text: &str) -> Result<Expanded, ExpandError> {
+        expand_with(text, &|name| match name {
+            "A" => Some("${B}".to_owned()),
+            "EMPTY" => Some(String::new()),
+            "TOKEN" => Some("marigold-8842".to_owned()),
+            "DIR" => Some(env!("CARGO_MANIFEST_DIR").to_owned()),
+            _ => None,
+        })
+    }
+
+    #[test]
+    fn variables_are_filled_in_once() {
+        let text = filled("$A ${A} ${env:A} ${B:-x:-y} ${EMPTY:-z}${EMPTY}${B:-} $${A}").unwrap().text;
+        assert_eq!(text, "$A ${B} ${B} x:-y z ${A}");
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        assert_eq!(filled("${B}").err(), Some(ExpandError::Unset("B".to_owned())));
+        assert_eq!(filled("${input:key}").err(), Some(ExpandError::Malformed("input:key".to_owned())));
+        assert_eq!(filled("${B:-${A}}").err(), Some(ExpandError::Malformed("B:-${A".to_owned())));
+        assert_eq!(filled("${A").err(), Some(ExpandError::Unclosed));
+    }
+
+    #[test]
+    fn values_are_masked_but_paths_and_defaults_are_not() {
+        let expanded = filled("${TOKEN} ${DIR} ${B:-a-long-default}").unwrap();
+        assert_eq!(Secret::mask(&expanded.text), format!("[secret] {} a-long-default", env!("CARGO_MANIFEST_DIR")));
+    }
+}
