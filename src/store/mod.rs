@@ -14,6 +14,8 @@ mod rules;
 mod tests;
 mod write;
 
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 #[cfg(feature = "sled")]
 mod sled;
 #[cfg(feature = "sqlite")]
@@ -45,6 +47,8 @@ pub use error::{Refusal, StoreError};
 pub use head::{Head, Query, Standing};
 pub use memory::MemoryStore;
 pub use open::open;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use write::{Commit, Lease, Mail, NodeId, Post, Receipt, Write};

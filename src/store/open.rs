@@ -32,7 +32,10 @@ pub async fn open(spec: &str, base_folder: impl AsRef<Path>) -> Result<Arc<dyn S
         ("sled", _) => blocking(move || super::SledStore::open(path)).await,
         #[cfg(not(feature = "sled"))]
         ("sled", _) => Err(not_built("sled")),
-        //PG
+        #[cfg(feature = "postgres")]
+        ("postgres" | "postgresql", _) => Ok(Arc::new(super::PostgresStore::connect(spec).await?)),
+        #[cfg(not(feature = "postgres"))]
+        ("postgres" | "postgresql", _) => Err(not_built("postgres")),
         _ => Err(unknown()),
     }
 }
