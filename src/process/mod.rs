@@ -3,7 +3,8 @@
 mod capture;
 mod child;
 mod command;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod tool;
 #[cfg(unix)]

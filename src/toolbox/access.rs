@@ -1,0 +1,148 @@
+//! The one rule for what is outside, hidden, protected or steers the agent.
+//!
+//! A path is judged both as written and by where its links lead, and the stricter verdict holds. Names are compared
+//! without regard to ASCII case, because macOS and Windows open `.ENV` for `.env`.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::FileError;
+use crate::text::shorten;
+
+/// The project notes, in the order that the agent sees them.
+pub(super) const NOTES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", LEARNINGS];
+pub(super) const LEARNINGS: &str = "learnings.md";
+
+const SECRET_FOLDERS: [&str; 3] = [".ssh", ".aws", ".gnupg"];
+const SECRET_FILES: &str =
+    ".envrc .netrc .pgpass .pypirc .git-credentials credentials.json id_rsa id_dsa id_ecdsa id_ed25519";
+const TEMPLATE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
+const LONGEST_PATH: usize = 4096;
+const MOST_LINKS: u32 = 40;
+
+/// What may be done with a path, from most to least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Access {
+    Free,
+    /// Writing needs approval.
+    Steering,
+    Protected,
+    Hidden,
+}
+
+/// A path that the rule has admitted.
+#[derive(Debug, Clone)]
+pub(super) struct Place {
+    /// Relative to the root, without links. The root itself is `.`.
+    pub(super) relative: PathBuf,
+    /// `relative` as text, with `/` between its parts.
+    pub(super) name: String,
+    pub(super) access: Access,
+}
+
+/// The rule at one moment: links may change, so it is made afresh for each call.
+#[derive(Debug, Clone)]
+pub(super) struct Rule {
+    pub(super) root: PathBuf,
+    /// Absolute, without links. [`Access::Free`] exempts a path from the names of secrets.
+    pub(super) marks: Vec<(PathBuf, Access)>,
+}
+
+impl Rule {
+    pub(super) fn new(root: &Path, marks: &[(PathBuf, Access)]) -> Self {
+        let real = |(path, access): &(PathBuf, Access)| Some((follow_links(&root.join(path)).ok()?, *access));
+        Self { root: root.to_owned(), marks: marks.iter().filter_map(real).collect() }
+    }
+
+    pub(super) fn readable(&self, path: &str) -> Result<Place, FileError> {
+        if path.len() > LONGEST_PATH {
+            return Err(FileError::io(&shorten(path, 80), io::Error::other("the path is longer than 4096 bytes")));
+        }
+        let written = self.root.join(path);
+        let real = follow_links(&written).map_err(|error| FileError::io(path, error))?;
+        let relative = real.strip_prefix(&self.root).map_err(|_| FileError::Outside { path: path.to_owned() })?;
+        let is_dir = real.is_dir();
+        let mut access = self.access(&real, is_dir);
+        if !written.components().any(|part| part == Component::ParentDir) {
+            access = access.max(self.access(&written, is_dir));
+        }
+        if access == Access::Hidden {
+            return Err(FileError::Hidden { path: path.to_owned() });
+        }
+        let relative = if relative.as_os_str().is_empty() { Path::new(".") } else { relative };
+        Ok(Place { relative: relative.to_owned(), name: slashed(relative), access })
+    }
+
+    pub(super) fn writable(&self, path: &str) -> Result<Place, FileError> {
+        let place = self.readable(path)?;
+        if place.access == Access::Protected { Err(FileError::Protected { path: path.to_owned() }) } else { Ok(place) }
+    }
+
+    /// The verdict on an absolute path, whose links are not followed.
+    pub(super) fn access(&self, path: &Path, is_dir: bool) -> Access {
+        let marked = || self.marks.iter().filter(|(mark, _)| is_within(path, mark)).map(|(_, access)| *access);
+        let named = path.strip_prefix(&self.root).map_or(Access::Free, |relative| {
+            let relative = slashed(relative).to_ascii_lowercase();
+            let hidden = is_secret(&relative, is_dir) && !marked().any(|access| access == Access::Free);
+            if hidden { Access::Hidden } else { guarded_by_name(&relative) }
+        });
+        marked().fold(named, Access::max)
+    }
+}
+
+fn is_secret(relative: &str, is_dir: bool) -> bool {
+    let name = relative.rsplit('/').next().unwrap_or_default();
+    let env_file = (name.ends_with(".env") || name.starts_with(".env."))
+        && !TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    // A remote's address in git's config may hold a token.
+    let git_config = name == "config" && relative.split('/').any(|part| part == ".git");
+    // A folder named `.env` is usually a Python environment.
+    let secret_file = !is_dir && (env_file || git_config || SECRET_FILES.split(' ').any(|secret| secret == name));
+    secret_file || relative.split('/').any(|part| part == ".greenroom" || SECRET_FOLDERS.contains(&part))
+}
+
+fn guarded_by_name(relative: &str) -> Access {
+    let name = relative.rsplit('/').next().unwrap_or_default();
+    if name == "greenroom.toml" || relative.split('/').any(|part| part == ".git") {
+        Access::Protected
+    } else if NOTES.iter().chain(&["SKILL.md", ".mcp.json"]).any(|steering| steering.eq_ignore_ascii_case(name)) {
+        Access::Steering
+    } else {
+        Access::Free
+    }
+}
+
+fn is_within(path: &Path, mark: &Path) -> bool {
+    let (path, mark) = (path.as_os_str().as_encoded_bytes(), mark.as_os_str().as_encoded_bytes());
+    path.split_at_checked(mark.len()).is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(mark) && rest.first().is_none_or(|&next| std::path::is_separator(next.into()))
+    })
+}
+
+pub(super) fn slashed(path: &Path) -> String {
+    path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+}
+
+/// Like `canonicalize`, for a path that need not exist: a write through a dangling link lands where it points.
+pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    fn follow(path: &Path, links_left: &mut u32) -> io::Result<PathBuf> {
+        let mut real = PathBuf::new();
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => drop(real.pop()),
+                Component::Prefix(_) | Component::RootDir => real.push(part),
+                Component::Normal(name) => match std::fs::read_link(real.join(name)) {
+                    Ok(target) => {
+                        let looping = || io::Error::other("its symbolic links form a loop");
+                        *links_left = links_left.checked_sub(1).ok_or_else(looping)?;
+                        real = follow(&real.join(target), links_left)?;
+                    }
+                    Err(_) => real.push(name),
+                },
+            }
+        }
+        Ok(real)
+    }
+    follow(path, &mut { MOST_LINKS })
+}

@@ -1,0 +1,183 @@
+//! A folder, its rule and the tools that follow it.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use cap_std::fs::Dir;
+
+use super::access::{Access, NOTES, Place, Rule};
+use super::lock::InProcess;
+use super::{FileError, Notes, PathGuard, PathLock, Sandbox, bash, edit, grep, list, notes, read, sql};
+use crate::Tool;
+
+/// The folder that an agent works in. It is cheap to clone.
+///
+/// From the start, `.greenroom/` and secrets such as `.env` are hidden, `greenroom.toml` and `.git` are protected, and
+/// writing the project notes or a `SKILL.md` needs approval. Tools keep the settings that the workspace had when they
+/// were made. Relative paths given to its methods start at its root, and a folder stands for all that is in it.
+///
+/// ```
+/// # fn main() -> Result<(), greenroom::toolbox::FileError> {
+/// let workspace = greenroom::toolbox::Workspace::open(".")?.hide("customers").protect("Cargo.lock");
+/// assert!(workspace.file("customers/list.csv").is_err_and(|error| error.is_forbidden()));
+/// assert_eq!(workspace.tools().len(), 7);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Workspace(pub(super) Arc<Settings>);
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    root: PathBuf,
+    /// Files are opened through this, so a link that appears after the check still cannot lead outside.
+    pub(super) dir: Arc<Dir>,
+    marks: Vec<(PathBuf, Access)>,
+    lock: Arc<dyn PathLock>,
+    pub(super) network: bool,
+    pub(super) writable: Vec<PathBuf>,
+    pub(super) sandbox: Option<Sandbox>,
+}
+
+impl Workspace {
+    /// The names that [`tool`](Self::tool) knows.
+    pub const TOOL_NAMES: [&str; 8] =
+        ["read_file", "edit_file", "write_file", "list_files", "grep_search", "bash", "run_sql", "propose_lesson"];
+
+    /// Opens the folder `root`, which must exist.
+    pub fn open(root: impl AsRef<Path>) -> Result<Self, FileError> {
+        let failed = |source| FileError::Io { path: format!("the workspace {}", root.as_ref().display()), source };
+        let root = fs::canonicalize(&root).map_err(failed)?;
+        let dir = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority()).map_err(failed)?);
+        // These are known by name too. As marks they also cover the file that a link of that name leads to.
+        let mut marks = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];
+        marks.extend(NOTES.map(|name| (name.into(), Access::Steering)));
+        let lock = Arc::new(InProcess);
+        Ok(Self(Arc::new(Settings { root, dir, marks, lock, network: false, writable: Vec::new(), sandbox: None })))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    fn mark(self, path: PathBuf, access: Access) -> Self {
+        self.with(|settings| settings.marks.push((path, access)))
+    }
+
+    /// Hides `path`, such as the store, from every tool. SQLite's `-wal`, `-shm` and `-journal` files go with it.
+    pub fn hide(self, path: impl AsRef<Path>) -> Self {
+        ["", "-wal", "-shm", "-journal"].into_iter().fold(self, |workspace, ending| {
+            let mut path = path.as_ref().as_os_str().to_owned();
+            path.push(ending);
+            workspace.mark(path.into(), Access::Hidden)
+        })
+    }
+
+    /// Shows `path` although it is named like a secret, as a test's `.env` may be. [`hide`](Self::hide) still wins.
+    pub fn reveal(self, path: impl Into<PathBuf>) -> Self {
+        self.mark(path.into(), Access::Free)
+    }
+
+    /// Lets `path`, such as the config, be read but not changed.
+    pub fn protect(self, path: impl Into<PathBuf>) -> Self {
+        self.mark(path.into(), Access::Protected)
+    }
+
+    /// Says that `path` steers the agent, as a skill or a tool's script does, so that writing it needs approval.
+    pub fn steering(self, path: impl Into<PathBuf>) -> Self {
+        self.mark(path.into(), Access::Steering)
+    }
+
+    /// Whether sandboxed commands may use the network. By default they may not.
+    pub fn network(self, granted: bool) -> Self {
+        self.with(|settings| settings.network = granted)
+    }
+
+    /// Lets sandboxed commands also write in `folder`, such as a package cache. The file tools stay inside the root.
+    pub fn writable(self, folder: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.writable.push(folder.into()))
+    }
+
+    /// Uses this sandbox instead of [the best one](Sandbox::best). If the system lacks it, commands fail.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        self.with(|settings| settings.sandbox = Some(sandbox))
+    }
+
+    /// Replaces the path lock, which by default keeps apart the edits of this process only.
+    pub fn path_lock(self, lock: impl PathLock) -> Self {
+        self.with(|settings| settings.lock = Arc::new(lock))
+    }
+
+    /// The folder, as an absolute path without links.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    /// The tool of that name, if it is one of [`TOOL_NAMES`](Self::TOOL_NAMES).
+    pub fn tool(&self, name: &str) -> Option<Tool> {
+        let make = match name {
+            "read_file" => read::tool,
+            "edit_file" => edit::edit_tool,
+            "write_file" => edit::write_tool,
+            "list_files" => list::tool,
+            "grep_search" => grep::tool,
+            "bash" => bash::tool,
+            "run_sql" => sql::tool,
+            "propose_lesson" => notes::lesson_tool,
+            _ => return None,
+        };
+        Some(make(self.clone()))
+    }
+
+    /// Every tool but `propose_lesson`, which only suits an agent that is given the [`notes`](Self::notes).
+    pub fn tools(&self) -> Vec<Tool> {
+        Self::TOOL_NAMES.iter().filter(|name| **name != "propose_lesson").filter_map(|name| self.tool(name)).collect()
+    }
+
+    /// The project notes, as instructions for an agent.
+    pub fn notes(&self) -> Notes {
+        Notes::new(self.clone())
+    }
+
+    /// Takes the lock that edits of `path` take, for a tool of the host's own. It refuses what an edit would refuse.
+    /// Dropping the future leaves the queue.
+    pub async fn lock(&self, path: &str) -> Result<PathGuard, FileError> {
+        let place = self.rule().writable(path)?;
+        let held = self.0.lock.acquire(&self.root().join(place.relative)).await;
+        held.map_err(|error| FileError::io(path, io::Error::other(format!("its lock could not be taken: {error}"))))
+    }
+
+    pub(super) fn rule(&self) -> Rule {
+        Rule::new(self.root(), &self.0.marks)
+    }
+
+    /// Opens a regular file. Anything else is refused unopened, because opening a pipe would block.
+    pub(super) fn open_file(&self, place: &Place) -> Result<fs::File, FileError> {
+        let failed = |error| FileError::io(&place.name, error);
+        if !self.0.dir.metadata(&place.relative).map_err(failed)?.is_file() {
+            return Err(FileError::NotAFile { path: place.name.clone() });
+        }
+        Ok(self.0.dir.open(&place.relative).map_err(failed)?.into_std())
+    }
+
+    pub(super) fn read_bytes(&self, place: &Place, limit: u64) -> Result<Vec<u8>, FileError> {
+        let mut bytes = Vec::new();
+        let read = self.open_file(place)?.take(limit + 1).read_to_end(&mut bytes);
+        if read.map_err(|error| FileError::io(&place.name, error))? as u64 > limit {
+            return Err(FileError::TooLarge { path: place.name.clone(), limit });
+        }
+        Ok(bytes)
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace")
+            .field("root", &self.0.root)
+            .field("network", &self.0.network)
+            .finish_non_exhaustive()
+    }
+}
