@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -204,4 +205,31 @@ pub struct Attempt {
     pub passed: bool,
     /// Why.
     pub reason: String,
+}
+
+/// A call that changed something, or may have.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The tool.
+    pub tool: Arc<str>,
+    /// Its arguments, as JSON.
+    pub arguments: Arc<str>,
+    /// Whether it reported success.
+    pub succeeded: bool,
+    /// The facts that the tool gave with its result, such as a diff.
+    pub details: Option<Value>,
+}
+
+/// An answer as text: a string as it is, and anything else as JSON.
+pub(crate) fn answer_text(answer: &Value) -> String {
+    answer.as_str().map_or_else(|| answer.to_string(), str::to_owned)
+}
+
+/// An answer as a `T`. Text that holds JSON reads as that JSON, and JSON reads as its text, where `T` needs it.
+pub(crate) fn read_answer<T: DeserializeOwned>(answer: &Value) -> Result<T, serde_json::Error> {
+    T::deserialize(answer).or_else(|error| match answer {
+        Value::String(text) => serde_json::from_str(text),
+        other => T::deserialize(Value::String(other.to_string())).map_err(|_| error),
+    })
 }

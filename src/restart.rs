@@ -28,6 +28,10 @@ impl RestartPolicy {
         Self { first_pause: first, longest_pause: longest, ..self }
     }
 
+    pub(crate) const fn unlimited(first_pause: Duration, longest_pause: Duration) -> Self {
+        Self { max_crashes: u32::MAX, first_pause, longest_pause }
+    }
+
     /// The pause after the `crashes`-th crash in a row.
     pub(crate) fn pause(&self, crashes: u32) -> Duration {
         let doubled = self.first_pause.saturating_mul(1 << crashes.saturating_sub(1).min(20));

@@ -105,6 +105,8 @@ pub struct Retrieval {
 pub struct Replacement {
     /// Where it comes from.
     pub origin: Origin,
+    /// The agent that the history is from.
+    pub agent: Arc<str>,
     /// The new history.
     pub messages: Vec<Message>,
     /// The numbered passages in it.

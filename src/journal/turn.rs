@@ -60,6 +60,9 @@ pub struct Compaction {
     pub shortened_before: usize,
     /// How many bytes of each such result were kept.
     pub kept_bytes: usize,
+    /// Whether the current input lost its attachments too, because the provider refused one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drops_media: bool,
     /// How many messages that changed.
     pub shortened: usize,
     /// What took the place of the oldest messages.

@@ -240,3 +240,10 @@ impl IntoTool for Tool {
         self
     }
 }
+
+/// What `#[tool]` leaves under a function's name.
+impl<F: FnOnce() -> Tool> IntoTool for F {
+    fn into_tool(self) -> Tool {
+        self()
+    }
+}

@@ -1,0 +1,127 @@
+//! Reading the function, and saying what to change if it cannot be a tool.
+
+use proc_macro2::TokenStream;
+use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Meta, Pat, Type};
+
+pub(crate) struct Function {
+    /// The function, without the attributes of its parameters, which rustc would reject.
+    pub(crate) item: ItemFn,
+    pub(crate) description: String,
+    pub(crate) parameters: Vec<Parameter>,
+}
+
+pub(crate) enum Parameter {
+    Context,
+    Argument { name: Ident, kind: Box<Type>, attributes: Vec<Attribute> },
+}
+
+impl Function {
+    pub(crate) fn parse(tokens: TokenStream) -> syn::Result<Self> {
+        let mut item: ItemFn = syn::parse2(tokens)?;
+        if !item.sig.generics.params.is_empty() {
+            return Err(Error::new_spanned(
+                &item.sig.generics,
+                "a tool has one schema, so it cannot be generic: name the types",
+            ));
+        }
+        let description = doc_text(&item.attrs);
+        if description.is_empty() {
+            return Err(Error::new_spanned(
+                &item.sig.ident,
+                "add a doc comment: it tells the model what the tool is for",
+            ));
+        }
+        let parameters = item.sig.inputs.iter_mut().map(Parameter::take).collect::<syn::Result<_>>()?;
+        Ok(Self { item, description, parameters })
+    }
+}
+
+impl Parameter {
+    fn take(input: &mut FnArg) -> syn::Result<Self> {
+        let FnArg::Typed(typed) = input else {
+            return Err(Error::new_spanned(
+                input,
+                "a tool cannot take `self`: for one with state, pass a closure to `Tool::new`",
+            ));
+        };
+        let attributes = std::mem::take(&mut typed.attrs);
+        match (&*typed.pat, &*typed.ty) {
+            (_, Type::Reference(_)) => Err(Error::new_spanned(
+                &typed.ty,
+                "a tool owns its arguments: use `String` for `&str`, and `Vec<T>` for `&[T]`",
+            )),
+            (_, Type::ImplTrait(_)) => Err(Error::new_spanned(&typed.ty, "a tool has one schema: name the type")),
+            (_, Type::Path(path)) if path.path.segments.last().is_some_and(|last| last.ident == "Context") => {
+                Ok(Self::Context)
+            }
+            (Pat::Ident(pattern), _) => {
+                Ok(Self::Argument { name: pattern.ident.clone(), kind: typed.ty.clone(), attributes })
+            }
+            (pattern, _) => {
+                Err(Error::new_spanned(pattern, "the model fills arguments in by name: use a plain name here"))
+            }
+        }
+    }
+}
+
+fn doc_text(attributes: &[Attribute]) -> String {
+    let lines = attributes.iter().filter_map(|attribute| match &attribute.meta {
+        Meta::NameValue(doc) if doc.path.is_ident("doc") => match &doc.value {
+            Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().trim().to_owned()),
+            _ => None,
+        },
+        _ => None,
+    });
+    lines.collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::quote;
+
+    use super::*;
+
+    #[test]
+    fn each_mistake_says_what_to_do() {
+        let mistakes = [
+            (
+                quote!(
+                    fn f() {}
+                ),
+                "add a doc comment",
+            ),
+            (
+                quote!(
+                    #[doc = "F."]
+                    fn f<T>(x: T) {}
+                ),
+                "name the types",
+            ),
+            (
+                quote!(
+                    #[doc = "F."]
+                    fn f(&self) {}
+                ),
+                "Tool::new",
+            ),
+            (
+                quote!(
+                    #[doc = "F."]
+                    fn f(x: &str) {}
+                ),
+                "use `String`",
+            ),
+            (
+                quote!(
+                    #[doc = "F."]
+                    fn f((a, b): (u8, u8)) {}
+                ),
+                "plain name",
+            ),
+        ];
+        for (function, advice) in mistakes {
+            let message = Function::parse(function).err().unwrap().to_string();
+            assert!(message.contains(advice), "{message}");
+        }
+    }
+}

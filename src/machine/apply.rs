@@ -1,0 +1,378 @@
+//! The fold: what each event does to the state. Nothing is decided here.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::clock::Clock;
+use super::state::{Call, CallState, Phase, Run};
+use super::{DEFAULT_PAGE, Machine};
+use crate::citation::cited;
+use crate::journal::{CallOutcome, CallResult, Effect, Entry, Event, Opener, Plan, Replacement, RunRequest};
+use crate::outcome::answer_text;
+use crate::text::shorten;
+use crate::{CallId, Change, Content, MemberId, Message, Outcome, Part, Usage};
+
+const TITLE_BYTES: usize = 120;
+
+impl Machine {
+    /// Folds in the next entry.
+    pub(crate) fn apply(&mut self, entry: &Entry) {
+        let id = entry.member;
+        match &entry.event {
+            Event::RunQueued { request } => {
+                self.queue.push_back(request.clone());
+                self.standing_changed = true;
+            }
+            Event::RunWithdrawn { run } => {
+                self.queue.retain(|request| request.run != *run);
+                self.standing_changed = true;
+            }
+            Event::RunStarted { request, opener } => self.apply_run_started(entry, request, *opener),
+            Event::ManifestRecorded { manifest } => drop(self.manifests.insert(manifest.hash.clone())),
+            Event::TurnStarted => self.apply_turn_started(entry),
+            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => {
+                self.update_lineage(id, |run| run.usage += record.usage());
+            }
+            Event::Compacted(compaction) => match &compaction.record {
+                Some(record) => self.update_lineage(id, |run| run.usage += record.usage()),
+                None => self.update_lineage(id, |run| run.requests = run.requests.saturating_sub(1)),
+            },
+            Event::ApprovalRequested(pending) => {
+                self.pending.insert(pending.call, (id, (**pending).clone()));
+                self.standing_changed = true;
+            }
+            Event::ApprovalDecided { call, .. } => self.standing_changed |= self.pending.remove(call).is_some(),
+            Event::CallStarted { call, .. } => {
+                if self
+                    .run(id)
+                    .is_some_and(|run| !run.is_workflow() && run.call(*call).is_some_and(|call| !call.started))
+                {
+                    self.update_lineage(id, |run| run.usage.tool_calls += 1);
+                }
+            }
+            Event::CallFinished { call, result, .. } => self.apply_call_finished(id, *call, result),
+            Event::Restarted { tree: true, .. } => {
+                let gap = entry.at.since(self.last_at);
+                self.members.values_mut().filter_map(|member| member.run.as_mut()).for_each(|run| run.clock.skip(gap));
+            }
+            Event::RunFinished { outcome, .. } => self.apply_run_finished(entry, outcome),
+            Event::RunReopened { .. } => {
+                if self.run(id).is_some_and(|run| run.request.rules.limits.time.is_some()) {
+                    self.timed.insert(id);
+                }
+                self.standing_changed |= id.is_root();
+            }
+            Event::HistoryReplaced(replacement) => self.apply_replacement(entry, replacement),
+            Event::Steered { .. } | Event::Paused | Event::Resumed => self.standing_changed |= id.is_root(),
+            Event::InputAccepted(_)
+            | Event::TurnRetried { .. }
+            | Event::Corrected { .. }
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::Restarted { tree: false, .. } => {}
+        }
+        self.apply_to_member(entry);
+        self.mark_dirty(id);
+        self.position = entry.position;
+        self.last_at = entry.at;
+    }
+
+    /// The part of an event that stays inside its own session.
+    fn apply_to_member(&mut self, entry: &Entry) {
+        let Some(member) = self.members.get_mut(&entry.member) else { return };
+        let (history, Some(run)) = (&mut member.history, &mut member.run) else { return };
+        match &entry.event {
+            Event::InputAccepted(accepted) => {
+                history.push_passages(&accepted.passages);
+                history.push_input(run.request.input.clone());
+                run.tools = accepted.tools.as_deref().map(Arc::from);
+                run.enter(run.working_phase());
+            }
+            Event::Replied { parts, plans, record } => {
+                history.push_reply(parts, record);
+                let calls = (0..).zip(Part::calls_of(parts).zip(plans)).map(|(index, (call, plan))| {
+                    let input = Content { text: call.arguments.clone(), media: Vec::new() };
+                    Call::new(
+                        CallId { position: entry.position, index },
+                        call.id.clone(),
+                        call.name.clone(),
+                        input,
+                        plan.clone(),
+                    )
+                });
+                run.calls.extend(calls);
+                run.turns += 1;
+                run.enter(if run.calls.is_empty() { Phase::Ready } else { Phase::Calling });
+            }
+            Event::ReplyDiscarded { .. } => {
+                run.turns += 1;
+                run.enter(Phase::Ready);
+            }
+            Event::Corrected { feedback } => {
+                history.push(Message::User(Content { text: feedback.clone(), media: Vec::new() }));
+                run.corrections += 1;
+            }
+            Event::Compacted(compaction) => {
+                history.compact(compaction);
+                run.enter(Phase::Ready);
+            }
+            Event::Steered { input } => run.steers.push(input.clone()),
+            Event::StepOpened(step) => {
+                let id = CallId { position: entry.position, index: 0 };
+                run.steps.insert(step.key.clone(), id);
+                run.calls.push(Call::new(
+                    id,
+                    step.key.clone(),
+                    step.key.clone(),
+                    step.input.clone(),
+                    step.plan.clone(),
+                ));
+            }
+            Event::StepReopened { call } => {
+                run.first_open = 0;
+                if let Some(call) = run.call_mut(*call) {
+                    (call.state, call.child_end) = (CallState::Ready, None);
+                }
+            }
+            Event::AttemptRecorded(attempt) => run.attempts.push((**attempt).clone()),
+            Event::ApprovalRequested(pending) => {
+                if let Some(call) = run.call_mut(pending.call) {
+                    (call.state, call.gate, call.approved) = (CallState::Held, Some(pending.clone()), false);
+                }
+            }
+            Event::ApprovalDecided { call, approved, .. } => {
+                if let Some(call) = run.call_mut(*call) {
+                    (call.state, call.approved) = (CallState::Ready, *approved);
+                }
+            }
+            Event::CallStarted { call, .. } => {
+                if let Some(call) = run.call_mut(*call) {
+                    (call.state, call.started) = (CallState::Running, true);
+                }
+            }
+            Event::CallFinished { call, result, .. } => {
+                if let Some(call) = run.call_mut(*call) {
+                    call.state = CallState::Done(result.clone());
+                }
+                if let Some(tools) = run.tools.as_mut().filter(|_| !result.reveals.is_empty()) {
+                    let new = result.reveals.iter().filter(|name| !tools.contains(name));
+                    *tools = tools.iter().chain(new).cloned().collect();
+                }
+                run.first_open += run.calls.iter().skip(run.first_open).take_while(|call| call.is_done()).count();
+                if run.phase == Phase::Calling && run.first_open == run.calls.len() {
+                    for call in run.calls.drain(..) {
+                        if let CallState::Done(result) = call.state {
+                            history.push_result(call.id, call.wire_id, call.tool, *result);
+                        }
+                    }
+                    run.first_open = 0;
+                    run.enter(Phase::Ready);
+                }
+            }
+            Event::Paused => run.clock.stop(entry.at),
+            Event::Resumed => run.clock.go_on(entry.at),
+            Event::RunReopened { .. } => {
+                (run.outcome, run.span) = (None, entry.span);
+                run.clock.go_on(entry.at);
+                run.enter(if run.phase == Phase::Preparing { Phase::Preparing } else { run.working_phase() });
+            }
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::RunStarted { .. }
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::Restarted { .. }
+            | Event::RunFinished { .. }
+            | Event::HistoryReplaced(_) => {}
+        }
+    }
+
+    fn apply_run_started(&mut self, entry: &Entry, request: &Arc<RunRequest>, opener: Option<Opener>) {
+        let id = entry.member;
+        self.forget_children(id, false);
+        let limits = request.rules.limits;
+        let parent = opener.and_then(|opener| self.run(opener.member));
+        let depth_above = parent.map(|parent| parent.depth_left.saturating_sub(levels(parent, request.rules.workflow)));
+        let tightest = |own: Option<u32>, above: Option<u32>| own.into_iter().chain(above).min().unwrap_or(u32::MAX);
+        let mut run = Run {
+            request: request.clone(),
+            opener,
+            span: entry.span,
+            phase: Phase::Preparing,
+            outcome: None,
+            clock: Clock::started(entry.at),
+            depth_left: tightest(limits.depth, depth_above),
+            parallel_children: tightest(limits.parallel_children, parent.map(|parent| parent.parallel_children)).max(1),
+            speaks_for_root: parent.is_none_or(|parent| parent.speaks_for_root && parent.is_workflow()),
+            changes: parent.filter(|parent| parent.is_workflow() || parent.changes.is_some()).map(|_| Vec::new()),
+            turns: 0,
+            corrections: 0,
+            requests: 0,
+            usage: Usage::default(),
+            calls: Vec::new(),
+            first_open: 0,
+            steps: HashMap::new(),
+            steers: Vec::new(),
+            tools: None,
+            sources: Vec::new(),
+            attempts: Vec::new(),
+            ordered: false,
+            page: DEFAULT_PAGE,
+            told: 0,
+            body_blocked: false,
+        };
+        let member = self.members.entry(id).or_default();
+        member.history.begin_run();
+        if !request.rules.prepares {
+            member.history.push_input(request.input.clone());
+            run.phase = run.working_phase();
+        }
+        member.run = Some(run);
+        if limits.time.is_some() {
+            self.timed.insert(id);
+        }
+        match opener {
+            Some(opener) => self.attach_child(opener, id),
+            None => {
+                self.queue.pop_front_if(|queued| queued.run == request.run);
+                self.agent = request.agent.clone();
+                if self.title.is_empty() {
+                    self.title = shorten(request.input.text.trim(), TITLE_BYTES).into_owned();
+                }
+                self.standing_changed = true;
+            }
+        }
+    }
+
+    fn attach_child(&mut self, opener: Opener, child: MemberId) {
+        let Some(parent) = self.members.get_mut(&opener.member) else { return };
+        let Some(call) = parent.run.as_mut().and_then(|run| run.call_mut(opener.call)) else { return };
+        call.child = Some(child);
+        if let Plan::Delegate(delegation) = &call.plan
+            && let Some(name) = &delegation.session
+        {
+            parent.named.insert(name.clone(), child);
+        }
+    }
+
+    fn apply_turn_started(&mut self, entry: &Entry) {
+        let id = entry.member;
+        self.update_lineage(id, |run| run.requests += 1);
+        let addressee = self.run(id).filter(|run| run.speaks_for_root).map(|_| MemberId::ROOT);
+        let steers = addressee.and_then(|root| self.run_mut(root)).map(|root| std::mem::take(&mut root.steers));
+        let Some(member) = self.members.get_mut(&id) else { return };
+        for input in steers.into_iter().flatten() {
+            member.history.push_input(input);
+            self.standing_changed = true;
+        }
+        if let Some(run) = &mut member.run {
+            run.enter(Phase::Asking(entry.span));
+        }
+    }
+
+    fn apply_call_finished(&mut self, id: MemberId, call: CallId, result: &CallResult) {
+        self.standing_changed |= self.pending.remove(&call).is_some();
+        let Some(run) = self.members.get_mut(&id).and_then(|member| member.run.as_mut()) else { return };
+        let is_workflow = run.is_workflow();
+        let Some(call) = run.calls.binary_search_by_key(&call, |call| call.id).ok().and_then(|at| run.calls.get(at))
+        else {
+            return;
+        };
+        if call.effect() == Some(Effect::Write) && call.started {
+            if result.outcome == CallOutcome::Unknown {
+                let write = (call.tool.clone(), call.arguments());
+                if !self.doubtful.contains(&write) {
+                    self.doubtful.push(write);
+                }
+            } else if result.outcome == CallOutcome::Succeeded && call.approved && !self.doubtful.is_empty() {
+                let write = (call.tool.clone(), call.arguments());
+                self.doubtful.retain(|other| *other != write);
+            }
+        }
+        if let Some(changes) = run.changes.as_mut().filter(|_| call.started && call.runs_alone()) {
+            changes.push(Change {
+                tool: call.tool.clone(),
+                arguments: call.input.text.clone(),
+                succeeded: result.outcome == CallOutcome::Succeeded,
+                details: result.details.clone(),
+            });
+        }
+        // A workflow may come back to a named session, or reopen a run that did not complete.
+        let is_named = matches!(&call.plan, Plan::Delegate(delegation) if delegation.session.is_some());
+        if let Some(child) =
+            call.child.filter(|_| !is_named && (!is_workflow || result.outcome == CallOutcome::Succeeded))
+        {
+            self.forget(child);
+        }
+    }
+
+    fn apply_run_finished(&mut self, entry: &Entry, outcome: &Outcome) {
+        self.timed.remove(&entry.member);
+        self.standing_changed |= entry.member.is_root();
+        let Some(member) = self.members.get_mut(&entry.member) else { return };
+        let (history, Some(run)) = (&mut member.history, &mut member.run) else { return };
+        run.outcome = Some(outcome.clone());
+        run.clock.stop(entry.at);
+        if let Outcome::Completed(answer) = outcome {
+            if run.is_workflow() {
+                let text = Some(answer_text(answer)).filter(|text| !text.trim().is_empty());
+                text.into_iter().for_each(|text| history.push(Message::Assistant([Part::text(text)].into())));
+            } else if !history.sources.is_empty() {
+                let numbers =
+                    history.transcript.messages.last().map(|answer| cited(&answer.text())).unwrap_or_default();
+                run.sources = history.sources.iter().filter(|source| numbers.contains(&source.n)).cloned().collect();
+            }
+        }
+        let (sources, changes) = (run.sources.clone(), run.changes.clone().unwrap_or_default());
+        let Some((opener, parent)) = run.opener.and_then(|opener| Some((opener, self.run_mut(opener.member)?))) else {
+            return;
+        };
+        parent.changes.iter_mut().for_each(|all| all.extend(changes.iter().cloned()));
+        if parent.is_workflow() {
+            if !sources.is_empty() {
+                parent.sources = sources;
+            }
+            if let Some(call) = parent.call_mut(opener.call) {
+                call.child_end = Some(Box::new((outcome.clone(), changes)));
+            }
+        }
+    }
+
+    fn apply_replacement(&mut self, entry: &Entry, replacement: &Replacement) {
+        self.members.retain(|id, _| id.is_root());
+        for root in self.members.values_mut() {
+            root.history = root.history.replaced_by(replacement);
+            root.run = None;
+            root.named.clear();
+        }
+        self.manifests.clear();
+        self.doubtful.clone_from(&replacement.doubtful);
+        self.agent = replacement.agent.clone();
+        self.title.clear();
+        self.fold_after = entry.position.saturating_sub(1);
+        self.standing_changed = true;
+    }
+
+    fn forget(&mut self, id: MemberId) {
+        self.forget_children(id, true);
+        self.members.remove(&id);
+    }
+
+    fn forget_children(&mut self, id: MemberId, named_too: bool) {
+        let Some(member) = self.members.get(&id) else { return };
+        let named: Vec<_> = member.named.values().copied().collect();
+        let children = member.run.iter().flat_map(|run| &run.calls).filter_map(|call| call.child);
+        let mut gone: Vec<_> = children.filter(|child| !named.contains(child)).collect();
+        if named_too {
+            gone.extend(named);
+        }
+        gone.into_iter().for_each(|child| self.forget(child));
+    }
+}
+
+/// How many levels of depth a child costs. A workflow and the agents that do its steps are one level.
+pub(super) fn levels(parent: &Run, child_is_workflow: bool) -> u32 {
+    u32::from(!parent.is_workflow() || child_is_workflow)
+}

@@ -1,0 +1,143 @@
+//! Deciding when calls run, and what becomes of them.
+
+use super::apply::levels;
+use super::state::{Call, CallState, Run};
+use super::{CallOrder, Command, Machine, paging};
+use crate::journal::{Approval, CallOutcome, CallResult, Effect, Event, Plan};
+use crate::{CallId, Failure, FailureKind, MemberId, Outcome, Pending};
+
+const REPEAT_REASON: &str = "An earlier call with these arguments was interrupted, and may already have taken effect.";
+
+impl Machine {
+    /// Starts the calls that may run now. Of a reply's calls, adjacent reads and delegations overlap, and anything
+    /// else runs alone. A workflow's body orders its own steps.
+    pub(super) fn start_calls(&mut self, id: MemberId) {
+        let Some(run) = self.active(id) else { return };
+        let children = run.open_calls().filter(|call| call.is_running() && call.is_delegation()).count();
+        let mut free_slots = (run.parallel_children as usize).saturating_sub(children);
+        let (mut startable, mut sessions) = (Vec::new(), Vec::new());
+        for (place, call) in run.open_calls().enumerate() {
+            let is_barrier = call.runs_alone() && !run.is_workflow();
+            if is_barrier && place > 0 {
+                break;
+            }
+            match (&call.state, &call.plan) {
+                (CallState::Ready, Plan::Delegate(delegation)) if free_slots > 0 => {
+                    let is_first_in_line = delegation.session.as_ref().is_none_or(|name| !sessions.contains(&name));
+                    if is_first_in_line && self.active(self.session_for(id, call)).is_none() {
+                        sessions.extend(&delegation.session);
+                        free_slots -= 1;
+                        startable.push(call.id);
+                    }
+                }
+                (CallState::Ready, Plan::Run { .. }) => startable.push(call.id),
+                (CallState::Running, Plan::Run { .. }) if !call.ordered => startable.push(call.id),
+                _ => {}
+            }
+            if is_barrier {
+                break;
+            }
+        }
+        startable.into_iter().for_each(|call| self.start_call(id, call));
+    }
+
+    fn start_call(&mut self, id: MemberId, call_id: CallId) {
+        let Some((run, call)) = self.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
+        if call.is_running() && call.effect() == Some(Effect::Write) {
+            return self.finish_call(id, call_id, CallResult::unknown("it was interrupted by a crash"));
+        }
+        if let Some(gate) = call.gate.clone().filter(|_| !call.approved) {
+            return self.emit_on_call(id, call_id, Event::ApprovalRequested(gate));
+        }
+        if self.repeats_doubtful_write(call) {
+            let preview = call.gate.as_ref().and_then(|gate| gate.preview.clone());
+            return self.hold(id, call_id, Approval { reason: REPEAT_REASON.to_owned(), preview });
+        }
+        let spent =
+            self.lineage(id).filter(|_| !call.started && !run.is_workflow()).find_map(|(_, run)| spent_calls(run));
+        if let Some(failure) = spent {
+            return self.finish_run(id, Outcome::Failed(failure));
+        }
+        if let Plan::Delegate(delegation) = &call.plan
+            && run.depth_left < levels(run, delegation.rules.workflow)
+        {
+            let text = "Not run: delegation may go no deeper (limits.depth). Do the task yourself.";
+            return self.finish_call(id, call_id, CallResult::new(CallOutcome::Blocked, text));
+        }
+
+        let order = call.effect().map(|effect| CallOrder {
+            call: call_id,
+            span: run.call_span(call_id),
+            tool: call.tool.clone(),
+            arguments: call.input.text.clone(),
+            effect,
+        });
+        let is_workflow = run.is_workflow();
+        self.emit_on_call(id, call_id, Event::CallStarted { call: call_id, tool: call.tool.clone() });
+        let Some(order) = order else { return self.start_child(id, call_id) };
+        if let Some(call) = self.run_mut(id).and_then(|run| run.call_mut(call_id)) {
+            call.ordered = true;
+        }
+        if is_workflow {
+            self.tell_body(id, Command::RunStep(order))
+        } else {
+            self.commands.push((id, Command::RunTool(order)))
+        }
+    }
+
+    /// An approval counts only if the person was told of the doubt.
+    fn repeats_doubtful_write(&self, call: &Call) -> bool {
+        let was_warned = call.gate.as_ref().is_some_and(|gate| gate.reason == REPEAT_REASON);
+        call.effect() == Some(Effect::Write)
+            && !was_warned
+            && self.doubtful.iter().any(|(tool, arguments)| *tool == call.tool && *arguments == call.arguments())
+    }
+
+    pub(super) fn hold_unless_waived(&mut self, id: MemberId, call_id: CallId, mut approval: Approval) {
+        let Some(run) = self.active(id).filter(|run| !run.request.options.approve_all) else { return };
+        if run.call(call_id).is_some_and(|call| self.repeats_doubtful_write(call)) {
+            approval.reason = REPEAT_REASON.to_owned();
+        }
+        self.hold(id, call_id, approval);
+    }
+
+    fn hold(&mut self, id: MemberId, call_id: CallId, Approval { reason, preview }: Approval) {
+        let Some((run, call)) = self.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
+        let pending = Pending {
+            call: call_id,
+            agent: run.request.agent.clone(),
+            path: self.path(id),
+            tool: call.tool.clone(),
+            arguments: call.arguments(),
+            reason,
+            preview,
+        };
+        self.emit_on_call(id, call_id, Event::ApprovalRequested(Box::new(pending)));
+    }
+
+    pub(super) fn handle_result(&mut self, id: MemberId, call: CallId, result: CallResult) {
+        if self.active(id).and_then(|run| run.call(call)).is_some_and(|call| call.is_running() && call.ordered) {
+            self.finish_call(id, call, result);
+        }
+    }
+
+    pub(super) fn finish_call(&mut self, id: MemberId, call: CallId, mut result: CallResult) {
+        if let Some(run) = self.active(id).filter(|run| !run.is_workflow()) {
+            paging::cut(&mut result, call, run.page);
+        }
+        self.finish_call_uncut(id, call, result);
+    }
+
+    pub(super) fn finish_call_uncut(&mut self, id: MemberId, call: CallId, result: CallResult) {
+        let Some(tool) = self.active(id).and_then(|run| run.call(call)).map(|call| call.tool.clone()) else { return };
+        self.emit_on_call(id, call, Event::CallFinished { call, tool, result: Box::new(result) });
+        self.deliver(id, call);
+    }
+}
+
+/// The limit of `run` that forbids another call.
+fn spent_calls(run: &Run) -> Option<Failure> {
+    let limit = run.request.rules.limits.tool_calls.filter(|limit| run.usage.tool_calls >= *limit)?;
+    let message = format!("{} reached its limit of {limit} tool calls (limits.tool_calls)", run.request.agent);
+    Some(Failure::new(FailureKind::Limit, message))
+}

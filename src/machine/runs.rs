@@ -1,0 +1,144 @@
+//! Starting, ending and reopening runs.
+
+use std::sync::Arc;
+
+use super::state::{Call, CallState, derive_id};
+use super::{Command, Lost, Machine};
+use crate::journal::{
+    CallOutcome, CallResult, Effect, Event, Opener, Origin, Plan, Replacement, RunOptions, RunRequest,
+};
+use crate::outcome::answer_text;
+use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
+
+impl Machine {
+    pub(super) fn start_root_run(&mut self, request: Arc<RunRequest>) {
+        // Waking folds from the last replacement, so that must hold all that the past left behind.
+        let root = self.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
+        if let Some(root) = root.filter(|_| self.queue.is_empty()) {
+            self.replace_history(Replacement {
+                origin: Origin::Checkpoint,
+                agent: self.agent.clone(),
+                messages: root.history.transcript.messages.to_vec(),
+                sources: root.history.sources.clone(),
+                doubtful: self.doubtful.clone(),
+            });
+        }
+        self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, opener: None });
+    }
+
+    /// The session that a delegation runs in.
+    pub(super) fn session_for(&self, id: MemberId, call: &Call) -> MemberId {
+        let name = if let Plan::Delegate(delegation) = &call.plan { delegation.session.as_ref() } else { None };
+        let named = name.and_then(|name| self.members.get(&id)?.named.get(name));
+        named.copied().unwrap_or(MemberId(call.id))
+    }
+
+    /// Starts the run that serves a delegation, or reopens the one that served it before.
+    pub(super) fn start_child(&mut self, id: MemberId, call_id: CallId) {
+        let Some((run, call)) = self.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
+        let Plan::Delegate(delegation) = &call.plan else { return };
+        let (child, opener) = (self.session_for(id, call), Opener { member: id, call: call_id });
+        if self.run(child).is_some_and(|earlier| earlier.opener == Some(opener)) {
+            return self.reopen(child);
+        }
+        let input = if run.is_workflow() {
+            call.input.clone()
+        } else {
+            Content::from(call.arguments().get("task").and_then(|task| task.as_str()).unwrap_or_default())
+        };
+        let inherited = &run.request.options;
+        let request = RunRequest {
+            run: RunId(derive_id(run.request.run, call_id.position, !u64::from(call_id.index))),
+            agent: delegation.agent.clone(),
+            input,
+            options: RunOptions {
+                user: inherited.user.clone(),
+                approve_all: inherited.approve_all,
+                // A workflow has no model of its own: a choice of model is for the agents that go by its name.
+                model: inherited.model.clone().filter(|_| run.is_workflow() && delegation.agent == run.request.agent),
+                output_schema: delegation.output_schema.clone(),
+            },
+            rules: delegation.rules,
+            trace: run.request.trace,
+            parent_span: Some(run.call_span(call_id)),
+        };
+        let span = self.next_span(request.run);
+        self.emit(child, span, Event::RunStarted { request: Arc::new(request), opener: Some(opener) });
+    }
+
+    /// Ends a run, after giving each of its open calls a result and ending the runs below it.
+    pub(super) fn finish_run(&mut self, id: MemberId, outcome: Outcome) {
+        let Some(run) = self.active(id) else { return };
+        let open: Vec<_> =
+            run.open_calls().map(|call| (call.id, call.is_running(), call.effect(), call.child)).collect();
+        for (call, is_running, effect, child) in open {
+            let result = match (is_running, effect, child) {
+                (true, None, Some(child)) => {
+                    self.finish_run(child, Outcome::Cancelled);
+                    continue;
+                }
+                (true, Some(Effect::Write), _) => CallResult::unknown("its run was stopped"),
+                (true, ..) => CallResult::new(CallOutcome::Interrupted, "Interrupted: the run was stopped part-way."),
+                (false, ..) => CallResult::new(CallOutcome::NotStarted, "Not started: the run was stopped first."),
+            };
+            self.finish_call(id, call, result);
+        }
+        let Some(run) = self.active(id) else { return };
+        let (opener, result) = (run.opener, run.opener.map(|_| result_of(&run.request.agent, &outcome)));
+        self.emit_on_run(id, Event::RunFinished { run: run.request.run, outcome, usage: Box::new(run.usage) });
+        self.commands
+            .retain(|(member, command)| *member != id || matches!(command, Command::Stop | Command::Report(_)));
+        self.commands.push((id, Command::Stop));
+        if let Some((opener, result)) = opener.zip(result) {
+            return self.finish_call(opener.member, opener.call, result);
+        }
+        if let Some(report) = self.latest_run().and_then(|run| self.report(run)) {
+            self.commands.push((id, Command::Report(Box::new(report))));
+        }
+        if let Some(next) = self.queue.front().cloned() {
+            self.start_root_run(next);
+        }
+    }
+
+    /// Carries on with an ended run. A workflow gets back the steps that its end cut short, and the one that caused it.
+    pub(super) fn reopen(&mut self, id: MemberId) {
+        let Some(run) = self.run(id) else { return };
+        let cause = if let Some(Outcome::Failed(failure)) = &run.outcome { Some(failure) } else { None };
+        let steps: Vec<_> = run.calls.iter().filter(|step| was_cut_short(step, cause)).map(|step| step.id).collect();
+        let run = run.request.run;
+        self.emit(id, self.next_span(run), Event::RunReopened { run });
+        steps.into_iter().for_each(|call| self.emit_on_call(id, call, Event::StepReopened { call }));
+    }
+
+    pub(super) fn handle_restart(&mut self, id: MemberId, lost: Lost, reason: String) {
+        self.emit_on_run(id, Event::Restarted { reason, tree: false });
+        let Some(run) = self.run_mut(id) else { return };
+        if lost == Lost::Agent {
+            run.ordered = false;
+        }
+        // A workflow's code steps run inside its body.
+        if lost == Lost::Executor || run.is_workflow() {
+            run.calls.iter_mut().for_each(|call| call.ordered = false);
+        }
+    }
+}
+
+fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
+    match outcome {
+        Outcome::Completed(answer) => CallResult::new(CallOutcome::Succeeded, answer_text(answer)),
+        Outcome::Failed(Failure { kind, message }) => {
+            CallResult::new(CallOutcome::Failed, format!("{agent} failed ({kind}): {message}"))
+        }
+        Outcome::Cancelled => {
+            let text = format!("Interrupted: {agent} was stopped part-way. What it had done by then stays done.");
+            CallResult::new(CallOutcome::Interrupted, text)
+        }
+    }
+}
+
+fn was_cut_short(step: &Call, cause: Option<&Failure>) -> bool {
+    let CallState::Done(result) = &step.state else { return false };
+    let is_cause = |failure: &Failure| cause.is_some_and(|cause| cause.message.contains(&failure.message));
+    matches!(result.outcome, CallOutcome::NotStarted | CallOutcome::Interrupted)
+        || matches!(step.child_end.as_deref(), Some((Outcome::Failed(failure), _)) if failure.kind.is_resumable() && is_cause(failure))
+}

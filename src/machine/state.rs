@@ -1,0 +1,201 @@
+//! What the fold knows of sessions, runs and calls.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::History;
+use super::clock::Clock;
+use crate::journal::{CallResult, Effect, Opener, Plan, RunRequest};
+use crate::{Attempt, CallId, Change, Content, MemberId, Outcome, Pending, RunId, Source, SpanId, Status, Usage};
+
+/// One session of the tree.
+#[derive(Debug, Default)]
+pub(super) struct Member {
+    pub(super) history: History,
+    /// The current run, or the last one.
+    pub(super) run: Option<Run>,
+    /// A workflow's sessions that outlive their steps.
+    pub(super) named: BTreeMap<Arc<str>, MemberId>,
+    /// Whether it is in the machine's list of sessions to look at.
+    pub(super) dirty: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// The input has yet to enter the history.
+    Preparing,
+    /// The model is to be asked.
+    Ready,
+    /// A turn is open.
+    Asking(SpanId),
+    /// Calls of the last reply lack results.
+    Calling,
+    /// A workflow's body decides.
+    Driving,
+}
+
+#[derive(Debug)]
+pub(super) struct Run {
+    pub(super) request: Arc<RunRequest>,
+    pub(super) opener: Option<Opener>,
+    pub(super) span: SpanId,
+    pub(super) phase: Phase,
+    pub(super) outcome: Option<Outcome>,
+    pub(super) clock: Clock,
+    /// Levels of delegation that may still lie below.
+    pub(super) depth_left: u32,
+    pub(super) parallel_children: u32,
+    /// Whether every run above is a workflow, so that steering for the root is for this run.
+    pub(super) speaks_for_root: bool,
+    /// What this run and those below changed. Only kept under a workflow.
+    pub(super) changes: Option<Vec<Change>>,
+    pub(super) turns: u32,
+    pub(super) corrections: u32,
+    /// Model requests allowed for, here and below, whether answered yet or not.
+    pub(super) requests: u64,
+    pub(super) usage: Usage,
+    /// The last reply's calls, or all of a workflow's steps, in order.
+    pub(super) calls: Vec<Call>,
+    /// Every call before this index is done.
+    pub(super) first_open: usize,
+    pub(super) steps: HashMap<Arc<str>, CallId>,
+    pub(super) steers: Vec<Content>,
+    pub(super) tools: Option<Arc<[Arc<str>]>>,
+    pub(super) sources: Vec<Source>,
+    pub(super) attempts: Vec<Attempt>,
+
+    // The rest is not part of the fold.
+    /// Whether a live actor has been given the phase's work.
+    pub(super) ordered: bool,
+    pub(super) page: usize,
+    /// How many orders a workflow's body has been sent, and whether it has run out of work since the last.
+    pub(super) told: u64,
+    pub(super) body_blocked: bool,
+}
+
+impl Run {
+    pub(super) fn status(&self) -> Status {
+        match &self.outcome {
+            Some(outcome) => outcome.status(),
+            None if self.clock.is_paused() => Status::Waiting,
+            None => Status::Running,
+        }
+    }
+
+    pub(super) fn is_workflow(&self) -> bool {
+        self.request.rules.workflow
+    }
+
+    pub(super) fn enter(&mut self, phase: Phase) {
+        self.phase = phase;
+        self.ordered = false;
+    }
+
+    /// The phase that follows the input.
+    pub(super) fn working_phase(&self) -> Phase {
+        if self.is_workflow() { Phase::Driving } else { Phase::Ready }
+    }
+
+    pub(super) fn call(&self, id: CallId) -> Option<&Call> {
+        self.calls.get(self.calls.binary_search_by_key(&id, |call| call.id).ok()?)
+    }
+
+    pub(super) fn call_mut(&mut self, id: CallId) -> Option<&mut Call> {
+        let index = self.calls.binary_search_by_key(&id, |call| call.id).ok()?;
+        self.calls.get_mut(index)
+    }
+
+    pub(super) fn open_calls(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().skip(self.first_open).filter(|call| !call.is_done())
+    }
+
+    pub(super) fn call_span(&self, call: CallId) -> SpanId {
+        SpanId(derive_id(self.request.run, call.position, u64::from(call.index) + 1))
+    }
+}
+
+/// A call of a reply, or a step of a workflow.
+#[derive(Debug)]
+pub(super) struct Call {
+    pub(super) id: CallId,
+    pub(super) wire_id: Arc<str>,
+    /// The tool's name, or the step's.
+    pub(super) tool: Arc<str>,
+    pub(super) input: Content,
+    pub(super) plan: Plan,
+    pub(super) state: CallState,
+    /// The request for approval, if there was one.
+    pub(super) gate: Option<Box<Pending>>,
+    pub(super) approved: bool,
+    pub(super) started: bool,
+    pub(super) child: Option<MemberId>,
+    /// What a workflow is told of the child's run.
+    pub(super) child_end: Option<Box<(Outcome, Vec<Change>)>>,
+    /// Whether a live actor is running it. Not part of the fold.
+    pub(super) ordered: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum CallState {
+    Ready,
+    Held,
+    Running,
+    Done(Box<CallResult>),
+}
+
+impl Call {
+    pub(super) fn new(id: CallId, wire_id: Arc<str>, tool: Arc<str>, input: Content, plan: Plan) -> Self {
+        Self {
+            id,
+            wire_id,
+            tool,
+            input,
+            plan,
+            state: CallState::Ready,
+            gate: None,
+            approved: false,
+            started: false,
+            child: None,
+            child_end: None,
+            ordered: false,
+        }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        matches!(self.state, CallState::Done(_))
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        matches!(self.state, CallState::Running)
+    }
+
+    /// The effect of a tool or code step.
+    pub(super) fn effect(&self) -> Option<Effect> {
+        if let Plan::Run { effect } = self.plan { Some(effect) } else { None }
+    }
+
+    pub(super) fn is_delegation(&self) -> bool {
+        matches!(self.plan, Plan::Delegate(_))
+    }
+
+    pub(super) fn runs_alone(&self) -> bool {
+        self.effect().is_some_and(|effect| effect != Effect::ReadOnly)
+    }
+
+    /// The arguments in a form that compares equal however they were spaced and ordered.
+    pub(super) fn arguments(&self) -> Value {
+        serde_json::from_str(&self.input.text).unwrap_or_else(|_| Value::from(&*self.input.text))
+    }
+}
+
+/// An id that depends only on its place in a run, so that the machine needs no randomness. Never zero.
+pub(super) fn derive_id(run: RunId, position: u64, slot: u64) -> u64 {
+    let scramble = |mut x: u64| {
+        x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        x ^ (x >> 31)
+    };
+    scramble(scramble(run.0.wrapping_add(scramble(position))).wrapping_add(slot)).max(1)
+}

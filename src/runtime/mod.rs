@@ -1,0 +1,138 @@
+//! The actors that drive journals, and the handles that hosts hold.
+//!
+//! ```text
+//! Supervisor ─┬─ StoreActor            one group commit at a time
+//!             └─ Tree, per active tree  decide ▶ commit ▶ publish ▶ order
+//!                  ├─ AgentActor, per running session   model requests, guardrails, a workflow's body
+//!                  └─ Executor, per session with calls  tool tasks
+//! ```
+//!
+//! Mailboxes are unbounded so that no actor ever waits on another's. What fills them is bounded instead: each
+//! message answers an order, or has a caller waiting for it.
+
+mod agent_actor;
+mod builder;
+mod crew;
+mod error;
+mod executor;
+mod handle;
+mod line;
+mod node;
+mod observers;
+mod pulse;
+mod reading;
+mod run;
+mod run_builder;
+mod session;
+mod store_actor;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod updates;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::RuntimeBuilder;
+pub use error::Error;
+pub use handle::AgentHandle;
+pub use run::Run;
+pub use run_builder::RunBuilder;
+pub use session::Session;
+pub use updates::{Update, Updates};
+
+use self::node::Node;
+use crate::agent::Team;
+use crate::store::{Head, Query, Store, Write};
+use crate::{Agent, SessionId};
+
+/// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
+///
+/// Its actors start on the Tokio runtime from which it is first used.
+#[derive(Clone)]
+pub struct Runtime {
+    node: Arc<Node>,
+}
+
+impl Runtime {
+    /// A runtime with default settings.
+    pub fn new(store: impl Store) -> Self {
+        Self::builder(store).build()
+    }
+
+    /// A runtime with settings to choose.
+    pub fn builder(store: impl Store) -> RuntimeBuilder {
+        RuntimeBuilder::new(Arc::new(store))
+    }
+
+    /// Checks `agent` and its workers, and makes it known by its name, in place of any agent that had that name.
+    ///
+    /// Its unfinished runs in the store carry on from here, unless [`adopt`](RuntimeBuilder::adopt) is off.
+    pub async fn spawn(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
+        let team = Team::assemble(&agent.into())?;
+        self.node.actors().await?;
+        self.node.add_team(team.clone());
+        Ok(AgentHandle { node: self.node.clone(), team })
+    }
+
+    /// The spawned agent of that name.
+    pub fn agent(&self, name: &str) -> Option<AgentHandle> {
+        self.node.team(name).map(|team| AgentHandle { node: self.node.clone(), team })
+    }
+
+    /// Every spawned agent, by name.
+    pub fn agents(&self) -> Vec<AgentHandle> {
+        let mut names = self.node.agent_names();
+        names.sort();
+        names.iter().filter_map(|name| self.agent(name)).collect()
+    }
+
+    /// A stored session, whichever agent it belongs to.
+    pub fn session(&self, id: impl Into<SessionId>) -> Session {
+        Session { node: self.node.clone(), id: id.into(), team: None }
+    }
+
+    /// Stored sessions, the newest first. This reads an index, not their journals.
+    pub async fn sessions(&self, query: &Query) -> Result<Vec<Head>, Error> {
+        Ok(self.node.store.list(query).await?)
+    }
+
+    /// Deletes finished sessions that have not changed for `age`, and says how many.
+    pub async fn prune(&self, age: Duration) -> Result<usize, Error> {
+        self.node.prune(age).await
+    }
+
+    /// A value that every process on the store sees.
+    pub async fn setting(&self, key: &str) -> Result<Option<String>, Error> {
+        Ok(self.node.store.setting(key).await?)
+    }
+
+    /// Sets or removes such a value.
+    pub async fn set_setting(&self, key: impl Into<String>, value: Option<String>) -> Result<(), Error> {
+        self.node.write(Write::Set { key: key.into(), value }).await.map(drop)
+    }
+
+    /// The store.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.node.store
+    }
+
+    /// How many trees hold an actor in this process. Idle and waiting ones hold none.
+    pub fn active_sessions(&self) -> usize {
+        self.node.active()
+    }
+
+    /// Starts nothing new, gives started writes their [grace](RuntimeBuilder::grace), and hands every unfinished run
+    /// back to the store, from where this or another process can carry it on.
+    pub async fn shutdown(&self) {
+        self.node.shutdown().await;
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("agents", &self.node.agent_names()).finish_non_exhaustive()
+    }
+}

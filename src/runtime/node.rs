@@ -1,0 +1,258 @@
+//! What all the actors and handles of one runtime share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use dashmap::DashMap;
+use futures::future::BoxFuture;
+use kameo::actor::{ActorRef, PreparedActor};
+use kameo::{Actor, mailbox};
+use parking_lot::RwLock;
+use tokio::sync::{OnceCell, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::builder::Settings;
+use super::line::{Line, Lines};
+use super::store_actor::{Answer, StoreActor, Submit};
+use super::supervisor::{Drain, KillTrees, Supervisor};
+use super::{Error, pulse};
+use crate::agent::Team;
+use crate::journal::Letter;
+use crate::model::Model;
+use crate::store::{Lease, NodeId, Post, Query, Receipt, Store, StoreError, Write};
+use crate::tool::Host;
+use crate::{BoxError, SessionId, Status, Timestamp};
+
+/// How long shutting down waits for each of its last duties.
+const FAREWELL: Duration = Duration::from_secs(3);
+
+pub(super) struct Node {
+    pub(super) id: NodeId,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) settings: Settings,
+    pub(super) lines: Lines,
+    /// Cancelled when shutdown begins, and when it has ended.
+    pub(super) draining: CancellationToken,
+    pub(super) stopped: CancellationToken,
+    pub(super) active: AtomicUsize,
+    /// Whether the store may hold work that nobody is doing, for a reason of this node's own.
+    pub(super) backlog: AtomicBool,
+    /// Whether a failed write may have left this node holding a tree without knowing.
+    pub(super) unsure: AtomicBool,
+    teams: DashMap<Arc<str>, Arc<Team>>,
+    models: DashMap<Arc<str>, Arc<dyn Model>>,
+    actors: OnceCell<Actors>,
+}
+
+pub(super) struct Actors {
+    pub(super) supervisor: ActorRef<Supervisor>,
+    pub(super) store: RwLock<ActorRef<StoreActor>>,
+    tasks: [AbortOnDropHandle<()>; 3],
+}
+
+/// Spawns an actor whose mailbox never makes a sender wait.
+pub(super) fn spawn_actor<A: Actor<Args = A>>(build: impl FnOnce(&ActorRef<A>) -> A) -> ActorRef<A> {
+    let prepared = PreparedActor::new(mailbox::unbounded());
+    let actor_ref = prepared.actor_ref().clone();
+    // Its end is reported from `on_stop`, so the task's own handle is not needed.
+    drop(prepared.spawn(build(&actor_ref)));
+    actor_ref
+}
+
+impl Node {
+    pub(super) fn new(store: Arc<dyn Store>, settings: Settings) -> Self {
+        Self {
+            id: NodeId(rand::random()),
+            store,
+            settings,
+            lines: Lines::default(),
+            draining: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+            active: AtomicUsize::new(0),
+            backlog: AtomicBool::new(false),
+            unsure: AtomicBool::new(false),
+            teams: DashMap::new(),
+            models: DashMap::new(),
+            actors: OnceCell::new(),
+        }
+    }
+
+    /// The node's actors, which start on first use.
+    pub(super) async fn actors(self: &Arc<Self>) -> Result<&Actors, StoreError> {
+        match self.actors.get() {
+            Some(actors) => Ok(actors),
+            None => self.start_once().await,
+        }
+    }
+
+    // Boxed, since the tasks that it starts come back to it.
+    fn start_once<'a>(self: &'a Arc<Self>) -> BoxFuture<'a, Result<&'a Actors, StoreError>> {
+        Box::pin(self.actors.get_or_try_init(|| self.start()))
+    }
+
+    pub(super) fn started(&self) -> Option<&Actors> {
+        self.actors.get()
+    }
+
+    async fn start(self: &Arc<Self>) -> Result<Actors, StoreError> {
+        self.store.renew(self.id, self.settings.lease).await?;
+        let node = Arc::downgrade(self);
+        let tasks = [
+            tokio::spawn(pulse::renew_lease(node.clone(), self.settings.lease)),
+            tokio::spawn(pulse::poll_store(node.clone())),
+            tokio::spawn(pulse::prune_old(node.clone(), self.settings.retention)),
+        ];
+        Ok(Actors {
+            supervisor: spawn_actor(|_| Supervisor::new(node.clone())),
+            store: RwLock::new(spawn_actor(|_| StoreActor::new(node))),
+            tasks: tasks.map(AbortOnDropHandle::new),
+        })
+    }
+
+    pub(super) fn add_team(&self, team: Arc<Team>) {
+        self.teams.insert(team.lead().0.name.clone(), team);
+        self.backlog.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn team(&self, name: &str) -> Option<Arc<Team>> {
+        self.teams.get(name).map(|team| team.clone())
+    }
+
+    pub(super) fn knows(&self, agent: &str) -> bool {
+        self.teams.contains_key(agent)
+    }
+
+    pub(super) fn agent_names(&self) -> Vec<Arc<str>> {
+        self.teams.iter().map(|team| team.key().clone()).collect()
+    }
+
+    /// The model of that name. It is kept, so that its runs share connections and a limiter.
+    pub(super) fn model(&self, name: &Arc<str>) -> Result<Arc<dyn Model>, BoxError> {
+        Ok(self.models.entry(name.clone()).or_try_insert_with(|| (self.settings.find_model)(name))?.clone())
+    }
+
+    pub(super) fn active(&self) -> usize {
+        self.active.load(Ordering::Relaxed)
+    }
+
+    /// How many more trees this node will take.
+    pub(super) fn room(&self) -> usize {
+        if self.draining.is_cancelled() { 0 } else { self.settings.capacity.saturating_sub(self.active()) }
+    }
+
+    /// Says why waiting on `line` is of no use, if it is not.
+    pub(super) fn check_alive(&self, line: &Line) -> Result<(), Error> {
+        if self.stopped.is_cancelled() {
+            return Err(Error::ShutDown);
+        }
+        line.fault().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    /// Joins the next group commit. Once submitted, the write goes ahead even if the future is dropped.
+    pub(super) async fn submit(self: &Arc<Self>, write: Write) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        let actors = self.actors().await?;
+        let _ = actors.store.read().tell(Submit { write, reply, node: self.clone() }).try_send();
+        answer.await.unwrap_or_else(|_| {
+            self.unsure.store(true, Ordering::Relaxed);
+            Err(StoreError::Unavailable("its actor is restarting".to_owned()))
+        })
+    }
+
+    /// A write on a host's behalf.
+    pub(super) async fn write(self: &Arc<Self>, write: Write) -> Result<Receipt, Error> {
+        if self.stopped.is_cancelled() {
+            return Err(Error::ShutDown);
+        }
+        let session = match &write {
+            Write::Post(Post { session, .. }) | Write::Claim { session, .. } | Write::Delete { session } => {
+                Some(session.clone())
+            }
+            _ => None,
+        };
+        self.submit(write).await?.map_err(|refusal| Error::refused(&session.unwrap_or_else(|| "".into()), refusal))
+    }
+
+    /// A letter for an existing tree, which this node takes if it has room.
+    pub(super) fn post(&self, session: &SessionId, letter: Letter) -> Post {
+        let claim = (self.room() > 0).then(|| Lease(rand::random()));
+        if claim.is_none() {
+            self.backlog.store(true, Ordering::Relaxed);
+        }
+        Post {
+            session: session.clone(),
+            letter,
+            at: Timestamp::now(),
+            create: None,
+            once: false,
+            max_waiting: None,
+            claim,
+        }
+    }
+
+    /// Takes a tree if nobody else holds it. The store's actor has it activated, or passes it its mail.
+    pub(super) async fn claim(self: &Arc<Self>, session: SessionId) -> Answer {
+        self.submit(Write::Claim { session, lease: Lease(rand::random()) }).await
+    }
+
+    pub(super) async fn prune(self: &Arc<Self>, age: Duration) -> Result<usize, Error> {
+        let age = u64::try_from(age.as_micros()).unwrap_or(u64::MAX);
+        let updated_before = Some(Timestamp(Timestamp::now().0.saturating_sub(age)));
+        let mut deleted = 0;
+        for status in Status::ALL.into_iter().filter(|status| status.is_finished()) {
+            let mut query = Query { status: Some(status), updated_before, ..Query::default() };
+            loop {
+                let page = self.store.list(&query).await?;
+                let Some(last) = page.last() else { break };
+                query.after = Some((last.created, last.session.clone()));
+                let idle = page.into_iter().filter(|head| !head.has_work());
+                let deletions = idle.map(|head| self.write(Write::Delete { session: head.session }));
+                deleted += futures::future::try_join_all(deletions).await?.len();
+            }
+        }
+        Ok(deleted)
+    }
+
+    pub(super) async fn shutdown(&self) {
+        self.draining.cancel();
+        if let Some(actors) = self.actors.get() {
+            let drained = |limit| async move {
+                let (done, all_stopped) = oneshot::channel();
+                let _ = actors.supervisor.tell(Drain { done }).try_send();
+                tokio::time::timeout(limit, all_stopped).await.is_ok()
+            };
+            if !drained(self.settings.grace).await {
+                let _ = actors.supervisor.tell(KillTrees).try_send();
+                drained(FAREWELL).await;
+            }
+            actors.tasks.iter().for_each(AbortOnDropHandle::abort);
+            if let Ok(Err(error)) = tokio::time::timeout(FAREWELL, self.store.leave(self.id)).await {
+                tracing::warn!("unfinished runs will wait for this process's lease to end: {error}");
+            }
+        }
+        let teams: Vec<_> = self.teams.iter().map(|team| team.clone()).collect();
+        let toolsets: Vec<_> =
+            teams.iter().flat_map(|team| team.definitions()).flat_map(|agent| agent.toolsets.clone()).collect();
+        let _ = tokio::time::timeout(FAREWELL, futures::future::join_all(toolsets.iter().map(|set| set.close()))).await;
+        self.stopped.cancel();
+        self.lines.disturb_all();
+    }
+}
+
+#[async_trait]
+impl Host for Node {
+    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
+        // No run fails because the store is away for a while.
+        let mut failures = 0;
+        loop {
+            match self.store.setting(key).await {
+                Err(error) if error.is_transient() => failures += 1,
+                result => return Ok(result?),
+            }
+            tokio::time::sleep(super::tree::STORE_RETRY.pause(failures)).await;
+        }
+    }
+}

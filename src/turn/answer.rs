@@ -1,0 +1,135 @@
+//! Judging an answer: guardrails, its schema and its citations.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Turns;
+use crate::agent::Seat;
+use crate::citation::cited;
+use crate::guardrail::check_all;
+use crate::journal::RunRequest;
+use crate::machine::{Ask, Verdict};
+use crate::outcome::answer_text;
+use crate::tool::Schema;
+use crate::{Failure, FailureKind, Part};
+
+/// How often one run's answer is sent back.
+const MOST_CORRECTIONS: u32 = 2;
+/// How many opening brackets are tried as the start of the JSON in an answer.
+const MOST_STARTS: usize = 32;
+
+impl Turns {
+    /// The verdict on a reply without calls. An empty one is left with no parts.
+    pub(super) async fn judge_answer(&self, parts: &mut Vec<Part>, ask: &Ask) -> Verdict {
+        let text = Part::text_of(parts);
+        let checked = if text.trim().is_empty() {
+            parts.clear();
+            Err("The reply was empty.".to_owned())
+        } else if let Err(failure) = guard(&self.seat, &text).await {
+            return Verdict::Fail(failure);
+        } else {
+            self.check(text, ask.sources)
+        };
+        match checked {
+            Ok(answer) => Verdict::Answer(answer),
+            Err(problem) if ask.corrections < MOST_CORRECTIONS => Verdict::Correct(format!("{problem} Answer again.")),
+            Err(problem) => {
+                let message = format!("no usable answer after {} tries. {problem}", ask.corrections + 1);
+                Verdict::Fail(Failure::new(FailureKind::InvalidOutput, message))
+            }
+        }
+    }
+
+    fn check(&self, text: String, sources: usize) -> Result<Value, String> {
+        if let Some(schema) = &self.schema {
+            return read_json(&text, schema);
+        }
+        let cites = sources > 0 || self.seat.definition().context.iter().any(|source| source.is_cited());
+        match cited(&text).into_iter().find(|n| cites && !(1..=sources).contains(n)) {
+            Some(n) => {
+                Err(format!("The answer cites [{n}], but there is no such passage. Cite only those you were given."))
+            }
+            None => Ok(Value::String(text)),
+        }
+    }
+}
+
+/// Checks what a workflow returned. There is no model to send it back to.
+pub(crate) async fn judge_workflow_answer(seat: &Seat, request: &RunRequest, answer: Value) -> Result<Value, Failure> {
+    let text = answer_text(&answer);
+    guard(seat, &text).await?;
+    match output_schema(seat, request)? {
+        Some(schema) if schema.check(&answer).is_err() => {
+            read_json(&text, &schema).map_err(|problem| Failure::new(FailureKind::InvalidOutput, problem))
+        }
+        _ => Ok(answer),
+    }
+}
+
+pub(super) fn output_schema(seat: &Seat, request: &RunRequest) -> Result<Option<Arc<Schema>>, Failure> {
+    let Some(schema) = &request.options.output_schema else { return Ok(seat.role().output_schema.clone()) };
+    let invalid = |error| Failure::new(FailureKind::InvalidOutput, format!("the output schema is not valid: {error}"));
+    Ok(Some(Arc::new(Schema::compile(schema).map_err(invalid)?)))
+}
+
+async fn guard(seat: &Seat, text: &str) -> Result<(), Failure> {
+    let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the answer: {reason}"));
+    check_all(&seat.definition().output_guardrails, text).await.map_err(blocked)
+}
+
+/// The JSON in `text` that matches `schema`. Models put it in fences and prose, however they are told not to.
+fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
+    let mut complaint = None;
+    for value in json_values(text) {
+        match schema.check(&value) {
+            Ok(()) => return Ok(value),
+            Err(problem) => complaint = Some(problem),
+        }
+    }
+    Err(match complaint {
+        Some(problem) => format!("The answer does not match the schema: {problem}."),
+        None => "The answer is not JSON.".to_owned(),
+    })
+}
+
+/// The outermost JSON values in `text`. What lies inside one is never taken for the answer.
+fn json_values(text: &str) -> Vec<Value> {
+    let unfenced = text.trim().trim_start_matches("```json").trim_matches('`');
+    if let Ok(whole) = serde_json::from_str(unfenced) {
+        return vec![whole];
+    }
+    let (mut values, mut rest) = (Vec::new(), text);
+    for _ in 0..MOST_STARTS {
+        let Some(start) = rest.find(['{', '[']) else { break };
+        let mut stream = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
+        let length = match stream.next() {
+            Some(Ok(value)) => {
+                values.push(value);
+                stream.byte_offset()
+            }
+            Some(Err(error)) if error.is_eof() => break,
+            _ => 1,
+        };
+        rest = &rest[start + length..];
+    }
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn json_is_found_in_fences_and_prose_but_not_inside_other_json() {
+        let schema = Schema::compile(&json!({ "type": "object", "required": ["ok"] })).unwrap();
+        for text in ["{\"ok\":1}", "```json\n{\"ok\":1}\n```", "See [1] and {this}: {\"ok\":1}. Done."] {
+            assert_eq!(read_json(text, &schema), Ok(json!({ "ok": 1 })), "{text}");
+        }
+        for text in ["So: {\"inner\": {\"ok\":1}}", "{\"inner\": {\"ok\":1}", "none"] {
+            assert!(read_json(text, &schema).is_err(), "{text}");
+        }
+    }
+}

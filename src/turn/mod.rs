@@ -1,0 +1,155 @@
+//! The work of one turn: what the model is offered, the request, and the verdict on its reply.
+//!
+//! This is where user code runs. What it finds goes to the machine as an [`Input`].
+
+mod answer;
+mod compaction;
+mod menu;
+mod planning;
+mod prepare;
+mod sizing;
+
+use std::sync::Arc;
+
+pub(crate) use answer::judge_workflow_answer;
+pub(crate) use menu::{all_tools, find_tool};
+pub(crate) use planning::parse_arguments;
+pub(crate) use prepare::prepare;
+
+use self::menu::Menu;
+use self::sizing::Sizer;
+use crate::agent::Seat;
+use crate::journal::{Compaction, RunRequest, TurnRecord};
+use crate::machine::{Ask, Input, Judged, Verdict};
+use crate::model::{Listener, Model, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
+use crate::tool::{Host, Schema};
+use crate::{Failure, FailureKind, Part, Secret};
+
+/// Takes the turns of one run, and keeps what they can reuse.
+pub(crate) struct Turns {
+    seat: Seat,
+    request: Arc<RunRequest>,
+    model: Arc<dyn Model>,
+    schema: Option<Arc<Schema>>,
+    menu: Option<Arc<Menu>>,
+    sizer: Sizer,
+    scratch: Scratch,
+    /// The manifest, history epoch and `reasoning_from` that the scratch was filled under.
+    scratch_key: Option<(Arc<str>, u32, usize)>,
+    /// Whether the provider has said that the history, as it is, does not fit.
+    overflowed: bool,
+    empty_summaries: u32,
+}
+
+impl Turns {
+    pub(crate) fn new(seat: Seat, request: Arc<RunRequest>, model: Arc<dyn Model>) -> Result<Self, Failure> {
+        Ok(Self {
+            schema: answer::output_schema(&seat, &request)?,
+            seat,
+            request,
+            model,
+            menu: None,
+            sizer: Sizer::default(),
+            scratch: Scratch::default(),
+            scratch_key: None,
+            overflowed: false,
+            empty_summaries: 0,
+        })
+    }
+
+    pub(crate) fn model_id(&self) -> &str {
+        &self.model.info().id
+    }
+
+    /// Gets and judges a reply, or shortens the history if it has to.
+    pub(crate) async fn take(&mut self, ask: &Ask, host: &dyn Host, listener: &dyn Listener) -> Result<Input, Failure> {
+        let menu = self.menu(ask, host).await?;
+        if self.is_too_long(ask, &menu)
+            && let Some(compaction) = Box::pin(self.compact(ask, &menu, None)).await?
+        {
+            return Ok(Input::Compacted(Box::new(compaction)));
+        }
+        let reply = match self.ask(ask, &menu, listener).await {
+            Ok(reply) => reply,
+            Err(error) => return Ok(Input::Compacted(Box::new(Box::pin(self.make_room(ask, &menu, error)).await?))),
+        };
+        let record = record_of(&reply, &menu);
+        let mut parts = tidy(reply.parts);
+        let fail = |kind, message: String| Verdict::Fail(Failure::new(kind, message));
+        let verdict = match reply.stop {
+            Stop::Finished if Part::calls_of(&parts).next().is_some() => {
+                Verdict::Calls(self.plan(&parts, ask, &menu).await)
+            }
+            Stop::Finished => Box::pin(self.judge_answer(&mut parts, ask)).await,
+            Stop::WindowFull => {
+                self.overflowed = true;
+                return Ok(Input::Compacted(Box::new(Compaction { record: Some(record), ..Compaction::default() })));
+            }
+            Stop::Truncated => fail(
+                FailureKind::Truncated,
+                "the reply was cut off by the output limit; raise max_output_tokens".into(),
+            ),
+            Stop::Refused(reason) => fail(FailureKind::Refused, format!("the model refused: {reason}")),
+            Stop::Abnormal(reason) => fail(FailureKind::Provider, format!("the reply ended abnormally: {reason}")),
+        };
+        let (manifest, record, page) = (menu.manifest.clone(), Box::new(record), self.page(ask));
+        Ok(Input::Replied(Box::new(Judged { manifest, record, parts, verdict, page })))
+    }
+
+    async fn ask(&mut self, ask: &Ask, menu: &Menu, listener: &dyn Listener) -> Result<Reply, ModelError> {
+        let (history, manifest) = (&ask.history, &*menu.manifest);
+        let same_prefix = history.manifest.as_ref() == Some(&manifest.hash);
+        let reasoning_from = if same_prefix { history.reasoning_from } else { history.messages.len() };
+        let key = Some((manifest.hash.clone(), history.epoch, reasoning_from));
+        if self.scratch_key != key {
+            (self.scratch, self.scratch_key) = (Scratch::default(), key);
+        }
+        // Some servers call no tool once they are given a schema, so it is enforced only when no call is expected.
+        let enforce = manifest.tools.is_empty() || ask.corrections > 0;
+        let output_schema = menu.output_schema.as_deref().filter(|schema| enforce && schema["type"] == "object");
+        let request = Request {
+            system: &manifest.system,
+            tools: &manifest.tools,
+            messages: &history.messages,
+            settings: &self.seat.definition().settings,
+            output_schema,
+            reasoning_from,
+            scratch: Some(&self.scratch),
+        };
+        self.model.complete(request, listener).await
+    }
+
+    /// A history that the provider may accept, where shortening can help with `error`.
+    async fn make_room(&mut self, ask: &Ask, menu: &Menu, error: ModelError) -> Result<Compaction, Failure> {
+        let (kind, compaction) = match error.kind {
+            ModelErrorKind::Overflow { window } => {
+                self.overflowed = true;
+                (FailureKind::Context, self.compact(ask, menu, window).await?)
+            }
+            ModelErrorKind::Media => (FailureKind::Provider, compaction::without_media(&ask.history)),
+            ModelErrorKind::Transient | ModelErrorKind::Permanent => (FailureKind::Provider, None),
+        };
+        compaction.ok_or_else(|| Failure::new(kind, error))
+    }
+}
+
+fn record_of(reply: &Reply, menu: &Menu) -> TurnRecord {
+    TurnRecord {
+        model: reply.model.clone(),
+        manifest: menu.manifest.hash.clone(),
+        tokens: reply.tokens,
+        cost: reply.cost,
+    }
+}
+
+/// Masks secrets, and drops blank text, which providers refuse to take back.
+fn tidy(mut parts: Vec<Part>) -> Vec<Part> {
+    parts.retain(|part| !matches!(part, Part::Text { text, echo: None } if text.trim().is_empty()));
+    for part in &mut parts {
+        match part {
+            Part::Text { text, .. } | Part::Reasoning { text, .. } => Secret::mask_in_place(text),
+            Part::Call(call) => Secret::mask_in_place(&mut call.arguments),
+        }
+    }
+    parts
+}

@@ -1,0 +1,116 @@
+//! Deciding what is to be done with each call of a reply.
+
+use serde_json::{Value, json};
+
+use super::Turns;
+use super::menu::{Action, Menu};
+use crate::agent::Ruling;
+use crate::guardrail::check_all;
+use crate::journal::{Approval, CallOutcome, CallResult, Delegation, Plan};
+use crate::machine::{Ask, Planned, read_page};
+use crate::panic::contain_now;
+use crate::text::shorten;
+use crate::{Part, Secret, Tool, ToolCall};
+
+/// How many tools one search adds.
+const FOUND_TOOLS: usize = 5;
+
+impl Turns {
+    pub(super) async fn plan(&self, parts: &[Part], ask: &Ask, menu: &Menu) -> Vec<Planned> {
+        let mut planned = Vec::new();
+        for call in Part::calls_of(parts) {
+            planned.push(
+                self.plan_call(call, ask, menu)
+                    .await
+                    .unwrap_or_else(|(outcome, text)| Planned::Settled(CallResult::new(outcome, Secret::mask(&text)))),
+            );
+        }
+        planned
+    }
+
+    async fn plan_call(&self, call: &ToolCall, ask: &Ask, menu: &Menu) -> Result<Planned, (CallOutcome, String)> {
+        let invalid = |text: String| (CallOutcome::Invalid, text);
+        let ruling = self.seat.ruling(&call.name);
+        let action = menu.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, ruling, menu))?;
+        let arguments = parse_arguments(&call.arguments).map_err(invalid)?;
+        let text_argument = |name: &str| {
+            let text = arguments[name].as_str().filter(|text| !text.trim().is_empty());
+            text.ok_or_else(|| invalid(format!("Invalid arguments: {name:?} is required, and must be text")))
+        };
+        let (plan, tool) = match action {
+            Action::Tool(tool) => {
+                tool.check_arguments(&arguments).map_err(invalid)?;
+                (Plan::Run { effect: tool.declared_effect() }, Some(tool))
+            }
+            Action::Delegate => {
+                text_argument("task")?;
+                let worker = self.seat.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, ruling, menu))?;
+                let rules = worker.definition().rules();
+                let delegation = Delegation { agent: call.name.clone(), rules, session: None, output_schema: None };
+                (Plan::Delegate(Box::new(delegation)), None)
+            }
+            Action::ReadMore => {
+                let offset = arguments["offset"].as_u64().and_then(|offset| offset.try_into().ok()).unwrap_or(0);
+                return Ok(Planned::Settled(read_page(&ask.rests, text_argument("id")?, offset, self.page(ask))));
+            }
+            Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, menu)).await,
+        };
+
+        for definition in self.seat.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
+            let text = json!({ "agent": self.request.agent, "tool": call.name, "arguments": arguments }).to_string();
+            let blocked = |reason| (CallOutcome::Blocked, format!("Not run: a guardrail blocked this call: {reason}"));
+            Box::pin(check_all(&definition.call_guardrails, &text)).await.map_err(blocked)?;
+        }
+        Ok(Planned::Start(plan, approval(tool, ruling, &arguments)))
+    }
+
+    async fn search_tools(&self, query: &str, menu: &Menu) -> Result<Planned, (CallOutcome, String)> {
+        let found = match &self.seat.definition().selector {
+            Some((selector, _)) => selector.select(query, &menu.selectable, FOUND_TOOLS).await,
+            None => Ok(Vec::new()),
+        };
+        let reveals = found.map_err(|error| (CallOutcome::Failed, format!("The search failed: {error}")))?;
+        let text = if reveals.is_empty() {
+            "No tool matches. Try other words.".to_owned()
+        } else {
+            format!("You can now call: {}.", reveals.join(", "))
+        };
+        Ok(Planned::Settled(CallResult { reveals, ..CallResult::new(CallOutcome::Succeeded, text) }))
+    }
+}
+
+/// A call's arguments as an object. Models write nothing at all for a tool that takes none.
+pub(crate) fn parse_arguments(text: &str) -> Result<Value, String> {
+    if text.trim().is_empty() {
+        return Ok(json!({}));
+    }
+    match serde_json::from_str(text) {
+        Ok(arguments @ Value::Object(_)) => Ok(arguments),
+        Ok(_) => Err("Invalid arguments: they must be a JSON object.".to_owned()),
+        Err(error) => Err(format!("Invalid arguments: they are not valid JSON ({error}).")),
+    }
+}
+
+fn no_such_tool(name: &str, ruling: Option<Ruling>, menu: &Menu) -> (CallOutcome, String) {
+    let name = shorten(name, 80);
+    if ruling == Some(Ruling::Deny) {
+        return (CallOutcome::Blocked, format!("Not run: the tool {name:?} is not permitted here."));
+    }
+    let names: Vec<_> = menu.manifest.tools.iter().map(|spec| &*spec.name).collect();
+    let choice =
+        if names.is_empty() { "You have none.".to_owned() } else { format!("Your tools are: {}.", names.join(", ")) };
+    (CallOutcome::Invalid, format!("There is no tool named {name:?}. {choice}"))
+}
+
+fn approval(tool: Option<&Tool>, ruling: Option<Ruling>, arguments: &Value) -> Option<Approval> {
+    if ruling == Some(Ruling::Allow) {
+        return None;
+    }
+    // A rule that panics has not said that the call is harmless.
+    let own = contain_now(|| tool?.approval_reason(arguments))
+        .unwrap_or_else(|panic| Some(format!("The tool's approval rule panicked: {panic}")));
+    let reason = own.or_else(|| ruling.map(|_| "The agent's permissions ask for approval of this tool.".to_owned()))?;
+    let preview = contain_now(|| tool?.preview_of(arguments)).ok().flatten();
+    let masked = |text: String| Secret::mask(&text).into_owned();
+    Some(Approval { reason: masked(reason), preview: preview.map(masked) })
+}

@@ -1,0 +1,103 @@
+//! How large a request is, and how large it may be.
+
+use super::Turns;
+use super::menu::Menu;
+use crate::machine::{Ask, DEFAULT_PAGE, Transcript};
+use crate::text::estimate_tokens;
+use crate::{Content, MediaSource, MediaType, Message, Part};
+
+/// What a wire format adds to each message and call.
+const FRAMING: u64 = 12;
+const IMAGE_TOKENS: u64 = 1600;
+const DEFAULT_REPLY_ROOM: u64 = 8192;
+const SMALLEST_PAGE: usize = 1000;
+
+/// Estimates of a history's size. Each message is counted once.
+#[derive(Default)]
+pub(super) struct Sizer {
+    epoch: u32,
+    /// At `n`, the estimate for the first `n + 1` messages.
+    sums: Vec<u64>,
+    /// How many of the provider's tokens one of ours is. Never below 1, since some servers silently cut a prompt
+    /// and then report the size of what was left.
+    scale: Option<f64>,
+}
+
+impl Sizer {
+    /// The estimate for a request of `history`, in our own tokens.
+    pub(super) fn measure(&mut self, history: &Transcript, fixed: u64) -> u64 {
+        if self.epoch != history.epoch {
+            self.epoch = history.epoch;
+            self.sums.clear();
+        }
+        for message in history.messages.iter().skip(self.sums.len()) {
+            self.sums.push(self.sums.last().unwrap_or(&0) + tokens_of(message));
+        }
+        if let Some((count, theirs)) = history.measured
+            && let Some(ours) = count.checked_sub(1).and_then(|last| self.sums.get(last))
+        {
+            // A short request is mostly the server's own template, which says little about the rest.
+            let slack = 200.0;
+            self.scale = Some(((theirs as f64 + slack) / ((ours + fixed) as f64 + slack)).clamp(1.0, 4.0));
+        }
+        fixed + self.sums.last().unwrap_or(&0)
+    }
+
+    pub(super) fn to_ours(&self, theirs: u64) -> u64 {
+        (theirs as f64 / self.scale.unwrap_or(1.0)) as u64
+    }
+
+    pub(super) fn to_theirs(&self, ours: u64) -> u64 {
+        (ours as f64 * self.scale.unwrap_or(1.0)) as u64
+    }
+}
+
+pub(super) fn tokens_of(message: &Message) -> u64 {
+    let of_part = |part: &Part| match part {
+        Part::Text { text, .. } | Part::Reasoning { text, .. } => estimate_tokens(text),
+        Part::Call(call) => FRAMING + estimate_tokens(&call.name) + estimate_tokens(&call.arguments),
+    };
+    FRAMING
+        + match message {
+            Message::User(content) => tokens_of_content(content),
+            Message::Assistant(parts) => parts.iter().map(of_part).sum(),
+            Message::Tool(result) => tokens_of_content(&result.content),
+        }
+}
+
+fn tokens_of_content(content: &Content) -> u64 {
+    let media = content.media.iter().map(|media| match (media.media_type(), media.source()) {
+        (MediaType::Pdf, MediaSource::Base64(data)) => IMAGE_TOKENS.max(data.len() as u64 / 100),
+        _ => IMAGE_TOKENS,
+    });
+    estimate_tokens(&content.text) + media.sum::<u64>()
+}
+
+impl Turns {
+    pub(super) fn window(&self, ask: &Ask) -> Option<u64> {
+        let stated = self.seat.definition().context_window.or(self.model.info().context_window);
+        stated.into_iter().chain(ask.history.window).min()
+    }
+
+    /// How large a request may grow before it is shortened, in our own tokens.
+    pub(super) fn budget(&self, window: u64) -> u64 {
+        let reply = match self.seat.definition().settings.max_output_tokens {
+            Some(stated) => stated.min(window / 2),
+            None => DEFAULT_REPLY_ROOM.min(window / 4),
+        };
+        self.sizer.to_ours((window - reply) / 100 * 85)
+    }
+
+    pub(super) fn is_too_long(&mut self, ask: &Ask, menu: &Menu) -> bool {
+        self.overflowed
+            || self
+                .window(ask)
+                .is_some_and(|window| self.sizer.measure(&ask.history, menu.tokens) > self.budget(window))
+    }
+
+    /// How many bytes of one result are shown at once: about a quarter of the window at most.
+    pub(super) fn page(&self, ask: &Ask) -> usize {
+        let bytes = self.window(ask).and_then(|window| usize::try_from(window).ok());
+        bytes.map_or(DEFAULT_PAGE, |bytes| bytes.clamp(SMALLEST_PAGE, DEFAULT_PAGE))
+    }
+}

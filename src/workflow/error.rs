@@ -1,0 +1,49 @@
+//! Why a step or a workflow did not succeed.
+
+use std::fmt;
+
+use crate::journal::CallOutcome;
+use crate::{Failure, FailureKind};
+
+/// A failed step, or a workflow's own reason to give up. Returned from the body, it fails the run.
+///
+/// Any standard error converts into one, so `?` works throughout a body.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error {
+    pub(crate) failure: Failure,
+    pub(super) step: Option<CallOutcome>,
+}
+
+impl Error {
+    /// Gives up for this reason.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self::of_kind(FailureKind::Workflow, message)
+    }
+
+    /// Gives up with a particular kind of failure.
+    pub fn of_kind(kind: FailureKind, message: impl fmt::Display) -> Self {
+        Self { failure: Failure::new(kind, message), step: None }
+    }
+
+    /// The kind that the run fails with. An agent's step has that of the agent's own failure.
+    pub fn kind(&self) -> FailureKind {
+        self.failure.kind
+    }
+
+    /// How the step ended, if this came from one: for instance denied, or with an unknown outcome.
+    pub fn step_outcome(&self) -> Option<CallOutcome> {
+        self.step
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.failure.fmt(f)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
