@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 
+use super::provider::Credential;
 use super::{Api, Model, Profile, Provider, SetupError};
 
 static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| {
@@ -48,6 +49,8 @@ pub struct ProviderConfig {
     /// The variables that may hold the key, in order. With none, no key is sent.
     #[serde(deserialize_with = "one_or_more")]
     pub api_key_env: Option<Vec<String>>,
+    /// A variable that may hold a bearer token, to be used when none of those holds a key.
+    pub token_env: Option<String>,
     /// Whether to go without a key when none of those variables is set.
     pub key_optional: Option<bool>,
     /// The longest silence, written like `"5m"`.
@@ -77,6 +80,9 @@ impl ProviderConfig {
             (base.base_url_env, base.api_key_env) = (None, None);
             base.headers_env.clear();
         }
+        if self.base_url.is_some() || self.api_key_env.is_some() {
+            base.token_env = None;
+        }
         base.headers.extend(self.headers);
         base.headers_env.extend(self.headers_env);
         // The user's defaults outrank the catalog's facts about single models.
@@ -93,6 +99,7 @@ impl ProviderConfig {
             base_url_env: self.base_url_env.or(base.base_url_env),
             key_optional: self.key_optional.or(base.key_optional.filter(|_| self.api_key_env.is_none())),
             api_key_env: self.api_key_env.or(base.api_key_env),
+            token_env: self.token_env.or(base.token_env),
             timeout: self.timeout.or(base.timeout),
             max_retries: self.max_retries.or(base.max_retries),
             max_concurrent: self.max_concurrent.or(base.max_concurrent),
@@ -108,7 +115,7 @@ impl ProviderConfig {
         self.listed(model).cloned().unwrap_or_default().over(&self.defaults)
     }
 
-    /// The entry for `model`, over the one for its name without a date such as `-20251001` or `-2025-04-14`.
+    /// The entry for `model`, or else for its name without a date such as `-20251001` or `-2025-04-14`.
     fn listed(&self, model: &str) -> Option<&Profile> {
         let undated = [9, 11].into_iter().find_map(|length| {
             let (name, date) = model.split_at_checked(model.len().checked_sub(length)?)?;
@@ -117,8 +124,10 @@ impl ProviderConfig {
         self.models.get(model).or_else(|| self.models.get(undated?))
     }
 
-    fn key(&self, environment: Environment<'_>) -> Option<String> {
-        self.api_key_env.iter().flatten().find_map(|variable| environment(variable))
+    fn credential(&self, environment: Environment<'_>) -> Option<Credential> {
+        let key = self.api_key_env.iter().flatten().find_map(|variable| environment(variable));
+        let token = || self.token_env.as_deref().and_then(environment).map(|token| Credential::Token(token.into()));
+        key.map(|key| Credential::Key(key.into())).or_else(token)
     }
 }
 
@@ -201,7 +210,8 @@ impl Catalog {
     }
 
     fn first_with_key_in(&self, environment: Environment<'_>) -> Option<&str> {
-        let ready = |config: &ProviderConfig| config.default_model.is_some() && config.key(environment).is_some();
+        let ready =
+            |config: &ProviderConfig| config.default_model.is_some() && config.credential(environment).is_some();
         let mut names = self.preferred.iter().chain(self.providers.keys());
         names.find(|name| self.providers.get(*name).is_some_and(ready)).map(String::as_str)
     }
@@ -215,19 +225,16 @@ impl Catalog {
         let moved = config.base_url_env.as_deref().and_then(environment);
         let base_url = moved.or(config.base_url.take());
         let base_url = base_url.ok_or_else(|| SetupError::invalid(name, "it needs a `base_url`"))?;
-        let key = config.key(environment);
-        let variables = config.api_key_env.take().unwrap_or_default();
-        if key.is_none() && !variables.is_empty() && config.key_optional != Some(true) {
+        let credential = config.credential(environment);
+        let variables: Vec<_> =
+            config.api_key_env.take().into_iter().flatten().chain(config.token_env.take()).collect();
+        if credential.is_none() && !variables.is_empty() && config.key_optional != Some(true) {
             return Err(SetupError::MissingKey { provider: name.into(), variables });
         }
         for (header, variable) in std::mem::take(&mut config.headers_env) {
             config.headers.extend(environment(&variable).map(|value| (header, value)));
         }
-        let provider = Provider::configured(name.into(), api, base_url, config);
-        Ok(match key {
-            Some(key) => provider.api_key(key),
-            None => provider,
-        })
+        Ok(Provider::configured(name.into(), api, base_url, credential, config))
     }
 }
 

@@ -55,7 +55,7 @@ const BAD_REQUEST: &[&str] = &[
     "not_found",
     "request_too_large",
     "_policy",
-    "image_",
+    "image",
     "data_residency",
 ];
 const THROTTLED: &[&str] = &["rate_limit", "overloaded", "resource_exhausted"];

@@ -71,3 +71,6 @@ impl ModelInfo {
         Self { id: id.into(), context_window: None, max_output_tokens: None, priced: false }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -89,16 +89,31 @@ pub(super) struct Setup {
     pub(super) name: String,
     pub(super) api: Api,
     pub(super) base_url: String,
-    pub(super) key: Option<Secret>,
+    pub(super) credential: Option<Credential>,
     pub(super) config: ProviderConfig,
     transport: OnceLock<Result<Arc<Transport>, SetupError>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Credential {
+    /// Sent in whichever header the API has for keys.
+    Key(Secret),
+    /// Sent only as a bearer token.
+    Token(Secret),
+}
+
+impl Credential {
+    pub(super) fn expose(&self) -> &str {
+        let (Self::Key(secret) | Self::Token(secret)) = self;
+        secret.expose()
+    }
 }
 
 impl Provider {
     /// A provider of your own. It sends no key until it is given one. Its settings are checked by
     /// [`model`](Self::model).
     pub fn new(name: impl Into<String>, api: Api, base_url: impl Into<String>) -> Self {
-        Self::configured(name.into(), api, base_url.into(), ProviderConfig::default())
+        Self::configured(name.into(), api, base_url.into(), None, ProviderConfig::default())
     }
 
     /// A built-in provider, such as `anthropic` or `ollama`, with its key and address from the environment.
@@ -115,8 +130,14 @@ impl Provider {
         Ok(catalog.provider(name)?.api_key(key))
     }
 
-    pub(super) fn configured(name: String, api: Api, base_url: String, config: ProviderConfig) -> Self {
-        Self(Arc::new(Setup { name, api, base_url, key: None, config, transport: OnceLock::new() }))
+    pub(super) fn configured(
+        name: String,
+        api: Api,
+        base_url: String,
+        credential: Option<Credential>,
+        config: ProviderConfig,
+    ) -> Self {
+        Self(Arc::new(Setup { name, api, base_url, credential, config, transport: OnceLock::new() }))
     }
 
     /// Its name: the part of a model's id before the colon.
@@ -132,7 +153,9 @@ impl Provider {
     /// Sets the key. It goes to the base URL alone, and follows no redirect.
     #[must_use]
     pub fn api_key(self, key: impl Into<Secret>) -> Self {
-        self.change(|setup| setup.key = Some(key.into()))
+        // A key read from a file ends in a line break, which is no part of it.
+        let key = Secret::new(key.into().expose().trim());
+        self.change(|setup| setup.credential = Some(Credential::Key(key)))
     }
 
     /// Sets the longest silence, not the longest answer. The default is five minutes.
@@ -191,6 +214,11 @@ impl Provider {
         let transport = self.transport().map_err(|error| ModelError::new(ModelErrorKind::Permanent, error))?;
         let body = serde_json::to_vec(body).map_err(|error| ModelError::new(ModelErrorKind::Permanent, error))?;
         transport.fetch(&transport.url(path), body.into()).await.map_err(|fault| fault.into_error(self.name()))
+    }
+
+    #[cfg(test)]
+    pub(super) fn setup(&self) -> &Setup {
+        &self.0
     }
 
     fn transport(&self) -> Result<&Arc<Transport>, SetupError> {

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::fault::Fault;
 use super::limiter::Limiter;
-use super::provider::Setup;
+use super::provider::{Credential, Setup};
 use super::{Api, ModelErrorKind, SetupError};
 use crate::Secret;
 
@@ -40,7 +40,8 @@ static ACCOUNTS: Mutex<Vec<(u64, Weak<Account>)>> = Mutex::new(Vec::new());
 impl Account {
     fn of(setup: &Setup, root: &Url) -> Result<Arc<Self>, reqwest::Error> {
         let mut hasher = DefaultHasher::new();
-        (&setup.name, root, setup.key.as_ref().map(Secret::expose), setup.config.max_concurrent).hash(&mut hasher);
+        (&setup.name, root, setup.credential.as_ref().map(Credential::expose), setup.config.max_concurrent)
+            .hash(&mut hasher);
         let identity = hasher.finish();
         let mut accounts = ACCOUNTS.lock();
         accounts.retain(|(_, account)| account.strong_count() > 0);
@@ -71,7 +72,7 @@ pub(super) struct Transport {
     silence: Duration,
     max_retries: u32,
     /// Kept so that the key stays masked in errors for as long as it is in use.
-    _key: Option<Secret>,
+    _credential: Option<Credential>,
 }
 
 impl Transport {
@@ -87,7 +88,7 @@ impl Transport {
             root,
             silence: setup.config.timeout.unwrap_or(DEFAULT_SILENCE),
             max_retries: setup.config.max_retries.unwrap_or(DEFAULT_RETRIES),
-            _key: setup.key.clone(),
+            _credential: setup.credential.clone(),
         })
     }
 
@@ -237,11 +238,14 @@ fn headers(setup: &Setup) -> Result<HeaderMap, String> {
     if setup.api == Api::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
     }
-    let key = setup.key.as_ref().map(|key| key.expose().trim()).filter(|key| !key.is_empty());
-    let auth = key.map(|key| match setup.api {
-        Api::Gemini => ("x-goog-api-key", key.to_owned()),
-        Api::Anthropic | Api::OpenAiChat | Api::OpenAiResponses => ("authorization", format!("Bearer {key}")),
-    });
+    let bearer = |secret: &Secret| ("authorization", format!("Bearer {}", secret.expose()));
+    let auth = match (setup.credential.as_ref().filter(|credential| !credential.expose().is_empty()), setup.api) {
+        (None, _) => Vec::new(),
+        (Some(Credential::Key(key)), Api::Gemini) => vec![("x-goog-api-key", key.expose().to_owned())],
+        // Anthropic reads either header, and each server that imitates it reads at least one.
+        (Some(Credential::Key(key)), Api::Anthropic) => vec![("x-api-key", key.expose().to_owned()), bearer(key)],
+        (Some(Credential::Key(secret) | Credential::Token(secret)), _) => vec![bearer(secret)],
+    };
     let extra = setup.config.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
     for (name, value) in auth.into_iter().chain(extra) {
         let header = HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;

@@ -15,6 +15,8 @@ use crate::model::{Listener, Request, Stop};
 use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
 
 const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
+/// A mark finds an earlier cache entry only within about 20 blocks.
+const CACHE_REACH: usize = 16;
 const SMALLEST_THINKING_BUDGET: u64 = 1024;
 const EVENTS: &[&str] =
     &["message_start", "content_block_start", "content_block_delta", "message_delta", "message_stop", "error"];
@@ -104,7 +106,7 @@ impl Wire for Anthropic {
             }
             (Some(effort), _) => {
                 output.insert("effort".into(), effort.into());
-                Some(json!({ "type": "adaptive" }))
+                Some(json!({ "type": "adaptive", "display": "summarized" }))
             }
         };
         set("thinking", thinking);
@@ -113,6 +115,18 @@ impl Wire for Anthropic {
         }
         set("output_config", (!output.is_empty()).then(|| output.into()));
         options
+    }
+
+    fn mark_last_request(&self, target: &Target, body: &[u8], end: usize, added: &[crate::Message]) -> Option<Vec<u8>> {
+        let blocks = added.iter().map(|message| match message {
+            crate::Message::Assistant(parts) => parts.len(),
+            crate::Message::User(content) => content.media.len() + 1,
+            crate::Message::Tool(_) => 1,
+        });
+        // The last request ended by closing a block, its list and its message.
+        let head =
+            body[..end].strip_suffix(b"}]}").filter(|_| caches(target) && blocks.sum::<usize>() > CACHE_REACH)?;
+        Some([head, CACHE_MARK.as_bytes(), &body[head.len()..]].concat())
     }
 
     fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {

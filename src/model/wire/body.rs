@@ -74,6 +74,7 @@ impl Encoded {
             out.0.reserve(1024 + request.system.len());
             target.wire.open(&mut out, target, request);
         }
+        let (last_end, added) = (self.end, &request.messages[self.messages..]);
         self.write_messages(&mut out, target, request, without_reasoning);
         self.end = out.0.len();
 
@@ -93,7 +94,8 @@ impl Encoded {
         }
         out.raw("}");
         self.bytes = out.0.into();
-        Body { bytes: self.bytes.clone(), text_bytes: self.text_bytes as u64 }
+        let marked = target.wire.mark_last_request(target, &self.bytes, last_end, added);
+        Body { bytes: marked.map_or_else(|| self.bytes.clone(), Bytes::from), text_bytes: self.text_bytes as u64 }
     }
 
     /// A request never ends between a call and its result, so both are always written in the same pass.

@@ -141,7 +141,7 @@ impl Wire for Chat {
     }
 
     fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        if data == "[DONE]" {
+        if data.starts_with("[DONE]") {
             // Some servers never give a reason, but one that gave nothing at all has not answered.
             draft.ending = draft.ending.take().or(draft.announced.take());
             draft.closed = true;

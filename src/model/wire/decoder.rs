@@ -68,12 +68,14 @@ impl<'a> Decoder<'a> {
     /// Says how the response ended, now that its body has.
     pub(in crate::model) fn finish(self) -> Result<Ending, Fault> {
         let Self { splitter, mut events, .. } = self;
-        let bare = splitter.finish(&mut |data| events.take(data))?;
+        // Reading stops at the last event, so a line that is still open then was not cut by the server.
+        let bare =
+            if events.draft.closed { splitter.into_bare() } else { splitter.finish(&mut |data| events.take(data))? };
         match bare.trim_ascii() {
             [] => {}
             body if !events.seen_any => events.wire.whole(text(body)?, events.draft, events.listener)?,
-            // Either an error, or an event that was damaged on the way.
-            stray => return Err(Fault::of_body(text(stray)?)),
+            error @ [b'{' | b'[', ..] => return Err(Fault::of_body(text(error)?)),
+            stray => return Err(Fault::garbled("a line belongs to no event", text(stray)?)),
         }
         events.count_blocks()?;
         let Events { draft, listener, .. } = events;

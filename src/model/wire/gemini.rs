@@ -132,9 +132,13 @@ impl Wire for Gemini {
         for part in candidate.content.iter().flat_map(|content| content.parts.iter().flatten()) {
             add_part(part, draft, listener);
         }
+        // The token may come before the chunk that says to continue. One that was used already would repeat a hop.
+        let token = &*candidate.continuation_token;
+        if !token.is_empty() && draft.continuation.as_deref() != Some(token) {
+            (draft.continuation, draft.announced) = (Some(token.into()), Some(Ending::Paused));
+        }
         if !candidate.finish_reason.is_empty() {
-            draft.continuation = Some(candidate.continuation_token.to_string()).filter(|token| !token.is_empty());
-            draft.ending = Some(ending(&candidate));
+            draft.ending = Some(ending(&candidate, draft.announced.is_some()));
         }
         Ok(())
     }
@@ -218,7 +222,7 @@ fn add_part(part: &Piece<'_>, draft: &mut Draft, listener: &dyn Listener) {
     block.keep(SIGNATURE, &part.thought_signature);
 }
 
-fn ending(candidate: &Candidate<'_>) -> Ending {
+fn ending(candidate: &Candidate<'_>, can_continue: bool) -> Ending {
     let reason = &*candidate.finish_reason;
     let told = match &*candidate.finish_message {
         "" => reason.to_owned(),
@@ -227,7 +231,7 @@ fn ending(candidate: &Candidate<'_>) -> Ending {
     Ending::Stop(match reason {
         "STOP" => Stop::Finished,
         "MAX_TOKENS" => Stop::Truncated,
-        "CONTINUATION" if !candidate.continuation_token.is_empty() => return Ending::Paused,
+        "CONTINUATION" if can_continue => return Ending::Paused,
         "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => return Ending::Slip(told),
         "SAFETY"
         | "RECITATION"

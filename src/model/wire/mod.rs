@@ -24,7 +24,7 @@ use json::Writer;
 
 use super::fault::Fault;
 use super::{Api, Listener, Profile, Request, StructuredOutput};
-use crate::{Content, Media, MediaType, ToolResult};
+use crate::{Content, Media, MediaType, Message, ToolResult};
 
 /// One wire format.
 ///
@@ -52,6 +52,12 @@ pub(super) trait Wire: Sync {
 
     /// Takes in a reply that was not streamed.
     fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault>;
+
+    /// A copy of `body` that points the cache to `end`, where the last request's messages ended, if so much was
+    /// `added` since that the provider would not find that place by itself.
+    fn mark_last_request(&self, _: &Target, _body: &[u8], _end: usize, _added: &[Message]) -> Option<Vec<u8>> {
+        None
+    }
 
     /// Whether a call id may hold this byte.
     fn allows_in_id(&self, byte: u8) -> bool {
@@ -129,6 +135,3 @@ fn attachments_of(results: &[(Arc<str>, &ToolResult)]) -> Option<Content> {
     let calls: Vec<String> = owners().map(|(id, result)| format!("{} (call {id})", result.name)).collect();
     Some(Content { text: format!("These attachments belong to the results of {}.", calls.join(", ")).into(), media })
 }
-
-#[cfg(test)]
-mod tests;

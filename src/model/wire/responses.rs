@@ -67,10 +67,13 @@ impl Wire for Responses {
                     }
                 }
                 Part::Text { text, echo } => {
-                    out.item(r#"{"type":"message","role":"assistant","status":"completed""#);
-                    out.optional("id", turn.echo(echo, "item_id").filter(|_| after_reasoning));
-                    out.optional("phase", turn.echo(echo, "phase"));
-                    out.raw(r#","content":[{"type":"output_text","annotations":[],"text":"#).value(text).raw("}]}");
+                    out.item(r#"{"type":"message","role":"assistant""#).optional("phase", turn.echo(echo, "phase"));
+                    if let Some(id) = turn.echo(echo, "item_id").filter(|_| after_reasoning) {
+                        out.raw(r#","status":"completed","id":"#).value(id);
+                        out.raw(r#","content":[{"type":"output_text","annotations":[],"text":"#).value(text).raw("}]}");
+                    } else {
+                        out.raw(r#","content":"#).value(text).raw("}");
+                    }
                 }
                 Part::Call(call) => {
                     out.item(r#"{"type":"function_call","call_id":"#).value(&ids.next());

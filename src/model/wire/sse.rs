@@ -69,6 +69,11 @@ impl Splitter {
         Ok(self.bare)
     }
 
+    /// The whole lines that belonged to no event.
+    pub(super) fn into_bare(self) -> Vec<u8> {
+        self.bare
+    }
+
     fn take_line(&mut self, line: &[u8], on_event: &mut impl FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
         let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         if line.is_empty() {
