@@ -11,6 +11,8 @@ mod panic;
 mod report;
 mod restart;
 mod secret;
+#[cfg(any(feature = "knowledge", feature = "toolbox"))]
+mod secret_file;
 mod text;
 mod usage;
 

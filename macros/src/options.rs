@@ -25,7 +25,9 @@ impl Options {
                 }
                 "read_only" | "idempotent" => options.effect = Some(word),
                 _ => {
-                    return Err(option.error("expected `read_only`, `idempotent`, `needs_approval` or `name = \"...\"`"));
+                    return Err(
+                        option.error("expected `read_only`, `idempotent`, `needs_approval` or `name = \"...\"`")
+                    );
                 }
             }
             Ok(())

@@ -1,5 +1,7 @@
 //! Agents: what they are told, what they can use, and what binds them.
 
+#[cfg(feature = "knowledge")]
+mod knowledge;
 mod permissions;
 mod team;
 

@@ -1,1 +1,28 @@
-//! Documents, memories and tools, found by keywords and by meaning.
+//! Documents to answer from, memories of each user, and the choice among many tools, all in one index.
+//!
+//! Start from [`Knowledge`].
+
+mod ask;
+mod collection;
+mod documents;
+mod embed;
+mod error;
+mod index;
+mod ingest;
+mod memory;
+mod open;
+mod read;
+mod remote;
+mod split;
+mod tools;
+
+pub use documents::{Hit, Knowledge, Reranker};
+pub use embed::{Embedder, Purpose};
+pub use error::KnowledgeError;
+pub use index::{Chunk, Index, Listing, Match, Record};
+pub use ingest::{Ingested, Progress, Skipped};
+pub use memory::{Change, Fact, Memory};
+pub use remote::RemoteEmbedder;
+
+#[cfg(test)]
+mod tests;

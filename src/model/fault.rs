@@ -27,6 +27,7 @@ const OVERFLOW: &[&str] = &[
     "input token count",
     "number of tokens allowed",
     "range of input length",
+    "too large to process",
 ];
 /// What comes just before the window's size in a message about an overflow.
 const BEFORE_WINDOW: &[&str] =
@@ -45,8 +46,7 @@ const NO_CREDIT: &[&str] = &[
     "exceeded_current_quota_error",
 ];
 /// Lasting faults that llama.cpp reports as 500.
-const LASTING: &[&str] =
-    &["json.exception", "failed to parse tool call", "too large to process", "is not supported", "not_supported_error"];
+const LASTING: &[&str] = &["json.exception", "failed to parse tool call", "is not supported", "not_supported_error"];
 /// The codes that mean a bad request when an error comes inside a stream, where there is no status.
 const BAD_REQUEST: &[&str] = &[
     "invalid_",

@@ -7,16 +7,13 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::FileError;
+use crate::secret_file::is_secret;
 use crate::text::shorten;
 
 /// The project notes, in the order that the agent sees them.
 pub(super) const NOTES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", LEARNINGS];
 pub(super) const LEARNINGS: &str = "learnings.md";
 
-const SECRET_FOLDERS: [&str; 3] = [".ssh", ".aws", ".gnupg"];
-const SECRET_FILES: &str =
-    ".envrc .netrc .pgpass .pypirc .git-credentials credentials.json id_rsa id_dsa id_ecdsa id_ed25519";
-const TEMPLATE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 const LONGEST_PATH: usize = 4096;
 const MOST_LINKS: u32 = 40;
 
@@ -88,17 +85,6 @@ impl Rule {
         });
         marked().fold(named, Access::max)
     }
-}
-
-fn is_secret(relative: &str, is_dir: bool) -> bool {
-    let name = relative.rsplit('/').next().unwrap_or_default();
-    let env_file = (name.ends_with(".env") || name.starts_with(".env."))
-        && !TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    // A remote's address in git's config may hold a token.
-    let git_config = name == "config" && relative.split('/').any(|part| part == ".git");
-    // A folder named `.env` is usually a Python environment.
-    let secret_file = !is_dir && (env_file || git_config || SECRET_FILES.split(' ').any(|secret| secret == name));
-    secret_file || relative.split('/').any(|part| part == ".greenroom" || SECRET_FOLDERS.contains(&part))
 }
 
 fn guarded_by_name(relative: &str) -> Access {

@@ -3,3 +3,5 @@
 
 mod agents;
 mod fixtures;
+#[cfg(feature = "knowledge")]
+mod knowledge;

@@ -85,7 +85,10 @@ fn tls(mode: SslMode, roots: Option<&Path>) -> Result<ClientConfig, StoreError> 
     } else if mode != SslMode::Disable {
         match rustls_platform_verifier::Verifier::new(provider) {
             Ok(system) => {
-                return Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(system)).with_no_client_auth());
+                return Ok(builder
+                    .dangerous()
+                    .with_custom_certificate_verifier(Arc::new(system))
+                    .with_no_client_auth());
             }
             // A server without TLS can still be used, and any other fails its check.
             Err(error) => tracing::debug!(%error, "the system has no root certificates"),

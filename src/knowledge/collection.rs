@@ -1,0 +1,167 @@
+//! One collection of an index with its embedder: what documents, memories and tools have in common.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::index::keep_best;
+use super::{Chunk, Embedder, Index, KnowledgeError, Listing, Match, Purpose, Record};
+use crate::text::shorten;
+use crate::{BoxError, Secret};
+
+/// The most texts in one request to an embedder, which is Gemini's limit.
+const EMBED_BATCH: usize = 100;
+const LONGEST_QUERY: usize = 8192;
+/// How many chunks each kind of search brings to the blend.
+const POOL: usize = 100;
+/// The share of keywords in a blended score. The rest is meaning.
+const KEYWORD_WEIGHT: f32 = 0.4;
+const DEFAULT_MIN_SIMILARITY: f32 = 0.2;
+
+#[derive(Clone)]
+pub(super) struct Collection {
+    pub(super) index: Arc<dyn Index>,
+    pub(super) name: String,
+    pub(super) embedder: Option<Arc<dyn Embedder>>,
+    pub(super) min_similarity: f32,
+}
+
+impl Collection {
+    pub(super) fn new(index: Arc<dyn Index>, name: String) -> Self {
+        Self { index, name, embedder: None, min_similarity: DEFAULT_MIN_SIMILARITY }
+    }
+
+    /// Another collection of the same index.
+    pub(super) fn sibling(&self, name: String) -> Self {
+        Self { name, ..self.clone() }
+    }
+
+    pub(super) async fn list(&self) -> Result<Vec<Listing>, KnowledgeError> {
+        self.index.list(&self.name).await
+    }
+
+    /// A record for [`write`](Self::write), free of known secrets, and of NULs, which PostgreSQL refuses.
+    pub(super) fn record(&self, source: String, note: String, mut chunks: Vec<Chunk>) -> Record {
+        for chunk in &mut chunks {
+            for text in [&mut chunk.text, &mut chunk.topic].into_iter().chain(&mut chunk.place) {
+                *text = Secret::mask(text).replace('\0', " ");
+            }
+        }
+        Record { listing: Listing { source, note, embedder: self.embedder_id().map(str::to_owned) }, chunks }
+    }
+
+    /// Embeds `records`, then stores them and removes `removed` in one transaction.
+    pub(super) async fn write(&self, mut records: Vec<Record>, removed: Vec<String>) -> Result<(), KnowledgeError> {
+        if records.is_empty() && removed.is_empty() {
+            return Ok(());
+        }
+        if let Some(embedder) = &self.embedder {
+            let mut chunks: Vec<_> = records.iter_mut().flat_map(|record| &mut record.chunks).collect();
+            for batch in chunks.chunks_mut(EMBED_BATCH) {
+                let texts: Vec<_> = batch.iter().map(|chunk| chunk.searched()).collect();
+                for (chunk, vector) in batch.iter_mut().zip(embed(&**embedder, &texts, Purpose::Document).await?) {
+                    chunk.vector = vector;
+                }
+            }
+        }
+        self.index.write(&self.name, records, removed).await
+    }
+
+    /// Whether enough records are waiting to be worth a transaction. Embedding is slow, so less of it is put at risk.
+    pub(super) fn is_batch(&self, chunks: usize) -> bool {
+        chunks >= if self.embedder.is_some() { 2 * EMBED_BATCH } else { 2000 }
+    }
+
+    /// Embeds anew, from their stored text, the records that the embedder did not make. Returns how many there were.
+    ///
+    /// Without an embedder, vectors are left as they are: they do no harm, and cost money to make again.
+    pub(super) async fn embed_stale(&self, listings: &[Listing]) -> Result<usize, KnowledgeError> {
+        let Some(embedder) = self.embedder_id() else { return Ok(0) };
+        let (mut batch, mut waiting, mut stale) = (Vec::new(), 0, 0);
+        for Listing { source, note, embedder: before } in listings {
+            if before.as_deref() == Some(embedder) {
+                continue;
+            }
+            let chunks = self.index.chunks(&self.name, source).await?;
+            (waiting, stale) = (waiting + chunks.len(), stale + 1);
+            batch.push(self.record(source.clone(), note.clone(), chunks));
+            if self.is_batch(waiting) {
+                self.write(std::mem::take(&mut batch), Vec::new()).await?;
+                waiting = 0;
+            }
+        }
+        self.write(batch, Vec::new()).await?;
+        Ok(stale)
+    }
+
+    /// The best `limit` chunks, by keywords and, with an embedder, by meaning.
+    pub(super) async fn search(&self, query: &str, limit: usize) -> Result<Vec<Match>, KnowledgeError> {
+        let query = Secret::mask(query);
+        let query = shorten(query.trim(), LONGEST_QUERY);
+        let Some(embedder) = self.embedder.as_deref().filter(|_| !query.is_empty()) else {
+            return self.index.keywords(&self.name, &query, limit).await;
+        };
+        let pool = limit.max(POOL);
+        let nearest = async {
+            let vector = embed(embedder, &[query.to_string()], Purpose::Query).await?.pop().unwrap_or_default();
+            self.index.nearest(&self.name, embedder.id(), vector, pool).await
+        };
+        let (keywords, nearest) = tokio::try_join!(self.index.keywords(&self.name, &query, pool), nearest)?;
+        Ok(blend(keywords, nearest, self.min_similarity, limit))
+    }
+
+    fn embedder_id(&self) -> Option<&str> {
+        self.embedder.as_deref().map(Embedder::id)
+    }
+}
+
+/// Unit vectors for `texts`.
+async fn embed(embedder: &dyn Embedder, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>, KnowledgeError> {
+    let failed = |cause: BoxError| KnowledgeError::Embedder { embedder: embedder.id().to_owned(), cause };
+    let mut vectors = embedder.embed(texts, purpose).await.map_err(failed)?;
+    if vectors.len() != texts.len() {
+        return Err(failed(format!("it gave {} vectors for {} texts", vectors.len(), texts.len()).into()));
+    }
+    let dimensions = vectors.first().map_or(0, Vec::len);
+    for vector in &mut vectors {
+        let length = vector.iter().map(|number| number * number).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+        if vector.is_empty() || vector.len() != dimensions || !vector.iter().all(|number| number.is_finite()) {
+            return Err(failed("its vectors are empty, of unequal sizes or not finite".into()));
+        }
+        vector.iter_mut().for_each(|number| *number /= length);
+    }
+    Ok(vectors)
+}
+
+/// Adds up both scores, each scaled so that its best is 1. Unlike fusion by rank, this keeps how far ahead a chunk is,
+/// so one side's clear winner is not outvoted by the other's near-ties.
+///
+/// Cosines are measured from the lowest in the pool, since each model has its own range. A chunk that shares no word
+/// with the query needs `min_similarity`, or every search would find something.
+fn blend(keywords: Vec<Match>, nearest: Vec<Match>, min_similarity: f32, limit: usize) -> Vec<Match> {
+    let top = |list: &[Match]| list.first().map_or(0.0, |found| found.score);
+    let (best_keywords, best_cosine) = (top(&keywords), top(&nearest));
+    let floor = nearest.get(POOL - 1).map_or(0.0, |found| found.score);
+    let mut blended: HashMap<_, _> = keywords
+        .into_iter()
+        .map(|found| (found.id, Match { score: KEYWORD_WEIGHT * found.score / best_keywords, ..found }))
+        .collect();
+    for found in nearest {
+        let meaning = (1.0 - KEYWORD_WEIGHT) * (found.score - floor).max(0.0) / (best_cosine - floor).max(f32::EPSILON);
+        if let Some(both) = blended.get_mut(&found.id) {
+            both.score += meaning;
+        } else if found.score >= min_similarity {
+            blended.insert(found.id, Match { score: meaning, ..found });
+        }
+    }
+    let mut blended = blended.into_values().collect();
+    keep_best(&mut blended, limit, |found| (found.score, found.id));
+    blended
+}
+
+/// A short name for some content.
+pub(super) fn fingerprint(content: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, content).as_ref()[..12]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}

@@ -1,0 +1,120 @@
+//! Where chunks are kept and looked up.
+
+mod bm25;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod sqlite;
+mod terms;
+
+use async_trait::async_trait;
+
+#[cfg(feature = "postgres")]
+pub(super) use postgres::PostgresIndex;
+pub(super) use sqlite::SqliteIndex;
+pub(super) use terms::spaced;
+
+use super::KnowledgeError;
+
+/// Keeps records in named collections, and finds their chunks by keyword and by vector.
+///
+/// Nothing in one collection shows in another, or affects its ranking. One that was never written to is empty.
+#[async_trait]
+pub trait Index: Send + Sync + 'static {
+    /// Removes the records of `removed`, and stores `records` in place of any with the same source: all or nothing.
+    async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<(), KnowledgeError>;
+
+    /// Every record, without its chunks.
+    async fn list(&self, collection: &str) -> Result<Vec<Listing>, KnowledgeError>;
+
+    /// One record's chunks, in order. Their vectors may be left out.
+    async fn chunks(&self, collection: &str, source: &str) -> Result<Vec<Chunk>, KnowledgeError>;
+
+    /// The best `limit` chunks that share words with `query`, best first, with scores above zero.
+    async fn keywords(&self, collection: &str, query: &str, limit: usize) -> Result<Vec<Match>, KnowledgeError>;
+
+    /// The `limit` chunks nearest to a unit `vector`, best first, scored by cosine.
+    ///
+    /// Fails with [`KnowledgeError::EmbedderChanged`] if any record is not from `embedder`.
+    async fn nearest(
+        &self,
+        collection: &str,
+        embedder: &str,
+        vector: Vec<f32>,
+        limit: usize,
+    ) -> Result<Vec<Match>, KnowledgeError>;
+}
+
+/// A document, memory or tool, as an index stores it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Record {
+    /// What names it.
+    pub listing: Listing,
+    /// The parts that searches find.
+    pub chunks: Vec<Chunk>,
+}
+
+/// What is known of a record without reading its chunks.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listing {
+    /// Its key in the collection, such as a path.
+    pub source: String,
+    /// Text that the index keeps without reading, such as a hash of the content.
+    pub note: String,
+    /// The id of the embedder that made its vectors.
+    pub embedder: Option<String>,
+}
+
+/// A part of a record that is found on its own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Chunk {
+    /// The words.
+    pub text: String,
+    /// What it is about, such as its file's name and headings. It is searched, but not shown.
+    pub topic: String,
+    /// Where it is in its record: headings, a line or a page.
+    pub place: Option<String>,
+    /// Its embedding, of unit length. Empty without an embedder.
+    pub vector: Vec<f32>,
+}
+
+impl Chunk {
+    pub(super) fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// The text that stands for the chunk in searches.
+    pub fn searched(&self) -> String {
+        if self.topic.is_empty() { self.text.clone() } else { format!("{}: {}", self.topic, self.text) }
+    }
+}
+
+/// A chunk that an index found.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Match {
+    /// Tells it from the other chunks of the collection, in every kind of search.
+    pub id: i64,
+    /// Its record's source.
+    pub source: String,
+    /// Where it is in that record.
+    pub place: Option<String>,
+    /// The words.
+    pub text: String,
+    /// How well it fits. Higher is better.
+    pub score: f32,
+}
+
+/// Sorts best first, with ties in the order of indexing, and keeps `limit`.
+pub(super) fn keep_best<T>(items: &mut Vec<T>, limit: usize, score_and_id: impl Fn(&T) -> (f32, i64)) {
+    let order = |a: &T, b: &T| {
+        let (a, b) = (score_and_id(a), score_and_id(b));
+        b.0.total_cmp(&a.0).then(a.1.cmp(&b.1))
+    };
+    if items.len() > limit {
+        items.select_nth_unstable_by(limit, order);
+        items.truncate(limit);
+    }
+    items.sort_unstable_by(order);
+}
+
+#[cfg(test)]
+mod tests;

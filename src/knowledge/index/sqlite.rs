@@ -1,0 +1,339 @@
+//! The embedded index: FTS5 lists who holds each token, and vectors lie beside it at a byte a number.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
+use tokio::sync::Semaphore;
+
+use super::bm25::{self, Search};
+use super::{Chunk, Index, Listing, Match, Record, keep_best};
+use crate::knowledge::KnowledgeError;
+
+const VERSION: i64 = 1;
+const CONNECTIONS: usize = 4;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A chunk's id starts with its collection's, so that a search reads only that collection's range of each table.
+const ID_BITS: u32 = 32;
+
+const SCHEMA: &str = "
+    CREATE TABLE collections (
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,
+        next INTEGER NOT NULL DEFAULT 0, chunks INTEGER NOT NULL DEFAULT 0, terms INTEGER NOT NULL DEFAULT 0);
+    CREATE TABLE records (
+        collection INTEGER NOT NULL, source TEXT NOT NULL, note TEXT NOT NULL, embedder TEXT NOT NULL,
+        first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (collection, source));
+    CREATE INDEX records_by_embedder ON records (collection, embedder);
+    CREATE TABLE chunks (
+        id INTEGER PRIMARY KEY, source TEXT NOT NULL, place TEXT, topic TEXT NOT NULL, text TEXT NOT NULL,
+        terms TEXT NOT NULL);
+    CREATE TABLE vectors (id INTEGER PRIMARY KEY, scale REAL NOT NULL, numbers BLOB NOT NULL);
+    CREATE VIRTUAL TABLE holders USING fts5 (tokens, content = '', detail = none, columnsize = 0, tokenize = ascii);
+    INSERT INTO holders (holders, rank) VALUES ('secure-delete', 1);";
+
+type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
+
+/// Keeps rusqlite's error type out of the public API, while `?` still works in this file.
+struct Fault(KnowledgeError);
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(KnowledgeError::index(error))
+    }
+}
+
+/// A file that any number of processes may share, or a database in memory. It is opened on first use.
+pub(in crate::knowledge) struct SqliteIndex {
+    path: Option<PathBuf>,
+    idle: Arc<Mutex<Vec<Connection>>>,
+    permits: Arc<Semaphore>,
+}
+
+impl SqliteIndex {
+    pub(in crate::knowledge) fn new(path: Option<PathBuf>) -> Self {
+        // A database in memory lives in its one connection.
+        let permits = Arc::new(Semaphore::new(if path.is_some() { CONNECTIONS } else { 1 }));
+        Self { path, idle: Arc::default(), permits }
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.permits.clone().acquire_owned().await.map_err(KnowledgeError::index)?;
+        let (path, idle) = (self.path.clone(), self.idle.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            let open = idle.lock().pop();
+            let mut db = open.map_or_else(|| connect(path.as_deref()), Ok).map_err(|cause| {
+                let path = path.unwrap_or_default();
+                KnowledgeError::index(format!("cannot open {}: {cause}", path.display()))
+            })?;
+            let result = work(&mut db);
+            idle.lock().push(db);
+            result.map_err(|fault| fault.0)
+        });
+        task.await.map_err(KnowledgeError::index)?
+    }
+
+    /// Runs `work` on one snapshot of a collection. One that does not exist gives the default.
+    async fn read<T: Default + Send + 'static>(
+        &self,
+        collection: &str,
+        work: impl FnOnce(&Connection, Totals) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        let name = collection.to_owned();
+        self.with(move |db| {
+            let snapshot = db.transaction()?;
+            Totals::of(&snapshot, &name).optional()?.map_or_else(|| Ok(T::default()), |totals| work(&snapshot, totals))
+        })
+        .await
+    }
+}
+
+fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
+    let mut db = match path {
+        Some(path) => {
+            create_owner_only(path)?;
+            Connection::open(path)?
+        }
+        None => Connection::open_in_memory()?,
+    };
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    // Switching to WAL ignores the busy timeout, so of two processes that create the file together, one must retry.
+    let started = Instant::now();
+    while let Err(error) = db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > BUSY_TIMEOUT {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16384")?;
+    let version = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
+    if version(&db)? == 0 {
+        let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if version(&setup)? == 0 {
+            setup.execute_batch(SCHEMA)?;
+            setup.pragma_update(None, "user_version", VERSION)?;
+        }
+        setup.commit()?;
+    }
+    if version(&db)? > VERSION {
+        return Err("a newer greenroom wrote it; upgrade this one".into());
+    }
+    Ok(db)
+}
+
+/// SQLite gives its side files the mode of the main one.
+fn create_owner_only(path: &Path) -> io::Result<()> {
+    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+        folder.mode(0o700);
+        file.mode(0o600);
+    }
+    if let Some(parent) = path.parent() {
+        folder.recursive(true).create(parent)?;
+    }
+    // Closing any handle to a database drops the whole process's locks on it, so an existing file is not opened, and
+    // no other thread connects until a new one is closed.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock();
+    match file.write(true).create_new(true).open(path).map(drop) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        other => other,
+    }
+}
+
+/// A collection's row.
+struct Totals {
+    id: i64,
+    next: i64,
+    chunks: i64,
+    terms: i64,
+}
+
+impl Totals {
+    fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
+        db.prepare_cached("SELECT id, next, chunks, terms FROM collections WHERE name = ?")?.query_row([name], |row| {
+            Ok(Self { id: row.get(0)?, next: row.get(1)?, chunks: row.get(2)?, terms: row.get(3)? })
+        })
+    }
+
+    /// The first id of the collection's chunks, and the last that was given out.
+    fn ids(&self) -> (i64, i64) {
+        (self.id << ID_BITS, (self.id << ID_BITS) + self.next - 1)
+    }
+}
+
+fn rows<T>(
+    db: &Connection,
+    sql: &str,
+    values: impl rusqlite::Params,
+    read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Vec<T>> {
+    db.prepare_cached(sql)?.query_map(values, read)?.collect()
+}
+
+fn execute(db: &Connection, sql: &str, values: impl rusqlite::Params) -> rusqlite::Result<()> {
+    db.prepare_cached(sql)?.execute(values).map(drop)
+}
+
+/// A chunk, with its stored terms.
+fn fetch(db: &Connection, id: i64, score: f32) -> rusqlite::Result<(Match, String)> {
+    db.prepare_cached("SELECT source, place, text, terms FROM chunks WHERE id = ?")?.query_row([id], |row| {
+        Ok((Match { id, source: row.get(0)?, place: row.get(1)?, text: row.get(2)?, score }, row.get(3)?))
+    })
+}
+
+fn remove<'a>(db: &Connection, totals: &mut Totals, sources: impl Iterator<Item = &'a String>) -> rusqlite::Result<()> {
+    let mut gone: Vec<(i64, String)> = Vec::new();
+    for source in sources {
+        let sql = "DELETE FROM records WHERE collection = ? AND source = ? RETURNING first, last";
+        for ids in rows(db, sql, (totals.id, source), |row| <(i64, i64)>::try_from(row))? {
+            execute(db, "DELETE FROM vectors WHERE id BETWEEN ? AND ?", ids)?;
+            let sql = "DELETE FROM chunks WHERE id BETWEEN ? AND ? RETURNING id, terms";
+            gone.extend(rows(db, sql, ids, |row| row.try_into())?);
+        }
+    }
+    // FTS5 buffers changes only while their ids rise and no other statement comes between.
+    gone.sort_unstable();
+    for (id, terms) in gone {
+        let sql = "INSERT INTO holders (holders, rowid, tokens) VALUES ('delete', ?, ?)";
+        execute(db, sql, (id, bm25::tokens(&terms).join(" ")))?;
+        totals.chunks -= 1;
+        totals.terms -= bm25::length(&terms);
+    }
+    Ok(())
+}
+
+fn insert(db: &Connection, totals: &mut Totals, records: &[Record], terms: &[String]) -> rusqlite::Result<()> {
+    let start = totals.ids().1 + 1;
+    let (mut id, mut each_terms) = (start, terms.iter());
+    for Record { listing: Listing { source, note, embedder }, chunks } in records {
+        let (embedder, last) = (embedder.as_deref().unwrap_or_default(), id + chunks.len() as i64 - 1);
+        let values = params![totals.id, source, note, embedder, id, last];
+        execute(db, "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)?;
+        for (chunk, terms) in chunks.iter().zip(&mut each_terms) {
+            let values = params![id, source, chunk.place, chunk.topic, chunk.text, terms];
+            execute(db, "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", values)?;
+            if !chunk.vector.is_empty() {
+                let (scale, numbers) = quantise(&chunk.vector);
+                execute(db, "INSERT INTO vectors VALUES (?, ?, ?)", (id, scale, numbers))?;
+            }
+            id += 1;
+        }
+    }
+    for (id, terms) in (start..).zip(terms) {
+        execute(db, "INSERT INTO holders (rowid, tokens) VALUES (?, ?)", (id, bm25::tokens(terms).join(" ")))?;
+        totals.next += 1;
+        totals.chunks += 1;
+        totals.terms += bm25::length(terms);
+    }
+    Ok(())
+}
+
+/// A vector as signed bytes, with the factor that restores it.
+fn quantise(vector: &[f32]) -> (f32, Vec<u8>) {
+    let scale = vector.iter().fold(f32::EPSILON, |most, number| most.max(number.abs())) / 127.0;
+    (scale, vector.iter().map(|number| ((number / scale).round() as i8).cast_unsigned()).collect())
+}
+
+fn dot(a: &[u8], b: &[u8]) -> i32 {
+    a.iter().zip(b).fold(0, |sum, (a, b)| sum.wrapping_add(i32::from(a.cast_signed()) * i32::from(b.cast_signed())))
+}
+
+fn named(embedder: String) -> Option<String> {
+    (!embedder.is_empty()).then_some(embedder)
+}
+
+#[async_trait]
+impl Index for SqliteIndex {
+    async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()> {
+        let name = collection.to_owned();
+        self.with(move |db| {
+            let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
+            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            execute(&change, "INSERT OR IGNORE INTO collections (name) VALUES (?)", [&name])?;
+            let mut totals = Totals::of(&change, &name)?;
+            remove(&change, &mut totals, removed.iter().chain(records.iter().map(|record| &record.listing.source)))?;
+            insert(&change, &mut totals, &records, &terms)?;
+            let sql = "UPDATE collections SET next = ?, chunks = ?, terms = ? WHERE id = ?";
+            execute(&change, sql, (totals.next, totals.chunks, totals.terms, totals.id))?;
+            let sql =
+                "DELETE FROM collections WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM records WHERE collection = ?1)";
+            execute(&change, sql, [totals.id])?;
+            change.commit()?;
+            if !removed.is_empty() {
+                // Otherwise what was erased would stay readable in the log.
+                db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn list(&self, collection: &str) -> Result<Vec<Listing>> {
+        self.read(collection, |db, totals| {
+            Ok(rows(db, "SELECT source, note, embedder FROM records WHERE collection = ?", [totals.id], |row| {
+                Ok(Listing { source: row.get(0)?, note: row.get(1)?, embedder: named(row.get(2)?) })
+            })?)
+        })
+        .await
+    }
+
+    async fn chunks(&self, collection: &str, source: &str) -> Result<Vec<Chunk>> {
+        let source = source.to_owned();
+        self.read(collection, move |db, totals| {
+            let sql = "SELECT text, topic, place FROM records JOIN chunks ON id BETWEEN first AND last
+                       WHERE collection = ? AND records.source = ? ORDER BY id";
+            Ok(rows(db, sql, (totals.id, source), |row| {
+                Ok(Chunk { text: row.get(0)?, topic: row.get(1)?, place: row.get(2)?, vector: Vec::new() })
+            })?)
+        })
+        .await
+    }
+
+    async fn keywords(&self, collection: &str, query: &str, limit: usize) -> Result<Vec<Match>> {
+        let mut search = Search::new(query, limit);
+        self.read(collection, move |db, totals| {
+            let (first, last) = totals.ids();
+            let sql = "SELECT rowid FROM holders WHERE holders MATCH ? AND rowid BETWEEN ? AND ?";
+            let holders_of = |token| rows(db, sql, (format!("\"{token}\""), first, last), |row| row.get(0));
+            let holders = search.tokens().into_iter().map(holders_of).collect::<Result<Vec<_>, _>>()?;
+            let shortlist = search.shortlist(&holders, totals.chunks, totals.terms);
+            Ok(search.rank(shortlist.into_iter().map(|id| fetch(db, id, 0.0)).collect::<Result<_, _>>()?))
+        })
+        .await
+    }
+
+    async fn nearest(&self, collection: &str, embedder: &str, vector: Vec<f32>, limit: usize) -> Result<Vec<Match>> {
+        let now = embedder.to_owned();
+        self.read(collection, move |db, totals| {
+            let sql = "SELECT embedder FROM records WHERE collection = ?1 AND embedder < ?2 UNION ALL
+                       SELECT embedder FROM records WHERE collection = ?1 AND embedder > ?2 LIMIT 1";
+            if let Some(before) = rows(db, sql, (totals.id, &now), |row| row.get(0))?.pop() {
+                return Err(Fault(KnowledgeError::EmbedderChanged { before: named(before), now }));
+            }
+            let (query_scale, query) = quantise(&vector);
+            let mut scan = db.prepare_cached("SELECT id, scale, numbers FROM vectors WHERE id BETWEEN ? AND ?")?;
+            let (mut vectors, mut cosines) = (scan.query(totals.ids())?, Vec::new());
+            while let Some(row) = vectors.next()? {
+                let numbers = row.get_ref(2)?.as_blob().unwrap_or_default();
+                if numbers.len() != query.len() {
+                    return Err(Fault(KnowledgeError::Dimensions { before: numbers.len(), now: query.len() }));
+                }
+                cosines.push((dot(numbers, &query) as f32 * query_scale * row.get::<_, f32>(1)?, row.get(0)?));
+            }
+            keep_best(&mut cosines, limit, |&cosine| cosine);
+            cosines.into_iter().map(|(cosine, id)| Ok(fetch(db, id, cosine)?.0)).collect()
+        })
+        .await
+    }
+}

@@ -1,0 +1,220 @@
+//! What agents remember of each user.
+
+mod tools;
+mod writer;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use writer::Change;
+
+use super::collection::{Collection, fingerprint};
+use super::{Chunk, KnowledgeError, Record};
+use crate::context::{ContextSource, Query};
+use crate::model::Model;
+use crate::{BoxError, Passage, Secret, Timestamp};
+
+const LONGEST_FACT: usize = 2000;
+const MOST_FACTS: usize = 10_000;
+const DEFAULT_IMPORTANCE: f32 = 0.5;
+const HALF_LIFE_HOURS: f32 = 72.0;
+/// How many memories a model is shown at a time.
+const SHOWN: usize = 8;
+/// How many matches are ranked for each one that is returned.
+const CANDIDATES: usize = 4;
+
+/// Long-term memory, made by [`Knowledge::memory`](super::Knowledge::memory). It is cheap to clone.
+///
+/// Every method takes the user, and sees only theirs. `None` is a user of its own: that of all runs that name none.
+#[derive(Clone)]
+#[must_use]
+pub struct Memory {
+    index: Collection,
+    writer: Option<Arc<dyn Model>>,
+}
+
+/// One thing that is remembered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fact {
+    /// Derived from the words, whatever their case, spacing and closing punctuation.
+    pub id: String,
+    /// The words.
+    pub content: String,
+    /// From 0 to 1.
+    pub importance: f32,
+    /// When it was last stated.
+    pub stated_at: Timestamp,
+    /// When it stopped being true. It is then kept, but never recalled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retired_at: Option<Timestamp>,
+    /// The id of the fact that took its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<String>,
+}
+
+impl Fact {
+    fn new(content: &str, importance: f32) -> Result<Self, KnowledgeError> {
+        let content = Secret::mask(content.trim()).into_owned();
+        if content.is_empty() || content.len() > LONGEST_FACT {
+            return Err(KnowledgeError::Refused(format!(
+                "a memory takes 1 to {LONGEST_FACT} bytes; state one short fact"
+            )));
+        }
+        let importance = if importance.is_nan() { DEFAULT_IMPORTANCE } else { importance.clamp(0.0, 1.0) };
+        let stated_at = Timestamp::now();
+        Ok(Self { id: Self::id_of(&content), content, importance, stated_at, retired_at: None, replaced_by: None })
+    }
+
+    fn id_of(content: &str) -> String {
+        let words = content.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+        fingerprint(words.trim_end_matches(['.', '!', '。']).as_bytes())
+    }
+
+    /// Recency, which halves every three days, plus importance.
+    fn standing(&self, now: Timestamp) -> f32 {
+        0.5_f32.powf(now.since(self.stated_at).as_secs_f32() / 3600.0 / HALF_LIFE_HOURS) + self.importance
+    }
+}
+
+impl Memory {
+    pub(super) fn new(index: Collection) -> Self {
+        Self { index, writer: None }
+    }
+
+    /// Has `model` keep memories tidy: [`learn`](Self::learn) and the `remember` tool then pick out lasting facts,
+    /// and update or retire older ones instead of piling them up.
+    pub fn writer(self, model: impl Model) -> Self {
+        Self { writer: Some(Arc::new(model)), ..self }
+    }
+
+    /// Stores `content` as it is, with an importance from 0 to 1. Stating it again only renews it.
+    pub async fn remember(&self, user: Option<&str>, content: &str, importance: f32) -> Result<Fact, KnowledgeError> {
+        let fact = Fact::new(content, importance)?;
+        self.save(user, &[&fact]).await?;
+        Ok(fact)
+    }
+
+    /// Up to `top` facts that bear on `query`, by the sum of relevance, recency and importance, each from 0 to 1.
+    pub async fn recall(&self, user: Option<&str>, query: &str, top: usize) -> Result<Vec<Fact>, KnowledgeError> {
+        let (mut relevant, _) = self.rank(user, query, top).await?;
+        relevant.truncate(top);
+        Ok(relevant)
+    }
+
+    /// All of a user's facts, retired ones too, oldest first.
+    pub async fn list(&self, user: Option<&str>) -> Result<Vec<Fact>, KnowledgeError> {
+        let mut facts =
+            self.of(user).list().await?.iter().map(|listing| parse(&listing.note)).collect::<Result<Vec<_>, _>>()?;
+        facts.sort_by_key(|fact| fact.stated_at);
+        Ok(facts)
+    }
+
+    /// Deletes one fact for good, and says whether it was there.
+    pub async fn forget(&self, user: Option<&str>, id: &str) -> Result<bool, KnowledgeError> {
+        Ok(self.delete(user, |source| source == id).await? > 0)
+    }
+
+    /// Deletes all of a user's facts for good, and says how many there were.
+    pub async fn erase(&self, user: Option<&str>) -> Result<usize, KnowledgeError> {
+        self.delete(user, |_| true).await
+    }
+
+    fn of(&self, user: Option<&str>) -> Collection {
+        self.index.sibling(user.map_or_else(|| "memories".to_owned(), |user| format!("memories:{user}")))
+    }
+
+    async fn delete(&self, user: Option<&str>, chosen: impl Fn(&str) -> bool) -> Result<usize, KnowledgeError> {
+        let facts = self.of(user);
+        let ids: Vec<_> =
+            facts.list().await?.into_iter().map(|listing| listing.source).filter(|id| chosen(id)).collect();
+        let count = ids.len();
+        facts.write(Vec::new(), ids).await?;
+        Ok(count)
+    }
+
+    /// Stores `facts` together. A retired one has no chunk, so no search finds it.
+    async fn save(&self, user: Option<&str>, facts: &[&Fact]) -> Result<(), KnowledgeError> {
+        let collection = self.of(user);
+        let held = collection.list().await?;
+        if held.len() >= MOST_FACTS && facts.iter().any(|fact| held.iter().all(|held| held.source != fact.id)) {
+            return Err(KnowledgeError::Refused(format!(
+                "a user has at most {MOST_FACTS} memories; forget some first"
+            )));
+        }
+        let record = |fact: &&Fact| -> Result<Record, KnowledgeError> {
+            let chunks = if fact.retired_at.is_none() { vec![Chunk::new(&fact.content)] } else { Vec::new() };
+            Ok(collection.record(fact.id.clone(), serde_json::to_string(fact).map_err(KnowledgeError::index)?, chunks))
+        };
+        let records = facts.iter().map(record).collect::<Result<_, _>>()?;
+        collection.write(records, Vec::new()).await
+    }
+
+    /// The current facts, best first: those that match `query`, and the others.
+    async fn rank(
+        &self,
+        user: Option<&str>,
+        query: &str,
+        top: usize,
+    ) -> Result<(Vec<Fact>, Vec<Fact>), KnowledgeError> {
+        let collection = self.of(user);
+        let listings = collection.list().await?;
+        if listings.is_empty() {
+            return Ok((Vec::new(), Vec::new()));
+        }
+        collection.embed_stale(&listings).await?;
+        let found = collection.search(query, top.saturating_mul(CANDIDATES)).await?;
+        let best = found.first().map_or(1.0, |found| found.score.max(f32::EPSILON));
+        let relevance: HashMap<_, _> = found.iter().map(|found| (&*found.source, found.score / best)).collect();
+
+        let (now, mut scored) = (Timestamp::now(), Vec::new());
+        for listing in &listings {
+            let fact = parse(&listing.note)?;
+            if fact.retired_at.is_none() {
+                scored.push((relevance.get(&*fact.id).unwrap_or(&0.0) + fact.standing(now), fact));
+            }
+        }
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.stated_at.cmp(&a.1.stated_at)));
+        Ok(scored.into_iter().map(|(_, fact)| fact).partition(|fact| relevance.contains_key(&*fact.id)))
+    }
+
+    /// The facts that match `query`, topped up with the most recent and important: "is vegetarian" bears on "plan my
+    /// dinner" though they share no word.
+    async fn to_show(&self, user: Option<&str>, query: &str) -> Result<Vec<Fact>, KnowledgeError> {
+        let (relevant, others) = self.rank(user, query, SHOWN).await?;
+        Ok(relevant.into_iter().chain(others).take(SHOWN).collect())
+    }
+}
+
+fn parse(note: &str) -> Result<Fact, KnowledgeError> {
+    serde_json::from_str(note).map_err(KnowledgeError::index)
+}
+
+#[async_trait]
+impl ContextSource for Memory {
+    fn name(&self) -> &str {
+        "memory"
+    }
+
+    fn is_cited(&self) -> bool {
+        false
+    }
+
+    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError> {
+        let facts = self.to_show(query.user.as_deref(), &query.text).await?;
+        Ok(facts.into_iter().map(|fact| Passage::background("memory", fact.content)).collect())
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests;
