@@ -3,8 +3,9 @@
 use std::error::Error;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -25,6 +26,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 /// When a provider asks for a longer wait than this, the caller is better served by an error or a fallback.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// A connection that fails this soon, with no reply, was dead before the request was sent.
+const STALE_WITHIN: Duration = Duration::from_secs(1);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_FETCHED_BYTES: usize = 64 << 20;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -33,6 +36,8 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 struct Account {
     client: Client,
     limiter: Limiter,
+    /// Whether there may be pooled connections.
+    has_answered: AtomicBool,
 }
 
 static ACCOUNTS: Mutex<Vec<(u64, Weak<Account>)>> = Mutex::new(Vec::new());
@@ -53,7 +58,8 @@ impl Account {
             // A local server needs no proxy, and should work on a machine that has no root certificates.
             builder = builder.no_proxy().tls_certs_only([]);
         }
-        let account = Arc::new(Self { client: builder.build()?, limiter: Limiter::new(setup.config.max_concurrent) });
+        let limiter = Limiter::new(setup.config.max_concurrent);
+        let account = Arc::new(Self { client: builder.build()?, limiter, has_answered: AtomicBool::new(false) });
         accounts.push((identity, Arc::downgrade(&account)));
         Ok(account)
     }
@@ -108,18 +114,31 @@ impl Transport {
     /// Makes one attempt, when the limiter allows it. Any status but success is a fault.
     pub(super) async fn post(&self, url: &Url, body: Bytes) -> Result<Incoming<'_>, Fault> {
         let permit = self.account.limiter.admit().await;
-        let sending = {
-            let mut request = reqwest::Request::new(Method::POST, url.clone());
-            *request.headers_mut() = self.headers.clone();
-            *request.body_mut() = Some(body.into());
-            self.account.client.execute(request)
+        let mut may_be_stale = self.account.has_answered.load(Ordering::Relaxed);
+        let response = loop {
+            let started = Instant::now();
+            match timeout(self.silence, self.send(url, body.clone())).await.map_err(|_| silent(self.silence))? {
+                Ok(response) => break response,
+                // The server had already closed the pooled connection, as llama.cpp does unannounced after a stream.
+                Err(error) if may_be_stale && !error.is_connect() && started.elapsed() < STALE_WITHIN => {
+                    may_be_stale = false;
+                }
+                Err(error) => {
+                    let origin = url.origin().ascii_serialization();
+                    return Err(Fault::transient(format_args!("the request to {origin} failed: {}", causes(error))));
+                }
+            }
         };
-        let response = timeout(self.silence, sending).await.map_err(|_| silent(self.silence))?.map_err(|error| {
-            let origin = url.origin().ascii_serialization();
-            Fault::transient(format_args!("the request to {origin} failed: {}", causes(error)))
-        })?;
+        self.account.has_answered.store(true, Ordering::Relaxed);
         let incoming = Incoming { response, silence: self.silence, _permit: permit };
         if incoming.response.status().is_success() { Ok(incoming) } else { Err(Box::pin(incoming.refusal()).await) }
+    }
+
+    fn send(&self, url: &Url, body: Bytes) -> impl Future<Output = reqwest::Result<Response>> {
+        let mut request = reqwest::Request::new(Method::POST, url.clone());
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = Some(body.into());
+        self.account.client.execute(request)
     }
 
     /// Waits before another attempt, or hands `fault` back if there should be none.

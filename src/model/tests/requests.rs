@@ -183,15 +183,13 @@ async fn a_kept_body_is_byte_for_byte_the_one_built_after_a_restart() {
         routes.push((server.model(api), server));
     }
     let (scratch, tools, mut messages) = (Scratch::default(), [tool(flat())], vec![user("Go.")]);
-    for (model, server) in routes.iter().cycle().take(12) {
+    for (model, server) in routes.iter().flat_map(|route| [route; 2]).chain(&routes[..2]) {
         let request = Request { tools: &tools, ..Request::new("Be brief.", &messages) };
         model.complete(Request { scratch: Some(&scratch), ..request }, &()).await.unwrap();
         let reply = model.complete(request, &()).await.unwrap();
         let seen = server.seen();
-        // A cache mark is no part of the prefix.
-        let [kept, fresh] =
-            [2, 1].map(|back| seen[seen.len() - back].text.replace(r#","cache_control":{"type":"ephemeral"}"#, ""));
-        assert_eq!(kept, fresh);
+
+        assert_eq!(seen[seen.len() - 2].text, seen[seen.len() - 1].text);
         assert!(history(&seen[seen.len() - 1].body).starts_with(history(&seen[0].body)));
         messages.extend(turn(reply.parts));
     }

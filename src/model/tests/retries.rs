@@ -76,6 +76,16 @@ async fn a_connection_is_used_again_and_one_left_open_does_not_hold_the_reply() 
 }
 
 #[tokio::test]
+async fn a_pooled_connection_found_dead_costs_no_retry() {
+    let (good, dead) = (Answer::ok(streamed(CHAT)), Answer { hangs_up: true, ..Answer::default() });
+    let server = Server::start([dead.clone(), good.clone(), dead.clone(), good, dead]).await;
+    let model = server.provider(CHAT).max_retries(0).model("m").unwrap();
+    for (succeeds, requests) in [(false, 1), (true, 2), (true, 4), (false, 6)] {
+        assert_eq!((ask(&model, &()).await.is_ok(), server.seen().len()), (succeeds, requests));
+    }
+}
+
+#[tokio::test]
 async fn a_key_follows_no_redirect_and_shows_in_no_error() {
     let elsewhere = samples::server(Api::Anthropic).await;
     let redirect = Answer { status: 307, headers: format!("location: {}\r\n", elsewhere.url), ..Answer::default() };

@@ -20,6 +20,8 @@ pub(super) struct Answer {
     pub(super) pace: Option<Duration>,
     /// Keeps the body open for ever.
     pub(super) stalls: bool,
+    /// Closes the connection instead of answering.
+    pub(super) hangs_up: bool,
 }
 
 impl Answer {
@@ -111,6 +113,9 @@ async fn serve(
             log.push(Seen { path, headers, text, body, at: Instant::now(), connection });
             &answers[log.len().min(answers.len()) - 1]
         };
+        if answer.hangs_up {
+            return Ok(());
+        }
         let head = format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n{}\r\n", answer.status, answer.headers);
         socket.write_all(head.as_bytes()).await?;
         for line in answer.body.split_inclusive('\n') {

@@ -12,7 +12,7 @@ use super::json::{Text, parse, parse_event};
 use super::{Draft, Ending, NOTHING, Target, Turn, Wire, Writer, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
-use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
+use crate::{Content, MediaSource, MediaType, Message, Part, Tokens, ToolResult};
 
 const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
 /// A mark finds an earlier cache entry only within about 20 blocks.
@@ -117,11 +117,11 @@ impl Wire for Anthropic {
         options
     }
 
-    fn mark_last_request(&self, target: &Target, body: &[u8], end: usize, added: &[crate::Message]) -> Option<Vec<u8>> {
+    fn mark_last_request(&self, target: &Target, body: &[u8], end: usize, added: &[Message]) -> Option<Vec<u8>> {
         let blocks = added.iter().map(|message| match message {
-            crate::Message::Assistant(parts) => parts.len(),
-            crate::Message::User(content) => content.media.len() + 1,
-            crate::Message::Tool(_) => 1,
+            Message::Assistant(parts) => parts.len(),
+            Message::User(content) => content.media.len() + 1,
+            Message::Tool(_) => 1,
         });
         // The last request ended by closing a block, its list and its message.
         let head =
@@ -142,7 +142,7 @@ impl Wire for Anthropic {
                 start_block(block, draft, listener)?.index = Some(event.index);
             }
             ("message_start", _) => {
-                let message = event.message.map(|message| parse::<Message<'_>>(message.get())).transpose()?;
+                let message = event.message.map(|message| parse::<Whole<'_>>(message.get())).transpose()?;
                 count(message.and_then(|message| message.usage), &mut draft.tokens);
             }
             ("message_delta", delta) => {
@@ -162,7 +162,7 @@ impl Wire for Anthropic {
     }
 
     fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        let message: Message<'_> = parse(body)?;
+        let message: Whole<'_> = parse(body)?;
         if message.error.is_some() {
             return Err(Fault::of_body(body));
         }
@@ -236,7 +236,7 @@ struct Delta<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Message<'a> {
+struct Whole<'a> {
     #[serde(borrow)]
     content: Option<Vec<&'a RawValue>>,
     stop_reason: Text<'a>,
