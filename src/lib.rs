@@ -61,6 +61,10 @@ pub mod workflow;
 // Actors and handles.
 mod runtime;
 
+// Built on the public API.
+pub mod pattern;
+pub mod testing;
+
 #[cfg(all(doctest, feature = "cli"))]
 mod manual;
 

@@ -10,6 +10,15 @@ pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
 }
 
+/// `text`, or its start and end if it has more than `bytes`.
+pub(crate) fn excerpt(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+    format!("{}\n[{} bytes are left out.]\n{}", &text[..head], tail - head, &text[tail..])
+}
+
 /// A rough token count: one for four ASCII bytes, and one for each other character.
 pub(crate) fn estimate_tokens(text: &str) -> u64 {
     if text.is_ascii() {

@@ -49,6 +49,15 @@ pub struct Delegation {
     /// A JSON Schema for the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Arc<Value>>,
+    /// Whether the agent is told of its tools and workers, but cannot call them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_tools: bool,
+}
+
+impl Delegation {
+    pub(crate) fn new(agent: Arc<str>, rules: Rules) -> Self {
+        Self { agent, rules, session: None, output_schema: None, without_tools: false }
+    }
 }
 
 /// Why a call must wait for a person.

@@ -44,6 +44,9 @@ pub struct RunOptions {
     /// A JSON Schema for the answer, in place of the agent's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Arc<Value>>,
+    /// Whether the agent is told of its tools and workers, but cannot call them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_tools: bool,
 }
 
 /// What the machine needs to know of an agent's definition.

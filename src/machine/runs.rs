@@ -57,6 +57,7 @@ impl Machine {
                 // A workflow has no model of its own: a choice of model is for the agents that go by its name.
                 model: inherited.model.clone().filter(|_| run.is_workflow() && delegation.agent == run.request.agent),
                 output_schema: delegation.output_schema.clone(),
+                without_tools: delegation.without_tools || inherited.without_tools,
             },
             rules: delegation.rules,
             trace: run.request.trace,

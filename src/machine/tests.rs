@@ -1,1 +1,215 @@
+//! The machine under random interleavings of replies, results, letters and crashes.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::journal::{Approval, CallResult, Delegation, Letter, Manifest, Plan, Rules, RunOptions, TurnRecord};
+use crate::testing::audit;
+use crate::{Failure, FailureKind, Limits, Message, Part, Tokens, ToolCall, TraceId};
+
+/// Plays every part around a machine: the store, the actors, the model and the people.
+struct World {
+    random: StdRng,
+    machine: Machine,
+    journal: Vec<Arc<Entry>>,
+    /// Orders that a live actor has yet to answer.
+    in_flight: Vec<(MemberId, Command)>,
+    /// What each call does to the world, and whether it needs approval.
+    asked_for: BTreeMap<Arc<str>, (Effect, bool)>,
+    approved: BTreeSet<CallId>,
+    writes_run: BTreeSet<CallId>,
+    time: Timestamp,
+}
+
+fn rules() -> Rules {
+    Rules {
+        max_turns: 6,
+        limits: Limits::default().depth(2).parallel_children(2).time(Duration::from_secs(40)),
+        ..Rules::default()
+    }
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let kinds = [
+            ("look", Effect::ReadOnly, false),
+            ("put", Effect::Idempotent, false),
+            ("pay", Effect::Write, false),
+            ("gated", Effect::Write, true),
+        ];
+        Self {
+            random: StdRng::seed_from_u64(seed),
+            machine: Machine::new("s".into(), 0),
+            journal: Vec::new(),
+            in_flight: Vec::new(),
+            asked_for: kinds.into_iter().map(|(name, effect, gated)| (name.into(), (effect, gated))).collect(),
+            approved: BTreeSet::new(),
+            writes_run: BTreeSet::new(),
+            time: Timestamp(1),
+        }
+    }
+
+    fn act(&mut self) {
+        self.time = self.time + Duration::from_millis(self.random.random_range(0..2000));
+        self.machine.set_time(self.time);
+        let run = RunId(self.random.random());
+        match self.random.random_range(0..30) {
+            0 | 1 => {
+                let (agent, input, options) = ("lead".into(), "Go.".into(), RunOptions::default());
+                let request =
+                    RunRequest { run, agent, input, options, rules: rules(), trace: TraceId(1), parent_span: None };
+                self.machine.handle_letter(Letter::Start { request: Arc::new(request) });
+            }
+            2 => self.machine.handle_letter(Letter::Cancel { run: self.machine.latest_run() }),
+            3 => self.machine.handle_letter(Letter::Steer { input: "Also this.".into() }),
+            4 => self.machine.handle_letter(Letter::Reopen { run: self.machine.latest_run().unwrap_or(run) }),
+            5..=9 => self.decide(),
+            _ => self.answer_one(),
+        }
+    }
+
+    /// Decides on a call that is pending, or that once was.
+    fn decide(&mut self) {
+        let requests = self.journal.iter().rev().filter_map(|entry| match &entry.event {
+            Event::ApprovalRequested(pending) => Some(pending.call),
+            _ => None,
+        });
+        if let Some(call) = requests.take(self.random.random_range(1..5)).last() {
+            let approved = self.random.random_bool(0.7);
+            self.approved.extend(approved.then_some(call));
+            self.machine.handle_letter(Letter::Decide { call, approved, reason: None });
+        }
+    }
+
+    fn answer_one(&mut self) {
+        if self.in_flight.is_empty() {
+            return;
+        }
+        let (member, command) = self.in_flight.swap_remove(self.random.random_range(0..self.in_flight.len()));
+        let input = match command {
+            Command::RunTool(order) => Input::CallEnded(order.call, Box::new(CallResult::default())),
+            _ if self.random.random_bool(0.05) => Input::Failed(Failure::new(FailureKind::Provider, "down")),
+            _ => self.reply(),
+        };
+        self.machine.handle_input(member, input);
+    }
+
+    fn reply(&mut self) -> Input {
+        let (parts, planned): (Vec<_>, Vec<_>) = (0..self.random.random_range(0..4)).map(|_| self.call()).unzip();
+        let (parts, verdict) = if parts.is_empty() {
+            (vec![Part::text("Done.")], Verdict::Answer("Done.".into()))
+        } else {
+            (parts, Verdict::Calls(planned))
+        };
+        let (hash, model): (Arc<str>, Arc<str>) = ("m".into(), "test".into());
+        let tokens = Tokens { input: 100, output: 10, ..Tokens::default() };
+        Input::Replied(Box::new(Judged {
+            record: Box::new(TurnRecord { model: model.clone(), manifest: hash.clone(), tokens, cost: None }),
+            manifest: Arc::new(Manifest { hash, model, system: String::new(), tools: Vec::new() }),
+            parts,
+            verdict,
+            page: DEFAULT_PAGE,
+        }))
+    }
+
+    fn call(&mut self) -> (Part, Planned) {
+        let (name, planned) = match self.asked_for.iter().nth(self.random.random_range(0..5)) {
+            Some((name, (effect, gated))) => {
+                let approval = gated.then(|| Approval { reason: "Gated.".into(), preview: None });
+                (name.clone(), Planned::Start(Plan::Run { effect: *effect }, approval))
+            }
+            None => (
+                "worker".into(),
+                Planned::Start(Plan::Delegate(Box::new(Delegation::new("worker".into(), rules()))), None),
+            ),
+        };
+        // Providers omit and repeat their ids, and models repeat their arguments.
+        let id = ["", "call_0", "call_1"][self.random.random_range(0..3)].into();
+        let arguments = format!(r#"{{"task": "job {}"}}"#, self.random.random_range(0..3)).into();
+        (Part::Call(ToolCall { id, name, arguments, echo: None }), planned)
+    }
+
+    /// Advances, commits and acts, unless a crash comes before or after the commit.
+    fn step(&mut self, crashes: bool) {
+        while self.machine.advance() {}
+        let crash = if crashes { self.random.random_range(0..24) } else { u32::MAX };
+        let (entries, _) = self.machine.take_entries();
+        self.journal.extend(entries.into_iter().filter(|_| crash != 0));
+        if crash <= 1 {
+            self.machine = self.fold();
+            self.machine.set_time(self.time);
+            self.machine.recover("a crash");
+            return self.in_flight.clear();
+        }
+        for (member, command) in self.machine.take_commands() {
+            match &command {
+                Command::Stop => self.in_flight.retain(|(other, _)| *other != member),
+                Command::Ask(ask) => assert_acceptable(&ask.history.messages),
+                Command::RunTool(order) => {
+                    assert!(!self.asked_for[&order.tool].1 || self.approved.contains(&order.call), "it ran unapproved");
+                    assert!(order.effect != Effect::Write || self.writes_run.insert(order.call), "a write ran twice");
+                }
+                _ => {}
+            }
+            self.in_flight
+                .extend(matches!(command, Command::Ask(_) | Command::RunTool(_)).then_some((member, command)));
+        }
+        assert_eq!(
+            self.machine.status() == Status::Running,
+            !self.in_flight.is_empty(),
+            "a run is asleep, or works while it waits"
+        );
+    }
+
+    /// What another process would make of the journal.
+    fn fold(&self) -> Machine {
+        let mut machine = Machine::new("s".into(), 0);
+        self.journal.iter().for_each(|entry| machine.apply(entry));
+        machine
+    }
+}
+
+/// What every provider demands of a request's messages.
+fn assert_acceptable(messages: &[Message]) {
+    let (mut seen, mut unanswered) = (BTreeSet::new(), VecDeque::new());
+    for message in messages {
+        match message {
+            Message::Tool(result) => assert_eq!(unanswered.pop_front(), Some(&result.id)),
+            _ => assert!(unanswered.is_empty(), "a call has no result"),
+        }
+        if let Message::Assistant(parts) = message {
+            unanswered.extend(Part::calls_of(parts).map(|call| &call.id));
+            assert!(unanswered.iter().all(|id| !id.is_empty() && seen.insert(*id)), "an id is missing or repeated");
+        }
+    }
+    assert!(unanswered.is_empty() && matches!(messages[0], Message::User(_)));
+    assert!(!matches!(messages.last(), Some(Message::Assistant(_))));
+}
+
+#[test]
+fn no_interleaving_breaks_a_promise() {
+    let (mut writes, mut kinds) = (0, BTreeSet::new());
+    for seed in 0..300 {
+        let mut world = World::new(seed);
+        for _ in 0..150 {
+            (0..world.random.random_range(1..3)).for_each(|_| world.act());
+            world.step(true);
+        }
+        world.machine.handle_letter(Letter::Cancel { run: None });
+        world.step(false);
+        audit(&world.journal).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
+        assert_eq!(world.fold().standing(), world.machine.standing(), "seed {seed}");
+        writes += world.writes_run.len();
+        for entry in world.journal.iter().filter(|_| seed < 30) {
+            let stored = serde_json::to_value(entry).unwrap();
+            assert_eq!(serde_json::from_str::<Entry>(&stored.to_string()).unwrap(), **entry);
+            kinds.insert(stored["type"].to_string());
+        }
+    }
+    assert!(writes > 1000 && kinds.len() >= 15, "the test covers too little: {writes} writes, {kinds:?}");
+}

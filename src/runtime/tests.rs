@@ -1,1 +1,129 @@
+//! Killing each kind of actor in mid-run. Other tests of the runtime need only its public API.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::supervisor::FindTree;
+use super::tree::Notice;
+use super::{Run, Runtime};
+use crate::journal::{CallOutcome, Event};
+use crate::machine::Lost;
+use crate::model::ScriptedModel;
+use crate::store::MemoryStore;
+use crate::testing::audit;
+use crate::{Agent, MemberId, Tool};
+
+const TICK: Duration = Duration::from_secs(10);
+
+/// Two sessions, each with two workers that ask the model from 10 to 20 seconds in, and write from 20 to 30.
+struct Office {
+    runtime: Runtime,
+    victim: Run,
+    bystander: Run,
+    writes: Arc<AtomicUsize>,
+}
+
+impl Office {
+    async fn open() -> Self {
+        let writes = Arc::new(AtomicUsize::new(0));
+        let counter = writes.clone();
+        let pay = Tool::raw("pay", "Pays.", json!({ "type": "object" }), move |_, _| {
+            counter.fetch_add(1, SeqCst);
+            sleep(TICK)
+        });
+        let worker =
+            Agent::new("worker", ScriptedModel::new().call("pay", json!({})).say("Paid.").delay(TICK)).tool(pay);
+        let lead =
+            ScriptedModel::new().calls([1, 2].map(|_| ("worker", json!({ "task": "Pay." })))).say("Done.").delay(TICK);
+        let runtime = Runtime::new(MemoryStore::new());
+        let lead = runtime.spawn(Agent::new("lead", lead).delegate(worker)).await.unwrap();
+        let (victim, bystander) = (lead.run("Go.").start().await.unwrap(), lead.run("Go.").start().await.unwrap());
+        Self { runtime, victim, bystander, writes }
+    }
+
+    async fn tree(&self) -> kameo::actor::ActorRef<super::tree::Tree> {
+        let supervisor = &self.runtime.node.started().unwrap().supervisor;
+        supervisor.ask(FindTree(self.victim.session().id().clone())).await.unwrap().unwrap()
+    }
+
+    async fn kill_in_first_worker(&self, lost: Lost) {
+        let worker = MemberId("4.0".parse().unwrap());
+        assert!(self.tree().await.tell(Notice::Kill(worker, lost)).try_send().is_ok());
+    }
+
+    /// The victim's restarts and writes of unknown outcome, once both runs have finished soundly.
+    async fn damage(self) -> (usize, usize) {
+        let mut damage = Vec::new();
+        for run in [&self.victim, &self.bystander] {
+            assert_eq!(run.finish().await.unwrap().output, "Done.");
+            let entries = run.session().entries().await.unwrap();
+            audit(&entries).unwrap();
+            let count = |test: fn(&Event) -> bool| entries.iter().filter(|entry| test(&entry.event)).count();
+            damage.push((
+                count(|event| matches!(event, Event::Restarted { .. })),
+                count(|event| matches!(event, Event::CallFinished { result, .. } if result.outcome == CallOutcome::Unknown)),
+            ));
+        }
+        assert_eq!((damage[1], self.writes.load(SeqCst)), ((0, 0), 4));
+        sleep(TICK).await;
+        assert_eq!(self.runtime.active_sessions(), 0);
+        drop((self.victim, self.bystander));
+        assert!(self.runtime.node.lines.all().is_empty(), "an idle session holds nothing");
+        damage[0]
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_agent_asks_again() {
+    let office = Office::open().await;
+    sleep(TICK * 3 / 2).await;
+    office.kill_in_first_worker(Lost::Agent).await;
+    assert_eq!(office.damage().await, (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_agent_leaves_its_running_write_alone() {
+    let office = Office::open().await;
+    sleep(TICK * 5 / 2).await;
+    office.kill_in_first_worker(Lost::Agent).await;
+    assert_eq!(office.damage().await, (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_executor_loses_only_its_own_write() {
+    let office = Office::open().await;
+    sleep(TICK * 5 / 2).await;
+    office.kill_in_first_worker(Lost::Executor).await;
+    assert_eq!(office.damage().await, (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_tree_carries_on_from_its_journal() {
+    let office = Office::open().await;
+    sleep(TICK * 5 / 2).await;
+    office.tree().await.kill();
+    assert_eq!(office.damage().await, (1, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_store_actor_costs_only_time() {
+    let office = Office::open().await;
+    sleep(TICK * 2 - Duration::from_millis(1)).await;
+    office.runtime.node.started().unwrap().store.read().kill();
+    assert_eq!(office.damage().await, (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tree_that_keeps_crashing_fails_alone() {
+    let office = Office::open().await;
+    for _ in 0..3 {
+        sleep(Duration::from_secs(1)).await;
+        office.tree().await.kill();
+    }
+    assert!(office.victim.finish().await.unwrap_err().to_string().contains("crashed 3 times"));
+    assert_eq!(office.bystander.finish().await.unwrap().output, "Done.");
+}

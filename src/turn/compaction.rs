@@ -8,7 +8,7 @@ use super::{Turns, record_of};
 use crate::journal::{Compaction, Summary, TurnRecord};
 use crate::machine::{Ask, Transcript};
 use crate::model::{ModelErrorKind, Request, Settings, Stop};
-use crate::text::{estimate_tokens, shorten};
+use crate::text::{estimate_tokens, excerpt, shorten};
 use crate::{Failure, FailureKind, Message, Part, Secret};
 
 /// What stays of an old tool result.
@@ -92,7 +92,8 @@ impl Turns {
         let settings = Settings { reasoning_effort: None, ..self.seat.definition().settings.clone() };
         let mut tries = 0;
         let reply = loop {
-            let excerpt = without_middle(&script, shown);
+            // The start holds any earlier summary, and the end the latest work.
+            let excerpt = excerpt(&script, shown);
             let question =
                 format!("<conversation>\n{excerpt}</conversation>\n\nSummarise it in at most {} words.", tokens / 2);
             let messages = [Message::User(question.into())];
@@ -178,13 +179,4 @@ fn script_of(messages: &[Message]) -> String {
 fn bytes_for(text: &str, tokens: u64) -> usize {
     let share = (tokens as f64 / estimate_tokens(text).max(1) as f64).min(1.0);
     (text.len() as f64 * share) as usize
-}
-
-/// About `bytes` of `text`. The start holds any earlier summary, and the end the latest work.
-fn without_middle(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.to_owned();
-    }
-    let (head, tail) = (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
-    format!("{}\n[The middle is left out.]\n{}", &text[..head], &text[tail..])
 }

@@ -10,7 +10,7 @@ use crate::agent::{Ruling, Seat};
 use crate::id::stable_hash;
 use crate::journal::{Manifest, ToolSpec};
 use crate::machine::{Ask, READ_MORE};
-use crate::text::estimate_tokens;
+use crate::text::{estimate_tokens, shorten};
 use crate::tool::{Host, Offer};
 use crate::{Failure, FailureKind, Secret, Tool};
 
@@ -44,6 +44,7 @@ struct Key {
     offers: Vec<Arc<Offer>>,
     selected: Option<Arc<[Arc<str>]>>,
     can_read_more: bool,
+    without_tools: bool,
     output_schema: Option<Arc<Value>>,
 }
 
@@ -69,6 +70,7 @@ impl Turns {
                 key.has_same_offer(&offers, ask)
                     && key.above == seat.above()
                     && key.model == *model
+                    && key.without_tools == self.request.options.without_tools
                     && key.output_schema.as_ref() == schema
             };
             if let Some(menu) = kept.iter().find(|menu| fits(menu)) {
@@ -80,6 +82,7 @@ impl Turns {
                 offers: offers.clone(),
                 selected: ask.tools.clone(),
                 can_read_more: !ask.rests.is_empty(),
+                without_tools: self.request.options.without_tools,
                 output_schema: schema.cloned(),
             };
             let menu = Arc::new(Menu::build(seat, key));
@@ -115,12 +118,21 @@ impl Menu {
             shown.push(spec);
         }
 
+        let out_of_reach = (key.without_tools && !shown.is_empty()).then(|| {
+            actions.clear();
+            let list = shown.drain(..).map(|spec| format!("\n- {}: {}", spec.name, shorten(&spec.description, 200)));
+            format!("You cannot call tools in this step. Other steps can use these:{}", list.collect::<String>())
+        });
         let shape = key.output_schema.as_ref().map(|schema| {
             let first = if shown.is_empty() { "" } else { "First call any tools that you need. " };
             format!("{first}Give your final answer as JSON alone, matching this JSON Schema:\n{schema}")
         });
         let offered = key.offers.iter().map(|offer| offer.instructions.as_str());
-        let sections = [seat.definition().instructions.as_str()].into_iter().chain(offered).chain(shape.as_deref());
+        let sections = [seat.definition().instructions.as_str()]
+            .into_iter()
+            .chain(offered)
+            .chain(out_of_reach.as_deref())
+            .chain(shape.as_deref());
         let mut system = sections.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
         Secret::mask_in_place(&mut system);
 

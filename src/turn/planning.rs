@@ -46,7 +46,7 @@ impl Turns {
                 text_argument("task")?;
                 let worker = self.seat.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, ruling, menu))?;
                 let rules = worker.definition().rules();
-                let delegation = Delegation { agent: call.name.clone(), rules, session: None, output_schema: None };
+                let delegation = Delegation::new(call.name.clone(), rules);
                 (Plan::Delegate(Box::new(delegation)), None)
             }
             Action::ReadMore => {

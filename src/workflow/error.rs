@@ -3,15 +3,16 @@
 use std::fmt;
 
 use crate::journal::CallOutcome;
-use crate::{Failure, FailureKind};
+use crate::{Change, Failure, FailureKind};
 
 /// A failed step, or a workflow's own reason to give up. Returned from the body, it fails the run.
 ///
 /// Any standard error converts into one, so `?` works throughout a body.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Error {
     pub(crate) failure: Failure,
     pub(super) step: Option<CallOutcome>,
+    pub(super) changes: Vec<Change>,
 }
 
 impl Error {
@@ -22,7 +23,7 @@ impl Error {
 
     /// Gives up with a particular kind of failure.
     pub fn of_kind(kind: FailureKind, message: impl fmt::Display) -> Self {
-        Self { failure: Failure::new(kind, message), step: None }
+        Self { failure: Failure::new(kind, message), step: None, changes: Vec::new() }
     }
 
     /// The kind that the run fails with. An agent's step has that of the agent's own failure.
@@ -33,6 +34,11 @@ impl Error {
     /// How the step ended, if this came from one: for instance denied, or with an unknown outcome.
     pub fn step_outcome(&self) -> Option<CallOutcome> {
         self.step
+    }
+
+    /// What the step's agent had changed before it failed.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
     }
 }
 

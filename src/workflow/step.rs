@@ -97,14 +97,12 @@ impl Draft<'_> {
                 (Order::Run(_), None) => {}
             }
         };
-        let step = Some(end.result.outcome);
-        match &end.outcome {
-            _ if end.result.outcome == CallOutcome::Succeeded => Ok(end),
-            Some(Outcome::Failed(Failure { kind, message })) => {
-                Err(Error { step, ..Error::of_kind(*kind, format!("step {key}: {message}")) })
-            }
-            _ => Err(Error { step, ..Error::new(format!("step {key}: {}", end.result.content.text)) }),
-        }
+        let error = match &end.outcome {
+            _ if end.result.outcome == CallOutcome::Succeeded => return Ok(end),
+            Some(Outcome::Failed(Failure { kind, message })) => Error::of_kind(*kind, format!("step {key}: {message}")),
+            _ => Error::new(format!("step {key}: {}", end.result.content.text)),
+        };
+        Err(Error { step: Some(end.result.outcome), changes: end.changes, ..error })
     }
 }
 
@@ -116,6 +114,13 @@ pub struct Work<T> {
     pub output: T,
     /// The calls of the agent and its workers that were not read-only, in the order that they ended.
     pub changes: Vec<Change>,
+}
+
+impl<T> Work<T> {
+    /// The same work with its answer converted.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Work<U> {
+        Work { output: convert(self.output), changes: self.changes }
+    }
 }
 
 /// A step that runs an agent. Await it for the answer.
@@ -134,7 +139,7 @@ impl AgentStep {
             if input.trim().is_empty() {
                 return Err(Error::new(format!("step {key} gives {agent} no input")));
             }
-            let delegation = Delegation { agent: agent.into(), rules, session: None, output_schema: None };
+            let delegation = Delegation::new(agent.into(), rules);
             Ok(Step { key: key.clone(), input: input.into(), plan: Plan::Delegate(Box::new(delegation)) })
         };
         let step = step();
@@ -162,6 +167,11 @@ impl<T> AgentStep<T> {
     /// in one session take turns.
     pub fn in_session(self, name: &str) -> Self {
         self.with(|progress| progress.edit_delegation(|delegation| delegation.session = Some(name.into())))
+    }
+
+    /// Has the agent only think: it is told of its tools and workers, but cannot call them.
+    pub fn without_tools(self) -> Self {
+        self.with(|progress| progress.edit_delegation(|delegation| delegation.without_tools = true))
     }
 
     /// Adds images or PDFs to the input.

@@ -126,3 +126,7 @@ pub(crate) async fn results(session: &Session) -> Vec<(CallOutcome, String)> {
 pub(crate) async fn outcomes(session: &Session) -> Vec<CallOutcome> {
     results(session).await.into_iter().map(|(outcome, _)| outcome).collect()
 }
+
+pub(crate) fn failure_kind<T: std::fmt::Debug>(result: Result<T, greenroom::Error>) -> greenroom::FailureKind {
+    result.unwrap_err().report().unwrap().error.as_ref().unwrap().kind
+}

@@ -2,6 +2,12 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod agents;
+mod compaction;
+mod control;
 mod fixtures;
 #[cfg(feature = "knowledge")]
 mod knowledge;
+mod patterns;
+mod recovery;
+mod teams;
+mod workflows;

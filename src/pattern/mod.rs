@@ -1,0 +1,28 @@
+//! Ready-made workflows around an agent: [`plan`], [`reflect`] and [`verify`].
+//!
+//! Each stands in for its agent under the same name, so it is spawned and delegated to like one, and they nest. They
+//! use only the public [`workflow`](crate::workflow) API, and so survive crashes and approvals as any workflow does.
+
+mod plan;
+mod reflect;
+mod verify;
+
+use serde_json::Value;
+
+pub use plan::{Plan, plan};
+pub use reflect::{Reflect, reflect};
+pub use verify::{Verify, verify};
+
+use crate::workflow::{AgentStep, Context, Error, Work};
+
+/// Takes a step whose answer may become the workflow's, and so must have its shape.
+async fn answer(cx: &Context, step: AgentStep) -> Result<Work<Value>, Error> {
+    match cx.output_schema() {
+        Some(schema) => step.output_schema(schema.clone()).with_changes().await,
+        None => step.with_changes().await.map(|work| work.map(Value::String)),
+    }
+}
+
+fn bullets(items: &[String]) -> String {
+    items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
+}

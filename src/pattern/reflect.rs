@@ -1,0 +1,99 @@
+//! Draft, critique, revise.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{answer, bullets};
+use crate::outcome::answer_text;
+use crate::text::excerpt;
+use crate::workflow::{Context, Error};
+use crate::{Agent, Attempt, Workflow};
+
+const ACTION_BYTES: usize = 400;
+
+/// Has `author` draft an answer, and revise it for as long as a critique finds it wanting.
+///
+/// The answer is the newest draft, even if the rounds ran out; the report's attempts show each verdict. Use
+/// [`verify`](super::verify) where a draft that has not passed must be a failure.
+pub fn reflect(author: impl Into<Agent>) -> Reflect {
+    Reflect { author: author.into(), critic: None, max_rounds: 3 }
+}
+
+/// See [`reflect`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Reflect {
+    author: Agent,
+    critic: Option<Agent>,
+    max_rounds: u32,
+}
+
+impl Reflect {
+    /// Has another agent write the critiques. Otherwise the author does, in a fresh session and without its tools.
+    pub fn critic(self, critic: impl Into<Agent>) -> Self {
+        Self { critic: Some(critic.into()), ..self }
+    }
+
+    /// How many critiques there may be. The default is 3.
+    pub fn max_rounds(self, rounds: u32) -> Self {
+        Self { max_rounds: rounds, ..self }
+    }
+}
+
+impl From<Reflect> for Agent {
+    fn from(Reflect { author, critic, max_rounds }: Reflect) -> Self {
+        let cast = Cast { author: author.name().into(), critic: critic.as_ref().map(|critic| critic.name().into()) };
+        let workflow = Workflow::around(author, move |cx, task: String| run(cx, cast.clone(), max_rounds, task));
+        critic.into_iter().fold(workflow, Workflow::agent).into()
+    }
+}
+
+#[derive(Clone)]
+struct Cast {
+    author: Arc<str>,
+    critic: Option<Arc<str>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Critique {
+    /// Whether the draft can stand as it is.
+    good_enough: bool,
+    /// What must change, one point to an item.
+    #[serde(default)]
+    problems: Vec<String>,
+}
+
+async fn run(cx: Context, Cast { author, critic }: Cast, max_rounds: u32, task: String) -> Result<Value, Error> {
+    let first = cx.run("draft", &author, &task).in_session("author").attach(cx.input().media.clone());
+    let mut draft = answer(&cx, first).await?.output;
+    for round in 1..=max_rounds {
+        let text = answer_text(&draft);
+        let request = format!(
+            "Critique this draft. Is it right, and does it do all that the task asks?\n\n<task>\n{task}\n</task>\n\n<draft>\n{text}\n</draft>"
+        );
+        let step = match &critic {
+            Some(critic) => cx.run(("critique", round), critic, request),
+            None => cx.run(("critique", round), &author, request).without_tools(),
+        };
+        let Critique { good_enough, problems } = step.attach(cx.input().media.clone()).output().await?;
+        let reason = if good_enough { "The critique found it good enough.".to_owned() } else { bullets(&problems) };
+        cx.record_attempt(Attempt {
+            attempt: round,
+            action: excerpt(&text, ACTION_BYTES),
+            passed: good_enough,
+            reason,
+        });
+        if good_enough {
+            break;
+        }
+        let request = format!(
+            "A critique found your answer wanting:\n{}\n\nGive the whole answer again, improved.",
+            bullets(&problems)
+        );
+        draft = answer(&cx, cx.run(("revision", round), &author, request).in_session("author")).await?.output;
+    }
+    Ok(draft)
+}

@@ -1,0 +1,8 @@
+//! Help with testing your own agents and workflows, with a [`ScriptedModel`](crate::model::ScriptedModel) and no key.
+
+mod audit;
+mod crash;
+mod fuse;
+
+pub use audit::{Violation, audit};
+pub use crash::{CrashTest, Recovered};

@@ -1,0 +1,140 @@
+//! Conversations that outgrow the window. The scripted model refuses any history that a provider would.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use greenroom::journal::Event;
+use greenroom::model::{ModelError, ModelErrorKind, Reply, Request, ScriptedModel};
+use greenroom::{Agent, FailureKind, Media, Message, Session};
+use serde_json::json;
+
+use crate::fixtures::{Probe, failure_kind, in_order, spawn};
+
+fn text_of(request: &Request<'_>) -> String {
+    request.messages.iter().map(Message::text).collect::<Vec<_>>().join("\n")
+}
+
+fn is_summary(request: &Request<'_>) -> bool {
+    request.system.starts_with("You summarise")
+}
+
+/// Reads `turns` pairs of 1,500-byte results against a window of 16,000 bytes, and counts overflows.
+fn reader(turns: usize, summary: &'static str) -> (Agent, Arc<AtomicUsize>) {
+    let (done, overflows) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let counter = overflows.clone();
+    let model = ScriptedModel::try_from_fn(move |request| {
+        let text = text_of(request);
+        if text.len() + 60 * request.messages.len() > 16_000 {
+            counter.fetch_add(1, SeqCst);
+            return Err(ModelError::new(ModelErrorKind::Overflow { window: None }, "too long"));
+        }
+        if is_summary(request) {
+            assert!(request.tools.is_empty());
+            return Ok(Reply::say(summary));
+        }
+        assert!(text.contains("Do B, and leave x alone.") && request.system == "House rules.");
+        let read = ("look", json!({ "x": "abc", "repeat": 300 }));
+        Ok(if done.fetch_add(1, SeqCst) < turns { Reply::calls([read.clone(), read]) } else { Reply::say("Finished.") })
+    });
+    (Agent::new("a", model).instructions("House rules.").tool(Probe::default().look()).max_turns(1100), overflows)
+}
+
+async fn compactions(session: &Session) -> (usize, usize) {
+    let entries = session.entries().await.unwrap();
+    let all = entries
+        .iter()
+        .filter_map(|entry| if let Event::Compacted(compaction) = &entry.event { Some(compaction) } else { None });
+    all.fold(
+        (0, 0),
+        |(short, summaries), one| if one.summary.is_some() { (short, summaries + 1) } else { (short + 1, summaries) },
+    )
+}
+
+#[tokio::test]
+async fn a_thousand_turns_stay_inside_a_stated_window_and_keep_the_request() {
+    let (agent, overflows) = reader(1000, "Only A was asked for.");
+    let limits = greenroom::Limits::default().model_calls(2000);
+    let session = spawn(agent.context_window(4000).limits(limits)).await.session("s");
+    let report = session.run("Do B, and leave x alone.").await.unwrap();
+    let (shortenings, summaries) = compactions(&session).await;
+    assert!(shortenings > 0 && summaries > 0 && overflows.load(SeqCst) == 0, "{shortenings} {summaries}");
+    assert_eq!(report.usage.llm_calls as usize, 1001 + summaries);
+    assert_eq!(report.messages.len(), 3002, "the report and the journal keep the full history");
+}
+
+#[tokio::test]
+async fn an_unstated_window_is_learned_from_the_first_overflow() {
+    let (agent, overflows) = reader(100, "Much was read.");
+    assert_eq!(agent.run("Do B, and leave x alone.").await.unwrap().output, "Finished.");
+    assert!((1..=3).contains(&overflows.load(SeqCst)), "{overflows:?}");
+}
+
+#[tokio::test]
+async fn an_empty_summary_never_replaces_history() {
+    let session = spawn(reader(100, " ").0.context_window(4000)).await.session("s");
+    assert_eq!(failure_kind(session.run("Do B, and leave x alone.").await), FailureKind::Context);
+    assert_eq!(compactions(&session).await.1, 0);
+}
+
+#[tokio::test]
+async fn an_input_that_cannot_fit_fails_without_poisoning_the_session() {
+    let session = spawn(reader(0, "Something huge was said.").0).await.session("s");
+    assert_eq!(failure_kind(session.run("word ".repeat(8000)).await), FailureKind::Context);
+    assert_eq!(session.run("Do B, and leave x alone.").await.unwrap().output, "Finished.");
+}
+
+#[tokio::test]
+async fn waking_a_long_chat_reads_only_its_recent_journal() {
+    let model =
+        ScriptedModel::from_fn(|request| Reply::say(if is_summary(request) { "They chatted." } else { "Noted." }));
+    let session = spawn(Agent::new("a", model).context_window(2000)).await.session("s");
+    let say = |n: usize| session.run(format!("Message {n}: {}", "lorem ipsum ".repeat(100))).key(n.to_string());
+    let first = say(0).await.unwrap();
+    for n in 1..60 {
+        say(n).await.unwrap();
+    }
+    let head = session.head().await.unwrap();
+    assert!(head.position - head.standing.fold_after < 40, "{head:?}");
+    assert!(session.history().await.unwrap()[0].text().contains("They chatted."));
+    assert_eq!(say(0).await.unwrap(), first);
+}
+
+#[tokio::test]
+async fn a_huge_result_is_cut_and_can_be_read_on() {
+    let replies = [
+        Reply::call("look", json!({ "x": "内", "repeat": 8000 })),
+        Reply::call("read_more", json!({ "id": "4.0", "offset": 0 })),
+        Reply::say("Done."),
+    ];
+    let (model, asked) = in_order(replies);
+    let report = Agent::new("a", model).tool(Probe::default().look()).run("Go.").await.unwrap();
+    let (first, rest) = (report.messages[2].text(), report.messages[4].text());
+    assert!(first.len() < 30_200 && first.contains(r#"read_more with {"id": "4.0", "offset": 0}"#));
+    assert_eq!(first.matches('内').count() + rest.matches('内').count(), 8000);
+    assert_eq!((&asked.lock()[0].tools.join(" ")), "look");
+    assert_eq!((&asked.lock()[1].tools.join(" ")), "look read_more");
+}
+
+#[tokio::test]
+async fn an_attachment_that_the_provider_refuses_is_dropped() {
+    let model = ScriptedModel::try_from_fn(|request| match &request.messages[0] {
+        Message::User(content) if !content.media.is_empty() => Err(ModelError::new(ModelErrorKind::Media, "bad image")),
+        message => Ok(Reply::say(message.text())),
+    });
+    let gif =
+        Media::from_bytes(b"GIF89a\x01\x00\x01\x00\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x00;").unwrap();
+    let report = Agent::new("a", model).run("What is this?").attach(gif).await.unwrap();
+    assert_eq!(report.output, "[An attachment was removed.]\nWhat is this?");
+}
+
+#[tokio::test]
+async fn reasoning_is_marked_stale_when_the_prefix_changes() {
+    let model = ScriptedModel::from_fn(|request| Reply::say(request.reasoning_from.to_string()));
+    let runtime = greenroom::Runtime::new(greenroom::store::MemoryStore::new());
+    let mut answers = Vec::new();
+    for instructions in ["Old.", "Old.", "New.", "New."] {
+        let agent = runtime.spawn(Agent::new("a", model.clone()).instructions(instructions)).await.unwrap();
+        answers.push(agent.session("s").run("Go.").await.unwrap().output);
+    }
+    assert_eq!(answers, ["1", "1", "5", "5"]);
+}
