@@ -15,6 +15,11 @@ const SUMMARY_NOTE: &str = "The earlier conversation was summarised to save room
 const SHORTENED_NOTE: &str = "[The rest of this result was removed to save room.]";
 const ATTACHMENT_NOTE: &str = "[An attachment was removed.]";
 
+/// Whether a user message is reference material or a summary, rather than a person's words.
+pub(crate) fn is_inserted(content: &Content) -> bool {
+    [REFERENCE_NOTE, SUMMARY_NOTE].iter().any(|note| content.text.starts_with(note))
+}
+
 /// The messages of a history, with what a request needs to know about them. Cheap to clone.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Transcript {

@@ -28,9 +28,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub(crate) use history::{History, Transcript};
+pub(crate) use history::{History, Transcript, is_inserted};
 pub(crate) use io::{Ask, CallOrder, Command, Input, Judged, Lost, Planned, StepEnd, Verdict};
 pub(crate) use paging::{DEFAULT_PAGE, READ_MORE, Rests, read_page};
+pub(crate) use state::derive_id;
 use state::{Member, Phase, Run};
 
 use crate::journal::{Effect, Entry, Event, RunRequest};

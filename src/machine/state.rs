@@ -191,7 +191,7 @@ impl Call {
 }
 
 /// An id that depends only on its place in a run, so that the machine needs no randomness. Never zero.
-pub(super) fn derive_id(run: RunId, position: u64, slot: u64) -> u64 {
+pub(crate) fn derive_id(run: RunId, position: u64, slot: u64) -> u64 {
     let scramble = |mut x: u64| {
         x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

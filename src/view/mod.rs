@@ -1,1 +1,16 @@
-//! Pure projections of a journal.
+//! What a journal shows: its steps, what went wrong in them, each request, and the conversation.
+//!
+//! Everything here is a pure function of a tree's entries, in time linear in their number.
+
+mod chat;
+mod finding;
+mod fold;
+mod request;
+mod step;
+mod trace;
+
+pub use chat::{Line, Speaker, transcript};
+pub use finding::{Finding, FindingKind, Severity, findings};
+pub use request::{SentRequest, request};
+pub use step::{Mark, Step, StepKind, StepStatus};
+pub use trace::Trace;

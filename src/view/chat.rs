@@ -1,0 +1,86 @@
+//! A session as the people in it saw it.
+
+use std::borrow::Borrow;
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use crate::journal::{Entry, Event, Origin, Replacement};
+use crate::machine::is_inserted;
+use crate::outcome::answer_text;
+use crate::{FailureKind, Message, Outcome, Part};
+
+/// Something that a person said, or an answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Line {
+    /// Who said it.
+    pub role: Speaker,
+    /// The words. A structured answer is written out as JSON.
+    pub text: String,
+    /// The position of the entry that holds it.
+    pub position: u64,
+}
+
+/// The two sides of a conversation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    /// A person, with a run's input or by steering it.
+    User,
+    /// The root agent or workflow, with a run's answer.
+    Assistant,
+}
+
+/// The conversation since the session was last reset, as text alone.
+///
+/// Calls, reference material, and input that a guardrail blocked or has yet to pass are left out. Compaction takes
+/// nothing away.
+pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    // The root's input until it is accepted, and where its run's lines begin.
+    let (mut held, mut run_from) = (None, 0);
+    // Under a workflow, the guardrails that judge the input may be those of the agent that it is passed to.
+    let (mut input, mut judges, mut blocked) = ("", HashSet::new(), false);
+    for (index, entry) in entries.iter().map(Borrow::borrow).enumerate() {
+        let line = |role, text: &str| Line { role, text: text.to_owned(), position: entry.position };
+        match (&entry.event, entry.member.is_root()) {
+            (Event::RunStarted { request, .. }, true) => {
+                (input, run_from, blocked) = (&request.input.text, lines.len(), false);
+                held = Some(line(Speaker::User, input));
+                lines.extend(held.take_if(|_| !request.rules.prepares));
+            }
+            (Event::InputAccepted(_), true) => lines.extend(held.take()),
+            (Event::Steered { input }, true) => lines.push(line(Speaker::User, &input.text)),
+            (Event::RunFinished { outcome: Outcome::Completed(answer), .. }, true) => {
+                lines.push(line(Speaker::Assistant, &answer_text(answer)));
+            }
+            (Event::RunFinished { .. }, true) if blocked => lines.truncate(run_from),
+            (Event::RunStarted { request, opener: Some(opener) }, false)
+                if opener.member.is_root() && request.rules.prepares && request.input.text.contains(input) =>
+            {
+                judges.insert(entry.member);
+            }
+            (Event::InputAccepted(_), false) => drop(judges.remove(&entry.member)),
+            (Event::RunFinished { outcome: Outcome::Failed(failure), .. }, false) => {
+                blocked |= judges.remove(&entry.member) && failure.kind == FailureKind::Guardrail;
+            }
+            (Event::HistoryReplaced(replacement), _) if replacement.origin != Origin::Checkpoint || index == 0 => {
+                lines = spoken(replacement).map(|(role, text)| line(role, &text)).collect();
+            }
+            _ => {}
+        }
+    }
+    lines.retain(|line| !line.text.trim().is_empty());
+    lines
+}
+
+fn spoken(replacement: &Replacement) -> impl Iterator<Item = (Speaker, String)> {
+    replacement.messages.iter().filter_map(|message| match message {
+        Message::User(content) if !is_inserted(content) => Some((Speaker::User, message.text())),
+        Message::Assistant(parts) if Part::calls_of(parts).next().is_none() => {
+            Some((Speaker::Assistant, message.text()))
+        }
+        _ => None,
+    })
+}

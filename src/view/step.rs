@@ -1,0 +1,148 @@
+//! One row of a trace.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::journal::CallOutcome;
+use crate::{CallId, RunId, SpanId, Timestamp, TraceId, Usage};
+
+/// Something that took time: a run, or one piece of its work.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its place in the trace, from 1. A step comes after its parent, and keeps its number as the journal grows.
+    pub number: usize,
+    /// The number of the step that it is part of. A root run has none.
+    pub parent: Option<usize>,
+    /// How many steps lie above it.
+    pub depth: usize,
+    /// The root run that it is part of.
+    pub run: RunId,
+    /// That run's trace.
+    pub trace: TraceId,
+    /// Its span, under which it is exported.
+    pub span: SpanId,
+    /// What it is.
+    pub kind: StepKind,
+    /// The agent or workflow that it belongs to.
+    pub agent: Arc<str>,
+    /// The agent, model, tool, workflow step or source. A turn's is empty until a model has answered the agent.
+    pub name: Arc<str>,
+    /// The id of a call or workflow step, or of the one that an approval is for.
+    pub call: Option<CallId>,
+    /// When it began. For a call, that is when it started or was held for approval.
+    pub start: Timestamp,
+    /// When it ended, if it has.
+    pub end: Option<Timestamp>,
+    /// Where it stands.
+    pub status: StepStatus,
+    /// Tokens, cost and counts, with those of the steps below it.
+    pub usage: Usage,
+    /// Requests that failed and were sent again.
+    pub retries: Vec<Mark>,
+    /// The times that its work was lost and picked up again.
+    pub restarts: Vec<Mark>,
+    /// The start of what went in: a run's input, a call's arguments, or the reason to ask for approval.
+    pub input: String,
+    /// The start of what came out: an answer, a reply, a result or an error.
+    pub output: String,
+    /// The position of the entry that opened it. That holds all of its input; for a turn, pass it to
+    /// [`request`](super::request).
+    pub opened: u64,
+    /// The position of the entry that closed it, which holds all of its output.
+    pub closed: Option<u64>,
+}
+
+impl Step {
+    /// How long it took, if it has ended.
+    pub fn duration(&self) -> Option<Duration> {
+        self.end.map(|end| end.since(self.start))
+    }
+}
+
+/// The kinds of [`Step`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepKind {
+    /// A run of an agent. One that was resumed after it had failed is a second step.
+    Run,
+    /// A run of a workflow.
+    Workflow,
+    /// A model request and its reply.
+    Turn,
+    /// A use of a tool, or a delegation, which has the worker's run below it.
+    Call,
+    /// A unit of a workflow: code, or a task with an agent's run below it.
+    #[serde(rename = "step")]
+    WorkflowStep,
+    /// A lookup in a source of context.
+    Retrieval,
+    /// Shortening the history, with the request for a summary if there was one.
+    Compaction,
+    /// The wait for a person's decision on the call above it.
+    Approval,
+}
+
+/// Where a [`Step`] stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepStatus {
+    /// It waits for the calls before it.
+    Queued,
+    /// It is under way.
+    Running,
+    /// It waits for a person.
+    Waiting,
+    /// It did its job.
+    Succeeded,
+    /// It went wrong.
+    Failed,
+    /// A permission, guardrail or limit kept it from running.
+    Blocked,
+    /// A person said no.
+    Denied,
+    /// Its run was stopped first.
+    Cancelled,
+    /// A write began, and nobody knows whether it took effect.
+    Unknown,
+}
+
+impl StepStatus {
+    pub(super) fn of_call(outcome: CallOutcome) -> Self {
+        match outcome {
+            CallOutcome::Succeeded => Self::Succeeded,
+            CallOutcome::Failed | CallOutcome::Invalid => Self::Failed,
+            CallOutcome::Blocked => Self::Blocked,
+            CallOutcome::Denied => Self::Denied,
+            CallOutcome::NotStarted | CallOutcome::Interrupted => Self::Cancelled,
+            CallOutcome::Unknown => Self::Unknown,
+        }
+    }
+}
+
+/// A retry or restart.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Mark {
+    /// When it was recorded.
+    pub at: Timestamp,
+    /// What is known of the cause.
+    pub reason: String,
+}
+
+impl fmt::Display for StepKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for StepStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
