@@ -167,7 +167,7 @@ async fn speed(chunks: usize) -> Result<(), BoxError> {
     if costs[3] > 1.5 * costs[0] {
         missed.push("the last quarter of ingest within 1.5 times the first".to_owned());
     }
-    for (name, knowledge, target) in [("keyword", keywords, 20), ("hybrid", hybrid, 100)] {
+    for (name, knowledge, target) in [("keyword", &keywords, 20), ("hybrid", &hybrid, 100)] {
         let mut times = Vec::new();
         for _ in 0..QUERIES {
             let (query, started) = (words(&mut random, 8), Instant::now());
@@ -183,5 +183,9 @@ async fn speed(chunks: usize) -> Result<(), BoxError> {
             missed.push(format!("{name} search within {target} ms"));
         }
     }
+    let (last, started) = (folder.path().join("4"), Instant::now());
+    std::fs::remove_dir_all(&last)?;
+    let removed = hybrid.ingest([last]).await?.removed * CHUNKS_PER_FILE;
+    println!("removal: {removed} chunks in {:.1?}", started.elapsed());
     if missed.is_empty() { Ok(()) } else { Err(format!("missed: {}", missed.join("; ")).into()) }
 }

@@ -15,6 +15,10 @@ pub(super) use terms::spaced;
 
 use super::KnowledgeError;
 
+/// The embedded index scrubs removed chunks' terms from its file when a write removes no more than this many. That is
+/// several times slower than marking them, so after a larger removal they stay until FTS5 next merges its lists.
+pub(super) const MOST_SCRUBBED: usize = 20;
+
 /// Keeps records in named collections, and finds their chunks by keyword and by vector.
 ///
 /// Nothing in one collection shows in another, or affects its ranking. One that was never written to is empty.

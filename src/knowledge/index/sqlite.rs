@@ -1,5 +1,6 @@
 //! The embedded index: FTS5 lists who holds each token, and vectors lie beside it at a byte a number.
 
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavio
 use tokio::sync::Semaphore;
 
 use super::bm25::{self, Search};
-use super::{Chunk, Index, Listing, Match, Record, keep_best};
+use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, keep_best};
 use crate::knowledge::KnowledgeError;
 
 const VERSION: i64 = 1;
@@ -33,8 +34,9 @@ const SCHEMA: &str = "
         id INTEGER PRIMARY KEY, source TEXT NOT NULL, place TEXT, topic TEXT NOT NULL, text TEXT NOT NULL,
         terms TEXT NOT NULL);
     CREATE TABLE vectors (id INTEGER PRIMARY KEY, scale REAL NOT NULL, numbers BLOB NOT NULL);
-    CREATE VIRTUAL TABLE holders USING fts5 (tokens, content = '', detail = none, columnsize = 0, tokenize = ascii);
-    INSERT INTO holders (holders, rank) VALUES ('secure-delete', 1);";
+    CREATE TABLE tokens (
+        collection INTEGER, token TEXT, holding INTEGER NOT NULL, PRIMARY KEY (collection, token)) WITHOUT ROWID;
+    CREATE VIRTUAL TABLE holders USING fts5 (tokens, content = '', detail = none, columnsize = 0, tokenize = ascii);";
 
 type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
 
@@ -157,13 +159,46 @@ struct Totals {
     next: i64,
     chunks: i64,
     terms: i64,
+    /// How many holders each token has gained or lost in this transaction.
+    gained: HashMap<String, i64>,
 }
 
 impl Totals {
     fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
         db.prepare_cached("SELECT id, next, chunks, terms FROM collections WHERE name = ?")?.query_row([name], |row| {
-            Ok(Self { id: row.get(0)?, next: row.get(1)?, chunks: row.get(2)?, terms: row.get(3)? })
+            Ok(Self {
+                id: row.get(0)?,
+                next: row.get(1)?,
+                chunks: row.get(2)?,
+                terms: row.get(3)?,
+                gained: HashMap::new(),
+            })
         })
+    }
+
+    /// Counts a chunk with these stored terms in (`by` 1) or out (-1), and returns its tokens as FTS5 takes them.
+    fn count(&mut self, terms: &str, by: i64) -> String {
+        self.chunks += by;
+        self.terms += by * bm25::length(terms);
+        let tokens = bm25::tokens(terms);
+        let joined = tokens.join(" ");
+        tokens.into_iter().for_each(|token| *self.gained.entry(token).or_default() += by);
+        joined
+    }
+
+    /// Stores the counts, and leaves nothing behind of a token or a collection that is no longer in use.
+    fn save(self, db: &Connection) -> rusqlite::Result<()> {
+        for (token, gained) in BTreeMap::from_iter(self.gained) {
+            let sql = "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET holding = holding + ?3";
+            execute(db, sql, (self.id, &token, gained))?;
+            if gained < 0 {
+                execute(db, "DELETE FROM tokens WHERE collection = ? AND token = ? AND holding = 0", (self.id, token))?;
+            }
+        }
+        let sql = "UPDATE collections SET next = ?, chunks = ?, terms = ? WHERE id = ?";
+        execute(db, sql, (self.next, self.chunks, self.terms, self.id))?;
+        let sql = "DELETE FROM collections WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM records WHERE collection = ?1)";
+        execute(db, sql, [self.id])
     }
 
     /// The first id of the collection's chunks, and the last that was given out.
@@ -202,13 +237,14 @@ fn remove<'a>(db: &Connection, totals: &mut Totals, sources: impl Iterator<Item 
             gone.extend(rows(db, sql, ids, |row| row.try_into())?);
         }
     }
+    if !gone.is_empty() {
+        execute(db, "INSERT INTO holders (holders, rank) VALUES ('secure-delete', ?)", [gone.len() <= MOST_SCRUBBED])?;
+    }
     // FTS5 buffers changes only while their ids rise and no other statement comes between.
     gone.sort_unstable();
     for (id, terms) in gone {
         let sql = "INSERT INTO holders (holders, rowid, tokens) VALUES ('delete', ?, ?)";
-        execute(db, sql, (id, bm25::tokens(&terms).join(" ")))?;
-        totals.chunks -= 1;
-        totals.terms -= bm25::length(&terms);
+        execute(db, sql, (id, totals.count(&terms, -1)))?;
     }
     Ok(())
 }
@@ -231,10 +267,8 @@ fn insert(db: &Connection, totals: &mut Totals, records: &[Record], terms: &[Str
         }
     }
     for (id, terms) in (start..).zip(terms) {
-        execute(db, "INSERT INTO holders (rowid, tokens) VALUES (?, ?)", (id, bm25::tokens(terms).join(" ")))?;
+        execute(db, "INSERT INTO holders (rowid, tokens) VALUES (?, ?)", (id, totals.count(terms, 1)))?;
         totals.next += 1;
-        totals.chunks += 1;
-        totals.terms += bm25::length(terms);
     }
     Ok(())
 }
@@ -264,11 +298,7 @@ impl Index for SqliteIndex {
             let mut totals = Totals::of(&change, &name)?;
             remove(&change, &mut totals, removed.iter().chain(records.iter().map(|record| &record.listing.source)))?;
             insert(&change, &mut totals, &records, &terms)?;
-            let sql = "UPDATE collections SET next = ?, chunks = ?, terms = ? WHERE id = ?";
-            execute(&change, sql, (totals.next, totals.chunks, totals.terms, totals.id))?;
-            let sql =
-                "DELETE FROM collections WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM records WHERE collection = ?1)";
-            execute(&change, sql, [totals.id])?;
+            totals.save(&change)?;
             change.commit()?;
             if !removed.is_empty() {
                 // Otherwise what was erased would stay readable in the log.
@@ -303,11 +333,16 @@ impl Index for SqliteIndex {
     async fn keywords(&self, collection: &str, query: &str, limit: usize) -> Result<Vec<Match>> {
         let mut search = Search::new(query, limit);
         self.read(collection, move |db, totals| {
-            let (first, last) = totals.ids();
+            let (tokens, (first, last)) = (search.tokens(), totals.ids());
+            let sql = "SELECT holding FROM tokens WHERE collection = ? AND token = ?";
+            let holding =
+                |token| Ok(rows(db, sql, (totals.id, token), |row| row.get::<_, u32>(0))?.pop().unwrap_or(0) as usize);
+            let holding = tokens.iter().map(holding).collect::<rusqlite::Result<Vec<_>>>()?;
+            let chosen = search.choose(&holding, totals.chunks, totals.terms);
+
             let sql = "SELECT rowid FROM holders WHERE holders MATCH ? AND rowid BETWEEN ? AND ?";
-            let holders_of = |token| rows(db, sql, (format!("\"{token}\""), first, last), |row| row.get(0));
-            let holders = search.tokens().into_iter().map(holders_of).collect::<Result<Vec<_>, _>>()?;
-            let shortlist = search.shortlist(&holders, totals.chunks, totals.terms);
+            let holders = |n: usize| rows(db, sql, (format!("\"{}\"", tokens[n]), first, last), |row| row.get(0));
+            let shortlist = search.shortlist(chosen.into_iter().map(holders).collect::<Result<_, _>>()?);
             Ok(search.rank(shortlist.into_iter().map(|id| fetch(db, id, 0.0)).collect::<Result<_, _>>()?))
         })
         .await

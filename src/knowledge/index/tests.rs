@@ -16,8 +16,9 @@ async fn sources(index: &impl Index, collection: &str, query: &str) -> Vec<Strin
 }
 
 async fn scores_are_bm25(index: impl Index, name: &str) {
+    index.write(name, vec![plain("a", "cat"), plain("gone", "cat cat")], vec![]).await.unwrap();
     let records = vec![plain("a", "cat cat cat cat dog"), plain("b", "cat bird"), plain("c", "fish fish")];
-    index.write(name, records, vec![]).await.unwrap();
+    index.write(name, records, vec!["gone".into()]).await.unwrap();
     index.write(&format!("{name}2"), vec![plain("other", "cat")], vec![]).await.unwrap();
     let found = index.keywords(name, "cats", 10).await.unwrap();
     // ln(1 + 1.5 / 2.5) × 4 × 2.2 / (4 + 1.2 × (0.25 + 0.75 × 5 / 3)), and likewise for one use in two words.
@@ -30,6 +31,8 @@ async fn the_best_of_many_matches_is_found(index: impl Index, name: &str) {
     records.push(plain("best", "flow upon flow"));
     index.write(name, records, vec![]).await.unwrap();
     assert_eq!(sources(&index, name, "flow").await[0], "best");
+    index.write(name, vec![], (0..1000).map(|n| n.to_string()).collect()).await.unwrap();
+    assert_eq!(sources(&index, name, "flow wings").await, ["best"]);
 }
 
 async fn records_are_replaced_and_removed(index: impl Index, name: &str) {

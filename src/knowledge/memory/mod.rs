@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use writer::Change;
 
 use super::collection::{Collection, fingerprint};
+use super::index::MOST_SCRUBBED;
 use super::{Chunk, KnowledgeError, Record};
 use crate::context::{ContextSource, Query};
 use crate::model::Model;
@@ -132,9 +133,10 @@ impl Memory {
         let facts = self.of(user);
         let ids: Vec<_> =
             facts.list().await?.into_iter().map(|listing| listing.source).filter(|id| chosen(id)).collect();
-        let count = ids.len();
-        facts.write(Vec::new(), ids).await?;
-        Ok(count)
+        for batch in ids.chunks(MOST_SCRUBBED) {
+            facts.write(Vec::new(), batch.to_vec()).await?;
+        }
+        Ok(ids.len())
     }
 
     /// Stores `facts` together. A retired one has no chunk, so no search finds it.

@@ -117,9 +117,11 @@ async fn erasing_leaves_no_trace_on_disk() {
         files.any(|file| memchr::memmem::find(&std::fs::read(file.unwrap().path()).unwrap(), word.as_bytes()).is_some())
     };
     memory.remember(Some("lin"), "Keeps bees", 0.5).await.unwrap();
-    memory.remember(Some("quentin"), "Takes warfarin", 0.5).await.unwrap();
+    for dose in 0..=MOST_SCRUBBED {
+        memory.remember(Some("quentin"), &format!("Takes warfarin, {dose} mg"), 0.5).await.unwrap();
+    }
     assert!(on_disk("warfarin") && on_disk("quentin"));
-    assert_eq!(memory.erase(Some("quentin")).await.unwrap(), 1);
+    assert_eq!(memory.erase(Some("quentin")).await.unwrap(), MOST_SCRUBBED + 1);
     assert!(!on_disk("warfarin") && !on_disk("quentin"));
     assert_eq!(contents(memory.list(Some("lin")).await.unwrap()), ["Keeps bees"]);
 }
