@@ -9,4 +9,5 @@ macro_rules! pages {
 
 pages! {
     readme = "README.md",
+    knowledge = "docs/knowledge.md",
 }
