@@ -10,4 +10,5 @@ macro_rules! pages {
 pages! {
     readme = "README.md",
     knowledge = "docs/knowledge.md",
+    stores = "docs/stores.md",
 }

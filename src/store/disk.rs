@@ -28,9 +28,9 @@ pub(super) fn is_full(error: &io::Error) -> bool {
 }
 
 pub(super) fn fault(path: &Path, error: &io::Error) -> StoreError {
-    let cause = format!("{}: {error}", path.display());
+    let path = path.display();
     if is_full(error) {
-        return StoreError::Full(cause);
+        return StoreError::Full(format!("{path}: {}", error.kind()));
     }
-    StoreError::Other(format!("cannot use the store at {cause}; check the path and its permissions"))
+    StoreError::Other(format!("cannot use the store at {path}: {error}; check the path and its permissions"))
 }

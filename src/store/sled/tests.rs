@@ -107,6 +107,36 @@ mod with_processes {
     }
 
     #[tokio::test]
+    async fn damage_far_behind_the_end_of_the_log_loses_nothing_silently() {
+        const SEGMENT: usize = 512 << 10;
+        let folder = tempdir().unwrap();
+        let store = SledStore::open(&folder).unwrap();
+        let mut acknowledged = 0;
+        while folder.path().join("db").metadata().unwrap().len() < 5 * SEGMENT as u64 {
+            acknowledged = process::advance(&store).await.unwrap();
+        }
+        drop(store);
+        for hole in [0..SEGMENT, SEGMENT..SEGMENT + 4096, 2 * SEGMENT..3 * SEGMENT, SEGMENT + 90_000..SEGMENT + 99_000]
+        {
+            let harmed = tempdir().unwrap();
+            for file in ["conf", "syncs"] {
+                std::fs::copy(folder.path().join(file), harmed.path().join(file)).unwrap();
+            }
+            let mut log = std::fs::read(folder.path().join("db")).unwrap();
+            log[hole.clone()].fill(0);
+            std::fs::write(harmed.path().join("db"), log).unwrap();
+            for session in ["a", "b", "c"] {
+                let outcome =
+                    async { journal(&SledStore::open(&harmed)?, session).await.map(|all| all.len() as u64) }.await;
+                assert!(
+                    outcome == Ok(acknowledged) || matches!(outcome, Err(StoreError::Damaged(_))),
+                    "{hole:?}: {outcome:?}"
+                );
+            }
+        }
+    }
+
+    #[tokio::test]
     async fn its_files_are_private() {
         let folder = tempdir().unwrap();
         let state = folder.path().join("state");
