@@ -65,6 +65,10 @@ mod runtime;
 pub mod pattern;
 pub mod testing;
 
+// The outside, on the public API.
+#[cfg(feature = "config")]
+pub mod config;
+
 #[cfg(all(doctest, feature = "cli"))]
 mod manual;
 

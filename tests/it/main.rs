@@ -2,12 +2,16 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod agents;
+#[cfg(all(feature = "cli", unix))]
+mod cli;
 mod compaction;
 mod control;
 mod fixtures;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod patterns;
+#[cfg(all(feature = "cli", unix))]
+mod project;
 mod recovery;
 mod teams;
 mod workflows;

@@ -1,3 +1,28 @@
-//! The `greenroom` command.
+//! The `greenroom` command: a thin layer over the library's public API.
 
-fn main() {}
+mod commands;
+mod context;
+mod exit;
+mod follow;
+mod logging;
+mod terminal;
+mod trust;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Cli;
+use crate::exit::Exit;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::install();
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|tokio| {
+        let result = tokio.block_on(Box::pin(cli.execute()));
+        // A thread may still be reading standard input, and would never return.
+        tokio.shutdown_timeout(std::time::Duration::from_millis(500));
+        result
+    });
+    result.unwrap_or_else(|error| Exit::report(&error)).into()
+}

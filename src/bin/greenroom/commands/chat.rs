@@ -1,0 +1,201 @@
+//! `chat`: a conversation in the terminal.
+
+use anyhow::Result;
+use greenroom::skill::Skills;
+use greenroom::tool::Host;
+use greenroom::{
+    AgentHandle, BoxError, Content, Error, Media, Runtime, Session, SessionId, Status, Usage, async_trait,
+};
+
+use super::run::Choices;
+use crate::context::Context;
+use crate::exit::{Exit, Mistake};
+use crate::follow::{Follower, Format};
+use crate::terminal::{self, Line, report};
+use crate::trust;
+
+const HELP: &str = "\
+/attach FILE  Send an image or PDF with the next message
+/skills       List the skills
+/skill NAME   Switch a skill on or off
+/usage        Show what this chat has used
+/resume       Carry on a run that waits for approval, or that a provider fault ended
+/new          Start a new session
+/quit         Leave, as Ctrl-D does
+End a line with \\ to go on in the next. Ctrl-C stops a run, and keeps the chat.";
+
+#[derive(clap::Args)]
+pub(super) struct Chat {
+    #[command(flatten)]
+    choices: Choices,
+}
+
+struct Conversation<'a> {
+    context: &'a Context,
+    choices: &'a Choices,
+    agent: AgentHandle,
+    session: Session,
+    attachments: Vec<Media>,
+    /// By run, since a run that is carried on reports its whole usage again.
+    usage: std::collections::HashMap<greenroom::RunId, Usage>,
+}
+
+impl Chat {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let (agent, session) = self.choices.open(context).await?;
+        let (attachments, usage) = Default::default();
+        let mut chat = Conversation { context, choices: &self.choices, agent, session, attachments, usage };
+        chat.greet();
+        let mut exit = chat.resume_if_unfinished().await?;
+        while let Some(message) = read_message().await? {
+            let (command, argument) = split_command(&message);
+            let outcome = match command {
+                Some("quit" | "exit") => break,
+                Some(command) => chat.obey(command, argument).await,
+                None => chat.send(&message).await,
+            };
+            exit = outcome.unwrap_or_else(|error| Exit::report(&error));
+        }
+        if chat.session.head().await.is_ok() {
+            let id = terminal::shell_word(chat.session.id().as_str());
+            terminal::aside(&format!("To continue: greenroom chat --session {id}"));
+        }
+        // A person has seen how each run went. A script has only the code.
+        Ok(if terminal::is_interactive() { Exit::Done } else { exit })
+    }
+}
+
+/// The next message that is not blank, or `None` when there will be no more.
+async fn read_message() -> Result<Option<String>> {
+    let history = trust::data_folder().ok().map(|folder| folder.join("chat-history"));
+    let mut message = String::new();
+    loop {
+        match terminal::read_message(if message.is_empty() { "> " } else { "… " }, history.clone()).await? {
+            Line::End => return Ok(Some(message).filter(|message| !message.trim().is_empty())),
+            Line::Interrupted => {
+                message.clear();
+                terminal::aside("Ctrl-D or /quit leaves the chat.");
+            }
+            Line::Text(line) => match line.strip_suffix('\\') {
+                Some(start) => message.extend([start, "\n"]),
+                None if message.trim().is_empty() && line.trim().is_empty() => message.clear(),
+                None => return Ok(Some(message + &line)),
+            },
+        }
+    }
+}
+
+/// A message may start with a path, which is no command.
+fn split_command(message: &str) -> (Option<&str>, &str) {
+    let (first, rest) = message.trim().split_once(char::is_whitespace).unwrap_or((message.trim(), ""));
+    (first.strip_prefix('/').filter(|word| word.chars().all(char::is_alphabetic)), rest.trim())
+}
+
+impl Conversation<'_> {
+    fn greet(&self) {
+        if terminal::is_interactive() {
+            let model = self.agent.definition().model().map(|model| format!(" on {}", model.info().id));
+            let (agent, model) = (self.agent.name(), model.unwrap_or_default());
+            terminal::aside(&format!("{agent}{model} · session {} · /help for commands", self.session.id()));
+        }
+    }
+
+    async fn send(&mut self, text: &str) -> Result<Exit> {
+        let input = Content { text: text.into(), media: std::mem::take(&mut self.attachments) };
+        let run = self.choices.run(&self.session, input).start().await?;
+        self.follow(Follower::new(run, Format::default())).await
+    }
+
+    async fn resume_if_unfinished(&mut self) -> Result<Exit> {
+        match self.session.head().await {
+            Ok(head) if head.has_work() || head.standing.status == Status::Waiting => self.resume().await,
+            Ok(_) | Err(Error::UnknownSession(_)) => Ok(Exit::Done),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn resume(&mut self) -> Result<Exit> {
+        let position = self.session.head().await?.position;
+        self.follow(Follower::new(self.session.resume().await?, Format::default()).since(position, [])).await
+    }
+
+    async fn follow(&mut self, follower: Follower) -> Result<Exit> {
+        let Some(report) = follower.in_chat().finish().await? else { return Ok(Exit::Cancelled) };
+        self.usage.insert(report.run_id, report.usage);
+        if terminal::is_interactive() {
+            terminal::note("");
+        }
+        Ok(report.status.into())
+    }
+
+    async fn obey(&mut self, command: &str, argument: &str) -> Result<Exit> {
+        match (command, argument) {
+            ("help" | "", _) => terminal::note(HELP),
+            ("resume", "") => return self.resume().await,
+            ("new", "") => {
+                self.session = self.agent.session(SessionId::random());
+                self.attachments.clear();
+                self.greet();
+            }
+            ("usage", "") => {
+                let mut total = Usage::default();
+                self.usage.values().for_each(|usage| total += *usage);
+                terminal::note(&report::usage(&total));
+            }
+            ("attach", path) if !path.is_empty() => {
+                // A terminal quotes the path of a file that is dropped on it.
+                self.attachments.push(Media::from_path(path.trim_matches(['\'', '"']))?);
+                terminal::note("It goes with the next message.");
+            }
+            ("skills" | "skill", "") => self.list_skills().await?,
+            ("skill", name) => self.switch_skill(name).await?,
+            _ => return Err(Mistake(format!("/{command} is not a command as written; /help lists them")).into()),
+        }
+        Ok(Exit::Done)
+    }
+
+    fn skills(&self) -> Result<&Skills> {
+        let none = || Mistake(format!("{} has no skills; name a folder of them in the config", self.agent.name()));
+        Ok(self.context.config.skills(self.agent.name()).ok_or_else(none)?)
+    }
+
+    async fn active_skills(&self) -> Result<Vec<String>> {
+        let stored = Stored(self.context.runtime().await?.clone());
+        self.skills()?.active(&stored).await.map_err(anyhow::Error::from_boxed)
+    }
+
+    async fn list_skills(&self) -> Result<()> {
+        let (skills, active) = (self.skills()?, self.active_skills().await?);
+        for skill in skills.names().iter().filter_map(|name| skills.get(name)) {
+            let state = if active.iter().any(|name| name == skill.name()) { "on " } else { "off" };
+            terminal::note(&format!("{state}  {}: {}", skill.name(), terminal::one_line(skill.description(), 80)));
+        }
+        Ok(())
+    }
+
+    async fn switch_skill(&self, name: &str) -> Result<()> {
+        let is_on = async || Ok::<_, anyhow::Error>(self.active_skills().await?.iter().any(|active| active == name));
+        let was_on = is_on().await?;
+        if was_on {
+            self.skills()?.deactivate(name)?
+        } else {
+            self.skills()?.activate(name)?
+        }
+        match (was_on, is_on().await?) {
+            (false, true) => terminal::note(&format!("{name} is on for this chat.")),
+            (true, false) => terminal::note(&format!("{name} is off.")),
+            _ => terminal::warn(&format!("{name} was switched for everyone on a server, and stays as it is")),
+        }
+        Ok(())
+    }
+}
+
+/// The store's settings, in which a server keeps the skills that it has switched.
+struct Stored(Runtime);
+
+#[async_trait]
+impl Host for Stored {
+    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
+        Ok(self.0.setting(key).await?)
+    }
+}

@@ -1,0 +1,50 @@
+//! `copy`: outgrowing a store.
+
+use anyhow::Result;
+use greenroom::store;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::follow::Format;
+use crate::terminal::{self, counted};
+
+#[derive(clap::Args)]
+pub(super) struct Copy {
+    /// The store to copy into: sqlite:FILE, sled:FOLDER or postgres://... Nothing in it is overwritten.
+    #[arg(env = "GREENROOM_COPY_TO", hide_env_values = true)]
+    to: String,
+    /// The store to copy from, which is left as it is. By default it is the config's.
+    #[arg(long, value_name = "STORE")]
+    from: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Copy {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let from = match &self.from {
+            Some(spec) => store::open(spec, ".").await?,
+            None => context.config.store().await?,
+        };
+        let copied = store::copy(&from, &store::open(&self.to, ".").await?).await?;
+        if self.format.json {
+            terminal::print_json(&copied)?;
+        } else {
+            terminal::print(&format!(
+                "Copied {}; {} already there.",
+                counted(copied.copied, "session"),
+                copied.present
+            ))?;
+        }
+        for session in &copied.in_use {
+            terminal::warn(&format!("left out {session}: a process is working on it; stop that, and copy again"));
+        }
+        for session in &copied.different {
+            terminal::warn(&format!("left out {session}: the target has another session of that name"));
+        }
+        for key in &copied.different_settings {
+            terminal::warn(&format!("left out the setting {key}: the target has another value for it"));
+        }
+        Ok(if copied.is_complete() { Exit::Done } else { Exit::Failed })
+    }
+}

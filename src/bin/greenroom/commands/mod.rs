@@ -1,0 +1,115 @@
+//! The command table. Each command's flags and help are defined beside its code.
+
+mod chat;
+mod copy;
+mod knowledge;
+mod memories;
+mod resume;
+mod run;
+mod sessions;
+mod setup;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::context::Context;
+use crate::exit::Exit;
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 completed, 1 failed, 2 wrong usage or configuration, 3 waiting for approval, 130 cancelled.";
+
+/// Runs teams of LLM agents whose work survives crashes.
+#[derive(Parser)]
+#[command(name = "greenroom", version, after_help = EXIT_CODES)]
+pub(crate) struct Cli {
+    /// The config file. By default it is ./greenroom.toml, once that is trusted.
+    #[arg(long, global = true, env = "GREENROOM_CONFIG", value_name = "FILE", display_order = 100)]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Configured(Configured),
+    /// Write a starter greenroom.toml, and trust it.
+    Init(setup::Init),
+    /// Obey the greenroom.toml of the current folder from now on.
+    Trust(setup::Trust),
+    /// Print a completion script for a shell.
+    Completions(setup::Completions),
+}
+
+/// The commands that read the config.
+#[derive(Subcommand)]
+enum Configured {
+    /// Run an agent on one prompt.
+    Run(run::Run),
+    /// Talk with an agent.
+    Chat(chat::Chat),
+    /// Carry on a run that was interrupted, or that a provider fault ended.
+    Resume(resume::Resume),
+    /// Let pending calls run, and carry on.
+    Approve(resume::Approve),
+    /// Refuse pending calls, and carry on.
+    Deny(resume::Deny),
+    /// Stop a session's run, in whichever process it is.
+    Cancel(sessions::Cancel),
+    /// List sessions, the newest first.
+    Sessions(sessions::List),
+    /// Remove sessions, with their workers.
+    Delete(sessions::Delete),
+    /// Copy every session to another store.
+    Copy(copy::Copy),
+    /// Index files and folders for agents with `knowledge = true`.
+    Ingest(knowledge::Ingest),
+    /// Search what was ingested.
+    Search(knowledge::Search),
+    /// List or erase what agents remember of a user.
+    #[command(subcommand)]
+    Memories(memories::Memories),
+}
+
+impl Cli {
+    pub(crate) async fn execute(self) -> Result<Exit> {
+        let config = self.config.as_deref();
+        match self.command {
+            Command::Init(command) => command.execute(config),
+            Command::Trust(command) => command.execute(config),
+            Command::Completions(command) => command.execute(),
+            Command::Configured(command) => {
+                let context = Context::load(config, command.adopts()).await?;
+                let result = command.execute(&context).await;
+                context.close().await;
+                result
+            }
+        }
+    }
+}
+
+impl Configured {
+    /// Whether the command carries on runs that it was not asked about.
+    fn adopts(&self) -> bool {
+        false
+    }
+
+    async fn execute(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Run(command) => command.execute(context).await,
+            Self::Chat(command) => command.execute(context).await,
+            Self::Resume(command) => command.execute(context).await,
+            Self::Approve(command) => command.execute(context).await,
+            Self::Deny(command) => command.execute(context).await,
+            Self::Cancel(command) => command.execute(context).await,
+            Self::Sessions(command) => command.execute(context).await,
+            Self::Delete(command) => command.execute(context).await,
+            Self::Copy(command) => command.execute(context).await,
+            Self::Ingest(command) => command.execute(context).await,
+            Self::Search(command) => command.execute(context).await,
+            Self::Memories(command) => command.execute(context).await,
+        }
+    }
+}

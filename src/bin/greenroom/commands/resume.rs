@@ -1,0 +1,111 @@
+//! `resume`, `approve` and `deny`: carrying on a run that is in the store.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use greenroom::journal::Event;
+use greenroom::{CallId, Error, Session, Status};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::follow::{Follower, Format};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(super) struct Resume {
+    /// The session. If its run has ended for good, the result is reported again.
+    session: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Approve {
+    /// The session.
+    session: String,
+    /// One call, such as 12.0. By default it is all that are pending now.
+    call: Option<CallId>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Deny {
+    #[command(flatten)]
+    calls: Approve,
+    /// What the agent is told.
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Resume {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let (session, position) = prepare(context, &self.session).await?;
+        Follower::new(session.resume().await?, self.format).since(position, []).conclude().await
+    }
+}
+
+impl Approve {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        self.decide(context, None).await
+    }
+
+    /// Approves, unless there is a reason to deny.
+    async fn decide(self, context: &Context, denial: Option<&str>) -> Result<Exit> {
+        let (session, position) = prepare(context, &self.session).await?;
+        let mut chosen = session.head().await?.standing.pending;
+        chosen.retain(|pending| self.call.is_none_or(|call| call == pending.call));
+        match (self.call, chosen.is_empty()) {
+            (Some(call), true) => return Err(Error::NotPending(call).into()),
+            (None, true) => terminal::note("No call is pending."),
+            (_, false) => {}
+        }
+        for pending in &chosen {
+            let (decided, verb) = match denial {
+                None => (session.approve(pending.call).await, "Approved"),
+                Some(reason) => (session.deny(pending.call, reason).await, "Denied"),
+            };
+            let call = format!("call {} of {}: {} {}", pending.call, pending.agent, pending.tool, pending.arguments);
+            match decided {
+                Ok(()) => terminal::note(&format!("{verb} {call}")),
+                Err(Error::NotPending(_)) => terminal::warn(&format!("someone else has just decided {call}")),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let decided = chosen.iter().map(|pending| pending.call);
+        Follower::new(session.resume().await?, self.format).since(position, decided).conclude().await
+    }
+}
+
+impl Deny {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        self.calls.decide(context, Some(self.reason.as_deref().unwrap_or_default())).await
+    }
+}
+
+/// The session and its journal's present end. Its agent is spawned if there may be more to do, so a result can be
+/// read again without a key.
+async fn prepare(context: &Context, id: &str) -> Result<(Session, u64)> {
+    let session = context.session(id).await?;
+    let head = session.head().await?;
+    let may_go_on = match head.standing.status {
+        Status::Running | Status::Waiting => true,
+        _ if head.has_work() => true,
+        Status::Failed => session.report().await?.error.is_some_and(|failure| failure.kind.is_resumable()),
+        Status::Completed | Status::Cancelled => false,
+    };
+    if may_go_on {
+        context.spawn(&head.standing.agent, chosen_model(&session).await?.as_deref()).await?;
+    }
+    Ok((session, head.position))
+}
+
+/// The `--model` of the latest run, with which the agent's own model needs no key.
+async fn chosen_model(session: &Session) -> Result<Option<Arc<str>>> {
+    let entries = session.entries().await?;
+    let latest = entries.iter().rev().find_map(|entry| match &entry.event {
+        Event::RunStarted { request, opener: None } => Some(request),
+        _ => None,
+    });
+    Ok(latest.and_then(|request| request.options.model.clone()))
+}

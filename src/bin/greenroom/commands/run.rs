@@ -1,0 +1,97 @@
+//! `run`, and the choices that it shares with `chat`.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use greenroom::{AgentHandle, Content, Error, Media, RunBuilder, Session, SessionId};
+
+use crate::context::Context;
+use crate::exit::{Exit, Mistake};
+use crate::follow::{Follower, Format};
+
+/// The runtime takes 8 MiB of UTF-8, which UTF-16 may need twice the bytes for.
+const LONGEST_STDIN: usize = 16 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Run {
+    /// What the agent should do, or - to read that from standard input.
+    prompt: String,
+    #[command(flatten)]
+    choices: Choices,
+    /// An image or PDF to send with the prompt. May be repeated.
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Run {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let text = if self.prompt == "-" { read_stdin()? } else { self.prompt };
+        let media = self.attach.iter().map(Media::from_path).collect::<Result<_, _>>()?;
+        let (_, session) = self.choices.open(context).await?;
+        let run = self.choices.run(&session, Content { text: text.into(), media }).start().await?;
+        Follower::new(run, self.format).conclude().await
+    }
+}
+
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    if io::stdin().take(LONGEST_STDIN as u64 + 1).read_to_end(&mut bytes)? > LONGEST_STDIN {
+        return Err(Mistake("the prompt is over the limit of 8 MiB; have a tool read it in parts".to_owned()).into());
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Mistake("the prompt is not UTF-8 text; send an image or PDF with --attach".to_owned()).into()),
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Choices {
+    /// The agent. By default it is the session's, or else the config's default.
+    #[arg(long, short, value_name = "NAME")]
+    agent: Option<String>,
+    /// A model in place of the agent's own. Its workers keep theirs.
+    #[arg(long, short, value_name = "PROVIDER:MODEL")]
+    model: Option<String>,
+    /// The session to continue or create. By default it is a new one.
+    #[arg(long, short, value_name = "ID")]
+    session: Option<String>,
+    /// The person that the run works for, whose memories it sees.
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// Approve every call, except the repeat of a write whose outcome is unknown.
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Choices {
+    /// Spawns the agent, and gives its session.
+    pub(super) async fn open(&self, context: &Context) -> Result<(AgentHandle, Session)> {
+        let name = match (&self.agent, self.agent_of_session(context).await?) {
+            (Some(name), _) => name.clone(),
+            (None, Some(name)) => name,
+            (None, None) => context.config.default_agent()?.to_owned(),
+        };
+        let agent = context.spawn(&name, self.model.as_deref()).await?;
+        let session = agent.session(self.session.as_ref().map_or_else(SessionId::random, SessionId::from));
+        Ok((agent, session))
+    }
+
+    async fn agent_of_session(&self, context: &Context) -> Result<Option<String>> {
+        let Some(id) = &self.session else { return Ok(None) };
+        SessionId::from(id).check().map_err(Error::from)?;
+        match context.runtime().await?.session(id).head().await {
+            Ok(head) => Ok(Some(head.standing.agent.to_string())),
+            Err(Error::UnknownSession(_)) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) fn run(&self, session: &Session, input: Content) -> RunBuilder {
+        let run = self.model.as_deref().into_iter().fold(session.run(input), RunBuilder::model);
+        let run = self.user.as_deref().into_iter().fold(run, RunBuilder::user);
+        if self.yes { run.approve_all() } else { run }
+    }
+}

@@ -1,0 +1,125 @@
+//! `sessions`, `cancel` and `delete`, which call no model and need no key.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use console::{Alignment, measure_text_width, pad_str};
+use greenroom::Status;
+use greenroom::store::{Head, Query};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::follow::Format;
+use crate::terminal::{self, one_line};
+
+#[derive(clap::Args)]
+pub(super) struct List {
+    /// Only sessions whose latest run has this status.
+    #[arg(long, ignore_case = true, value_parser = status_parser())]
+    status: Option<Status>,
+    /// The most to list.
+    #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
+    limit: u32,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn status_parser() -> impl TypedValueParser<Value = Status> {
+    PossibleValuesParser::new(Status::ALL.map(Status::as_str))
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+}
+
+impl List {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let limit = self.limit as usize;
+        let query = Query { status: self.status, limit: limit.saturating_add(1), ..Query::default() };
+        let mut heads = context.runtime().await?.sessions(&query).await?;
+        let has_more = heads.len() > limit;
+        heads.truncate(limit);
+        if self.format.json {
+            let sessions: Vec<_> = heads.iter().map(as_json).collect();
+            terminal::print_json(&json!({ "sessions": sessions, "more": has_more }))?;
+        } else if heads.is_empty() && !has_more {
+            terminal::note("No sessions.");
+        } else {
+            terminal::print(&table(&heads))?;
+            if has_more {
+                terminal::aside("There are more; raise --limit to see them.");
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn time(at: greenroom::Timestamp) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::from(at)).to_string()
+}
+
+fn as_json(head: &Head) -> serde_json::Value {
+    let standing = &head.standing;
+    json!({
+        "session": head.session, "agent": standing.agent, "status": standing.status, "title": standing.title,
+        "created": time(head.created), "updated": time(head.updated),
+        "usage": standing.usage, "pending": standing.pending,
+    })
+}
+
+fn table(heads: &[Head]) -> String {
+    let mut rows = vec![["SESSION", "STATUS", "AGENT", "UPDATED", "TITLE"].map(str::to_owned)];
+    rows.extend(heads.iter().map(|Head { session, standing, updated, .. }| {
+        let title = one_line(&standing.title, 50);
+        [session.to_string(), standing.status.to_string(), standing.agent.to_string(), time(*updated), title]
+    }));
+    let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: [usize; 5] = std::array::from_fn(widest);
+    let lines = rows.iter().map(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+#[derive(clap::Args)]
+pub(super) struct Cancel {
+    /// The session. It keeps its history, and input that was queued for it is dropped.
+    session: String,
+}
+
+impl Cancel {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let session = context.session(&self.session).await?;
+        let head = session.head().await?;
+        if head.standing.status.is_finished() && !head.has_work() {
+            terminal::note(&format!("Session {} has no run to cancel.", self.session));
+            return Ok(Exit::Done);
+        }
+        session.cancel().await?;
+        session.mail_taken().await?;
+        terminal::note(&format!("Cancelled the run of session {}.", self.session));
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Delete {
+    /// The sessions. A run in progress is stopped.
+    #[arg(required = true, value_name = "SESSION")]
+    sessions: Vec<String>,
+}
+
+impl Delete {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        // All are looked up first, so that a mistyped name deletes nothing.
+        let mut sessions = std::collections::BTreeMap::new();
+        for id in &self.sessions {
+            sessions.insert(id, context.session(id).await?);
+        }
+        for (id, session) in sessions {
+            session.delete().await?;
+            terminal::note(&format!("Deleted session {id}."));
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,78 @@
+//! What the commands share: the config, and the one runtime that is built from it.
+
+use std::path::Path;
+use std::sync::Once;
+
+use anyhow::Result;
+use greenroom::config::Config;
+use greenroom::{AgentHandle, Runtime, Session};
+use tokio::sync::OnceCell;
+
+use crate::{terminal, trust};
+
+pub(crate) struct Context {
+    /// It also has the workspace, the skills and the knowledge.
+    pub(crate) config: Config,
+    adopts: bool,
+    runtime: OnceCell<Runtime>,
+    warned: Once,
+}
+
+impl Context {
+    /// Reads the config that was named, or else a trusted one in the current folder, or else does without.
+    ///
+    /// A runtime that `adopts` carries on every unfinished run of its agents. Any other leaves them alone.
+    pub(crate) async fn load(named: Option<&Path>, adopts: bool) -> Result<Self> {
+        let config = match named {
+            Some(path) => Config::read(path)?,
+            None if Path::new(Config::FILE_NAME).symlink_metadata().is_ok() => {
+                trust::require(Path::new(".")).await?;
+                Config::read(Config::FILE_NAME)?
+            }
+            None => Config::parse("", ".")?,
+        };
+        Ok(Self { config, adopts, runtime: OnceCell::new(), warned: Once::new() })
+    }
+
+    /// The runtime, which opens the store on first use. It needs no key, and has no agents until they are spawned.
+    pub(crate) async fn runtime(&self) -> Result<&Runtime> {
+        let build = || async { Ok(self.config.runtime().await?.adopt(self.adopts).build()) };
+        self.runtime.get_or_try_init(build).await
+    }
+
+    /// A session that is in the store.
+    pub(crate) async fn session(&self, id: &str) -> Result<Session> {
+        let session = self.runtime().await?.session(id);
+        session.head().await?;
+        Ok(session)
+    }
+
+    /// Builds and spawns one agent, on `model` if a run is to use that in place of the agent's own.
+    pub(crate) async fn spawn(&self, name: &str, model: Option<&str>) -> Result<AgentHandle> {
+        self.warned.call_once(|| self.config.warnings().iter().for_each(|warning| terminal::warn(warning)));
+        let agent = match model {
+            Some(model) => self.config.agent_with_model(name, self.config.model(model)?).await?,
+            None => self.config.agent(name).await?,
+        };
+        Ok(self.runtime().await?.spawn(agent).await?)
+    }
+
+    /// Builds and spawns every agent.
+    pub(crate) async fn spawn_all(&self) -> Result<Vec<AgentHandle>> {
+        let mut agents = Vec::new();
+        for name in self.config.agent_names() {
+            agents.push(self.spawn(name, None).await?);
+        }
+        Ok(agents)
+    }
+
+    /// Lets started writes finish, hands unfinished runs back to the store, and ends MCP servers.
+    pub(crate) async fn close(&self) {
+        if let Some(runtime) = self.runtime.get() {
+            tokio::select! {
+                () = runtime.shutdown() => {}
+                Ok(()) = tokio::signal::ctrl_c() => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Exit codes, which are a contract with scripts.
+
+use std::process::ExitCode;
+
+use greenroom::config::ConfigError;
+use greenroom::{Error, MediaError, Status};
+
+use crate::terminal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Waiting = 3,
+    Cancelled = 130,
+}
+
+/// A mistake in how the command was used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Mistake(pub(crate) String);
+
+impl Exit {
+    /// Prints `error`, and gives the code that goes with it.
+    pub(crate) fn report(error: &anyhow::Error) -> Self {
+        let mut message = String::new();
+        // Many errors quote their source, and some do not.
+        for cause in error.chain().map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message += if message.is_empty() { "" } else { ": " };
+                message += &cause;
+            }
+        }
+        terminal::error(&message);
+        if is_mistake(error) { Self::Usage } else { Self::Failed }
+    }
+}
+
+fn is_mistake(error: &anyhow::Error) -> bool {
+    let is_bad_request = |error: &Error| {
+        matches!(
+            error,
+            Error::Definition(_)
+                | Error::InvalidId(_)
+                | Error::InvalidInput(_)
+                | Error::InputTooLarge { .. }
+                | Error::UnknownSession(_)
+                | Error::UnknownAgent(_)
+                | Error::NoRun(_)
+                | Error::NotPending(_)
+        )
+    };
+    error.is::<Mistake>()
+        || error.is::<MediaError>()
+        || error.downcast_ref().is_some_and(ConfigError::is_mistake)
+        || error.downcast_ref().is_some_and(is_bad_request)
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Completed => Self::Done,
+            Status::Failed | Status::Running => Self::Failed,
+            Status::Waiting => Self::Waiting,
+            Status::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

@@ -1,0 +1,96 @@
+//! Showing a pending call in full, and asking for a decision.
+
+use anyhow::Result;
+use console::Style;
+use greenroom::Pending;
+use serde_json::Value;
+
+use super::{Line, is_yes, note, styled};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Approve,
+    Deny(String),
+    Later,
+    Cancel,
+}
+
+pub(crate) async fn ask(pending: &Pending) -> Result<Decision> {
+    show(pending);
+    loop {
+        match super::ask("Allow? [y]es, [n]o [REASON], [l]ater: ").await? {
+            Line::Text(answer) => match read(&answer) {
+                Some(decision) => return Ok(decision),
+                None => {
+                    note("Type y to run it, n to refuse it (the agent is told any reason), or l to leave it waiting.")
+                }
+            },
+            Line::End => return Ok(Decision::Later),
+            Line::Interrupted => return Ok(Decision::Cancel),
+        }
+    }
+}
+
+fn read(answer: &str) -> Option<Decision> {
+    let (word, rest) = answer.trim().split_once([' ', ',', ':']).unwrap_or((answer.trim(), ""));
+    match word.to_lowercase().as_str() {
+        "n" | "no" => Some(Decision::Deny(rest.trim().to_owned())),
+        "l" | "later" => Some(Decision::Later),
+        // "yes, but only the first" is not a yes.
+        _ => is_yes(answer).then_some(Decision::Approve),
+    }
+}
+
+/// Nothing is cut, and every line is behind a bar, so that no argument can pass for the prompt's own words.
+pub(super) fn show(pending: &Pending) {
+    let (frame, plain, bold, dim) = (Style::new().yellow(), Style::new(), Style::new().bold(), Style::new().dim());
+    let barred = |indent: &str, style: &Style, text: &str| {
+        text.split('\n').for_each(|line| styled(&[(&frame, "│ "), (&plain, indent), (style, line)]));
+    };
+    let agent = if pending.path.is_empty() { pending.agent.to_string() } else { pending.path.join(" › ") };
+    let call = format!("  (call {})", pending.call);
+    styled(&[(&frame, "┌ "), (&bold, &agent), (&plain, " asks to use "), (&bold, &pending.tool), (&dim, &call)]);
+    match &pending.arguments {
+        Value::Object(arguments) => {
+            for (name, value) in arguments {
+                match value {
+                    Value::String(text) if text.contains('\n') => {
+                        barred("", &plain, &format!("{}:", name.escape_debug()));
+                        barred("    ", &plain, text);
+                    }
+                    Value::String(text) if text.trim() == text && !text.is_empty() => {
+                        barred("", &plain, &format!("{}: {text}", name.escape_debug()));
+                    }
+                    other => barred("", &plain, &format!("{}: {other}", name.escape_debug())),
+                }
+            }
+        }
+        other => barred("", &plain, &other.to_string()),
+    }
+    if let Some(preview) = &pending.preview {
+        barred("", &plain, "");
+        for line in preview.lines() {
+            let style = match line.chars().next() {
+                Some('+') => Style::new().green(),
+                Some('-') => Style::new().red(),
+                Some('@') => Style::new().cyan(),
+                _ => Style::new(),
+            };
+            barred("", &style, line);
+        }
+    }
+    styled(&[(&frame, "└ "), (&frame, &pending.reason.replace('\n', " "))]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_yes_approves() {
+        assert_eq!(read(" YES "), Some(Decision::Approve));
+        assert_eq!(read("no, use git mv"), Some(Decision::Deny("use git mv".to_owned())));
+        assert_eq!(read("l"), Some(Decision::Later));
+        assert_eq!(["", "yes but not the second", "yy", "nope"].map(read), [None, None, None, None]);
+    }
+}

@@ -1,0 +1,67 @@
+//! Reading what the person types.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, Config, DefaultEditor};
+
+const HISTORY_LINES: usize = 1000;
+
+pub(crate) enum Line {
+    Text(String),
+    /// Ctrl-C.
+    Interrupted,
+    /// Ctrl-D, or the end of a pipe.
+    End,
+}
+
+/// Whether there is a person to ask.
+pub(crate) fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub(crate) fn is_yes(answer: &str) -> bool {
+    ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes))
+}
+
+/// Asks a question. What was typed before it could be seen is no answer to it.
+pub(crate) async fn ask(question: &'static str) -> Result<Line> {
+    super::settle();
+    #[cfg(unix)]
+    let _ = nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
+    tokio::task::spawn_blocking(move || edit(question, None)).await?
+}
+
+/// Reads one message of a conversation: with editing and `history` at a terminal, or else a line of a pipe.
+pub(crate) async fn read_message(prompt: &'static str, history: Option<PathBuf>) -> Result<Line> {
+    super::settle();
+    if io::stdin().is_terminal() {
+        return tokio::task::spawn_blocking(move || edit(prompt, history)).await?;
+    }
+    tokio::select! {
+        line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => {
+            Ok(line?.transpose()?.map_or(Line::End, Line::Text))
+        }
+        Ok(()) = tokio::signal::ctrl_c() => Ok(Line::End),
+    }
+}
+
+/// An editor takes over Ctrl-C for as long as it lives, so each line gets a new one.
+fn edit(prompt: &str, history: Option<PathBuf>) -> Result<Line> {
+    // The prompt goes to the terminal itself, since standard output may be a pipe.
+    let config = Config::builder().behavior(Behavior::PreferTerm).max_history_size(HISTORY_LINES)?.build();
+    let mut editor = DefaultEditor::with_config(config)?;
+    // A history that cannot be read or written is no reason to lose the line.
+    let _ = history.as_ref().map(|path| editor.load_history(path));
+    match editor.readline(prompt) {
+        Ok(text) => {
+            let _ = history.map(|path| editor.add_history_entry(&text).and_then(|_| editor.append_history(&path)));
+            Ok(Line::Text(text))
+        }
+        Err(ReadlineError::Interrupted) => Ok(Line::Interrupted),
+        Err(ReadlineError::Eof) => Ok(Line::End),
+        Err(error) => Err(error.into()),
+    }
+}

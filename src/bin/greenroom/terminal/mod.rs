@@ -1,0 +1,187 @@
+//! All that is written to and read from the person's terminal.
+//!
+//! Results go to standard output, and everything else to standard error. Every function here takes plain text and
+//! makes it [`printable`], so nothing that a model, tool or file says can drive the terminal.
+
+pub(crate) mod approval;
+mod input;
+pub(crate) mod progress;
+pub(crate) mod report;
+
+use std::borrow::Cow;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use console::{Style, Term};
+use greenroom::printable;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+pub(crate) use self::input::{Line, ask, is_interactive, is_yes, read_message};
+
+const ERASE_LINE: &str = "\r\x1b[2K";
+
+static CURSOR: Mutex<Cursor> = Mutex::new(Cursor::LineStart);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cursor {
+    LineStart,
+    /// After streamed text.
+    MidLine,
+    /// After the status line, which is erased before anything else is written.
+    Status,
+}
+
+/// Whether anyone is watching.
+pub(crate) fn shows_progress() -> bool {
+    io::stderr().is_terminal()
+}
+
+/// There is nowhere left to report that standard error cannot be written.
+fn write_stderr(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// A reader that has gone, as `head` does, is not an error.
+fn write_stdout(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+fn on_fresh_line<T>(write: impl FnOnce() -> T) -> T {
+    let mut cursor = CURSOR.lock();
+    match std::mem::replace(&mut *cursor, Cursor::LineStart) {
+        Cursor::LineStart => {}
+        Cursor::MidLine => write_stderr("\n"),
+        Cursor::Status => write_stderr(ERASE_LINE),
+    }
+    write()
+}
+
+/// Ends streamed text, and erases the status line.
+pub(crate) fn settle() {
+    on_fresh_line(|| ());
+}
+
+/// Writes a line of the command's result to standard output.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    on_fresh_line(|| write_stdout(&format!("{}\n", printable(text))))
+}
+
+/// Writes the command's result as JSON.
+pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print(&json(value)?)
+}
+
+/// JSON that means the same as any other encoding of `value`, and has nothing for [`printable`] to change.
+fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut safe = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        match printable(c.encode_utf8(&mut [0; 4])) {
+            Cow::Borrowed(plain) => safe.push_str(plain),
+            Cow::Owned(_) => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+        }
+    }
+    Ok(safe)
+}
+
+fn paint(style: &Style, text: &str) -> String {
+    style.clone().for_stderr().apply_to(printable(text)).to_string()
+}
+
+/// Writes one line to standard error, in pieces that each have a style.
+fn styled(pieces: &[(&Style, &str)]) {
+    let line: String = pieces.iter().map(|(style, text)| paint(style, text)).collect();
+    on_fresh_line(|| write_stderr(&(line + "\n")));
+}
+
+/// Says something that is not the result.
+pub(crate) fn note(text: &str) {
+    styled(&[(&Style::new(), text)]);
+}
+
+/// Says something of little weight.
+pub(crate) fn aside(text: &str) {
+    styled(&[(&Style::new().dim(), text)]);
+}
+
+pub(crate) fn warn(text: &str) {
+    styled(&[(&Style::new().yellow().bold(), "warning: "), (&Style::new(), text)]);
+}
+
+pub(crate) fn error(text: &str) {
+    styled(&[(&Style::new().red().bold(), "error: "), (&Style::new(), text)]);
+}
+
+/// Adds to the text that is being streamed.
+fn stream(text: &str, to_stdout: bool) {
+    let mut cursor = CURSOR.lock();
+    if *cursor == Cursor::Status {
+        write_stderr(ERASE_LINE);
+    }
+    if to_stdout {
+        let _ = write_stdout(&printable(text));
+    } else {
+        write_stderr(&paint(&Style::new().dim(), text));
+    }
+    *cursor = if text.ends_with('\n') { Cursor::LineStart } else { Cursor::MidLine };
+}
+
+/// Shows `text` below everything else until more is written. Streamed text is not interrupted for it.
+pub(crate) fn status(text: &str) {
+    let mut cursor = CURSOR.lock();
+    if *cursor != Cursor::MidLine && shows_progress() && !console::is_dumb() {
+        write_stderr(&format!("{ERASE_LINE}{}", paint(&Style::new().dim(), &one_line(text, width() - 1))));
+        *cursor = Cursor::Status;
+    }
+}
+
+fn width() -> usize {
+    usize::from(Term::stderr().size().1).max(20)
+}
+
+/// The start of `text`, on one line of at most `columns`.
+pub(crate) fn one_line(text: &str, columns: usize) -> String {
+    let start: String = text.trim_start().chars().take(columns * 4).collect();
+    let line = printable(&start).split_whitespace().collect::<Vec<_>>().join(" ");
+    console::truncate_str(&line, columns, "…").into_owned()
+}
+
+/// `word` as it is typed in a shell, for a command that is suggested to the person.
+pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_.:/@".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
+}
+
+/// As in "1 call" and "2 calls".
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_keeps_its_meaning_without_control_characters() {
+        let value = serde_json::json!({ "text": "a\x1b[2J\u{9b}b\u{202e}\u{7f}東\n" });
+        let text = json(&value).expect("a value is JSON");
+        assert_eq!(printable(&text), text);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&text).ok(), Some(value));
+    }
+
+    #[test]
+    fn a_summary_fits_its_columns_whatever_the_script() {
+        assert_eq!(one_line("  東京の\n天気は晴れ", 10), "東京の 天…");
+        assert_eq!(one_line("a\x1b[2Jb", 40), "a\\u{1b}[2Jb");
+    }
+
+    #[test]
+    fn a_suggested_command_is_safe_to_paste() {
+        assert_eq!(shell_word("s-1"), "s-1");
+        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
+    }
+}

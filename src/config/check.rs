@@ -1,0 +1,82 @@
+//! That every name in the file stands for something.
+
+use super::ConfigError;
+use super::tables::{AgentTable, Tables};
+use super::tools::built_in_names;
+use crate::model::Catalog;
+
+/// Teams are built by recursion, which this bounds.
+const MOST_AGENTS: usize = 256;
+/// How many of the names that would do are listed after one that will not.
+const NAMES_SHOWN: usize = 30;
+
+/// The names of one kind of thing.
+struct Names<'a> {
+    kind: &'static str,
+    known: Vec<&'a str>,
+}
+
+impl<'a> Names<'a> {
+    fn new(kind: &'static str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut known: Vec<_> = known.into_iter().collect();
+        known.sort_unstable();
+        known.dedup();
+        Self { kind, known }
+    }
+
+    fn check(&self, key: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), ConfigError> {
+        let unknown = names.into_iter().find(|name| self.known.binary_search(&name.as_ref()).is_err());
+        let Some(name) = unknown else { return Ok(()) };
+        let choice = match self.known.split_at(self.known.len().min(NAMES_SHOWN)) {
+            ([], _) => "none is defined".to_owned(),
+            (shown, []) => format!("choose from {}", shown.join(", ")),
+            (shown, rest) => format!("choose from {} and {} more", shown.join(", "), rest.len()),
+        };
+        Err(ConfigError::invalid(key, format_args!("there is no {} `{}`; {choice}", self.kind, name.as_ref())))
+    }
+}
+
+pub(super) fn check(tables: &Tables) -> Result<(), ConfigError> {
+    if tables.agents.len() > MOST_AGENTS {
+        return Err(ConfigError::invalid("agents", format_args!("there may be at most {MOST_AGENTS}")));
+    }
+    if let Some(name) = built_in_names().find(|name| tables.tools.contains_key(*name)) {
+        return Err(ConfigError::invalid(format_args!("tools.{name}"), "a built-in tool has that name; rename yours"));
+    }
+    let presets = Catalog::default();
+    let own_providers = tables.providers.keys().map(String::as_str);
+    let providers = Names::new("provider", presets.providers().map(|(name, _)| name).chain(own_providers));
+    let agents = Names::new("agent", tables.agents.keys().map(String::as_str));
+    let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in_names().map(|name| name)));
+
+    agents.check("default_agent", &tables.default_agent)?;
+    providers.check("embeddings.model", tables.embeddings.iter().map(|table| provider_of(&table.model)))?;
+    providers.check("knowledge.rewrite_model", tables.knowledge.rewrite_model.as_deref().map(provider_of))?;
+    providers.check("knowledge.memory_model", tables.knowledge.memory_model.as_deref().map(provider_of))?;
+    for (name, agent) in &tables.agents {
+        let key = |key: &str| format!("agents.{name}.{key}");
+        providers.check(&key("model"), agent.model.as_deref().map(provider_of))?;
+        providers.check(&key("fallback"), agent.fallback.iter().map(|model| provider_of(model)))?;
+        tools.check(&key("tools"), &agent.tools)?;
+        agents.check(&key("delegates"), &agent.delegates)?;
+        agents.check(&key("verify.reviewer"), agent.verify.iter().flat_map(|verify| &verify.reviewer))?;
+        if let Some(fault) = verify_fault(name, agent) {
+            return Err(ConfigError::invalid(key("verify"), fault));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn provider_of(model: &str) -> &str {
+    model.trim().split(':').next().unwrap_or_default()
+}
+
+fn verify_fault(name: &str, agent: &AgentTable) -> Option<&'static str> {
+    let verify = agent.verify.as_ref()?;
+    match (&verify.command, verify.reviewer.as_deref()) {
+        (None, None) => Some("it needs a `command`, a `reviewer` or both"),
+        (_, Some(reviewer)) if reviewer == name => Some("an agent cannot be its own reviewer; define another"),
+        (None, _) if verify.timeout.is_some() => Some("`timeout` is for a `command`, and there is none"),
+        _ => None,
+    }
+}

@@ -1,0 +1,175 @@
+//! `greenroom.toml`: agents, their tools and their store, from a file.
+//!
+//! Reading a [`Config`] checks every key and name in it, but starts nothing, connects to nothing and needs no key.
+//! What it builds are ordinary agents and runtimes, which a program can go on to change.
+//!
+//! A config names programs to start and addresses to send keys to. Whether to obey one is the host's decision.
+//!
+//! ```
+//! use greenroom::config::Config;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+//! let text = r#"
+//!     store = "memory"
+//!     providers.local = { api = "openai-chat", base_url = "http://127.0.0.1:8080/v1" }
+//!     agents.lead = { model = "local:qwen3", tools = ["read_file"] }
+//! "#;
+//! let config = Config::parse(text, ".")?;
+//! let runtime = config.runtime().await?.build();
+//! let lead = runtime.spawn(config.agent("lead").await?.max_turns(10)).await?;
+//! # Ok(()) }
+//! ```
+
+mod agents;
+mod check;
+mod error;
+mod models;
+mod storage;
+mod tables;
+mod tools;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+pub use error::ConfigError;
+
+use self::tables::{AgentTable, Tables};
+use crate::Secret;
+use crate::knowledge::Knowledge;
+use crate::skill::Skills;
+use crate::store::Store;
+use crate::toolbox::Workspace;
+
+const LARGEST_FILE: usize = 4 << 20;
+
+/// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
+#[derive(Clone)]
+pub struct Config(Arc<Loaded>);
+
+struct Loaded {
+    path: Option<PathBuf>,
+    folder: PathBuf,
+    tables: Tables,
+    workspace: Workspace,
+    /// By folder, so that agents with the same skills also agree on which are active.
+    skills: BTreeMap<PathBuf, Skills>,
+    store_spec: String,
+    store: OnceCell<Arc<dyn Store>>,
+    knowledge: OnceCell<Knowledge>,
+    /// What came from the environment, which is masked for as long as it is kept here.
+    secrets: Mutex<Vec<Secret>>,
+}
+
+impl Config {
+    /// The file's usual name.
+    pub const FILE_NAME: &str = "greenroom.toml";
+
+    /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. Its relative paths start at its folder. This blocks.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let unreadable = |reason: String| ConfigError::File { path: path.as_ref().to_owned(), reason };
+        let tables = Tables::parse(&read_text(path.as_ref()).map_err(unreadable)?).map_err(unreadable)?;
+        let path = std::path::absolute(&path).map_err(|error| unreadable(error.to_string()))?;
+        Self::assemble(tables, path.parent().unwrap_or(&path), Some(path.clone()))
+    }
+
+    /// Reads the text of a file that would lie in `folder`. This blocks.
+    ///
+    /// Text that defines no agent, such as `""`, gives one: `assistant`, with the file tools and `bash`.
+    pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let unreadable = |reason: String| ConfigError::File { path: folder.as_ref().join(Self::FILE_NAME), reason };
+        let folder = std::path::absolute(&folder).map_err(|error| unreadable(error.to_string()))?;
+        Self::assemble(Tables::parse(text).map_err(unreadable)?, &folder, None)
+    }
+
+    fn assemble(tables: Tables, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
+        check::check(&tables)?;
+        let store = crate::expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
+        let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
+        Ok(Self(Arc::new(Loaded {
+            workspace: workspace::open(&tables, folder, path.as_deref(), &store.text)?,
+            skills: skills.map(|skills| (skills.clone(), Skills::from_folder(folder.join(skills)))).collect(),
+            path,
+            folder: folder.to_owned(),
+            tables,
+            store_spec: store.text,
+            store: OnceCell::new(),
+            knowledge: OnceCell::new(),
+            secrets: Mutex::new(store.secrets),
+        })))
+    }
+
+    /// The file, if one was [read](Self::read).
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The folder at which relative paths start.
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    /// The names of the agents, in order.
+    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
+        self.0.tables.agents.keys().map(String::as_str)
+    }
+
+    /// The name of the agent to use when none is asked for: `default_agent`, or else the only one.
+    pub fn default_agent(&self) -> Result<&str, ConfigError> {
+        let only = self.agent_names().next().filter(|_| self.0.tables.agents.len() == 1);
+        self.0.tables.default_agent.as_deref().or(only).ok_or_else(|| {
+            let names = self.agent_names().collect::<Vec<_>>().join(", ");
+            ConfigError::invalid("default_agent", format_args!("there are several agents, so set it to one of {names}"))
+        })
+    }
+
+    /// The folder of the built-in tools, with the store hidden, the config protected and its scripts guarded.
+    pub fn workspace(&self) -> &Workspace {
+        &self.0.workspace
+    }
+
+    /// The skills of that agent, if it has any. Activating one takes effect on the built agent.
+    pub fn skills(&self, agent: &str) -> Option<&Skills> {
+        self.0.skills.get(self.0.tables.agents.get(agent)?.skills.as_ref()?)
+    }
+
+    /// What was left out without being an error, such as a skill that cannot be read.
+    pub fn warnings(&self) -> Vec<String> {
+        self.0.skills.values().flat_map(Skills::warnings).collect()
+    }
+
+    fn agent_table(&self, name: &str) -> Result<&AgentTable, ConfigError> {
+        self.0.tables.agents.get(name).ok_or_else(|| ConfigError::UnknownAgent {
+            name: name.to_owned(),
+            known: self.agent_names().map(str::to_owned).collect(),
+        })
+    }
+}
+
+impl fmt::Debug for Config {
+    // The tables may hold passwords.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let agents: Vec<_> = self.agent_names().collect();
+        f.debug_struct("Config").field("folder", &self.0.folder).field("agents", &agents).finish_non_exhaustive()
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? > LARGEST_FILE {
+        return Err(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        return Err("it is not UTF-8 text; save it as UTF-8".to_owned());
+    }
+    Ok(text.into_owned())
+}

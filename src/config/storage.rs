@@ -1,0 +1,102 @@
+//! The store, the index beside it, and the runtime on top.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use super::{Config, ConfigError};
+use crate::knowledge::{Knowledge, Memory, RemoteEmbedder};
+use crate::store::{Store, StoreError};
+use crate::{Runtime, RuntimeBuilder};
+
+/// The folder that is ours alone, wherever it lies.
+const OWN_FOLDER: &str = ".greenroom";
+
+/// The file or folder of an embedded store, as it is written.
+pub(super) fn local_path(spec: &str) -> Option<&str> {
+    let (kind, path) = spec.trim().split_once(':')?;
+    let is_local = ["sqlite", "sled"].iter().any(|local| kind.eq_ignore_ascii_case(local));
+    Some(path.strip_prefix("//").unwrap_or(path)).filter(|path| is_local && !["", ":memory:"].contains(path))
+}
+
+impl Config {
+    /// The store, which is opened or created on first use.
+    pub async fn store(&self) -> Result<Arc<dyn Store>, ConfigError> {
+        let open = || async {
+            self.prepare_folder().await?;
+            crate::store::open(&self.0.store_spec, self.folder()).await
+        };
+        Ok(self.0.store.get_or_try_init(open).await?.clone())
+    }
+
+    /// A runtime on the store, with the file's settings and providers. It has no agents until some are spawned.
+    pub async fn runtime(&self) -> Result<RuntimeBuilder, ConfigError> {
+        let (tables, config) = (&self.0.tables, self.clone());
+        let builder = Runtime::builder(self.store().await?).models(move |name| Ok(config.model(name)?));
+        let builder = tables.lease.iter().fold(builder, |builder, time| builder.lease(time.0));
+        let builder = tables.grace.iter().fold(builder, |builder, time| builder.grace(time.0));
+        let builder = tables.retention.iter().fold(builder, |builder, time| builder.retention(time.0));
+        let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(trees.get()));
+        Ok(tables.max_queued.iter().fold(builder, |builder, inputs| builder.max_queued(inputs.get())))
+    }
+
+    /// The index of documents that goes with the store, with the file's embedder and settings.
+    pub async fn knowledge(&self) -> Result<Knowledge, ConfigError> {
+        let (tables, mut knowledge) = (&self.0.tables, self.index().await?);
+        if let Some(embeddings) = &tables.embeddings {
+            let (provider, model) = self.provider_and_model(&embeddings.model)?;
+            knowledge = knowledge.embedder(RemoteEmbedder::new(provider, model)?);
+            if let Some(cosine) = embeddings.min_similarity {
+                knowledge = knowledge.min_similarity(cosine.0 as f32);
+            }
+        }
+        if let Some(model) = &tables.knowledge.rewrite_model {
+            knowledge = knowledge.rewrite_with(self.model(model)?);
+        }
+        Ok(tables.knowledge.top.iter().fold(knowledge, |knowledge, top| knowledge.top(top.get())))
+    }
+
+    /// Users' memories, with the file's embedder and writer.
+    pub async fn memory(&self) -> Result<Memory, ConfigError> {
+        let writer = self.0.tables.knowledge.memory_model.as_ref().map(|name| self.model(name)).transpose()?;
+        Ok(writer.into_iter().fold(self.knowledge().await?.memory(), Memory::writer))
+    }
+
+    /// The same index as [`knowledge`](Self::knowledge) without any model, so that listing and erasing need no key.
+    pub async fn index(&self) -> Result<Knowledge, ConfigError> {
+        let open = || async {
+            self.prepare_folder().await?;
+            Ok::<_, ConfigError>(Knowledge::for_store(&self.0.store_spec, self.folder()).await?)
+        };
+        Ok(self.0.knowledge.get_or_try_init(open).await?.clone())
+    }
+
+    async fn prepare_folder(&self) -> Result<(), StoreError> {
+        let mut folders = local_path(&self.0.store_spec).into_iter().flat_map(|path| Path::new(path).ancestors());
+        let Some(own) = folders.find(|folder| folder.ends_with(OWN_FOLDER)) else { return Ok(()) };
+        let own = self.folder().join(own);
+        let failed = |error: &dyn std::fmt::Display| {
+            StoreError::Other(format!("cannot prepare {}: {error}; check the path and its permissions", own.display()))
+        };
+        let folder = own.clone();
+        let prepared = tokio::task::spawn_blocking(move || make_private_and_ignored(&folder)).await;
+        prepared.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+    }
+}
+
+fn make_private_and_ignored(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        if fs::metadata(folder)?.permissions().mode() & 0o077 != 0 {
+            fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+        }
+    }
+    // Never through a link that came with a clone.
+    match fs::File::create_new(folder.join(".gitignore")) {
+        Ok(mut file) => io::Write::write_all(&mut file, b"*\n"),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        Err(error) => Err(error),
+    }
+}

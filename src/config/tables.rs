@@ -1,0 +1,264 @@
+//! The file as it is written. `docs/config.md` explains each key.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::model::ProviderConfig;
+use crate::process::Command;
+use crate::tool::Effect;
+use crate::toolbox::{CODING_PROMPT, Sandbox};
+
+const ASSISTANT_TOOLS: [&str; 6] = ["read_file", "edit_file", "write_file", "list_files", "grep_search", "bash"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tables {
+    pub(super) default_agent: Option<String>,
+    #[serde(default = "default_store")]
+    pub(super) store: String,
+    #[serde(default)]
+    pub(super) workspace: PathBuf,
+    pub(super) lease: Option<Time>,
+    pub(super) grace: Option<Time>,
+    pub(super) retention: Option<Time>,
+    pub(super) capacity: Option<NonZeroUsize>,
+    pub(super) max_queued: Option<NonZeroU64>,
+    #[serde(default)]
+    pub(super) providers: BTreeMap<String, ProviderConfig>,
+    #[serde(default)]
+    pub(super) agents: BTreeMap<String, AgentTable>,
+    #[serde(default)]
+    pub(super) tools: BTreeMap<String, ToolTable>,
+    pub(super) embeddings: Option<EmbeddingsTable>,
+    #[serde(default)]
+    pub(super) knowledge: KnowledgeTable,
+    #[serde(default)]
+    pub(super) files: FilesTable,
+    #[serde(default)]
+    pub(super) sandbox: SandboxTable,
+    #[serde(default)]
+    pub(super) web: WebTable,
+}
+
+fn default_store() -> String {
+    "sqlite:.greenroom/sessions.db".to_owned()
+}
+
+impl Tables {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        // A prompt is then the same whichever system saved the file.
+        let text = text.replace("\r\n", "\n");
+        let mut tables: Self = toml::from_str(&text).map_err(|error| explain(error, &text))?;
+        if tables.agents.is_empty() {
+            let assistant = AgentTable {
+                description: "Works on the files of a project.".to_owned(),
+                instructions: CODING_PROMPT.to_owned(),
+                tools: ASSISTANT_TOOLS.map(str::to_owned).into(),
+                ..AgentTable::default()
+            };
+            tables.agents.insert("assistant".to_owned(), assistant);
+        }
+        Ok(tables)
+    }
+}
+
+/// Gives the line's number and key, but not the line itself, which may hold a password.
+fn explain(mut error: toml::de::Error, text: &str) -> String {
+    let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.split('\n').count());
+    error.set_input(None);
+    let reason = error.to_string().trim().replace('\n', ", ");
+    line.map_or_else(|| reason.clone(), |line| format!("line {line}: {reason}"))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AgentTable {
+    pub(super) model: Option<String>,
+    pub(super) fallback: Vec<String>,
+    pub(super) description: String,
+    pub(super) instructions: String,
+    pub(super) tools: Vec<String>,
+    pub(super) delegates: Vec<String>,
+    pub(super) skills: Option<PathBuf>,
+    pub(super) max_turns: Option<NonZeroU32>,
+    pub(super) max_output_tokens: Option<NonZeroU64>,
+    pub(super) context_window: Option<NonZeroU64>,
+    pub(super) context_budget: Option<NonZeroU64>,
+    pub(super) temperature: Option<Amount>,
+    pub(super) reasoning_effort: Option<String>,
+    pub(super) output_schema: Option<Map<String, Value>>,
+    pub(super) permissions: PermissionsTable,
+    pub(super) limits: LimitsTable,
+    pub(super) guardrails: GuardrailsTable,
+    pub(super) verify: Option<VerifyTable>,
+    pub(super) pattern: Option<Pattern>,
+    pub(super) knowledge: bool,
+    pub(super) memory: bool,
+    pub(super) max_tools: Option<NonZeroUsize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct PermissionsTable {
+    pub(super) allow: Vec<String>,
+    pub(super) ask: Vec<String>,
+    pub(super) deny: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LimitsTable {
+    pub(super) total_tokens: Option<u64>,
+    pub(super) model_calls: Option<u64>,
+    pub(super) tool_calls: Option<u64>,
+    pub(super) cost: Option<Amount>,
+    pub(super) time: Option<Time>,
+    pub(super) depth: Option<u32>,
+    pub(super) parallel_children: Option<NonZeroU32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GuardrailsTable {
+    pub(super) input: Option<Argv>,
+    pub(super) output: Option<Argv>,
+    pub(super) call: Option<Argv>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct VerifyTable {
+    pub(super) command: Option<Argv>,
+    pub(super) timeout: Option<Time>,
+    pub(super) reviewer: Option<String>,
+    pub(super) max_attempts: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Pattern {
+    Plan,
+    Reflect,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ToolTable {
+    #[serde(default)]
+    pub(super) description: String,
+    pub(super) command: Argv,
+    pub(super) parameters: Option<Map<String, Value>>,
+    #[serde(default)]
+    pub(super) effect: Effect,
+    #[serde(default)]
+    pub(super) approval: bool,
+    pub(super) timeout: Option<Time>,
+    #[serde(default)]
+    pub(super) env: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EmbeddingsTable {
+    pub(super) model: String,
+    pub(super) min_similarity: Option<Amount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct KnowledgeTable {
+    pub(super) top: Option<NonZeroUsize>,
+    pub(super) rewrite_model: Option<String>,
+    pub(super) memory_model: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct FilesTable {
+    pub(super) hide: Vec<PathBuf>,
+    pub(super) protect: Vec<PathBuf>,
+    pub(super) reveal: Vec<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SandboxTable {
+    pub(super) kind: Option<Sandbox>,
+    pub(super) network: bool,
+    pub(super) writable: Vec<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WebTable {
+    pub(super) allow: Vec<String>,
+    pub(super) search_key_env: Option<String>,
+    pub(super) search_url: Option<String>,
+}
+
+/// A length of time above zero.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Time(pub(super) Duration);
+
+impl TryFrom<Value> for Time {
+    type Error = String;
+
+    fn try_from(written: Value) -> Result<Self, String> {
+        // Longer ones overflow when they are added to a clock.
+        const CENTURY: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+        let time = written.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        let time = time.filter(|time| !time.is_zero() && *time <= CENTURY).map(Self);
+        time.ok_or_else(|| format!(r#"{written} is not a length of time such as "500ms", "30s", "5m" or "30d""#))
+    }
+}
+
+/// A finite number of zero or more.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Amount(pub(super) f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = String;
+
+    fn try_from(number: f64) -> Result<Self, String> {
+        let is_amount = number.is_finite() && number >= 0.0;
+        is_amount.then_some(Self(number)).ok_or_else(|| format!("{number} is not a number of zero or more"))
+    }
+}
+
+/// A program and its arguments.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Argv(Vec<String>);
+
+impl TryFrom<Value> for Argv {
+    type Error = &'static str;
+
+    fn try_from(written: Value) -> Result<Self, Self::Error> {
+        let words = Vec::<String>::deserialize(written).ok();
+        let words = words.filter(|words| words.first().is_some_and(|program| !program.is_empty()));
+        words.map(Self).ok_or(r#"a command is a list of a program and its arguments, such as ["cargo", "test"]"#)
+    }
+}
+
+impl Argv {
+    /// The words, with a program that is given by a relative path found from `folder`.
+    pub(super) fn words(&self, folder: &Path) -> Vec<String> {
+        let mut words = self.0.clone();
+        let is_path = |program: &&mut String| program.contains(std::path::is_separator) && !program.starts_with('$');
+        if let Some(program) = words.first_mut().filter(is_path) {
+            *program = folder.join(&*program).to_string_lossy().into_owned();
+        }
+        words
+    }
+
+    pub(super) fn command(&self, folder: &Path, workspace: &Path) -> Command {
+        Command::new(self.words(folder)).dir(workspace)
+    }
+}

@@ -1,0 +1,67 @@
+//! Tools by name: the built-in ones, and programs.
+
+use serde_json::{Value, json};
+
+use super::tables::{Argv, ToolTable};
+use super::{Config, ConfigError};
+use crate::Tool;
+use crate::expand::expand;
+use crate::process::Command;
+use crate::tool::IntoTool;
+use crate::toolbox::{WebFetch, WebSearch, Workspace};
+
+const WEB_FETCH: &str = "web_fetch";
+const WEB_SEARCH: &str = "web_search";
+
+pub(super) fn built_in_names() -> impl Iterator<Item = &'static str> {
+    Workspace::TOOL_NAMES.into_iter().chain([WEB_FETCH, WEB_SEARCH])
+}
+
+/// Whether the tool works on the project's files, so that the project's notes concern its agent.
+pub(super) fn works_on_files(name: &str) -> bool {
+    name != "run_sql" && Workspace::TOOL_NAMES.contains(&name)
+}
+
+impl Config {
+    pub(super) fn tool(&self, name: &str) -> Result<Tool, ConfigError> {
+        let tables = &self.0.tables;
+        match (name, tables.tools.get(name)) {
+            (_, Some(table)) => self.program_tool(name, table),
+            (WEB_FETCH, _) => Ok(tables.web.allow.iter().fold(WebFetch::new(), WebFetch::allow).into_tool()),
+            (WEB_SEARCH, _) => self.web_search(),
+            _ => self.workspace().tool(name).ok_or_else(|| ConfigError::invalid("tools", format!("no tool `{name}`"))),
+        }
+    }
+
+    pub(super) fn command(&self, argv: &Argv) -> Command {
+        argv.command(self.folder(), self.workspace().root())
+    }
+
+    fn program_tool(&self, name: &str, table: &ToolTable) -> Result<Tool, ConfigError> {
+        let mut command = self.command(&table.command);
+        for (variable, value) in &table.env {
+            let invalid = |error| ConfigError::invalid(format_args!("tools.{name}.env.{variable}"), error);
+            command = command.env(variable, expand(value).map_err(invalid)?);
+        }
+        if let Some(timeout) = table.timeout {
+            command = command.timeout(timeout.0);
+        }
+        let no_parameters = || json!({ "type": "object", "properties": {} });
+        let parameters = table.parameters.clone().map_or_else(no_parameters, Value::Object);
+        let tool = command.into_tool(name, &table.description, parameters).effect(table.effect);
+        Ok(if table.approval { tool.needs_approval() } else { tool })
+    }
+
+    fn web_search(&self) -> Result<Tool, ConfigError> {
+        let web = &self.0.tables.web;
+        let invalid = |reason| ConfigError::invalid("web.search_key_env", reason);
+        let variable = match (&web.search_key_env, &web.search_url) {
+            (Some(variable), _) => variable,
+            (None, None) => "TAVILY_API_KEY",
+            (None, Some(_)) => return Err(invalid("name the variable whose key may go to `search_url`".to_owned())),
+        };
+        let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+        let key = key.ok_or_else(|| invalid(format!("`{WEB_SEARCH}` has no key: set {variable}")))?;
+        Ok(web.search_url.iter().fold(WebSearch::tavily(key.trim()), WebSearch::base_url).into_tool())
+    }
+}

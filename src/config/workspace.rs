@@ -1,0 +1,68 @@
+//! The workspace, guarded against an agent that would change its own rules.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::ConfigError;
+use super::storage::local_path;
+use super::tables::Tables;
+use crate::process::Command;
+use crate::toolbox::Workspace;
+
+pub(super) fn open(
+    tables: &Tables,
+    folder: &Path,
+    config_file: Option<&Path>,
+    store_spec: &str,
+) -> Result<Workspace, ConfigError> {
+    let opened = Workspace::open(folder.join(&tables.workspace));
+    let mut workspace = opened.map_err(|error| ConfigError::invalid("workspace", error))?;
+    let from_folder = |paths: &[PathBuf]| paths.iter().map(|path| resolve(folder, path)).collect::<Vec<_>>();
+
+    let mut hidden = from_folder(&tables.files.hide);
+    if let Some(store) = local_path(store_spec) {
+        hidden.extend([folder.join(store), folder.join(format!("{store}-knowledge"))]);
+    }
+    let mut protected = from_folder(&tables.files.protect);
+    protected.extend(config_file.map(Path::to_owned));
+    let steering = steering(tables, folder, workspace.root());
+
+    workspace = hidden.into_iter().fold(workspace, Workspace::hide);
+    workspace = protected.into_iter().fold(workspace, Workspace::protect);
+    workspace = steering.into_iter().fold(workspace, Workspace::steering);
+    workspace = from_folder(&tables.files.reveal).into_iter().fold(workspace, Workspace::reveal);
+    workspace = from_folder(&tables.sandbox.writable).into_iter().fold(workspace, Workspace::writable);
+    workspace = tables.sandbox.kind.into_iter().fold(workspace, Workspace::sandbox);
+    Ok(workspace.network(tables.sandbox.network))
+}
+
+/// Package caches lie in the home folder, which has another path for each user.
+fn resolve(folder: &Path, path: &Path) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+    in_home.map_or_else(|| folder.join(path), |(path, home)| home.join(path))
+}
+
+/// Skills, and the scripts of programs that run outside the sandbox.
+fn steering(tables: &Tables, folder: &Path, root: &Path) -> BTreeSet<PathBuf> {
+    let guardrails = tables.agents.values().map(|agent| &agent.guardrails);
+    let guardrails = guardrails.flat_map(|all| [&all.input, &all.output, &all.call]).flatten();
+    let argvs = tables.tools.values().map(|tool| &tool.command).chain(guardrails);
+    let commands = argvs.map(|argv| argv.command(folder, root));
+    let files = tables.agents.values().flat_map(|agent| &agent.skills);
+    commands.flat_map(|command| scripts(&command, root)).chain(files.map(|path| folder.join(path))).collect()
+}
+
+/// The words of a command that name a file, or that look as if they would once an agent had made it.
+fn scripts(command: &Command, root: &Path) -> Vec<PathBuf> {
+    let folder = command.working_dir().unwrap_or(root);
+    let mut scripts = Vec::new();
+    for word in command.argv().iter().map(|word| word.to_string_lossy()) {
+        let whole = folder.join(&*word);
+        let looks_like_file = word.contains(['.', '/']) && !word.contains(char::is_whitespace) && !whole.exists();
+        // As in `--require=setup.js` and `sh -c "python3 lookup.py"`.
+        let inner = word.split(|c: char| c.is_whitespace() || "=;&|<>()'\"".contains(c)).map(|part| folder.join(part));
+        scripts.extend(inner.filter(|path| path.is_file()));
+        scripts.extend((looks_like_file || whole.is_file()).then_some(whole));
+    }
+    scripts
+}
