@@ -11,4 +11,5 @@ pages! {
     readme = "README.md",
     knowledge = "docs/knowledge.md",
     stores = "docs/stores.md",
+    models = "docs/models.md",
 }

@@ -82,7 +82,10 @@ async fn a_prompt_that_was_silently_cut_is_warned_of() {
 
 #[tokio::test]
 async fn reasoning_goes_back_the_way_it_came() {
-    let detail = |text, signature| json!({ "type": "reasoning.text", "index": 0, "format": "anthropic-claude-v1", "text": text, "signature": signature });
+    let detail = |text, signature| {
+        let format = "anthropic-claude-v1";
+        json!({ "type": "reasoning.text", "index": 0, "format": format, "text": text, "signature": signature })
+    };
     let extra = json!({ "google": { "thought_signature": "c2ln" } });
     let mut signed = piece(json!(0), "a", "look", json!("{}"));
     signed["tool_calls"][0]["extra_content"] = extra.clone();

@@ -34,7 +34,10 @@ fn flat() -> Value {
 #[tokio::test]
 async fn a_chat_request_is_whole() {
     let seen = second_request(Api::OpenAiChat, 0).await;
-    let call = |id, (name, arguments)| json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
+    let call = |id, (name, arguments)| {
+        let function = json!({ "name": name, "arguments": arguments });
+        json!({ "id": id, "type": "function", "function": function })
+    };
     let calls = [call("a", CALLS[0]), call("b", CALLS[1])];
     let function = json!({ "name": "look", "description": "Looks something up", "parameters": flat() });
     let expected = json!({
@@ -59,7 +62,10 @@ async fn a_responses_request_is_whole() {
     let expected = json!({
         "model": "m", "stream": true, "store": false,
         "tools": [
-            { "type": "function", "strict": false, "name": "look", "description": "Looks something up", "parameters": flat() },
+            {
+                "type": "function", "strict": false,
+                "name": "look", "description": "Looks something up", "parameters": flat(),
+            },
         ],
         "input": [
             { "role": "system", "content": "Be brief." },
@@ -86,7 +92,9 @@ async fn an_anthropic_request_is_whole() {
         |id| json!({ "type": "tool_result", "tool_use_id": id, "content": [{ "type": "text", "text": "ok" }] });
     let expected = json!({
         "model": "m", "stream": true, "max_tokens": 4096, "cache_control": mark,
-        "tools": [{ "name": "look", "description": "Looks something up", "input_schema": flat(), "cache_control": mark }],
+        "tools": [
+            { "name": "look", "description": "Looks something up", "input_schema": flat(), "cache_control": mark },
+        ],
         "system": [{ "type": "text", "text": "Be brief.", "cache_control": mark }],
         "messages": [
             { "role": "user", "content": [{ "type": "text", "text": "Go." }] },
@@ -231,7 +239,8 @@ async fn settings_and_schemas_go_under_each_formats_names() {
             "output_config": { "effort": "low", "format": { "type": "json_schema", "schema": closed } },
         }),
         json!({ "generationConfig": {
-            "maxOutputTokens": 8000, "temperature": 0.5, "thinkingConfig": { "thinkingLevel": "LOW", "includeThoughts": true },
+            "maxOutputTokens": 8000, "temperature": 0.5,
+            "thinkingConfig": { "thinkingLevel": "LOW", "includeThoughts": true },
             "responseMimeType": "application/json", "responseJsonSchema": schema,
         } }),
     ];

@@ -84,7 +84,9 @@ fn an_endless_event_or_reply_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default()
+    })]
 
     #[test]
     fn splits_line_endings_and_comments_change_nothing(
@@ -96,7 +98,8 @@ proptest! {
     ) {
         let clean = streamed(api);
         let dressed = format!("{start}{}", clean.replace("data: ", prefix).replace('\n', ending));
-        prop_assert_eq!(decode(api, split(dressed.as_bytes(), &cuts)).unwrap(), decode(api, [clean.as_bytes()]).unwrap());
+        let expected = decode(api, [clean.as_bytes()]).unwrap();
+        prop_assert_eq!(decode(api, split(dressed.as_bytes(), &cuts)).unwrap(), expected);
     }
 
     #[test]

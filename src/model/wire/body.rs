@@ -46,7 +46,7 @@ impl Body {
             body
         };
         match request.scratch {
-            Some(scratch) => scratch.with(&mut build),
+            Some(scratch) => scratch.with(build),
             None => build(&mut Vec::new()),
         }
     }
