@@ -10,12 +10,17 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 ///
 /// It follows no redirect, so that a key goes only to the address it was meant for.
 pub(crate) fn client_builder() -> reqwest::ClientBuilder {
-    // This fails only if the host has installed a provider of its own, which is then the one to use.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    prepare_tls();
     reqwest::Client::builder()
         .user_agent(concat!("greenroom/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+}
+
+/// Lets any HTTP client be built, also by another crate.
+pub(crate) fn prepare_tls() {
+    // This fails only if the host has installed a provider of its own, which is then the one to use.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -61,6 +61,10 @@ pub mod workflow;
 // Actors and handles.
 mod runtime;
 
+// Working with recorded runs.
+pub mod doctor;
+pub mod replay;
+
 // Built on the public API.
 pub mod pattern;
 pub mod testing;

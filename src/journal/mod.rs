@@ -11,7 +11,7 @@ mod turn;
 pub use call::{Approval, CallOutcome, CallResult, Delegation, Effect, Plan, Step};
 pub use event::{Entry, Event};
 pub use letter::Letter;
-pub use run::{Accepted, Opener, Origin, Replacement, Retrieval, Rules, RunOptions, RunRequest};
+pub use run::{Accepted, NamedHistory, Opener, Origin, Replacement, Retrieval, Rules, RunOptions, RunRequest};
 pub use turn::{Compaction, Manifest, Summary, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.

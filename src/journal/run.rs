@@ -118,6 +118,21 @@ pub struct Replacement {
     /// Writes of unknown outcome, as tool and arguments. Asking for one again needs approval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubtful: Vec<(Arc<str>, Value)>,
+    /// The histories of a workflow's named sessions. Each comes after that of the workflow that named it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub named: Vec<NamedHistory>,
+}
+
+/// The history of a session that a workflow keeps between its steps.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NamedHistory {
+    /// The names of the sessions from the root down to this one.
+    pub path: Vec<Arc<str>>,
+    /// Its history.
+    pub messages: Vec<Message>,
+    /// The numbered passages in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
 }
 
 /// Why a history was replaced.

@@ -181,7 +181,8 @@ impl Knowledge {
             async move {
                 let passages = knowledge.passages(&arguments.query).await?;
                 let text = if passages.is_empty() { "Nothing was found. Try other words." } else { "Found:" };
-                Ok::<_, KnowledgeError>(Output::text(text).passages(passages))
+                let details = serde_json::json!({ "hits": passages.len() });
+                Ok::<_, KnowledgeError>(Output::text(text).passages(passages).details(details))
             }
         };
         Tool::new("search_knowledge", "Searches the documents, and returns passages to cite.", search).read_only()

@@ -343,9 +343,12 @@ impl Machine {
     fn apply_replacement(&mut self, entry: &Entry, replacement: &Replacement) {
         self.members.retain(|id, _| id.is_root());
         for root in self.members.values_mut() {
-            root.history = root.history.replaced_by(replacement);
+            root.history = root.history.replaced_by(&replacement.messages, &replacement.sources);
             root.run = None;
             root.named.clear();
+        }
+        for (index, named) in (0..).zip(&replacement.named) {
+            self.restore_named(MemberId(CallId { position: entry.position, index }), named);
         }
         self.manifests.clear();
         self.doubtful.clone_from(&replacement.doubtful);

@@ -6,7 +6,8 @@ use super::{CallOrder, Command, Machine, paging};
 use crate::journal::{Approval, CallOutcome, CallResult, Effect, Event, Plan};
 use crate::{CallId, Failure, FailureKind, MemberId, Outcome, Pending};
 
-const REPEAT_REASON: &str = "An earlier call with these arguments was interrupted, and may already have taken effect.";
+pub(crate) const REPEAT_REASON: &str =
+    "An earlier call with these arguments was interrupted, and may already have taken effect.";
 
 impl Machine {
     /// Starts the calls that may run now. Of a reply's calls, adjacent reads and delegations overlap, and anything
@@ -136,7 +137,7 @@ impl Machine {
 }
 
 /// The limit of `run` that forbids another call.
-fn spent_calls(run: &Run) -> Option<Failure> {
+pub(super) fn spent_calls(run: &Run) -> Option<Failure> {
     let limit = run.request.rules.limits.tool_calls.filter(|limit| run.usage.tool_calls >= *limit)?;
     let message = format!("{} reached its limit of {limit} tool calls (limits.tool_calls)", run.request.agent);
     Some(Failure::new(FailureKind::Limit, message))

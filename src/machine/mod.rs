@@ -12,7 +12,9 @@
 mod apply;
 mod calls;
 mod clock;
+mod fork;
 mod history;
+mod inspect;
 mod io;
 mod mail;
 mod paging;
@@ -28,6 +30,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(crate) use calls::REPEAT_REASON;
 pub(crate) use history::{History, Transcript, is_inserted};
 pub(crate) use io::{Ask, CallOrder, Command, Input, Judged, Lost, Planned, StepEnd, Verdict};
 pub(crate) use paging::{DEFAULT_PAGE, READ_MORE, Rests, read_page};

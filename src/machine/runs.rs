@@ -21,6 +21,7 @@ impl Machine {
                 messages: root.history.transcript.messages.to_vec(),
                 sources: root.history.sources.clone(),
                 doubtful: self.doubtful.clone(),
+                named: Vec::new(),
             });
         }
         self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, opener: None });

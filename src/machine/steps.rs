@@ -1,5 +1,7 @@
 //! Deciding on a workflow's steps.
 
+use std::sync::Arc;
+
 use super::state::{CallState, Phase};
 use super::{Command, History, Machine, StepEnd};
 use crate::journal::{Approval, Event, Plan, Step};
@@ -55,11 +57,18 @@ impl Machine {
     /// Tells a running body how a step ended. A body that starts later asks again.
     pub(super) fn deliver(&mut self, id: MemberId, call: CallId) {
         let running = self.active(id).filter(|run| run.phase == Phase::Driving && run.ordered);
-        let Some(step) = running.and_then(|run| run.call(call)) else { return };
-        let CallState::Done(result) = &step.state else { return };
+        if let Some((key, end)) = running.and_then(|_| self.step_end(id, call)) {
+            self.tell_body(id, Command::Deliver(key, end));
+        }
+    }
+
+    /// The name of a workflow's step and how it ended, if it has.
+    pub(crate) fn step_end(&self, id: MemberId, call: CallId) -> Option<(Arc<str>, Box<StepEnd>)> {
+        let step = self.run(id)?.call(call)?;
+        let CallState::Done(result) = &step.state else { return None };
         let (outcome, changes) = step.child_end.as_deref().cloned().unzip();
         let end = StepEnd { result: (**result).clone(), outcome, changes: changes.unwrap_or_default() };
-        self.tell_body(id, Command::Deliver(step.tool.clone(), Box::new(end)));
+        Some((step.tool.clone(), Box::new(end)))
     }
 
     pub(super) fn tell_body(&mut self, id: MemberId, command: Command) {

@@ -11,24 +11,34 @@ impl Machine {
     /// Allows for one more request, or ends the run if a limit forbids it.
     pub(super) fn start_turn(&mut self, id: MemberId) {
         let Some(run) = self.active(id) else { return };
-        let spent = self.lineage(id).find_map(|(_, above)| spent_budget(above)).or_else(|| spent_turns(run));
-        match spent {
+        match self.limit_on_turn(id) {
             Some(failure) => self.finish_run(id, Outcome::Failed(failure)),
             None => self.emit(id, self.next_span(run.request.run), Event::TurnStarted),
         }
     }
 
+    /// The limit that forbids session `id` another request.
+    pub(crate) fn limit_on_turn(&self, id: MemberId) -> Option<Failure> {
+        self.lineage(id).find_map(|(_, above)| spent_budget(above)).or_else(|| spent_turns(self.active(id)?))
+    }
+
     pub(super) fn ask(&mut self, id: MemberId, span: SpanId) {
-        let Some((run, history)) = self.active(id).filter(|run| !run.ordered).zip(self.history(id)) else { return };
-        let ask = Ask {
+        if let Some(ask) = self.active(id).filter(|run| !run.ordered).and_then(|_| self.ask_of(id, span)) {
+            self.order_once(id, Command::Ask(Box::new(ask)));
+        }
+    }
+
+    /// What session `id`'s turn under `span` needs to know.
+    pub(crate) fn ask_of(&self, id: MemberId, span: SpanId) -> Option<Ask> {
+        let (run, history) = self.active(id).zip(self.history(id))?;
+        Some(Ask {
             span,
             history: history.transcript.clone(),
             tools: run.tools.clone(),
             rests: history.rests.clone(),
             sources: history.sources.len(),
             corrections: run.corrections,
-        };
-        self.order_once(id, Command::Ask(Box::new(ask)));
+        })
     }
 
     pub(super) fn handle_reply(&mut self, id: MemberId, span: SpanId, judged: Judged) {

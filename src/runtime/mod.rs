@@ -15,6 +15,7 @@ mod builder;
 mod crew;
 mod error;
 mod executor;
+mod fork;
 mod handle;
 mod line;
 mod node;

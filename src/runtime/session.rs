@@ -99,8 +99,8 @@ impl Session {
     /// Cancels any run, and has the next start with no history. The journal keeps everything.
     pub async fn reset(&self) -> Result<(), Error> {
         let agent = self.head().await?.standing.agent;
-        let (messages, sources, doubtful) = Default::default();
-        self.replace_history(Replacement { origin: Origin::Reset, agent, messages, sources, doubtful }).await
+        let (messages, sources, doubtful, named) = Default::default();
+        self.replace_history(Replacement { origin: Origin::Reset, agent, messages, sources, doubtful, named }).await
     }
 
     /// Gives the session this history, creating it if need be, and returns once its journal says so.

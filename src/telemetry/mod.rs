@@ -1,18 +1,50 @@
 //! Spans and metrics, made from journal entries.
+//!
+//! A live `tracing` span cannot outlast its process, and a run can. So each span is exported when its step ends, by
+//! whichever process ends it, under the ids that the journal holds. The library installs no global subscriber.
+
+#[cfg(feature = "otel")]
+mod conventions;
+#[cfg(feature = "otel")]
+mod export;
+#[cfg(feature = "otel")]
+mod ids;
+#[cfg(feature = "otel")]
+mod metrics;
+#[cfg(feature = "otel")]
+mod recorder;
+#[cfg(all(test, feature = "otel"))]
+mod tests;
+
+#[cfg(feature = "otel")]
+pub use export::{Telemetry, TelemetryError};
+#[cfg(feature = "otel")]
+pub(crate) use ids::current_parent;
+#[cfg(feature = "otel")]
+use ids::hung_under;
 
 use crate::TraceParent;
 
-/// The host's current span, which a new run joins.
-pub(crate) fn current_parent() -> Option<TraceParent> {
-    None
-}
+const CALL_SPAN: &str = "greenroom.call";
+const TURN_SPAN: &str = "greenroom.turn";
 
 /// The live span in which a tool's body runs, so that its own spans nest under `call`.
 pub(crate) fn call_span(tool: &str, call: TraceParent) -> tracing::Span {
-    tracing::info_span!(parent: None, "execute_tool", tool, trace_id = %call.trace, span_id = %call.span)
+    hung_under(call, tracing::info_span!(parent: None, CALL_SPAN, tool, trace_id = %call.trace, span_id = %call.span))
 }
 
 /// The live span in which a model request runs.
 pub(crate) fn turn_span(model: &str, turn: TraceParent) -> tracing::Span {
-    tracing::info_span!(parent: None, "chat", model, trace_id = %turn.trace, span_id = %turn.span)
+    hung_under(turn, tracing::info_span!(parent: None, TURN_SPAN, model, trace_id = %turn.trace, span_id = %turn.span))
+}
+
+/// Without OpenTelemetry, the host's spans have no ids to join.
+#[cfg(not(feature = "otel"))]
+pub(crate) fn current_parent() -> Option<TraceParent> {
+    None
+}
+
+#[cfg(not(feature = "otel"))]
+fn hung_under(_: TraceParent, span: tracing::Span) -> tracing::Span {
+    span
 }

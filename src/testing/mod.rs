@@ -3,6 +3,8 @@
 mod audit;
 mod crash;
 mod fuse;
+mod regression;
 
 pub use audit::{Violation, audit};
 pub use crash::{CrashTest, Recovered};
+pub use regression::assert_replays;

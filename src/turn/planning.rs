@@ -12,6 +12,8 @@ use crate::panic::contain_now;
 use crate::text::shorten;
 use crate::{Part, Secret, Tool, ToolCall};
 
+/// How the result of a call that a guardrail blocked begins.
+pub(crate) const GUARDRAIL_BLOCKED: &str = "Not run: a guardrail blocked this call: ";
 /// How many tools one search adds.
 const FOUND_TOOLS: usize = 5;
 
@@ -58,7 +60,7 @@ impl Turns {
 
         for definition in self.seat.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
             let text = json!({ "agent": self.request.agent, "tool": call.name, "arguments": arguments }).to_string();
-            let blocked = |reason| (CallOutcome::Blocked, format!("Not run: a guardrail blocked this call: {reason}"));
+            let blocked = |reason| (CallOutcome::Blocked, format!("{GUARDRAIL_BLOCKED}{reason}"));
             Box::pin(check_all(&definition.call_guardrails, &text)).await.map_err(blocked)?;
         }
         Ok(Planned::Start(plan, approval(tool, ruling, &arguments)))

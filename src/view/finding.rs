@@ -52,7 +52,7 @@ pub enum FindingKind {
     Retried,
     /// Work in flight was lost and picked up from the journal.
     Restarted,
-    /// A source of context had nothing for the input.
+    /// A source of context had nothing for the input, or a tool's details say `"hits": 0`.
     EmptyRetrieval,
     /// A source of context could not be asked.
     RetrievalFailed,

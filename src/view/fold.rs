@@ -25,6 +25,8 @@ pub(super) struct Open {
     calls: HashMap<CallId, OpenCall>,
     /// The model that last answered each agent.
     models: HashMap<Arc<str>, Arc<str>>,
+    /// How many replies have spoken for the root.
+    turns: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -32,6 +34,8 @@ struct OpenRun {
     id: RunId,
     step: usize,
     opener: Option<Opener>,
+    /// Whether every run above it is a workflow.
+    speaks_for_root: bool,
     /// Its latest turn, which may have ended.
     turn: Option<usize>,
     /// Its latest calls: the position of the reply, and a hash of the tool, arguments and result.
@@ -53,7 +57,9 @@ impl Trace {
         if let Event::RunStarted { request, opener } = &entry.event {
             return self.start_run(entry, request, *opener);
         }
-        let Some(&OpenRun { id, step: run, turn, .. }) = self.open.runs.get(&entry.member) else { return };
+        let Some(&OpenRun { id, step: run, turn, speaks_for_root, .. }) = self.open.runs.get(&entry.member) else {
+            return;
+        };
         match &entry.event {
             Event::InputAccepted(accepted) => {
                 for (slot, retrieval) in (1..).zip(&accepted.retrievals) {
@@ -76,6 +82,10 @@ impl Trace {
             Event::Replied { parts, record, .. } => {
                 let Some(turn) = turn else { return };
                 self.end_turn(entry, turn, record, StepStatus::Succeeded, &Part::text_of(parts));
+                if speaks_for_root {
+                    self.open.turns += 1;
+                    self.edit(turn).turn = Some(self.open.turns);
+                }
                 for (index, call) in (0..).zip(Part::calls_of(parts)) {
                     let call_id = CallId { position: entry.position, index };
                     self.add_call(entry, run, StepKind::Call, call_id, &call.name, &call.arguments).span =
@@ -148,6 +158,7 @@ impl Trace {
             agent: request.agent.clone(),
             name: request.agent.clone(),
             call: None,
+            turn: None,
             start: entry.at,
             end: None,
             status: StepStatus::Running,
@@ -159,7 +170,17 @@ impl Trace {
             opened: entry.position,
             closed: None,
         };
-        let run = OpenRun { id: request.run, step: step.number, opener, turn: None, recent: VecDeque::new() };
+        let caller = opener.and_then(|opener| self.open.runs.get(&opener.member));
+        let speaks_for_root =
+            caller.is_none_or(|run| run.speaks_for_root && self.steps[run.step - 1].kind == StepKind::Workflow);
+        let run = OpenRun {
+            id: request.run,
+            step: step.number,
+            opener,
+            speaks_for_root,
+            turn: None,
+            recent: VecDeque::new(),
+        };
         self.open.runs.insert(entry.member, run);
         self.changed.push(step.number);
         self.steps.push(step);
@@ -337,6 +358,9 @@ impl Trace {
         if let Some((kind, what)) = trouble {
             self.note(step, kind, &format!("{what} {name}"), text);
         }
+        if result.details.as_ref().is_some_and(|details| details["hits"] == 0) {
+            self.note(step, FindingKind::EmptyRetrieval, &format!("found nothing with {name}"), "");
+        }
         if is_call && self.completes_loop(entry.member, call, hash((&name, arguments, text))) {
             let what = format!("called {name} {LOOP_REPEATS} times with the same arguments and result");
             let arguments = self.steps[step - 1].input.clone();
@@ -370,6 +394,7 @@ impl Trace {
             agent: above.agent.clone(),
             name,
             call: None,
+            turn: None,
             start: entry.at,
             end: None,
             status: StepStatus::Running,

@@ -3,13 +3,16 @@
 //! Everything here is a pure function of a tree's entries, in time linear in their number.
 
 mod chat;
+mod detail;
 mod finding;
 mod fold;
+mod outline;
 mod request;
 mod step;
 mod trace;
 
 pub use chat::{Line, Speaker, transcript};
+pub use detail::detail;
 pub use finding::{Finding, FindingKind, Severity, findings};
 pub use request::{SentRequest, request};
 pub use step::{Mark, Step, StepKind, StepStatus};

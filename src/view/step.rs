@@ -33,6 +33,9 @@ pub struct Step {
     pub name: Arc<str>,
     /// The id of a call or workflow step, or of the one that an approval is for.
     pub call: Option<CallId>,
+    /// For a reply of the root agent, or of an agent that a root workflow runs: its number among those. A session can
+    /// be [forked](crate::Session::fork) there.
+    pub turn: Option<usize>,
     /// When it began. For a call, that is when it started or was held for approval.
     pub start: Timestamp,
     /// When it ended, if it has.

@@ -7,6 +7,7 @@ mod cli;
 mod compaction;
 mod control;
 mod fixtures;
+mod insight;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod patterns;

@@ -1,0 +1,190 @@
+//! Folding a recording, and asking today's agents at each decision.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::sync::Arc;
+
+use super::body::Body;
+use super::difference::Mismatch;
+use super::stand_in::disarmed;
+use super::turn::Understudy;
+use super::{Difference, Recording};
+use crate::agent::{Seat, Team};
+use crate::journal::{Entry, Event, Manifest, Opener, Retrieval, Rules, RunRequest};
+use crate::machine::{Machine, REPEAT_REASON};
+use crate::tool::Host;
+use crate::view::Trace;
+use crate::{Agent, CallId, Failure, FailureKind, MemberId, Outcome};
+
+pub(super) struct Player<'a> {
+    recording: &'a Recording,
+    agents: Vec<Agent>,
+    host: &'a dyn Host,
+    /// The recorded past, under today's limits.
+    machine: Machine,
+    teams: HashMap<Arc<str>, Arc<Team>>,
+    manifests: HashMap<Arc<str>, Arc<Manifest>>,
+    seats: HashMap<MemberId, Seat>,
+    understudies: HashMap<MemberId, Understudy>,
+    bodies: HashMap<MemberId, Body>,
+}
+
+impl<'a> Player<'a> {
+    pub(super) fn new(recording: &'a Recording, agents: Vec<Agent>, host: &'a dyn Host) -> Self {
+        Self {
+            machine: Machine::new(recording.session().clone(), 0),
+            recording,
+            agents,
+            host,
+            teams: HashMap::new(),
+            manifests: HashMap::new(),
+            seats: HashMap::new(),
+            understudies: HashMap::new(),
+            bodies: HashMap::new(),
+        }
+    }
+
+    pub(super) async fn play(mut self) -> Result<(), Difference> {
+        let entries = self.recording.entries();
+        for (index, entry) in entries.iter().enumerate() {
+            let (past, later) = entries.split_at(index + 1);
+            if let Err(Mismatch { subject, recorded, today }) = self.take(entry, later).await {
+                let trace = Trace::of(past);
+                let step = trace.steps().iter().rfind(|step| step.span == entry.span).or(trace.steps().last());
+                let (step, agent) = step.map(|step| (step.number, step.agent.to_string())).unwrap_or_default();
+                return Err(Difference { step, agent, subject, recorded, today });
+            }
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, entry: &Entry, later: &[Arc<Entry>]) -> Result<(), Mismatch> {
+        let id = entry.member;
+        match &entry.event {
+            Event::RunStarted { request, opener } => return self.start_run(entry, request, *opener),
+            Event::InputAccepted(accepted) => self.check_sources(id, &accepted.retrievals)?,
+            Event::ManifestRecorded { manifest } => {
+                drop(self.manifests.insert(manifest.hash.clone(), manifest.clone()))
+            }
+            Event::TurnStarted => {
+                if let Some(limit) = self.machine.limit_on_turn(id) {
+                    return Err(Mismatch::new("a limit", "the model is asked", format!("the run fails: {limit}")));
+                }
+            }
+            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => {
+                self.check_turn(entry, &record.manifest, later).await?;
+            }
+            // The scale of its token estimates is not in the journal. A fresh one never shortens sooner.
+            Event::Compacted(_) => drop(self.understudies.remove(&id)),
+            Event::CallStarted { call, .. } => {
+                if let Some(obstacle) = self.machine.obstacle_to(id, *call) {
+                    return Err(Mismatch::new("a limit", "the call starts", obstacle));
+                }
+            }
+            Event::StepOpened(step) => {
+                let call = CallId { position: entry.position, index: 0 };
+                let asked = later.first().and_then(|next| match &next.event {
+                    Event::ApprovalRequested(pending) if pending.call == call => {
+                        (pending.reason != REPEAT_REASON).then_some(true)
+                    }
+                    _ => Some(false),
+                });
+                if let Some(body) = self.bodies.get_mut(&id) {
+                    body.check_step(&self.machine, call, step, asked).await?;
+                }
+            }
+            Event::RunReopened { .. } => self.bodies.get_mut(&id).into_iter().for_each(Body::restart),
+            Event::RunFinished { outcome, .. } => self.end_run(id, outcome).await?,
+            _ => {}
+        }
+        self.machine.apply(entry);
+        match (&entry.event, self.bodies.get_mut(&id)) {
+            (Event::CallFinished { call, .. }, Some(body)) => body.step_ended(&self.machine, *call).await,
+            _ => Ok(()),
+        }
+    }
+
+    fn start_run(&mut self, entry: &Entry, request: &RunRequest, opener: Option<Opener>) -> Result<(), Mismatch> {
+        let (id, name) = (entry.member, &request.agent);
+        let kind = |rules: Rules| if rules.workflow { "a workflow" } else { "an agent" };
+        let differs =
+            |today: String| Mismatch::new("the definition", format!("{name} is {}", kind(request.rules)), today);
+        let seat = match opener {
+            Some(opener) => self.seats.get(&opener.member).and_then(|above| above.worker(name)),
+            None => {
+                (self.seats, self.bodies) = Default::default();
+                self.team(name).map_err(differs)?.map(Seat::lead)
+            }
+        };
+        let seat = seat.ok_or_else(|| differs(format!("{name} is not defined")))?;
+        let mut rules = Rules { prepares: request.rules.prepares, ..seat.definition().rules() };
+        if rules.workflow != request.rules.workflow {
+            return Err(differs(format!("{name} is {}", kind(rules))));
+        }
+        if opener.is_none() {
+            rules.limits = rules.limits.or_root_defaults();
+        }
+        let request = Arc::new(RunRequest { rules, ..request.clone() });
+        if rules.workflow {
+            self.bodies.insert(id, Body::new(seat.clone(), request.clone(), self.recording.session().clone(), id));
+        }
+        self.seats.insert(id, seat);
+        self.machine.apply(&Entry { event: Event::RunStarted { request, opener }, ..*entry });
+        if rules.prepares { Ok(()) } else { self.check_sources(id, &[]) }
+    }
+
+    fn team(&mut self, name: &Arc<str>) -> Result<Option<Arc<Team>>, String> {
+        let Some(agent) = self.agents.iter().find(|agent| agent.name() == &**name) else { return Ok(None) };
+        if let Vacant(slot) = self.teams.entry(name.clone()) {
+            slot.insert(Team::assemble(&disarmed(agent, &mut HashMap::new())).map_err(|error| error.to_string())?);
+        }
+        Ok(self.teams.get(name).cloned())
+    }
+
+    fn check_sources(&self, id: MemberId, recorded: &[Retrieval]) -> Result<(), Mismatch> {
+        let list = |names: Vec<&str>| if names.is_empty() { "none".to_owned() } else { names.join("\n") };
+        let today = self.seats.get(&id).into_iter().flat_map(|seat| &seat.definition().context);
+        let recorded = list(recorded.iter().map(|retrieval| &*retrieval.source).collect());
+        Mismatch::unless_equal(
+            "the list of context sources",
+            recorded,
+            list(today.map(|source| source.name()).collect()),
+        )
+    }
+
+    async fn check_turn(&mut self, reply: &Entry, manifest: &str, later: &[Arc<Entry>]) -> Result<(), Mismatch> {
+        let id = reply.member;
+        let (Some(seat), Some(request), Some(ask)) =
+            (self.seats.get(&id), self.machine.request(id), self.machine.ask_of(id, reply.span))
+        else {
+            return Err(Mismatch::new("the run", "a reply comes", "no run is in progress; the recording is damaged"));
+        };
+        let understudy = match self.understudies.entry(id) {
+            Occupied(known) => known.into_mut(),
+            Vacant(slot) => slot.insert(Understudy::new(seat, request)?),
+        };
+        understudy.check(&ask, self.host, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
+    }
+
+    async fn end_run(&mut self, id: MemberId, outcome: &Outcome) -> Result<(), Mismatch> {
+        self.understudies.remove(&id);
+        if let Some(body) = self.bodies.get_mut(&id) {
+            body.check_end(&self.machine, outcome).await?;
+        } else if let Outcome::Failed(failure) = outcome
+            && self.is_lifted(id, failure)
+        {
+            return Err(Mismatch::new("a limit", format!("the run fails: {failure}"), "the run goes on"));
+        }
+        if matches!(outcome, Outcome::Completed(_)) {
+            self.bodies.remove(&id);
+        }
+        Ok(())
+    }
+
+    /// Whether the limit that ended a run would not end it today. A limit on time is taken as it was recorded.
+    fn is_lifted(&self, id: MemberId, failure: &Failure) -> bool {
+        let is_timed = self.machine.request(id).is_some_and(|request| request.rules.limits.time.is_some());
+        (failure.kind == FailureKind::MaxTurns || (failure.kind == FailureKind::Limit && !is_timed))
+            && self.machine.limit_on_turn(id).or_else(|| self.machine.limit_on_call(id)).is_none()
+    }
+}

@@ -1,0 +1,195 @@
+//! A tree's journal as a file.
+
+use std::collections::HashMap;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Difference;
+use super::player::Player;
+use crate::journal::{Entry, Event, FORMAT_VERSION};
+use crate::view::Trace;
+use crate::{Agent, BoxError, Error, MemberId, Runtime, Session, SessionId, tool};
+
+const LARGEST_FILE: u64 = 1 << 30;
+/// Far beyond any real team, and shallow enough for a fold's stack.
+const DEEPEST: usize = 400;
+
+/// The whole journal of a tree, outside any store.
+///
+/// As a file it is JSON Lines: `{"greenroom": FORMAT, "session": ID}`, then one [`Entry`] to a line. It holds all that
+/// models and tools said.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Recording {
+    session: SessionId,
+    entries: Vec<Arc<Entry>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    greenroom: u32,
+    session: SessionId,
+}
+
+/// A file that cannot be read as a recording.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecordingError {
+    /// The file could not be read, or is over 1 GiB.
+    #[error("cannot read the recording {}: {source}", path.display())]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// Why.
+        source: io::Error,
+    },
+    /// It does not start with a recording's header.
+    #[error("this is not a recording; make one with `greenroom export SESSION`")]
+    NotARecording,
+    /// A later release wrote it.
+    #[error("the recording has format {0}, and this greenroom reads up to {FORMAT_VERSION}; upgrade it")]
+    TooNew(u32),
+    /// A line is not the entry that belongs there.
+    #[error("line {line} of the recording is damaged: {problem}")]
+    Damaged {
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong with it.
+        problem: String,
+    },
+}
+
+impl Recording {
+    /// All that `session` has recorded so far.
+    pub async fn of(session: &Session) -> Result<Self, Error> {
+        Ok(Self { session: session.id().clone(), entries: session.entries().await? })
+    }
+
+    /// Reads a file. This blocks.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, RecordingError> {
+        let read = || {
+            let mut bytes = Vec::new();
+            let size = std::fs::File::open(&path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+            if size as u64 > LARGEST_FILE { Err(io::Error::other("it is over 1 GiB")) } else { Ok(bytes) }
+        };
+        Self::parse(&read().map_err(|source| RecordingError::Unreadable { path: path.as_ref().to_owned(), source })?)
+    }
+
+    /// Reads a file's bytes, in UTF-8 or in UTF-16 with a byte order mark. A last line that was cut off is left out,
+    /// with a warning.
+    pub fn parse(bytes: &[u8]) -> Result<Self, RecordingError> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let mut lines = text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).peekable();
+        let header = lines.next().and_then(|(text, _)| serde_json::from_str::<Header>(text).ok());
+        let Header { greenroom: format, session } = header.ok_or(RecordingError::NotARecording)?;
+        if format > FORMAT_VERSION {
+            return Err(RecordingError::TooNew(format));
+        }
+        let (mut entries, mut shape) = (Vec::new(), Shape::default());
+        while let Some((text, line)) = lines.next() {
+            let damaged = |problem| RecordingError::Damaged { line, problem };
+            match serde_json::from_str(text) {
+                Ok(entry) => entries.push(Arc::new(shape.check(entry).map_err(damaged)?)),
+                Err(error) if error.is_eof() && lines.peek().is_none() => {
+                    tracing::warn!("line {line} of the recording is cut off, and is left out");
+                }
+                Err(error) => return Err(damaged(error.to_string().replace(" at line 1 ", " at "))),
+            }
+        }
+        Ok(Self { session, entries })
+    }
+
+    /// Writes it as JSON Lines. Control characters are escaped, so the text cannot drive a terminal.
+    pub fn write(&self, to: impl Write) -> io::Result<()> {
+        let mut to = BufWriter::new(to);
+        write_line(&mut to, &Header { greenroom: FORMAT_VERSION, session: self.session.clone() })?;
+        self.entries.iter().try_for_each(|entry| write_line(&mut to, entry))?;
+        to.flush()
+    }
+
+    /// Writes it to a file. A new file is readable by its owner only. This blocks.
+    pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        let mut options = std::fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        self.write(options.write(true).create(true).truncate(true).open(path)?)
+    }
+
+    /// The session that it was taken from.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// Its journal, for the functions of [`view`](crate::view).
+    pub fn entries(&self) -> &[Arc<Entry>] {
+        &self.entries
+    }
+
+    /// Checks that `agent` and its workers would do today what was recorded. See the [module](super) for what runs.
+    pub async fn replay(&self, agent: impl Into<Agent>) -> Result<(), Difference> {
+        Player::new(self, vec![agent.into()], &()).play().await
+    }
+
+    /// Like [`replay`](Self::replay), with the agents that `runtime` has spawned and the settings in its store, such
+    /// as which skills are active. Nothing is written to the store.
+    pub async fn replay_on(&self, runtime: &Runtime) -> Result<(), Difference> {
+        let agents = runtime.agents().iter().map(|agent| agent.definition().clone()).collect();
+        Player::new(self, agents, &Settings(runtime)).play().await
+    }
+}
+
+struct Settings<'a>(&'a Runtime);
+
+#[async_trait::async_trait]
+impl tool::Host for Settings<'_> {
+    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
+        Ok(self.0.setting(key).await?)
+    }
+}
+
+fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_string(value)?;
+    if crate::printable(&json) == json {
+        return writeln!(to, "{json}");
+    }
+    for c in json.chars() {
+        let is_plain = crate::printable(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8();
+        if is_plain { write!(to, "{c}")? } else { write!(to, "\\u{:04x}", u32::from(c))? }
+    }
+    writeln!(to)
+}
+
+/// Checks what a fold relies on: no entry is missing, and the sessions form a tree of bounded depth.
+#[derive(Default)]
+struct Shape {
+    trace: Trace,
+    depths: HashMap<MemberId, usize>,
+}
+
+impl Shape {
+    fn check(&mut self, entry: Entry) -> Result<Entry, String> {
+        let expected = self.trace.position() + 1;
+        if entry.position != expected {
+            return Err(format!("it holds entry {}, where entry {expected} belongs", entry.position));
+        }
+        if let Event::RunStarted { opener, .. } = &entry.event {
+            let depth = match opener {
+                None if entry.member.is_root() => Some(0),
+                Some(opener) if opener.member < entry.member => self.depths.get(&opener.member).map(|depth| depth + 1),
+                _ => None,
+            };
+            let depth = depth.ok_or("its run is not started by a session above it")?;
+            if *self.depths.entry(entry.member).or_insert(depth) != depth {
+                return Err("its session has moved in the tree".to_owned());
+            }
+        }
+        self.trace.push(&entry);
+        let depth = self.trace.steps().last().map(|step| step.depth / 2).max(self.depths.get(&entry.member).copied());
+        if depth > Some(DEEPEST) {
+            return Err(format!("its sessions nest more than {DEEPEST} deep"));
+        }
+        Ok(entry)
+    }
+}

@@ -1,0 +1,134 @@
+//! Taking a recorded turn again.
+
+use std::sync::Arc;
+
+use super::difference::Mismatch;
+use super::stand_in::Playback;
+use crate::agent::Seat;
+use crate::journal::{CallOutcome, CallResult, Entry, Event, Manifest, Plan, RunRequest};
+use crate::machine::{Ask, Input, Judged, Planned, REPEAT_REASON, Verdict};
+use crate::model::ModelInfo;
+use crate::tool::Host;
+use crate::turn::{GUARDRAIL_BLOCKED, Turns};
+use crate::{CallId, Failure, Part};
+
+const ACCEPTED: &str = "the answer is accepted";
+
+/// Today's agent in one recorded run.
+pub(super) struct Understudy {
+    turns: Turns,
+    model: Arc<Playback>,
+    approves_all: bool,
+    guards_calls: bool,
+}
+
+impl Understudy {
+    pub(super) fn new(seat: &Seat, request: &Arc<RunRequest>) -> Result<Self, Mismatch> {
+        let own = seat.role().agent.model().map(|model| model.info().clone());
+        let info = request.options.model.clone().map(ModelInfo::new).or(own).unwrap_or_else(|| ModelInfo::new(""));
+        let model = Arc::new(Playback { info, reply: Default::default() });
+        Ok(Self {
+            turns: Turns::new(seat.clone(), request.clone(), model.clone()).map_err(failed_request)?,
+            model,
+            approves_all: request.options.approve_all,
+            guards_calls: seat.chain().any(|agent| !agent.call_guardrails.is_empty()),
+        })
+    }
+
+    /// Compares the request for `reply`, and what is made of it. `later` has the entries that follow it.
+    pub(super) async fn check(
+        &mut self,
+        ask: &Ask,
+        host: &dyn Host,
+        manifest: Option<&Manifest>,
+        reply: &Entry,
+        later: &[Arc<Entry>],
+    ) -> Result<(), Mismatch> {
+        let (parts, plans) = match &reply.event {
+            Event::Replied { parts, plans, .. } => (&parts[..], &plans[..]),
+            _ => Default::default(),
+        };
+        *self.model.reply.lock() = parts.to_vec();
+        let Input::Replied(judged) = self.turns.take(ask, host, &()).await.map_err(failed_request)? else {
+            return Err(Mismatch::new("the request", "the history is sent as it is", "the history is shortened first"));
+        };
+        let Judged { manifest: today, verdict, .. } = *judged;
+        if let Some(recorded) = manifest.filter(|recorded| recorded.hash != today.hash) {
+            Mismatch::unless_equal("the request", describe(recorded), describe(&today))?;
+        }
+        let today = match verdict {
+            // The words of a discarded reply are not recorded, so it cannot be judged again.
+            _ if parts.is_empty() => return Ok(()),
+            Verdict::Calls(planned) => return self.check_calls(reply.position, parts, plans, &planned, later),
+            Verdict::Answer(_) => ACCEPTED.to_owned(),
+            Verdict::Correct(feedback) => format!("the answer is sent back: {feedback}"),
+            Verdict::Fail(failure) => format!("the run fails: {failure}"),
+        };
+        let recorded = match later.first().map(|entry| &entry.event) {
+            Some(Event::Corrected { feedback }) => format!("the answer is sent back: {feedback}"),
+            Some(_) => ACCEPTED.to_owned(),
+            None => return Ok(()),
+        };
+        Mismatch::unless_equal("the verdict on the answer", recorded, today)
+    }
+
+    fn check_calls(
+        &self,
+        position: u64,
+        parts: &[Part],
+        plans: &[Plan],
+        planned: &[Planned],
+        later: &[Arc<Entry>],
+    ) -> Result<(), Mismatch> {
+        // Refusals and requests for approval come right after their reply, in the order of its calls.
+        let mut later = later.iter().map(|entry| &entry.event).peekable();
+        for (index, (call, (plan, planned))) in (0..).zip(Part::calls_of(parts).zip(plans.iter().zip(planned))) {
+            let id = CallId { position, index };
+            let sequel = later.next_if(|event| match event {
+                Event::CallFinished { call, .. } => *call == id && *plan == Plan::Settled,
+                Event::ApprovalRequested(pending) => pending.call == id,
+                _ => false,
+            });
+            let asks_today = matches!(planned, Planned::Start(_, Some(_))) && !self.approves_all;
+            let today = match planned {
+                Planned::Start(plan, _) => started(plan, asks_today),
+                Planned::Settled(result) => settled(result),
+            };
+            let recorded = match sequel {
+                // Guardrails do not run, so their recorded verdicts stand.
+                Some(Event::CallFinished { result, .. })
+                    if self.guards_calls && result.content.text.starts_with(GUARDRAIL_BLOCKED) =>
+                {
+                    continue;
+                }
+                Some(Event::CallFinished { result, .. }) => settled(result),
+                Some(Event::ApprovalRequested(pending)) => started(plan, asks_today || pending.reason != REPEAT_REASON),
+                _ if later.peek().is_none() => continue,
+                _ => started(plan, false),
+            };
+            Mismatch::unless_equal(format!("the call {} {}", call.name, call.arguments), recorded, today)?;
+        }
+        Ok(())
+    }
+}
+
+fn failed_request(failure: Failure) -> Mismatch {
+    Mismatch::new("the request", "it is sent", format!("the run fails: {failure}"))
+}
+
+fn started(plan: &Plan, asks: bool) -> String {
+    let action = if matches!(plan, Plan::Delegate(_)) { "it goes to a worker" } else { "it runs" };
+    format!("{action} {}", if asks { "once a person approves" } else { "without approval" })
+}
+
+fn settled(result: &CallResult) -> String {
+    match result.outcome {
+        CallOutcome::Invalid | CallOutcome::Blocked => format!("it is refused: {}", result.content.text),
+        _ => "the runtime answers it".to_owned(),
+    }
+}
+
+fn describe(Manifest { model, system, tools, .. }: &Manifest) -> String {
+    let tools = tools.iter().map(|tool| format!("\ntool {}: {}\n{:#}", tool.name, tool.description, tool.parameters));
+    format!("model: {model}\ninstructions:\n{system}{}", tools.collect::<String>())
+}

@@ -1,0 +1,154 @@
+//! The names and attributes of the GenAI conventions. They are still in development, so they are all here.
+
+use opentelemetry::KeyValue;
+use opentelemetry::trace::SpanKind;
+use serde_json::{Value, json};
+
+use crate::journal::{CallOutcome, Event};
+use crate::outcome::answer_text;
+use crate::view::{Step, StepKind, StepStatus};
+use crate::{Outcome, Part, SessionId, Tokens};
+
+pub(super) const TOKEN_USAGE: &str = "gen_ai.client.token.usage";
+pub(super) const OPERATION_DURATION: &str = "gen_ai.client.operation.duration";
+pub(super) const TOKEN_TYPE: &str = "gen_ai.token.type";
+pub(super) const CAPTURE_VARIABLE: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
+
+/// A step that has just ended, with the event that ended it.
+pub(super) struct Ended<'a> {
+    pub(super) step: &'a Step,
+    pub(super) event: &'a Event,
+}
+
+impl Ended<'_> {
+    fn operation(&self) -> &'static str {
+        match self.step.kind {
+            StepKind::Run => "invoke_agent",
+            StepKind::Workflow => "invoke_workflow",
+            StepKind::Turn => "chat",
+            StepKind::Call => "execute_tool",
+            StepKind::WorkflowStep => "workflow_step",
+            StepKind::Retrieval => "retrieval",
+            StepKind::Compaction => "compact",
+            StepKind::Approval => "await_approval",
+        }
+    }
+
+    /// A model's name is `provider:model`. A scripted one has no provider.
+    fn provider_and_model(&self) -> Option<(Option<&str>, &str)> {
+        let name = &*self.step.name;
+        let asks_model = matches!(self.step.kind, StepKind::Turn | StepKind::Compaction) && !name.is_empty();
+        let (provider, model) = name.split_once(':').unzip();
+        let provider = provider.map(|provider| if provider == "gemini" { "gcp.gemini" } else { provider });
+        asks_model.then_some((provider, model.unwrap_or(name)))
+    }
+
+    pub(super) fn name(&self) -> String {
+        let subject = self.provider_and_model().map_or(&*self.step.name, |(_, model)| model);
+        format!("{} {subject}", self.operation()).trim_end().to_owned()
+    }
+
+    pub(super) fn kind(&self) -> SpanKind {
+        if self.step.kind == StepKind::Turn { SpanKind::Client } else { SpanKind::Internal }
+    }
+
+    /// The tokens of the request that the step itself made.
+    pub(super) fn tokens(&self) -> Option<Tokens> {
+        match self.event {
+            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(record.tokens),
+            Event::Compacted(compaction) => compaction.record.as_ref().map(|record| record.tokens),
+            _ => None,
+        }
+    }
+
+    /// The kind of error, which never quotes a model or tool.
+    pub(super) fn error_type(&self) -> Option<String> {
+        match (self.step.status, self.event) {
+            (StepStatus::Succeeded, _) => None,
+            (_, Event::RunFinished { outcome: Outcome::Failed(failure), .. }) => Some(failure.kind.to_string()),
+            (_, Event::ReplyDiscarded { reason, .. }) => Some(reason.clone()),
+            (StepStatus::Failed, Event::CallFinished { result, .. }) => {
+                Some(if result.outcome == CallOutcome::Invalid { "invalid_call" } else { "tool_error" }.to_owned())
+            }
+            (status, _) => Some(status.to_string()),
+        }
+    }
+
+    /// The attributes that have few values, and so may label a metric.
+    pub(super) fn labels(&self) -> Vec<KeyValue> {
+        let Step { kind, agent, name, .. } = self.step;
+        let mut labels = vec![KeyValue::new("gen_ai.operation.name", self.operation())];
+        let owner = if *kind == StepKind::Workflow { "gen_ai.workflow.name" } else { "gen_ai.agent.name" };
+        labels.push(KeyValue::new(owner, agent.clone()));
+        if let Some((provider, model)) = self.provider_and_model() {
+            labels.extend(provider.map(|provider| KeyValue::new("gen_ai.provider.name", provider.to_owned())));
+            labels.push(KeyValue::new("gen_ai.request.model", model.to_owned()));
+        }
+        match kind {
+            StepKind::Call => labels.push(KeyValue::new("gen_ai.tool.name", name.clone())),
+            StepKind::Retrieval => labels.push(KeyValue::new("gen_ai.data_source.id", name.clone())),
+            _ => {}
+        }
+        labels.extend(self.error_type().map(|error| KeyValue::new("error.type", error)));
+        labels
+    }
+
+    pub(super) fn attributes(&self, session: &SessionId) -> Vec<KeyValue> {
+        let Step { kind, usage, call, run, .. } = self.step;
+        let count = |key: &'static str, count: u64| KeyValue::new(key, i64::try_from(count).unwrap_or(i64::MAX));
+        let mut attributes = self.labels();
+        attributes.push(KeyValue::new("gen_ai.conversation.id", session.to_string()));
+        attributes.push(KeyValue::new("greenroom.run.id", run.to_string()));
+        attributes.extend(call.map(|call| KeyValue::new("gen_ai.tool.call.id", call.to_string())));
+        if *kind == StepKind::Call {
+            attributes.push(KeyValue::new("gen_ai.tool.type", "function"));
+        }
+        if usage.llm_calls > 0 && call.is_none() {
+            attributes.extend([
+                count("gen_ai.usage.input_tokens", usage.input_tokens),
+                count("gen_ai.usage.output_tokens", usage.output_tokens),
+                count("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
+                count("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens),
+            ]);
+            attributes.extend(usage.cost.map(|cost| KeyValue::new("greenroom.cost_usd", cost.as_usd())));
+        }
+        attributes.extend(self.tokens().map(|tokens| count("gen_ai.usage.reasoning.output_tokens", tokens.reasoning)));
+        if let Event::InputAccepted(accepted) = self.event {
+            let own = accepted.retrievals.iter().find(|retrieval| *retrieval.source == *self.step.name);
+            attributes.extend(own.map(|retrieval| count("greenroom.retrieval.hits", retrieval.hits as u64)));
+        }
+        attributes
+    }
+
+    /// What went in and came out. A turn's input is left out, since each would repeat the whole history.
+    pub(super) fn content(&self, input: Option<&str>) -> Vec<KeyValue> {
+        let text = |text: &str| json!({ "type": "text", "content": text });
+        let messages = |key: &'static str, role: &str, parts: Vec<Value>| {
+            KeyValue::new(key, json!([{ "role": role, "parts": parts }]).to_string())
+        };
+        let input = input.map(|input| match self.step.call {
+            Some(_) => KeyValue::new("gen_ai.tool.call.arguments", input.to_owned()),
+            None => messages("gen_ai.input.messages", "user", vec![text(input)]),
+        });
+        let output = match self.event {
+            Event::CallFinished { result, .. } if self.step.kind != StepKind::Approval => {
+                Some(KeyValue::new("gen_ai.tool.call.result", result.content.text.clone()))
+            }
+            Event::RunFinished { outcome: Outcome::Completed(answer), .. } => {
+                Some(messages("gen_ai.output.messages", "assistant", vec![text(&answer_text(answer))]))
+            }
+            Event::Replied { parts, .. } => {
+                let parts = parts.iter().map(|part| match part {
+                    Part::Text { text: words, .. } => text(words),
+                    Part::Reasoning { text, .. } => json!({ "type": "reasoning", "content": text }),
+                    Part::Call(call) => {
+                        json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments })
+                    }
+                });
+                Some(messages("gen_ai.output.messages", "assistant", parts.collect()))
+            }
+            _ => None,
+        };
+        input.into_iter().chain(output).collect()
+    }
+}

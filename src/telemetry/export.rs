@@ -1,0 +1,188 @@
+//! The hook that a host adds to its runtime, and the exporters behind it.
+
+use std::fmt;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use dashmap::DashMap;
+use opentelemetry::InstrumentationScope;
+use opentelemetry::metrics::MeterProvider;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::metrics::{MeterProviderBuilder, SdkMeterProvider};
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, TracerProviderBuilder};
+use tracing::Subscriber;
+use tracing_subscriber::Layer;
+use tracing_subscriber::registry::LookupSpan;
+
+use super::conventions::CAPTURE_VARIABLE;
+use super::ids::{JournalIds, NestingTracer};
+use super::metrics::Metrics;
+use super::recorder::{Outlet, Recorder};
+use crate::journal::Entry;
+use crate::{Hook, SessionId};
+
+/// Exports every run as one OpenTelemetry trace in the GenAI conventions, with token and duration metrics.
+///
+/// Give a clone to [`RuntimeBuilder::hook`](crate::RuntimeBuilder::hook). Exporting happens on other threads from a
+/// bounded queue, so a collector that is slow or away costs spans, and never time.
+#[derive(Clone)]
+pub struct Telemetry {
+    shared: Arc<Shared>,
+    with_content: bool,
+}
+
+struct Shared {
+    traces: SdkTracerProvider,
+    meters: SdkMeterProvider,
+    tracer: SdkTracer,
+    metrics: Metrics,
+    recorders: DashMap<Activation, Recorder>,
+}
+
+/// A session, and the task that drives it. Its next actor can start before the last has stopped.
+type Activation = (SessionId, Option<tokio::task::Id>);
+
+/// The `OTEL_*` variables cannot be used as they are.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TelemetryError {
+    /// They ask for a protocol other than protobuf over HTTP.
+    #[error("the OTLP protocol {0:?} is not supported; use http/protobuf, which collectors take on port 4318")]
+    Protocol(String),
+    /// An exporter could not be made from them.
+    #[error("the OTEL_EXPORTER_OTLP variables cannot be used: {0}")]
+    Exporter(#[from] ExporterBuildError),
+}
+
+impl Telemetry {
+    /// Exports over OTLP as the standard `OTEL_*` variables say. It is `None` if they name no endpoint.
+    pub fn from_env() -> Result<Option<Self>, TelemetryError> {
+        let (wants_traces, wants_metrics) = (is_wanted("TRACES")?, is_wanted("METRICS")?);
+        if !wants_traces && !wants_metrics {
+            return Ok(None);
+        }
+        crate::http::prepare_tls();
+        let is_named = variable("OTEL_SERVICE_NAME").is_some()
+            || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
+        let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("greenroom") };
+        let resource = resource.build();
+        let mut traces = SdkTracerProvider::builder().with_resource(resource.clone());
+        if wants_traces {
+            traces = traces.with_batch_exporter(SpanExporter::builder().with_http().build()?);
+        }
+        let mut metrics = SdkMeterProvider::builder().with_resource(resource);
+        if wants_metrics {
+            metrics = metrics.with_periodic_exporter(MetricExporter::builder().with_http().build()?);
+        }
+        let with_content = variable(CAPTURE_VARIABLE).is_some_and(|value| value == "true");
+        Ok(Some(Self::new(traces, metrics).content(with_content)))
+    }
+
+    /// Exports through providers of your own making. The id generator of `traces` is replaced.
+    pub fn new(traces: TracerProviderBuilder, metrics: MeterProviderBuilder) -> Self {
+        let (traces, meters) = (traces.with_id_generator(JournalIds::default()).build(), metrics.build());
+        let scope = InstrumentationScope::builder("greenroom").with_version(env!("CARGO_PKG_VERSION")).build();
+        let (tracer, metrics) =
+            (traces.tracer_with_scope(scope.clone()), Metrics::new(&meters.meter_with_scope(scope)));
+        let shared = Shared { traces, meters, tracer, metrics, recorders: DashMap::new() };
+        Self { shared: Arc::new(shared), with_content: false }
+    }
+
+    /// Whether spans hold inputs, replies, arguments, results and error messages. By default they do not.
+    #[must_use]
+    pub fn content(self, with_content: bool) -> Self {
+        Self { with_content, ..self }
+    }
+
+    /// A layer for your `tracing` subscriber that exports your own spans the same way. With it, a run joins the span
+    /// that starts it, and a tool's spans nest right under its call.
+    pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + Send + Sync + use<S>
+    where
+        S: Send + Sync,
+    {
+        tracing_opentelemetry::layer().with_tracer(NestingTracer::new(self.shared.tracer.clone()))
+    }
+
+    /// Sends what is queued and stops exporting. This blocks for at most `limit`, and says whether all went well.
+    pub fn shutdown(&self, limit: Duration) -> bool {
+        let (results, start) = (self.shared.stop_in_background(), Instant::now());
+        (0..2).all(|_| results.recv_timeout(limit.saturating_sub(start.elapsed())) == Ok(true))
+    }
+
+    fn take(&self, session: &SessionId, entry: &Entry, outlet: Option<&Outlet<'_>>) {
+        self.shared.recorders.entry(activation(session)).or_default().take(entry, self.with_content, outlet);
+    }
+
+    #[cfg(test)]
+    pub(super) fn sessions_held(&self) -> usize {
+        self.shared.recorders.len()
+    }
+}
+
+impl Hook for Telemetry {
+    fn observe(&self, session: &SessionId, entry: &Entry) {
+        self.take(
+            session,
+            entry,
+            Some(&Outlet { session, tracer: &self.shared.tracer, metrics: &self.shared.metrics }),
+        );
+    }
+
+    fn recall(&self, session: &SessionId, entry: &Entry) {
+        self.take(session, entry, None);
+    }
+
+    fn release(&self, session: &SessionId) {
+        self.shared.recorders.remove(&activation(session));
+    }
+}
+
+impl Shared {
+    /// The SDK waits many seconds for a collector that does not answer, so each provider stops on a thread of its own.
+    fn stop_in_background(&self) -> mpsc::Receiver<bool> {
+        let (done, results) = mpsc::channel();
+        let (traces, meters, also_done) = (self.traces.clone(), self.meters.clone(), done.clone());
+        // A thread that cannot be started sends nothing, which reads as a failure.
+        let _ = std::thread::Builder::new().spawn(move || done.send(traces.shutdown().is_ok()));
+        let _ = std::thread::Builder::new().spawn(move || also_done.send(meters.shutdown().is_ok()));
+        results
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.stop_in_background();
+    }
+}
+
+impl fmt::Debug for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telemetry").field("with_content", &self.with_content).finish_non_exhaustive()
+    }
+}
+
+fn activation(session: &SessionId) -> Activation {
+    (session.clone(), tokio::task::try_id())
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty())
+}
+
+/// Whether the variables give `signal` an endpoint, and do not turn it off.
+fn is_wanted(signal: &str) -> Result<bool, TelemetryError> {
+    let setting = |name: &str| {
+        variable(&format!("OTEL_EXPORTER_OTLP_{signal}_{name}"))
+            .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    };
+    let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value == "true")
+        || variable(&format!("OTEL_{signal}_EXPORTER")).is_some_and(|value| value == "none");
+    if is_off || setting("ENDPOINT").is_none() {
+        return Ok(false);
+    }
+    setting("PROTOCOL")
+        .filter(|name| name != "http/protobuf")
+        .map_or(Ok(true), |name| Err(TelemetryError::Protocol(name)))
+}

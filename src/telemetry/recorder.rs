@@ -1,0 +1,103 @@
+//! Following one root run, and exporting each step as it ends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use opentelemetry::trace::{Event as SpanEvent, Span, SpanBuilder, Status, Tracer};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::trace::SdkTracer;
+
+use super::conventions::Ended;
+use super::ids::{context_of, with_ids};
+use super::metrics::Metrics;
+use crate::journal::{Entry, Event};
+use crate::view::{Step, StepStatus, Trace};
+use crate::{CallId, Part, SessionId, SpanId, Timestamp, TraceParent};
+
+/// Where ended steps go.
+pub(super) struct Outlet<'a> {
+    pub(super) session: &'a SessionId,
+    pub(super) tracer: &'a SdkTracer,
+    pub(super) metrics: &'a Metrics,
+}
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    trace: Trace,
+    /// The host's span above the root run.
+    parent: Option<SpanId>,
+    /// When each running call's body began, which is after any wait for approval.
+    began: HashMap<CallId, Timestamp>,
+    /// The whole input of each open step, by number. Kept only if content is exported.
+    inputs: HashMap<usize, Arc<str>>,
+}
+
+impl Recorder {
+    /// Takes in an entry. Steps that it ends are exported if there is an outlet: a past entry's were exported before.
+    pub(super) fn take(&mut self, entry: &Entry, with_content: bool, outlet: Option<&Outlet<'_>>) {
+        match &entry.event {
+            Event::RunStarted { request, opener: None } => {
+                *self = Self { parent: request.parent_span, ..Self::default() }
+            }
+            Event::CallStarted { call, .. } => drop(self.began.insert(*call, entry.at)),
+            _ => {}
+        }
+        // In reverse, since a step ends before its parent does.
+        for number in self.trace.push(entry).to_vec().into_iter().rev() {
+            let Some(step) = self.trace.step(number) else { continue };
+            if with_content && step.opened == entry.position {
+                self.inputs.extend(input_of(step, &entry.event).map(|input| (number, input)));
+            }
+            if step.closed != Some(entry.position) {
+                continue;
+            }
+            let input = self.inputs.remove(&number);
+            // A call that never ran took no time, and its name is the model's invention.
+            let began = step.call.map_or(Some(step.start), |call| self.began.remove(&call));
+            let Some(outlet) = outlet else { continue };
+            let ended = Ended { step, event: &entry.event };
+            began.into_iter().for_each(|began| outlet.metrics.record(&ended, entry.at.since(began)));
+
+            let mut attributes = ended.attributes(outlet.session);
+            if with_content {
+                attributes.extend(ended.content(input.as_deref()));
+            }
+            let builder = SpanBuilder::from_name(ended.name())
+                .with_kind(ended.kind())
+                .with_start_time(step.start)
+                .with_attributes(attributes)
+                .with_events(events_of(step, with_content));
+            let (trace, parent) = (step.trace, step.parent.and_then(|parent| self.trace.step(parent)));
+            let parent = parent.map(|parent| parent.span).or(self.parent);
+            let context = parent.map_or_else(Context::new, |span| context_of(TraceParent { trace, span }));
+            let ids = TraceParent { trace, span: step.span };
+            let mut span = with_ids(ids, || outlet.tracer.build_with_context(builder, &context));
+            span.set_status(match ended.error_type() {
+                Some(_) if with_content && step.status == StepStatus::Failed => Status::error(step.output.clone()),
+                Some(kind) => Status::error(kind),
+                None => Status::Ok,
+            });
+            span.end_with_timestamp(entry.at.into());
+        }
+    }
+}
+
+fn input_of(step: &Step, opening: &Event) -> Option<Arc<str>> {
+    match opening {
+        Event::RunStarted { request, .. } => Some(request.input.text.clone()),
+        Event::StepOpened(opened) => Some(opened.input.text.clone()),
+        Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
+        _ => None,
+    }
+}
+
+/// Retries and restarts. Their reasons can quote a request or a panic, so they count as content.
+fn events_of(step: &Step, with_content: bool) -> Vec<SpanEvent> {
+    let marks =
+        step.retries.iter().map(|mark| ("retry", mark)).chain(step.restarts.iter().map(|mark| ("restart", mark)));
+    let events = marks.map(|(name, mark)| {
+        let reason = with_content.then(|| KeyValue::new("greenroom.reason", mark.reason.clone()));
+        SpanEvent::new(name, mark.at.into(), Vec::from_iter(reason), 0)
+    });
+    events.collect()
+}

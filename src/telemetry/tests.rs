@@ -1,0 +1,239 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::trace::{SpanId, Status};
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::metrics::data::{AggregatedMetrics, MetricData, ResourceMetrics};
+use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
+use opentelemetry_sdk::metrics::{SdkMeterProvider, Temporality};
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tracing::Instrument;
+use tracing_subscriber::layer::SubscriberExt;
+
+use super::Telemetry;
+use crate::model::{ModelError, ModelErrorKind, Reply, ScriptedModel};
+use crate::store::MemoryStore;
+use crate::view::Trace;
+use crate::{Agent, AgentHandle, Runtime, Tool};
+
+#[derive(Debug, Clone, Default)]
+struct Collector {
+    spans: Arc<Mutex<Vec<SpanData>>>,
+    tokens: Arc<Mutex<u64>>,
+}
+
+impl SpanExporter for Collector {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.spans.lock().extend(batch);
+        Ok(())
+    }
+}
+
+impl PushMetricExporter for Collector {
+    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
+        for metric in metrics.scope_metrics().flat_map(|scope| scope.metrics()) {
+            if let AggregatedMetrics::U64(MetricData::Histogram(tokens)) = metric.data() {
+                *self.tokens.lock() += tokens.data_points().map(|point| point.sum()).sum::<u64>();
+            }
+        }
+        Ok(())
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        Ok(())
+    }
+
+    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
+        Ok(())
+    }
+
+    fn temporality(&self) -> Temporality {
+        Temporality::Delta
+    }
+}
+
+impl Collector {
+    fn telemetry(&self) -> Telemetry {
+        let traces = SdkTracerProvider::builder().with_batch_exporter(self.clone());
+        Telemetry::new(traces, SdkMeterProvider::builder().with_periodic_exporter(self.clone()))
+    }
+
+    /// Each span as the names from its root down. This checks that they are one trace, with no id twice.
+    fn paths(&self) -> Vec<String> {
+        let spans = self.spans.lock();
+        let ids: HashSet<_> = spans.iter().map(|span| span.span_context.span_id()).collect();
+        let traces: HashSet<_> = spans.iter().map(|span| span.span_context.trace_id()).collect();
+        assert_eq!((ids.len(), traces.len()), (spans.len(), 1));
+        let parent = |span: &&SpanData| {
+            let id = Some(span.parent_span_id).filter(|id| *id != SpanId::INVALID)?;
+            Some(spans.iter().find(|other| other.span_context.span_id() == id).expect("every parent is exported"))
+        };
+        let path = |span| {
+            let mut names: Vec<_> = std::iter::successors(Some(span), parent).map(|span| &*span.name).collect();
+            names.reverse();
+            names.join(" > ")
+        };
+        spans.iter().map(path).collect()
+    }
+
+    fn count(&self, path: &str) -> usize {
+        self.paths().iter().filter(|other| *other == path).count()
+    }
+}
+
+const WORKER: &str = "invoke_agent lead > execute_tool worker > invoke_agent worker";
+
+fn team(tool: Tool) -> Agent {
+    let worker = ScriptedModel::new().named("p:small").call("look", json!({ "x": "private" })).say("private");
+    let lead = ScriptedModel::new().named("p:large").calls([0; 3].map(|_| ("worker", json!({ "task": "private" }))));
+    Agent::new("lead", lead.say("private")).delegate(Agent::new("worker", worker).tool(tool))
+}
+
+fn look() -> Tool {
+    Tool::raw("look", "Looks.", json!({ "type": "object" }), |_, _| async { Err::<String, _>("private".to_owned()) })
+}
+
+async fn start(store: &Arc<MemoryStore>, telemetry: &Telemetry, agent: Agent) -> (Runtime, AgentHandle) {
+    let runtime = Runtime::builder(store.clone()).hook(telemetry.clone()).build();
+    let agent = runtime.spawn(agent).await.unwrap();
+    (runtime, agent)
+}
+
+async fn stop(runtime: Runtime, telemetry: Telemetry) {
+    runtime.shutdown().await;
+    assert_eq!(telemetry.sessions_held(), 0);
+    assert!(telemetry.shutdown(Duration::from_secs(60)));
+}
+
+#[tokio::test]
+async fn a_run_is_one_trace_across_processes_and_holds_no_content() {
+    let (collector, store) = (Collector::default(), Arc::new(MemoryStore::new()));
+    let first = collector.telemetry();
+    let (runtime, lead) = start(&store, &first, team(look().needs_approval())).await;
+    let waiting = lead.session("s").run("private").start().await.unwrap().settled().await.unwrap();
+    stop(runtime, first).await;
+
+    let second = collector.telemetry();
+    let (runtime, lead) = start(&store, &second, team(look().needs_approval())).await;
+    let session = lead.session("s");
+    for pending in &waiting.pending {
+        session.approve(pending.call).await.unwrap();
+    }
+    let report = session.resume().await.unwrap().wait().await.unwrap();
+    let trace = Trace::of(&session.entries().await.unwrap());
+    stop(runtime, second).await;
+
+    assert_eq!(collector.count("invoke_agent lead > chat large"), 2);
+    assert_eq!(collector.count(&format!("{WORKER} > chat small")), 6);
+    assert_eq!(collector.count(&format!("{WORKER} > execute_tool look > await_approval look")), 3);
+    assert_eq!(*collector.tokens.lock(), report.usage.total_tokens);
+    let spans = collector.spans.lock();
+    let exported: HashSet<_> = spans.iter().map(|span| span.span_context.span_id().to_string()).collect();
+    assert_eq!(exported, trace.steps().iter().map(|step| step.span.to_string()).collect());
+    assert_eq!(spans[0].span_context.trace_id().to_string(), report.trace_id.unwrap().to_string());
+    assert!(!format!("{spans:?}").contains("private"));
+    let failed = spans.iter().filter(|span| span.status == Status::error("tool_error"));
+    assert_eq!(failed.map(|span| &*span.name).collect::<Vec<_>>(), ["execute_tool look"; 3]);
+}
+
+#[tokio::test]
+async fn content_is_exported_on_request() {
+    let collector = Collector::default();
+    let telemetry = collector.telemetry().content(true);
+    let (runtime, lead) = start(&Arc::default(), &telemetry, team(look())).await;
+    lead.run("The question.").await.unwrap();
+    stop(runtime, telemetry).await;
+
+    let spans = collector.spans.lock();
+    let attribute = |name: &str, key: &str| {
+        let span = spans.iter().find(|span| span.name == name).unwrap();
+        span.attributes.iter().find(|pair| pair.key.as_str() == key).unwrap().value.to_string()
+    };
+    assert_eq!(attribute("execute_tool look", "gen_ai.tool.call.arguments"), r#"{"x":"private"}"#);
+    assert_eq!(attribute("execute_tool look", "gen_ai.tool.call.result"), "private");
+    let input: Value = serde_json::from_str(&attribute("invoke_agent lead", "gen_ai.input.messages")).unwrap();
+    assert_eq!(input, json!([{ "role": "user", "parts": [{ "type": "text", "content": "The question." }] }]));
+}
+
+#[tokio::test]
+async fn a_run_joins_the_hosts_span_and_a_tools_spans_nest_under_its_call() {
+    let collector = Collector::default();
+    let telemetry = collector.telemetry();
+    // While there is only one subscriber, `tracing` asks the thread that first meets a span whether it is wanted.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    let _scope = tracing::subscriber::set_default(tracing_subscriber::registry().with(telemetry.layer()));
+    let body = |_, _| async { async { "seen" }.instrument(tracing::info_span!("query")).await };
+    let tool = Tool::raw("look", "Looks.", json!({ "type": "object" }), body);
+    let (runtime, lead) = start(&Arc::default(), &telemetry, team(tool)).await;
+    lead.run("Go.").into_future().instrument(tracing::info_span!("request")).await.unwrap();
+    stop(runtime, telemetry).await;
+
+    assert_eq!(collector.count(&format!("request > {WORKER} > execute_tool look > query")), 3);
+    assert!(collector.paths().iter().all(|path| path.starts_with("request") && !path.contains("greenroom.")));
+}
+
+#[tokio::test]
+async fn a_failed_run_that_is_resumed_stays_in_its_trace() {
+    let (collector, is_down) = (Collector::default(), Mutex::new(true));
+    let model = ScriptedModel::try_from_fn(move |_| match std::mem::take(&mut *is_down.lock()) {
+        true => Err(ModelError::new(ModelErrorKind::Transient, "private")),
+        false => Ok(Reply::say("Back.")),
+    });
+    let telemetry = collector.telemetry();
+    let (runtime, lead) = start(&Arc::default(), &telemetry, Agent::new("lead", model)).await;
+    lead.session("s").run("Go.").await.unwrap_err();
+    lead.session("s").resume().await.unwrap().finish().await.unwrap();
+    stop(runtime, telemetry).await;
+
+    let run = "invoke_agent lead";
+    assert_eq!(collector.paths(), [&format!("{run} > chat"), run, &format!("{run} > chat scripted"), run]);
+    let statuses: Vec<_> = collector.spans.lock().iter().map(|span| span.status.clone()).collect();
+    assert_eq!(statuses, [Status::error("provider"), Status::error("provider"), Status::Ok, Status::Ok]);
+}
+
+#[tokio::test]
+async fn a_cancelled_tree_closes_every_span_before_its_parent() {
+    let (collector, (started, mut starts)) = (Collector::default(), tokio::sync::mpsc::unbounded_channel());
+    let hang = Tool::raw("look", "Hangs.", json!({ "type": "object" }), move |_, _| {
+        started.send(()).unwrap();
+        std::future::pending::<String>()
+    });
+    let telemetry = collector.telemetry();
+    let (runtime, lead) = start(&Arc::default(), &telemetry, team(hang.read_only())).await;
+    let run = lead.run("Go.").start().await.unwrap();
+    for _ in 0..3 {
+        starts.recv().await;
+    }
+    run.cancel().await.unwrap();
+    run.ended().await.unwrap();
+    stop(runtime, telemetry).await;
+
+    assert_eq!(collector.count(&format!("{WORKER} > execute_tool look")), 3);
+    let mut closed = HashSet::new();
+    for span in collector.spans.lock().iter() {
+        assert!(!closed.contains(&span.parent_span_id) && span.status != Status::Unset, "{}", span.name);
+        closed.insert(span.span_context.span_id());
+    }
+}
+
+#[tokio::test]
+async fn a_collector_that_never_answers_holds_up_neither_runs_nor_shutdown() {
+    #[derive(Debug)]
+    struct Silent;
+    impl SpanExporter for Silent {
+        async fn export(&self, _: Vec<SpanData>) -> OTelSdkResult {
+            std::future::pending().await
+        }
+    }
+    let telemetry =
+        Telemetry::new(SdkTracerProvider::builder().with_batch_exporter(Silent), SdkMeterProvider::builder());
+    let (_runtime, lead) = start(&Arc::default(), &telemetry, team(look())).await;
+    // More spans than the queue holds.
+    for _ in 0..200 {
+        lead.run("Go.").await.unwrap();
+    }
+    assert!(!telemetry.shutdown(Duration::from_millis(10)));
+}

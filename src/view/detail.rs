@@ -1,0 +1,72 @@
+//! All that is known of one step, as text.
+
+use std::borrow::Borrow;
+
+use super::{Step, StepKind, request};
+use crate::journal::{Entry, Event};
+use crate::outcome::answer_text;
+use crate::{Message, Outcome, Part};
+
+/// The whole input and output of `step`, under headings. For a turn, the input is its [`request`].
+///
+/// The text is as models and tools wrote it, so make it [`printable`](crate::printable) for a terminal.
+pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
+    let event_at = |position| {
+        let found = entries.binary_search_by_key(&position, |entry| entry.borrow().position).ok();
+        found.map(|index| &entries[index].borrow().event)
+    };
+    let mut sections: Vec<(String, String)> = Vec::new();
+    let mut add = |heading: &str, text: String| sections.push((heading.to_owned(), text));
+    match event_at(step.opened) {
+        Some(Event::RunStarted { request, .. }) => add("input", request.input.text.to_string()),
+        Some(Event::StepOpened(opened)) => add("input", opened.input.text.to_string()),
+        Some(Event::Replied { parts, .. }) => {
+            let call = step.call.and_then(|call| Part::calls_of(parts).nth(call.index as usize));
+            add("arguments", call.map(|call| call.arguments.to_string()).unwrap_or_default());
+        }
+        Some(Event::ApprovalRequested(pending)) => {
+            add("reason", pending.reason.clone());
+            add("preview", pending.preview.clone().unwrap_or_default());
+        }
+        _ => {}
+    }
+    if let Some(sent) = (step.kind == StepKind::Turn).then(|| request(entries, step.opened)).flatten() {
+        if let Some(manifest) = &sent.manifest {
+            add("system", manifest.system.clone());
+            add("tools", manifest.tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>().join(", "));
+        }
+        for message in &sent.messages {
+            match message {
+                Message::User(_) => add("user", message.text()),
+                Message::Assistant(parts) => add("assistant", words_and_calls(parts)),
+                Message::Tool(result) => add(&format!("result of {}", result.name), message.text()),
+            }
+        }
+    }
+    step.retries.iter().for_each(|mark| add("retried", mark.reason.clone()));
+    step.restarts.iter().for_each(|mark| add("restarted", mark.reason.clone()));
+    match step.closed.and_then(event_at) {
+        Some(Event::Replied { parts, .. }) => add("reply", words_and_calls(parts)),
+        Some(Event::CallFinished { result, .. }) => {
+            add("result", result.content.text.to_string());
+            result.passages.iter().for_each(|passage| add(&passage.source, passage.text.clone()));
+        }
+        Some(Event::InputAccepted(accepted)) => {
+            add("outcome", step.output.clone());
+            accepted.passages.iter().for_each(|passage| add(&passage.source, passage.text.clone()));
+        }
+        Some(Event::Compacted(compaction)) => {
+            add("summary", compaction.summary.as_ref().map_or(&step.output, |summary| &summary.text).clone());
+        }
+        Some(Event::RunFinished { outcome: Outcome::Completed(answer), .. }) => add("answer", answer_text(answer)),
+        Some(Event::RunFinished { outcome: Outcome::Failed(failure), .. }) => add("error", failure.message.clone()),
+        _ => add("outcome", step.output.clone()),
+    }
+    let filled = sections.iter().filter(|(_, text)| !text.trim().is_empty());
+    filled.map(|(heading, text)| format!("── {heading}\n{}\n", text.trim_end())).collect()
+}
+
+fn words_and_calls(parts: &[Part]) -> String {
+    let calls = Part::calls_of(parts).map(|call| format!("\ncalls {} {}", call.name, call.arguments));
+    (Part::text_of(parts) + &calls.collect::<String>()).trim_start().to_owned()
+}
