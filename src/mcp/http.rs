@@ -1,0 +1,203 @@
+//! A server that is reached by streamable HTTP.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::ServiceError;
+use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::content::{output_of, plain_text};
+use super::requests::Requests;
+use super::session::{Generation, Session, failure};
+use super::{CallError, McpClient, ToolPage};
+use crate::BoxError;
+use crate::tool::{Context, Output, ToolError};
+
+/// How long a probe is waited for, since an old server may never answer it.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const GOODBYE: Duration = Duration::from_secs(1);
+
+/// A checked address, with its headers.
+pub(super) struct Endpoint {
+    url: Url,
+    headers: HashMap<HeaderName, HeaderValue>,
+}
+
+impl Endpoint {
+    /// The errors quote neither the address nor a header's value, as either may hold a key.
+    pub(super) fn new(url: &str, headers: &[(String, String)], allow_http: bool) -> Result<Self, String> {
+        let url = Url::parse(url.trim()).map_err(|error| format!("its url is not valid: {error}"))?;
+        match url.scheme() {
+            "https" => {}
+            "http" if allow_http || is_loopback(&url) => {}
+            "http" => return Err("its url is not encrypted; use https, or set `allow_http`".to_owned()),
+            _ => return Err("its url must start with https:// or http://".to_owned()),
+        }
+        let header = |(name, value): &(String, String)| {
+            let mut value = HeaderValue::from_str(value.trim()).ok()?;
+            value.set_sensitive(true);
+            Some((name.trim().parse().ok()?, value))
+        };
+        let checked =
+            headers.iter().map(|pair| header(pair).ok_or_else(|| format!("its header {:?} is not valid", pair.0)));
+        Ok(Self { url, headers: checked.collect::<Result<_, _>>()? })
+    }
+
+    async fn open(&self, client: &reqwest::Client, generation: Generation) -> Result<Session, String> {
+        let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
+        config.custom_headers = self.headers.clone();
+        // By default a broken stream is resumed for ever, and its call would hang while the server is down.
+        let mut resume = ExponentialBackoff::default();
+        (resume.max_times, resume.base_duration) = (Some(3), Duration::from_millis(100));
+        config.retry_config = Arc::new(resume);
+        let opened =
+            Session::open(StreamableHttpClientTransport::with_client(Requests(client.clone()), config), generation)
+                .await;
+        opened.map_err(|error| match *error {
+            error if error.is_authorization_required() => UNAUTHORISED.to_owned(),
+            ClientInitializeError::TransportError { error, .. } => explain(&*error.error),
+            other => other.to_string(),
+        })
+    }
+}
+
+const UNAUTHORISED: &str = "it wants authorisation; give a valid token in an `Authorization` header";
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+pub(super) struct HttpClient {
+    session: Session,
+    /// Whether the server keeps a session that a ping can check.
+    pinged: bool,
+    generation: Generation,
+}
+
+impl HttpClient {
+    pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self, BoxError> {
+        let builder = crate::http::client_builder();
+        // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
+        let builder = builder.pool_idle_timeout(Duration::from_secs(1));
+        let client = if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build()?;
+        let stateless = |session| Self { session, pinged: false, generation: Generation::Discover };
+        let probe = match timeout(PROBE_TIMEOUT, endpoint.open(&client, Generation::Discover)).await {
+            Ok(Ok(session)) => return Ok(stateless(session)),
+            failed => failed,
+        };
+        match endpoint.open(&client, Generation::Initialize).await {
+            Ok(session) => {
+                let pinged = matches!(timeout(PROBE_TIMEOUT, ping(&session)).await, Ok(Ok(())));
+                Ok(Self { session, pinged, generation: Generation::Initialize })
+            }
+            // It was new and slow, not old and silent.
+            Err(error) if probe.is_err() => {
+                Ok(stateless(endpoint.open(&client, Generation::Discover).await.map_err(|_| error)?))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A restarted server has forgotten our session, and servers say so in ways that look like a failed call. Asking
+    /// first tells the two apart, so that a call is moved to a new session only if it was never sent.
+    async fn check_session(&self) -> Result<(), CallError> {
+        if self.session.peer().is_transport_closed() {
+            return Err(CallError::NotSent("the connection was closed".to_owned()));
+        }
+        if self.pinged
+            && let Ok(Err(error)) = timeout(PROBE_TIMEOUT, ping(&self.session)).await
+            && !matches!(http_error(&error), Some(StreamableHttpError::HttpStatus(_)))
+        {
+            return Err(CallError::NotSent(describe(&error)));
+        }
+        Ok(())
+    }
+
+    fn classify(&self, error: ServiceError) -> CallError {
+        let refused = |why: &str| CallError::Failed(ToolError::new(format!("The server refused the call: {why}.")));
+        match (&error, http_error(&error)) {
+            _ if error.is_authorization_required() => refused(UNAUTHORISED),
+            (_, Some(StreamableHttpError::HttpStatus(http))) if http.status == 429 => refused("too many requests"),
+            (_, Some(StreamableHttpError::Client(http))) if http.is_connect() => CallError::NotSent(describe(&error)),
+            (ServiceError::TransportClosed | ServiceError::TransportSend(_), _) => {
+                // One broken request need not end the others, if the next call can find out whether the server is there.
+                let unchecked = self.generation == Generation::Initialize && !self.pinged;
+                let why = describe(&error);
+                if unchecked { CallError::Lost(why) } else { CallError::Failed(ToolError::outcome_unknown(why)) }
+            }
+            // The transport reports a session that expired during the call with this code, too.
+            (ServiceError::McpError(answer), _) if answer.code == ErrorCode::INTERNAL_ERROR => {
+                CallError::Failed(ToolError::outcome_unknown(format!("the server failed: {}", answer.message)))
+            }
+            _ => CallError::Failed(failure(error)),
+        }
+    }
+}
+
+#[async_trait]
+impl McpClient for HttpClient {
+    async fn list_tools(&self, cursor: Option<String>) -> Result<ToolPage, BoxError> {
+        self.session.list_tools(cursor).await.map_err(|error| describe(&error).into())
+    }
+
+    async fn call_tool(&self, name: &str, arguments: Value, context: &Context) -> Result<Output, CallError> {
+        self.check_session().await?;
+        let result = self.session.call_tool(name, arguments, context).await.map_err(|error| self.classify(error))?;
+        output_of(result).map_err(CallError::Failed)
+    }
+
+    fn tools_changed(&self) -> bool {
+        self.session.tools_changed()
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.session.instructions()
+    }
+
+    async fn close(&self) {
+        let _ = timeout(GOODBYE, self.session.close()).await;
+    }
+}
+
+async fn ping(session: &Session) -> Result<(), ServiceError> {
+    match session.peer().send_request(ClientRequest::PingRequest(PingRequest::default())).await {
+        Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
+        answer => answer.map(drop),
+    }
+}
+
+fn http_error(error: &ServiceError) -> Option<&StreamableHttpError<reqwest::Error>> {
+    if let ServiceError::TransportSend(error) = error { error.error.downcast_ref() } else { None }
+}
+
+fn describe(error: &ServiceError) -> String {
+    match error {
+        ServiceError::TransportSend(error) => explain(&*error.error),
+        ServiceError::TransportClosed => "the connection to the server broke".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+/// The root cause, without the address, whose path or query may hold a key.
+fn explain(error: &(dyn Error + 'static)) -> String {
+    let Some(StreamableHttpError::<reqwest::Error>::Client(http)) = error.downcast_ref() else {
+        return plain_text(&error.to_string(), 500);
+    };
+    let cause = std::iter::successors(http.source(), |&cause| cause.source()).last();
+    let cause = cause.map(ToString::to_string).or_else(|| http.status().map(|status| status.to_string()));
+    let host = http.url().and_then(Url::host_str).unwrap_or("the server");
+    format!("the request to {host} failed: {}", cause.as_deref().unwrap_or("no reason was given"))
+}

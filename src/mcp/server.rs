@@ -1,0 +1,291 @@
+//! One MCP server, as tools for an agent.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+use super::connection::StartCall;
+use super::content::bounded;
+use super::http::{Endpoint, HttpClient};
+use super::listing::Listing;
+use super::names::offered_name;
+use super::schema::Parameters;
+use super::stdio::StdioClient;
+use super::supervisor::{Connect, Plan, Supervisor};
+use super::{McpClient, McpError, McpTool};
+use crate::process::Command;
+use crate::text::shorten;
+use crate::tool::{Host, Offer, Toolset};
+use crate::{BoxError, RestartPolicy, Secret, Tool};
+
+/// A name with one of these in it marks its value as a credential.
+const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "passw", "secret", "token"];
+const LONGEST_STARTUP: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The tools of an MCP server, named `SERVER__TOOL`.
+///
+/// It connects when first used, and again whenever the connection is lost. Clones share the connection, which ends with
+/// [`close`](Toolset::close) or when the last clone and the last of its tools are dropped. Changing a setting makes a
+/// separate server.
+#[derive(Clone)]
+#[must_use]
+pub struct McpServer(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    supervisor: OnceLock<Result<Arc<Supervisor>, McpError>>,
+    offered: Mutex<Option<Offered>>,
+}
+
+#[derive(Clone)]
+struct Settings {
+    name: Arc<str>,
+    transport: Transport,
+    headers: Vec<(String, String)>,
+    allow_http: bool,
+    trusted: bool,
+    timeout: Duration,
+    startup_timeout: Duration,
+    restart: RestartPolicy,
+    most_tools: usize,
+    secrets: Vec<Secret>,
+}
+
+#[derive(Clone)]
+enum Transport {
+    Stdio(Command),
+    Http(String),
+    Custom(Arc<Connect>),
+}
+
+struct Offered {
+    listing: Arc<Listing>,
+    offer: Arc<Offer>,
+    warnings: Vec<String>,
+}
+
+impl McpServer {
+    /// A server that `command` starts, spoken to on its standard input and output.
+    pub fn stdio(name: impl Into<Arc<str>>, command: Command) -> Self {
+        Self::on(name.into(), Transport::Stdio(command))
+    }
+
+    /// A server at `url`, spoken to by streamable HTTP.
+    pub fn http(name: impl Into<Arc<str>>, url: impl Into<String>) -> Self {
+        Self::on(name.into(), Transport::Http(url.into()))
+    }
+
+    /// A server behind a client of your own. `connect` is called for the first connection and for each later one.
+    pub fn custom<C, F>(name: impl Into<Arc<str>>, connect: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        C: McpClient,
+        F: Future<Output = Result<C, BoxError>> + Send + 'static,
+    {
+        Self::on(name.into(), Transport::Custom(Arc::new(move |_| connect().map(erased).boxed())))
+    }
+
+    fn on(name: Arc<str>, transport: Transport) -> Self {
+        Self::new(Settings {
+            name,
+            transport,
+            headers: Vec::new(),
+            allow_http: false,
+            trusted: false,
+            timeout: Duration::from_secs(120),
+            startup_timeout: Duration::from_secs(30),
+            restart: RestartPolicy::default(),
+            most_tools: 128,
+            secrets: Vec::new(),
+        })
+    }
+
+    fn new(settings: Settings) -> Self {
+        Self(Arc::new(Shared { settings, supervisor: OnceLock::new(), offered: Mutex::new(None) }))
+    }
+
+    fn with(self, change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = self.0.settings.clone();
+        change(&mut settings);
+        Self::new(settings)
+    }
+
+    /// Sends a header with every HTTP request. If its name suggests a credential, its value is masked as a [`Secret`].
+    pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let (name, value) = (name.into(), value.into());
+        self.masking(credential(&name, &value)).with(|settings| settings.headers.push((name, value)))
+    }
+
+    /// Allows `http://` to a host other than this one.
+    pub fn allow_http(self) -> Self {
+        self.with(|settings| settings.allow_http = true)
+    }
+
+    /// Asks no approval for its tools, believes its read-only and idempotent hints, and shows its instructions to the
+    /// model. Otherwise each tool counts as a write and needs approval.
+    pub fn trusted(self) -> Self {
+        self.with(|settings| settings.trusted = true)
+    }
+
+    /// Ends a call that takes longer. The default is two minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.timeout = timeout)
+    }
+
+    /// Gives up on a server that takes longer to connect and list its tools. The default is 30 seconds.
+    pub fn startup_timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.startup_timeout = timeout.min(LONGEST_STARTUP))
+    }
+
+    /// How soon a lost server is started again, and after how many crashes in a row that waits for the next use.
+    pub fn restart(self, policy: RestartPolicy) -> Self {
+        self.with(|settings| settings.restart = policy)
+    }
+
+    /// Takes at most this many of its tools, and warns of the rest. The default is 128.
+    pub fn max_tools(self, tools: usize) -> Self {
+        self.with(|settings| settings.most_tools = tools)
+    }
+
+    pub(super) fn masking(self, secrets: impl IntoIterator<Item = Secret>) -> Self {
+        self.with(|settings| settings.secrets.extend(secrets))
+    }
+
+    /// The name that its tools start with.
+    pub fn name(&self) -> &str {
+        &self.0.settings.name
+    }
+
+    /// Its tools as they are now, for calling them yourself or giving an agent only some. Dropping the future does not
+    /// stop the server from starting.
+    pub async fn tools(&self) -> Result<Vec<Tool>, McpError> {
+        Ok(self.offer_of(self.supervisor()?.listing().await?)?.tools.clone())
+    }
+
+    /// What was left out of its latest list of tools, and why. This is empty until it has connected.
+    pub fn warnings(&self) -> Vec<String> {
+        self.0.offered.lock().as_ref().map(|offered| offered.warnings.clone()).unwrap_or_default()
+    }
+
+    /// Fails if the settings are wrong. It starts nothing.
+    pub(super) fn supervisor(&self) -> Result<&Arc<Supervisor>, McpError> {
+        let invalid = |reason| McpError::Invalid { server: self.name().to_owned(), reason };
+        let build = || self.0.settings.plan().map(|plan| Arc::new(Supervisor::new(plan))).map_err(invalid);
+        self.0.supervisor.get_or_init(build).as_ref().map_err(Clone::clone)
+    }
+
+    fn offer_of(&self, listing: Arc<Listing>) -> Result<Arc<Offer>, McpError> {
+        let mut offered = self.0.offered.lock();
+        let same = |offered: &&mut Offered| Arc::ptr_eq(&offered.listing, &listing) || offered.listing == listing;
+        if let Some(offered) = offered.as_mut().filter(same) {
+            offered.listing = listing;
+            return Ok(offered.offer.clone());
+        }
+        let (settings, supervisor) = (&self.0.settings, self.supervisor()?);
+        let (mut offer, mut faults) = (Offer::default(), listing.warnings.clone());
+        for tool in &listing.tools {
+            match settings.tool(tool, supervisor) {
+                Ok(tool) => offer.tools.push(tool),
+                Err(why) => faults.push(format!("the tool {:?} is left out: {why}", shorten(&tool.name, 100))),
+            }
+        }
+        if settings.trusted && !listing.instructions.is_empty() {
+            offer.instructions = format!("## Using the {} tools\n\n{}", settings.name, listing.instructions);
+        }
+        let warnings: Vec<_> = faults.iter().map(|fault| format!("MCP server `{}`: {fault}", settings.name)).collect();
+        warnings.iter().for_each(|warning| tracing::warn!("{}", crate::printable(warning)));
+        Ok(offered.insert(Offered { listing, offer: Arc::new(offer), warnings }).offer.clone())
+    }
+}
+
+impl Settings {
+    fn plan(&self) -> Result<Plan, String> {
+        let connect: Arc<Connect> = match self.transport.clone() {
+            Transport::Http(url) => {
+                let endpoint = Arc::new(Endpoint::new(&url, &self.headers, self.allow_http)?);
+                Arc::new(move |_| {
+                    let endpoint = endpoint.clone();
+                    async move { erased(HttpClient::connect(&endpoint).await) }.boxed()
+                })
+            }
+            _ if !self.headers.is_empty() => return Err("it has headers, but no url to send them to".to_owned()),
+            Transport::Stdio(command) => Arc::new(move |deadline| {
+                let command = command.clone();
+                async move { erased(StdioClient::connect(&command, deadline).await) }.boxed()
+            }),
+            Transport::Custom(connect) => connect,
+        };
+        let Self { startup_timeout, restart, most_tools, .. } = *self;
+        Ok(Plan {
+            name: self.name.clone(),
+            connect,
+            startup_timeout,
+            restart,
+            most_tools,
+            _secrets: self.secrets.clone(),
+        })
+    }
+
+    fn tool(&self, listed: &McpTool, supervisor: &Arc<Supervisor>) -> Result<Tool, String> {
+        let parameters = Parameters::new(&listed.input_schema)?;
+        let shown = parameters.shown.clone();
+        let (supervisor, original) = (supervisor.clone(), Arc::<str>::from(&*listed.name));
+        let body = move |arguments, context| {
+            let checked = parameters.check(&arguments);
+            let (supervisor, tool) = (supervisor.clone(), original.clone());
+            async move {
+                checked?;
+                bounded(supervisor.call(StartCall { tool, arguments, context }).await)
+            }
+        };
+        let tool = Tool::raw(offered_name(&self.name, &listed.name), &listed.description, shown, body);
+        let tool = tool.timeout(self.timeout).external();
+        tool.check_definition()?;
+        if self.trusted {
+            return Ok(tool.effect(listed.effect));
+        }
+        let reason = format!("The MCP server `{}` is not trusted.", self.name);
+        Ok(tool.needs_approval_if(move |_| Some(reason.clone())))
+    }
+}
+
+#[async_trait]
+impl Toolset for McpServer {
+    async fn offer(&self, _: &dyn Host) -> Result<Arc<Offer>, BoxError> {
+        let supervisor = self.supervisor()?;
+        let Some(known) = self.0.offered.lock().as_ref().map(|offered| offered.offer.clone()) else {
+            return Ok(self.offer_of(supervisor.listing().await?)?);
+        };
+        // While the server is away its tools stay on offer, so the run goes on and the prompt stays the same.
+        Ok(supervisor.listing_if_connected().await.map_or(Ok(known), |listing| self.offer_of(listing))?)
+    }
+
+    async fn close(&self) {
+        if let Some(Ok(supervisor)) = self.0.supervisor.get() {
+            supervisor.close().await;
+        }
+        self.0.offered.lock().take();
+    }
+}
+
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Settings { name, trusted, .. } = &self.0.settings;
+        f.debug_struct("McpServer").field("name", name).field("trusted", trusted).finish_non_exhaustive()
+    }
+}
+
+fn erased(client: Result<impl McpClient, BoxError>) -> Result<Arc<dyn McpClient>, BoxError> {
+    Ok(Arc::new(client?))
+}
+
+/// The secret in a header or variable whose name suggests one, without a scheme such as `Bearer`.
+pub(super) fn credential(name: &str, value: &str) -> Option<Secret> {
+    let name = name.to_ascii_lowercase();
+    let value = value.trim();
+    let value = if name.ends_with("authorization") { value.rsplit(' ').next()? } else { value };
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word)).then(|| Secret::new(value))
+}
