@@ -12,4 +12,6 @@ pages! {
     knowledge = "docs/knowledge.md",
     stores = "docs/stores.md",
     models = "docs/models.md",
+    mcp = "docs/mcp.md",
+    skills = "docs/skills.md",
 }

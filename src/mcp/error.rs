@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-/// Why an MCP server could not be configured or reached.
+/// Why an MCP server could not be configured, reached or served.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum McpError {
@@ -30,4 +30,7 @@ pub enum McpError {
         /// What happened, with the end of a program's standard error.
         reason: String,
     },
+    /// Our agents could not be served.
+    #[error("serving MCP failed: {0}")]
+    Serve(String),
 }

@@ -1,7 +1,7 @@
-//! The Model Context Protocol: the tools of other programs for our agents.
+//! The Model Context Protocol: the tools of other programs for our agents, and our agents as tools for other programs.
 //!
 //! An [`McpServer`] is a [`Toolset`](crate::tool::Toolset). It connects when it is first used, and again whenever the
-//! connection is lost. [`McpFile`] reads the `mcpServers` files of other hosts.
+//! connection is lost. [`McpFile`] reads the `mcpServers` files of other hosts. [`serve_stdio`] goes the other way.
 
 mod client;
 mod connection;
@@ -9,10 +9,12 @@ mod content;
 mod error;
 mod file;
 mod http;
+mod incoming;
 mod listing;
 mod names;
 mod requests;
 mod schema;
+mod serve;
 mod server;
 mod session;
 mod stdio;
@@ -23,4 +25,5 @@ mod tests;
 pub use client::{CallError, McpClient, McpTool, ToolPage};
 pub use error::McpError;
 pub use file::{McpEntry, McpFile};
+pub use serve::{serve, serve_stdio};
 pub use server::McpServer;

@@ -1,10 +1,7 @@
 //! A server that is a child process.
 
 use std::collections::VecDeque;
-use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context as TaskContext, Poll, ready};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,14 +9,15 @@ use parking_lot::Mutex;
 use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
-use tokio::process::{ChildStderr, ChildStdout};
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::content::{output_of, plain_text};
+use super::incoming::Incoming;
 use super::session::{Generation, Session, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
@@ -58,7 +56,7 @@ impl StdioClient {
         let Piped { child, stdin, stdout, stderr } = command.spawn().await?;
         let closed = CancellationToken::new();
         let program = Program::watch(child, stderr, closed.clone());
-        let opening = timeout_at(deadline, Session::open((Stdout { pipe: stdout, closed }, stdin), generation));
+        let opening = timeout_at(deadline, Session::open((Incoming { pipe: stdout, closed }, stdin), generation));
         let opened = opening.await.map_err(|_| program.explain("it did not answer within its startup timeout"))?;
         match opened.map_err(|error| *error) {
             Ok(session) => Ok(Ok(Self { session, program })),
@@ -186,22 +184,5 @@ async fn drain(mut pipe: ChildStderr, kept: Arc<Mutex<VecDeque<u8>>>) {
         kept.extend(chunk.drain(..));
         let excess = kept.len().saturating_sub(2 * TAIL);
         kept.drain(..excess);
-    }
-}
-
-/// A server's output, which reports its own end.
-struct Stdout {
-    pipe: ChildStdout,
-    closed: CancellationToken,
-}
-
-impl AsyncRead for Stdout {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut TaskContext<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let room = buffer.remaining();
-        let read = ready!(Pin::new(&mut self.pipe).poll_read(cx, buffer));
-        if room > 0 && buffer.remaining() == room {
-            self.closed.cancel();
-        }
-        Poll::Ready(read)
     }
 }

@@ -1,0 +1,184 @@
+//! Our agents, as the tools of an MCP server.
+
+use std::collections::BTreeMap;
+
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::McpError;
+use super::incoming::Incoming;
+use super::session::implementation;
+use crate::journal::Event;
+use crate::outcome::answer_text;
+use crate::tool::schema_for;
+use crate::{AgentHandle, BoxError, Error, Report, Run, SessionId, Status, TraceParent};
+
+const MOST_CALLS: usize = 256;
+
+/// Offers each agent as a tool of its name on standard input and output, until the client closes them.
+///
+/// A call is a run, and cancelling the call cancels the run. Runs that are unfinished when the client leaves, or when
+/// this future is dropped, go on until the runtime shuts down, and can be resumed. Nothing else may print to stdout.
+pub async fn serve_stdio(agents: impl IntoIterator<Item = AgentHandle>) -> Result<(), McpError> {
+    let (input, output) = rmcp::transport::io::stdio_pipes();
+    serve(agents, input, output).await
+}
+
+/// Like [`serve_stdio`], on any pair of streams, such as the halves of a socket.
+pub async fn serve(
+    agents: impl IntoIterator<Item = AgentHandle>,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<(), McpError> {
+    let stop = CancellationToken::new();
+    let gone = stop.child_token();
+    let input = Incoming { pipe: input, closed: gone.clone() };
+    let agents = agents.into_iter().map(|agent| (agent.name().to_owned(), agent)).collect();
+    match (Agents { agents, gone, room: Semaphore::new(MOST_CALLS) }).serve_with_ct((input, output), stop).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(|error| McpError::Serve(error.to_string())),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(McpError::Serve(error.to_string())),
+    }
+}
+
+struct Agents {
+    agents: BTreeMap<String, AgentHandle>,
+    /// Tells the end of the connection from the cancelling of one call; rmcp signals both in the same way.
+    gone: CancellationToken,
+    room: Semaphore,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    /// What the agent should do, with all that it needs to know. Leave it out only to get a session's latest result.
+    #[serde(default)]
+    task: String,
+    /// The session of an earlier result, to continue that conversation. Leave it out to start a new one.
+    #[serde(default)]
+    session: String,
+}
+
+impl ServerHandler for Agents {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(implementation())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let schema = schema_for::<Arguments>().as_object().cloned().unwrap_or_default();
+        let tools = self.agents.iter().map(|(name, agent)| {
+            let description = match agent.definition().described_as() {
+                "" => format!("Gives a task to the agent {name}, and returns its answer."),
+                description => description.to_owned(),
+            };
+            rmcp::model::Tool::new(name.clone(), description, schema.clone())
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown = || ErrorData::invalid_params(format!("there is no agent named {:?}", request.name), None);
+        let agent = self.agents.get(&*request.name).ok_or_else(unknown)?;
+        let result = match self.run(agent, request.arguments.unwrap_or_default().into(), &context).await {
+            Ok(report) => result_of(&report),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+        };
+        Ok(result.into())
+    }
+}
+
+impl Agents {
+    async fn run(
+        &self,
+        agent: &AgentHandle,
+        arguments: Value,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Report, BoxError> {
+        let arguments = serde_json::from_value(arguments).map_err(|error| format!("Invalid arguments: {error}"))?;
+        let _place = self.room.try_acquire().map_err(|_| format!("{MOST_CALLS} calls are running; try again later"))?;
+        let run = start(agent, arguments, context.meta.get_traceparent().and_then(|text| text.parse().ok())).await?;
+        tokio::select! {
+            (report, ()) = futures::future::join(run.settled(), report_progress(&run, context)) => Ok(report?),
+            () = context.ct.cancelled() => {
+                if !self.gone.is_cancelled() {
+                    run.cancel().await?;
+                }
+                Err("the call was cancelled".into())
+            }
+        }
+    }
+}
+
+async fn start(
+    agent: &AgentHandle,
+    Arguments { task, session }: Arguments,
+    parent: Option<TraceParent>,
+) -> Result<Run, Error> {
+    let is_new = session.is_empty();
+    let session = agent.session(if is_new { SessionId::random() } else { session.into() });
+    if !is_new {
+        // The store may hold the sessions of agents that are not on offer.
+        if *session.head().await?.standing.agent != *agent.name() {
+            return Err(Error::UnknownSession(session.id().clone()));
+        }
+        if task.trim().is_empty() {
+            return session.resume().await;
+        }
+    }
+    let run = session.run(task);
+    if let Some(parent) = parent { run.trace_parent(parent) } else { run }.start().await
+}
+
+/// Names each call of the run to a client that asked for progress. Many clients time out without it.
+async fn report_progress(run: &Run, context: &RequestContext<RoleServer>) {
+    let Some(token) = context.meta.get_progress_token() else { return };
+    let (mut updates, mut calls) = (run.updates(), 0.0);
+    while let Some(update) = updates.next().await {
+        if let Some(Event::CallStarted { tool, .. }) = update.event() {
+            calls += 1.0;
+            let progress = ProgressNotificationParam::new(token.clone(), calls).with_message(format!("Calling {tool}"));
+            let _ = context.peer.notify_progress(progress).await;
+        }
+    }
+}
+
+/// Only an answer is a success. No tool approves a call, since the caller is a model and an approval is a person's.
+fn result_of(report: &Report) -> CallToolResult {
+    let session = &report.session;
+    let text = match (report.status, &report.error) {
+        (Status::Completed, _) => report.output.as_ref().map(answer_text).unwrap_or_default(),
+        (_, Some(failure)) => format!("The run failed ({}): {failure}", failure.kind),
+        (Status::Cancelled, _) => "The run was cancelled.".to_owned(),
+        _ => {
+            let calls: String =
+                report.pending.iter().map(|call| format!("\n- {} {}", call.tool, call.arguments)).collect();
+            format!(
+                "The run is paused, because these calls need a person's approval:{calls}\nAsk the user to approve or \
+                 deny them, for example with `greenroom approve {session}`. Then call this tool with only the session."
+            )
+        }
+    };
+    let content = vec![ContentBlock::text(text), ContentBlock::text(format!("session: {session}"))];
+    let completed = report.status == Status::Completed;
+    let mut result = if completed { CallToolResult::success(content) } else { CallToolResult::error(content) };
+    result.structured_content = Some(json!(report));
+    result
+}

@@ -1,0 +1,151 @@
+//! Our agents as tools, driven by our own client.
+
+use std::sync::Arc;
+
+use rmcp::model::CallToolResult;
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+
+use super::*;
+use crate::mcp::content::output_of;
+use crate::mcp::session::{Generation, Session};
+use crate::model::ScriptedModel;
+use crate::store::{MemoryStore, Query};
+use crate::{Agent, Runtime, Status, TraceParent};
+
+struct Served {
+    runtime: Runtime,
+    client: Session,
+    serving: JoinHandle<Result<(), McpError>>,
+    is_working: Arc<Notify>,
+}
+
+impl Served {
+    async fn new(generation: Generation) -> Self {
+        let is_working = Arc::new(Notify::new());
+        let signal = is_working.clone();
+        let work = Tool::raw("work", "", plain_schema(), move |_, _| {
+            signal.notify_one();
+            std::future::pending::<()>()
+        });
+        let pay = Tool::raw("pay", "", plain_schema(), async |_, _| ()).needs_approval();
+        let calling = |tool| ScriptedModel::new().call(tool, json!({})).say("Done.");
+        let runtime = Runtime::new(MemoryStore::new());
+        for agent in [
+            Agent::new("talker", ScriptedModel::new().say("First.").say("Second.")).description("Talks."),
+            Agent::new("payer", calling("pay")).tool(pay),
+            Agent::new("worker", calling("work")).tool(work),
+            Agent::new("quitter", calling("nothing")).max_turns(1),
+        ] {
+            runtime.spawn(agent).await.unwrap();
+        }
+        let (ours, theirs) = tokio::io::duplex(4096);
+        let (input, output) = tokio::io::split(theirs);
+        let serving = tokio::spawn(serve(runtime.agents(), input, output));
+        Self { runtime, client: Session::open(ours, generation).await.unwrap(), serving, is_working }
+    }
+
+    async fn call(&self, agent: &str, arguments: Value) -> CallToolResult {
+        self.client.call_tool(agent, arguments, &Context::default()).await.unwrap()
+    }
+
+    async fn only_status(&self) -> Status {
+        self.runtime.sessions(&Query::default()).await.unwrap()[0].standing.status
+    }
+
+    async fn start_work(&self) -> impl Future {
+        let mut call = Box::pin(self.call("worker", json!({ "task": "Work." })));
+        tokio::select! {
+            result = &mut call => panic!("{result:?}"),
+            () = self.is_working.notified() => call,
+        }
+    }
+}
+
+fn report(result: &CallToolResult) -> &Value {
+    result.structured_content.as_ref().unwrap()
+}
+
+#[tokio::test]
+async fn an_agent_answers_and_its_session_can_be_continued() {
+    for generation in [Generation::Initialize, Generation::Discover] {
+        let served = Served::new(generation).await;
+        let tools = served.client.list_tools(None).await.unwrap().tools;
+        assert_eq!((tools.len(), &*tools[2].name, &*tools[2].description), (4, "talker", "Talks."));
+        let first = served.call("talker", json!({ "task": "Hello." })).await;
+        let session = report(&first)["session"].as_str().unwrap();
+        let second = served.call("talker", json!({ "task": "More.", "session": session })).await;
+        assert_eq!(*output_of(second).unwrap().content.text, format!("Second.\nsession: {session}"));
+    }
+}
+
+#[tokio::test]
+async fn a_run_joins_the_callers_trace() {
+    let parent: TraceParent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01".parse().unwrap();
+    let (served, context) =
+        (Served::new(Generation::Discover).await, Context { span: Some(parent), ..Context::default() });
+    let result = served.client.call_tool("talker", json!({ "task": "Hello." }), &context).await.unwrap();
+    assert_eq!(report(&result)["trace_id"], parent.trace.to_string());
+}
+
+#[tokio::test]
+async fn failures_and_mistakes_are_errors_that_name_the_cause() {
+    let served = Served::new(Generation::Initialize).await;
+    let talk = served.call("talker", json!({ "task": "Hello." })).await;
+    for (agent, arguments, cause) in [
+        ("quitter", json!({ "task": "Go." }), "failed (max_turns)"),
+        ("talker", json!({}), "empty"),
+        ("talker", json!({ "prompt": "Go." }), "`task`"),
+        ("talker", json!({ "task": "Go.", "session": "made-up" }), "no session"),
+        ("payer", json!({ "session": report(&talk)["session"] }), "no session"),
+    ] {
+        let error = output_of(served.call(agent, arguments).await).unwrap_err();
+        assert!(error.message().contains(cause), "{error:?}");
+    }
+    assert!(served.client.call_tool("nobody", json!({}), &Context::default()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_run_that_needs_approval_returns_and_is_collected_later() {
+    let served = Served::new(Generation::Initialize).await;
+    let paused = served.call("payer", json!({ "task": "Pay." })).await;
+    assert_eq!((paused.is_error, &report(&paused)["pending"][0]["tool"]), (Some(true), &json!("pay")));
+    let again = json!({ "session": report(&paused)["session"] });
+    assert_eq!(report(&served.call("payer", again.clone()).await)["status"], "waiting");
+
+    let session = served.runtime.session(again["session"].as_str().unwrap());
+    session.approve(session.report().await.unwrap().pending[0].call).await.unwrap();
+    assert_eq!(report(&served.call("payer", again).await)["output"], "Done.");
+}
+
+#[tokio::test]
+async fn cancelling_the_call_cancels_the_run() {
+    let served = Served::new(Generation::Initialize).await;
+    drop(served.start_work().await);
+    eventually("a cancelled run", async || served.only_status().await == Status::Cancelled).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_leaves_ends_the_server_but_not_its_run() {
+    use tokio::io::AsyncWriteExt;
+
+    let served = Served::new(Generation::Initialize).await;
+    served.client.close().await;
+    eventually("the server end", async || served.serving.is_finished()).await;
+
+    let client =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "x", "version": "1" } });
+    let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client });
+    let work = json!({ "name": "worker", "arguments": { "task": "Work." } });
+    let work = json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": work });
+    let (mut ours, theirs) = tokio::io::duplex(4096);
+    ours.write_all(format!("{hello}\n{work}\n").as_bytes()).await.unwrap();
+    let leave = async {
+        served.is_working.notified().await;
+        drop(ours);
+    };
+    tokio::join!(serve(served.runtime.agents(), theirs, tokio::io::sink()), leave).0.unwrap();
+    // The clock is paused, so this lets everything that can happen do so.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(served.only_status().await, Status::Running);
+}
