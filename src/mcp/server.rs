@@ -159,6 +159,11 @@ impl McpServer {
         &self.0.settings.name
     }
 
+    /// The command that starts it, if it is a program.
+    pub fn command(&self) -> Option<&Command> {
+        if let Transport::Stdio(command) = &self.0.settings.transport { Some(command) } else { None }
+    }
+
     /// Its tools as they are now, for calling them yourself or giving an agent only some. Dropping the future does not
     /// stop the server from starting.
     pub async fn tools(&self) -> Result<Vec<Tool>, McpError> {
