@@ -21,6 +21,11 @@ pub(crate) fn client_builder() -> reqwest::ClientBuilder {
 /// Lets any HTTP client be built, also by another crate.
 pub(crate) fn prepare_tls() {
     // This fails only if the host has installed a provider of its own, which is then the one to use.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crypto().install_default();
+}
+
+/// The cryptography behind every TLS connection.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

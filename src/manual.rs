@@ -9,6 +9,9 @@ macro_rules! pages {
 
 pages! {
     readme = "README.md",
+    agents = "docs/agents.md",
+    control = "docs/control.md",
+    workflows = "docs/workflows.md",
     knowledge = "docs/knowledge.md",
     stores = "docs/stores.md",
     models = "docs/models.md",

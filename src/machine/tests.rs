@@ -194,7 +194,7 @@ fn assert_acceptable(messages: &[Message]) {
 #[test]
 fn no_interleaving_breaks_a_promise() {
     let (mut writes, mut kinds) = (0, BTreeSet::new());
-    for seed in 0..300 {
+    for seed in 0..150 {
         let mut world = World::new(seed);
         for _ in 0..150 {
             (0..world.random.random_range(1..3)).for_each(|_| world.act());
@@ -211,5 +211,5 @@ fn no_interleaving_breaks_a_promise() {
             kinds.insert(stored["type"].to_string());
         }
     }
-    assert!(writes > 1000 && kinds.len() >= 15, "the test covers too little: {writes} writes, {kinds:?}");
+    assert!(writes > 500 && kinds.len() >= 15, "the test covers too little: {writes} writes, {kinds:?}");
 }

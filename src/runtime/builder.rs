@@ -75,9 +75,10 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How many trees may be active here at once. More wait in the store. The default is 20,000.
+    /// How many trees may be active here at once. More wait in the store. The default is 20,000, and with 0 this
+    /// process only takes input for others.
     pub fn capacity(mut self, trees: usize) -> Self {
-        self.settings.capacity = trees.max(1);
+        self.settings.capacity = trees;
         self
     }
 

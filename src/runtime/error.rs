@@ -83,7 +83,7 @@ impl Error {
         match refusal {
             Refusal::QueueFull => Self::QueueFull(session.clone()),
             Refusal::Missing => Self::UnknownSession(session.clone()),
-            Refusal::Fenced => StoreError::Other(refusal.to_string()).into(),
+            Refusal::Fenced | Refusal::Busy => StoreError::Other(refusal.to_string()).into(),
         }
     }
 }

@@ -9,8 +9,9 @@ use dashmap::DashMap;
 use futures::future::BoxFuture;
 use kameo::actor::{ActorRef, PreparedActor};
 use kameo::{Actor, mailbox};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OnceCell, oneshot};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -42,6 +43,8 @@ pub(super) struct Node {
     pub(super) backlog: AtomicBool,
     /// Whether a failed write may have left this node holding a tree without knowing.
     pub(super) unsure: AtomicBool,
+    /// When the store last renewed this node's lease, by the time at which it was asked.
+    renewed: Mutex<Instant>,
     teams: DashMap<Arc<str>, Arc<Team>>,
     models: DashMap<Arc<str>, Arc<dyn Model>>,
     actors: OnceCell<Actors>,
@@ -50,7 +53,7 @@ pub(super) struct Node {
 pub(super) struct Actors {
     pub(super) supervisor: ActorRef<Supervisor>,
     pub(super) store: RwLock<ActorRef<StoreActor>>,
-    tasks: [AbortOnDropHandle<()>; 3],
+    pub(super) tasks: [AbortOnDropHandle<()>; 3],
 }
 
 /// Spawns an actor whose mailbox never makes a sender wait.
@@ -74,6 +77,7 @@ impl Node {
             active: AtomicUsize::new(0),
             backlog: AtomicBool::new(false),
             unsure: AtomicBool::new(false),
+            renewed: Mutex::new(Instant::now()),
             teams: DashMap::new(),
             models: DashMap::new(),
             actors: OnceCell::new(),
@@ -98,7 +102,7 @@ impl Node {
     }
 
     async fn start(self: &Arc<Self>) -> Result<Actors, StoreError> {
-        self.store.renew(self.id, self.settings.lease).await?;
+        self.renew().await?;
         let node = Arc::downgrade(self);
         let tasks = [
             tokio::spawn(pulse::renew_lease(node.clone(), self.settings.lease)),
@@ -110,6 +114,18 @@ impl Node {
             store: RwLock::new(spawn_actor(|_| StoreActor::new(node))),
             tasks: tasks.map(AbortOnDropHandle::new),
         })
+    }
+
+    pub(super) async fn renew(&self) -> Result<(), StoreError> {
+        let asked = Instant::now();
+        self.store.renew(self.id, self.settings.lease).await?;
+        *self.renewed.lock() = asked;
+        Ok(())
+    }
+
+    /// Whether others may soon take this node's trees, so that it should start no more work on them.
+    pub(super) fn is_lapsing(&self) -> bool {
+        self.store.is_shared() && self.renewed.lock().elapsed() > self.settings.lease.mul_f64(0.8)
     }
 
     pub(super) fn add_team(&self, team: Arc<Team>) {
@@ -200,17 +216,17 @@ impl Node {
 
     pub(super) async fn prune(self: &Arc<Self>, age: Duration) -> Result<usize, Error> {
         let age = u64::try_from(age.as_micros()).unwrap_or(u64::MAX);
-        let updated_before = Some(Timestamp(Timestamp::now().0.saturating_sub(age)));
+        let before = Timestamp(Timestamp::now().0.saturating_sub(age));
         let mut deleted = 0;
         for status in Status::ALL.into_iter().filter(|status| status.is_finished()) {
-            let mut query = Query { status: Some(status), updated_before, ..Query::default() };
+            let mut query = Query { status: Some(status), updated_before: Some(before), ..Query::default() };
             loop {
                 let page = self.store.list(&query).await?;
                 let Some(last) = page.last() else { break };
                 query.after = Some((last.created, last.session.clone()));
-                let idle = page.into_iter().filter(|head| !head.has_work());
-                let deletions = idle.map(|head| self.write(Write::Delete { session: head.session }));
-                deleted += futures::future::try_join_all(deletions).await?.len();
+                // The store checks again, since input may have come since the listing.
+                let prunes = page.into_iter().map(|head| self.submit(Write::Prune { session: head.session, before }));
+                deleted += futures::future::try_join_all(prunes).await?.iter().flatten().count();
             }
         }
         Ok(deleted)

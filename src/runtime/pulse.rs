@@ -21,7 +21,7 @@ pub(super) async fn renew_lease(node: Weak<Node>, lease: Duration) {
     loop {
         sleep(lease / 4).await;
         let Some(node) = node.upgrade() else { return };
-        if let Err(error) = node.store.renew(node.id, lease).await {
+        if let Err(error) = node.renew().await {
             tracing::debug!("the lease was not renewed: {error}");
         }
     }
@@ -74,7 +74,7 @@ async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
     claim_all(node, orphans).await?;
 
     let agents = node.agent_names();
-    while node.settings.adopt && !agents.is_empty() {
+    while node.settings.adopt && !agents.is_empty() && !node.is_lapsing() {
         let wanted = node.room().min(PAGE);
         let found = if wanted == 0 { Vec::new() } else { node.store.runnable(&agents, wanted).await? };
         let may_be_more = found.len() == wanted;

@@ -127,3 +127,18 @@ async fn a_tree_that_keeps_crashing_fails_alone() {
     assert!(office.victim.finish().await.unwrap_err().to_string().contains("crashed 3 times"));
     assert_eq!(office.bystander.finish().await.unwrap().output, "Done.");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_lease_is_running_out_starts_nothing_until_it_is_renewed() {
+    let model = ScriptedModel::new().say("Done.");
+    let runtime = Runtime::new(MemoryStore::shared());
+    let agent = runtime.spawn(Agent::new("a", model.clone())).await.unwrap();
+    runtime.node.started().unwrap().tasks.iter().for_each(|task| task.abort());
+    sleep(Duration::from_secs(13)).await;
+
+    let run = agent.run("Go.").start().await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(model.requests(), 0);
+    runtime.node.renew().await.unwrap();
+    assert_eq!(run.finish().await.unwrap().output, "Done.");
+}

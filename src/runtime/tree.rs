@@ -25,6 +25,7 @@ use crate::{Failure, FailureKind, MemberId, RestartPolicy, SessionId, Status, Ti
 /// How often a store that is away is tried again.
 pub(super) const STORE_RETRY: RestartPolicy =
     RestartPolicy::unlimited(Duration::from_millis(50), Duration::from_secs(1));
+const STALL: Duration = Duration::from_millis(50);
 /// How many messages may share one commit, so that a busy tree still makes progress.
 const LARGEST_BATCH: usize = 256;
 
@@ -51,6 +52,8 @@ pub(super) struct Tree {
     /// How many messages have come since the machine last advanced.
     unhandled: usize,
     must_commit: bool,
+    /// Whether the machine was kept from advancing because the node's lease was running out.
+    stalled: bool,
     fenced: bool,
     progressed: bool,
     /// The same moment on the system's clock and on Tokio's, which never jumps.
@@ -96,6 +99,7 @@ impl Tree {
             mail_consumed: 0,
             unhandled: 1,
             must_commit: false,
+            stalled: false,
             fenced: false,
             progressed: false,
             epoch: (Timestamp::now(), Instant::now()),
@@ -178,7 +182,8 @@ impl Tree {
         self.unhandled = 0;
         self.machine.set_time(self.now());
         self.crews.restart_due(&mut self.machine);
-        while self.can_work() && self.machine.advance() {}
+        self.stalled = self.node.is_lapsing();
+        while !self.stalled && self.can_work() && self.machine.advance() {}
         let is_idle = self.machine.status() != Status::Running || (!self.can_work() && !self.machine.is_writing());
         let (entries, standing) = self.machine.take_entries();
 
@@ -241,6 +246,9 @@ impl Tree {
     }
 
     fn next_alarm(&self) -> Option<Instant> {
+        if self.stalled {
+            return Some(Instant::now() + STALL);
+        }
         let deadline = self.machine.next_deadline().filter(|_| self.can_work());
         let deadline = deadline.and_then(|at| self.epoch.1.checked_add(at.since(self.epoch.0)));
         deadline.into_iter().chain(self.crews.next_restart()).min()

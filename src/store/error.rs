@@ -46,4 +46,7 @@ pub enum Refusal {
     /// The tree has as much input waiting as it may.
     #[error("the session has too much input waiting")]
     QueueFull,
+    /// The tree is in use, or has been lately.
+    #[error("the session is in use")]
+    Busy,
 }

@@ -72,6 +72,10 @@ impl Data {
             Write::Post(post) => return self.change(node, &post.session, write),
             Write::Claim { session, .. } => return self.change(node, session, write),
             Write::Commit(commit) => return self.change(node, &commit.session, write),
+            Write::Prune { session, .. } => {
+                self.change(node, session, write)?;
+                return self.write(node, &Write::Delete { session: session.clone() });
+            }
             Write::Delete { session } => {
                 let before = self.trees.remove(session).map(|kept| Facets::of(&kept.tree));
                 reindex(&mut self.index, session, before.as_ref(), None);

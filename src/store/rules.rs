@@ -75,7 +75,7 @@ pub(super) fn create(write: &Write) -> Result<Tree, Refusal> {
 }
 
 impl Tree {
-    /// Applies a post, claim or commit from `node`. A refusal leaves the tree as it was.
+    /// Applies a post, claim or commit from `node`, or says whether a prune may go ahead. A refusal leaves the tree as it was.
     pub(super) fn apply<'a>(
         &mut self,
         node: NodeId,
@@ -90,7 +90,12 @@ impl Tree {
             }
             Write::Claim { lease, .. } => Change { header: self.claim(node, *lease, facts), ..Change::default() },
             Write::Commit(commit) => self.commit(commit)?,
-            Write::Delete { .. } | Write::Set { .. } => return Ok(Default::default()),
+            Write::Prune { before, .. }
+                if self.has_work() || !self.standing.status.is_finished() || self.updated >= *before =>
+            {
+                return Err(Refusal::Busy);
+            }
+            Write::Prune { .. } | Write::Delete { .. } | Write::Set { .. } => return Ok(Default::default()),
         };
         let lease = self.owner.filter(|(holder, _)| *holder == node).map(|(_, lease)| lease);
         let receipt = Receipt {

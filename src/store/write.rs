@@ -35,6 +35,14 @@ pub enum Write {
         /// The tree.
         session: SessionId,
     },
+    /// Removes a tree as `Delete` does, but is refused as [`Busy`](super::Refusal::Busy) unless the tree's runs have
+    /// all ended and it was last updated before `before`.
+    Prune {
+        /// The tree.
+        session: SessionId,
+        /// The time.
+        before: Timestamp,
+    },
     /// Sets or removes a value that every node sees.
     Set {
         /// Its name.
@@ -111,7 +119,7 @@ pub struct Mail {
     pub letter: Letter,
 }
 
-/// How a tree stands after a write. `Delete` and `Set` answer with the default.
+/// How a tree stands after a write. `Delete`, `Prune` and `Set` answer with the default.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Receipt {
     /// The position of its last entry.

@@ -135,11 +135,13 @@ fn sizes_after(history: &Transcript, compaction: &Compaction) -> Vec<u64> {
 /// Where the messages that the model has yet to react to begin, with the reply that asked for any results in them.
 fn newest_round(history: &Transcript) -> usize {
     let last_reply = history.messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
-    match last_reply {
+    let round = match last_reply {
         Some(index) if matches!(history.messages.get(index + 1), Some(Message::Tool(_))) => index,
         Some(index) => index + 1,
         None => 0,
-    }
+    };
+    // What an earlier run left unanswered is old all the same.
+    round.max(history.pinned.first().copied().unwrap_or(0))
 }
 
 /// The earliest index from which the history fits in `room`, never between a call and its results.

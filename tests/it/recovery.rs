@@ -217,3 +217,16 @@ async fn deleting_a_session_stops_its_run() {
     run.session().delete().await.unwrap();
     assert!(matches!(run.finish().await, Err(Error::UnknownSession(_))));
 }
+
+#[tokio::test]
+async fn pruning_spares_a_session_that_got_input_after_it_was_listed() {
+    use greenroom::store::{NodeId, Refusal, Write};
+    let (probe, store) = (Probe::default(), MemoryStore::new());
+    let model = ScriptedModel::new().say("Done.").call("look", held("a"));
+    let session =
+        Runtime::new(store.clone()).spawn(Agent::new("a", model).tool(probe.look())).await.unwrap().session("s");
+    session.run("Go.").await.unwrap();
+    session.run("More.").start().await.unwrap();
+    let prune = Write::Prune { session: "s".into(), before: greenroom::Timestamp(u64::MAX) };
+    assert_eq!(store.write(NodeId(1), [prune].into()).await.unwrap(), [Err(Refusal::Busy)]);
+}

@@ -51,7 +51,10 @@ fn any_status(random: &mut StdRng) -> Status {
 }
 
 fn any_write(random: &mut StdRng, session: &str, lease: Lease, position: u64, at: Timestamp) -> Write {
-    match random.random_range(0..20) {
+    match random.random_range(0..21) {
+        20 => {
+            Write::Prune { session: session.into(), before: Timestamp(at.0.saturating_sub(random.random_range(0..4))) }
+        }
         0 => Write::Delete { session: session.into() },
         1 => set(session, random.random_bool(0.7).then_some(&at.0.to_string())),
         2..5 => claim(session, lease),

@@ -66,7 +66,7 @@ pub(super) fn settings(url: &str) -> Result<(Config, MakeRustlsConnect), StoreEr
 
 /// Whenever TLS is used, the server's certificate and name are checked.
 fn tls(mode: SslMode, roots: Option<&Path>) -> Result<ClientConfig, StoreError> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(crate::http::crypto());
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| StoreError::Other(format!("cannot set up TLS: {error}")))?;
     let mut trusted = RootCertStore::empty();

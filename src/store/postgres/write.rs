@@ -28,6 +28,7 @@ fn session_of(write: &Write) -> Option<&SessionId> {
         Write::Post(Post { session, .. })
         | Write::Claim { session, .. }
         | Write::Commit(Commit { session, .. })
+        | Write::Prune { session, .. }
         | Write::Delete { session } => Some(session),
         Write::Set { .. } => None,
     }
@@ -97,6 +98,8 @@ pub(super) async fn write(
                 Ok(Receipt::default())
             }
             (.., Some(damage)) => return Err(damage),
+            (Write::Prune { .. }, Some(draft), None) => change(draft, node, write, record, &alive)
+                .inspect(|_| *draft = Draft { wiped: true, ..Draft::default() }),
             (_, Some(draft), None) => change(draft, node, write, record, &alive),
             (_, None, None) => Err(Refusal::Missing),
         });

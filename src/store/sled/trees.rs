@@ -102,6 +102,10 @@ impl Trees {
             | Write::Commit(Commit { session, .. }) => {
                 return self.change(node, session, write);
             }
+            Write::Prune { session, .. } => match self.change(node, session, write)? {
+                Ok(_) => self.delete(session, &mut edits)?,
+                refused => return Ok(refused),
+            },
             Write::Delete { session } => self.delete(session, &mut edits)?,
             Write::Set { key: name, value } => {
                 self.database.clear(key(SETTING, name, &[]), &mut edits)?;

@@ -66,6 +66,11 @@ impl Database {
             | Write::Commit(Commit { session, .. }) => {
                 return self.change(cache, node, session, write);
             }
+            Write::Prune { session, .. } => {
+                let verdict = self.change(cache, node, session, write)?;
+                let delete = |_| self.write(cache, node, &Write::Delete { session: session.clone() });
+                return verdict.map_or_else(|refusal| Ok(Err(refusal)), delete);
+            }
             Write::Delete { session } => {
                 cache.take(session);
                 self.delete(session)?;
