@@ -14,6 +14,8 @@ pages! {
     workflows = "docs/workflows.md",
     knowledge = "docs/knowledge.md",
     stores = "docs/stores.md",
+    debugging = "docs/debugging.md",
+    tracing = "docs/tracing.md",
     models = "docs/models.md",
     mcp = "docs/mcp.md",
     skills = "docs/skills.md",

@@ -52,7 +52,7 @@ const LARGEST_FILE: usize = 4 << 20;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone)]
-pub struct Config(Arc<Loaded>);
+pub struct Config(Arc<Loaded>, models::Keys);
 
 struct Loaded {
     path: Option<PathBuf>,
@@ -93,7 +93,7 @@ impl Config {
         check::check(&tables)?;
         let store = crate::expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
-        Ok(Self(Arc::new(Loaded {
+        let loaded = Loaded {
             workspace: workspace::open(&tables, folder, path.as_deref(), &store.text)?,
             skills: skills.map(|skills| (skills.clone(), Skills::from_folder(folder.join(skills)))).collect(),
             path,
@@ -103,7 +103,8 @@ impl Config {
             store: OnceCell::new(),
             knowledge: OnceCell::new(),
             secrets: Mutex::new(store.secrets),
-        })))
+        };
+        Ok(Self(Arc::new(loaded), models::Keys::Required))
     }
 
     /// The file, if one was [read](Self::read).

@@ -6,9 +6,22 @@ use super::check::provider_of;
 use super::tables::AgentTable;
 use super::{Config, ConfigError};
 use crate::expand::expand;
-use crate::model::{Catalog, Fallback, Model, Provider};
+use crate::model::{Catalog, Fallback, Model, Provider, ProviderConfig};
+
+/// Whether a provider whose key is not set is a mistake.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keys {
+    Required,
+    Optional,
+}
 
 impl Config {
+    /// The same config, whose models need no key. It builds agents for a [replay](crate::replay), which asks none.
+    #[must_use]
+    pub fn without_keys(&self) -> Self {
+        Self(self.0.clone(), Keys::Optional)
+    }
+
     /// The model named `provider:model`, or the default model of `provider`, with its key from the environment.
     pub fn model(&self, name: &str) -> Result<Arc<dyn Model>, ConfigError> {
         let (provider, model) = self.provider_and_model(name)?;
@@ -44,6 +57,9 @@ impl Config {
                 *text = filled.text;
             }
             catalog.set(other, table);
+        }
+        if self.1 == Keys::Optional && catalog.providers().any(|(known, _)| known == provider) {
+            catalog.set(provider, ProviderConfig { key_optional: Some(true), ..ProviderConfig::default() });
         }
         Ok((catalog.provider(provider)?, name.trim().split_once(':').map_or("", |(_, model)| model)))
     }

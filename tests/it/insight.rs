@@ -1,5 +1,7 @@
 //! Reading, replaying, forking and diagnosing recorded runs.
 
+#[cfg(feature = "cli")]
+mod commands;
 mod diagnosis;
 mod fork;
 mod replay;

@@ -2,19 +2,25 @@
 
 use std::path::Path;
 use std::sync::Once;
+use std::time::Duration;
 
 use anyhow::Result;
 use greenroom::config::Config;
-use greenroom::{AgentHandle, Runtime, Session};
+use greenroom::telemetry::Telemetry;
+use greenroom::{AgentHandle, Runtime, RuntimeBuilder, Session};
 use tokio::sync::OnceCell;
 
 use crate::{terminal, trust};
+
+/// How long a command waits at its end for the trace collector.
+const COLLECTOR_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Context {
     /// It also has the workspace, the skills and the knowledge.
     pub(crate) config: Config,
     adopts: bool,
     runtime: OnceCell<Runtime>,
+    telemetry: Option<Telemetry>,
     warned: Once,
 }
 
@@ -31,12 +37,19 @@ impl Context {
             }
             None => Config::parse("", ".")?,
         };
-        Ok(Self { config, adopts, runtime: OnceCell::new(), warned: Once::new() })
+        let telemetry = Telemetry::from_env().unwrap_or_else(|error| {
+            terminal::warn(&format!("no traces are exported: {error}"));
+            None
+        });
+        Ok(Self { config, adopts, runtime: OnceCell::new(), telemetry, warned: Once::new() })
     }
 
     /// The runtime, which opens the store on first use. It needs no key, and has no agents until they are spawned.
     pub(crate) async fn runtime(&self) -> Result<&Runtime> {
-        let build = || async { Ok(self.config.runtime().await?.adopt(self.adopts).build()) };
+        let build = || async {
+            let builder = self.config.runtime().await?.adopt(self.adopts);
+            Ok(self.telemetry.iter().cloned().fold(builder, RuntimeBuilder::hook).build())
+        };
         self.runtime.get_or_try_init(build).await
     }
 
@@ -66,13 +79,16 @@ impl Context {
         Ok(agents)
     }
 
-    /// Lets started writes finish, hands unfinished runs back to the store, and ends MCP servers.
+    /// Lets started writes finish, hands unfinished runs back to the store, ends MCP servers and sends traces.
     pub(crate) async fn close(&self) {
         if let Some(runtime) = self.runtime.get() {
             tokio::select! {
                 () = runtime.shutdown() => {}
                 Ok(()) = tokio::signal::ctrl_c() => {}
             }
+        }
+        if self.telemetry.as_ref().is_some_and(|telemetry| !telemetry.shutdown(COLLECTOR_WAIT)) {
+            terminal::warn("the collector did not take all traces and metrics; check OTEL_EXPORTER_OTLP_ENDPOINT");
         }
     }
 }

@@ -2,12 +2,15 @@
 
 mod chat;
 mod copy;
+mod doctor;
 mod knowledge;
 mod memories;
+mod recording;
 mod resume;
 mod run;
 mod sessions;
 mod setup;
+mod show;
 
 use std::path::PathBuf;
 
@@ -60,6 +63,16 @@ enum Configured {
     Cancel(sessions::Cancel),
     /// List sessions, the newest first.
     Sessions(sessions::List),
+    /// Print a session's whole tree: turns, calls, times, tokens and what went wrong.
+    Show(show::Show),
+    /// List what went wrong in a run, and have a model find the cause.
+    Doctor(doctor::Diagnose),
+    /// Branch a session at a turn, to carry on another way.
+    Fork(recording::Fork),
+    /// Check that today's agents would do what a session recorded. Exits with 1 if not.
+    Replay(recording::Replay),
+    /// Write a session's journal as JSON Lines.
+    Export(recording::Export),
     /// Remove sessions, with their workers.
     Delete(sessions::Delete),
     /// Copy every session to another store.
@@ -105,6 +118,11 @@ impl Configured {
             Self::Deny(command) => command.execute(context).await,
             Self::Cancel(command) => command.execute(context).await,
             Self::Sessions(command) => command.execute(context).await,
+            Self::Show(command) => command.execute(context).await,
+            Self::Doctor(command) => command.execute(context).await,
+            Self::Fork(command) => command.execute(context).await,
+            Self::Replay(command) => command.execute(context).await,
+            Self::Export(command) => command.execute(context).await,
             Self::Delete(command) => command.execute(context).await,
             Self::Copy(command) => command.execute(context).await,
             Self::Ingest(command) => command.execute(context).await,

@@ -70,6 +70,12 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     on_fresh_line(|| write_stdout(&format!("{}\n", printable(text))))
 }
 
+/// Writes lines of the command's result, each in its style if standard output is a terminal.
+pub(crate) fn print_styled(lines: impl Iterator<Item = (Style, String)>) -> io::Result<()> {
+    let text: String = lines.map(|(style, line)| format!("{}\n", style.apply_to(printable(&line)))).collect();
+    on_fresh_line(|| write_stdout(&text))
+}
+
 /// Writes the command's result as JSON.
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     print(&json(value)?)

@@ -1,0 +1,64 @@
+//! `doctor`.
+
+use anyhow::{Context as _, Result};
+use greenroom::RunId;
+use greenroom::doctor::Doctor;
+use greenroom::view::Trace;
+use serde_json::json;
+
+use super::recording::Source;
+use super::show::print_findings;
+use crate::context::Context;
+use crate::exit::{Exit, Mistake};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(super) struct Diagnose {
+    #[command(flatten)]
+    source: Source,
+    /// The model that diagnoses, as provider:model. It is sent the run. Without one, only the findings are printed.
+    #[arg(long, env = "GREENROOM_DOCTOR_MODEL")]
+    model: Option<String>,
+    /// The run's id. By default it is the latest.
+    #[arg(long, value_name = "ID")]
+    run: Option<RunId>,
+    /// Print the findings and the diagnosis as JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+impl Diagnose {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let model = self.model.as_deref().map(|name| context.config.model(name)).transpose()?;
+        let recording = self.source.read(context).await?;
+        let trace = Trace::of(recording.entries());
+        let run = self.run.or(trace.latest_run()).filter(|run| trace.steps().iter().any(|step| step.run == *run));
+        let run = run.ok_or_else(|| Mistake("the session has no such run".to_owned()))?;
+        let findings: Vec<_> = trace.findings().iter().filter(|finding| finding.run == run).collect();
+        match (self.json, findings.is_empty()) {
+            (true, _) => {}
+            (false, true) => terminal::print("No findings.")?,
+            (false, false) => print_findings(findings.iter().copied())?,
+        }
+        let diagnosis = match model {
+            Some(model) => {
+                Some(Doctor::new(model).diagnose(recording.entries(), Some(run)).await.context("no diagnosis")?)
+            }
+            None => None,
+        };
+        match diagnosis {
+            _ if self.json => {
+                terminal::print_json(&json!({ "run_id": run, "findings": findings, "diagnosis": diagnosis }))?
+            }
+            Some(diagnosis) => {
+                let step = diagnosis.first_bad_step.and_then(|number| trace.step(number));
+                terminal::print(&format!(
+                    "\n{diagnosis}{}",
+                    step.map(|step| format!("\n\n{step}")).unwrap_or_default()
+                ))?;
+            }
+            None => terminal::aside("For a root cause and a fix, name a model with --model."),
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,110 @@
+//! `show`, which calls no model and needs no key.
+
+use std::io;
+
+use anyhow::Result;
+use console::Style;
+use greenroom::Update;
+use greenroom::journal::Event;
+use greenroom::view::{self, Finding, Severity, Step, StepKind, StepStatus, Trace};
+
+use super::recording::Source;
+use crate::context::Context;
+use crate::exit::{Exit, Mistake};
+use crate::terminal::{self, report};
+
+#[derive(clap::Args)]
+pub(super) struct Show {
+    #[command(flatten)]
+    source: Source,
+    /// Print the report on the latest run as JSON.
+    #[arg(long, conflicts_with_all = ["file", "follow", "step"])]
+    json: bool,
+    /// Go on printing steps as they end, until the session has no run left.
+    #[arg(long, short = 'f', conflicts_with_all = ["file", "step"])]
+    follow: bool,
+    /// Print all of one step. For a turn, that is its request and reply.
+    #[arg(long, value_name = "NUMBER")]
+    step: Option<usize>,
+}
+
+impl Show {
+    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        if let Some(id) = self.source.session.as_ref().filter(|_| self.json) {
+            terminal::print_json(&context.session(id).await?.report().await?)?;
+            return Ok(Exit::Done);
+        }
+        let recording = self.source.read(context).await?;
+        let trace = Trace::of(recording.entries());
+        if let Some(number) = self.step {
+            let missing = || Mistake(format!("there is no step {number}; the session has {}", trace.steps().len()));
+            let step = trace.step(number).ok_or_else(missing)?;
+            terminal::print(format!("{step}\n{}", view::detail(recording.entries(), step)).trim_end())?;
+            return Ok(Exit::Done);
+        }
+        terminal::print_styled(trace.in_tree_order().into_iter().map(|step| (style_of(step), step.to_string())))?;
+        let trace = if self.follow { follow(context, recording.session().as_str(), trace).await? } else { trace };
+        print_summary(&trace)?;
+        Ok(Exit::Done)
+    }
+}
+
+async fn follow(context: &Context, id: &str, mut trace: Trace) -> Result<Trace> {
+    let session = context.session(id).await?;
+    let mut updates = session.updates_after(trace.position());
+    let mut may_be_over = true;
+    loop {
+        if std::mem::take(&mut may_be_over) {
+            let head = session.head().await?;
+            if head.position <= trace.position() && head.standing.status.is_finished() && !head.has_work() {
+                return Ok(trace);
+            }
+        }
+        let update = tokio::select! {
+            update = updates.next() => update,
+            Ok(()) = tokio::signal::ctrl_c() => None,
+        };
+        let entry = match update {
+            Some(Update::Entry(entry)) => entry,
+            Some(_) => continue,
+            None => return Ok(trace),
+        };
+        may_be_over =
+            entry.member.is_root() && matches!(entry.event, Event::RunFinished { .. } | Event::HistoryReplaced(_));
+        let changed = trace.push(&entry).to_vec();
+        let is_news = |step: &&Step| {
+            let takes_long = matches!(step.kind, StepKind::Run | StepKind::Workflow | StepKind::Approval);
+            step.closed == Some(entry.position) || (takes_long && step.opened == entry.position)
+        };
+        // Workers overlap, so each line says whose it is.
+        let news = changed.iter().rev().filter_map(|number| trace.step(*number)).filter(is_news);
+        terminal::print_styled(news.map(|step| (style_of(step), format!("{step}  ({})", step.agent))))?;
+    }
+}
+
+fn style_of(step: &Step) -> Style {
+    match (step.status, step.kind) {
+        (StepStatus::Failed | StepStatus::Unknown, _) => Style::new().red(),
+        (StepStatus::Blocked | StepStatus::Denied | StepStatus::Waiting, _) => Style::new().yellow(),
+        (_, StepKind::Run | StepKind::Workflow) => Style::new().bold(),
+        (_, StepKind::Turn) => Style::new().dim(),
+        _ => Style::new(),
+    }
+}
+
+fn print_summary(trace: &Trace) -> io::Result<()> {
+    if trace.steps().is_empty() {
+        return terminal::print("The session has had no run yet.");
+    }
+    let mut usage = greenroom::Usage::default();
+    trace.steps().iter().filter(|step| step.parent.is_none()).for_each(|run| usage += run.usage);
+    terminal::print(&format!("\n{}", report::usage(&usage)))?;
+    print_findings(trace.findings().iter())
+}
+
+pub(super) fn print_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> io::Result<()> {
+    terminal::print_styled(findings.map(|finding| {
+        let style = if finding.severity == Severity::Error { Style::new().red() } else { Style::new().yellow() };
+        (style, finding.to_string())
+    }))
+}
