@@ -8,6 +8,7 @@ macro_rules! pages {
 }
 
 pages! {
+    config = "docs/config.md",
     readme = "README.md",
     agents = "docs/agents.md",
     control = "docs/control.md",

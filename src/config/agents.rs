@@ -86,6 +86,9 @@ impl<'a> Team<'a> {
             agent = agent.toolset(config.workspace().notes());
         }
         agent = config.skills(agent.name()).cloned().into_iter().fold(agent, Agent::toolset);
+        for server in &table.mcp {
+            agent = agent.toolset(config.0.servers.get(server)?);
+        }
         agent = self.knowledge.clone().filter(|_| table.knowledge).into_iter().fold(agent, Agent::knowledge);
         agent = self.memory.clone().filter(|_| table.memory).into_iter().fold(agent, Agent::memory);
         if let Some((most, knowledge)) = table.max_tools.zip(self.knowledge.as_ref()) {

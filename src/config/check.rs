@@ -1,6 +1,8 @@
 //! That every name in the file stands for something.
 
 use super::ConfigError;
+use super::servers::Servers;
+use super::storage::is_store;
 use super::tables::{AgentTable, Tables};
 use super::tools::built_in_names;
 use crate::model::Catalog;
@@ -36,18 +38,23 @@ impl<'a> Names<'a> {
     }
 }
 
-pub(super) fn check(tables: &Tables) -> Result<(), ConfigError> {
+pub(super) fn check(tables: &Tables, store_spec: &str, servers: &Servers) -> Result<(), ConfigError> {
     if tables.agents.len() > MOST_AGENTS {
         return Err(ConfigError::invalid("agents", format_args!("there may be at most {MOST_AGENTS}")));
     }
     if let Some(name) = built_in_names().find(|name| tables.tools.contains_key(*name)) {
         return Err(ConfigError::invalid(format_args!("tools.{name}"), "a built-in tool has that name; rename yours"));
     }
+    if !is_store(store_spec) {
+        let forms = r#"write "sqlite:FILE", "sled:FOLDER", "postgres://USER@HOST/DATABASE" or "memory""#;
+        return Err(ConfigError::invalid("store", forms));
+    }
     let presets = Catalog::default();
     let own_providers = tables.providers.keys().map(String::as_str);
     let providers = Names::new("provider", presets.providers().map(|(name, _)| name).chain(own_providers));
     let agents = Names::new("agent", tables.agents.keys().map(String::as_str));
-    let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in_names().map(|name| name)));
+    let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in_names()));
+    let servers = Names::new("MCP server", servers.names());
 
     agents.check("default_agent", &tables.default_agent)?;
     providers.check("embeddings.model", tables.embeddings.iter().map(|table| provider_of(&table.model)))?;
@@ -59,6 +66,7 @@ pub(super) fn check(tables: &Tables) -> Result<(), ConfigError> {
         providers.check(&key("fallback"), agent.fallback.iter().map(|model| provider_of(model)))?;
         tools.check(&key("tools"), &agent.tools)?;
         agents.check(&key("delegates"), &agent.delegates)?;
+        servers.check(&key("mcp"), &agent.mcp)?;
         agents.check(&key("verify.reviewer"), agent.verify.iter().flat_map(|verify| &verify.reviewer))?;
         if let Some(fault) = verify_fault(name, agent) {
             return Err(ConfigError::invalid(key("verify"), fault));

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use crate::knowledge::KnowledgeError;
+use crate::mcp::McpError;
 use crate::model::SetupError;
 use crate::store::StoreError;
 
@@ -44,6 +45,9 @@ pub enum ConfigError {
     /// A model's provider is unknown, or its key is not set.
     #[error(transparent)]
     Model(#[from] SetupError),
+    /// An MCP server is described wrongly.
+    #[error(transparent)]
+    Mcp(#[from] McpError),
     /// The store did not open.
     #[error(transparent)]
     Store(#[from] StoreError),

@@ -24,6 +24,7 @@ mod agents;
 mod check;
 mod error;
 mod models;
+mod servers;
 mod storage;
 mod tables;
 mod tools;
@@ -41,6 +42,7 @@ use tokio::sync::OnceCell;
 
 pub use error::ConfigError;
 
+use self::servers::Servers;
 use self::tables::{AgentTable, Tables};
 use crate::Secret;
 use crate::knowledge::Knowledge;
@@ -61,6 +63,7 @@ struct Loaded {
     workspace: Workspace,
     /// By folder, so that agents with the same skills also agree on which are active.
     skills: BTreeMap<PathBuf, Skills>,
+    servers: Servers,
     store_spec: String,
     store: OnceCell<Arc<dyn Store>>,
     knowledge: OnceCell<Knowledge>,
@@ -90,15 +93,18 @@ impl Config {
     }
 
     fn assemble(tables: Tables, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
-        check::check(&tables)?;
+        let root = folder.join(&tables.workspace);
+        let servers = Servers::new(&tables, folder, &root)?;
         let store = crate::expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
+        check::check(&tables, &store.text, &servers)?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
         let loaded = Loaded {
-            workspace: workspace::open(&tables, folder, path.as_deref(), &store.text)?,
+            workspace: workspace::open(&tables, folder, path.as_deref(), &store.text, &servers)?,
             skills: skills.map(|skills| (skills.clone(), Skills::from_folder(folder.join(skills)))).collect(),
             path,
             folder: folder.to_owned(),
             tables,
+            servers,
             store_spec: store.text,
             store: OnceCell::new(),
             knowledge: OnceCell::new(),

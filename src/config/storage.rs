@@ -19,6 +19,12 @@ pub(super) fn local_path(spec: &str) -> Option<&str> {
     Some(path.strip_prefix("//").unwrap_or(path)).filter(|path| is_local && !["", ":memory:"].contains(path))
 }
 
+pub(super) fn is_store(spec: &str) -> bool {
+    let lowercase = spec.trim().to_ascii_lowercase();
+    let is_postgres = ["postgres:", "postgresql:"].iter().any(|scheme| lowercase.starts_with(scheme));
+    is_postgres || ["memory", "sqlite::memory:"].contains(&&*lowercase) || local_path(spec).is_some()
+}
+
 impl Config {
     /// The store, which is opened or created on first use.
     pub async fn store(&self) -> Result<Arc<dyn Store>, ConfigError> {

@@ -28,12 +28,15 @@ pub(super) struct Tables {
     pub(super) retention: Option<Time>,
     pub(super) capacity: Option<NonZeroUsize>,
     pub(super) max_queued: Option<NonZeroU64>,
+    pub(super) mcp_servers: Option<PathBuf>,
     #[serde(default)]
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     #[serde(default)]
     pub(super) agents: BTreeMap<String, AgentTable>,
     #[serde(default)]
     pub(super) tools: BTreeMap<String, ToolTable>,
+    #[serde(default)]
+    pub(super) mcp: BTreeMap<String, McpTable>,
     pub(super) embeddings: Option<EmbeddingsTable>,
     #[serde(default)]
     pub(super) knowledge: KnowledgeTable,
@@ -84,6 +87,7 @@ pub(super) struct AgentTable {
     pub(super) instructions: String,
     pub(super) tools: Vec<String>,
     pub(super) delegates: Vec<String>,
+    pub(super) mcp: Vec<String>,
     pub(super) skills: Option<PathBuf>,
     pub(super) max_turns: Option<NonZeroU32>,
     pub(super) max_output_tokens: Option<NonZeroU64>,
@@ -160,6 +164,20 @@ pub(super) struct ToolTable {
     pub(super) timeout: Option<Time>,
     #[serde(default)]
     pub(super) env: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct McpTable {
+    pub(super) command: Option<Argv>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) url: Option<String>,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) allow_http: bool,
+    pub(super) trusted: bool,
+    pub(super) timeout: Option<Time>,
+    pub(super) startup_timeout: Option<Time>,
+    pub(super) max_tools: Option<NonZeroUsize>,
 }
 
 #[derive(Deserialize)]

@@ -13,7 +13,7 @@ use crate::toolbox::{WebFetch, WebSearch, Workspace};
 const WEB_FETCH: &str = "web_fetch";
 const WEB_SEARCH: &str = "web_search";
 
-pub(super) fn built_in_names() -> impl Iterator<Item = &'static str> {
+pub(super) fn built_in_names<'a>() -> impl Iterator<Item = &'a str> {
     Workspace::TOOL_NAMES.into_iter().chain([WEB_FETCH, WEB_SEARCH])
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::ConfigError;
+use super::servers::Servers;
 use super::storage::local_path;
 use super::tables::Tables;
 use crate::process::Command;
@@ -14,6 +15,7 @@ pub(super) fn open(
     folder: &Path,
     config_file: Option<&Path>,
     store_spec: &str,
+    servers: &Servers,
 ) -> Result<Workspace, ConfigError> {
     let opened = Workspace::open(folder.join(&tables.workspace));
     let mut workspace = opened.map_err(|error| ConfigError::invalid("workspace", error))?;
@@ -25,7 +27,7 @@ pub(super) fn open(
     }
     let mut protected = from_folder(&tables.files.protect);
     protected.extend(config_file.map(Path::to_owned));
-    let steering = steering(tables, folder, workspace.root());
+    let steering = steering(tables, folder, workspace.root(), servers);
 
     workspace = hidden.into_iter().fold(workspace, Workspace::hide);
     workspace = protected.into_iter().fold(workspace, Workspace::protect);
@@ -43,12 +45,12 @@ fn resolve(folder: &Path, path: &Path) -> PathBuf {
 }
 
 /// Skills, and the scripts of programs that run outside the sandbox.
-fn steering(tables: &Tables, folder: &Path, root: &Path) -> BTreeSet<PathBuf> {
+fn steering(tables: &Tables, folder: &Path, root: &Path, servers: &Servers) -> BTreeSet<PathBuf> {
     let guardrails = tables.agents.values().map(|agent| &agent.guardrails);
     let guardrails = guardrails.flat_map(|all| [&all.input, &all.output, &all.call]).flatten();
     let argvs = tables.tools.values().map(|tool| &tool.command).chain(guardrails);
-    let commands = argvs.map(|argv| argv.command(folder, root));
-    let files = tables.agents.values().flat_map(|agent| &agent.skills);
+    let commands = argvs.map(|argv| argv.command(folder, root)).chain(servers.commands().cloned());
+    let files = tables.agents.values().flat_map(|agent| &agent.skills).chain(&tables.mcp_servers);
     commands.flat_map(|command| scripts(&command, root)).chain(files.map(|path| folder.join(path))).collect()
 }
 

@@ -125,6 +125,15 @@ fn a_parked_call_is_shown_in_full_and_runs_once_when_approved() {
 }
 
 #[test]
+fn input_queued_behind_an_approval_is_not_forgotten() {
+    let project = Project::new(GATED, [call("pay", json!({})), say("Settled."), SILENCE]);
+    project.run(&["run", "Pay.", "--session", "s"]);
+    assert_eq!(project.run(&["run", "And then?", "--session", "s"]).code, 3);
+    let approved = project.run(&["approve", "s"]);
+    assert!(approved.out == "Settled.\n" && approved.err.contains("greenroom resume s"), "{approved:?}");
+}
+
+#[test]
 fn a_denial_tells_the_model_why_and_yes_asks_nothing() {
     let project = gated();
     project.run(&["run", "Pay.", "--session", "s"]);

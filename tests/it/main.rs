@@ -5,6 +5,8 @@ mod agents;
 #[cfg(all(feature = "cli", unix))]
 mod cli;
 mod compaction;
+#[cfg(feature = "config")]
+mod config;
 mod control;
 mod fixtures;
 mod insight;

@@ -23,6 +23,10 @@ pub(crate) struct Format {
 
 pub(crate) struct Follower {
     run: Run,
+    #[cfg(unix)]
+    interrupts: tokio::signal::unix::Signal,
+    #[cfg(windows)]
+    interrupts: tokio::signal::windows::CtrlC,
     format: Format,
     progress: Progress,
     /// Calls that need no question: they were decided, or put off.
@@ -32,9 +36,14 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    pub(crate) fn new(run: Run, format: Format) -> Self {
-        let progress = Progress::new(format.json);
-        Self { run, format, progress, answered: HashSet::new(), is_cancelled: false, is_chat: false }
+    /// Listens for Ctrl-C from before the run is `starting`, so that an early one cancels it too.
+    pub(crate) async fn of(starting: impl Future<Output = Result<Run, Error>>, format: Format) -> Result<Self> {
+        #[cfg(unix)]
+        let interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+        #[cfg(windows)]
+        let interrupts = tokio::signal::windows::ctrl_c()?;
+        let (run, progress) = (starting.await?, Progress::new(format.json));
+        Ok(Self { run, interrupts, format, progress, answered: HashSet::new(), is_cancelled: false, is_chat: false })
     }
 
     /// Suggests chat commands rather than shell commands.
@@ -51,8 +60,13 @@ impl Follower {
 
     /// Follows the run, prints its result, and gives the exit code for it.
     pub(crate) async fn conclude(self) -> Result<Exit> {
+        let session = self.run.session().clone();
         let Some(report) = self.finish().await? else { return Ok(Exit::Cancelled) };
         report::print_footer(&report);
+        if report.status.is_finished() && session.head().await.is_ok_and(|head| head.has_work()) {
+            let id = terminal::shell_word(session.id().as_str());
+            terminal::note(&format!("More input was queued: `greenroom resume {id}` sees it through."));
+        }
         Ok(report.status.into())
     }
 
@@ -88,16 +102,14 @@ impl Follower {
     /// Shows updates until the run has ended or can only wait.
     async fn watch(&mut self) -> Result<Option<Report>> {
         let (mut updates, mut has_updates) = (self.run.updates(), terminal::shows_progress());
-        let mut interrupt = Box::pin(tokio::signal::ctrl_c());
         let mut ticks = tokio::time::interval(TICK);
         loop {
             tokio::select! {
                 biased;
-                Ok(()) = &mut interrupt => {
+                Some(()) = self.interrupts.recv() => {
                     if self.is_cancelled {
                         return Ok(None);
                     }
-                    interrupt = Box::pin(tokio::signal::ctrl_c());
                     self.cancel().await?;
                 }
                 _ = ticks.tick(), if has_updates => self.progress.tick(),

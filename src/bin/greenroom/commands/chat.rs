@@ -1,10 +1,12 @@
 //! `chat`: a conversation in the terminal.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use greenroom::skill::Skills;
 use greenroom::tool::Host;
 use greenroom::{
-    AgentHandle, BoxError, Content, Error, Media, Runtime, Session, SessionId, Status, Usage, async_trait,
+    AgentHandle, BoxError, Content, Error, Media, RunId, Runtime, Session, SessionId, Status, Usage, async_trait,
 };
 
 use super::run::Choices;
@@ -37,7 +39,7 @@ struct Conversation<'a> {
     session: Session,
     attachments: Vec<Media>,
     /// By run, since a run that is carried on reports its whole usage again.
-    usage: std::collections::HashMap<greenroom::RunId, Usage>,
+    usage: HashMap<RunId, Usage>,
 }
 
 impl Chat {
@@ -102,8 +104,8 @@ impl Conversation<'_> {
 
     async fn send(&mut self, text: &str) -> Result<Exit> {
         let input = Content { text: text.into(), media: std::mem::take(&mut self.attachments) };
-        let run = self.choices.run(&self.session, input).start().await?;
-        self.follow(Follower::new(run, Format::default())).await
+        let run = self.choices.run(&self.session, input);
+        self.follow(Follower::of(run.start(), Format::default()).await?).await
     }
 
     async fn resume_if_unfinished(&mut self) -> Result<Exit> {
@@ -116,7 +118,8 @@ impl Conversation<'_> {
 
     async fn resume(&mut self) -> Result<Exit> {
         let position = self.session.head().await?.position;
-        self.follow(Follower::new(self.session.resume().await?, Format::default()).since(position, [])).await
+        let follower = Follower::of(self.session.resume(), Format::default()).await?;
+        self.follow(follower.since(position, [])).await
     }
 
     async fn follow(&mut self, follower: Follower) -> Result<Exit> {

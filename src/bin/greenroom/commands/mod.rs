@@ -4,6 +4,7 @@ mod chat;
 mod copy;
 mod doctor;
 mod knowledge;
+mod mcp;
 mod memories;
 mod recording;
 mod resume;
@@ -84,6 +85,8 @@ enum Configured {
     /// List or erase what agents remember of a user.
     #[command(subcommand)]
     Memories(memories::Memories),
+    /// Offer the agents as MCP tools on standard input and output.
+    Mcp(mcp::Mcp),
 }
 
 impl Cli {
@@ -128,6 +131,7 @@ impl Configured {
             Self::Ingest(command) => command.execute(context).await,
             Self::Search(command) => command.execute(context).await,
             Self::Memories(command) => command.execute(context).await,
+            Self::Mcp(command) => command.execute(context).await,
         }
     }
 }

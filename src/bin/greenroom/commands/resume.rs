@@ -41,7 +41,7 @@ pub(super) struct Deny {
 impl Resume {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let (session, position) = prepare(context, &self.session).await?;
-        Follower::new(session.resume().await?, self.format).since(position, []).conclude().await
+        Follower::of(session.resume(), self.format).await?.since(position, []).conclude().await
     }
 }
 
@@ -73,7 +73,7 @@ impl Approve {
             }
         }
         let decided = chosen.iter().map(|pending| pending.call);
-        Follower::new(session.resume().await?, self.format).since(position, decided).conclude().await
+        Follower::of(session.resume(), self.format).await?.since(position, decided).conclude().await
     }
 }
 

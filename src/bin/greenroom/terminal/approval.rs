@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use console::Style;
-use greenroom::Pending;
+use greenroom::{Pending, printable};
 use serde_json::Value;
 
-use super::{Line, is_yes, note, styled};
+use super::{Line, is_yes, note, shows_progress, styled, width};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
@@ -45,7 +45,12 @@ fn read(answer: &str) -> Option<Decision> {
 pub(super) fn show(pending: &Pending) {
     let (frame, plain, bold, dim) = (Style::new().yellow(), Style::new(), Style::new().bold(), Style::new().dim());
     let barred = |indent: &str, style: &Style, text: &str| {
-        text.split('\n').for_each(|line| styled(&[(&frame, "│ "), (&plain, indent), (style, line)]));
+        let columns = if shows_progress() { width() - indent.len() - 2 } else { usize::MAX };
+        for line in printable(text).split('\n') {
+            for (n, row) in rows(line, columns).into_iter().enumerate() {
+                styled(&[(&frame, if n == 0 { "│ " } else { "┆ " }), (&plain, indent), (style, row)]);
+            }
+        }
     };
     let agent = if pending.path.is_empty() { pending.agent.to_string() } else { pending.path.join(" › ") };
     let call = format!("  (call {})", pending.call);
@@ -82,9 +87,33 @@ pub(super) fn show(pending: &Pending) {
     styled(&[(&frame, "└ "), (&frame, &pending.reason.replace('\n', " "))]);
 }
 
+/// `line` in rows of at most `columns`, broken after a space where there is one. No character is lost.
+fn rows(line: &str, columns: usize) -> Vec<&str> {
+    let (mut rows, mut rest) = (Vec::new(), line);
+    loop {
+        let mut used = 0;
+        let overflow = rest.char_indices().find(|(_, c)| {
+            used += if *c == '\t' { 8 } else { console::measure_text_width(c.encode_utf8(&mut [0; 4])) };
+            used > columns
+        });
+        let Some((end, _)) = overflow.filter(|(end, _)| *end > 0) else { break };
+        let (row, after) = rest.split_at(rest[..end].rfind(' ').map_or(end, |space| space + 1));
+        rows.push(row);
+        rest = after;
+    }
+    rows.push(rest);
+    rows
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_line_is_wrapped_whole() {
+        assert_eq!(rows("rm -rf 東京東京東京 x", 8), ["rm -rf ", "東京東京", "東京 x"]);
+        assert_eq!(rows("", 8), [""]);
+    }
 
     #[test]
     fn only_a_plain_yes_approves() {
