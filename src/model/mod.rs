@@ -63,12 +63,20 @@ pub struct ModelInfo {
     pub max_output_tokens: Option<u64>,
     /// Whether every reply comes with its cost.
     pub priced: bool,
+    /// Whether it can enforce an output schema only in a request that offers no tools.
+    pub schema_excludes_tools: bool,
 }
 
 impl ModelInfo {
     /// A model of which only the name is known.
     pub fn new(id: impl Into<Arc<str>>) -> Self {
-        Self { id: id.into(), context_window: None, max_output_tokens: None, priced: false }
+        Self {
+            id: id.into(),
+            context_window: None,
+            max_output_tokens: None,
+            priced: false,
+            schema_excludes_tools: false,
+        }
     }
 }
 

@@ -11,7 +11,10 @@ use super::fault::Fault;
 use super::provider::Setup;
 use super::transport::Transport;
 use super::wire::{Body, Decoder, Draft, Ending, Target};
-use super::{Api, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop};
+use super::{
+    Api, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop,
+    StructuredOutput,
+};
 use crate::{Cost, Message, Tokens, ToolResult};
 
 /// Anthropic needs a limit in every request. Every model can write this much.
@@ -76,6 +79,8 @@ impl RemoteModel {
             context_window: profile.context_window,
             max_output_tokens: profile.max_output_tokens,
             priced: profile.price.is_some(),
+            schema_excludes_tools: profile.structured_output.unwrap_or_default()
+                == StructuredOutput::SchemaWithoutTools,
         };
         let target = Target {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),

@@ -15,7 +15,7 @@ use crate::tool::Schema;
 use crate::{Failure, FailureKind, Part};
 
 /// How often one run's answer is sent back.
-const MOST_CORRECTIONS: u32 = 2;
+pub(super) const MOST_CORRECTIONS: u32 = 2;
 /// How many opening brackets are tried as the start of the JSON in an answer.
 const MOST_STARTS: usize = 32;
 

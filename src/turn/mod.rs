@@ -23,7 +23,7 @@ use crate::journal::{Compaction, RunRequest, TurnRecord};
 use crate::machine::{Ask, Input, Judged, Verdict};
 use crate::model::{Listener, Model, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
 use crate::tool::{Host, Schema};
-use crate::{Failure, FailureKind, Part, Secret};
+use crate::{Failure, FailureKind, Message, Part, Secret};
 
 /// Takes the turns of one run, and keeps what they can reuse.
 pub(crate) struct Turns {
@@ -116,7 +116,21 @@ impl Turns {
             reasoning_from,
             scratch: Some(&self.scratch),
         };
-        self.model.complete(request, listener).await
+        if output_schema.is_none() || manifest.tools.is_empty() || !self.trades_tools_for_schema(ask) {
+            return self.model.complete(request, listener).await;
+        }
+        // This request has a prefix of its own, so no reasoning goes into it or is kept from it.
+        let request = Request { tools: &[], reasoning_from: history.messages.len(), scratch: None, ..request };
+        let mut reply = self.model.complete(request, listener).await?;
+        reply.parts.retain(|part| !matches!(part, Part::Reasoning { .. }));
+        Ok(reply)
+    }
+
+    /// Whether a corrected answer is asked for without tools, on a model that takes a schema no other way. A model
+    /// that has used none keeps them until its last try, since it may yet need one.
+    fn trades_tools_for_schema(&self, ask: &Ask) -> bool {
+        let has_used_tools = || ask.history.messages.iter().any(|message| matches!(message, Message::Tool(_)));
+        self.model.info().schema_excludes_tools && (ask.corrections >= answer::MOST_CORRECTIONS || has_used_tools())
     }
 
     /// A history that the provider may accept, where shortening can help with `error`.

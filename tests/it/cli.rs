@@ -110,6 +110,20 @@ fn model_settings_reach_the_request() {
 }
 
 #[test]
+fn a_server_that_takes_a_schema_only_without_tools_gets_one_with_the_correction() {
+    let config = r#"
+        [agents.a]
+        model = "mock:m"
+        tools = ["list_files"]
+        output_schema = { type = "object", properties = { files = { type = "integer" } }, required = ["files"] }
+    "#;
+    let project = Project::new(config, [call("list_files", json!({})), say("One file."), say(r#"{"files": 1}"#)]);
+    assert_eq!(project.run(&["run", "Go.", "--json"]).json()["output"], json!({ "files": 1 }));
+    let sent = |request: &Value| ["tools", "response_format"].map(|field| !request[field].is_null());
+    assert_eq!(project.requests().iter().map(sent).collect::<Vec<_>>(), [[true, false], [true, false], [false, true]]);
+}
+
+#[test]
 fn a_parked_call_is_shown_in_full_and_runs_once_when_approved() {
     let project = gated();
     let parked = project.run(&["run", "Pay.", "--session", "my job"]);
