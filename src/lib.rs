@@ -73,6 +73,9 @@ pub mod testing;
 #[cfg(feature = "config")]
 pub mod config;
 
+#[cfg(feature = "server")]
+pub mod server;
+
 #[cfg(all(doctest, feature = "cli"))]
 mod manual;
 

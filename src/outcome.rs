@@ -76,7 +76,7 @@ impl Outcome {
 }
 
 /// Why a run ended without an answer.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
 #[error("{message}")]
 pub struct Failure {
     /// The kind of cause, for programs.
@@ -93,7 +93,7 @@ impl Failure {
 }
 
 /// The kinds of [`Failure`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FailureKind {
@@ -137,7 +137,7 @@ impl fmt::Display for FailureKind {
 }
 
 /// A call that waits for a person's decision.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pending {
     /// The id to approve or deny.
     pub call: CallId,
@@ -183,7 +183,7 @@ impl Passage {
 }
 
 /// A passage under its number. Numbers rise through a session.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Source {
     /// The number in `[n]`.
     pub n: usize,
@@ -195,7 +195,7 @@ pub struct Source {
 }
 
 /// One try at a task, and how it was judged.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Attempt {
     /// Its number, from 1.
     pub attempt: u32,

@@ -13,7 +13,7 @@ use crate::{Attempt, Failure, Message, Pending, RunId, SessionId, Source, Status
 ///
 /// A plain `Report` may be of a run in any state. [`Run::finish`](crate::Run::finish) gives one whose output is
 /// certain to be there, and has the type that was asked for.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Report<T = Option<Value>> {
     /// The session.

@@ -29,7 +29,7 @@ pub struct Tokens {
 }
 
 /// An amount of US dollars, kept in billionths so that sums are exact. In JSON it is a number of dollars.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(from = "f64", into = "f64")]
 pub struct Cost(u64);
 
@@ -72,7 +72,7 @@ impl fmt::Display for Cost {
 }
 
 /// What a run has used, together with every run below it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {

@@ -19,7 +19,7 @@ pub(crate) use team::{Seat, Team};
 use crate::context::{ContextSource, ToolSelector};
 use crate::guardrail::Guardrail;
 use crate::journal::Rules;
-use crate::model::{Model, Settings};
+use crate::model::{Model, ModelInfo, Settings};
 use crate::tool::{IntoTool, Toolset, schema_for};
 use crate::workflow::Body;
 use crate::{Hook, Limits, Tool};
@@ -131,6 +131,14 @@ impl Agent {
     /// The agent's model. A workflow has none.
     pub fn model(&self) -> Option<&Arc<dyn Model>> {
         if let Brain::Model(model) = &self.0.brain { Some(model) } else { None }
+    }
+
+    /// What is known of the agent's model, with the agent's own window and output limit where it sets them.
+    pub fn model_info(&self) -> Option<ModelInfo> {
+        let mut info = self.model()?.info().clone();
+        info.context_window = self.0.context_window.or(info.context_window);
+        info.max_output_tokens = self.0.settings.max_output_tokens.or(info.max_output_tokens);
+        Some(info)
     }
 
     /// Says what the agent is good for. Agents that delegate to it see this.

@@ -65,6 +65,8 @@ pub struct ModelInfo {
     pub priced: bool,
     /// Whether it can enforce an output schema only in a request that offers no tools.
     pub schema_excludes_tools: bool,
+    /// Its ordinary rates, where they are known.
+    pub price: Option<Price>,
 }
 
 impl ModelInfo {
@@ -76,6 +78,7 @@ impl ModelInfo {
             max_output_tokens: None,
             priced: false,
             schema_excludes_tools: false,
+            price: None,
         }
     }
 }

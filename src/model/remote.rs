@@ -81,6 +81,7 @@ impl RemoteModel {
             priced: profile.price.is_some(),
             schema_excludes_tools: profile.structured_output.unwrap_or_default()
                 == StructuredOutput::SchemaWithoutTools,
+            price: profile.price,
         };
         let target = Target {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),

@@ -15,7 +15,7 @@ const MOST_NODES: usize = 20_000;
 const DEEPEST: usize = 32;
 
 /// An entry of [`Workspace::tree`]. Its JSON has a `type` of `directory` or `file`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TreeNode {
@@ -40,7 +40,7 @@ pub enum TreeNode {
 }
 
 /// A file's text, from [`Workspace::file`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct TextFile {
     /// Its path from the root, after links.

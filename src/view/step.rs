@@ -10,7 +10,7 @@ use crate::journal::CallOutcome;
 use crate::{CallId, RunId, SpanId, Timestamp, TraceId, Usage};
 
 /// Something that took time: a run, or one piece of its work.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// Its place in the trace, from 1. A step comes after its parent, and keeps its number as the journal grows.
@@ -67,7 +67,7 @@ impl Step {
 }
 
 /// The kinds of [`Step`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepKind {
@@ -91,7 +91,7 @@ pub enum StepKind {
 }
 
 /// Where a [`Step`] stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepStatus {
@@ -129,7 +129,7 @@ impl StepStatus {
 }
 
 /// A retry or restart.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Mark {
     /// When it was recorded.

@@ -12,7 +12,7 @@ use crate::journal::Entry;
 /// Every step of a tree, across all its agents, with the findings about them.
 ///
 /// In JSON it is `{"position", "steps", "findings"}`, with times in microseconds since the Unix epoch.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, schemars::JsonSchema)]
 pub struct Trace {
     pub(super) position: u64,
     pub(super) steps: Vec<Step>,

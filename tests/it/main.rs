@@ -16,5 +16,7 @@ mod patterns;
 #[cfg(all(feature = "cli", unix))]
 mod project;
 mod recovery;
+#[cfg(feature = "server")]
+mod server;
 mod teams;
 mod workflows;

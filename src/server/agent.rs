@@ -1,0 +1,139 @@
+//! What the agents are, and which skills are on.
+
+use async_trait::async_trait;
+use axum::Json;
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::route::{ApiError, ApiResult, Url};
+use super::{App, Server};
+use crate::tool::Host;
+use crate::{BoxError, Runtime};
+
+/// Chat clients need a number even where the window is not known.
+const ASSUMED_WINDOW: u64 = 200_000;
+
+impl Server {
+    pub(super) fn context_window(&self) -> u64 {
+        self.agent.definition().model_info().and_then(|model| model.context_window).unwrap_or(ASSUMED_WINDOW)
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Health {
+    /// Always `healthy`.
+    status: &'static str,
+}
+
+pub(super) async fn health() -> Json<Health> {
+    Json(Health { status: "healthy" })
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Agents {
+    /// The one that takes input that names none.
+    default: String,
+    agents: Vec<AgentSummary>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct AgentSummary {
+    name: String,
+    description: String,
+    /// As `provider:model`. A workflow has none.
+    model: Option<String>,
+}
+
+pub(super) async fn list(server: App) -> Json<Agents> {
+    let agents = server.runtime.agents().into_iter().map(|agent| AgentSummary {
+        name: agent.name().to_owned(),
+        description: agent.definition().described_as().to_owned(),
+        model: agent.definition().model().map(|model| model.info().id.to_string()),
+    });
+    Json(Agents { default: server.agent.name().to_owned(), agents: agents.collect() })
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct AgentStatus {
+    /// As `provider:model`, or the name of a workflow.
+    model: String,
+    /// The limit on each reply, if one is set.
+    max_tokens: Option<u64>,
+    /// 200,000 if it is not known.
+    context_window: u64,
+    tools: Vec<ToolSummary>,
+    skills: SkillStates,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ToolSummary {
+    name: String,
+    description: String,
+    /// `native`, `mcp` or `skill`.
+    source: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SkillStates {
+    registered: Vec<String>,
+    active: Vec<String>,
+}
+
+pub(super) async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
+    let model = server.agent.definition().model_info();
+    let tools = server.agent.tools().await?.into_iter().map(|tool| ToolSummary {
+        name: tool.name().to_owned(),
+        description: tool.spec().description.clone(),
+        source: match tool.name() {
+            "load_skill" => "skill",
+            name if name.contains("__") => "mcp",
+            _ => "native",
+        },
+    });
+    let active = server.skills.active(&StoredSettings(&server.runtime)).await;
+    let active = active.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
+    Ok(Json(AgentStatus {
+        model: model.as_ref().map_or(server.agent.name(), |model| &model.id).to_owned(),
+        max_tokens: model.and_then(|model| model.max_output_tokens),
+        context_window: server.context_window(),
+        tools: tools.collect(),
+        skills: SkillStates { registered: server.skills.names(), active },
+    }))
+}
+
+struct StoredSettings<'a>(&'a Runtime);
+
+#[async_trait]
+impl Host for StoredSettings<'_> {
+    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
+        Ok(self.0.setting(key).await?)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SkillName {
+    name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Switched {
+    /// Always `ok`.
+    status: &'static str,
+    skill: String,
+    active: bool,
+}
+
+pub(super) async fn activate(server: App, Url(skill): Url<SkillName>) -> ApiResult<Json<Switched>> {
+    switch(&server, skill.name, true).await
+}
+
+pub(super) async fn deactivate(server: App, Url(skill): Url<SkillName>) -> ApiResult<Json<Switched>> {
+    switch(&server, skill.name, false).await
+}
+
+async fn switch(server: &Server, skill: String, active: bool) -> ApiResult<Json<Switched>> {
+    let (key, value) = server.skills.setting(&skill, active).map_err(ApiError::not_found)?;
+    server.runtime.set_setting(key, Some(value)).await?;
+    Ok(Json(Switched { status: "ok", skill, active }))
+}

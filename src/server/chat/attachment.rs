@@ -1,0 +1,43 @@
+//! Images and PDFs that come with a message.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::server::route::{ApiError, ApiResult, blocking};
+use crate::{Content, Media, MediaType};
+
+const MOST_ATTACHMENTS: usize = 20;
+
+/// An image or PDF, given as `data` or as a `url`.
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::server) struct Attachment {
+    /// `image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`.
+    media_type: String,
+    /// The file in base64.
+    data: Option<String>,
+    /// Where the provider can fetch it.
+    url: Option<String>,
+}
+
+impl Attachment {
+    fn media(self) -> ApiResult<Media> {
+        let media_type: MediaType = serde_json::from_value(self.media_type.into())
+            .map_err(|error| ApiError::bad_request(format!("an attachment's media_type is not supported: {error}")))?;
+        match (self.data, self.url) {
+            (Some(data), None) => Media::from_base64(&data).map_err(ApiError::bad_request),
+            (None, Some(url)) => Media::from_typed_url(&url, media_type).map_err(ApiError::bad_request),
+            _ => Err(ApiError::bad_request("an attachment needs either `data` or `url`")),
+        }
+    }
+}
+
+pub(in crate::server) async fn content(text: String, attachments: Vec<Attachment>) -> ApiResult<Content> {
+    if attachments.len() > MOST_ATTACHMENTS {
+        return Err(ApiError::bad_request(format!("a message may have at most {MOST_ATTACHMENTS} attachments")));
+    }
+    if attachments.is_empty() {
+        return Ok(text.into());
+    }
+    let media = blocking(|| attachments.into_iter().map(Attachment::media).collect::<ApiResult<_>>()).await??;
+    Ok(Content { text: text.into(), media })
+}

@@ -1,0 +1,192 @@
+//! One run, as the events that chat clients know.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures::stream;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Attachment, Cookie, content};
+use crate::journal::{CallOutcome, CallResult, Entry, Event};
+use crate::server::App;
+use crate::server::route::{ApiResult, Body, Describe, Events, Frame, Operation, StreamSlot, Submission, blocking};
+use crate::toolbox::Workspace;
+use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};
+
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::server) struct ChatRequest {
+    message: String,
+    attachments: Option<Vec<Attachment>>,
+}
+
+pub(in crate::server) struct ChatStream {
+    cookie: String,
+    events: Events,
+}
+
+impl IntoResponse for ChatStream {
+    fn into_response(self) -> Response {
+        ([(header::SET_COOKIE, self.cookie)], self.events.without_keep_alives()).into_response()
+    }
+}
+
+impl Describe for ChatStream {
+    fn describe(operation: &mut Operation<'_>) {
+        Events::describe(operation);
+    }
+}
+
+pub(in crate::server) async fn stream(
+    server: App,
+    cookie: Cookie,
+    submission: Submission,
+    slot: StreamSlot,
+    Body(request): Body<ChatRequest>,
+) -> ApiResult<ChatStream> {
+    let (session, cookie) = cookie.renew(&server);
+    let started = match content(request.message, request.attachments.unwrap_or_default()).await {
+        Ok(input) => submission.apply(session.run(input)).start().await,
+        Err(refusal) => Err(Error::InvalidInput(refusal.error)),
+    };
+    let events = match started {
+        Ok(run) => {
+            let telling = Telling::new(run, server.workspace.clone());
+            slot.send(stream::unfold(telling, async |mut telling| Some((telling.next().await?, telling))))
+        }
+        // Clients look for these in the stream.
+        Err(Error::InvalidInput(message)) => slot.send(stream::iter([error("invalid_input", &message)])),
+        Err(other) => return Err(other.into()),
+    };
+    Ok(ChatStream { cookie, events })
+}
+
+fn error(kind: &str, message: &str) -> Frame {
+    Frame::new("error", json!({ "type": kind, "message": message }))
+}
+
+struct Telling {
+    run: Run,
+    updates: Updates,
+    workspace: Option<Workspace>,
+    ready: VecDeque<Frame>,
+    /// The root's calls whose outcomes have not been told. One that ends early waits for those before it.
+    calls: BTreeMap<CallId, Option<Frame>>,
+    /// How many replies the root has had. A workflow has none.
+    replies: u32,
+    is_over: bool,
+}
+
+impl Telling {
+    fn new(run: Run, workspace: Option<Workspace>) -> Self {
+        let updates = run.updates().through_approvals();
+        Self { run, updates, workspace, ready: VecDeque::new(), calls: BTreeMap::new(), replies: 0, is_over: false }
+    }
+
+    async fn next(&mut self) -> Option<Frame> {
+        while self.ready.is_empty() && !self.is_over {
+            match self.updates.next().await {
+                Some(Update::Text { member, text, .. }) if member.is_root() => self.tell("token", text),
+                Some(Update::Discard { member }) if member.is_root() => self.tell("retry", json!({})),
+                Some(Update::Entry(entry)) => self.take(&entry).await,
+                Some(_) => {}
+                // The run never began, or the runtime has stopped.
+                None => match self.run.ended().await {
+                    Ok(report) => self.end(error(report.status.as_str(), "the run ended before this stream did")),
+                    Err(cause) => self.end(error("interrupted", &cause.to_string())),
+                },
+            }
+        }
+        self.ready.pop_front()
+    }
+
+    fn tell(&mut self, name: &'static str, data: impl serde::Serialize) {
+        self.ready.push_back(Frame::new(name, data));
+    }
+
+    fn end(&mut self, last: Frame) {
+        self.ready.push_back(last);
+        self.is_over = true;
+    }
+
+    async fn take(&mut self, entry: &Entry) {
+        match &entry.event {
+            Event::ApprovalRequested(pending) => {
+                let mut approval = json!(pending);
+                approval["session"] = json!(self.run.session().id());
+                self.tell("approval", approval);
+            }
+            Event::CallFinished { call, tool, result } => {
+                self.end_call(*call, tool, result);
+                self.show_file(tool, result).await;
+            }
+            _ if !entry.member.is_root() => {}
+            Event::Replied { parts, .. } => self.start_calls(entry.position, parts),
+            Event::Compacted(compaction) => {
+                let summary = compaction.summary.as_ref().map(|summary| &summary.text);
+                let (truncated, summarized) = (compaction.shortened, summary.is_some());
+                self.tell("compact", json!({ "truncated": truncated, "summarized": summarized, "summary": summary }));
+            }
+            Event::RunFinished { outcome, .. } => self.end_run(outcome),
+            _ => {}
+        }
+    }
+
+    fn start_calls(&mut self, position: u64, parts: &[Part]) {
+        self.replies += 1;
+        if Part::calls_of(parts).next().is_some() && !Part::text_of(parts).is_empty() {
+            self.tell("preamble_end", json!({}));
+        }
+        for (index, call) in (0..).zip(Part::calls_of(parts)) {
+            self.calls.insert(CallId { position, index }, None);
+            self.tell("tool_call", json!({ "name": call.name, "status": "started" }));
+        }
+    }
+
+    fn end_call(&mut self, call: CallId, tool: &str, result: &CallResult) {
+        let Some(slot) = self.calls.get_mut(&call) else { return };
+        let outcome = match result.outcome {
+            CallOutcome::Succeeded => json!({ "name": tool, "status": "completed" }),
+            _ => json!({ "name": tool, "status": "failed", "error": result.content.text }),
+        };
+        *slot = Some(Frame::new("tool_call", outcome));
+        while let Some(first) = self.calls.first_entry().filter(|first| first.get().is_some()) {
+            self.ready.extend(first.remove());
+        }
+    }
+
+    async fn show_file(&mut self, tool: &str, result: &CallResult) {
+        let Some(details) = &result.details else { return };
+        let Some(path) = details["path"].as_str() else { return };
+        if details["diff"].is_string() {
+            self.tell("file_change", json!({ "path": path, "diff": details["diff"] }));
+        } else if tool == "read_file" {
+            // The result has line numbers and may be a part, so it stands in only for a file that cannot be shown.
+            let (workspace, name) = (self.workspace.clone(), path.to_owned());
+            let whole = blocking(move || workspace?.file(&name).ok()).await.ok().flatten();
+            let content = whole.map_or_else(|| result.content.text.clone(), |file| Arc::from(file.content));
+            self.tell("file_open", json!({ "path": path, "content": content, "language": details["language"] }));
+        }
+    }
+
+    fn end_run(&mut self, outcome: &Outcome) {
+        match outcome {
+            Outcome::Completed(answer) => {
+                if self.replies == 0 {
+                    self.tell("token", answer.as_str().map_or_else(|| answer.to_string(), str::to_owned));
+                }
+                self.end(Frame::new("done", ""));
+            }
+            Outcome::Failed(failure) => {
+                if failure.kind == FailureKind::MaxTurns {
+                    self.tell("max_iterations", json!({ "iterations": self.replies }));
+                }
+                self.end(error(&failure.kind.to_string(), &failure.message));
+            }
+            Outcome::Cancelled => self.end(error("cancelled", "the run was cancelled")),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The workspace, as far as the agent may see it.
+
+use axum::Json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::App;
+use super::route::{ApiError, ApiResult, Params, blocking};
+use crate::toolbox::{TextFile, TreeNode};
+
+#[derive(Default, Serialize, JsonSchema)]
+pub(super) struct FileTree {
+    /// The name of the workspace's folder.
+    root: String,
+    tree: Vec<TreeNode>,
+}
+
+pub(super) async fn tree(server: App) -> ApiResult<Json<FileTree>> {
+    let Some(workspace) = server.workspace.clone() else { return Ok(Json(FileTree::default())) };
+    let root = workspace.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Json(FileTree { root, tree: blocking(move || workspace.tree()).await? }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct FilePath {
+    /// From the workspace's root.
+    path: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct FileContent {
+    #[serde(flatten)]
+    file: TextFile,
+    /// The same file, as the chat stream would send it.
+    sse_events: [FileOpen; 1],
+}
+
+#[derive(Serialize, JsonSchema)]
+struct FileOpen {
+    /// Always `file_open`.
+    r#type: &'static str,
+    data: TextFile,
+}
+
+pub(super) async fn content(server: App, Params(file): Params<FilePath>) -> ApiResult<Json<FileContent>> {
+    let workspace = server.workspace.clone().ok_or_else(|| ApiError::not_found("this server shows no files"))?;
+    let file = blocking(move || workspace.file(&file.path)).await??;
+    Ok(Json(FileContent { sse_events: [FileOpen { r#type: "file_open", data: file.clone() }], file }))
+}

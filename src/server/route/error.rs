@@ -1,0 +1,90 @@
+//! Refusals and faults, as `{"error": text}`.
+
+use std::fmt;
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::store::StoreError;
+use crate::toolbox::FileError;
+use crate::{Error, InvalidId, Secret};
+
+pub(in crate::server) type ApiResult<T> = Result<T, ApiError>;
+
+/// A request that was refused or could not be met.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(in crate::server) struct ApiError {
+    #[serde(skip)]
+    status: StatusCode,
+    /// The cause, and what to do about it.
+    pub(in crate::server) error: String,
+    /// The same text, on a 422 only. Chat clients read it from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+}
+
+impl ApiError {
+    pub(in crate::server) fn new(status: StatusCode, message: impl fmt::Display) -> Self {
+        let error = Secret::mask(&message.to_string()).into_owned();
+        Self { status, detail: (status == StatusCode::UNPROCESSABLE_ENTITY).then(|| error.clone()), error }
+    }
+
+    pub(in crate::server) fn bad_request(message: impl fmt::Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(in crate::server) fn not_found(message: impl fmt::Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let status = match &error {
+            Error::InvalidId(_) | Error::InvalidInput(_) => StatusCode::BAD_REQUEST,
+            Error::Blocked(_) => StatusCode::FORBIDDEN,
+            Error::UnknownSession(_) => StatusCode::NOT_FOUND,
+            Error::UnknownAgent(_) | Error::NoRun(_) | Error::NotRunning(_) | Error::NotPending(_) => {
+                StatusCode::CONFLICT
+            }
+            Error::InputTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::ShutDown | Error::Store(StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Store(StoreError::Full(_)) => StatusCode::INSUFFICIENT_STORAGE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<InvalidId> for ApiError {
+    fn from(error: InvalidId) -> Self {
+        Self::bad_request(error)
+    }
+}
+
+impl From<FileError> for ApiError {
+    fn from(error: FileError) -> Self {
+        match error {
+            _ if error.is_missing() => Self::not_found(error),
+            _ if error.is_forbidden() => Self::new(StatusCode::FORBIDDEN, error),
+            _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        if self.status.is_server_error() {
+            tracing::warn!(status = self.status.as_u16(), error = self.error, "a request failed");
+        }
+        let mut response = (self.status, Json(&self)).into_response();
+        if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}

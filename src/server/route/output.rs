@@ -1,0 +1,132 @@
+//! What handlers answer with.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::sse::{Event, KeepAlive};
+use axum::response::{IntoResponse, Response, Sse};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{ApiError, ApiResult, Describe, Operation};
+use crate::server::Server;
+
+impl<T: JsonSchema> Describe for Json<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        let schema = operation.schema::<T>();
+        operation.response("200", "Done.", "application/json", schema);
+    }
+}
+
+impl<T: Describe> Describe for ApiResult<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        T::describe(operation);
+    }
+}
+
+/// The answer to a request that is stored, and takes effect in its own time.
+pub(in crate::server) struct Accepted<T>(pub(in crate::server) T);
+
+impl<T: Serialize> IntoResponse for Accepted<T> {
+    fn into_response(self) -> Response {
+        (StatusCode::ACCEPTED, Json(self.0)).into_response()
+    }
+}
+
+impl<T: JsonSchema> Describe for Accepted<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        let schema = operation.schema::<T>();
+        operation.response("202", "Stored.", "application/json", schema);
+    }
+}
+
+/// A plain yes.
+#[derive(Serialize, JsonSchema)]
+pub(in crate::server) struct Done {
+    /// Always `ok`.
+    status: &'static str,
+    /// What was done.
+    message: &'static str,
+}
+
+impl Done {
+    pub(in crate::server) fn new(message: &'static str) -> Self {
+        Self { status: "ok", message }
+    }
+}
+
+/// One server-sent event, whose data is a line of JSON.
+pub(in crate::server) struct Frame(Event);
+
+impl Frame {
+    pub(in crate::server) fn new(name: &'static str, data: impl Serialize) -> Self {
+        let event = Event::default().event(name).json_data(data);
+        Self(event.unwrap_or_else(|error| Event::default().event("error").data(json!(error.to_string()).to_string())))
+    }
+
+    pub(in crate::server) fn id(self, id: u64) -> Self {
+        Self(self.0.id(id.to_string()))
+    }
+}
+
+/// Leave to open one stream.
+pub(in crate::server) struct StreamSlot(OwnedSemaphorePermit);
+
+impl StreamSlot {
+    /// Sends `frames` as fast as the client reads them, and holds the slot until either side stops.
+    pub(in crate::server) fn send(self, frames: impl Stream<Item = Frame> + Send + 'static) -> Events {
+        let frames = frames.map(move |frame| {
+            let _held = &self.0;
+            Ok(frame.0)
+        });
+        Events { frames: frames.boxed(), keeps_alive: true }
+    }
+}
+
+impl FromRequestParts<Arc<Server>> for StreamSlot {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(_: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
+        let full = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many streams are open; try again shortly");
+        server.streams.clone().try_acquire_owned().map(Self).map_err(full)
+    }
+}
+
+impl Describe for StreamSlot {}
+
+/// A stream of server-sent events.
+pub(in crate::server) struct Events {
+    frames: BoxStream<'static, Result<Event, Infallible>>,
+    keeps_alive: bool,
+}
+
+impl Events {
+    pub(in crate::server) fn without_keep_alives(self) -> Self {
+        Self { keeps_alive: false, ..self }
+    }
+}
+
+impl IntoResponse for Events {
+    fn into_response(self) -> Response {
+        // Otherwise nginx holds events back.
+        let (unbuffered, events) = ([("x-accel-buffering", "no")], Sse::new(self.frames));
+        if self.keeps_alive {
+            return (unbuffered, events.keep_alive(KeepAlive::new())).into_response();
+        }
+        (unbuffered, events).into_response()
+    }
+}
+
+impl Describe for Events {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.response("200", "Events, each with one line of JSON.", "text/event-stream", json!({}));
+    }
+}

@@ -1,0 +1,156 @@
+//! The session API.
+
+mod events;
+mod list;
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(super) use events::events;
+pub(super) use list::list;
+
+use super::route::{Accepted, ApiError, ApiResult, Body, Describe, Done, Operation, Submission, Url};
+use super::{App, Server, chat};
+use crate::{CallId, Error, Report, Run, RunId, Session, SessionId};
+
+/// The session in a request's path. It may not exist.
+pub(super) struct Named(pub(super) Session);
+
+#[derive(Deserialize, JsonSchema)]
+struct SessionName {
+    /// Any 1 to 200 bytes without control characters.
+    id: SessionId,
+}
+
+impl FromRequestParts<Arc<Server>> for Named {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
+        let Url(SessionName { id }) = Url::from_request_parts(parts, server).await?;
+        id.check()?;
+        Ok(Self(server.runtime.session(id)))
+    }
+}
+
+impl Describe for Named {
+    fn describe(operation: &mut Operation<'_>) {
+        Url::<SessionName>::describe(operation);
+    }
+}
+
+/// What was asked for, or nothing if there is no such session.
+pub(super) fn if_stored<T>(asked: Result<T, Error>) -> Result<Option<T>, Error> {
+    match asked {
+        Err(Error::UnknownSession(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(super) async fn report(Named(session): Named) -> ApiResult<Json<Report>> {
+    Ok(Json(session.report().await?))
+}
+
+pub(super) async fn delete(server: App, Named(session): Named) -> ApiResult<Json<Done>> {
+    if_stored(session.delete().await)?;
+    chat::forget_usage_reset(&server.runtime, session.id()).await?;
+    Ok(Json(Done::new("The session is deleted.")))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewRun {
+    /// What the agent is asked.
+    input: String,
+    /// The default is the session's last agent, or else the server's default.
+    agent: Option<String>,
+    /// The person that the run works for.
+    user: Option<String>,
+    #[serde(default)]
+    attachments: Vec<chat::Attachment>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Submitted {
+    session: SessionId,
+    run_id: RunId,
+}
+
+impl From<Run> for Submitted {
+    fn from(run: Run) -> Self {
+        Self { session: run.session().id().clone(), run_id: run.id() }
+    }
+}
+
+pub(super) async fn submit(
+    server: App,
+    Named(session): Named,
+    submission: Submission,
+    Body(asked): Body<NewRun>,
+) -> ApiResult<Accepted<Submitted>> {
+    let session = match &asked.agent {
+        Some(name) => {
+            let unknown = || ApiError::bad_request(format!("there is no agent {name:.80?}; /api/agents lists them"));
+            server.runtime.agent(name).ok_or_else(unknown)?.session(session.id())
+        }
+        None if if_stored(session.head().await)?.is_some() => session,
+        None => server.agent.session(session.id()),
+    };
+    let mut run = session.run(chat::content(asked.input, asked.attachments).await?);
+    if let Some(user) = asked.user {
+        run = run.user(user);
+    }
+    Ok(Accepted(submission.apply(run).start().await?.into()))
+}
+
+pub(super) async fn resume(Named(session): Named) -> ApiResult<Accepted<Submitted>> {
+    Ok(Accepted(session.resume().await?.into()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct CallName {
+    /// As in the report's `pending`.
+    call: CallId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Decision {
+    approved: bool,
+    /// What the model is told of a denial.
+    reason: Option<String>,
+}
+
+pub(super) async fn decide(
+    Named(session): Named,
+    Url(CallName { call }): Url<CallName>,
+    Body(decision): Body<Decision>,
+) -> ApiResult<Accepted<Done>> {
+    if decision.approved {
+        session.approve(call).await?;
+    } else {
+        session.deny(call, decision.reason.unwrap_or_default()).await?;
+    }
+    Ok(Accepted(Done::new("The decision is stored.")))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Steering {
+    /// The agent sees it before its next model request.
+    input: String,
+}
+
+pub(super) async fn steer(Named(session): Named, Body(steering): Body<Steering>) -> ApiResult<Accepted<Done>> {
+    session.steer(steering.input).await?;
+    Ok(Accepted(Done::new("The input is stored.")))
+}
+
+pub(super) async fn cancel(Named(session): Named) -> ApiResult<Accepted<Done>> {
+    session.cancel().await?;
+    Ok(Accepted(Done::new("The request to stop is stored.")))
+}
