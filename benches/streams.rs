@@ -68,6 +68,7 @@ async fn start_server(role: &str, address: &str, folder: &Path) -> Result<(Child
 }
 
 async fn measure(clients: usize) -> Result<(), BoxError> {
+    #[allow(deprecated, reason = "it is the provider that the library uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (folder, http) = (tempfile::tempdir()?, reqwest::Client::builder().no_proxy().build()?);
     let (mut doomed, address) = start_server("doomed", "127.0.0.1:0", folder.path()).await?;

@@ -32,7 +32,7 @@ pub struct Doctor {
 }
 
 /// What the doctor makes of a run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Diagnosis {
     /// The [number](Step::number) of a step of that run, or `None` if it is healthy. A failed run always has one.
@@ -48,7 +48,7 @@ pub struct Diagnosis {
 }
 
 /// How sure a [`Diagnosis`] is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Confidence {
     /// A guess.

@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 pub use token::Token;
 
 use self::token::SHORTEST_TOKEN;
-use crate::model::Model;
+use crate::doctor::Doctor;
 use crate::skill::Skills;
 use crate::toolbox::Workspace;
 use crate::{AgentHandle, Runtime};
@@ -53,7 +53,7 @@ pub struct Server {
     agent: AgentHandle,
     workspace: Option<Workspace>,
     skills: Skills,
-    doctor: Option<Arc<dyn Model>>,
+    doctor: Option<Doctor>,
     token: Option<Token>,
     hosts: Vec<String>,
     secure_cookies: bool,
@@ -68,7 +68,7 @@ impl Server {
     pub fn new(runtime: Runtime, agent: AgentHandle) -> Self {
         Self {
             runtime,
-            doctor: agent.definition().model().cloned(),
+            doctor: agent.definition().model().cloned().map(Doctor::new),
             agent,
             workspace: None,
             skills: Skills::new(),
@@ -89,9 +89,9 @@ impl Server {
         Self { skills, ..self }
     }
 
-    /// Diagnoses runs with this model. The default is the agent's own.
-    pub fn doctor(self, model: impl Model) -> Self {
-        Self { doctor: Some(Arc::new(model)), ..self }
+    /// Diagnoses runs with this doctor. The default asks the agent's own model; a workflow has none.
+    pub fn doctor(self, doctor: Doctor) -> Self {
+        Self { doctor: Some(doctor), ..self }
     }
 
     /// Has every API request carry this token. The server may then listen on any address, under any name.

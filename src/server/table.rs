@@ -7,6 +7,7 @@ use axum::http::{Method, StatusCode};
 use axum::routing::get;
 
 use super::route::{ApiError, Routes};
+use super::trace::{diagnosis, recording};
 use super::{Server, agent, chat, files, markdown, sessions, trace, web};
 
 pub(super) fn routes() -> Router<Arc<Server>> {
@@ -36,10 +37,17 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .post("/api/sessions/{id}/steer", sessions::steer, "Add input to the run in progress")
         .post("/api/sessions/{id}/cancel", sessions::cancel, "Stop the run, and drop queued input")
         .post("/api/sessions/{id}/resume", sessions::resume, "Carry on a run that an outside fault ended")
+        .post("/api/sessions/{id}/forks", sessions::fork, "Start a new session from this one's first replies")
         .section("traces")
         .get("/api/sessions/{id}/trace", trace::whole, "Every step of the tree, with findings")
         .get("/api/sessions/{id}/trace/events", trace::changes, "The trace, then the steps that change")
         .get("/api/sessions/{id}/steps/{step}", trace::step, "All that went into a step and came out of it")
+        .post("/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
+        .section("recordings")
+        .get("/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
+        .post("/api/recordings/trace", recording::trace, "The trace of a recording")
+        .post("/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
+        .post("/api/recordings/diagnosis", diagnosis::of_recording, "Ask a model what went wrong in a recording")
         .section("text")
         .post("/api/markdown", markdown::parse, "Markdown as elements that are safe to show")
         .finish()

@@ -36,6 +36,10 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub(in crate::server) fn internal(message: impl fmt::Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
     pub(in crate::server) fn not_found(message: impl fmt::Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
     }
@@ -52,6 +56,7 @@ impl From<Error> for ApiError {
             }
             Error::InputTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Failed { .. } => StatusCode::BAD_GATEWAY,
             Error::ShutDown | Error::Store(StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Store(StoreError::Full(_)) => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

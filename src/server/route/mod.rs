@@ -13,6 +13,5 @@ pub(super) use spec::{Describe, Operation, Routes};
 
 /// Runs `work` off the async threads.
 pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> ApiResult<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| ApiError::new(axum::http::StatusCode::INTERNAL_SERVER_ERROR, error))
+    tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)
 }

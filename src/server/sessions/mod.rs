@@ -154,3 +154,22 @@ pub(super) async fn cancel(Named(session): Named) -> ApiResult<Accepted<Done>> {
     session.cancel().await?;
     Ok(Accepted(Done::new("The request to stop is stored.")))
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewFork {
+    /// How many replies to keep, with their results: a step's `turn`.
+    turn: usize,
+    /// The new session's id. The default is a random one.
+    session: Option<SessionId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Forked {
+    session: SessionId,
+}
+
+pub(super) async fn fork(Named(session): Named, Body(asked): Body<NewFork>) -> ApiResult<Json<Forked>> {
+    let fork = session.fork(asked.turn, asked.session.unwrap_or_else(SessionId::random)).await?;
+    Ok(Json(Forked { session: fork.id().clone() }))
+}

@@ -77,7 +77,7 @@ type Entry = { position: number; at: number; member?: string } & (
   | { type: "run_started"; request: RunRequest; opener?: { call: string } }
   | { type: "run_withdrawn" | "run_reopened"; run: string }
   | { type: "run_finished"; run: string; outcome: Outcome; usage: Usage }
-  | { type: "turn_started" | "paused" | "resumed" }
+  | { type: "turn_started" | "corrected" | "paused" | "resumed" }
   | { type: "turn_retried" | "restarted" | "reply_discarded"; reason: string }
   | { type: "replied"; parts: Part[] }
   | { type: "compacted"; summary?: { text: string } }

@@ -35,6 +35,7 @@ impl Site {
     }
 
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        #[allow(deprecated, reason = "it is the provider that the library uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(60));
         client.build().unwrap().request(method, format!("{}{path}", self.url))

@@ -32,10 +32,10 @@ async fn a_client_that_does_not_read_holds_nothing_up_and_misses_nothing() {
     // Far more than the sockets between the two can hold.
     let model = ScriptedModel::from_fn(|request| match turn(request) {
         0 => Reply::call("look", held("gate")),
-        1..400 => Reply::call("look", json!({ "x": "a".repeat(20), "repeat": 1000 })),
+        1 => Reply::calls((0..400).map(|n| ("look", json!({ "x": format!("{n:020}"), "repeat": 1000 })))),
         _ => Reply::say("Done."),
     });
-    let site = Site::of(Agent::new("lead", model).tool(probe.look()).max_turns(500)).await;
+    let site = Site::of(Agent::new("lead", model).tool(probe.look())).await;
     let mut stalled = site.start("s").await;
     probe.release();
     site.runtime.session("s").resume().await.unwrap().finish().await.unwrap();

@@ -1,7 +1,10 @@
 //! Traces, forks, diagnoses and recordings.
 
 use greenroom::Agent;
+use greenroom::doctor::Doctor;
 use greenroom::model::ScriptedModel;
+use greenroom::store::MemoryStore;
+use reqwest::Method;
 use serde_json::json;
 
 use super::client::{Site, Stream, answer, status};
@@ -53,4 +56,30 @@ async fn a_step_shows_all_that_went_in_and_came_out() {
         [status(site.get("/api/sessions/s/steps/0")).await, status(site.get("/api/sessions/s/steps/99")).await],
         [404; 2]
     );
+}
+
+#[tokio::test]
+async fn a_recording_reads_like_its_session_and_a_fork_keeps_the_first_turn() {
+    let diagnosis = json!({
+        "first_bad_step": 8, "what_went_wrong": "a", "root_cause": "b", "suggested_fix": "c", "confidence": "low",
+    });
+    let (probe, doctor) = (Probe::default(), Doctor::new(ScriptedModel::new().say(diagnosis.to_string())));
+    let site = Site::with(MemoryStore::new(), team(&probe), |server| server.doctor(doctor)).await;
+    probe.release();
+    site.start("s").await;
+    site.runtime.session("s").resume().await.unwrap().finish().await.unwrap();
+
+    let file = site.get("/api/sessions/s/recording").send().await.unwrap().bytes().await.unwrap();
+    let upload = |question: &str| site.request(Method::POST, &format!("/api/recordings/{question}"));
+    for question in ["trace", "steps/5"] {
+        let stored = answer(site.get(&format!("/api/sessions/s/{question}"))).await;
+        assert_eq!(answer(upload(question).body(file.clone())).await, stored);
+    }
+    assert_eq!(answer(upload("diagnosis").body(file)).await, diagnosis);
+    assert_eq!(answer(site.post("/api/sessions/s/diagnosis", json!({}))).await, diagnosis);
+    assert_eq!(status(upload("trace").body("Buy milk.")).await, 400);
+
+    let fork = |turn: usize| site.post("/api/sessions/s/forks", json!({ "turn": turn, "session": "branch" }));
+    assert_eq!([status(fork(9)).await, status(fork(1)).await, status(fork(1)).await], [400, 200, 400]);
+    assert_eq!(site.runtime.session("branch").history().await.unwrap().last().unwrap().text(), "Seen.");
 }

@@ -9,6 +9,7 @@ mod memories;
 mod recording;
 mod resume;
 mod run;
+mod serve;
 mod sessions;
 mod setup;
 mod show;
@@ -39,6 +40,8 @@ pub(crate) struct Cli {
 enum Command {
     #[command(flatten)]
     Configured(Configured),
+    /// Put the agents behind HTTP, with a web UI.
+    Serve(serve::Serve),
     /// Write a starter greenroom.toml, and trust it.
     Init(setup::Init),
     /// Obey the greenroom.toml of the current folder from now on.
@@ -93,11 +96,12 @@ impl Cli {
     pub(crate) async fn execute(self) -> Result<Exit> {
         let config = self.config.as_deref();
         match self.command {
+            Command::Serve(command) => command.execute(config).await,
             Command::Init(command) => command.execute(config),
             Command::Trust(command) => command.execute(config),
             Command::Completions(command) => command.execute(),
             Command::Configured(command) => {
-                let context = Context::load(config, command.adopts()).await?;
+                let context = Context::load(config, false).await?;
                 let result = command.execute(&context).await;
                 context.close().await;
                 result
@@ -107,11 +111,6 @@ impl Cli {
 }
 
 impl Configured {
-    /// Whether the command carries on runs that it was not asked about.
-    fn adopts(&self) -> bool {
-        false
-    }
-
     async fn execute(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Run(command) => command.execute(context).await,

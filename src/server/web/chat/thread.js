@@ -128,6 +128,9 @@ export class Thread {
       case "turn_retried":
         this.#log.append(note(`Retrying: ${entry.reason}`));
         break;
+      case "corrected":
+        this.#log.append(note("That answer was not accepted, and was sent back."));
+        break;
       case "restarted":
         this.#log.append(note(`Picked up again: ${entry.reason}`));
         break;

@@ -1,5 +1,8 @@
 //! A tree's trace: whole, as it changes, and one step in full.
 
+pub(super) mod diagnosis;
+pub(super) mod recording;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

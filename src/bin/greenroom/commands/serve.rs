@@ -1,0 +1,135 @@
+//! `serve`: the agents behind HTTP, with the web UI.
+
+use std::env::{self, VarError};
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use greenroom::server::{ServeError, Server, Token};
+use tokio::net::TcpListener;
+
+use crate::context::Context;
+use crate::demo::Demo;
+use crate::exit::{Exit, Mistake};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// The address to listen on. Any but loopback needs GREENROOM_TOKEN.
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The port to listen on. 0 takes a free one.
+    #[arg(long, default_value_t = 8000)]
+    port: u16,
+    /// Without a token, also accept this name in Host and Origin, as behind a proxy. May be repeated.
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// How many event streams may be open at once [default: 10000].
+    #[arg(long, value_name = "N")]
+    max_streams: Option<usize>,
+    /// Show a scripted team at work. It needs no key and no config, and stores nothing.
+    #[arg(long)]
+    demo: bool,
+}
+
+impl Serve {
+    pub(super) async fn execute(self, config: Option<&Path>) -> Result<Exit> {
+        let mut stop = std::pin::pin!(stop_signal()?);
+        raise_file_limit();
+        // Spawning an agent carries its runs on, so whatever can be refused is refused first.
+        let token = match env::var("GREENROOM_TOKEN") {
+            Err(VarError::NotPresent) => None,
+            set => Some(Token::new(set.unwrap_or_default().trim()).map_err(mistake)?),
+        };
+        let listener = TcpListener::bind((self.host.trim_matches(['[', ']']), self.port)).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}, port {}", self.host, self.port))?;
+        Server::check_address(listener.local_addr()?, token.as_ref()).map_err(mistake)?;
+
+        if self.demo {
+            let demo = Demo::start().await?;
+            return self.serve(demo.server(), token, listener, stop).await;
+        }
+        let context = tokio::select! {
+            loaded = Context::load(config, true) => loaded?,
+            () = &mut stop => return Ok(Exit::Cancelled),
+        };
+        let served = tokio::select! {
+            server = configured(&context) => async { self.serve(server?, token, listener, stop).await }.await,
+            () = &mut stop => Ok(Exit::Done),
+        };
+        context.close().await;
+        served
+    }
+
+    async fn serve(
+        self,
+        server: Server,
+        token: Option<Token>,
+        listener: TcpListener,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Exit> {
+        let mut server = self.allow_host.into_iter().fold(server, Server::allow_host);
+        server = server.secure_cookies(env::var("ENV").is_ok_and(|stage| stage == "production"));
+        if let Some(token) = token {
+            server = server.token(token);
+        }
+        if let Some(streams) = self.max_streams {
+            server = server.max_streams(streams);
+        }
+        terminal::note(&format!("Serving on http://{}", listener.local_addr()?));
+        let stop = async {
+            stop.await;
+            terminal::note("Stopping: started writes finish first");
+        };
+        server.serve(listener, stop).await?;
+        Ok(Exit::Done)
+    }
+}
+
+fn mistake(error: ServeError) -> Mistake {
+    Mistake(error.to_string())
+}
+
+async fn configured(context: &Context) -> Result<Server> {
+    let name = context.config.default_agent()?;
+    let agent = context.spawn_all().await?.into_iter().find(|agent| agent.name() == name);
+    let server = Server::new(context.runtime().await?.clone(), agent.context("the default agent is not defined")?);
+    let skills = context.config.skills(name).cloned().unwrap_or_default();
+    Ok(server.workspace(context.config.workspace().clone()).skills(skills))
+}
+
+/// Listens from now on, so that a signal during start-up is not fatal.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}
+
+/// Each stream takes a descriptor, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        const ENOUGH: u64 = 65_536;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
+        if current.is_some_and(|current| current < wanted)
+            && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+        {
+            terminal::warn(&format!("the limit on open files could not be raised: {error}"));
+        }
+    }
+}

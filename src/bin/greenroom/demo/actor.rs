@@ -1,0 +1,72 @@
+//! A model that plays its lines at a lifelike pace, from the top in every run.
+
+use std::time::Duration;
+
+use greenroom::model::{Listener, Model, ModelError, ModelInfo, Reply, Request, ScriptedModel};
+use greenroom::{Cost, Message, Part, async_trait};
+use serde_json::Value;
+use tokio::time::sleep;
+
+const BEFORE_SPEAKING: Duration = Duration::from_millis(280);
+const PER_WORD: Duration = Duration::from_millis(12);
+/// Made-up dollars for a million tokens, so that the trace has costs to show.
+const RATES: (f64, f64) = (3.0, 15.0);
+
+pub(super) struct Actor {
+    script: ScriptedModel,
+    /// The line whose first request is retried.
+    stumbles_on: Option<usize>,
+}
+
+impl Actor {
+    /// `line` is given the number of replies so far in the run, and whether the last call succeeded.
+    pub(super) fn new(name: &str, line: impl Fn(usize, bool) -> Reply + Send + Sync + 'static) -> Self {
+        let script = ScriptedModel::from_fn(move |request| {
+            let failed = matches!(request.messages.last(), Some(Message::Tool(result)) if result.is_error);
+            line(replies_in_run(request), !failed)
+        });
+        Self { script: script.named(format!("demo:{name}")), stumbles_on: None }
+    }
+
+    pub(super) fn stumbling_on(self, line: usize) -> Self {
+        Self { stumbles_on: Some(line), ..self }
+    }
+}
+
+/// A reply of `words`, and then calls.
+pub(super) fn say_and_call<const N: usize>(words: &str, calls: [(&str, Value); N]) -> Reply {
+    let mut reply = Reply::calls(calls);
+    reply.parts.insert(0, Part::text(words));
+    reply
+}
+
+fn replies_in_run(request: &Request<'_>) -> usize {
+    let replies = request.messages.iter().rev().filter_map(|message| match message {
+        Message::Assistant(parts) => Some(parts),
+        _ => None,
+    });
+    replies.take_while(|parts| Part::calls_of(parts).next().is_some()).count()
+}
+
+#[async_trait]
+impl Model for Actor {
+    fn info(&self) -> &ModelInfo {
+        self.script.info()
+    }
+
+    async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
+        sleep(BEFORE_SPEAKING).await;
+        if self.stumbles_on == Some(replies_in_run(&request)) {
+            listener.retry("529: the provider is overloaded");
+            sleep(2 * BEFORE_SPEAKING).await;
+        }
+        let mut reply = self.script.complete(request, &()).await?;
+        for word in Part::text_of(&reply.parts).split_inclusive(' ') {
+            listener.text(word);
+            sleep(PER_WORD).await;
+        }
+        reply.cost =
+            Some(Cost::usd((reply.tokens.input as f64 * RATES.0 + reply.tokens.output as f64 * RATES.1) / 1e6));
+        Ok(reply)
+    }
+}
