@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     config = "docs/config.md",
     readme = "README.md",
+    server = "docs/server.md",
     agents = "docs/agents.md",
     control = "docs/control.md",
     workflows = "docs/workflows.md",

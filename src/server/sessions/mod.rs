@@ -24,6 +24,7 @@ pub(super) struct Named(pub(super) Session);
 #[derive(Deserialize, JsonSchema)]
 struct SessionName {
     /// Any 1 to 200 bytes without control characters.
+    #[schemars(with = "String")]
     id: SessionId,
 }
 

@@ -49,6 +49,7 @@ export function parsed(json) {
 /** A call's arguments on one line, without the punctuation. @param {string} json */
 export function gist(json) {
   const value = parsed(json);
+  if (value && typeof value === "object" && "path" in value && typeof value.path === "string") return value.path;
   const values = value && typeof value === "object" ? Object.values(value) : [json.replace(/^\{"\w+":\s*"/, "")];
   return values
     .map((each) => (typeof each === "string" ? each : JSON.stringify(each)))

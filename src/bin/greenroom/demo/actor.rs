@@ -25,7 +25,7 @@ impl Actor {
             let failed = matches!(request.messages.last(), Some(Message::Tool(result)) if result.is_error);
             line(replies_in_run(request), !failed)
         });
-        Self { script: script.named(format!("demo:{name}")), stumbles_on: None }
+        Self { script: script.named(format!("demo:{name}-model")), stumbles_on: None }
     }
 
     pub(super) fn stumbling_on(self, line: usize) -> Self {

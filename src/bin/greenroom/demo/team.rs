@@ -80,7 +80,7 @@ pub(super) fn lead(workspace: &Workspace) -> Agent {
             "All three point at the retry loop.",
             [("engineer", task("Use one idempotency key for each order, then deploy."))],
         ),
-        _ => Reply::say(format!("{FINDINGS}The engineer's report is above. **41 orders** still need a refund.")),
+        _ => Reply::say(format!("{FINDINGS}The engineer has written a fix. **41 orders** still need a refund.")),
     });
     let workers = [analyst(), support(), reviewer(workspace), engineer(workspace)];
     let lead = Agent::new("lead", model)

@@ -1,8 +1,9 @@
 // A session's events as a conversation.
 
 import { post, sessionPath } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, oncePerFrame } from "../dom.js";
 import * as format from "../format.js";
+import { refreshInbox } from "../inbox.js";
 import { traceLink } from "../links.js";
 import { approvalCard } from "../parts/approval.js";
 import { Markdown } from "../parts/markdown.js";
@@ -12,6 +13,7 @@ import { Call } from "./call.js";
 
 const ROOT = "0.0";
 const RESUMABLE = ["provider", "crashed", "definition"];
+const refreshInboxSoon = oncePerFrame(refreshInbox);
 
 export class Thread {
   #log = h("div", { class: "thread", role: "log" });
@@ -23,8 +25,8 @@ export class Thread {
   #hasReplied = false;
   /** @type {Map<string, Call>} */
   #calls = new Map();
-  /** Where each worker's calls go. @type {Map<string, HTMLElement>} */
-  #places = new Map();
+  /** The call that each worker serves. @type {Map<string, Call>} */
+  #openers = new Map();
   /** What goes once its call is decided, or its run starts or carries on. @type {Map<string, HTMLElement>} */
   #passing = new Map();
 
@@ -77,14 +79,19 @@ export class Thread {
         break;
       case "run_started": {
         const opener = entry.opener && this.#calls.get(entry.opener.call);
-        if (entry.member && opener) this.#places.set(entry.member, opener.workers);
+        if (entry.member && opener) this.#openers.set(entry.member, opener);
         break;
       }
+      case "paused":
+      case "resumed":
+        this.#openers.get(entry.member ?? ROOT)?.mark(entry.type === "paused" ? "waiting" : "running");
+        break;
       case "call_started":
         this.#calls.get(entry.call)?.start(entry.at);
         break;
       case "approval_requested":
         this.#calls.get(entry.call)?.mark("waiting");
+        refreshInboxSoon();
         this.#passing.set(entry.call, this.#log.appendChild(approvalCard(this.session, entry)));
         break;
       case "approval_decided":
@@ -156,7 +163,7 @@ export class Thread {
   #addCall(entry, index, tool, input) {
     const call = new Call(tool, input);
     this.#calls.set(`${entry.position}.${index}`, call);
-    (this.#places.get(entry.member ?? ROOT) ?? this.#log).append(call.element);
+    (this.#openers.get(entry.member ?? ROOT)?.workers ?? this.#log).append(call.element);
   }
 
   #begin() {

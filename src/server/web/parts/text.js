@@ -6,8 +6,15 @@ import * as format from "../format.js";
 /** A browser takes seconds to lay out megabytes, so the rest is shown on request. */
 const SHOWN_AT_FIRST = 20_000;
 
+/** Characters that hide or reorder text, so that a command could read as another. */
+const DECEPTIVE = /[\u202a-\u202e\u2066-\u2069]|(?![\t\n\r])\p{Cc}/gu;
+
 /** @param {string} text */
-export function plainText(text) {
+const revealed = (text) => text.replace(DECEPTIVE, (each) => `\\u{${each.charCodeAt(0).toString(16)}}`);
+
+/** @param {string} raw */
+export function plainText(raw) {
+  const text = revealed(raw);
   const block = h("pre", { class: "text" }, text.slice(0, SHOWN_AT_FIRST));
   if (text.length > SHOWN_AT_FIRST) {
     block.append(
@@ -32,7 +39,7 @@ export function argumentList(value) {
 /** A unified diff in colour. Any other text is left plain. @param {string} text */
 export function diff(text) {
   if (!/^@@ /m.test(text)) return plainText(text);
-  const lines = text.replace(/\n$/, "").split("\n");
+  const lines = revealed(text).replace(/\n$/, "").split("\n");
   const firstHunk = lines.findIndex((line) => line.startsWith("@@"));
   /** @type {Record<string, string>} */
   const kinds = { "+": "added", "-": "removed", "@": "hunk" };

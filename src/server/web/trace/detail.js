@@ -67,18 +67,20 @@ function output(step, end) {
 
 /** @param {Part[]} parts */
 function reply(parts) {
-  return parts.flatMap(/** @returns {Child[]} */ (part) => {
-    if (part.type === "call")
+  return parts.flatMap(
+    /** @returns {Child[]} */ (part) => {
+      if (part.type === "call")
+        return [
+          h("p", { class: "muted" }, "Calls ", h("code", {}, part.name)),
+          argumentList(format.parsed(part.arguments)),
+        ];
       return [
-        h("p", { class: "muted" }, "Calls ", h("code", {}, part.name)),
-        argumentList(format.parsed(part.arguments)),
+        part.type === "text"
+          ? plainText(part.text)
+          : part.text && folded("reasoning", part.text, () => plainText(part.text)),
       ];
-    return [
-      part.type === "text"
-        ? plainText(part.text)
-        : part.text && folded("reasoning", part.text, () => plainText(part.text)),
-    ];
-  });
+    },
+  );
 }
 
 /** @param {NonNullable<StepDetail["request"]>} request */

@@ -2,7 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { icon } from "../parts/icon.js";
-import { action, statusPill } from "../parts/states.js";
+import { action, errorState, statusPill } from "../parts/states.js";
 import { stepBody, stepFigures } from "./detail.js";
 import { title } from "./waterfall.js";
 
@@ -31,7 +31,11 @@ export function inspector(source, waterfall) {
       );
       fill(body, approval || stepBody(step, detail));
     } catch (error) {
-      if (loaded === version) fill(body, h("p", { class: "problem" }, /** @type {Error} */ (error).message));
+      if (loaded === version)
+        fill(
+          body,
+          errorState(error, () => load(step, version)),
+        );
     }
   }
 

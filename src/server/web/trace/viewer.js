@@ -47,7 +47,7 @@ export function viewer(source, first, { query, signal }) {
     figures,
     h("span", { class: "apart" }),
     search,
-    h("button", { click: () => waterfall.toggleWorkers() }, "Fold workers"),
+    h("button", { click: () => waterfall.toggleWorkers() }, "Fold or unfold"),
   );
   const body = h(
     "div",
@@ -56,7 +56,7 @@ export function viewer(source, first, { query, signal }) {
     panel.element,
   );
   const empty = emptyState("trace", "No run yet", "Steps appear here as soon as the session has input.");
-  const header = h("header", {}, heading, status, runs, h("span", { class: "apart" }), diagnoseButton, source.buttons);
+  const header = h("header", {}, heading, status, runs, h("span", { class: "apart" }), source.buttons, diagnoseButton);
   let drawn = "";
 
   /** @param {number} number */

@@ -106,10 +106,12 @@ export class Waterfall {
     this.onSelect();
   }
 
-  /** Folds every worker, or opens them all if any is folded. */
+  /** Folds every worker, or opens them all if they are all folded. */
   toggleWorkers() {
     const workers = this.model.steps.filter((step) => step.parent && ["run", "workflow"].includes(step.kind));
-    this.#folded = new Set(this.#folded.size > 0 ? [] : workers.map((step) => step.number));
+    this.#folded = new Set(
+      workers.every((step) => this.#folded.has(step.number)) ? [] : workers.map((step) => step.number),
+    );
     this.refresh();
   }
 
