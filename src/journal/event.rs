@@ -53,7 +53,8 @@ pub enum Event {
     },
     /// The input passed its guardrails and entered the history. Only runs whose rules say `prepares` have this.
     InputAccepted(Box<Accepted>),
-    /// Instructions and tools that this tree had not used before. Turns name them by hash.
+    /// Instructions and tools that this tree had not used before, or those of a request that failed. Turns name them by
+    /// hash.
     ManifestRecorded {
         /// The instructions and tools.
         manifest: Arc<Manifest>,

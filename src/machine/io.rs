@@ -15,6 +15,8 @@ pub(crate) enum Input {
     Retried(String),
     Replied(Box<Judged>),
     Compacted(Box<Compaction>),
+    /// A request under this manifest got no reply, and the run ends.
+    Unanswered(Arc<Manifest>, Failure),
     CallEnded(CallId, Box<CallResult>),
     StepReached(Box<Step>, Option<Approval>),
     Attempted(Box<Attempt>),

@@ -136,6 +136,10 @@ impl Machine {
             (Input::Retried(reason), Phase::Asking(span)) => self.emit(id, span, Event::TurnRetried { reason }),
             (Input::Replied(judged), Phase::Asking(span)) => self.handle_reply(id, span, *judged),
             (Input::Compacted(compaction), Phase::Asking(span)) => self.emit(id, span, Event::Compacted(compaction)),
+            (Input::Unanswered(manifest, failure), Phase::Asking(span)) => {
+                self.emit(id, span, Event::ManifestRecorded { manifest });
+                self.finish_run(id, Outcome::Failed(failure));
+            }
             (Input::CallEnded(call, result), _) => self.handle_result(id, call, *result),
             (Input::StepReached(step, approval), Phase::Driving) => self.handle_step(id, step, approval),
             (Input::Attempted(attempt), Phase::Driving) => self.handle_attempt(id, attempt),

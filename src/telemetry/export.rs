@@ -98,9 +98,9 @@ impl Telemetry {
 
     /// A layer for your `tracing` subscriber that exports your own spans the same way. With it, a run joins the span
     /// that starts it, and a tool's spans nest right under its call.
-    pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + Send + Sync + use<S>
+    pub fn layer<S>(&self) -> impl Layer<S> + Send + Sync + use<S>
     where
-        S: Send + Sync,
+        S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
         tracing_opentelemetry::layer().with_tracer(NestingTracer::new(self.shared.tracer.clone()))
     }

@@ -98,7 +98,7 @@ fn look() -> Tool {
 
 async fn start(store: &Arc<MemoryStore>, telemetry: &Telemetry, agent: Agent) -> (Runtime, AgentHandle) {
     let runtime = Runtime::builder(store.clone()).hook(telemetry.clone()).build();
-    let agent = runtime.spawn(agent).await.unwrap();
+    let agent = runtime.spawn(agent).await.expect("the agent is well defined");
     (runtime, agent)
 }
 
@@ -189,7 +189,7 @@ async fn a_failed_run_that_is_resumed_stays_in_its_trace() {
     stop(runtime, telemetry).await;
 
     let run = "invoke_agent lead";
-    assert_eq!(collector.paths(), [&format!("{run} > chat"), run, &format!("{run} > chat scripted"), run]);
+    assert_eq!(collector.paths(), [&format!("{run} > chat scripted"), run, &format!("{run} > chat scripted"), run]);
     let statuses: Vec<_> = collector.spans.lock().iter().map(|span| span.status.clone()).collect();
     assert_eq!(statuses, [Status::error("provider"), Status::error("provider"), Status::Ok, Status::Ok]);
 }

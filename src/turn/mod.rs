@@ -71,7 +71,12 @@ impl Turns {
         }
         let reply = match self.ask(ask, &menu, listener).await {
             Ok(reply) => reply,
-            Err(error) => return Ok(Input::Compacted(Box::new(Box::pin(self.make_room(ask, &menu, error)).await?))),
+            Err(error) => {
+                return Ok(match Box::pin(self.make_room(ask, &menu, error)).await {
+                    Ok(compaction) => Input::Compacted(Box::new(compaction)),
+                    Err(failure) => Input::Unanswered(menu.manifest.clone(), failure),
+                });
+            }
         };
         let record = record_of(&reply, &menu);
         let mut parts = tidy(reply.parts);

@@ -71,6 +71,9 @@ impl Trace {
                 let turn = self.add(entry, run, StepKind::Turn, model).number;
                 self.open.runs.entry(entry.member).and_modify(|run| run.turn = Some(turn));
             }
+            Event::ManifestRecorded { manifest } => {
+                turn.into_iter().for_each(|turn| self.edit(turn).name = manifest.model.clone());
+            }
             Event::TurnRetried { reason } => {
                 let Some(turn) = turn else { return };
                 let retries = &mut self.edit(turn).retries;
@@ -134,7 +137,6 @@ impl Trace {
             Event::RunQueued { .. }
             | Event::RunWithdrawn { .. }
             | Event::RunStarted { .. }
-            | Event::ManifestRecorded { .. }
             | Event::Steered { .. }
             | Event::AttemptRecorded(_)
             | Event::HistoryReplaced(_) => {}
@@ -327,9 +329,7 @@ impl Trace {
             step.start = entry.at;
         }
         if step.kind == StepKind::Call {
-            let mut usage = Usage::default();
-            usage.tool_calls = 1;
-            self.charge(number, usage);
+            self.charge(number, Usage { tool_calls: 1, ..Usage::default() });
         }
     }
 

@@ -15,7 +15,7 @@ use crate::machine::Machine;
 pub struct SentRequest {
     /// The agent that asked.
     pub agent: Arc<str>,
-    /// The model, system prompt and tools. They are recorded with the reply, so a turn that got none lacks them.
+    /// The model, system prompt and tools. A turn that is under way or was cancelled has not recorded them.
     pub manifest: Option<Arc<Manifest>>,
     /// The conversation, after any earlier compaction.
     pub messages: Vec<Message>,
@@ -31,6 +31,7 @@ pub fn request(entries: &[impl Borrow<Entry>], position: u64) -> Option<SentRequ
 
     let hash = entries().filter(|entry| entry.span == turn.span).find_map(|entry| match &entry.event {
         Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(&record.manifest),
+        Event::ManifestRecorded { manifest } => Some(&manifest.hash),
         _ => None,
     });
     let manifest = entries().find_map(|entry| match &entry.event {

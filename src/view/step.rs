@@ -29,7 +29,7 @@ pub struct Step {
     pub kind: StepKind,
     /// The agent or workflow that it belongs to.
     pub agent: Arc<str>,
-    /// The agent, model, tool, workflow step or source. A turn's is empty until a model has answered the agent.
+    /// The agent, model, tool, workflow step or source. An agent's first turn has none until it ends.
     pub name: Arc<str>,
     /// The id of a call or workflow step, or of the one that an approval is for.
     pub call: Option<CallId>,

@@ -121,6 +121,7 @@ async fn a_diagnosis_that_names_no_step_of_the_run_is_sent_back() {
     assert_eq!((diagnosis.first_bad_step, &*diagnosis.root_cause), (Some(4), "No credit."));
     let told = asked.lock().last().unwrap().text();
     assert!(told.contains("error at step 4 (run_failed)") && told.contains("── user\nAgain."), "{told}");
+    assert!(told.contains("── system\nBe brief."), "a request that got no reply is shown too: {told}");
     assert_eq!(told.matches("does not match the schema").count(), 2, "{told}");
 
     let calls_it_healthy = Doctor::new(in_order([blames(None)]).0).diagnose(&entries, None).await;
