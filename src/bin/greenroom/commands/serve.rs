@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use greenroom::server::{ServeError, Server, Token};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, lookup_host};
 
 use crate::context::Context;
 use crate::demo::Demo;
@@ -40,9 +40,11 @@ impl Serve {
             Err(VarError::NotPresent) => None,
             set => Some(Token::new(set.unwrap_or_default().trim()).map_err(mistake)?),
         };
-        let listener = TcpListener::bind((self.host.trim_matches(['[', ']']), self.port)).await;
-        let listener = listener.with_context(|| format!("cannot listen on {}, port {}", self.host, self.port))?;
-        Server::check_address(listener.local_addr()?, token.as_ref()).map_err(mistake)?;
+        let cannot_listen = || format!("cannot listen on {}, port {}", self.host, self.port);
+        let found = lookup_host((self.host.trim_matches(['[', ']']), self.port)).await;
+        let addresses: Vec<_> = found.with_context(cannot_listen)?.collect();
+        addresses.iter().try_for_each(|address| Server::check_address(*address, token.as_ref())).map_err(mistake)?;
+        let listener = TcpListener::bind(&*addresses).await.with_context(cannot_listen)?;
 
         if self.demo {
             let demo = Demo::start().await?;
