@@ -90,7 +90,8 @@ pub enum Event {
     },
     /// The history was shortened to fit the window. The journal still holds all of it.
     Compacted(Box<Compaction>),
-    /// A person added input to the running agent. It enters the history at the next turn.
+    /// A person added input to the running agent. It enters the history at the next turn, or else ahead of the next
+    /// run's input.
     Steered {
         /// The input.
         input: Content,

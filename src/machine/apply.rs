@@ -224,6 +224,9 @@ impl Machine {
             body_blocked: false,
         };
         let member = self.members.entry(id).or_default();
+        // Steering that came too late for the last run was acknowledged all the same.
+        let unheard = member.run.take().map(|last| last.steers).unwrap_or_default();
+        unheard.into_iter().for_each(|input| member.history.push(Message::User(input)));
         member.history.begin_run();
         if !request.rules.prepares {
             member.history.push_input(request.input.clone());

@@ -17,8 +17,7 @@ impl Machine {
             Letter::Start { request } => self.start_root_run(request),
             Letter::Decide { call, approved, reason } => self.decide(call, approved, reason),
             Letter::Cancel { run } => self.cancel(run),
-            Letter::Steer { input } if self.active(root).is_some() => self.emit_on_run(root, Event::Steered { input }),
-            Letter::Steer { .. } => {}
+            Letter::Steer { input } => self.emit_on_run(root, Event::Steered { input }),
             Letter::Reopen { run } => {
                 let outcome =
                     self.run(root).filter(|last| last.request.run == run).and_then(|last| last.outcome.as_ref());

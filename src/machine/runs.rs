@@ -14,7 +14,8 @@ impl Machine {
     pub(super) fn start_root_run(&mut self, request: Arc<RunRequest>) {
         // Waking folds from the last replacement, so that must hold all that the past left behind.
         let root = self.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
-        if let Some(root) = root.filter(|_| self.queue.is_empty()) {
+        let nothing_waits = self.queue.is_empty() && self.run(MemberId::ROOT).is_none_or(|last| last.steers.is_empty());
+        if let Some(root) = root.filter(|_| nothing_waits) {
             self.replace_history(Replacement {
                 origin: Origin::Checkpoint,
                 agent: self.agent.clone(),

@@ -64,10 +64,17 @@ impl Turns {
     /// Gets and judges a reply, or shortens the history if it has to.
     pub(crate) async fn take(&mut self, ask: &Ask, host: &dyn Host, listener: &dyn Listener) -> Result<Input, Failure> {
         let menu = self.menu(ask, host).await?;
-        if self.is_too_long(ask, &menu)
-            && let Some(compaction) = Box::pin(self.compact(ask, &menu, None)).await?
-        {
-            return Ok(Input::Compacted(Box::new(compaction)));
+        if self.is_too_long(ask, &menu) {
+            // Our own estimate may be too high, but the provider's word is final.
+            let is_certain = self.overflowed;
+            match Box::pin(self.compact(ask, &menu, None)).await? {
+                Some(compaction) => return Ok(Input::Compacted(Box::new(compaction))),
+                None if is_certain => {
+                    let message = "the reply filled the model's window, and the history cannot be made shorter";
+                    return Err(Failure::new(FailureKind::Context, message));
+                }
+                None => {}
+            }
         }
         let reply = match self.ask(ask, &menu, listener).await {
             Ok(reply) => reply,

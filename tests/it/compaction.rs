@@ -138,3 +138,10 @@ async fn reasoning_is_marked_stale_when_the_prefix_changes() {
     }
     assert_eq!(answers, ["1", "1", "5", "5"]);
 }
+
+#[tokio::test]
+async fn a_reply_that_fills_the_window_by_itself_is_not_asked_for_again() {
+    let (model, asked) = in_order([Reply { stop: greenroom::model::Stop::WindowFull, ..Reply::say("On and on") }]);
+    assert_eq!(failure_kind(Agent::new("a", model).run("Go.").await), FailureKind::Context);
+    assert_eq!(asked.lock().len(), 1);
+}

@@ -193,3 +193,16 @@ async fn typed_output_works_with_tools_and_is_retried_with_the_reason() {
     );
     assert!(asked.lock().len() == 3 && asked.lock()[0].system.contains("euros"));
 }
+
+#[tokio::test]
+async fn steering_that_a_run_never_heard_reaches_the_next() {
+    let probe = Probe::default();
+    let (model, asked) = in_order([Reply::call("look", held("a")), Reply::say("Done.")]);
+    let session = spawn(Agent::new("a", model).tool(probe.look())).await.session("s");
+    session.run("First.").start().await.unwrap();
+    probe.started("a").await;
+    session.steer("Use euros.").await.unwrap();
+    session.cancel().await.unwrap();
+    session.run("Second.").await.unwrap();
+    assert!(asked.lock()[1].text().ends_with("Use euros.\nSecond."));
+}

@@ -9,6 +9,7 @@ mod compaction;
 mod config;
 mod control;
 mod fixtures;
+mod formats;
 mod insight;
 #[cfg(feature = "knowledge")]
 mod knowledge;

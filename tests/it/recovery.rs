@@ -230,3 +230,33 @@ async fn pruning_spares_a_session_that_got_input_after_it_was_listed() {
     let prune = Write::Prune { session: "s".into(), before: greenroom::Timestamp(u64::MAX) };
     assert_eq!(store.write(NodeId(1), [prune].into()).await.unwrap(), [Err(Refusal::Busy)]);
 }
+
+#[tokio::test]
+async fn json_as_deep_as_a_model_can_write_reads_back_from_a_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let deep = (0..126).fold(json!(1), |inner, _| json!([inner]));
+    let model = ScriptedModel::new().call("gated", json!({ "x": "a", "deep": deep })).say("Done.");
+    let runtime = Runtime::new(SqliteStore::open(folder.path().join("sessions.db")).unwrap());
+    let run = runtime.spawn(Agent::new("a", model).tool(Probe::default().gated())).await.unwrap().run("Go.").start().await.unwrap();
+    assert_eq!(run.settled().await.unwrap().pending[0].arguments["deep"], deep);
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in GREENROOM_TEST_POSTGRES"]
+async fn a_waiting_run_is_copied_from_sled_and_finishes_on_postgres() {
+    let (probe, folder, id) = (Probe::default(), tempfile::tempdir().unwrap(), greenroom::SessionId::random());
+    let agent = Agent::new("mover", ScriptedModel::new().calls([("pay", x("a")), ("gated", x("b"))]).say("Done."));
+    let agent = agent.tools([probe.pay(), probe.gated()]);
+    let small = Runtime::new(SledStore::open(folder.path()).unwrap());
+    let run = small.spawn(agent.clone()).await.unwrap().session(&id).run("Go.").start().await.unwrap();
+    let waiting = run.settled().await.unwrap();
+    small.shutdown().await;
+
+    let url = std::env::var("GREENROOM_TEST_POSTGRES").unwrap();
+    let large = Runtime::builder(greenroom::store::PostgresStore::connect(&url).await.unwrap()).adopt(false).build();
+    greenroom::store::copy(&**small.store(), &**large.store()).await.unwrap();
+    let session = large.spawn(agent).await.unwrap().session(&id);
+    session.approve(waiting.pending[0].call).await.unwrap();
+    assert_eq!(session.resume().await.unwrap().finish().await.unwrap().run_id, waiting.run_id);
+    assert_eq!(probe.log(), "+a -a +b -b");
+}

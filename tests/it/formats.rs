@@ -1,0 +1,79 @@
+//! Stores that were written in each format must open, whole, in every later version.
+//!
+//! Never change what is under `tests/stores`. For a new format, add a folder with
+//! `cargo test --test it -- --ignored write_the_samples`, and list it in `FORMATS`.
+
+use std::path::{Path, PathBuf};
+
+use greenroom::journal::FORMAT_VERSION;
+use greenroom::model::{Reply, ScriptedModel};
+use greenroom::store::{self, SledStore, SqliteStore};
+use greenroom::testing::audit;
+use greenroom::{Agent, Passage, Runtime, Status, context, pattern};
+use serde_json::json;
+
+use crate::fixtures::{Probe, task, turn, x};
+
+const FORMATS: [u32; 1] = [1];
+
+fn samples(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stores/format-{format}"))
+}
+
+/// A workflow around a lead, whose clerk makes one payment and then waits for approval of another.
+fn office(probe: &Probe) -> Agent {
+    let model = ScriptedModel::from_fn(|request| match (request.system, turn(request)) {
+        ("clerk", 0) => Reply::calls([("pay", x("first")), ("gated", x("東京"))]),
+        ("lead", 0) => Reply::call("clerk", task("Pay both.")),
+        ("lead" | "clerk", _) => Reply::say("Paid."),
+        _ => Reply::say(json!({ "good_enough": true }).to_string()),
+    });
+    let rules = context::from_fn("rules", |_| async { Ok(vec![Passage::new("rules.md", "Pay on time.")]) });
+    let clerk = Agent::new("clerk", model.clone()).instructions("clerk").tools([probe.pay(), probe.gated()]);
+    let lead = Agent::new("lead", model.clone()).instructions("lead").context(rules).delegate(clerk);
+    pattern::reflect(lead).critic(Agent::new("critic", model)).into()
+}
+
+async fn write_sample(store: impl store::Store) {
+    let runtime = Runtime::new(store);
+    let lead = runtime.spawn(office(&Probe::default())).await.unwrap();
+    lead.session("finished").run("Pay the bills.").key("k").approve_all().await.unwrap();
+    lead.session("waiting").run("Pay the bills.").start().await.unwrap().settled().await.unwrap();
+    runtime.set_setting("colour", Some("green".into())).await.unwrap();
+    runtime.shutdown().await;
+}
+
+#[tokio::test]
+#[ignore = "writes the sample stores of a new format"]
+async fn write_the_samples() {
+    let folder = samples(FORMAT_VERSION);
+    std::fs::create_dir(&folder).expect("the samples of a format are written once");
+    write_sample(SqliteStore::open(folder.join("sessions.db")).unwrap()).await;
+    write_sample(SledStore::open(folder.join("sled")).unwrap()).await;
+}
+
+#[tokio::test]
+async fn stores_of_every_format_open_and_their_runs_carry_on() {
+    assert!(FORMATS.contains(&FORMAT_VERSION), "the current format has no samples");
+    for (format, spec) in FORMATS.into_iter().flat_map(|format| ["sqlite:sessions.db", "sled:sled"].map(|spec| (format, spec))) {
+        let folder = tempfile::tempdir().unwrap();
+        for found in ignore::WalkBuilder::new(samples(format)).standard_filters(false).build().map(Result::unwrap) {
+            let copy = folder.path().join(found.path().strip_prefix(samples(format)).unwrap());
+            if found.path().is_dir() { std::fs::create_dir_all(copy) } else { std::fs::copy(found.path(), copy).map(drop) }.unwrap();
+        }
+        let (probe, runtime) = (Probe::default(), Runtime::new(store::open(spec, folder.path()).await.unwrap()));
+        let lead = runtime.spawn(office(&probe)).await.unwrap();
+        assert_eq!(runtime.setting("colour").await.unwrap().as_deref(), Some("green"));
+
+        let finished = lead.session("finished").run("Pay the bills.").key("k").await.unwrap();
+        assert_eq!((&*finished.output, finished.usage.llm_calls, finished.attempts.len()), ("Paid.", 5, 1));
+
+        let session = lead.session("waiting");
+        let waiting = session.report().await.unwrap();
+        assert_eq!((waiting.status, &waiting.pending[0].arguments), (Status::Waiting, &x("東京")));
+        session.approve(waiting.pending[0].call).await.unwrap();
+        assert_eq!(session.resume().await.unwrap().finish().await.unwrap().usage.llm_calls, 5);
+        assert_eq!(probe.log(), "+東京 -東京");
+        audit(&session.entries().await.unwrap()).unwrap();
+    }
+}
