@@ -28,7 +28,7 @@ async fn data_sheet(
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let (lead_model, worker_model) = models()?;
+    let [lead_model, worker_model] = models()?;
     let researcher = Agent::new("researcher", worker_model)
         .description("Reports on one battery chemistry.")
         .instructions("Look the chemistry up, and answer in one line.")
@@ -71,10 +71,10 @@ async fn main() -> Result<(), BoxError> {
     Ok(())
 }
 
-fn models() -> Result<(Arc<dyn Model>, Arc<dyn Model>), BoxError> {
+fn models() -> Result<[Arc<dyn Model>; 2], BoxError> {
     if let Ok(name) = std::env::var("GREENROOM_MODEL") {
         let live = model::from_env(&name)?;
-        return Ok((live.clone(), live));
+        return Ok([live.clone(), live]);
     }
     let lead = ScriptedModel::new()
         .calls(["LFP", "NMC", "sodium-ion"].map(|chemistry| ("researcher", json!({ "task": chemistry }))))
@@ -84,5 +84,5 @@ fn models() -> Result<(Arc<dyn Model>, Arc<dyn Model>), BoxError> {
         messages => Reply::call("data_sheet", json!({ "chemistry": messages.first().map(Message::text) })),
     });
     let thinking = Duration::from_millis(500);
-    Ok((Arc::new(lead.delay(thinking)), Arc::new(worker.delay(thinking))))
+    Ok([Arc::new(lead.delay(thinking)), Arc::new(worker.delay(thinking))])
 }

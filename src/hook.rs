@@ -15,7 +15,8 @@ pub trait Hook: Send + Sync + 'static {
     /// cover at least its latest run.
     fn recall(&self, _session: &SessionId, _entry: &Entry) {}
 
-    /// The session is no longer active in this process, so anything kept about it can go.
+    /// The session is no longer active in this process, so anything kept about it can go. If new input wakes the
+    /// session just as it goes idle, this can come after the next activation's first calls, from another task.
     fn release(&self, _session: &SessionId) {}
 }
 

@@ -6,6 +6,7 @@ mod id;
 mod limits;
 mod media;
 mod message;
+mod nesting;
 mod outcome;
 mod panic;
 mod report;

@@ -21,4 +21,5 @@ pages! {
     models = "docs/models.md",
     mcp = "docs/mcp.md",
     skills = "docs/skills.md",
+    toolbox = "docs/toolbox.md",
 }

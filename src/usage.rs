@@ -97,7 +97,9 @@ pub struct Usage {
 
 impl Default for Usage {
     fn default() -> Self {
-        Self { llm_calls: 0, ..Self::of_request(Tokens::default(), Some(Cost::default())) }
+        // Nothing used has a known cost.
+        let free = Self::of_request(Tokens::default(), Some(Cost::default()));
+        Self { llm_calls: 0, ..free }
     }
 }
 

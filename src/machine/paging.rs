@@ -16,14 +16,16 @@ const MOST_RESTS: usize = 16;
 
 /// What was cut from a session's latest huge results. Cheap to clone.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Rests(Option<Arc<[(CallId, Arc<str>)]>>);
+pub(crate) struct Rests(Option<Arc<[Rest]>>);
+
+type Rest = (CallId, Arc<str>);
 
 impl Rests {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
-    fn all(&self) -> &[(CallId, Arc<str>)] {
+    fn all(&self) -> &[Rest] {
         self.0.as_deref().unwrap_or_default()
     }
 

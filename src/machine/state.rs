@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::History;
 use super::clock::Clock;
 use crate::journal::{CallResult, Effect, Opener, Plan, RunRequest};
+use crate::nesting::check_nesting;
 use crate::{Attempt, CallId, Change, Content, MemberId, Outcome, Pending, RunId, Source, SpanId, Status, Usage};
 
 /// One session of the tree.
@@ -186,7 +187,8 @@ impl Call {
 
     /// The arguments in a form that compares equal however they were spaced and ordered.
     pub(super) fn arguments(&self) -> Value {
-        serde_json::from_str(&self.input.text).unwrap_or_else(|_| Value::from(&*self.input.text))
+        let parsed = serde_json::from_str(&self.input.text).ok().filter(|value| check_nesting(value).is_ok());
+        parsed.unwrap_or_else(|| Value::from(&*self.input.text))
     }
 }
 

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::journal::{Approval, CallResult, Delegation, Letter, Manifest, Plan, Rules, RunOptions, TurnRecord};
+use crate::journal::{Approval, Delegation, Letter, Manifest, Plan, Rules, RunOptions, TurnRecord};
 use crate::testing::audit;
 use crate::{Failure, FailureKind, Limits, Message, Part, Tokens, ToolCall, TraceId};
 
@@ -92,7 +92,7 @@ impl World {
         }
         let (member, command) = self.in_flight.swap_remove(self.random.random_range(0..self.in_flight.len()));
         let input = match command {
-            Command::RunTool(order) => Input::CallEnded(order.call, Box::new(CallResult::default())),
+            Command::RunTool(order) => Input::CallEnded(order.call, Box::default()),
             _ if self.random.random_bool(0.05) => Input::Failed(Failure::new(FailureKind::Provider, "down")),
             _ => self.reply(),
         };

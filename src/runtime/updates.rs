@@ -249,6 +249,8 @@ impl Reader {
             }
         }
         self.follower.bell.notified().await;
+        // Pieces come in bursts. Letting the rest of one arrive makes it one update, not a wake-up for each piece.
+        tokio::task::yield_now().await;
         Ok(true)
     }
 

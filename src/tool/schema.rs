@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
+use crate::nesting::check_nesting;
 use crate::text::shorten;
 
 const MOST_COMPLAINTS: usize = 5;
@@ -25,6 +26,7 @@ pub(crate) struct Schema(jsonschema::Validator);
 
 impl Schema {
     pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
+        check_nesting(schema)?;
         jsonschema::validator_for(schema).map(Self).map_err(|error| error.to_string())
     }
 

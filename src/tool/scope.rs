@@ -11,6 +11,7 @@ use tracing::Instrument;
 use super::context::ProgressSink;
 use super::{Context, Effect, Output, ToolError};
 use crate::journal::{CallOutcome, CallResult, RunRequest};
+use crate::nesting::check_nesting;
 use crate::panic::contain;
 use crate::{CallId, Secret, SessionId, SpanId, TraceParent};
 
@@ -57,7 +58,7 @@ impl CallScope {
                 CallResult::new(CallOutcome::Failed, format!("The call failed: {why}."))
             }
         };
-        masked(match ended {
+        storable(match ended {
             Ok(Ok(Ok(Output { content, passages, details }))) => {
                 CallResult { content, passages, details, ..CallResult::default() }
             }
@@ -69,9 +70,10 @@ impl CallScope {
     }
 }
 
-fn masked(mut result: CallResult) -> CallResult {
+fn storable(mut result: CallResult) -> CallResult {
     Secret::mask_in_place(&mut result.content.text);
     result.passages.iter_mut().for_each(|passage| Secret::mask_in_place(&mut passage.text));
+    result.details.take_if(|details| check_nesting(details).is_err());
     result.details.iter_mut().for_each(mask_json);
     result
 }

@@ -10,6 +10,7 @@ use crate::citation::cited;
 use crate::guardrail::check_all;
 use crate::journal::RunRequest;
 use crate::machine::{Ask, Verdict};
+use crate::nesting::check_nesting;
 use crate::outcome::answer_text;
 use crate::tool::Schema;
 use crate::{Failure, FailureKind, Part};
@@ -57,6 +58,7 @@ impl Turns {
 
 /// Checks what a workflow returned. There is no model to send it back to.
 pub(crate) async fn judge_workflow_answer(seat: &Seat, request: &RunRequest, answer: Value) -> Result<Value, Failure> {
+    check_nesting(&answer).map_err(|rule| Failure::new(FailureKind::InvalidOutput, rule))?;
     let text = answer_text(&answer);
     guard(seat, &text).await?;
     match output_schema(seat, request)? {
@@ -82,7 +84,7 @@ async fn guard(seat: &Seat, text: &str) -> Result<(), Failure> {
 fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
     let mut complaint = None;
     for value in json_values(text) {
-        match schema.check(&value) {
+        match check_nesting(&value).and_then(|()| schema.check(&value)) {
             Ok(()) => return Ok(value),
             Err(problem) => complaint = Some(problem),
         }

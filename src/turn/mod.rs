@@ -22,6 +22,7 @@ use crate::agent::Seat;
 use crate::journal::{Compaction, RunRequest, TurnRecord};
 use crate::machine::{Ask, Input, Judged, Verdict};
 use crate::model::{Listener, Model, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
+use crate::nesting::check_nesting;
 use crate::tool::{Host, Schema};
 use crate::{Failure, FailureKind, Message, Part, Secret};
 
@@ -168,14 +169,21 @@ fn record_of(reply: &Reply, menu: &Menu) -> TurnRecord {
     }
 }
 
-/// Masks secrets, and drops blank text, which providers refuse to take back.
+/// Masks secrets, and drops what cannot be stored or sent back.
 fn tidy(mut parts: Vec<Part>) -> Vec<Part> {
     parts.retain(|part| !matches!(part, Part::Text { text, echo: None } if text.trim().is_empty()));
     for part in &mut parts {
-        match part {
-            Part::Text { text, .. } | Part::Reasoning { text, .. } => Secret::mask_in_place(text),
-            Part::Call(call) => Secret::mask_in_place(&mut call.arguments),
-        }
+        let echo = match part {
+            Part::Text { text, echo } | Part::Reasoning { text, echo } => {
+                Secret::mask_in_place(text);
+                echo
+            }
+            Part::Call(call) => {
+                Secret::mask_in_place(&mut call.arguments);
+                &mut call.echo
+            }
+        };
+        echo.take_if(|echo| check_nesting(&echo.data).is_err());
     }
     parts
 }

@@ -8,6 +8,7 @@ use crate::agent::Ruling;
 use crate::guardrail::check_all;
 use crate::journal::{Approval, CallOutcome, CallResult, Delegation, Plan};
 use crate::machine::{Ask, Planned, read_page};
+use crate::nesting::check_nesting;
 use crate::panic::contain_now;
 use crate::text::shorten;
 use crate::{Part, Secret, Tool, ToolCall};
@@ -87,7 +88,9 @@ pub(crate) fn parse_arguments(text: &str) -> Result<Value, String> {
         return Ok(json!({}));
     }
     match serde_json::from_str(text) {
-        Ok(arguments @ Value::Object(_)) => Ok(arguments),
+        Ok(arguments @ Value::Object(_)) => {
+            check_nesting(&arguments).map(|()| arguments).map_err(|rule| format!("Invalid arguments: {rule}."))
+        }
         Ok(_) => Err("Invalid arguments: they must be a JSON object.".to_owned()),
         Err(error) => Err(format!("Invalid arguments: they are not valid JSON ({error}).")),
     }

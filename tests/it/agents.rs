@@ -75,7 +75,8 @@ async fn reads_overlap_and_writes_run_alone() {
 #[tokio::test(start_paused = true)]
 async fn slips_timeouts_and_panics_are_results() {
     let probe = Probe::default();
-    let boom = |name| Tool::raw(name, "Panics.", json!({ "type": "object" }), |_, _| async { None::<String>.unwrap() });
+    let boom =
+        |name| Tool::raw(name, "Panics.", json!({ "type": "object" }), |_, _| async { "boom".parse::<u8>().unwrap() });
     let slow = json!({ "x": "slow", "sleep": 10 });
     let calls = [
         ("lok", x("a")),

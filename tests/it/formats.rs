@@ -55,11 +55,18 @@ async fn write_the_samples() {
 #[tokio::test]
 async fn stores_of_every_format_open_and_their_runs_carry_on() {
     assert!(FORMATS.contains(&FORMAT_VERSION), "the current format has no samples");
-    for (format, spec) in FORMATS.into_iter().flat_map(|format| ["sqlite:sessions.db", "sled:sled"].map(|spec| (format, spec))) {
+    for (format, spec) in
+        FORMATS.into_iter().flat_map(|format| ["sqlite:sessions.db", "sled:sled"].map(|spec| (format, spec)))
+    {
         let folder = tempfile::tempdir().unwrap();
         for found in ignore::WalkBuilder::new(samples(format)).standard_filters(false).build().map(Result::unwrap) {
             let copy = folder.path().join(found.path().strip_prefix(samples(format)).unwrap());
-            if found.path().is_dir() { std::fs::create_dir_all(copy) } else { std::fs::copy(found.path(), copy).map(drop) }.unwrap();
+            if found.path().is_dir() {
+                std::fs::create_dir_all(copy)
+            } else {
+                std::fs::copy(found.path(), copy).map(drop)
+            }
+            .unwrap();
         }
         let (probe, runtime) = (Probe::default(), Runtime::new(store::open(spec, folder.path()).await.unwrap()));
         let lead = runtime.spawn(office(&probe)).await.unwrap();

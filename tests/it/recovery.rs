@@ -232,13 +232,15 @@ async fn pruning_spares_a_session_that_got_input_after_it_was_listed() {
 }
 
 #[tokio::test]
-async fn json_as_deep_as_a_model_can_write_reads_back_from_a_store() {
+async fn json_too_deep_to_read_back_is_refused_and_the_rest_is_stored() {
     let folder = tempfile::tempdir().unwrap();
-    let deep = (0..126).fold(json!(1), |inner, _| json!([inner]));
-    let model = ScriptedModel::new().call("gated", json!({ "x": "a", "deep": deep })).say("Done.");
+    let deep = |levels| json!({ "x": "a", "deep": (1..levels).fold(json!(1), |inner, _| json!([inner])) });
+    let model = ScriptedModel::new().calls([("gated", deep(126)), ("gated", deep(100))]);
     let runtime = Runtime::new(SqliteStore::open(folder.path().join("sessions.db")).unwrap());
-    let run = runtime.spawn(Agent::new("a", model).tool(Probe::default().gated())).await.unwrap().run("Go.").start().await.unwrap();
-    assert_eq!(run.settled().await.unwrap().pending[0].arguments["deep"], deep);
+    let agent = runtime.spawn(Agent::new("a", model).tool(Probe::default().gated())).await.unwrap();
+    let run = agent.run("Go.").start().await.unwrap();
+    assert_eq!(run.settled().await.unwrap().pending[0].arguments, deep(100));
+    assert_eq!(outcomes(run.session()).await, [greenroom::journal::CallOutcome::Invalid]);
 }
 
 #[tokio::test]

@@ -64,6 +64,8 @@ async fn cancel_reaches_the_whole_tree_and_tells_each_call_apart() {
         Agent::new("lead", model).tools([probe.look(), probe.pay()]).delegate(worker("worker", probe.pay(), true));
     let session = spawn(lead).await.session("s");
     let run = session.run("Go.").start().await.unwrap();
+    let mut updates = run.updates();
+    while !matches!(updates.next().await.unwrap().event(), Some(greenroom::journal::Event::CallFinished { .. })) {}
     probe.started("write").await;
     run.cancel().await.unwrap();
     assert!(matches!(run.finish().await, Err(Error::Cancelled(_))));

@@ -35,7 +35,7 @@ impl Body {
         without_reasoning: bool,
         so_far: &Draft,
     ) -> Self {
-        let mut build = |kept: &mut Vec<Encoded>| {
+        let build = |kept: &mut Vec<Encoded>| {
             let place = kept.iter().position(|encoded| encoded.serial == target.serial);
             let usable = |encoded: &Encoded| !without_reasoning && encoded.messages <= request.messages.len();
             let mut encoded = place.map(|place| kept.remove(place)).filter(usable).unwrap_or_default();
