@@ -2,7 +2,7 @@
 
 use super::ConfigError;
 use super::servers::Servers;
-use super::storage::is_store;
+use super::storage::{is_store, local_path};
 use super::tables::{AgentTable, Tables};
 use super::tools::built_in_names;
 use crate::model::Catalog;
@@ -11,6 +11,10 @@ use crate::model::Catalog;
 const MOST_AGENTS: usize = 256;
 /// How many of the names that would do are listed after one that will not.
 const NAMES_SHOWN: usize = 30;
+
+/// Tools that an agent gets from its other settings.
+const IMPLIED_TOOLS: [&str; 7] =
+    ["load_skill", "search_knowledge", "remember", "recall", "forget", "search_tools", "read_more"];
 
 /// The names of one kind of thing.
 struct Names<'a> {
@@ -49,11 +53,16 @@ pub(super) fn check(tables: &Tables, store_spec: &str, servers: &Servers) -> Res
         let forms = r#"write "sqlite:FILE", "sled:FOLDER", "postgres://USER@HOST/DATABASE" or "memory""#;
         return Err(ConfigError::invalid("store", forms));
     }
+    if local_path(store_spec).is_some_and(|path| std::path::Path::new(path).starts_with("~")) {
+        return Err(ConfigError::invalid("store", "write ${HOME} in place of ~"));
+    }
+    check_variable_names(tables)?;
     let presets = Catalog::default();
     let own_providers = tables.providers.keys().map(String::as_str);
     let providers = Names::new("provider", presets.providers().map(|(name, _)| name).chain(own_providers));
     let agents = Names::new("agent", tables.agents.keys().map(String::as_str));
     let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in_names()));
+    let callable = Names::new("tool", tools.known.iter().chain(&agents.known).copied().chain(IMPLIED_TOOLS));
     let servers = Names::new("MCP server", servers.names());
 
     agents.check("default_agent", &tables.default_agent)?;
@@ -65,6 +74,10 @@ pub(super) fn check(tables: &Tables, store_spec: &str, servers: &Servers) -> Res
         providers.check(&key("model"), agent.model.as_deref().map(provider_of))?;
         providers.check(&key("fallback"), agent.fallback.iter().map(|model| provider_of(model)))?;
         tools.check(&key("tools"), &agent.tools)?;
+        // A rule with a slip in it would guard nothing. An MCP server's names are not known until it runs.
+        let rules = agent.permissions.deny.iter().chain(&agent.permissions.ask).chain(&agent.permissions.allow);
+        let plain_names = rules.filter(|rule| !rule.contains(['*', '?', '[', '{']) && !rule.contains("__"));
+        callable.check(&key("permissions"), plain_names)?;
         agents.check(&key("delegates"), &agent.delegates)?;
         servers.check(&key("mcp"), &agent.mcp)?;
         agents.check(&key("verify.reviewer"), agent.verify.iter().flat_map(|verify| &verify.reviewer))?;
@@ -73,6 +86,23 @@ pub(super) fn check(tables: &Tables, store_spec: &str, servers: &Servers) -> Res
         }
     }
     Ok(())
+}
+
+/// A key that was pasted in place of its variable's name would be printed as the variable that is unset.
+fn check_variable_names(tables: &Tables) -> Result<(), ConfigError> {
+    let of_providers = tables.providers.iter().flat_map(|(name, provider)| {
+        let variables = provider.api_key_env.iter().flatten().chain(&provider.token_env);
+        variables.chain(provider.headers_env.values()).map(move |variable| (format!("providers.{name}"), variable))
+    });
+    let mut all = of_providers.chain(tables.web.search_key_env.iter().map(|variable| ("web".to_owned(), variable)));
+    let is_name = |text: &str| {
+        let is_mixed_case = text.contains(char::is_uppercase) && text.contains(char::is_lowercase);
+        text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !(is_mixed_case && text.len() > 30)
+    };
+    match all.find(|(_, variable)| !is_name(variable)) {
+        Some((key, _)) => Err(ConfigError::invalid(key, "a key ending in _env takes a variable's name, not its value")),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn provider_of(model: &str) -> &str {

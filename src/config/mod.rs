@@ -41,6 +41,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 pub use error::ConfigError;
+pub use storage::local_path;
 
 use self::servers::Servers;
 use self::tables::{AgentTable, Tables};

@@ -12,8 +12,8 @@ use crate::{Runtime, RuntimeBuilder};
 /// The folder that is ours alone, wherever it lies.
 const OWN_FOLDER: &str = ".greenroom";
 
-/// The file or folder of an embedded store, as it is written.
-pub(super) fn local_path(spec: &str) -> Option<&str> {
+/// The file or folder that a store's spec names, as it is written, unless it is in memory or on a server.
+pub fn local_path(spec: &str) -> Option<&str> {
     let (kind, path) = spec.trim().split_once(':')?;
     let is_local = ["sqlite", "sled"].iter().any(|local| kind.eq_ignore_ascii_case(local));
     Some(path.strip_prefix("//").unwrap_or(path)).filter(|path| is_local && !["", ":memory:"].contains(path))

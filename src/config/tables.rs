@@ -75,6 +75,11 @@ fn explain(mut error: toml::de::Error, text: &str) -> String {
     let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.split('\n').count());
     error.set_input(None);
     let reason = error.to_string().trim().replace('\n', ", ");
+    let reason = match reason.strip_prefix("invalid type: string \"").and_then(|rest| rest.rsplit_once("\", expected"))
+    {
+        Some((_, expected)) => format!("invalid type: string, expected{expected}"),
+        None => reason,
+    };
     line.map_or_else(|| reason.clone(), |line| format!("line {line}: {reason}"))
 }
 

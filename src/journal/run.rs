@@ -110,6 +110,9 @@ pub struct Replacement {
     pub origin: Origin,
     /// The agent that the history is from.
     pub agent: Arc<str>,
+    /// The person that it is with, whom later runs work for unless they name another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<str>>,
     /// The new history.
     pub messages: Vec<Message>,
     /// The numbered passages in it.

@@ -241,6 +241,7 @@ impl Machine {
             None => {
                 self.queue.pop_front_if(|queued| queued.run == request.run);
                 self.agent = request.agent.clone();
+                self.user.clone_from(&request.options.user);
                 if self.title.is_empty() {
                     self.title = shorten(request.input.text.trim(), TITLE_BYTES).into_owned();
                 }
@@ -356,6 +357,7 @@ impl Machine {
         self.manifests.clear();
         self.doubtful.clone_from(&replacement.doubtful);
         self.agent = replacement.agent.clone();
+        self.user.clone_from(&replacement.user);
         self.title.clear();
         self.fold_after = entry.position.saturating_sub(1);
         self.standing_changed = true;

@@ -22,7 +22,7 @@ impl Machine {
         let mut histories = histories.into_iter();
         let (messages, sources) = histories.next().map(|root| (root.messages, root.sources)).unwrap_or_default();
         let (agent, doubtful) = (self.agent.clone(), self.doubtful.clone());
-        Replacement { origin, agent, messages, sources, doubtful, named: histories.collect() }
+        Replacement { origin, agent, user: self.user.clone(), messages, sources, doubtful, named: histories.collect() }
     }
 
     /// Whether calls of session `id`'s last reply lack results.

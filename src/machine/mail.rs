@@ -28,6 +28,7 @@ impl Machine {
             Letter::Replace { replacement } => {
                 self.cancel(None);
                 let mut replacement = Arc::unwrap_or_clone(replacement);
+                replacement.user = replacement.user.or_else(|| self.user.clone());
                 replacement.doubtful.extend(self.doubtful.iter().cloned());
                 self.replace_history(replacement);
             }

@@ -56,6 +56,7 @@ pub(crate) struct Machine {
     /// Active runs that have a time limit.
     timed: BTreeSet<MemberId>,
     agent: Arc<str>,
+    user: Option<Arc<str>>,
     title: String,
     fold_after: u64,
 
@@ -81,6 +82,7 @@ impl Machine {
             manifests: HashSet::new(),
             timed: BTreeSet::new(),
             agent: "".into(),
+            user: None,
             title: String::new(),
             fold_after: position,
             now: Timestamp::default(),

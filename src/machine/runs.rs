@@ -11,7 +11,11 @@ use crate::outcome::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
 
 impl Machine {
-    pub(super) fn start_root_run(&mut self, request: Arc<RunRequest>) {
+    pub(super) fn start_root_run(&mut self, mut request: Arc<RunRequest>) {
+        // What is remembered from one person's conversation must not become everyone's.
+        if request.options.user.is_none() && self.user.is_some() {
+            Arc::make_mut(&mut request).options.user.clone_from(&self.user);
+        }
         // Waking folds from the last replacement, so that must hold all that the past left behind.
         let root = self.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
         let nothing_waits = self.queue.is_empty() && self.run(MemberId::ROOT).is_none_or(|last| last.steers.is_empty());
@@ -19,6 +23,7 @@ impl Machine {
             self.replace_history(Replacement {
                 origin: Origin::Checkpoint,
                 agent: self.agent.clone(),
+                user: self.user.clone(),
                 messages: root.history.transcript.messages.to_vec(),
                 sources: root.history.sources.clone(),
                 doubtful: self.doubtful.clone(),

@@ -64,7 +64,8 @@ impl<T> RunBuilder<T> {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// Names the person that the run works for. Tools, workers and memory see this.
+    /// Names the person that the run works for. Tools, workers and memory see this. Later runs of the session
+    /// work for the same person, unless they name another.
     pub fn user(mut self, user: impl Into<Arc<str>>) -> Self {
         self.options.user = Some(user.into());
         self

@@ -100,7 +100,16 @@ impl Session {
     pub async fn reset(&self) -> Result<(), Error> {
         let agent = self.head().await?.standing.agent;
         let (messages, sources, doubtful, named) = Default::default();
-        self.replace_history(Replacement { origin: Origin::Reset, agent, messages, sources, doubtful, named }).await
+        self.replace_history(Replacement {
+            origin: Origin::Reset,
+            agent,
+            user: None,
+            messages,
+            sources,
+            doubtful,
+            named,
+        })
+        .await
     }
 
     /// Gives the session this history, creating it if need be, and returns once its journal says so.

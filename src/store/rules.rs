@@ -36,6 +36,7 @@ pub(super) struct Change<'a> {
     /// Entries to append to the journal.
     pub(super) entries: &'a [Arc<Entry>],
     /// Whether the last letter of the inbox is new.
+    #[cfg_attr(not(any(feature = "sled", feature = "sqlite")), allow(dead_code))]
     pub(super) posted: bool,
     /// The numbers of the letters that left the inbox.
     pub(super) consumed: Option<RangeInclusive<u64>>,

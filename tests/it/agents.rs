@@ -182,3 +182,24 @@ async fn mistakes_in_a_definition_are_named() {
     }
     assert!(matches!(agent.run(" ").await, Err(Error::InvalidInput(_))));
 }
+
+#[tokio::test]
+async fn a_session_keeps_its_user_through_later_runs_resets_and_forks() {
+    let whoami =
+        Tool::raw("whoami", "Names the user.", json!({ "type": "object" }), |_, context: Context| async move {
+            context.user().unwrap_or("nobody").to_owned()
+        });
+    let model = ScriptedModel::from_fn(|request| match request.messages.last().unwrap() {
+        Message::Tool(result) => Reply::say(&*result.content.text),
+        _ => Reply::call("whoami", json!({})),
+    });
+    let agent = spawn(Agent::new("a", model).tool(whoami)).await;
+    let session = agent.session("s");
+    session.run("Go.").user("u1").await.unwrap();
+    assert_eq!(session.run("Go.").await.unwrap().output, "u1");
+    assert_eq!(session.fork(2, "branch").await.unwrap().run("Go.").await.unwrap().output, "u1");
+    session.reset().await.unwrap();
+    assert_eq!(session.run("Go.").await.unwrap().output, "u1");
+    assert_eq!(session.run("Go.").user("u2").await.unwrap().output, "u2");
+    assert_eq!(agent.run("Go.").await.unwrap().output, "nobody");
+}

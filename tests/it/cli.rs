@@ -255,3 +255,16 @@ fn a_users_memories_are_listed_and_erased() {
     assert_eq!(project.run(&["memories", "erase", "--user", "lin", "--all"]).code, 0);
     assert_eq!(list("lin"), "");
 }
+
+#[test]
+fn an_answer_with_windows_line_ends_is_printed_cleanly() {
+    assert_eq!(Project::new(LEAD, [say("One.\r\nTwo.\r\n")]).run(&["run", "Go."]).out, "One.\nTwo.\n");
+}
+
+#[test]
+fn a_copy_that_would_keep_nothing_is_refused() {
+    let project = Project::new(LEAD, [say("Hello.")]);
+    assert_eq!(project.run(&["copy", "memory"]).code, 2);
+    assert_eq!(project.run(&["copy", "sqlite:new.db", "--from", "sqlite:typo.db"]).code, 2);
+    assert!(!project.path("typo.db").exists());
+}

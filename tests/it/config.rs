@@ -33,6 +33,8 @@ fn a_mistake_is_refused_by_name() {
         ("agents.a.temperature = nan", "agents.a.temperature"),
         ("lease = '99999999999y'", "lease"),
         ("agents.a.pattern = 'debate'", "debate"),
+        ("agents.a.permissions.deny = ['write-file']", "no tool `write-file`"),
+        ("store = 'sqlite:~/sessions.db'", "${HOME}"),
         ("agents.a.tools = ['lookk']", "no tool `lookk`"),
         ("agents.a.delegates = ['ghost']", "no agent `ghost`"),
         ("agents.a.fallback = ['nowhere:m']", "no provider `nowhere`"),
@@ -232,5 +234,14 @@ fn the_manuals_example_is_a_valid_config() {
         .unwrap();
     for example in examples {
         Config::parse(example, folder.path()).unwrap();
+    }
+}
+
+#[test]
+fn a_key_pasted_in_the_wrong_place_is_not_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    for place in ["providers.p.api_key_env", "providers.p.headers", "web.search_key_env"] {
+        let error = Config::parse(&format!("{place} = 'sk-pasted-0123456789'"), folder.path()).expect_err(place);
+        assert!(!error.to_string().contains("pasted-0123"), "{error}");
     }
 }

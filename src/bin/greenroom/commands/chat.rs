@@ -56,7 +56,10 @@ impl Chat {
                 Some(command) => chat.obey(command, argument).await,
                 None => chat.send(&message).await,
             };
-            exit = outcome.unwrap_or_else(|error| Exit::report(&error));
+            let code = outcome.unwrap_or_else(|error| Exit::report(&error));
+            if matches!(command, None | Some("resume")) || !matches!(code, Exit::Done) {
+                exit = code;
+            }
         }
         if chat.session.head().await.is_ok() {
             let id = terminal::shell_word(chat.session.id().as_str());

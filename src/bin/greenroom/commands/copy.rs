@@ -1,10 +1,13 @@
 //! `copy`: outgrowing a store.
 
+use std::path::Path;
+
 use anyhow::Result;
+use greenroom::config::local_path;
 use greenroom::store;
 
 use crate::context::Context;
-use crate::exit::Exit;
+use crate::exit::{Exit, Mistake};
 use crate::follow::Format;
 use crate::terminal::{self, counted};
 
@@ -22,6 +25,13 @@ pub(super) struct Copy {
 
 impl Copy {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
+        if local_path(&self.to).is_none() && !self.to.trim().to_ascii_lowercase().starts_with("postgres") {
+            return Err(Mistake("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()).into());
+        }
+        if let Some(path) = self.from.as_deref().and_then(local_path).filter(|path| !Path::new(path).exists()) {
+            return Err(Mistake(format!("there is no store at {path}")).into());
+        }
         let from = match &self.from {
             Some(spec) => store::open(spec, ".").await?,
             None => context.config.store().await?,

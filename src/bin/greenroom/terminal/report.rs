@@ -19,7 +19,7 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> i
         Status::Completed => {
             let answer = report.text().unwrap_or_default();
             if streamed.is_empty() || streamed.trim() != answer.trim() {
-                print(answer.strip_suffix('\n').unwrap_or(&answer))?;
+                print(answer.strip_suffix("\r\n").or_else(|| answer.strip_suffix('\n')).unwrap_or(&answer))?;
             }
             for source in &report.sources {
                 let place = source.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
