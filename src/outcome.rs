@@ -176,6 +176,10 @@ impl Passage {
         Self { source: source.into(), place: None, text: text.into(), citable: true }
     }
 
+    pub(crate) fn mask(&mut self) {
+        [&mut self.source, &mut self.text].into_iter().chain(&mut self.place).for_each(Secret::mask_in_place);
+    }
+
     /// Background that is not cited, such as a memory.
     pub fn background(source: impl Into<String>, text: impl Into<String>) -> Self {
         Self { citable: false, ..Self::new(source, text) }

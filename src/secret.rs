@@ -46,6 +46,11 @@ impl Secret {
             if text.contains(&*secret) {
                 text = text.replace(&*secret, MASK).into();
             }
+            // Results and arguments are often JSON, in which these characters are spelled differently.
+            if secret.contains(|c: char| c == '"' || c == '\\' || c.is_control()) {
+                let quoted = serde_json::Value::from(&*secret).to_string();
+                text = text.replace(&quoted[1..quoted.len() - 1], MASK).into();
+            }
         }
         text
     }
@@ -72,6 +77,12 @@ impl fmt::Debug for Secret {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_masked_inside_json_too() {
+        let secret = Secret::new("line \"one\"\nline two");
+        assert_eq!(Secret::mask(&serde_json::json!([secret.expose()]).to_string()), r#"["[secret]"]"#);
+    }
 
     #[test]
     fn a_secret_is_masked_while_it_lives() {

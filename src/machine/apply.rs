@@ -153,7 +153,7 @@ impl Machine {
             }
             Event::CallFinished { call, result, .. } => {
                 if let Some(call) = run.call_mut(*call) {
-                    call.state = CallState::Done(result.clone());
+                    (call.state, call.finished_at) = (CallState::Done(result.clone()), entry.position);
                 }
                 if let Some(tools) = run.tools.as_mut().filter(|_| !result.reveals.is_empty()) {
                     let new = result.reveals.iter().filter(|name| !tools.contains(name));
@@ -205,7 +205,7 @@ impl Machine {
             clock: Clock::started(entry.at),
             depth_left: tightest(limits.depth, depth_above),
             parallel_children: tightest(limits.parallel_children, parent.map(|parent| parent.parallel_children)).max(1),
-            speaks_for_root: parent.is_none_or(|parent| parent.speaks_for_root && parent.is_workflow()),
+            speaks_for_root: parent.is_none_or(|parent| parent.speaks_for_root && parent.passes_steering_to(request)),
             changes: parent.filter(|parent| parent.is_workflow() || parent.changes.is_some()).map(|_| Vec::new()),
             turns: 0,
             corrections: 0,

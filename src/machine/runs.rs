@@ -112,7 +112,9 @@ impl Machine {
     pub(super) fn reopen(&mut self, id: MemberId) {
         let Some(run) = self.run(id) else { return };
         let cause = if let Some(Outcome::Failed(failure)) = &run.outcome { Some(failure) } else { None };
-        let steps: Vec<_> = run.calls.iter().filter(|step| was_cut_short(step, cause)).map(|step| step.id).collect();
+        let last_opened = run.calls.last().map_or(0, |step| step.id.position);
+        let steps: Vec<_> =
+            run.calls.iter().filter(|step| was_cut_short(step, cause, last_opened)).map(|step| step.id).collect();
         let run = run.request.run;
         self.emit(id, self.next_span(run), Event::RunReopened { run });
         steps.into_iter().for_each(|call| self.emit_on_call(id, call, Event::StepReopened { call }));
@@ -144,9 +146,16 @@ fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
     }
 }
 
-fn was_cut_short(step: &Call, cause: Option<&Failure>) -> bool {
+/// A failed step counts if it is the cause, or if the body opened no step after it. Otherwise the body has dealt
+/// with that failure, perhaps by trying the same work again.
+fn was_cut_short(step: &Call, cause: Option<&Failure>, last_opened: u64) -> bool {
     let CallState::Done(result) = &step.state else { return false };
-    let is_cause = |failure: &Failure| cause.is_some_and(|cause| cause.message.contains(&failure.message));
-    matches!(result.outcome, CallOutcome::NotStarted | CallOutcome::Interrupted)
-        || matches!(step.child_end.as_deref(), Some((Outcome::Failed(failure), _)) if failure.kind.is_resumable() && is_cause(failure))
+    match step.child_end.as_deref() {
+        Some((Outcome::Failed(failure), _)) => {
+            let named = format!("step {}: {}", step.tool, failure.message);
+            let is_cause = cause.is_some_and(|cause| cause.message.contains(&named));
+            failure.kind.is_resumable() && (is_cause || step.finished_at > last_opened)
+        }
+        _ => matches!(result.outcome, CallOutcome::NotStarted | CallOutcome::Interrupted),
+    }
 }

@@ -89,6 +89,18 @@ impl Run {
         self.request.rules.workflow
     }
 
+    /// Whether steering for this run goes to `child`. A workflow that stands in for an agent passes it to that agent's
+    /// own work, and not to its reviewers and critics.
+    pub(super) fn passes_steering_to(&self, child: &RunRequest) -> bool {
+        let first_agent = || {
+            self.calls
+                .iter()
+                .find_map(|step| if let Plan::Delegate(task) = &step.plan { Some(&task.agent) } else { None })
+        };
+        let stands_in = || first_agent() == Some(&self.request.agent);
+        self.is_workflow() && (!stands_in() || (child.agent == self.request.agent && !child.options.without_tools))
+    }
+
     pub(super) fn enter(&mut self, phase: Phase) {
         self.phase = phase;
         self.ordered = false;
@@ -131,6 +143,8 @@ pub(super) struct Call {
     pub(super) gate: Option<Box<Pending>>,
     pub(super) approved: bool,
     pub(super) started: bool,
+    /// The position of its result.
+    pub(super) finished_at: u64,
     pub(super) child: Option<MemberId>,
     /// What a workflow is told of the child's run.
     pub(super) child_end: Option<Box<(Outcome, Vec<Change>)>>,
@@ -158,6 +172,7 @@ impl Call {
             gate: None,
             approved: false,
             started: false,
+            finished_at: 0,
             child: None,
             child_end: None,
             ordered: false,
@@ -187,6 +202,9 @@ impl Call {
 
     /// The arguments in a form that compares equal however they were spaced and ordered.
     pub(super) fn arguments(&self) -> Value {
+        if self.input.text.trim().is_empty() {
+            return serde_json::json!({});
+        }
         let parsed = serde_json::from_str(&self.input.text).ok().filter(|value| check_nesting(value).is_ok());
         parsed.unwrap_or_else(|| Value::from(&*self.input.text))
     }

@@ -72,7 +72,7 @@ impl CallScope {
 
 fn storable(mut result: CallResult) -> CallResult {
     Secret::mask_in_place(&mut result.content.text);
-    result.passages.iter_mut().for_each(|passage| Secret::mask_in_place(&mut passage.text));
+    result.passages.iter_mut().for_each(crate::Passage::mask);
     result.details.take_if(|details| check_nesting(details).is_err());
     result.details.iter_mut().for_each(mask_json);
     result

@@ -77,7 +77,12 @@ pub(super) fn output_schema(seat: &Seat, request: &RunRequest) -> Result<Option<
 
 async fn guard(seat: &Seat, text: &str) -> Result<(), Failure> {
     let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the answer: {reason}"));
-    check_all(&seat.definition().output_guardrails, text).await.map_err(blocked)
+    // A step's answer is stored before its workflow can return it, so that workflow's guardrails must judge it now.
+    let own = seat.definition();
+    for agent in seat.chain().filter(|agent| std::ptr::eq(*agent, own) || agent.rules().workflow) {
+        check_all(&agent.output_guardrails, text).await.map_err(blocked)?;
+    }
+    Ok(())
 }
 
 /// The JSON in `text` that matches `schema`. Models put it in fences and prose, however they are told not to.

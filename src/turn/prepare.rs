@@ -6,7 +6,7 @@ use crate::context::{Query, gather};
 use crate::guardrail::check_all;
 use crate::journal::{Accepted, RunRequest};
 use crate::tool::Host;
-use crate::{Failure, FailureKind, Secret};
+use crate::{Failure, FailureKind};
 
 const DEFAULT_CONTEXT_BUDGET: u64 = 4000;
 
@@ -21,7 +21,7 @@ pub(crate) async fn prepare(seat: &Seat, request: &RunRequest, host: &dyn Host) 
     let query = Query { text: text.clone(), user: request.options.user.clone() };
     let (mut passages, retrievals) =
         gather(&definition.context, &query, definition.context_budget.unwrap_or(share)).await;
-    passages.iter_mut().for_each(|passage| Secret::mask_in_place(&mut passage.text));
+    passages.iter_mut().for_each(crate::Passage::mask);
 
     let mut tools = None;
     if let Some((selector, most)) = &definition.selector {

@@ -110,7 +110,8 @@ impl Workflow {
         Self(self.0.input_guardrail(guardrail))
     }
 
-    /// See [`Agent::output_guardrail`].
+    /// See [`Agent::output_guardrail`]. It judges the answer of every agent below too, since any may become the
+    /// workflow's.
     pub fn output_guardrail(self, guardrail: impl Guardrail) -> Self {
         Self(self.0.output_guardrail(guardrail))
     }

@@ -61,7 +61,7 @@ impl<'a> Progress<'a> {
 
     fn needs_approval(mut self, reason: String) -> Self {
         if let Some(draft) = &mut self.draft {
-            draft.approval = Some(Approval { reason, preview: None });
+            draft.approval = Some(Approval { reason: Secret::mask(&reason).into_owned(), preview: None });
         }
         self
     }
@@ -86,10 +86,13 @@ impl Draft<'_> {
             )));
         }
         Secret::mask_in_place(&mut step.input.text);
+        let input = step.input.text.clone();
         (shared.tell)(Input::StepReached(Box::new(step), approval));
         let end = loop {
             match (shared.board.next_order(&key).await, code.take()) {
                 (Order::End(end), _) => break *end,
+                // It was recorded, and perhaps approved, with another input. The machine is about to fail the run.
+                (Order::Run(order), _) if order.arguments != input => {}
                 (Order::Run(order), Some(code)) => {
                     let result = shared.scope.run(order.call, order.span, &key, order.effect, None, code).await;
                     (shared.tell)(Input::CallEnded(order.call, Box::new(result)));

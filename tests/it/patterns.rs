@@ -140,3 +140,20 @@ async fn every_pattern_survives_every_crash() {
         assert!(test.trials() > 2 * requests as usize);
     }
 }
+
+#[tokio::test]
+async fn steering_during_a_review_reaches_the_builder() {
+    let probe = Probe::default();
+    let critic = ScriptedModel::from_fn(|request| match turn(request) {
+        _ if last(request).contains("euros") => Reply::say(r#"{"passed": true}"#),
+        0 => Reply::call("look", held("review")),
+        _ => Reply::say(r#"{"passed": false, "issues": ["Again."]}"#),
+    });
+    let builder = Agent::new("builder", ScriptedModel::from_fn(|request| Reply::say(last(request))));
+    let agent = Agent::from(verify(builder).reviewer(Agent::new("critic", critic).tool(probe.look())));
+    let run = agent.run("Price it.").start().await.unwrap();
+    probe.started("review").await;
+    run.session().steer("Use euros.").await.unwrap();
+    probe.release();
+    assert_eq!(run.finish().await.unwrap().output, "Use euros.");
+}

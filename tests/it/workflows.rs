@@ -140,3 +140,55 @@ async fn mistakes_in_a_body_are_named() {
     session.approve(run.settled().await.unwrap().pending[0].call).await.unwrap();
     assert!(run.finish().await.unwrap_err().to_string().contains("another input"));
 }
+
+#[tokio::test]
+async fn an_approved_step_does_not_run_with_another_input() {
+    let (amount, paid) = (Arc::new(AtomicUsize::new(10)), Arc::new(AtomicUsize::new(0)));
+    let (price, till) = (amount.clone(), paid.clone());
+    let workflow = Workflow::new("w", move |cx: Context, _: String| {
+        let (amount, paid) = (price.load(SeqCst), till.clone());
+        async move {
+            cx.step("pay", |_| async { Ok(paid.fetch_add(amount, SeqCst)) })
+                .input(amount)
+                .needs_approval("It pays.")
+                .await
+        }
+    });
+    let run = spawn(workflow).await.run("Go.").start().await.unwrap();
+    let waiting = run.settled().await.unwrap();
+    amount.store(900, SeqCst);
+    run.session().approve(waiting.pending[0].call).await.unwrap();
+    assert_eq!((failure_kind(run.finish().await), paid.load(SeqCst)), (FailureKind::Definition, 0));
+}
+
+#[tokio::test]
+async fn resuming_does_not_reopen_tries_that_the_body_had_given_up_on() {
+    let (probe, outage) = (Probe::default(), Arc::new(AtomicBool::new(true)));
+    let is_down = outage.clone();
+    let model = ScriptedModel::try_from_fn(move |request| match turn(request) {
+        _ if is_down.load(SeqCst) => Err(ModelError::new(ModelErrorKind::Transient, "down")),
+        0 => Ok(Reply::call("pay", x("a"))),
+        _ => Ok(Reply::say("Paid.")),
+    });
+    let workflow = Workflow::new("w", |cx: Context, _: String| async move {
+        match cx.run("first", "clerk", "Pay.").await {
+            Err(_) => cx.run("second", "clerk", "Pay.").await,
+            paid => paid,
+        }
+    });
+    let session = spawn(workflow.agent(Agent::new("clerk", model).tool(probe.pay()))).await.session("s");
+    assert_eq!(failure_kind(session.run("Go.").await), FailureKind::Provider);
+    outage.store(false, SeqCst);
+    assert_eq!(session.resume().await.unwrap().finish().await.unwrap().usage.llm_calls, 2);
+    assert_eq!(probe.log(), "+a -a");
+}
+
+#[tokio::test]
+async fn what_a_workflows_guardrail_blocks_is_not_stored_as_a_steps_answer() {
+    let workflow = Workflow::new("w", |cx: Context, _: String| async move { cx.run("a", "writer", "Go.").await })
+        .agent(Agent::new("writer", ScriptedModel::new().say("Forbidden words.")))
+        .output_guardrail(|text: &str| if text.contains("Forbidden") { Err("no") } else { Ok(()) });
+    let session = spawn(workflow).await.session("s");
+    assert_eq!(failure_kind(session.run("Go.").await), FailureKind::Guardrail);
+    assert!(!json!(session.entries().await.unwrap()).to_string().contains("Forbidden"));
+}
