@@ -89,6 +89,14 @@ impl Part {
         parts.iter().filter_map(|part| if let Self::Text { text, .. } = part { Some(&**text) } else { None }).collect()
     }
 
+    /// The words of a reply without what the model marked as commentary on its own work, unless that is all.
+    pub(crate) fn answer_of(parts: &[Self]) -> String {
+        let is_aside =
+            |part: &&Self| matches!(part, Self::Text { echo: Some(echo), .. } if echo.data["phase"] == "commentary");
+        let answer = Self::text_of(&parts.iter().filter(|part| !is_aside(part)).cloned().collect::<Vec<_>>());
+        if answer.trim().is_empty() { Self::text_of(parts) } else { answer }
+    }
+
     /// The calls of a reply, in order.
     pub fn calls_of(parts: &[Self]) -> impl Iterator<Item = &ToolCall> {
         parts.iter().filter_map(|part| if let Self::Call(call) = part { Some(call) } else { None })

@@ -40,6 +40,9 @@ pub struct TurnRecord {
     pub manifest: Arc<str>,
     /// What it used.
     pub tokens: Tokens,
+    /// The size of the prompt, where `tokens.input` is more than that because it was billed several times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<u64>,
     /// What it cost, if the price is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,

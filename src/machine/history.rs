@@ -134,7 +134,7 @@ impl History {
             transcript.manifest = Some(record.manifest.clone());
             transcript.reasoning_from = transcript.messages.len();
         }
-        transcript.measured = Some((transcript.messages.len(), record.tokens.input));
+        transcript.measured = Some((transcript.messages.len(), record.prompt_tokens.unwrap_or(record.tokens.input)));
         self.wire_ids.extend(Part::calls_of(parts).map(|call| call.id.clone()));
         self.push(Message::Assistant(parts.clone()));
     }

@@ -109,7 +109,13 @@ impl World {
         let (hash, model): (Arc<str>, Arc<str>) = ("m".into(), "test".into());
         let tokens = Tokens { input: 100, output: 10, ..Tokens::default() };
         Input::Replied(Box::new(Judged {
-            record: Box::new(TurnRecord { model: model.clone(), manifest: hash.clone(), tokens, cost: None }),
+            record: Box::new(TurnRecord {
+                model: model.clone(),
+                manifest: hash.clone(),
+                tokens,
+                prompt_tokens: None,
+                cost: None,
+            }),
             manifest: Arc::new(Manifest { hash, model, system: String::new(), tools: Vec::new() }),
             parts,
             verdict,

@@ -60,6 +60,8 @@ const BAD_REQUEST: &[&str] = &[
 ];
 const THROTTLED: &[&str] = &["rate_limit", "overloaded", "resource_exhausted"];
 const MEDIA: &[&str] = &["image", "pdf", "document", "media", "mime", "multimodal", "vision", "file_data", "file_uri"];
+/// Ordinary words that have one of those inside them.
+const NOT_MEDIA: &[&str] = &["immediate", "intermediate", "documentation", "provision", "revision", "division"];
 const STALE_REASONING: &[&str] = &[
     "bound to a different conversation",
     "invalid `signature`",
@@ -182,7 +184,7 @@ impl Fault {
             wait,
             throttled: matches!(status, 429 | 529) || coded(THROTTLED) || wait.is_some(),
             blames_media: status == 413
-                || (bad_request && mentions(MEDIA))
+                || (bad_request && mentions_media(&text))
                 || (status == 404 && mentions(&["image input"])),
             blames_reasoning: bad_request && mentions(STALE_REASONING),
             ..Self::new(kind, if said.is_empty() { label } else { format!("{label}: {said}") })
@@ -210,6 +212,11 @@ fn window_in(message: &str) -> Option<u64> {
         let digits = if rest.starts_with(" +") { rest.split_once("> ")?.1.split([',', ' ']).next()? } else { digits };
         digits.replace(',', "").parse().ok().filter(|window| *window > 0)
     })
+}
+
+fn mentions_media(lowercase: &str) -> bool {
+    let plain = NOT_MEDIA.iter().fold(lowercase.to_owned(), |text, word| text.replace(word, ""));
+    MEDIA.iter().any(|sign| plain.contains(sign))
 }
 
 #[cfg(test)]

@@ -148,7 +148,7 @@ impl Remote {
         bill: &mut Bill,
     ) -> Result<Reply, Fault> {
         let mut draft = Draft::default();
-        let mut continuations = 0;
+        let (mut continuations, mut prompt_tokens) = (0, None);
         let stop = loop {
             let Body { bytes, text_bytes } = Body::of(&self.target, request, without_reasoning, &draft);
             let mut incoming = self.transport.post(&self.url, bytes).await?;
@@ -161,6 +161,7 @@ impl Remote {
             }
             let ending = decoder.finish()?;
             let tokens = self.tokens(&mut draft, text_bytes);
+            prompt_tokens.get_or_insert(tokens.input);
             bill.add(tokens, &self.target.profile);
             match ending {
                 Ending::Stop(stop) => break self.true_stop(stop, tokens, request),
@@ -175,6 +176,7 @@ impl Remote {
             parts: draft.into_parts(&self.info.id, stop == Stop::Finished),
             stop,
             tokens: bill.tokens,
+            prompt_tokens: prompt_tokens.filter(|prompt| *prompt != bill.tokens.input),
             cost: self.info.priced.then_some(bill.cost),
         })
     }

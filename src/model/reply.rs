@@ -17,6 +17,8 @@ pub struct Reply {
     pub stop: Stop,
     /// What it used, with any discarded attempts that were billed.
     pub tokens: Tokens,
+    /// The size of the prompt, where `tokens.input` is more than that because it was billed several times.
+    pub prompt_tokens: Option<u64>,
     /// What that cost, if the price is known.
     pub cost: Option<Cost>,
 }
@@ -42,7 +44,14 @@ impl Reply {
     }
 
     fn finished(parts: Vec<Part>) -> Self {
-        Self { model: Arc::default(), parts, stop: Stop::Finished, tokens: Tokens::default(), cost: None }
+        Self {
+            model: Arc::default(),
+            parts,
+            stop: Stop::Finished,
+            tokens: Tokens::default(),
+            prompt_tokens: None,
+            cost: None,
+        }
     }
 }
 

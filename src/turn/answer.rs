@@ -23,11 +23,11 @@ const MOST_STARTS: usize = 32;
 impl Turns {
     /// The verdict on a reply without calls. An empty one is left with no parts.
     pub(super) async fn judge_answer(&self, parts: &mut Vec<Part>, ask: &Ask) -> Verdict {
-        let text = Part::text_of(parts);
+        let (said, text) = (Part::text_of(parts), Part::answer_of(parts));
         let checked = if text.trim().is_empty() {
             parts.clear();
             Err("The reply was empty.".to_owned())
-        } else if let Err(failure) = guard(&self.seat, &text).await {
+        } else if let Err(failure) = guard(&self.seat, &said).await {
             return Verdict::Fail(failure);
         } else {
             self.check(text, ask.sources)

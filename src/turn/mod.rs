@@ -165,6 +165,7 @@ fn record_of(reply: &Reply, menu: &Menu) -> TurnRecord {
         model: reply.model.clone(),
         manifest: menu.manifest.hash.clone(),
         tokens: reply.tokens,
+        prompt_tokens: reply.prompt_tokens,
         cost: reply.cost,
     }
 }

@@ -203,3 +203,11 @@ async fn a_session_keeps_its_user_through_later_runs_resets_and_forks() {
     assert_eq!(session.run("Go.").user("u2").await.unwrap().output, "u2");
     assert_eq!(agent.run("Go.").await.unwrap().output, "nobody");
 }
+
+#[tokio::test]
+async fn commentary_is_not_part_of_the_answer() {
+    let echo = greenroom::Echo { provider: "p".into(), data: json!({ "phase": "commentary" }) };
+    let aside = greenroom::Part::Text { text: "I'll check.".into(), echo: Some(Box::new(echo)) };
+    let reply = Reply { parts: vec![aside, greenroom::Part::text("It is 4.")], ..Reply::say("") };
+    assert_eq!(Agent::new("a", ScriptedModel::new().reply(reply)).run("Go.").await.unwrap().output, "It is 4.");
+}

@@ -145,3 +145,38 @@ async fn a_reply_that_fills_the_window_by_itself_is_not_asked_for_again() {
     assert_eq!(failure_kind(Agent::new("a", model).run("Go.").await), FailureKind::Context);
     assert_eq!(asked.lock().len(), 1);
 }
+
+#[tokio::test]
+async fn a_prompt_that_was_billed_twice_is_not_taken_for_twice_as_long() {
+    let tokens = greenroom::Tokens { input: 3600, output: 10, ..Default::default() };
+    let model = ScriptedModel::from_fn(move |_| Reply { tokens, prompt_tokens: Some(1800), ..Reply::say("Noted.") });
+    let session = spawn(Agent::new("a", model).context_window(4000)).await.session("s");
+    session.run("word ".repeat(1400)).await.unwrap();
+    session.run("More.").await.unwrap();
+    assert_eq!(compactions(&session).await, (0, 0));
+}
+
+#[tokio::test]
+async fn usage_adds_up_over_three_levels_with_a_failed_child_and_a_summary() {
+    let reads = AtomicUsize::new(0);
+    let model = ScriptedModel::from_fn(move |request| {
+        let reply = match (request.system, request.messages.len()) {
+            ("lead", 1) => Reply::call("manager", json!({ "task": "Go." })),
+            ("manager", 1) => Reply::calls(["fail", "read"].map(|task| ("clerk", json!({ "task": task })))),
+            ("clerk", _) if text_of(request) == "fail" => {
+                Reply { stop: greenroom::model::Stop::Truncated, ..Reply::say("I") }
+            }
+            ("clerk", _) if reads.fetch_add(1, SeqCst) < 20 => Reply::call("look", json!({ "x": "a".repeat(300) })),
+            _ => Reply::say("Done."),
+        };
+        let tokens = greenroom::Tokens { input: 100, output: 10, ..Default::default() };
+        Reply { tokens, cost: Some(greenroom::Cost::usd(0.25)), ..reply }
+    });
+    let agent = |name: &str| Agent::new(name, model.clone()).instructions(name);
+    let clerk = agent("clerk").tool(Probe::default().look()).context_window(2000);
+    let session = spawn(agent("lead").delegate(agent("manager").delegate(clerk))).await.session("s");
+    let usage = session.run("Go.").await.unwrap().usage;
+    let requests = 26 + compactions(&session).await.1 as u64;
+    assert!(requests > 26 && model.requests() as u64 == requests);
+    assert_eq!((usage.total_tokens, usage.cost), (110 * requests, Some(greenroom::Cost::usd(0.25 * requests as f64))));
+}

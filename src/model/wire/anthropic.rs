@@ -110,8 +110,8 @@ impl Wire for Anthropic {
             }
         };
         set("thinking", thinking);
-        if let Some(closed) = target.schema(request).and_then(schema::close) {
-            output.insert("format".into(), json!({ "type": "json_schema", "schema": closed.schema }));
+        if let Some(schema) = target.schema(request).and_then(schema::for_anthropic) {
+            output.insert("format".into(), json!({ "type": "json_schema", "schema": schema }));
         }
         set("output_config", (!output.is_empty()).then(|| output.into()));
         options

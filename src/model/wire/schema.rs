@@ -97,7 +97,8 @@ pub(super) fn for_gemini(schema: &Value) -> Value {
         ["$schema", "title", "examples", "discriminator", "format", "exclusiveMinimum", "exclusiveMaximum"];
     let mut schema = schema.clone();
     walk(&mut schema, &mut |node| {
-        node.retain(|keyword, _| !REFUSED.contains(&keyword.as_str()));
+        let is_reference = node.contains_key("$ref");
+        node.retain(|keyword, _| !REFUSED.contains(&keyword.as_str()) && (!is_reference || keyword.starts_with('$')));
         if let Some(only) = node.remove("const") {
             node.insert("enum".into(), json!([only]));
         }
@@ -144,6 +145,24 @@ pub(super) fn close(original: &Value) -> Option<Closed> {
         }
     });
     (fits && original["type"] == "object").then_some(Closed { schema, all_required })
+}
+
+/// An output schema as Anthropic enforces it, or `None` if it is beyond the limits that most of its models have.
+pub(super) fn for_anthropic(original: &Value) -> Option<Value> {
+    const MOST_UNIONS: usize = 16;
+    const MOST_OPTIONAL: usize = 24;
+    let (mut schema, mut unions, mut optional) = (close(original)?.schema, 0, 0);
+    walk(&mut schema, &mut |node| {
+        let has_several_types = node.get("type").is_some_and(Value::is_array);
+        unions += usize::from(has_several_types || node.contains_key("anyOf"));
+        let required = node.get("required").and_then(Value::as_array).map_or(0, Vec::len);
+        optional += node.get("properties").and_then(Value::as_object).map_or(0, Map::len).saturating_sub(required);
+        // It finds that an enum's values do not match a list of types.
+        if has_several_types && node.contains_key("enum") {
+            node.remove("type");
+        }
+    });
+    (unions <= MOST_UNIONS && optional <= MOST_OPTIONAL).then_some(schema)
 }
 
 /// Whether following references leads in a circle, or nowhere.
@@ -224,5 +243,28 @@ mod tests {
         for shape in [map, json!(true), json!({}), json!({ "type": "array" }), json!({ "$ref": "#" })] {
             assert!(close(&holding(shape.clone())).is_none(), "{shape}");
         }
+    }
+}
+
+#[cfg(test)]
+mod provider_rules {
+    use super::*;
+
+    fn object(fields: usize, field: &Value) -> Value {
+        json!({ "type": "object", "properties": (0..fields).map(|n| (format!("f{n}"), field.clone())).collect::<Map<_, _>>() })
+    }
+
+    #[test]
+    fn anthropic_gets_an_optional_enum_without_types_and_no_schema_past_its_limits() {
+        let level = json!({ "type": ["string", "null"], "enum": ["low", null] });
+        assert_eq!(for_anthropic(&object(16, &level)).unwrap()["properties"]["f0"], json!({ "enum": ["low", null] }));
+        assert_eq!(for_anthropic(&object(17, &level)), None);
+        assert_eq!(for_anthropic(&object(25, &json!({ "type": "string" }))), None);
+    }
+
+    #[test]
+    fn gemini_gets_a_reference_without_siblings() {
+        let described = json!({ "$ref": "#/$defs/a", "description": "An a." });
+        assert_eq!(for_gemini(&object(1, &described))["properties"]["f0"], json!({ "$ref": "#/$defs/a" }));
     }
 }
