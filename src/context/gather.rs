@@ -2,16 +2,15 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 
 use super::{ContextSource, Query};
 use crate::journal::Retrieval;
+use crate::panic::contain;
 use crate::text::estimate_tokens;
 use crate::{Passage, Secret};
 
@@ -42,13 +41,12 @@ pub async fn gather(
 
 async fn look_up(source: &dyn ContextSource, query: &Query) -> (Vec<Passage>, Retrieval) {
     let started = Instant::now();
-    let (mut passages, error) =
-        match timeout(SOURCE_TIMEOUT, AssertUnwindSafe(source.search(query)).catch_unwind()).await {
-            Ok(Ok(Ok(passages))) => (passages, None),
-            Ok(Ok(Err(error))) => (Vec::new(), Some(Secret::mask(&error.to_string()).into_owned())),
-            Ok(Err(_)) => (Vec::new(), Some("it panicked".to_owned())),
-            Err(_) => (Vec::new(), Some(format!("it did not answer in {} seconds", SOURCE_TIMEOUT.as_secs()))),
-        };
+    let (mut passages, error) = match timeout(SOURCE_TIMEOUT, contain(source.search(query))).await {
+        Ok(Ok(Ok(passages))) => (passages, None),
+        Ok(Ok(Err(error))) => (Vec::new(), Some(Secret::mask(&error.to_string()).into_owned())),
+        Ok(Err(_)) => (Vec::new(), Some("it panicked".to_owned())),
+        Err(_) => (Vec::new(), Some(format!("it did not answer in {} seconds", SOURCE_TIMEOUT.as_secs()))),
+    };
     passages.retain(|passage| !passage.text.trim().is_empty());
     let micros = u64::try_from(started.elapsed().as_micros()).unwrap_or(u64::MAX);
     let retrieval = Retrieval { source: source.name().to_owned(), hits: passages.len(), micros, error };

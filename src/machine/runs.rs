@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::state::{Call, CallState, derive_id};
 use super::{Command, Lost, Machine};
-use crate::journal::{
-    CallOutcome, CallResult, Effect, Event, Opener, Origin, Plan, Replacement, RunOptions, RunRequest,
-};
+use crate::journal::{CallOutcome, CallResult, Effect, Event, Opener, Origin, Plan, RunOptions, RunRequest};
 use crate::outcome::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
 
@@ -19,16 +17,8 @@ impl Machine {
         // Waking folds from the last replacement, so that must hold all that the past left behind.
         let root = self.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
         let nothing_waits = self.queue.is_empty() && self.run(MemberId::ROOT).is_none_or(|last| last.steers.is_empty());
-        if let Some(root) = root.filter(|_| nothing_waits) {
-            self.replace_history(Replacement {
-                origin: Origin::Checkpoint,
-                agent: self.agent.clone(),
-                user: self.user.clone(),
-                messages: root.history.transcript.messages.to_vec(),
-                sources: root.history.sources.clone(),
-                doubtful: self.doubtful.clone(),
-                named: Vec::new(),
-            });
+        if root.is_some() && nothing_waits {
+            self.replace_history(self.snapshot(Origin::Checkpoint));
         }
         self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, opener: None });
     }

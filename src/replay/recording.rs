@@ -11,7 +11,7 @@ use super::Difference;
 use super::player::Player;
 use crate::journal::{Entry, Event, FORMAT_VERSION};
 use crate::view::Trace;
-use crate::{Agent, BoxError, Error, MemberId, Runtime, Session, SessionId, tool};
+use crate::{Agent, Error, MemberId, Runtime, Session, SessionId};
 
 const LARGEST_FILE: u64 = 1 << 30;
 /// Far beyond any real team, and shallow enough for a fold's stack.
@@ -136,16 +136,7 @@ impl Recording {
     /// as which skills are active. Nothing is written to the store.
     pub async fn replay_on(&self, runtime: &Runtime) -> Result<(), Difference> {
         let agents = runtime.agents().iter().map(|agent| agent.definition().clone()).collect();
-        Player::new(self, agents, &Settings(runtime)).play().await
-    }
-}
-
-struct Settings<'a>(&'a Runtime);
-
-#[async_trait::async_trait]
-impl tool::Host for Settings<'_> {
-    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
-        Ok(self.0.setting(key).await?)
+        Player::new(self, agents, runtime).play().await
     }
 }
 

@@ -47,7 +47,8 @@ pub use updates::{Update, Updates};
 use self::node::Node;
 use crate::agent::Team;
 use crate::store::{Head, Query, Store, Write};
-use crate::{Agent, SessionId};
+use crate::tool::Host;
+use crate::{Agent, BoxError, SessionId};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
 ///
@@ -129,6 +130,14 @@ impl Runtime {
     /// back to the store, from where this or another process can carry it on.
     pub async fn shutdown(&self) {
         self.node.shutdown().await;
+    }
+}
+
+/// Lets a host ask a toolset what it would offer on this runtime's store, such as which skills are active.
+#[async_trait::async_trait]
+impl Host for Runtime {
+    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
+        Ok(Runtime::setting(self, key).await?)
     }
 }
 

@@ -1,6 +1,5 @@
 //! What the agents are, and which skills are on.
 
-use async_trait::async_trait;
 use axum::Json;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
@@ -8,8 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::route::{ApiError, ApiResult, Url};
 use super::{App, Server};
-use crate::tool::Host;
-use crate::{BoxError, Runtime};
 
 /// Chat clients need a number even where the window is not known.
 const ASSUMED_WINDOW: u64 = 200_000;
@@ -91,7 +88,7 @@ pub(super) async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
             _ => "native",
         },
     });
-    let active = server.skills.active(&StoredSettings(&server.runtime)).await;
+    let active = server.skills.active(&server.runtime).await;
     let active = active.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
     Ok(Json(AgentStatus {
         model: model.as_ref().map_or(server.agent.name(), |model| &model.id).to_owned(),
@@ -100,15 +97,6 @@ pub(super) async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
         tools: tools.collect(),
         skills: SkillStates { registered: server.skills.names(), active },
     }))
-}
-
-struct StoredSettings<'a>(&'a Runtime);
-
-#[async_trait]
-impl Host for StoredSettings<'_> {
-    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
-        Ok(self.0.setting(key).await?)
-    }
 }
 
 #[derive(Deserialize, JsonSchema)]

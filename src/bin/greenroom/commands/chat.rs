@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use greenroom::skill::Skills;
-use greenroom::tool::Host;
-use greenroom::{
-    AgentHandle, BoxError, Content, Error, Media, RunId, Runtime, Session, SessionId, Status, Usage, async_trait,
-};
+use greenroom::{AgentHandle, Content, Error, Media, RunId, Session, SessionId, Status, Usage};
 
 use super::run::Choices;
 use crate::context::Context;
@@ -166,8 +163,8 @@ impl Conversation<'_> {
     }
 
     async fn active_skills(&self) -> Result<Vec<String>> {
-        let stored = Stored(self.context.runtime().await?.clone());
-        self.skills()?.active(&stored).await.map_err(anyhow::Error::from_boxed)
+        let runtime = self.context.runtime().await?;
+        self.skills()?.active(runtime).await.map_err(anyhow::Error::from_boxed)
     }
 
     async fn list_skills(&self) -> Result<()> {
@@ -193,15 +190,5 @@ impl Conversation<'_> {
             _ => terminal::warn(&format!("{name} was switched for everyone on a server, and stays as it is")),
         }
         Ok(())
-    }
-}
-
-/// The store's settings, in which a server keeps the skills that it has switched.
-struct Stored(Runtime);
-
-#[async_trait]
-impl Host for Stored {
-    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
-        Ok(self.0.setting(key).await?)
     }
 }
