@@ -2,24 +2,25 @@
 //!
 //! `cargo bench --bench scale`. It reads its memory from `/proc`, so it needs Linux.
 
-use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use greenroom::model::{Reply, ScriptedModel};
-use greenroom::store::{MemoryStore, Query, SqliteStore};
+use greenroom::store::{MemoryStore, Query, Spec};
 use greenroom::{Agent, AgentHandle, BoxError, Limits, Runtime, Status, tool};
 use serde_json::json;
 
-/// Each has a process to itself. Those on one line share a store, and the first exits without shutting down.
-const SCENARIOS: [(&[&str], usize); 5] = [
-    (&["churn"], 100_000),
-    (&["park", "reopen"], 100_000),
-    (&["interrupt", "recover"], 10_000),
-    (&["workers"], 1_000),
-    (&["turns"], 10_000),
+const DURABLE: &[&str] = &["sqlite:sessions.db", "sled:sled"];
+
+/// Each phase has a process to itself. Those on one line share a store, and the first exits without shutting down.
+const SCENARIOS: [(&[&str], usize, &[&str]); 5] = [
+    (&["churn"], 100_000, DURABLE),
+    (&["park", "reopen"], 100_000, DURABLE),
+    (&["interrupt", "recover"], 10_000, DURABLE),
+    (&["workers"], 1_000, &["memory"]),
+    (&["turns"], 10_000, &["memory"]),
 ];
 
 /// Reads a page.
@@ -31,28 +32,28 @@ async fn read() -> String {
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let [phase, size, database] = &words[..] else { return run_all() };
-    let (size, database) = (size.parse()?, Path::new(database));
+    let [phase, size, store] = &words[..] else { return run_all() };
+    let (size, store) = (size.parse()?, &Spec::parse(store, ".")?);
     let figure = match phase.as_str() {
-        "churn" => churn(size, database).await,
-        "park" => park(size, database).await,
-        "reopen" => reopen(database).await,
-        "interrupt" => interrupt(size, database).await,
-        "recover" => recover(size, database).await,
+        "churn" => churn(size, store).await,
+        "park" => park(size, store).await,
+        "reopen" => reopen(store).await,
+        "interrupt" => interrupt(size, store).await,
+        "recover" => recover(size, store).await,
         "workers" => workers(size).await,
         _ => turns(size).await,
     };
-    println!("{phase:9} {size:>7}  {}", figure?);
+    println!("{phase:9} {size:>7}  {:18}  {}", words[2], figure?);
     std::process::exit(0)
 }
 
 fn run_all() -> Result<(), BoxError> {
-    for (phases, full) in SCENARIOS {
-        for size in [full / 10, full] {
+    for (phases, full, stores) in SCENARIOS {
+        for (store, size) in stores.iter().flat_map(|store| [(store, full / 10), (store, full)]) {
             let folder = tempfile::tempdir()?;
             for phase in phases {
                 let mut child = Command::new(std::env::current_exe()?);
-                let status = child.arg(phase).arg(size.to_string()).arg(folder.path().join("sessions.db")).status()?;
+                let status = child.arg(phase).arg(size.to_string()).arg(store).current_dir(&folder).status()?;
                 status.success().then_some(()).ok_or(format!("{phase} failed"))?;
             }
         }
@@ -66,8 +67,8 @@ fn resident_mb() -> Result<f64, BoxError> {
     Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
-async fn open(database: &Path, agent: Agent) -> Result<(Runtime, AgentHandle), BoxError> {
-    let runtime = Runtime::new(SqliteStore::open(database)?);
+async fn open(store: &Spec, agent: Agent) -> Result<(Runtime, AgentHandle), BoxError> {
+    let runtime = Runtime::new(store.open().await?);
     let agent = runtime.spawn(agent).await?;
     Ok((runtime, agent))
 }
@@ -85,8 +86,8 @@ async fn settle(agent: &AgentHandle, count: usize, expected: Status) -> Result<(
     runs.buffer_unordered(100).try_collect().await
 }
 
-async fn churn(size: usize, database: &Path) -> Result<String, BoxError> {
-    let (_runtime, agent) = open(database, reader().tool(read)).await?;
+async fn churn(size: usize, store: &Spec) -> Result<String, BoxError> {
+    let (_runtime, agent) = open(store, reader().tool(read)).await?;
     let mut resident = Vec::new();
     for _ in 0..5 {
         settle(&agent, size / 5, Status::Completed).await?;
@@ -95,19 +96,23 @@ async fn churn(size: usize, database: &Path) -> Result<String, BoxError> {
     Ok(format!("MB resident after each fifth: {}", resident.join(", ")))
 }
 
-async fn park(size: usize, database: &Path) -> Result<String, BoxError> {
-    let (_runtime, agent) = open(database, reader().tool(read().needs_approval())).await?;
+async fn park(size: usize, store: &Spec) -> Result<String, BoxError> {
+    let (_runtime, agent) = open(store, reader().tool(read().needs_approval())).await?;
     let before = resident_mb()?;
     settle(&agent, size, Status::Waiting).await?;
     Ok(format!("waiting runs added {:.1} MB", resident_mb()? - before))
 }
 
-async fn reopen(database: &Path) -> Result<String, BoxError> {
+async fn reopen(store: &Spec) -> Result<String, BoxError> {
     let began = Instant::now();
-    let (runtime, _) = open(database, reader().tool(read().needs_approval())).await?;
+    let (runtime, _) = open(store, reader().tool(read().needs_approval())).await?;
     let listed = runtime.sessions(&Query { pending: true, ..Query::default() }).await?.len();
     let unclaimed = runtime.store().runnable(&["reader".into()], 1).await?.len();
-    Ok(format!("started, listed {listed} approvals and found {unclaimed} runs to carry on in {:.0?}", began.elapsed()))
+    Ok(format!(
+        "started, listed {listed} approvals and found {unclaimed} runs to carry on in {:.0?}, with {:.0} MB resident",
+        began.elapsed(),
+        resident_mb()?
+    ))
 }
 
 /// A model that never answers, and a wait until it has been asked `count` times.
@@ -120,9 +125,9 @@ fn silent(count: usize) -> (Agent, impl Future<Output = ()>) {
     })
 }
 
-async fn interrupt(size: usize, database: &Path) -> Result<String, BoxError> {
+async fn interrupt(size: usize, store: &Spec) -> Result<String, BoxError> {
     let (agent, all_asking) = silent(size);
-    let (_runtime, agent) = open(database, agent).await?;
+    let (_runtime, agent) = open(store, agent).await?;
     stream::iter(0..size)
         .map(|_| agent.run("Go.").start())
         .buffer_unordered(500)
@@ -133,9 +138,9 @@ async fn interrupt(size: usize, database: &Path) -> Result<String, BoxError> {
     Ok(format!("live runs hold {:.0} MB", resident_mb()?))
 }
 
-async fn recover(size: usize, database: &Path) -> Result<String, BoxError> {
+async fn recover(size: usize, store: &Spec) -> Result<String, BoxError> {
     let (began, (agent, all_asking)) = (Instant::now(), silent(size));
-    let _open = open(database, agent).await?;
+    let _open = open(store, agent).await?;
     all_asking.await;
     Ok(format!("all moving again after {:.2?}", began.elapsed()))
 }

@@ -50,7 +50,7 @@ async fn serve(is_doomed: bool, address: SocketAddr, folder: &Path) -> Result<()
         }
         arguments
     });
-    let runtime = Runtime::new(store::open(STORE, folder).await?);
+    let runtime = Runtime::new(store::Spec::parse(STORE, folder)?.open().await?);
     let agent = Agent::new("lead", model.delay(TURN_TIME)).tool(look.read_only().timeout(PATIENCE));
     let server = Server::new(runtime.clone(), runtime.spawn(agent).await?);
     let listener = tokio::net::TcpListener::bind(address).await?;
@@ -98,7 +98,7 @@ async fn measure(clients: usize) -> Result<(), BoxError> {
     let done = tasks.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
     let finished = killed.elapsed();
 
-    let reader = Runtime::new(store::open(STORE, folder.path()).await?);
+    let reader = Runtime::new(store::Spec::parse(STORE, folder.path())?.open().await?);
     for (n, client) in &done {
         let stored = reader.session(format!("s{n}")).entries().await?;
         let stored = stored.iter().map(|entry| Ok((entry.position, serde_json::to_string(entry)?)));

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use greenroom::model::{self, Model, ScriptedModel};
 use greenroom::process::Command;
+use greenroom::text::printable;
 use greenroom::toolbox::{CODING_PROMPT, Workspace};
-use greenroom::{Agent, BoxError, Permissions, pattern, printable};
+use greenroom::{Agent, BoxError, Permissions, pattern};
 use serde_json::json;
 
 const FILES: [(&str, &str); 3] = [

@@ -11,8 +11,9 @@
 
 use greenroom::mcp::{CallError, McpClient, McpServer, McpTool, ToolPage};
 use greenroom::process::Command;
+use greenroom::text::printable;
 use greenroom::tool::{Context, Output, Toolset};
-use greenroom::{BoxError, async_trait, printable};
+use greenroom::{BoxError, async_trait};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 

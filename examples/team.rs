@@ -9,7 +9,8 @@ use std::time::Duration;
 use greenroom::journal::Event;
 use greenroom::model::{self, Model, Reply, ScriptedModel};
 use greenroom::store::SledStore;
-use greenroom::{Agent, BoxError, Limits, Message, Runtime, printable, tool};
+use greenroom::text::printable;
+use greenroom::{Agent, BoxError, Limits, Message, Runtime, tool};
 use serde_json::json;
 
 /// Looks up the data sheet of a battery chemistry.

@@ -7,7 +7,6 @@ use std::time::Duration;
 use greenroom::model::{Reply, ScriptedModel};
 use greenroom::store::MemoryStore;
 use greenroom::telemetry::Telemetry;
-use greenroom::view::Trace;
 use greenroom::{Agent, BoxError, Message, Runtime};
 use serde_json::json;
 use tracing_subscriber::layer::SubscriberExt;
@@ -41,19 +40,13 @@ fn team() -> Agent {
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let telemetry = Telemetry::from_env()?;
-    let mut builder = Runtime::builder(MemoryStore::new());
-    if let Some(telemetry) = &telemetry {
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(telemetry.layer()))?;
-        builder = builder.hook(telemetry.clone());
-    }
-    let runtime = builder.build();
+    let layer = telemetry.as_ref().map(Telemetry::layer);
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer))?;
+    let runtime = Runtime::builder(MemoryStore::new()).hook(telemetry).build();
     let session = runtime.spawn(team()).await?.session("batteries");
     session.run("Which chemistry is the densest?").await?;
-    print!("{}", Trace::of(&session.entries().await?));
+    print!("{}", session.trace().await?);
 
     runtime.shutdown().await;
-    if telemetry.is_some_and(|telemetry| !telemetry.shutdown(Duration::from_secs(2))) {
-        eprintln!("The collector did not take the trace.");
-    }
     Ok(())
 }

@@ -1,6 +1,53 @@
-//! Finding citations such as `[2]` and `[1, 3]` in an answer.
+//! Passages, and the citations of them in an answer, such as `[2]` and `[1, 3]`.
 
 use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Secret;
+
+/// Reference material for the model.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Passage {
+    /// Where it is from, such as a path.
+    pub source: String,
+    /// Where in that source: headings, a line or a page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    /// The words.
+    pub text: String,
+    /// Whether it gets a number, by which an answer cites it.
+    pub citable: bool,
+}
+
+impl Passage {
+    /// A passage that answers can cite.
+    pub fn new(source: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { source: source.into(), place: None, text: text.into(), citable: true }
+    }
+
+    pub(crate) fn mask(&mut self) {
+        [&mut self.source, &mut self.text].into_iter().chain(&mut self.place).for_each(Secret::mask_in_place);
+    }
+
+    /// Background that is not cited, such as a memory.
+    pub fn background(source: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { citable: false, ..Self::new(source, text) }
+    }
+}
+
+/// A passage under its number. Numbers rise through a session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Source {
+    /// The number in `[n]`.
+    pub n: usize,
+    /// Where the passage is from.
+    pub source: String,
+    /// Where in that source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
 
 /// The passage numbers that `answer` cites. Code, and a number in brackets that is a year, are not citations.
 pub(crate) fn cited(answer: &str) -> BTreeSet<usize> {

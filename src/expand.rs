@@ -1,24 +1,21 @@
-//! `${VAR}` and `${VAR:-default}` in configuration.
+//! `${VAR}` and `${VAR:-default}` in configuration, and which of its values are secrets.
 
 use std::path::Path;
 
 use crate::Secret;
-use crate::process::EnvValue;
 
 /// Their values are in ordinary output, which masking would garble.
 const PUBLIC_VARIABLES: [&str; 8] = ["PATH", "USER", "USERNAME", "LOGNAME", "HOSTNAME", "LANG", "TERM", "TZ"];
+/// A word of a name that ends in one of these marks its value as a credential.
+const CREDENTIAL_WORDS: &str =
+    "auth authorization cookie credential key pass passphrase passwd password pwd secret token";
+const LONGEST_PLAIN_WORD: usize = 12;
 
 /// Text with its variables filled in.
 pub(crate) struct Expanded {
     pub(crate) text: String,
     /// The values that came from the environment. They are masked for as long as these live.
     pub(crate) secrets: Vec<Secret>,
-}
-
-impl From<Expanded> for EnvValue {
-    fn from(Expanded { text, secrets }: Expanded) -> Self {
-        if secrets.is_empty() { text.into() } else { Secret::new(text).into() }
-    }
 }
 
 /// Why text could not be expanded.
@@ -67,10 +64,31 @@ pub(crate) fn expand_with(text: &str, lookup: &dyn Fn(&str) -> Option<String>) -
     Ok(expanded)
 }
 
-/// A path is no secret: with `${HOME}` masked, the model could not name any file below it.
+/// The secret in a header or variable whose name suggests one, without a scheme such as `Bearer`.
+pub(crate) fn credential(name: &str, value: &str) -> Option<Secret> {
+    let value = value.trim();
+    let value = if name.to_ascii_lowercase().ends_with("authorization") { value.rsplit(' ').next()? } else { value };
+    (names_credential(name) && !is_path(value)).then(|| Secret::new(value))
+}
+
+/// Anything from the environment may be, but for what ordinary text holds too: with `${HOME}` or `production` masked,
+/// the model could not read the project's files as they are.
 fn may_be_secret(name: &str, value: &str) -> bool {
-    let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
-    !is_path && !PUBLIC_VARIABLES.contains(&name)
+    let is_word = value.len() <= LONGEST_PLAIN_WORD && value.chars().all(|c| c.is_ascii_lowercase());
+    !is_path(value) && (names_credential(name) || !(is_word || PUBLIC_VARIABLES.contains(&name)))
+}
+
+fn names_credential(name: &str) -> bool {
+    let marks = |word: &str| {
+        CREDENTIAL_WORDS
+            .split(' ')
+            .any(|mark| word.ends_with(mark) || word.strip_suffix('s').is_some_and(|one| one.ends_with(mark)))
+    };
+    name.to_ascii_lowercase().split(|c: char| !c.is_ascii_alphabetic()).any(marks)
+}
+
+fn is_path(value: &str) -> bool {
+    Path::new(value).is_absolute() && Path::new(value).exists()
 }
 
 #[cfg(test)]
@@ -99,6 +117,18 @@ mod tests {
         assert_eq!(filled("${input:key}").err(), Some(ExpandError::Malformed("input:key".to_owned())));
         assert_eq!(filled("${B:-${A}}").err(), Some(ExpandError::Malformed("B:-${A".to_owned())));
         assert_eq!(filled("${A").err(), Some(ExpandError::Unclosed));
+    }
+
+    #[test]
+    fn only_a_whole_word_in_a_name_marks_a_credential() {
+        for name in ["API_KEY", "apiKey", "x-auth", "GITHUB_TOKEN2", "PGPASSWORD", "DB_PASS", "CLIENT_SECRETS"] {
+            assert!(credential(name, "larkspur").is_some() && may_be_secret(name, "larkspur"), "{name}");
+        }
+        for name in ["GIT_AUTHOR_NAME", "TOKENIZER", "KEYBOARD", "STAGE"] {
+            assert!(credential(name, "larkspur").is_none() && !may_be_secret(name, "larkspur"), "{name}");
+        }
+        assert!(credential("SSH_KEY_PATH", env!("CARGO_MANIFEST_DIR")).is_none());
+        assert!(may_be_secret("DATABASE_URL", "postgres://u:p@h/d"));
     }
 
     #[test]

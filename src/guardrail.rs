@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::panic::contain;
+use crate::panic::contain_within;
 use crate::process::Command;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -83,11 +83,9 @@ pub fn on_call<E: Display>(check: impl Fn(&str, &Value) -> Result<(), E> + Send 
 /// The reason of the first guardrail that blocks `text`.
 pub(crate) async fn check_all(guardrails: &[Arc<dyn Guardrail>], text: &str) -> Result<(), String> {
     for guardrail in guardrails {
-        match Box::pin(tokio::time::timeout(TIMEOUT, contain(guardrail.check(text)))).await {
-            Ok(Ok(verdict)) => verdict?,
-            Ok(Err(panic)) => return Err(format!("the guardrail panicked: {panic}")),
-            Err(_) => return Err(format!("the guardrail gave no verdict in {}", humantime::format_duration(TIMEOUT))),
-        }
+        Box::pin(contain_within(TIMEOUT, guardrail.check(text)))
+            .await
+            .map_err(|why| format!("the guardrail {why}"))??;
     }
     Ok(())
 }

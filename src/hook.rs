@@ -18,6 +18,28 @@ pub trait Hook: Send + Sync + 'static {
     /// The session is no longer active in this process, so anything kept about it can go. If new input wakes the
     /// session just as it goes idle, this can come after the next activation's first calls, from another task.
     fn release(&self, _session: &SessionId) {}
+
+    /// The runtime is shutting down, so anything buffered should be sent on. This one may block for a while.
+    fn flush(&self) {}
+}
+
+/// A hook that may be turned off.
+impl<H: Hook> Hook for Option<H> {
+    fn observe(&self, session: &SessionId, entry: &Entry) {
+        self.iter().for_each(|hook| hook.observe(session, entry));
+    }
+
+    fn recall(&self, session: &SessionId, entry: &Entry) {
+        self.iter().for_each(|hook| hook.recall(session, entry));
+    }
+
+    fn release(&self, session: &SessionId) {
+        self.iter().for_each(|hook| hook.release(session));
+    }
+
+    fn flush(&self) {
+        self.iter().for_each(H::flush);
+    }
 }
 
 impl<F: Fn(&SessionId, &Entry) + Send + Sync + 'static> Hook for F {

@@ -131,6 +131,7 @@ impl fmt::Display for MediaType {
 /// Where an attachment's bytes are.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum MediaSource {
     /// Here, in standard base64.
     Base64(Arc<str>),

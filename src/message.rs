@@ -35,6 +35,7 @@ impl<T: AsRef<str>> From<T> for Content {
 /// One entry of a conversation. Every call in an assistant message is followed by its result, in call order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Message {
     /// Input for the model. Several may follow each other.
     User(Content),
@@ -57,6 +58,7 @@ impl Message {
 /// One piece of a model's reply.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Part {
     /// Words for the reader.
     Text {

@@ -10,7 +10,8 @@ pub(crate) fn check_nesting(value: &Value) -> Result<(), String> {
     if fits(value, DEEPEST) { Ok(()) } else { Err(format!("JSON may be nested at most {DEEPEST} levels deep")) }
 }
 
-fn fits(value: &Value, levels: usize) -> bool {
+/// Whether `value` has at most this many levels.
+pub(crate) fn fits(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
         Value::Object(fields) => levels > 0 && fields.values().all(|field| fits(field, levels - 1)),

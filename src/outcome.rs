@@ -78,6 +78,7 @@ impl Outcome {
 /// Why a run ended without an answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct Failure {
     /// The kind of cause, for programs.
     pub kind: FailureKind,
@@ -138,6 +139,7 @@ impl fmt::Display for FailureKind {
 
 /// A call that waits for a person's decision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[non_exhaustive]
 pub struct Pending {
     /// The id to approve or deny.
     pub call: CallId,
@@ -154,48 +156,6 @@ pub struct Pending {
     /// What the call would do, such as a diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
-}
-
-/// Reference material for the model.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Passage {
-    /// Where it is from, such as a path.
-    pub source: String,
-    /// Where in that source: headings, a line or a page.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub place: Option<String>,
-    /// The words.
-    pub text: String,
-    /// Whether it gets a number, by which an answer cites it.
-    pub citable: bool,
-}
-
-impl Passage {
-    /// A passage that answers can cite.
-    pub fn new(source: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { source: source.into(), place: None, text: text.into(), citable: true }
-    }
-
-    pub(crate) fn mask(&mut self) {
-        [&mut self.source, &mut self.text].into_iter().chain(&mut self.place).for_each(Secret::mask_in_place);
-    }
-
-    /// Background that is not cited, such as a memory.
-    pub fn background(source: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { citable: false, ..Self::new(source, text) }
-    }
-}
-
-/// A passage under its number. Numbers rise through a session.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Source {
-    /// The number in `[n]`.
-    pub n: usize,
-    /// Where the passage is from.
-    pub source: String,
-    /// Where in that source.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub place: Option<String>,
 }
 
 /// One try at a task, and how it was judged.
@@ -223,11 +183,6 @@ pub struct Change {
     pub succeeded: bool,
     /// The facts that the tool gave with its result, such as a diff.
     pub details: Option<Value>,
-}
-
-/// An answer as text: a string as it is, and anything else as JSON.
-pub(crate) fn answer_text(answer: &Value) -> String {
-    answer.as_str().map_or_else(|| answer.to_string(), str::to_owned)
 }
 
 /// An answer as a `T`. Text that holds JSON reads as that JSON, and JSON reads as its text, where `T` needs it.

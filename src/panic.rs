@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures::FutureExt;
 
@@ -10,7 +11,15 @@ pub(crate) async fn contain<T>(work: impl Future<Output = T>) -> Result<T, Strin
     AssertUnwindSafe(work).catch_unwind().await.map_err(message)
 }
 
-/// The same, for work that does not wait.
+/// The output of `work`, or why there is none: that it panicked, or took longer than `limit`.
+pub(crate) async fn contain_within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, String> {
+    match tokio::time::timeout(limit, contain(work)).await {
+        Ok(ended) => ended.map_err(|panic| format!("panicked: {panic}")),
+        Err(_) => Err(format!("timed out after {}", humantime::format_duration(limit))),
+    }
+}
+
+/// As [`contain`], for work that does not wait.
 pub(crate) fn contain_now<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     std::panic::catch_unwind(AssertUnwindSafe(work)).map_err(message)
 }

@@ -69,7 +69,7 @@ impl Report {
 
     /// The answer as text, with JSON written out.
     pub fn text(&self) -> Option<String> {
-        self.output.as_ref().map(crate::outcome::answer_text)
+        self.output.as_ref().map(crate::text::answer_text)
     }
 
     pub(crate) fn with_output<T>(self, output: T) -> Report<T> {

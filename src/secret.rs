@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 /// Shorter values occur in ordinary text, and masking them would garble it.
 const SHORTEST_MASKED: usize = 8;
-const MASK: &str = "[secret]";
+pub(crate) const MASK: &str = "[secret]";
 
 static LIVE: RwLock<Vec<Weak<str>>> = RwLock::new(Vec::new());
 

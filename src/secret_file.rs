@@ -1,8 +1,9 @@
 //! The one rule for which files are secrets, by name.
 
-const SECRET_FOLDERS: [&str; 3] = [".ssh", ".aws", ".gnupg"];
-const SECRET_FILES: &str =
-    ".envrc .netrc .pgpass .pypirc .git-credentials credentials.json id_rsa id_dsa id_ecdsa id_ed25519";
+/// Files and folders that hold credentials, at home or anywhere else.
+pub(crate) const SECRET_PATHS: &str = ".ssh .aws .gnupg .azure .kube .docker/config.json .config/gh .config/gcloud \
+    .cargo/credentials.toml .envrc .netrc .npmrc .pgpass .pypirc .git-credentials";
+const SECRET_FILES: [&str; 5] = ["credentials.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const TEMPLATE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 
 /// Judges a path in lower case, with `/` between its parts.
@@ -13,6 +14,29 @@ pub(crate) fn is_secret(relative: &str, is_dir: bool) -> bool {
     // A remote's address in git's config may hold a token.
     let git_config = name == "config" && relative.split('/').any(|part| part == ".git");
     // A folder named `.env` is usually a Python environment.
-    let secret_file = !is_dir && (env_file || git_config || SECRET_FILES.split(' ').any(|secret| secret == name));
-    secret_file || relative.split('/').any(|part| part == ".greenroom" || SECRET_FOLDERS.contains(&part))
+    let secret_file = !is_dir && (env_file || git_config || SECRET_FILES.contains(&name));
+    secret_file || SECRET_PATHS.split(' ').chain([".greenroom"]).any(|secret| passes_through(relative, secret))
+}
+
+fn passes_through(path: &str, parts: &str) -> bool {
+    let is_whole = |start: usize| {
+        let (before, after) = (&path[..start], &path[start + parts.len()..]);
+        (before.is_empty() || before.ends_with('/')) && (after.is_empty() || after.starts_with('/'))
+    };
+    path.match_indices(parts).any(|(start, _)| is_whole(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_known_wherever_they_lie_and_their_neighbours_are_not() {
+        for path in [".npmrc", "web/.npmrc", ".kube/config", "me/.config/gh/hosts.yml", ".docker/config.json"] {
+            assert!(is_secret(path, false), "{path}");
+        }
+        for path in ["my.npmrc", ".docker/dockerfile", ".config/ghost/theme", ".cargo/config.toml", ".env.example"] {
+            assert!(!is_secret(path, false), "{path}");
+        }
+    }
 }

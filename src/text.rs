@@ -1,6 +1,27 @@
-//! Cutting, measuring and showing text.
+//! Reading, cutting and showing text.
 
 use std::borrow::Cow;
+use std::io::{self, ErrorKind, Read};
+
+use serde_json::Value;
+
+/// All of `source` as text with `\n` line ends. It is UTF-8, or UTF-16 with a byte order mark, of at most `limit_mib` MiB.
+pub fn read(source: impl Read, limit_mib: u64) -> io::Result<String> {
+    let (mut bytes, limit) = (Vec::new(), limit_mib.saturating_mul(1 << 20));
+    if source.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {limit_mib} MiB")));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        return Err(io::Error::new(ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8"));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// An answer as text: a string as it is, and anything else as JSON.
+pub fn answer_text(answer: &Value) -> String {
+    answer.as_str().map_or_else(|| answer.to_string(), str::to_owned)
+}
 
 /// At most `limit` bytes of `text`, cut between characters, with an ellipsis where something was left out.
 pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
@@ -11,7 +32,7 @@ pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
 }
 
 /// `text`, or its start and end if it has more than `bytes`.
-pub(crate) fn excerpt(text: &str, bytes: usize) -> String {
+pub fn excerpt(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
@@ -32,22 +53,41 @@ pub(crate) fn estimate_tokens(text: &str) -> u64 {
 /// `text` as it is safe to print on a terminal: line breaks and tabs stay, and other control characters and
 /// direction overrides are written out as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_char = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(unsafe_char) {
+    if !text.contains(drives_terminal) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if unsafe_char(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if drives_terminal(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe.into()
+}
+
+/// The same JSON, with the characters that [`printable`] would change written as JSON's own escapes.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    if !json.contains(drives_terminal) {
+        return json.into();
+    }
+    json.chars().map(|c| if drives_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
+fn drives_terminal(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &utf16] {
+            assert_eq!(read(bytes, 1).unwrap(), "é\nb");
+        }
+        assert_eq!(read(&utf16[2..], 1).unwrap_err().kind(), ErrorKind::InvalidData);
+        assert_eq!(read(io::repeat(b'a'), 1).unwrap_err().kind(), ErrorKind::FileTooLarge);
+    }
 
     #[test]
     fn text_is_cut_between_characters() {

@@ -105,7 +105,7 @@ impl Default for Usage {
 
 impl Usage {
     /// The usage of one answered request.
-    pub fn of_request(tokens: Tokens, cost: Option<Cost>) -> Self {
+    pub(crate) fn of_request(tokens: Tokens, cost: Option<Cost>) -> Self {
         Self {
             llm_calls: 1,
             tool_calls: 0,

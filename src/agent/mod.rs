@@ -4,6 +4,7 @@
 mod knowledge;
 mod permissions;
 mod team;
+pub mod workflow;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,12 +17,12 @@ pub(crate) use permissions::Ruling;
 pub use team::DefinitionError;
 pub(crate) use team::{Seat, Team};
 
+use self::workflow::Body;
 use crate::context::{ContextSource, ToolSelector};
 use crate::guardrail::Guardrail;
 use crate::journal::Rules;
 use crate::model::{Model, ModelInfo, Settings};
 use crate::tool::{IntoTool, Toolset, schema_for};
-use crate::workflow::Body;
 use crate::{Hook, Limits, Tool};
 
 const DEFAULT_MAX_TURNS: u32 = 25;

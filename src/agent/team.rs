@@ -33,8 +33,8 @@ pub(crate) struct Role {
     pub(crate) tools: HashMap<Arc<str>, Tool>,
     pub(crate) workers: Vec<Worker>,
     pub(crate) output_schema: Option<Arc<Schema>>,
-    /// Room for turns to keep what all this role's sessions share.
-    pub(crate) shared: crate::model::Scratch,
+    /// Where turns keep the menus that all this role's sessions share.
+    pub(crate) menus: crate::model::Scratch,
     permissions: Compiled,
 }
 
@@ -118,7 +118,7 @@ impl Role {
             tools: definition.tools.iter().map(|tool| (tool.spec().name.clone(), tool.clone())).collect(),
             workers,
             output_schema: schema.map_err(|error| format!("its output schema is not valid: {error}"))?.map(Arc::new),
-            shared: crate::model::Scratch::default(),
+            menus: crate::model::Scratch::default(),
             permissions: definition.permissions.compile().map_err(|error| format!("its permissions: {error}"))?,
         })
     }

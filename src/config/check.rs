@@ -2,7 +2,6 @@
 
 use super::ConfigError;
 use super::servers::Servers;
-use super::storage::{is_store, local_path};
 use super::tables::{AgentTable, Tables};
 use super::tools::built_in_names;
 use crate::model::Catalog;
@@ -42,19 +41,12 @@ impl<'a> Names<'a> {
     }
 }
 
-pub(super) fn check(tables: &Tables, store_spec: &str, servers: &Servers) -> Result<(), ConfigError> {
+pub(super) fn check(tables: &Tables, servers: &Servers) -> Result<(), ConfigError> {
     if tables.agents.len() > MOST_AGENTS {
         return Err(ConfigError::invalid("agents", format_args!("there may be at most {MOST_AGENTS}")));
     }
     if let Some(name) = built_in_names().find(|name| tables.tools.contains_key(*name)) {
         return Err(ConfigError::invalid(format_args!("tools.{name}"), "a built-in tool has that name; rename yours"));
-    }
-    if !is_store(store_spec) {
-        let forms = r#"write "sqlite:FILE", "sled:FOLDER", "postgres://USER@HOST/DATABASE" or "memory""#;
-        return Err(ConfigError::invalid("store", forms));
-    }
-    if local_path(store_spec).is_some_and(|path| std::path::Path::new(path).starts_with("~")) {
-        return Err(ConfigError::invalid("store", "write ${HOME} in place of ~"));
     }
     check_variable_names(tables)?;
     let presets = Catalog::default();

@@ -28,12 +28,12 @@ mod servers;
 mod storage;
 mod tables;
 mod tools;
+mod values;
 mod workspace;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -41,21 +41,21 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 pub use error::ConfigError;
-pub use storage::local_path;
 
 use self::servers::Servers;
 use self::tables::{AgentTable, Tables};
-use crate::Secret;
 use crate::knowledge::Knowledge;
+use crate::path::resolve;
 use crate::skill::Skills;
-use crate::store::Store;
+use crate::store::{Spec, Store};
 use crate::toolbox::Workspace;
+use crate::{Secret, text};
 
-const LARGEST_FILE: usize = 4 << 20;
+const LARGEST_FILE_MIB: u64 = 4;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone)]
-pub struct Config(Arc<Loaded>, models::Keys);
+pub struct Config(Arc<Loaded>, models::Purpose);
 
 struct Loaded {
     path: Option<PathBuf>,
@@ -65,7 +65,7 @@ struct Loaded {
     /// By folder, so that agents with the same skills also agree on which are active.
     skills: BTreeMap<PathBuf, Skills>,
     servers: Servers,
-    store_spec: String,
+    store_spec: Spec,
     store: OnceCell<Arc<dyn Store>>,
     knowledge: OnceCell<Knowledge>,
     /// What came from the environment, which is masked for as long as it is kept here.
@@ -79,7 +79,8 @@ impl Config {
     /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. Its relative paths start at its folder. This blocks.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let unreadable = |reason: String| ConfigError::File { path: path.as_ref().to_owned(), reason };
-        let tables = Tables::parse(&read_text(path.as_ref()).map_err(unreadable)?).map_err(unreadable)?;
+        let text = File::open(&path).and_then(|file| text::read(file, LARGEST_FILE_MIB));
+        let tables = Tables::parse(&text.map_err(|error| unreadable(error.to_string()))?).map_err(unreadable)?;
         let path = std::path::absolute(&path).map_err(|error| unreadable(error.to_string()))?;
         Self::assemble(tables, path.parent().unwrap_or(&path), Some(path.clone()))
     }
@@ -94,24 +95,25 @@ impl Config {
     }
 
     fn assemble(tables: Tables, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
-        let root = folder.join(&tables.workspace);
+        let root = resolve(folder, &tables.workspace);
         let servers = Servers::new(&tables, folder, &root)?;
         let store = crate::expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
-        check::check(&tables, &store.text, &servers)?;
+        let store_spec = Spec::parse(&store.text, folder).map_err(|error| ConfigError::invalid("store", error))?;
+        check::check(&tables, &servers)?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
         let loaded = Loaded {
-            workspace: workspace::open(&tables, folder, path.as_deref(), &store.text, &servers)?,
-            skills: skills.map(|skills| (skills.clone(), Skills::from_folder(folder.join(skills)))).collect(),
+            workspace: workspace::open(&tables, folder, path.as_deref(), &store_spec, &servers)?,
+            skills: skills.map(|skills| (skills.clone(), Skills::from_folder(resolve(folder, skills)))).collect(),
             path,
             folder: folder.to_owned(),
             tables,
             servers,
-            store_spec: store.text,
+            store_spec,
             store: OnceCell::new(),
             knowledge: OnceCell::new(),
             secrets: Mutex::new(store.secrets),
         };
-        Ok(Self(Arc::new(loaded), models::Keys::Required))
+        Ok(Self(Arc::new(loaded), models::Purpose::Work))
     }
 
     /// The file, if one was [read](Self::read).
@@ -167,17 +169,4 @@ impl fmt::Debug for Config {
         let agents: Vec<_> = self.agent_names().collect();
         f.debug_struct("Config").field("folder", &self.0.folder).field("agents", &agents).finish_non_exhaustive()
     }
-}
-
-fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| error.to_string())? > LARGEST_FILE {
-        return Err(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed || text.contains('\0') {
-        return Err("it is not UTF-8 text; save it as UTF-8".to_owned());
-    }
-    Ok(text.into_owned())
 }

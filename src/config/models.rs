@@ -1,25 +1,50 @@
 //! Models, on the presets and the file's own providers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::check::provider_of;
 use super::tables::AgentTable;
 use super::{Config, ConfigError};
 use crate::expand::expand;
+use crate::journal::Event;
 use crate::model::{Catalog, Fallback, Model, Provider, ProviderConfig};
+use crate::replay::Recording;
 
-/// Whether a provider whose key is not set is a mistake.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Keys {
-    Required,
-    Optional,
+/// What a config's agents are built for.
+#[derive(Clone)]
+pub(super) enum Purpose {
+    Work,
+    /// No key is needed, and an agent that names no model has the recorded one.
+    Replay {
+        model: Option<Arc<str>>,
+    },
 }
 
 impl Config {
-    /// The same config, whose models need no key. It builds agents for a [replay](crate::replay), which asks none.
+    /// The same config, to build the agents that [replay](crate::replay) `recording`. They need no keys.
     #[must_use]
-    pub fn without_keys(&self) -> Self {
-        Self(self.0.clone(), Keys::Optional)
+    pub fn for_replay(&self, recording: &Recording) -> Self {
+        let (mut on_default, mut model, mut any_model) = (HashSet::new(), None, None);
+        for entry in recording.entries() {
+            let used = match &entry.event {
+                Event::RunStarted { request, .. } => {
+                    let is_named = self.agent_table(&request.agent).is_ok_and(|table| table.model.is_some());
+                    on_default.remove(&entry.member);
+                    on_default.extend((!is_named && request.options.model.is_none()).then_some(entry.member));
+                    continue;
+                }
+                Event::ManifestRecorded { manifest } => &manifest.model,
+                _ => continue,
+            };
+            any_model.get_or_insert(used);
+            model = model.or(on_default.contains(&entry.member).then_some(used));
+        }
+        Self(self.0.clone(), Purpose::Replay { model: model.or(any_model).cloned() })
+    }
+
+    pub(super) fn needs_keys(&self) -> bool {
+        matches!(self.1, Purpose::Work)
     }
 
     /// The model named `provider:model`, or the default model of `provider`, with its key from the environment.
@@ -31,7 +56,7 @@ impl Config {
     /// The model of that agent, with its fallbacks. An agent that names none gets the first provider whose key is set.
     pub fn model_of(&self, agent: &str) -> Result<Arc<dyn Model>, ConfigError> {
         let AgentTable { model, fallback, .. } = self.agent_table(agent)?;
-        let name = model.clone().or_else(|| self.first_provider_with_key());
+        let name = model.clone().or_else(|| self.default_model());
         let first = self.model(&name.ok_or_else(|| ConfigError::NoModel { agent: agent.to_owned() })?)?;
         if fallback.is_empty() {
             return Ok(first);
@@ -58,13 +83,16 @@ impl Config {
             }
             catalog.set(other, table);
         }
-        if self.1 == Keys::Optional && catalog.providers().any(|(known, _)| known == provider) {
+        if !self.needs_keys() && catalog.providers().any(|(known, _)| known == provider) {
             catalog.set(provider, ProviderConfig { key_optional: Some(true), ..ProviderConfig::default() });
         }
         Ok((catalog.provider(provider)?, name.trim().split_once(':').map_or("", |(_, model)| model)))
     }
 
-    fn first_provider_with_key(&self) -> Option<String> {
+    fn default_model(&self) -> Option<String> {
+        if let Purpose::Replay { model: Some(model) } = &self.1 {
+            return Some(model.to_string());
+        }
         let mut catalog = Catalog::default();
         self.0.tables.providers.iter().for_each(|(name, table)| catalog.set(name, table.clone()));
         catalog.first_with_key().map(str::to_owned)

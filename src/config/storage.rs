@@ -6,31 +6,19 @@ use std::{fs, io};
 
 use super::{Config, ConfigError};
 use crate::knowledge::{Knowledge, Memory, RemoteEmbedder};
+use crate::path::resolve;
 use crate::store::{Store, StoreError};
 use crate::{Runtime, RuntimeBuilder};
 
 /// The folder that is ours alone, wherever it lies.
 const OWN_FOLDER: &str = ".greenroom";
 
-/// The file or folder that a store's spec names, as it is written, unless it is in memory or on a server.
-pub fn local_path(spec: &str) -> Option<&str> {
-    let (kind, path) = spec.trim().split_once(':')?;
-    let is_local = ["sqlite", "sled"].iter().any(|local| kind.eq_ignore_ascii_case(local));
-    Some(path.strip_prefix("//").unwrap_or(path)).filter(|path| is_local && !["", ":memory:"].contains(path))
-}
-
-pub(super) fn is_store(spec: &str) -> bool {
-    let lowercase = spec.trim().to_ascii_lowercase();
-    let is_postgres = ["postgres:", "postgresql:"].iter().any(|scheme| lowercase.starts_with(scheme));
-    is_postgres || ["memory", "sqlite::memory:"].contains(&&*lowercase) || local_path(spec).is_some()
-}
-
 impl Config {
     /// The store, which is opened or created on first use.
     pub async fn store(&self) -> Result<Arc<dyn Store>, ConfigError> {
         let open = || async {
             self.prepare_folder().await?;
-            crate::store::open(&self.0.store_spec, self.folder()).await
+            self.0.store_spec.open().await
         };
         Ok(self.0.store.get_or_try_init(open).await?.clone())
     }
@@ -72,15 +60,19 @@ impl Config {
     pub async fn index(&self) -> Result<Knowledge, ConfigError> {
         let open = || async {
             self.prepare_folder().await?;
-            Ok::<_, ConfigError>(Knowledge::for_store(&self.0.store_spec, self.folder()).await?)
+            let index = Knowledge::for_store(&self.0.store_spec).await?.root(self.folder());
+            let hidden = self.0.tables.files.hide.iter().map(|path| resolve(self.folder(), path));
+            Ok::<_, ConfigError>(
+                hidden.chain(self.0.store_spec.path().map(Path::to_owned)).fold(index, Knowledge::exclude),
+            )
         };
         Ok(self.0.knowledge.get_or_try_init(open).await?.clone())
     }
 
     async fn prepare_folder(&self) -> Result<(), StoreError> {
-        let mut folders = local_path(&self.0.store_spec).into_iter().flat_map(|path| Path::new(path).ancestors());
-        let Some(own) = folders.find(|folder| folder.ends_with(OWN_FOLDER)) else { return Ok(()) };
-        let own = self.folder().join(own);
+        let mut folders = self.0.store_spec.path().into_iter().flat_map(Path::ancestors);
+        let is_own = |folder: &&Path| folder.ends_with(OWN_FOLDER) && !self.folder().starts_with(folder);
+        let Some(own) = folders.find(is_own).map(Path::to_owned) else { return Ok(()) };
         let failed = |error: &dyn std::fmt::Display| {
             StoreError::Other(format!("cannot prepare {}: {error}; check the path and its permissions", own.display()))
         };

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::tables::{Argv, ToolTable};
+use super::tables::ToolTable;
+use super::values::Argv;
 use super::{Config, ConfigError};
-use crate::Tool;
-use crate::expand::expand;
+use crate::expand::{Expanded, credential, expand};
 use crate::process::Command;
 use crate::tool::IntoTool;
 use crate::toolbox::{WebFetch, WebSearch, Workspace};
+use crate::{Secret, Tool};
 
 const WEB_FETCH: &str = "web_fetch";
 const WEB_SEARCH: &str = "web_search";
@@ -39,9 +40,11 @@ impl Config {
 
     fn program_tool(&self, name: &str, table: &ToolTable) -> Result<Tool, ConfigError> {
         let mut command = self.command(&table.command);
-        for (variable, value) in &table.env {
+        for (variable, value) in table.env.iter().filter(|_| self.needs_keys()) {
             let invalid = |error| ConfigError::invalid(format_args!("tools.{name}.env.{variable}"), error);
-            command = command.env(variable, expand(value).map_err(invalid)?);
+            let Expanded { text, secrets } = expand(value).map_err(invalid)?;
+            let is_secret = !secrets.is_empty() || credential(variable, &text).is_some();
+            command = if is_secret { command.env(variable, Secret::new(text)) } else { command.env(variable, text) };
         }
         if let Some(timeout) = table.timeout {
             command = command.timeout(timeout.0);
@@ -61,6 +64,7 @@ impl Config {
             (None, Some(_)) => return Err(invalid("name the variable whose key may go to `search_url`".to_owned())),
         };
         let key = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+        let key = if self.needs_keys() { key } else { Some(String::new()) };
         let key = key.ok_or_else(|| invalid(format!("`{WEB_SEARCH}` has no key: set {variable}")))?;
         Ok(web.search_url.iter().fold(WebSearch::tavily(key.trim()), WebSearch::base_url).into_tool())
     }

@@ -5,26 +5,26 @@ use std::path::{Path, PathBuf};
 
 use super::ConfigError;
 use super::servers::Servers;
-use super::storage::local_path;
 use super::tables::Tables;
+use crate::knowledge::index_file;
+use crate::path::resolve;
 use crate::process::Command;
+use crate::store::Spec;
 use crate::toolbox::Workspace;
 
 pub(super) fn open(
     tables: &Tables,
     folder: &Path,
     config_file: Option<&Path>,
-    store_spec: &str,
+    store: &Spec,
     servers: &Servers,
 ) -> Result<Workspace, ConfigError> {
-    let opened = Workspace::open(folder.join(&tables.workspace));
+    let opened = Workspace::open(resolve(folder, &tables.workspace));
     let mut workspace = opened.map_err(|error| ConfigError::invalid("workspace", error))?;
     let from_folder = |paths: &[PathBuf]| paths.iter().map(|path| resolve(folder, path)).collect::<Vec<_>>();
 
     let mut hidden = from_folder(&tables.files.hide);
-    if let Some(store) = local_path(store_spec) {
-        hidden.extend([folder.join(store), folder.join(format!("{store}-knowledge"))]);
-    }
+    hidden.extend(store.path().map(Path::to_owned).into_iter().chain(index_file(store)));
     let mut protected = from_folder(&tables.files.protect);
     protected.extend(config_file.map(Path::to_owned));
     let steering = steering(tables, folder, workspace.root(), servers);
@@ -38,12 +38,6 @@ pub(super) fn open(
     Ok(workspace.network(tables.sandbox.network))
 }
 
-/// Package caches lie in the home folder, which has another path for each user.
-fn resolve(folder: &Path, path: &Path) -> PathBuf {
-    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-    in_home.map_or_else(|| folder.join(path), |(path, home)| home.join(path))
-}
-
 /// Skills, and the scripts of programs that run outside the sandbox.
 fn steering(tables: &Tables, folder: &Path, root: &Path, servers: &Servers) -> BTreeSet<PathBuf> {
     let guardrails = tables.agents.values().map(|agent| &agent.guardrails);
@@ -51,7 +45,7 @@ fn steering(tables: &Tables, folder: &Path, root: &Path, servers: &Servers) -> B
     let argvs = tables.tools.values().map(|tool| &tool.command).chain(guardrails);
     let commands = argvs.map(|argv| argv.command(folder, root)).chain(servers.commands().cloned());
     let files = tables.agents.values().flat_map(|agent| &agent.skills).chain(&tables.mcp_servers);
-    commands.flat_map(|command| scripts(&command, root)).chain(files.map(|path| folder.join(path))).collect()
+    commands.flat_map(|command| scripts(&command, root)).chain(files.map(|path| resolve(folder, path))).collect()
 }
 
 /// The words of a command that name a file, or that look as if they would once an agent had made it.

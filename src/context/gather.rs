@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::{ContextSource, Query};
 use crate::journal::Retrieval;
-use crate::panic::contain;
+use crate::panic::contain_within;
 use crate::text::estimate_tokens;
 use crate::{Passage, Secret};
 
@@ -29,7 +29,7 @@ const SAME_WORDING: f64 = 0.9;
 /// A source that fails, panics or takes over 30 seconds is recorded and left out. Near-duplicates are dropped. Sources
 /// get equal shares of the budget, and what one leaves goes to the others. The passages come source by source, best
 /// first. Tokens are estimated, and include each passage's source and place.
-pub async fn gather(
+pub(crate) async fn gather(
     sources: &[Arc<dyn ContextSource>],
     query: &Query,
     budget_tokens: u64,
@@ -41,12 +41,12 @@ pub async fn gather(
 
 async fn look_up(source: &dyn ContextSource, query: &Query) -> (Vec<Passage>, Retrieval) {
     let started = Instant::now();
-    let (mut passages, error) = match timeout(SOURCE_TIMEOUT, contain(source.search(query))).await {
-        Ok(Ok(Ok(passages))) => (passages, None),
-        Ok(Ok(Err(error))) => (Vec::new(), Some(Secret::mask(&error.to_string()).into_owned())),
-        Ok(Err(_)) => (Vec::new(), Some("it panicked".to_owned())),
-        Err(_) => (Vec::new(), Some(format!("it did not answer in {} seconds", SOURCE_TIMEOUT.as_secs()))),
+    let (mut passages, error) = match contain_within(SOURCE_TIMEOUT, source.search(query)).await {
+        Ok(Ok(passages)) => (passages, None),
+        Ok(Err(error)) => (Vec::new(), Some(error.to_string())),
+        Err(why) => (Vec::new(), Some(format!("it {why}"))),
     };
+    let error = error.map(|error| Secret::mask(&error).into_owned());
     passages.retain(|passage| !passage.text.trim().is_empty());
     let micros = u64::try_from(started.elapsed().as_micros()).unwrap_or(u64::MAX);
     let retrieval = Retrieval { source: source.name().to_owned(), hits: passages.len(), micros, error };
@@ -170,7 +170,10 @@ mod tests {
         assert_eq!(started.elapsed(), SOURCE_TIMEOUT);
         assert_eq!(passages, [Passage::new("a", "a"), Passage::new("b", "b")]);
         let errors: Vec<_> = lookups.iter().map(|lookup| lookup.error.as_deref()).collect();
-        assert_eq!(errors, [None, Some("no disk"), Some("it did not answer in 30 seconds"), Some("it panicked"), None]);
+        assert_eq!(
+            errors,
+            [None, Some("no disk"), Some("it timed out after 30s"), Some("it panicked: on purpose"), None]
+        );
     }
 
     #[test]

@@ -3,13 +3,18 @@
 mod gather;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use gather::gather;
+pub(crate) use gather::gather;
 
 use crate::journal::ToolSpec;
+use crate::panic::contain_within;
 use crate::{BoxError, Passage};
+
+/// The first choice may have to embed every tool.
+const SELECTOR_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What context is wanted for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,4 +94,14 @@ where
 pub trait ToolSelector: Send + Sync + 'static {
     /// The names of up to `limit` of `tools`, best first.
     async fn select(&self, query: &str, tools: &[Arc<ToolSpec>], limit: usize) -> Result<Vec<Arc<str>>, BoxError>;
+}
+
+/// What `selector` chooses, unless it fails, panics or takes too long.
+pub(crate) async fn select_tools(
+    selector: &dyn ToolSelector,
+    query: &str,
+    tools: &[Arc<ToolSpec>],
+    most: usize,
+) -> Result<Vec<Arc<str>>, BoxError> {
+    contain_within(SELECTOR_TIMEOUT, selector.select(query, tools, most)).await.map_err(|why| format!("it {why}"))?
 }

@@ -15,8 +15,9 @@ pub use hook::DoctorHook;
 use crate::journal::Entry;
 use crate::model::Model;
 use crate::text::excerpt;
+use crate::text::printable;
 use crate::view::{Step, StepStatus, Trace, detail};
-use crate::{Agent, Error, RunId, Tool, printable};
+use crate::{Agent, Error, RunId, Tool};
 
 const INSTRUCTIONS: &str = "You diagnose runs of LLM agents. You are given a numbered timeline of one run, in which \
     a step is indented under the one that it is part of, and findings that were made by rule. Name the first step at \

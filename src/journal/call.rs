@@ -24,6 +24,7 @@ pub enum Effect {
 /// What is to be done with a call or step, decided when it was asked for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Plan {
     /// Run a tool, or a workflow's code.
     Run {
@@ -38,6 +39,7 @@ pub enum Plan {
 
 /// A task for a child session.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Delegation {
     /// The agent that takes it.
     pub agent: Arc<str>,
@@ -107,6 +109,7 @@ pub enum CallOutcome {
 /// The result of a call or step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct CallResult {
     /// How it ended.
     pub outcome: CallOutcome,

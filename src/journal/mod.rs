@@ -5,13 +5,16 @@
 mod call;
 mod event;
 mod letter;
+pub(crate) mod phrases;
 mod run;
+mod standing;
 mod turn;
 
 pub use call::{Approval, CallOutcome, CallResult, Delegation, Effect, Plan, Step};
 pub use event::{Entry, Event};
 pub use letter::Letter;
 pub use run::{Accepted, NamedHistory, Opener, Origin, Replacement, Retrieval, Rules, RunOptions, RunRequest};
+pub use standing::Standing;
 pub use turn::{Compaction, Manifest, Summary, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.

@@ -9,6 +9,7 @@ use crate::{CallId, Content, Limits, MemberId, Message, Passage, RunId, SessionI
 
 /// Everything that is fixed when a run is asked for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RunRequest {
     /// The run's id.
     pub run: RunId,
@@ -31,6 +32,7 @@ pub struct RunRequest {
 /// A caller's choices for one run. Children inherit `user` and `approve_all`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct RunOptions {
     /// The person that the run works for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,6 +54,7 @@ pub struct RunOptions {
 /// What the machine needs to know of an agent's definition.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Rules {
     /// The most replies in this run.
     pub max_turns: u32,
@@ -77,6 +80,7 @@ pub struct Opener {
 /// What was gathered for a run's input.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Accepted {
     /// Reference material, placed just ahead of the input.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -105,6 +109,7 @@ pub struct Retrieval {
 
 /// A history that takes the place of the root's. A fold can start here.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Replacement {
     /// Where it comes from.
     pub origin: Origin,
@@ -141,6 +146,7 @@ pub struct NamedHistory {
 /// Why a history was replaced.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Origin {
     /// It was cleared on request.
     Reset,

@@ -20,6 +20,7 @@ pub struct ToolSpec {
 
 /// All of a request but its messages.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Manifest {
     /// A hash of the other fields.
     pub hash: Arc<str>,
@@ -33,6 +34,7 @@ pub struct Manifest {
 
 /// The facts of one answered request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TurnRecord {
     /// The model that answered, as `provider:model`.
     pub model: Arc<str>,
@@ -58,6 +60,7 @@ impl TurnRecord {
 /// How a history was shortened. Indexes count its messages as they were before.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Compaction {
     /// Tool results and attachments before this index were cut down.
     pub shortened_before: usize,

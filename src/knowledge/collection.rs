@@ -160,8 +160,5 @@ fn blend(keywords: Vec<Match>, nearest: Vec<Match>, min_similarity: f32, limit: 
 
 /// A short name for some content.
 pub(super) fn fingerprint(content: &[u8]) -> String {
-    ring::digest::digest(&ring::digest::SHA256, content).as_ref()[..12]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    crate::digest::short_hash(content, 12)
 }

@@ -43,6 +43,7 @@ const REWRITE: &str = "Write three different search queries that would find docu
 pub struct Knowledge {
     pub(super) documents: Collection,
     pub(super) root: Option<PathBuf>,
+    pub(super) excluded: Vec<PathBuf>,
     pub(super) max_file_bytes: u64,
     reranker: Option<Arc<dyn Reranker>>,
     rewriter: Option<Arc<dyn Model>>,
@@ -91,7 +92,15 @@ impl Knowledge {
     /// Any other index.
     pub fn new(index: impl Index) -> Self {
         let documents = Collection::new(Arc::new(index), "documents".to_owned());
-        Self { documents, root: None, max_file_bytes: 10 << 20, reranker: None, rewriter: None, top: 5 }
+        Self {
+            documents,
+            root: None,
+            excluded: Vec::new(),
+            max_file_bytes: 10 << 20,
+            reranker: None,
+            rewriter: None,
+            top: 5,
+        }
     }
 
     /// Searches by meaning as well as by keywords.
@@ -130,6 +139,12 @@ impl Knowledge {
     /// Names the files under `folder` by their paths from there, so that it can move. Others have absolute paths.
     pub fn root(self, folder: impl Into<PathBuf>) -> Self {
         Self { root: Some(folder.into()), ..self }
+    }
+
+    /// Never ingests this file or folder. What was indexed from it goes at the next ingest that covers it.
+    pub fn exclude(mut self, path: impl Into<PathBuf>) -> Self {
+        self.excluded.push(path.into());
+        self
     }
 
     /// The largest file that is ingested. The default is 10 MiB.

@@ -1,8 +1,8 @@
 //! Keeping the index in step with files.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -10,12 +10,9 @@ use tokio::task::spawn_blocking;
 
 use super::collection::{Collection, fingerprint};
 use super::read::read;
+use super::survey::{FILE, Survey};
 use super::{Chunk, Knowledge, KnowledgeError, Record, split};
 use crate::BoxError;
-use crate::secret_file::is_secret;
-
-/// Starts the note of a record that came from a file. Only those are removed when no file is found for them.
-const FILE: &str = "file ";
 
 /// What an ingest did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -77,7 +74,9 @@ impl Knowledge {
         mut progress: impl FnMut(Progress<'_>),
     ) -> Result<Ingested, KnowledgeError> {
         let (paths, root): (Vec<_>, _) = (paths.into_iter().map(Into::into).collect(), self.root.clone());
-        let survey = spawn_blocking(move || Survey::of(paths, root)).await.map_err(KnowledgeError::index)??;
+        let excluded = self.excluded.clone();
+        let survey =
+            spawn_blocking(move || Survey::of(paths, root, &excluded)).await.map_err(KnowledgeError::index)??;
         let mut update = Update::begin(&self.documents).await?;
         let gone = survey.gone(&update.notes)?;
         update.report.removed = gone.len();
@@ -178,103 +177,4 @@ fn load(path: &Path, known: Option<&str>, limit: u64) -> Result<Option<(String, 
     }
     let note = format!("{FILE}{}", fingerprint(&bytes));
     Ok(if known == Some(&note) { None } else { Some((note, read(path, &bytes)?)) })
-}
-
-/// What is on disk under the paths of one ingest.
-#[derive(Default)]
-struct Survey {
-    root: Option<PathBuf>,
-    files: BTreeMap<String, PathBuf>,
-    skipped: Vec<Skipped>,
-    /// The absolute paths that were asked for.
-    covered: HashSet<PathBuf>,
-    /// Those that do not exist, each with how it was given.
-    missing: Vec<(PathBuf, PathBuf)>,
-    /// Folders that could not be listed, so nothing in them is known to be gone.
-    closed: HashSet<PathBuf>,
-}
-
-impl Survey {
-    fn of(paths: Vec<PathBuf>, root: Option<PathBuf>) -> Result<Self, KnowledgeError> {
-        let resolved =
-            |path: &PathBuf| resolve(path).map_err(|cause| KnowledgeError::Path { path: path.clone(), cause });
-        let mut survey = Self { root: root.as_ref().map(resolved).transpose()?, ..Self::default() };
-        for given in paths {
-            let path = resolved(&given)?;
-            if path.exists() {
-                survey.walk(&path);
-            } else {
-                survey.missing.push((path.clone(), given));
-            }
-            survey.covered.insert(path);
-        }
-        survey.skipped.sort_by(|a, b| a.source.cmp(&b.source));
-        Ok(survey)
-    }
-
-    fn walk(&mut self, start: &Path) {
-        for entry in ignore::WalkBuilder::new(start).require_git(false).build() {
-            match entry {
-                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
-                Ok(entry) if is_secret_file(entry.path()) => self.skip(entry.path(), "it looks like a secret"),
-                Ok(entry) if is_database(entry.path()) => self.skip(entry.path(), "it is a database"),
-                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
-                    self.files.insert(self.name(entry.path()), entry.into_path());
-                }
-                Ok(entry) => self.skip(entry.path(), "it is a link or a special file"),
-                Err(error) => {
-                    let folder = if let ignore::Error::WithPath { path, .. } = &error { path } else { start };
-                    self.skip(folder, &error.io_error().map_or_else(|| error.to_string(), io::Error::to_string));
-                    self.closed.insert(folder.to_owned());
-                }
-            }
-        }
-    }
-
-    fn skip(&mut self, path: &Path, reason: &str) {
-        self.skipped.push(Skipped { source: self.name(path), reason: reason.to_owned() });
-    }
-
-    fn name(&self, path: &Path) -> String {
-        self.root.as_ref().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path).to_string_lossy().into_owned()
-    }
-
-    /// The indexed files that are no longer there. A missing path under which nothing was indexed is a mistake.
-    fn gone(&self, notes: &HashMap<String, String>) -> Result<Vec<String>, KnowledgeError> {
-        let path_of = |source: &str| self.root.as_deref().unwrap_or(Path::new("")).join(source);
-        let within = |source, folders: &HashSet<PathBuf>| path_of(source).ancestors().any(|up| folders.contains(up));
-        let gone: Vec<_> = notes
-            .iter()
-            .filter(|(source, note)| note.starts_with(FILE) && !self.files.contains_key(*source))
-            .filter(|(source, _)| within(source, &self.covered) && !within(source, &self.closed))
-            .map(|(source, _)| source.clone())
-            .collect();
-        match self.missing.iter().find(|(path, _)| !gone.iter().any(|source| path_of(source).starts_with(path))) {
-            Some((_, given)) => {
-                Err(KnowledgeError::Path { path: given.clone(), cause: io::ErrorKind::NotFound.into() })
-            }
-            None => Ok(gone),
-        }
-    }
-}
-
-/// The one spelling of a path, which need not exist any more.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(if path.as_os_str().is_empty() { Path::new(".") } else { path })?;
-    match (path.canonicalize(), path.parent(), path.file_name()) {
-        (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
-            Ok(resolve(parent)?.join(name))
-        }
-        (result, ..) => result,
-    }
-}
-
-fn is_secret_file(path: &Path) -> bool {
-    is_secret(&path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").to_ascii_lowercase(), false)
-}
-
-/// These are not even opened: closing a SQLite file drops every lock that this process holds on it.
-fn is_database(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default().to_string_lossy();
-    matches!(extension.split('-').next(), Some("db" | "sqlite" | "sqlite3")) || path.to_string_lossy().ends_with("-shm")
 }

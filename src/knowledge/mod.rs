@@ -12,8 +12,10 @@ mod ingest;
 mod memory;
 mod open;
 mod read;
+mod records;
 mod remote;
 mod split;
+mod survey;
 mod tools;
 
 pub use documents::{Hit, Knowledge, Reranker};
@@ -22,6 +24,8 @@ pub use error::KnowledgeError;
 pub use index::{Chunk, Index, Listing, Match, Record};
 pub use ingest::{Ingested, Progress, Skipped};
 pub use memory::{Change, Fact, Memory};
+#[cfg(feature = "config")]
+pub(crate) use open::index_file;
 pub use remote::RemoteEmbedder;
 
 #[cfg(test)]

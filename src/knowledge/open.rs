@@ -1,39 +1,25 @@
 //! The index that goes with a session store.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::{Knowledge, KnowledgeError};
 #[cfg(feature = "postgres")]
 use crate::store::PostgresStore;
+use crate::store::Spec;
 
 impl Knowledge {
-    /// The index that goes with the store that [`store::open`](crate::store::open) opens from the same arguments.
-    ///
-    /// For `sqlite:FILE` it is `FILE-knowledge`, for `sled:FOLDER` it is `FOLDER/knowledge.db`, and for PostgreSQL it is
-    /// in the same database. `base_folder` is also its [`root`](Self::root).
-    pub async fn for_store(spec: &str, base_folder: impl AsRef<Path>) -> Result<Self, KnowledgeError> {
-        let (spec, base) = (spec.trim(), base_folder.as_ref());
-        let (kind, rest) = spec.split_once(':').unwrap_or((spec, ""));
-        let knowledge = match (&*kind.to_ascii_lowercase(), rest.strip_prefix("//").unwrap_or(rest)) {
-            ("memory", "") | ("sqlite", ":memory:") => Self::in_memory(),
-            // A file of its own, so that a long ingest never holds up the journal.
-            ("sqlite", file) if !file.is_empty() => Self::open(base.join(format!("{file}-knowledge"))),
-            ("sled", folder) if !folder.is_empty() => Self::open(base.join(folder).join("knowledge.db")),
+    /// The index that goes with a store: `FILE-knowledge` for SQLite, `FOLDER/knowledge.db` for sled, and for
+    /// PostgreSQL the same database.
+    pub async fn for_store(store: &Spec) -> Result<Self, KnowledgeError> {
+        match store {
             #[cfg(feature = "postgres")]
-            ("postgres" | "postgresql", _) => {
-                Self::postgres(&PostgresStore::connect(spec).await.map_err(KnowledgeError::index)?)
+            Spec::Postgres(url) => {
+                Ok(Self::postgres(&PostgresStore::connect(url).await.map_err(KnowledgeError::index)?))
             }
             #[cfg(not(feature = "postgres"))]
-            ("postgres" | "postgresql", _) => {
-                return Err(KnowledgeError::index("turn on greenroom's `postgres` feature"));
-            }
-            _ => {
-                return Err(KnowledgeError::index(
-                    "unknown store; write \"sqlite:FILE\", \"sled:FOLDER\", \"postgres://...\" or \"memory\"",
-                ));
-            }
-        };
-        Ok(knowledge.root(base))
+            Spec::Postgres(_) => Err(KnowledgeError::index("turn on greenroom's `postgres` feature")),
+            _ => Ok(index_file(store).map_or_else(Self::in_memory, Self::open)),
+        }
     }
 
     /// The index in a store's database, on its connections, so that every node knows the same things.
@@ -42,5 +28,16 @@ impl Knowledge {
     #[cfg(feature = "postgres")]
     pub fn postgres(store: &PostgresStore) -> Self {
         Self::new(super::index::PostgresIndex::new(store.pool().clone()))
+    }
+}
+
+/// A file of its own, so that a long ingest never holds up the journal.
+pub(crate) fn index_file(store: &Spec) -> Option<PathBuf> {
+    match store {
+        Spec::Sqlite(file) => {
+            Some([file.as_os_str(), "-knowledge".as_ref()].into_iter().collect::<std::ffi::OsString>().into())
+        }
+        Spec::Sled(folder) => Some(folder.join("knowledge.db")),
+        Spec::Memory | Spec::Postgres(_) => None,
     }
 }

@@ -3,11 +3,9 @@
 use super::apply::levels;
 use super::state::{Call, CallState, Run};
 use super::{CallOrder, Command, Machine, paging};
+use crate::journal::phrases::REPEAT_REASON;
 use crate::journal::{Approval, CallOutcome, CallResult, Effect, Event, Plan};
 use crate::{CallId, Failure, FailureKind, MemberId, Outcome, Pending};
-
-pub(crate) const REPEAT_REASON: &str =
-    "An earlier call with these arguments was interrupted, and may already have taken effect.";
 
 impl Machine {
     /// Starts the calls that may run now. Of a reply's calls, adjacent reads and delegations overlap, and anything

@@ -30,15 +30,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub(crate) use calls::REPEAT_REASON;
 pub(crate) use history::{History, Transcript, is_inserted};
 pub(crate) use io::{Ask, CallOrder, Command, Input, Judged, Lost, Planned, StepEnd, Verdict};
 pub(crate) use paging::{DEFAULT_PAGE, READ_MORE, Rests, read_page};
 pub(crate) use state::derive_id;
 use state::{Member, Phase, Run};
 
-use crate::journal::{Effect, Entry, Event, RunRequest};
-use crate::store::Standing;
+use crate::journal::{Effect, Entry, Event, RunRequest, Standing};
 use crate::{CallId, MemberId, Outcome, Pending, Report, RunId, SessionId, SpanId, Status, Timestamp};
 
 /// The state of one tree.

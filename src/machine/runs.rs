@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::state::{Call, CallState, derive_id};
 use super::{Command, Lost, Machine};
+use crate::journal::phrases::step_failed;
 use crate::journal::{CallOutcome, CallResult, Effect, Event, Opener, Origin, Plan, RunOptions, RunRequest};
-use crate::outcome::answer_text;
+use crate::text::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
 
 impl Machine {
@@ -142,7 +143,7 @@ fn was_cut_short(step: &Call, cause: Option<&Failure>, last_opened: u64) -> bool
     let CallState::Done(result) = &step.state else { return false };
     match step.child_end.as_deref() {
         Some((Outcome::Failed(failure), _)) => {
-            let named = format!("step {}: {}", step.tool, failure.message);
+            let named = step_failed(&step.tool, &failure.message);
             let is_cause = cause.is_some_and(|cause| cause.message.contains(&named));
             failure.kind.is_resumable() && (is_cause || step.finished_at > last_opened)
         }

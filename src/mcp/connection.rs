@@ -1,12 +1,10 @@
 //! The actor that owns one connection and the calls on it.
 
 use std::convert::Infallible;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::FutureExt;
 use kameo::Actor;
 use kameo::actor::{ActorRef, WeakActorRef};
 use kameo::error::ActorStopReason;
@@ -18,6 +16,7 @@ use tokio::time::{Instant, timeout};
 
 use super::listing::Listing;
 use super::{CallError, McpClient};
+use crate::panic::contain;
 use crate::tool::{Context, Output, ToolError};
 
 const MOST_CALLS: usize = 1024;
@@ -72,7 +71,7 @@ impl Actor for Connection {
     async fn on_stop(&mut self, _: WeakActorRef<Self>, _: ActorStopReason) -> Result<(), Infallible> {
         let _ = timeout(LAST_ANSWERS, async { while self.calls.join_next().await.is_some() {} }).await;
         self.calls.shutdown().await;
-        let _ = timeout(CLOSE_TIMEOUT, AssertUnwindSafe(self.client.close()).catch_unwind()).await;
+        let _ = timeout(CLOSE_TIMEOUT, contain(self.client.close())).await;
         Ok(())
     }
 }

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::server::credential;
 use super::{McpError, McpServer};
-use crate::expand::{ExpandError, Expanded, expand};
+use crate::expand::{ExpandError, Expanded, credential, expand};
 use crate::process::Command;
 
-const LARGEST_FILE: usize = 16 << 20;
+const LARGEST_FILE_MIB: u64 = 16;
 
 /// The servers of an `mcpServers` JSON file, as other MCP hosts keep them. None of them is trusted.
 #[derive(Debug, Clone, Default)]
@@ -34,7 +32,7 @@ impl McpFile {
         let folder = absolute.parent().unwrap_or(&absolute);
         let mut file = Self::default();
         for (name, entry) in entries(path).map_err(unreadable)? {
-            if entry["disabled"] == true || entry["enabled"] == false {
+            if says(&entry["disabled"], "true") || says(&entry["enabled"], "false") {
                 continue;
             }
             let entry =
@@ -50,15 +48,9 @@ impl McpFile {
 }
 
 fn entries(path: &Path) -> Result<Map<String, Value>, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| error.to_string())? > LARGEST_FILE {
-        return Err("it is larger than 16 MiB".to_owned());
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        return Err("it is not UTF-8 text; save it as UTF-8".to_owned());
-    }
+    let text = File::open(path)
+        .and_then(|file| crate::text::read(file, LARGEST_FILE_MIB))
+        .map_err(|error| error.to_string())?;
     let json: Value = serde_json::from_str(&text)
         .map_err(|error| format!("it is not JSON, which allows no comments or trailing commas: {error}"))?;
     let servers = ["mcpServers", "servers"].iter().find_map(|key| json[key].as_object());
@@ -122,7 +114,7 @@ impl McpEntry {
     }
 
     fn from_json(entry: &Value) -> Result<Self, String> {
-        if entry["type"] == "sse" || entry["transport"] == "sse" {
+        if says(&entry["type"], "sse") || says(&entry["transport"], "sse") {
             return Err("the old SSE transport is not supported; use its streamable HTTP url, often /mcp".to_owned());
         }
         let words = |key: &str| match &entry[key] {
@@ -146,7 +138,7 @@ impl McpEntry {
             cwd: first(&["cwd"]).transpose()?,
             url: first(&["url", "serverUrl", "httpUrl"]).transpose()?,
             headers: table("headers")?,
-            allow_http: entry["allow_http"] == true,
+            allow_http: says(&entry["allow_http"], "true"),
         })
     }
 }
@@ -156,6 +148,11 @@ impl std::fmt::Debug for McpEntry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("McpEntry").field("program", &self.command.first()).finish_non_exhaustive()
     }
+}
+
+/// Whether `value` is that word, in any letter case and with or without quotes.
+fn says(value: &Value, word: &str) -> bool {
+    text("", value).is_ok_and(|text| text.trim().eq_ignore_ascii_case(word))
 }
 
 /// People write `"PORT": 8080` and `"DEBUG": true`.

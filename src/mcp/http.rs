@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,7 +40,7 @@ impl Endpoint {
         let url = Url::parse(url.trim()).map_err(|error| format!("its url is not valid: {error}"))?;
         match url.scheme() {
             "https" => {}
-            "http" if allow_http || is_loopback(&url) => {}
+            "http" if allow_http || url.host_str().is_some_and(crate::http::is_loopback) => {}
             "http" => return Err("its url is not encrypted; use https, or set `allow_http`".to_owned()),
             _ => return Err("its url must start with https:// or http://".to_owned()),
         }
@@ -75,11 +74,6 @@ impl Endpoint {
 
 const UNAUTHORISED: &str = "it wants authorisation; give a valid token in an `Authorization` header";
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
 pub(super) struct HttpClient {
     session: Session,
     /// Whether the server keeps a session that a ping can check.
@@ -92,7 +86,9 @@ impl HttpClient {
         let builder = crate::http::client_builder();
         // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
         let builder = builder.pool_idle_timeout(Duration::from_secs(1));
-        let client = if is_loopback(&endpoint.url) { builder.no_proxy() } else { builder }.build()?;
+        let client =
+            if endpoint.url.host_str().is_some_and(crate::http::is_loopback) { builder.no_proxy() } else { builder }
+                .build()?;
         let stateless = |session| Self { session, pinged: false, generation: Generation::Discover };
         let probe = match timeout(PROBE_TIMEOUT, endpoint.open(&client, Generation::Discover)).await {
             Ok(Ok(session)) => return Ok(stateless(session)),

@@ -1,8 +1,7 @@
 //! Tool names that every provider takes.
 
-use ring::digest::{SHA256, digest};
-
 use crate::Tool;
+use crate::digest::short_hash;
 
 const LONGEST_SERVER_PART: usize = 24;
 /// Leaves room for `_` and eight digits within 64 characters.
@@ -19,7 +18,6 @@ pub(super) fn offered_name(server: &str, tool: &str) -> String {
     let lead = if server.starts_with(|c: char| c.is_ascii_digit() || c == '-') { "_" } else { "" };
     let server_part = lead.chars().chain(server.chars()).take(LONGEST_SERVER_PART);
     let stem: String = server_part.chain("__".chars()).chain(tool.chars()).map(legal).take(LONGEST_STEM).collect();
-    let hash = digest(&SHA256, format!("{}:{server}{tool}", server.len()).as_bytes());
-    let digits: String = hash.as_ref().iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+    let digits = short_hash(format!("{}:{server}{tool}", server.len()).as_bytes(), 4);
     format!("{stem}_{digits}")
 }

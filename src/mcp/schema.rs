@@ -21,7 +21,7 @@ pub(super) struct Parameters {
 
 impl Parameters {
     pub(super) fn new(schema: &Value) -> Result<Self, String> {
-        if is_deeper_than(schema, DEEPEST) {
+        if !crate::nesting::fits(schema, DEEPEST) {
             return Err(format!("its schema is nested more than {DEEPEST} deep"));
         }
         if schema.to_string().len() > LARGEST {
@@ -45,14 +45,6 @@ impl Parameters {
     pub(super) fn check(&self, arguments: &Value) -> Result<(), ToolError> {
         let Some((strict, rules)) = &self.stricter else { return Ok(()) };
         strict.check(arguments).map_err(|why| format!("Invalid arguments: {why}. They must also match {rules}").into())
-    }
-}
-
-fn is_deeper_than(value: &Value, levels: usize) -> bool {
-    match value {
-        Value::Array(items) => levels == 0 || items.iter().any(|item| is_deeper_than(item, levels - 1)),
-        Value::Object(fields) => levels == 0 || fields.values().any(|field| is_deeper_than(field, levels - 1)),
-        _ => false,
     }
 }
 

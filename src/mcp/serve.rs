@@ -19,7 +19,7 @@ use super::McpError;
 use super::incoming::Incoming;
 use super::session::implementation;
 use crate::journal::Event;
-use crate::outcome::answer_text;
+use crate::text::answer_text;
 use crate::tool::schema_for;
 use crate::{AgentHandle, BoxError, Error, Report, Run, SessionId, Status, TraceParent};
 

@@ -17,13 +17,12 @@ use super::schema::Parameters;
 use super::stdio::StdioClient;
 use super::supervisor::{Connect, Plan, Supervisor};
 use super::{McpClient, McpError, McpTool};
+use crate::expand::credential;
 use crate::process::Command;
 use crate::text::shorten;
 use crate::tool::{Host, Offer, Toolset};
 use crate::{BoxError, RestartPolicy, Secret, Tool};
 
-/// A name with one of these in it marks its value as a credential.
-const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "passw", "secret", "token"];
 const LONGEST_STARTUP: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The tools of an MCP server, named `SERVER__TOOL`.
@@ -201,7 +200,7 @@ impl McpServer {
             offer.instructions = format!("## Using the {} tools\n\n{}", settings.name, listing.instructions);
         }
         let warnings: Vec<_> = faults.iter().map(|fault| format!("MCP server `{}`: {fault}", settings.name)).collect();
-        warnings.iter().for_each(|warning| tracing::warn!("{}", crate::printable(warning)));
+        warnings.iter().for_each(|warning| tracing::warn!("{}", crate::text::printable(warning)));
         Ok(offered.insert(Offered { listing, offer: Arc::new(offer), warnings }).offer.clone())
     }
 }
@@ -285,12 +284,4 @@ impl fmt::Debug for McpServer {
 
 fn erased(client: Result<impl McpClient, BoxError>) -> Result<Arc<dyn McpClient>, BoxError> {
     Ok(Arc::new(client?))
-}
-
-/// The secret in a header or variable whose name suggests one, without a scheme such as `Bearer`.
-pub(super) fn credential(name: &str, value: &str) -> Option<Secret> {
-    let name = name.to_ascii_lowercase();
-    let value = value.trim();
-    let value = if name.ends_with("authorization") { value.rsplit(' ').next()? } else { value };
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word)).then(|| Secret::new(value))
 }

@@ -1,10 +1,8 @@
 //! Keeps one server connected: starts it on first use, and again after a pause whenever it is lost.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use kameo::actor::{ActorRef, Spawn};
 use kameo::error::SendError;
@@ -18,6 +16,7 @@ use super::connection::{Connection, Fate, ListTools, StartCall};
 use super::content::plain_text;
 use super::listing::Listing;
 use super::{CallError, McpClient, McpError};
+use crate::panic::contain;
 use crate::tool::{Output, ToolError};
 use crate::{BoxError, RestartPolicy, Secret};
 
@@ -190,12 +189,12 @@ async fn supervise(plan: Plan, publish: watch::Sender<State>, stop: Cancellation
 
 /// Connecting is done here and not in `on_start`, which nothing can interrupt.
 async fn start(plan: &Plan, deadline: Instant) -> Result<(Arc<dyn McpClient>, Listing), BoxError> {
-    let starting = AssertUnwindSafe(async {
+    let starting = contain(async {
         let client = (plan.connect)(deadline).await?;
         let listing = Listing::read(&*client, plan.most_tools).await?;
         Ok((client, listing))
     });
-    let started = timeout_at(deadline + LAST_WORD, starting.catch_unwind()).await;
+    let started = timeout_at(deadline + LAST_WORD, starting).await;
     started.map_err(|_| "it did not answer within its startup timeout")?.map_err(|_| "its client panicked")?
 }
 
@@ -219,7 +218,7 @@ async fn run(
             let _ = fate.lost.set(panicked());
             return fate;
         }
-        reason = AssertUnwindSafe(client.lost()).catch_unwind() => reason.unwrap_or_else(|_| panicked()),
+        reason = contain(client.lost()) => reason.unwrap_or_else(|_| panicked()),
         reason = fate.lost.wait() => reason.clone(),
         () = stop.cancelled() => "it was closed".to_owned(),
     };

@@ -1,6 +1,7 @@
 //! Language models: the [`Model`] trait, providers that speak it, and a scripted stand-in.
 
 mod catalog;
+mod endpoint;
 mod error;
 mod fallback;
 mod fault;

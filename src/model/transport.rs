@@ -2,22 +2,22 @@
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::IpAddr;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, Response, Url};
 use tokio::sync::SemaphorePermit;
-use tokio::time::timeout;
+use tokio::time::{Sleep, sleep, timeout};
 
 use super::fault::Fault;
 use super::limiter::Limiter;
 use super::provider::{Credential, Setup};
-use super::{Api, ModelErrorKind, SetupError};
+use super::{ModelErrorKind, SetupError, endpoint};
 use crate::Secret;
 
 const DEFAULT_SILENCE: Duration = Duration::from_secs(300);
@@ -30,7 +30,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const STALE_WITHIN: Duration = Duration::from_secs(1);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_FETCHED_BYTES: usize = 64 << 20;
-const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 /// What all users of one account share, however each of them was set up.
 struct Account {
@@ -54,7 +53,7 @@ impl Account {
             return Ok(account);
         }
         let mut builder = crate::http::client_builder();
-        if root.scheme() == "http" && is_loopback(root) {
+        if root.scheme() == "http" && root.host_str().is_some_and(crate::http::is_loopback) {
             // A local server needs no proxy, and should work on a machine that has no root certificates.
             builder = builder.no_proxy().tls_certs_only([]);
         }
@@ -63,11 +62,6 @@ impl Account {
         accounts.push((identity, Arc::downgrade(&account)));
         Ok(account)
     }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 pub(super) struct Transport {
@@ -87,9 +81,9 @@ impl Transport {
         if setup.config.max_concurrent == Some(0) || setup.config.timeout == Some(Duration::ZERO) {
             return Err(invalid("`max_concurrent` and `timeout` must be more than zero".into()));
         }
-        let root = root(setup).map_err(invalid)?;
+        let root = endpoint::root(setup).map_err(invalid)?;
         Ok(Self {
-            headers: headers(setup).map_err(invalid)?,
+            headers: endpoint::headers(setup).map_err(invalid)?,
             account: Account::of(setup, &root).map_err(|error| invalid(causes(error)))?,
             root,
             silence: setup.config.timeout.unwrap_or(DEFAULT_SILENCE),
@@ -130,7 +124,8 @@ impl Transport {
             }
         };
         self.account.has_answered.store(true, Ordering::Relaxed);
-        let incoming = Incoming { response, silence: self.silence, _permit: permit };
+        let incoming =
+            Incoming { response, silence: self.silence, alarm: Box::pin(sleep(self.silence)), _permit: permit };
         if incoming.response.status().is_success() { Ok(incoming) } else { Err(Box::pin(incoming.refusal()).await) }
     }
 
@@ -162,7 +157,7 @@ impl Transport {
         let reason = Secret::mask(&fault.message);
         tracing::debug!(%reason, ?wait, "retrying a request to a provider");
         announce(&reason);
-        tokio::time::sleep(wait).await;
+        sleep(wait).await;
         Ok(())
     }
 
@@ -187,12 +182,23 @@ impl Transport {
 pub(super) struct Incoming<'a> {
     response: Response,
     silence: Duration,
+    /// Set again only when it rings, since a timer for each chunk would cost a tenth of a streamed token.
+    alarm: Pin<Box<Sleep>>,
     _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl Incoming<'_> {
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        let chunk = timeout(self.silence, self.response.chunk()).await.map_err(|_| silent(self.silence))?;
+        let asked = tokio::time::Instant::now();
+        let chunk = loop {
+            tokio::select! {
+                biased;
+                chunk = self.response.chunk() => break chunk,
+                () = &mut self.alarm => {}
+            }
+            let left = self.silence.checked_sub(asked.elapsed()).filter(|left| !left.is_zero());
+            self.alarm.set(sleep(left.ok_or_else(|| silent(self.silence))?));
+        };
         chunk.map_err(|error| Fault::transient(format_args!("the reply broke off: {}", causes(error))))
     }
 
@@ -228,50 +234,4 @@ fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-fn root(setup: &Setup) -> Result<Url, String> {
-    let mut url = Url::parse(setup.base_url.trim())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("its base URL must be a whole address that starts with http:// or https://")?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err("its base URL holds a user or password: give it a key or a header instead".into());
-    }
-    let path = url.path().trim_end_matches('/');
-    let versioned = matches!(path.rsplit('/').next(), Some("v1" | "v1beta" | "v1alpha"));
-    let version = match setup.api {
-        Api::Anthropic if !versioned => "/v1",
-        Api::Gemini if !versioned => "/v1beta",
-        // Local servers are usually named by their port alone, and all of them serve this API below /v1.
-        Api::OpenAiChat | Api::OpenAiResponses if path.is_empty() && url.port().is_some() => "/v1",
-        _ => "",
-    };
-    url.set_path(&format!("{path}{version}"));
-    Ok(url)
-}
-
-fn headers(setup: &Setup) -> Result<HeaderMap, String> {
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if setup.api == Api::Anthropic {
-        headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
-    }
-    let bearer = |secret: &Secret| ("authorization", format!("Bearer {}", secret.expose()));
-    let auth = match (setup.credential.as_ref().filter(|credential| !credential.expose().is_empty()), setup.api) {
-        (None, _) => Vec::new(),
-        (Some(Credential::Key(key)), Api::Gemini) => vec![("x-goog-api-key", key.expose().to_owned())],
-        // Anthropic reads either header, and each server that imitates it reads at least one.
-        (Some(Credential::Key(key)), Api::Anthropic) => vec![("x-api-key", key.expose().to_owned()), bearer(key)],
-        (Some(Credential::Key(secret) | Credential::Token(secret)), _) => vec![bearer(secret)],
-    };
-    let extra = setup.config.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
-    for (name, value) in auth.into_iter().chain(extra) {
-        let header = HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
-        let mut value = HeaderValue::try_from(value)
-            .map_err(|_| format!("the value for its `{name}` header holds a line break or a control character"))?;
-        value.set_sensitive(true);
-        headers.insert(header, value);
-    }
-    Ok(headers)
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{answer, bullets};
-use crate::outcome::answer_text;
 use crate::process::Command;
+use crate::text::answer_text;
 use crate::text::excerpt;
 use crate::workflow::{Context, Error, StepKey};
 use crate::{Agent, Attempt, Change, FailureKind, Workflow};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use similar::TextDiff;
 
-use crate::printable;
+use crate::text::printable;
 
 /// The first thing that today's agents would do otherwise. It prints as a diff that is safe for a terminal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! A tree's journal as a file.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::Difference;
 use super::player::Player;
 use crate::journal::{Entry, Event, FORMAT_VERSION};
 use crate::view::Trace;
-use crate::{Agent, Error, MemberId, Runtime, Session, SessionId};
+use crate::{Agent, Error, MemberId, Runtime, Session, SessionId, private_file, text};
 
 const LARGEST_FILE: u64 = 1 << 30;
 /// Far beyond any real team, and shallow enough for a fold's stack.
@@ -67,20 +68,19 @@ impl Recording {
         Ok(Self { session: session.id().clone(), entries: session.entries().await? })
     }
 
-    /// Reads a file. This blocks.
+    /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. This blocks.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, RecordingError> {
         let read = || {
             let mut bytes = Vec::new();
-            let size = std::fs::File::open(&path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+            let size = File::open(&path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
             if size as u64 > LARGEST_FILE { Err(io::Error::other("it is over 1 GiB")) } else { Ok(bytes) }
         };
         Self::parse(&read().map_err(|source| RecordingError::Unreadable { path: path.as_ref().to_owned(), source })?)
     }
 
-    /// Reads a file's bytes, in UTF-8 or in UTF-16 with a byte order mark. A last line that was cut off is left out,
-    /// with a warning.
+    /// Reads a file's bytes. A last line that was cut off is left out, with a warning.
     pub fn parse(bytes: &[u8]) -> Result<Self, RecordingError> {
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         let mut lines = text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).peekable();
         let header = lines.next().and_then(|(text, _)| serde_json::from_str::<Header>(text).ok());
         let Header { greenroom: format, session } = header.ok_or(RecordingError::NotARecording)?;
@@ -91,6 +91,10 @@ impl Recording {
         while let Some((text, line)) = lines.next() {
             let damaged = |problem| RecordingError::Damaged { line, problem };
             match serde_json::from_str(text) {
+                // Only a line that is cut off may end in half a character.
+                Ok(_) if malformed && text.contains(char::REPLACEMENT_CHARACTER) => {
+                    return Err(damaged("it is not UTF-8 text; export it again".to_owned()));
+                }
                 Ok(entry) => entries.push(Arc::new(shape.check(entry).map_err(damaged)?)),
                 Err(error) if error.is_eof() && lines.peek().is_none() => {
                     tracing::warn!("line {line} of the recording is cut off, and is left out");
@@ -111,10 +115,7 @@ impl Recording {
 
     /// Writes it to a file. A new file is readable by its owner only. This blocks.
     pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        let mut options = std::fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        self.write(options.write(true).create(true).truncate(true).open(path)?)
+        self.write(private_file::options().create(true).truncate(true).open(path)?)
     }
 
     /// The session that it was taken from.
@@ -141,15 +142,7 @@ impl Recording {
 }
 
 fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    let json = serde_json::to_string(value)?;
-    if crate::printable(&json) == json {
-        return writeln!(to, "{json}");
-    }
-    for c in json.chars() {
-        let is_plain = crate::printable(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8();
-        if is_plain { write!(to, "{c}")? } else { write!(to, "\\u{:04x}", u32::from(c))? }
-    }
-    writeln!(to)
+    writeln!(to, "{}", text::printable_json(&serde_json::to_string(value)?))
 }
 
 /// Checks what a fold relies on: no entry is missing, and the sessions form a tree of bounded depth.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::difference::Mismatch;
 use super::stand_in::Playback;
 use crate::agent::Seat;
+use crate::journal::phrases::{GUARDRAIL_BLOCKED, REPEAT_REASON};
 use crate::journal::{CallOutcome, CallResult, Entry, Event, Manifest, Plan, RunRequest};
-use crate::machine::{Ask, Input, Judged, Planned, REPEAT_REASON, Verdict};
+use crate::machine::{Ask, Input, Judged, Planned, Verdict};
 use crate::model::ModelInfo;
 use crate::tool::Host;
-use crate::turn::{GUARDRAIL_BLOCKED, Turns};
+use crate::turn::Turns;
 use crate::{CallId, Failure, Part};
 
 const ACCEPTED: &str = "the answer is accepted";

@@ -14,10 +14,10 @@ use tracing::Instrument;
 use super::crew::Station;
 use super::line::{Delta, DeltaKind};
 use crate::agent::Brain;
+use crate::agent::workflow::Execution;
 use crate::machine::{Ask, Command, Input, Lost};
 use crate::model::{Listener, Model};
 use crate::turn::{Turns, judge_workflow_answer, prepare};
-use crate::workflow::Execution;
 use crate::{Failure, FailureKind, Secret, SpanId, TraceParent, telemetry};
 
 pub(super) struct AgentActor {

@@ -12,6 +12,7 @@
 
 mod agent_actor;
 mod builder;
+mod capacity;
 mod crew;
 mod error;
 mod executor;
@@ -123,7 +124,7 @@ impl Runtime {
 
     /// How many trees hold an actor in this process. Idle and waiting ones hold none.
     pub fn active_sessions(&self) -> usize {
-        self.node.active()
+        self.node.capacity.active()
     }
 
     /// Starts nothing new, gives started writes their [grace](RuntimeBuilder::grace), and hands every unfinished run

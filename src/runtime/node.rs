@@ -1,7 +1,7 @@
 //! What all the actors and handles of one runtime share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,10 +16,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::builder::Settings;
+use super::capacity::Capacity;
 use super::line::{Line, Lines};
 use super::store_actor::{Answer, StoreActor, Submit};
 use super::supervisor::{Drain, KillTrees, Supervisor};
-use super::{Error, pulse};
+use super::{Error, observers, pulse};
 use crate::agent::Team;
 use crate::journal::Letter;
 use crate::model::Model;
@@ -38,7 +39,7 @@ pub(super) struct Node {
     /// Cancelled when shutdown begins, and when it has ended.
     pub(super) draining: CancellationToken,
     pub(super) stopped: CancellationToken,
-    pub(super) active: AtomicUsize,
+    pub(super) capacity: Capacity,
     /// Whether the store may hold work that nobody is doing, for a reason of this node's own.
     pub(super) backlog: AtomicBool,
     /// Whether a failed write may have left this node holding a tree without knowing.
@@ -70,11 +71,11 @@ impl Node {
         Self {
             id: NodeId(rand::random()),
             store,
+            capacity: Capacity::new(settings.capacity),
             settings,
             lines: Lines::default(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),
-            active: AtomicUsize::new(0),
             backlog: AtomicBool::new(false),
             unsure: AtomicBool::new(false),
             renewed: Mutex::new(Instant::now()),
@@ -150,13 +151,9 @@ impl Node {
         Ok(self.models.entry(name.clone()).or_try_insert_with(|| (self.settings.find_model)(name))?.clone())
     }
 
-    pub(super) fn active(&self) -> usize {
-        self.active.load(Ordering::Relaxed)
-    }
-
     /// How many more trees this node will take.
     pub(super) fn room(&self) -> usize {
-        if self.draining.is_cancelled() { 0 } else { self.settings.capacity.saturating_sub(self.active()) }
+        if self.draining.is_cancelled() { 0 } else { self.capacity.room() }
     }
 
     /// Says why waiting on `line` is of no use, if it is not.
@@ -183,21 +180,12 @@ impl Node {
         if self.stopped.is_cancelled() {
             return Err(Error::ShutDown);
         }
-        let session = match &write {
-            Write::Post(Post { session, .. }) | Write::Claim { session, .. } | Write::Delete { session } => {
-                Some(session.clone())
-            }
-            _ => None,
-        };
+        let session = write.session().cloned();
         self.submit(write).await?.map_err(|refusal| Error::refused(&session.unwrap_or_else(|| "".into()), refusal))
     }
 
     /// A letter for an existing tree, which this node takes if it has room.
     pub(super) fn post(&self, session: &SessionId, letter: Letter) -> Post {
-        let claim = (self.room() > 0).then(|| Lease(rand::random()));
-        if claim.is_none() {
-            self.backlog.store(true, Ordering::Relaxed);
-        }
         Post {
             session: session.clone(),
             letter,
@@ -205,7 +193,7 @@ impl Node {
             create: None,
             once: false,
             max_waiting: None,
-            claim,
+            claim: Some(Lease(rand::random())),
         }
     }
 
@@ -253,6 +241,12 @@ impl Node {
         let toolsets: Vec<_> =
             teams.iter().flat_map(|team| team.definitions()).flat_map(|agent| agent.toolsets.clone()).collect();
         let _ = tokio::time::timeout(FAREWELL, futures::future::join_all(toolsets.iter().map(|set| set.close()))).await;
+        let flushes = self.settings.hooks.iter().cloned().map(|hook| {
+            tokio::task::spawn_blocking(move || {
+                observers::call(|| hook.flush());
+            })
+        });
+        let _ = tokio::time::timeout(self.settings.grace.max(FAREWELL), futures::future::join_all(flushes)).await;
         self.stopped.cancel();
         self.lines.disturb_all();
     }

@@ -44,7 +44,7 @@ impl Observers {
     }
 }
 
-fn call(hook: impl FnOnce()) {
+pub(super) fn call(hook: impl FnOnce()) {
     if let Err(panic) = contain_now(hook) {
         tracing::error!("a hook panicked: {panic}");
     }

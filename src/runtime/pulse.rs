@@ -54,7 +54,7 @@ pub(super) async fn poll_store(node: Weak<Node>) {
 
 async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
     let unsure = node.unsure.swap(false, Ordering::Relaxed);
-    if unsure || node.active() > 0 {
+    if unsure || node.capacity.active() > 0 {
         claim_all(node, node.store.held(node.id, !unsure).await?).await?;
     }
 

@@ -15,7 +15,9 @@ use crate::id::stable_hash;
 use crate::journal::{Letter, RunOptions, RunRequest};
 use crate::store::{MemoryStore, Post, StoreError, Write};
 use crate::tool::{Schema, schema_for};
-use crate::{Agent, Content, Media, Report, RunId, Secret, SessionId, TraceId, TraceParent, Workflow, telemetry};
+use crate::{
+    Agent, Content, Limits, Media, Report, RunId, Secret, SessionId, TraceId, TraceParent, Workflow, telemetry,
+};
 
 /// The most text in one input: more than the largest window holds.
 const LONGEST_INPUT: usize = 8 << 20;
@@ -121,13 +123,13 @@ impl<T> RunBuilder<T> {
             }
         };
         session.id.check()?;
-        check_options(&session, &options)?;
         let team = match &session.team {
             Some(team) => team.clone(),
             None => session.team_named(&Box::pin(session.head()).await?.standing.agent)?,
         };
 
         let lead = &team.lead().0;
+        check_options(&session, &options, &lead.limits)?;
         let mut rules = lead.rules();
         rules.limits = rules.limits.or_root_defaults();
         let keyed = key.map(|key| RunId(stable_hash([session.id.as_str().as_bytes(), key.as_bytes()])));
@@ -193,14 +195,14 @@ pub(super) fn checked_input(mut input: Content) -> Result<Content, Error> {
     Ok(input)
 }
 
-fn check_options(session: &Session, options: &RunOptions) -> Result<(), Error> {
+fn check_options(session: &Session, options: &RunOptions, limits: &Limits) -> Result<(), Error> {
     if let Some(schema) = &options.output_schema {
         Schema::compile(schema)
             .map_err(|error| Error::InvalidInput(format!("the output schema is not valid: {error}")))?;
     }
     if let Some(name) = &options.model {
         let model = session.node.model(name).map_err(|error| Error::InvalidInput(error.to_string()))?;
-        if !model.info().priced && session.team.as_ref().is_some_and(|team| team.lead().0.limits.cost.is_some()) {
+        if !model.info().priced && limits.cost.is_some() {
             return Err(Error::InvalidInput(format!("the agent has a cost limit, but the price of {name} is unknown")));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::node::Node;
 use super::reading::{fold, latest_run, report_on, visit_entries};
@@ -12,6 +13,7 @@ use crate::agent::Team;
 use crate::guardrail::check_all;
 use crate::journal::{Entry, Letter, Origin, Replacement};
 use crate::store::{Head, Post, Write};
+use crate::view::Trace;
 use crate::{CallId, Content, MemberId, Message, Report, Secret, SessionId, Status};
 
 /// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
@@ -54,6 +56,8 @@ impl Session {
             run.ends_after(head.position);
         } else if head.has_work() && self.node.room() > 0 {
             self.node.claim(self.id.clone()).await?.map_err(|refusal| Error::refused(&self.id, refusal))?;
+        } else if head.has_work() {
+            self.node.backlog.store(true, Ordering::Relaxed);
         }
         Ok(run)
     }
@@ -174,6 +178,14 @@ impl Session {
         let mut entries = Vec::new();
         visit_entries(&*self.node.store, &self.id, 0, |entry| entries.push(entry.clone())).await?;
         Ok(entries)
+    }
+
+    /// Every step so far, across the whole tree. It prints as an outline.
+    pub async fn trace(&self) -> Result<Trace, Error> {
+        self.head().await?;
+        let mut trace = Trace::default();
+        visit_entries(&*self.node.store, &self.id, 0, |entry| _ = trace.push(entry)).await?;
+        Ok(trace)
     }
 
     /// Everything in the tree after the entry at `position` (0 for all): the backlog, then live, without end.

@@ -11,6 +11,7 @@ use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{Context, Message};
 use tokio::sync::oneshot;
 
+use super::capacity::Slot;
 use super::node::Node;
 use super::supervisor::{Activate, StoreStopped};
 use crate::store::{Post, Receipt, Refusal, StoreError, Write};
@@ -24,7 +25,7 @@ pub(super) struct StoreActor {
     /// Keeps the node alive while a write is in hand, so that input is run even if its sender has gone.
     busy: Option<Arc<Node>>,
     writes: Vec<Write>,
-    replies: Vec<oneshot::Sender<Answer>>,
+    replies: Vec<(oneshot::Sender<Answer>, Option<Slot>)>,
     has_written: bool,
 }
 
@@ -45,11 +46,14 @@ impl StoreActor {
             Ok(answers) => answers,
             Err(error) => {
                 node.unsure.store(true, Ordering::Relaxed);
-                return self.replies.drain(..).for_each(|reply| drop(reply.send(Err(error.clone()))));
+                return self.replies.drain(..).for_each(|(reply, _)| drop(reply.send(Err(error.clone()))));
             }
         };
         self.has_written = true;
-        for ((write, mut answer), reply) in batch.iter().zip(answers).zip(self.replies.drain(..)) {
+        for ((write, mut answer), (reply, slot)) in batch.iter().zip(answers).zip(self.replies.drain(..)) {
+            if matches!(write, Write::Post(Post { claim: None, .. })) {
+                node.backlog.store(true, Ordering::Relaxed);
+            }
             // Activating from here, in the store's own order, means that a claim is never left without an actor and
             // never overtakes the release before it.
             if let (Write::Post(Post { session, .. }) | Write::Claim { session, .. }, Ok(receipt)) =
@@ -59,7 +63,7 @@ impl StoreActor {
                 let receipt = Receipt { mail: std::mem::take(&mut receipt.mail), ..receipt.clone() };
                 let _ = actors
                     .supervisor
-                    .tell(Activate { node: node.clone(), session: session.clone(), lease, receipt })
+                    .tell(Activate { node: node.clone(), session: session.clone(), lease, receipt, slot })
                     .try_send();
             }
             let _ = reply.send(Ok(answer));
@@ -105,9 +109,18 @@ impl Actor for StoreActor {
 impl Message<Submit> for StoreActor {
     type Reply = ();
 
-    async fn handle(&mut self, Submit { write, reply, node }: Submit, _: &mut Context<Self, ()>) {
+    async fn handle(&mut self, Submit { mut write, reply, node }: Submit, _: &mut Context<Self, ()>) {
+        // Room is judged here, one write at a time, so that a burst of input cannot all claim the same room.
+        let slot = match &mut write {
+            Write::Post(Post { claim, .. }) if node.room() == 0 => {
+                *claim = None;
+                None
+            }
+            Write::Post(Post { claim: Some(_), .. }) | Write::Claim { .. } => Some(node.capacity.reserve()),
+            _ => None,
+        };
         self.writes.push(write);
-        self.replies.push(reply);
+        self.replies.push((reply, slot));
         self.busy = Some(node);
     }
 }

@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use kameo::Actor;
@@ -13,6 +12,7 @@ use kameo::message::{Context, Message};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
+use super::capacity::Slot;
 use super::node::{Node, spawn_actor};
 use super::store_actor::StoreActor;
 use super::tree::{Crash, Notice, STORE_RETRY, Tree};
@@ -35,6 +35,7 @@ pub(super) struct Activate {
     pub(super) session: SessionId,
     pub(super) lease: Lease,
     pub(super) receipt: Receipt,
+    pub(super) slot: Option<Slot>,
 }
 
 pub(super) struct TreeStopped {
@@ -79,7 +80,7 @@ impl Supervisor {
     }
 
     fn count(&mut self, node: &Node) {
-        node.active.store(self.trees.len(), Ordering::Relaxed);
+        node.capacity.set_active(self.trees.len());
         if self.trees.is_empty() {
             self.drained.drain(..).for_each(|done| _ = done.send(()));
         }
@@ -118,7 +119,7 @@ impl Actor for Supervisor {
 impl Message<Activate> for Supervisor {
     type Reply = ();
 
-    async fn handle(&mut self, Activate { node, session, lease, receipt }: Activate, _: &mut Context<Self, ()>) {
+    async fn handle(&mut self, Activate { node, session, lease, receipt, slot }: Activate, _: &mut Context<Self, ()>) {
         // A tree under an earlier lease has released it or lost it, and stops by itself.
         if let Some((_, tree)) = self.trees.get(&session).filter(|(held, _)| *held == lease) {
             if !receipt.mail.is_empty() {
@@ -132,6 +133,7 @@ impl Message<Activate> for Supervisor {
             let _ = earlier.tell(Notice::Fenced).try_send();
         }
         self.count(&node);
+        drop(slot);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Following a tree: its journal, with the live pieces of replies in between.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -23,6 +23,9 @@ use crate::{CallId, MemberId, Part, Pending, RunId, SpanId, Status};
 pub enum Update {
     /// A stored event. Each comes once, in order.
     Entry(Arc<Entry>),
+    /// A call needs a decision. The backlog has this only for calls that still do, so a program that is started again
+    /// is not asked twice.
+    Approval(Box<Pending>),
     /// More of an agent's words. The pieces of a turn add up to its whole reply, even for a reader who comes late,
     /// reads slowly or is in another process; such a reader just gets larger pieces.
     Text {
@@ -64,7 +67,7 @@ impl Update {
 
     /// The call that needs a decision, if this asks for one.
     pub fn approval(&self) -> Option<&Pending> {
-        if let Event::ApprovalRequested(pending) = self.event()? { Some(pending) } else { None }
+        if let Self::Approval(pending) = self { Some(pending) } else { None }
     }
 }
 
@@ -131,6 +134,8 @@ struct Reader {
     is_behind: bool,
     ready: VecDeque<Update>,
     voices: HashMap<MemberId, Voice>,
+    /// Requests for approval, held back until the reader has caught up and so knows that they still stand.
+    undecided: BTreeMap<CallId, Box<Pending>>,
     scope: Option<Scope>,
 }
 
@@ -196,6 +201,7 @@ impl Reader {
             is_behind: true,
             ready: VecDeque::new(),
             voices: HashMap::new(),
+            undecided: BTreeMap::new(),
             scope,
         }
     }
@@ -214,6 +220,8 @@ impl Reader {
             } else if let Some(live) = self.follower.pop() {
                 self.take_live(live);
                 continue;
+            } else if let Some((_, pending)) = self.undecided.pop_first() {
+                return Some(Update::Approval(pending));
             } else {
                 self.wait().await
             };
@@ -306,6 +314,8 @@ impl Reader {
                 }));
                 (voice.turn, voice.said) = (None, whole.len());
             }
+            Event::ApprovalRequested(pending) => drop(self.undecided.insert(pending.call, pending.clone())),
+            Event::ApprovalDecided { call, .. } | Event::CallFinished { call, .. } => drop(self.undecided.remove(call)),
             Event::ReplyDiscarded { .. } | Event::Corrected { .. } => self.discard(member),
             Event::Compacted(_) | Event::Restarted { tree: false, .. } if voice.turn.is_some() => self.discard(member),
             Event::Restarted { tree: true, .. } => self.discard_open_turns(),

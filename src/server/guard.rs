@@ -1,7 +1,5 @@
 //! Who may ask, and what a browser may do with the answer.
 
-use std::net::IpAddr;
-
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
@@ -67,13 +65,9 @@ fn check_site(server: &Server, request: &Request) -> Result<(), ApiError> {
         Some(host) => Authority::try_from(host.as_bytes()).ok(),
         None => request.uri().authority().cloned(),
     };
-    let host = host.filter(|host| is_loopback(host) || is_listed(host)).ok_or_else(|| refuse("Host"))?;
+    let host =
+        host.filter(|host| crate::http::is_loopback(host.host()) || is_listed(host)).ok_or_else(|| refuse("Host"))?;
     let Some(origin) = request.headers().get(header::ORIGIN) else { return Ok(()) };
     let origin = Uri::try_from(origin.as_bytes()).ok().and_then(|origin| origin.into_parts().authority);
     if origin.is_some_and(|origin| origin == host || is_listed(&origin)) { Ok(()) } else { Err(refuse("Origin")) }
-}
-
-fn is_loopback(site: &Authority) -> bool {
-    let name = site.host().trim_matches(['[', ']']);
-    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }

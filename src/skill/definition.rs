@@ -47,7 +47,7 @@ impl Skill {
     }
 
     /// Whether only the host can bring it in.
-    pub fn is_hidden(&self) -> bool {
+    pub(super) fn is_hidden(&self) -> bool {
         self.hidden
     }
 

@@ -1,7 +1,7 @@
 //! Reading `SKILL.md`: optional YAML front matter, then the instructions.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Skill, SkillError};
 use crate::text::shorten;
 
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE_MIB: u64 = 1;
 const LARGEST_FRONT_MATTER: usize = 64 << 10;
 const LONGEST_DESCRIPTION: usize = 4096;
 const HIDING_KEY: &str = "disable-model-invocation";
@@ -61,15 +61,7 @@ fn text_of(path: &Path) -> Result<String, String> {
     if !metadata.is_file() {
         return Err(if metadata.is_symlink() { LINK } else { "it is not a file" }.to_owned());
     }
-    if metadata.len() > LARGEST_FILE {
-        return Err("it is larger than 1 MiB; move the details to files beside it".to_owned());
-    }
-    let bytes = fs::read(path).map_err(|error| error.to_string())?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed || text.contains('\0') {
-        return Err("it is not UTF-8 text; save it as UTF-8".to_owned());
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    File::open(path).and_then(|file| crate::text::read(file, LARGEST_FILE_MIB)).map_err(|error| error.to_string())
 }
 
 fn parse(folder: &str, text: &str) -> Result<Skill, String> {

@@ -8,8 +8,8 @@ mod head;
 mod index;
 mod liveness;
 mod memory;
-mod open;
 mod rules;
+mod spec;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -44,17 +44,19 @@ pub use self::sled::SledStore;
 pub use archive::Archive;
 pub use copy::{Copied, copy};
 pub use error::{Refusal, StoreError};
-pub use head::{Head, Query, Standing};
+pub use head::{Head, Query};
 pub use memory::MemoryStore;
-pub use open::open;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
+pub use spec::Spec;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use write::{Commit, Lease, Mail, NodeId, Post, Receipt, Write};
 
 use crate::SessionId;
 use crate::journal::Entry;
+#[doc(no_inline)]
+pub use crate::journal::Standing;
 
 /// Keeps, for each tree, a journal, an inbox and a lease. What it acknowledges is synced.
 ///

@@ -52,6 +52,20 @@ pub enum Write {
     },
 }
 
+impl Write {
+    /// The tree that it concerns. A setting has none.
+    pub fn session(&self) -> Option<&SessionId> {
+        match self {
+            Self::Post(Post { session, .. })
+            | Self::Claim { session, .. }
+            | Self::Commit(Commit { session, .. })
+            | Self::Delete { session }
+            | Self::Prune { session, .. } => Some(session),
+            Self::Set { .. } => None,
+        }
+    }
+}
+
 impl From<Post> for Write {
     fn from(post: Post) -> Self {
         Self::Post(post)

@@ -5,7 +5,7 @@ use opentelemetry::trace::SpanKind;
 use serde_json::{Value, json};
 
 use crate::journal::{CallOutcome, Event};
-use crate::outcome::answer_text;
+use crate::text::answer_text;
 use crate::view::{Step, StepKind, StepStatus};
 use crate::{Outcome, Part, SessionId, Tokens};
 

@@ -10,6 +10,7 @@ use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::metrics::{MeterProviderBuilder, SdkMeterProvider};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, TracerProviderBuilder};
 use tracing::Subscriber;
@@ -25,12 +26,14 @@ use crate::{Hook, SessionId};
 
 /// Exports every run as one OpenTelemetry trace in the GenAI conventions, with token and duration metrics.
 ///
-/// Give a clone to [`RuntimeBuilder::hook`](crate::RuntimeBuilder::hook). Exporting happens on other threads from a
-/// bounded queue, so a collector that is slow or away costs spans, and never time.
+/// Give it to [`RuntimeBuilder::hook`](crate::RuntimeBuilder::hook). Exporting happens on other threads from a
+/// bounded queue, so a collector that is slow or away costs spans, and never a run's time. Shutting the runtime down
+/// sends what is queued.
 #[derive(Clone)]
 pub struct Telemetry {
     shared: Arc<Shared>,
     with_content: bool,
+    flush_timeout: Duration,
 }
 
 struct Shared {
@@ -87,7 +90,7 @@ impl Telemetry {
         let (tracer, metrics) =
             (traces.tracer_with_scope(scope.clone()), Metrics::new(&meters.meter_with_scope(scope)));
         let shared = Shared { traces, meters, tracer, metrics, recorders: DashMap::new() };
-        Self { shared: Arc::new(shared), with_content: false }
+        Self { shared: Arc::new(shared), with_content: false, flush_timeout: Duration::from_secs(2) }
     }
 
     /// Whether spans hold inputs, replies, arguments, results and error messages. By default they do not.
@@ -105,10 +108,10 @@ impl Telemetry {
         tracing_opentelemetry::layer().with_tracer(NestingTracer::new(self.shared.tracer.clone()))
     }
 
-    /// Sends what is queued and stops exporting. This blocks for at most `limit`, and says whether all went well.
-    pub fn shutdown(&self, limit: Duration) -> bool {
-        let (results, start) = (self.shared.stop_in_background(), Instant::now());
-        (0..2).all(|_| results.recv_timeout(limit.saturating_sub(start.elapsed())) == Ok(true))
+    /// How long shutting down waits for the collector. The default is two seconds.
+    #[must_use]
+    pub fn flush_timeout(self, flush_timeout: Duration) -> Self {
+        Self { flush_timeout, ..self }
     }
 
     fn take(&self, session: &SessionId, entry: &Entry, outlet: Option<&Outlet<'_>>) {
@@ -137,23 +140,35 @@ impl Hook for Telemetry {
     fn release(&self, session: &SessionId) {
         self.shared.recorders.remove(&activation(session));
     }
+
+    fn flush(&self) {
+        let results = self.shared.in_background(SdkTracerProvider::force_flush, SdkMeterProvider::force_flush);
+        let start = Instant::now();
+        if !(0..2).all(|_| results.recv_timeout(self.flush_timeout.saturating_sub(start.elapsed())) == Ok(true)) {
+            tracing::warn!("the collector did not take all traces and metrics; check OTEL_EXPORTER_OTLP_ENDPOINT");
+        }
+    }
 }
 
 impl Shared {
-    /// The SDK waits many seconds for a collector that does not answer, so each provider stops on a thread of its own.
-    fn stop_in_background(&self) -> mpsc::Receiver<bool> {
+    /// The SDK waits many seconds for a collector that does not answer, so each provider gets a thread of its own.
+    fn in_background(
+        &self,
+        on_traces: fn(&SdkTracerProvider) -> OTelSdkResult,
+        on_meters: fn(&SdkMeterProvider) -> OTelSdkResult,
+    ) -> mpsc::Receiver<bool> {
         let (done, results) = mpsc::channel();
         let (traces, meters, also_done) = (self.traces.clone(), self.meters.clone(), done.clone());
         // A thread that cannot be started sends nothing, which reads as a failure.
-        let _ = std::thread::Builder::new().spawn(move || done.send(traces.shutdown().is_ok()));
-        let _ = std::thread::Builder::new().spawn(move || also_done.send(meters.shutdown().is_ok()));
+        let _ = std::thread::Builder::new().spawn(move || done.send(on_traces(&traces).is_ok()));
+        let _ = std::thread::Builder::new().spawn(move || also_done.send(on_meters(&meters).is_ok()));
         results
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.stop_in_background();
+        self.in_background(SdkTracerProvider::shutdown, SdkMeterProvider::shutdown);
     }
 }
 

@@ -59,6 +59,7 @@ impl Collector {
     fn telemetry(&self) -> Telemetry {
         let traces = SdkTracerProvider::builder().with_batch_exporter(self.clone());
         Telemetry::new(traces, SdkMeterProvider::builder().with_periodic_exporter(self.clone()))
+            .flush_timeout(Duration::from_secs(60))
     }
 
     /// Each span as the names from its root down. This checks that they are one trace, with no id twice.
@@ -105,7 +106,6 @@ async fn start(store: &Arc<MemoryStore>, telemetry: &Telemetry, agent: Agent) ->
 async fn stop(runtime: Runtime, telemetry: Telemetry) {
     runtime.shutdown().await;
     assert_eq!(telemetry.sessions_held(), 0);
-    assert!(telemetry.shutdown(Duration::from_secs(60)));
 }
 
 #[tokio::test]
@@ -230,10 +230,12 @@ async fn a_collector_that_never_answers_holds_up_neither_runs_nor_shutdown() {
     }
     let telemetry =
         Telemetry::new(SdkTracerProvider::builder().with_batch_exporter(Silent), SdkMeterProvider::builder());
-    let (_runtime, lead) = start(&Arc::default(), &telemetry, team(look())).await;
+    let (runtime, lead) =
+        start(&Arc::default(), &telemetry.flush_timeout(Duration::from_millis(10)), team(look())).await;
     // More spans than the queue holds.
     for _ in 0..200 {
         lead.run("Go.").await.unwrap();
     }
-    assert!(!telemetry.shutdown(Duration::from_millis(10)));
+    runtime.shutdown().await;
+    assert!(matches!(lead.run("Go.").await, Err(crate::Error::ShutDown)));
 }

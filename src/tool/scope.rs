@@ -12,7 +12,7 @@ use super::context::ProgressSink;
 use super::{Context, Effect, Output, ToolError};
 use crate::journal::{CallOutcome, CallResult, RunRequest};
 use crate::nesting::check_nesting;
-use crate::panic::contain;
+use crate::panic::{contain, contain_within};
 use crate::{CallId, Secret, SessionId, SpanId, TraceParent};
 
 /// What the calls of one run have in common.
@@ -47,10 +47,10 @@ impl CallScope {
             cancel,
             progress: Some(self.progress.clone()),
         };
-        let work = contain(async { body(context).await }).instrument((self.live_span)(name, span));
+        let work = async { body(context).await }.instrument((self.live_span)(name, span));
         let ended = match timeout {
-            Some(limit) => tokio::time::timeout(limit, work).await.map_err(|_| limit),
-            None => Ok(work.await),
+            Some(limit) => contain_within(limit, work).await,
+            None => contain(work).await.map_err(|panic| format!("panicked: {panic}")),
         };
         let cut_short = |why: &str| match effect {
             Effect::Write => CallResult::unknown(why),
@@ -59,13 +59,12 @@ impl CallScope {
             }
         };
         storable(match ended {
-            Ok(Ok(Ok(Output { content, passages, details }))) => {
+            Ok(Ok(Output { content, passages, details })) => {
                 CallResult { content, passages, details, ..CallResult::default() }
             }
-            Ok(Ok(Err(error))) if error.is_outcome_unknown() => cut_short(error.message()),
-            Ok(Ok(Err(error))) => CallResult::new(CallOutcome::Failed, error.message()),
-            Ok(Err(panic)) => cut_short(&format!("it panicked: {panic}")),
-            Err(limit) => cut_short(&format!("it timed out after {}", humantime::format_duration(limit))),
+            Ok(Err(error)) if error.is_outcome_unknown() => cut_short(error.message()),
+            Ok(Err(error)) => CallResult::new(CallOutcome::Failed, error.message()),
+            Err(why) => cut_short(&format!("it {why}")),
         })
     }
 }

@@ -44,11 +44,6 @@ impl FileError {
         matches!(self, Self::Outside { .. } | Self::Hidden { .. } | Self::Protected { .. })
     }
 
-    /// Whether the file is binary or too large to show.
-    pub fn is_unshowable(&self) -> bool {
-        matches!(self, Self::Binary { .. } | Self::TooLarge { .. })
-    }
-
     pub(super) fn io(path: &str, source: io::Error) -> Self {
         match source.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::Missing { path: path.to_owned() },

@@ -1,5 +1,6 @@
 //! Project notes as instructions, and the tool that adds a lesson to them.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::Arc;
 
@@ -43,8 +44,10 @@ impl Notes {
     fn read(&self) -> Arc<Offer> {
         let rule = self.workspace.rule();
         let (mut notes, mut faults) = (Vec::<(&str, String)>::new(), Vec::new());
+        let listing = std::fs::read_dir(&rule.root).into_iter().flatten().flatten();
+        let present = listing.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         for name in NOTES {
-            match note(&self.workspace, &rule, name) {
+            match note(&self.workspace, &rule, spelling_of(&present, name)) {
                 // One of the files is often a link to another, or a copy.
                 Ok(text) if text.is_empty() || notes.iter().any(|(_, seen)| *seen == text) => {}
                 Ok(text) => notes.push((name, text)),
@@ -73,6 +76,14 @@ impl Toolset for Notes {
         let notes = self.clone();
         Ok(tokio::task::spawn_blocking(move || notes.read()).await?)
     }
+}
+
+/// The one of `present` that differs from `name` only in letter case, unless `name` itself is there.
+fn spelling_of<'a>(present: &'a BTreeSet<String>, name: &'a str) -> &'a str {
+    present
+        .get(name)
+        .or_else(|| present.iter().find(|other| other.eq_ignore_ascii_case(name)))
+        .map_or(name, |found| found)
 }
 
 fn note(workspace: &Workspace, rule: &Rule, name: &str) -> Result<String, FileError> {

@@ -1,5 +1,6 @@
 //! What every tool that writes a file shares: approval, preview, lock and an atomic save.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use serde_json::json;
 use super::access::{Access, Place};
 use super::replace::DIFF_PATIENCE;
 use super::{FileError, Workspace};
+use crate::secret::{MASK, Secret};
 use crate::text::shorten;
 use crate::tool::{Output, Tool, ToolError};
 
@@ -72,12 +74,19 @@ impl Draft {
         if after.len() > LARGEST_FILE {
             return Err(format!("{} would grow past the limit of 16 MiB.", place.name).into());
         }
+        let old = decode(before.as_deref().unwrap_or_default());
+        // The model saw the file with its secrets masked, so writing that back would destroy them.
+        if Secret::mask(&old) != old && decode(&after).matches(MASK).count() > old.matches(MASK).count() {
+            let name = &place.name;
+            return Err(
+                format!("{name} holds a secret that you see as {MASK}. Use edit_file on the text around it.").into()
+            );
+        }
         Ok(Self { place, before, after, summary })
     }
 
     fn diff(&self) -> String {
-        let text = |bytes| encoding_rs::UTF_8.decode(bytes).0;
-        let (before, after) = (text(self.before.as_deref().unwrap_or_default()), text(&self.after));
+        let (before, after) = (decode(self.before.as_deref().unwrap_or_default()), decode(&self.after));
         let from = if self.before.is_some() { format!("a/{}", self.place.name) } else { "/dev/null".to_owned() };
         let diff = similar::TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&*before, &*after);
         let diff = diff.unified_diff().header(&from, &format!("b/{}", self.place.name)).to_string();
@@ -100,6 +109,10 @@ impl Draft {
         replace_file(dir, path, &self.after, like.as_ref()).map_err(failed)?;
         Ok(Output::text(summary).details(json!({ "path": self.place.name, "diff": self.diff() })))
     }
+}
+
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// Writes `NAME.bak`, or `NAME.bak.1` and so on, so that no earlier file is lost.

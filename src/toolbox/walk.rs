@@ -1,21 +1,10 @@
 //! Going through a folder under the workspace's rule.
 
-use std::path::Path;
-
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use ignore::gitignore::Gitignore;
-use ignore::{DirEntry, WalkBuilder};
+use ignore::DirEntry;
 
 use super::access::{Access, Place, Rule, slashed};
-
-const MACHINE_MADE: &str = ".git .hg .svn node_modules __pycache__ venv .venv .tox .mypy_cache .pytest_cache \
-    .ruff_cache .gradle .next .idea .vscode";
-
-/// Whether a folder holds history, dependencies or a cache rather than the project's own files.
-pub(super) fn is_machine_made(folder: &Path) -> bool {
-    folder.file_name().is_some_and(|name| MACHINE_MADE.split(' ').any(|known| name == known))
-        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|sign| folder.join(sign).exists())
-}
+use crate::project_files;
 
 /// What a walk takes in, beside ordinary files.
 #[derive(Default)]
@@ -40,25 +29,14 @@ impl Walk {
     /// admits their target, and never entered. Folders that cannot be read count as empty.
     pub(super) fn run(self, rule: Rule, start: &Place) -> impl Iterator<Item = Entry> + use<> {
         let top: std::path::PathBuf = rule.root.join(&start.relative).components().collect();
-        // Ignore files above the root are left out: one in a home folder may ignore everything.
-        let above = top.ancestors().skip(1).take_while(|folder| folder.starts_with(&rule.root));
-        let above: Vec<_> = above.map(|folder| Gitignore::new(folder.join(".gitignore")).0).collect();
-        let mut builder = WalkBuilder::new(top);
-        builder.standard_filters(!self.ignored).parents(false).git_global(false).require_git(false);
-        builder.hidden(!self.dot_files).max_depth(self.max_depth).sort_by_file_name(Ord::cmp);
-        let filter_rule = rule.clone();
-        builder.filter_entry(move |entry| self.admits(&filter_rule, &above, entry));
-        builder.build().flatten().filter_map(move |entry| describe(&rule, &entry))
-    }
-
-    fn admits(&self, rule: &Rule, above: &[Gitignore], entry: &DirEntry) -> bool {
-        let (path, is_dir) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
-        let ignored = || {
-            let nearest = above.iter().map(|file| file.matched(path, is_dir)).find(|verdict| !verdict.is_none());
-            nearest.is_some_and(|verdict| verdict.is_ignore()) || (is_dir && is_machine_made(path))
-        };
-        let excluded = is_dir && self.exclude_dirs.is_match(path.strip_prefix(&rule.root).unwrap_or(path));
-        !excluded && (self.ignored || !ignored()) && rule.access(path, is_dir) != Access::Hidden
+        let (Self { dot_files, ignored, max_depth, exclude_dirs }, judge) = (self, rule.clone());
+        let mut walk = project_files::walk(&rule.root, &top, ignored, move |entry| {
+            let (path, is_dir) = (entry.path(), project_files::is_folder(entry));
+            let excluded = is_dir && exclude_dirs.is_match(path.strip_prefix(&judge.root).unwrap_or(path));
+            !excluded && judge.access(path, is_dir) != Access::Hidden
+        });
+        walk.hidden(!dot_files).max_depth(max_depth).sort_by_file_name(Ord::cmp);
+        walk.build().flatten().filter_map(move |entry| describe(&rule, &entry))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::guardrail::check_all;
 use crate::journal::RunRequest;
 use crate::machine::{Ask, Verdict};
 use crate::nesting::check_nesting;
-use crate::outcome::answer_text;
+use crate::text::answer_text;
 use crate::tool::Schema;
 use crate::{Failure, FailureKind, Part};
 

@@ -65,7 +65,7 @@ impl Turns {
         let seat = &self.seat;
         let model = &self.model.info().id;
         let schema = self.request.options.output_schema.as_ref().or(seat.definition().output_schema.as_ref());
-        let menu = seat.role().shared.with(|kept: &mut VecDeque<Arc<Menu>>| {
+        let menu = seat.role().menus.with(|kept: &mut VecDeque<Arc<Menu>>| {
             let fits = |Menu { key, .. }: &Menu| {
                 key.has_same_offer(&offers, ask)
                     && key.above == seat.above()

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use answer::judge_workflow_answer;
 pub(crate) use menu::{all_tools, find_tool};
-pub(crate) use planning::{GUARDRAIL_BLOCKED, parse_arguments};
+pub(crate) use planning::parse_arguments;
 pub(crate) use prepare::prepare;
 
 use self::menu::Menu;

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::Turns;
 use super::menu::{Action, Menu};
 use crate::agent::Ruling;
+use crate::context::select_tools;
 use crate::guardrail::check_all;
+use crate::journal::phrases::GUARDRAIL_BLOCKED;
 use crate::journal::{Approval, CallOutcome, CallResult, Delegation, Plan};
 use crate::machine::{Ask, Planned, read_page};
 use crate::nesting::check_nesting;
@@ -13,8 +15,6 @@ use crate::panic::contain_now;
 use crate::text::shorten;
 use crate::{Part, Secret, Tool, ToolCall};
 
-/// How the result of a call that a guardrail blocked begins.
-pub(crate) const GUARDRAIL_BLOCKED: &str = "Not run: a guardrail blocked this call: ";
 /// How many tools one search adds.
 const FOUND_TOOLS: usize = 5;
 
@@ -69,7 +69,7 @@ impl Turns {
 
     async fn search_tools(&self, query: &str, menu: &Menu) -> Result<Planned, (CallOutcome, String)> {
         let found = match &self.seat.definition().selector {
-            Some((selector, _)) => selector.select(query, &menu.selectable, FOUND_TOOLS).await,
+            Some((selector, _)) => select_tools(&**selector, query, &menu.selectable, FOUND_TOOLS).await,
             None => Ok(Vec::new()),
         };
         let reveals = found.map_err(|error| (CallOutcome::Failed, format!("The search failed: {error}")))?;

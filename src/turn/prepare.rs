@@ -2,7 +2,7 @@
 
 use super::all_tools;
 use crate::agent::Seat;
-use crate::context::{Query, gather};
+use crate::context::{Query, gather, select_tools};
 use crate::guardrail::check_all;
 use crate::journal::{Accepted, RunRequest};
 use crate::tool::Host;
@@ -28,7 +28,7 @@ pub(crate) async fn prepare(seat: &Seat, request: &RunRequest, host: &dyn Host) 
         let specs: Vec<_> = all_tools(seat, host).await?.iter().map(|tool| tool.spec().clone()).collect();
         if specs.len() > *most {
             let failed = |error| Failure::new(FailureKind::Provider, format!("choosing tools failed: {error}"));
-            tools = Some(selector.select(text, &specs, *most).await.map_err(failed)?);
+            tools = Some(select_tools(&**selector, text, &specs, *most).await.map_err(failed)?);
         }
     }
     Ok(Accepted { passages, retrievals, tools })

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::journal::{Entry, Event, Origin, Replacement};
 use crate::machine::is_inserted;
-use crate::outcome::answer_text;
+use crate::text::answer_text;
 use crate::{FailureKind, Message, Outcome, Part};
 
 /// Something that a person said, or an answer.
@@ -25,6 +25,7 @@ pub struct Line {
 /// The two sides of a conversation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Speaker {
     /// A person, with a run's input or by steering it.
     User,

@@ -4,12 +4,12 @@ use std::borrow::Borrow;
 
 use super::{Step, StepKind, request};
 use crate::journal::{Entry, Event};
-use crate::outcome::answer_text;
+use crate::text::answer_text;
 use crate::{Message, Outcome, Part};
 
 /// The whole input and output of `step`, under headings. For a turn, the input is its [`request`].
 ///
-/// The text is as models and tools wrote it, so make it [`printable`](crate::printable) for a terminal.
+/// The text is as models and tools wrote it, so make it [`printable`](crate::text::printable) for a terminal.
 pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     let event_at = |position| {
         let found = entries.binary_search_by_key(&position, |entry| entry.borrow().position).ok();

@@ -83,6 +83,7 @@ impl FindingKind {
 /// How much a [`Finding`] matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Severity {
     /// Runs often recover from this.
     Warning,
@@ -105,7 +106,7 @@ impl fmt::Display for Severity {
 /// One line that is safe to print on a terminal.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} at step {} ({}): {}", self.severity, self.step, self.kind, crate::printable(&self.message))
+        write!(f, "{} at step {} ({}): {}", self.severity, self.step, self.kind, crate::text::printable(&self.message))
     }
 }
 

@@ -4,8 +4,9 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use super::{Step, StepKind, StepStatus, Trace};
+use crate::Cost;
+use crate::text::printable;
 use crate::text::shorten;
-use crate::{Cost, printable};
 
 /// Deeper steps are indented no further, so that a line's length has a bound.
 const DEEPEST_INDENT: usize = 24;

@@ -216,6 +216,18 @@ fn a_waiting_run_is_copied_to_another_store_and_finishes_there() {
 }
 
 #[test]
+fn piped_input_reads_the_same_however_it_was_saved() {
+    let project = Project::new("agents.a.model = 'mock:m'", [say("Hello.")]);
+    let windows = "\u{feff}Grüß dich.\r\n";
+    for bytes in [windows.as_bytes().to_vec(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        for (command, said) in [(&["chat"][..], "Grüß dich."), (&["run", "-"], "Grüß dich.\n")] {
+            assert_eq!(project.feed(command, &bytes).code, 0);
+            assert_eq!(project.next_request()["messages"].as_array().unwrap().last().unwrap()["content"], said);
+        }
+    }
+}
+
+#[test]
 fn a_chat_keeps_its_history_and_switches_skills() {
     let project = Project::new("agents.a = { model = 'mock:m', skills = 'skills' }", [say("One."), say("Two.")]);
     project.write("skills/terse/SKILL.md", "---\nname: terse\ndescription: Few words.\n---\nNever use adverbs.\n");

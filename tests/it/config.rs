@@ -34,7 +34,6 @@ fn a_mistake_is_refused_by_name() {
         ("lease = '99999999999y'", "lease"),
         ("agents.a.pattern = 'debate'", "debate"),
         ("agents.a.permissions.deny = ['write-file']", "no tool `write-file`"),
-        ("store = 'sqlite:~/sessions.db'", "${HOME}"),
         ("agents.a.tools = ['lookk']", "no tool `lookk`"),
         ("agents.a.delegates = ['ghost']", "no agent `ghost`"),
         ("agents.a.fallback = ['nowhere:m']", "no provider `nowhere`"),
@@ -131,6 +130,18 @@ async fn agents_may_delegate_in_a_circle() {
     for name in ["a", "b", "c"] {
         assert_eq!(spawn(config.agent(name).await.unwrap()).await.name(), name);
     }
+}
+
+#[tokio::test]
+async fn what_is_hidden_from_tools_is_not_ingested() {
+    let (folder, config) = config("files.hide = ['customers']");
+    fs::create_dir(folder.path().join("customers")).unwrap();
+    for file in ["customers/list.md", "guide.md"] {
+        fs::write(folder.path().join(file), "Refunds.").unwrap();
+    }
+    let knowledge = config.knowledge().await.unwrap();
+    knowledge.ingest([folder.path().to_owned(), folder.path().join("customers/list.md")]).await.unwrap();
+    assert_eq!(knowledge.sources().await.unwrap(), ["guide.md"]);
 }
 
 #[tokio::test]

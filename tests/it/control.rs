@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use greenroom::context::ToolSelector;
 use greenroom::journal::CallOutcome::{Blocked, Denied, Succeeded};
-use greenroom::journal::{Entry, Event};
-use greenroom::model::{Reply, ScriptedModel};
+use greenroom::journal::{Entry, Event, ToolSpec};
+use greenroom::model::{Api, Model, Provider, Reply, ScriptedModel};
 use greenroom::store::MemoryStore;
-use greenroom::{Agent, Error, FailureKind, Permissions, Runtime, SessionId, Status, guardrail};
+use greenroom::{
+    Agent, BoxError, Cost, Error, FailureKind, Limits, Permissions, Runtime, SessionId, Status, guardrail,
+};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -53,6 +56,44 @@ async fn updates_go_on_if_an_approval_is_answered_and_end_if_not() {
     }
     assert_eq!(probe.log(), "+small -small +big -big");
     assert!(matches!(run.finish().await, Err(Error::Waiting(report)) if report.pending[0].reason == "It is big."));
+}
+
+#[tokio::test]
+async fn a_program_that_starts_again_is_asked_only_what_is_still_undecided() {
+    let (probe, store) = (Probe::default(), MemoryStore::new());
+    let model = ScriptedModel::new().call("gated", x("a")).call("gated", x("b")).say("Done.");
+    let agent = delegating_to(Agent::new("clerk", model).tool(probe.gated()));
+    let mut asked_at_each_start = Vec::new();
+    for _ in 0..3 {
+        let runtime = Runtime::new(store.clone());
+        let run = runtime.spawn(agent.clone()).await.unwrap().session("s").run("Go.").key("k").start().await.unwrap();
+        let (mut updates, mut asked) = (run.updates(), Vec::new());
+        while let Some(update) = updates.next().await {
+            let Some(pending) = update.approval() else { continue };
+            asked.push(pending.arguments.clone());
+            if asked.len() == 1 {
+                run.session().approve(pending.call).await.unwrap();
+            }
+        }
+        asked_at_each_start.push(asked);
+        runtime.shutdown().await;
+    }
+    assert_eq!(asked_at_each_start, [vec![x("a"), x("b")], vec![x("b")], vec![]]);
+    assert_eq!(probe.log(), "+a -a +b -b");
+}
+
+#[tokio::test]
+async fn a_model_without_a_price_is_refused_under_a_cost_limit_through_any_handle() {
+    let idle = Provider::new("idle", Api::OpenAiChat, "http://127.0.0.1:9/v1");
+    let unpriced = move |name: &str| Ok(Arc::new(idle.model(name)?) as Arc<dyn Model>);
+    let runtime = Runtime::builder(MemoryStore::new()).models(unpriced).build();
+    let priced = ScriptedModel::new().say("Done.");
+    let agent = runtime.spawn(Agent::new("a", priced).limits(Limits::default().cost(Cost::usd(1.0)))).await.unwrap();
+    agent.session("s").run("Go.").await.unwrap();
+    for session in [agent.session("s"), runtime.session("s")] {
+        let refusal = session.run("Again.").model("other").await.unwrap_err();
+        assert!(matches!(&refusal, Error::InvalidInput(why) if why.contains("price")), "{refusal}");
+    }
 }
 
 #[tokio::test]
@@ -205,4 +246,26 @@ async fn steering_that_a_run_never_heard_reaches_the_next() {
     session.cancel().await.unwrap();
     session.run("Second.").await.unwrap();
     assert!(asked.lock()[1].text().ends_with("Use euros.\nSecond."));
+}
+
+#[tokio::test]
+async fn an_async_guardrail_blocks_as_any_other() {
+    let polite = guardrail::from_async(async |text: String| if text.contains("please") { Ok(()) } else { Err("rude") });
+    let agent = Agent::new("a", ScriptedModel::new().say("Done.")).input_guardrail(polite);
+    assert_eq!(agent.run("Go, please.").await.unwrap().output, "Done.");
+    assert!(agent.run("Go.").await.unwrap_err().to_string().contains("rude"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_selector_that_hangs_fails_the_run() {
+    struct Stuck;
+    #[greenroom::async_trait]
+    impl ToolSelector for Stuck {
+        async fn select(&self, _: &str, _: &[Arc<ToolSpec>], _: usize) -> Result<Vec<Arc<str>>, BoxError> {
+            std::future::pending().await
+        }
+    }
+    let probe = Probe::default();
+    let agent = Agent::new("a", ScriptedModel::new()).tools([probe.look(), probe.pay()]).select_tools(Stuck, 1);
+    assert!(agent.run("Go.").await.unwrap_err().to_string().contains("choosing tools failed: it timed out"));
 }

@@ -6,8 +6,9 @@
 use std::path::{Path, PathBuf};
 
 use greenroom::journal::FORMAT_VERSION;
+use greenroom::knowledge::Knowledge;
 use greenroom::model::{Reply, ScriptedModel};
-use greenroom::store::{self, SledStore, SqliteStore};
+use greenroom::store::{self, SledStore, Spec, SqliteStore};
 use greenroom::testing::audit;
 use greenroom::{Agent, Passage, Runtime, Status, context, pattern};
 use serde_json::json;
@@ -18,6 +19,16 @@ const FORMATS: [u32; 1] = [1];
 
 fn samples(format: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stores/format-{format}"))
+}
+
+fn copy_of_samples(format: u32) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for found in ignore::WalkBuilder::new(samples(format)).standard_filters(false).build().map(Result::unwrap) {
+        let copy = folder.path().join(found.path().strip_prefix(samples(format)).unwrap());
+        if found.path().is_dir() { std::fs::create_dir_all(copy) } else { std::fs::copy(found.path(), copy).map(drop) }
+            .unwrap();
+    }
+    folder
 }
 
 /// A workflow around a lead, whose clerk makes one payment and then waits for approval of another.
@@ -50,6 +61,21 @@ async fn write_the_samples() {
     std::fs::create_dir(&folder).expect("the samples of a format are written once");
     write_sample(SqliteStore::open(folder.join("sessions.db")).unwrap()).await;
     write_sample(SledStore::open(folder.join("sled")).unwrap()).await;
+    let knowledge = Knowledge::open(folder.join("knowledge.db"));
+    knowledge.add([("refunds.md", "# Refunds\n\nThey take 14 days."), ("東京.md", "東京の事務所。")]).await.unwrap();
+    knowledge.memory().remember(Some("ada"), "Is vegetarian", 0.5).await.unwrap();
+}
+
+#[tokio::test]
+async fn indexes_of_every_format_keep_their_documents_and_memories() {
+    for format in FORMATS {
+        let folder = copy_of_samples(format);
+        let knowledge = Knowledge::open(folder.path().join("knowledge.db"));
+        for (query, source) in [("refund", "refunds.md"), ("東京", "東京.md")] {
+            assert_eq!(knowledge.search(query, 1).await.unwrap()[0].source, source);
+        }
+        assert_eq!(knowledge.memory().list(Some("ada")).await.unwrap()[0].content, "Is vegetarian");
+    }
 }
 
 #[tokio::test]
@@ -58,17 +84,9 @@ async fn stores_of_every_format_open_and_their_runs_carry_on() {
     for (format, spec) in
         FORMATS.into_iter().flat_map(|format| ["sqlite:sessions.db", "sled:sled"].map(|spec| (format, spec)))
     {
-        let folder = tempfile::tempdir().unwrap();
-        for found in ignore::WalkBuilder::new(samples(format)).standard_filters(false).build().map(Result::unwrap) {
-            let copy = folder.path().join(found.path().strip_prefix(samples(format)).unwrap());
-            if found.path().is_dir() {
-                std::fs::create_dir_all(copy)
-            } else {
-                std::fs::copy(found.path(), copy).map(drop)
-            }
-            .unwrap();
-        }
-        let (probe, runtime) = (Probe::default(), Runtime::new(store::open(spec, folder.path()).await.unwrap()));
+        let folder = copy_of_samples(format);
+        let (probe, runtime) =
+            (Probe::default(), Runtime::new(Spec::parse(spec, folder.path()).unwrap().open().await.unwrap()));
         let lead = runtime.spawn(office(&probe)).await.unwrap();
         assert_eq!(runtime.setting("colour").await.unwrap().as_deref(), Some("green"));
 

@@ -2,13 +2,14 @@
 
 use greenroom::knowledge::Knowledge;
 use greenroom::model::{Reply, ScriptedModel};
+use greenroom::store::Spec;
 use greenroom::{Agent, Message, Tool};
 use serde_json::json;
 
 #[tokio::test]
 async fn passages_from_the_input_and_from_a_search_are_cited_and_no_others() {
     let folder = tempfile::tempdir().unwrap();
-    let knowledge = Knowledge::for_store("sqlite:state/sessions.db", folder.path()).await.unwrap();
+    let knowledge = Knowledge::for_store(&Spec::parse("sqlite:state/sessions.db", &folder).unwrap()).await.unwrap();
     knowledge.add([("refunds", "Refunds take 14 days."), ("post", "Parcels leave on weekdays.")]).await.unwrap();
     assert!(folder.path().join("state/sessions.db-knowledge").exists());
 

@@ -180,6 +180,18 @@ async fn work_beyond_a_runtimes_capacity_waits_in_the_store() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_burst_of_input_does_not_pass_the_capacity() {
+    let runtime = Runtime::builder(MemoryStore::new()).capacity(2).build();
+    let model = ScriptedModel::new().say("Done.").delay(Duration::from_secs(1));
+    let agent = runtime.spawn(Agent::new("a", model.clone())).await.unwrap();
+    let runs = futures::future::try_join_all((0..20).map(|_| agent.run("Go.").start())).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    assert_eq!((runtime.active_sessions(), model.requests()), (2, 2));
+    futures::future::try_join_all(runs.iter().map(|run| run.finish())).await.unwrap();
+    assert_eq!(model.requests(), 20);
+}
+
 #[tokio::test]
 async fn a_reader_that_falls_far_behind_misses_nothing() {
     let model = ScriptedModel::from_fn(|request| match turn(request) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use greenroom::config::Config;
 use greenroom::telemetry::Telemetry;
-use greenroom::{AgentHandle, Runtime, RuntimeBuilder, Session};
+use greenroom::{AgentHandle, Runtime, Session};
 use tokio::sync::OnceCell;
 
 use crate::{terminal, trust};
@@ -41,15 +41,14 @@ impl Context {
             terminal::warn(&format!("no traces are exported: {error}"));
             None
         });
+        let telemetry = telemetry.map(|telemetry| telemetry.flush_timeout(COLLECTOR_WAIT));
         Ok(Self { config, adopts, runtime: OnceCell::new(), telemetry, warned: Once::new() })
     }
 
     /// The runtime, which opens the store on first use. It needs no key, and has no agents until they are spawned.
     pub(crate) async fn runtime(&self) -> Result<&Runtime> {
-        let build = || async {
-            let builder = self.config.runtime().await?.adopt(self.adopts);
-            Ok(self.telemetry.iter().cloned().fold(builder, RuntimeBuilder::hook).build())
-        };
+        let build =
+            || async { Ok(self.config.runtime().await?.adopt(self.adopts).hook(self.telemetry.clone()).build()) };
         self.runtime.get_or_try_init(build).await
     }
 
@@ -86,9 +85,6 @@ impl Context {
                 () = runtime.shutdown() => {}
                 Ok(()) = tokio::signal::ctrl_c() => {}
             }
-        }
-        if self.telemetry.as_ref().is_some_and(|telemetry| !telemetry.shutdown(COLLECTOR_WAIT)) {
-            terminal::warn("the collector did not take all traces and metrics; check OTEL_EXPORTER_OTLP_ENDPOINT");
         }
     }
 }

@@ -1,8 +1,6 @@
 //! The embedded index: FTS5 lists who holds each token, and vectors lie beside it at a byte a number.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{DirBuilder, OpenOptions};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -101,7 +99,7 @@ impl SqliteIndex {
 fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
     let mut db = match path {
         Some(path) => {
-            create_owner_only(path)?;
+            crate::private_file::create_database(path)?;
             Connection::open(path)?
         }
         None => Connection::open_in_memory()?,
@@ -115,7 +113,9 @@ fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
         }
         std::thread::sleep(Duration::from_millis(5));
     }
-    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16384")?;
+    db.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -16384",
+    )?;
     let version = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
     if version(&db)? == 0 {
         let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -129,28 +129,6 @@ fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
         return Err("a newer greenroom wrote it; upgrade this one".into());
     }
     Ok(db)
-}
-
-/// SQLite gives its side files the mode of the main one.
-fn create_owner_only(path: &Path) -> io::Result<()> {
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folder.mode(0o700);
-        file.mode(0o600);
-    }
-    if let Some(parent) = path.parent() {
-        folder.recursive(true).create(parent)?;
-    }
-    // Closing any handle to a database drops the whole process's locks on it, so an existing file is not opened, and
-    // no other thread connects until a new one is closed.
-    static CREATING: Mutex<()> = Mutex::new(());
-    let _alone = CREATING.lock();
-    match file.write(true).create_new(true).open(path).map(drop) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        other => other,
-    }
 }
 
 /// A collection's row.

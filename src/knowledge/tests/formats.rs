@@ -94,7 +94,7 @@ async fn each_unreadable_file_is_named_with_its_cause() {
         ("c.docx", "not a zip".into(), ""),
         ("d.jsonl", "{}\n{oops\n".into(), "line 2 is not valid JSON"),
         ("e.json", "[".repeat(20_000).into(), "recursion limit"),
-        ("f.html", "<span>".repeat(3000).into(), "depth"),
+        ("f.html", "<span>".repeat(3000).into(), "levels deep"),
         ("g.txt", "x".repeat(30_001).into(), "limit of 30000 bytes"),
         ("h.txt", "fine".into(), ""),
     ];

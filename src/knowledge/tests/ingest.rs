@@ -40,6 +40,20 @@ async fn secret_ignored_and_linked_files_stay_out_even_when_named() {
 }
 
 #[tokio::test]
+async fn ignore_files_count_from_the_root_down_and_dependencies_stay_out() {
+    let library = Library::new();
+    library.write(".gitignore", "*\n");
+    library.write("project/.gitignore", "drafts/\n");
+    for name in ["docs/a.md", "docs/drafts/b.md", "docs/node_modules/c.md"] {
+        library.write(&format!("project/{name}"), "Text.");
+    }
+    let project = library.folder.path().join("project");
+    let knowledge = Knowledge::in_memory().root(&project);
+    knowledge.ingest([project.join("docs")]).await.unwrap();
+    assert_eq!(knowledge.sources().await.unwrap(), ["docs/a.md"]);
+}
+
+#[tokio::test]
 async fn an_interrupted_ingest_carries_on_where_it_stopped() {
     let library = Library::new();
     (0..5).for_each(|n| library.write(&format!("{n}.jsonl"), "\"a cat\"\n".repeat(100)));

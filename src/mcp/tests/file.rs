@@ -21,6 +21,13 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_server_is_disabled_with_or_without_quotes() {
+    for switch in [r#""disabled": true"#, r#""disabled": "True""#, r#""enabled": "false""#] {
+        assert!(read(CLEAN.replace(r#""alwaysAllow": []"#, switch)).unwrap().servers.is_empty(), "{switch}");
+    }
+}
+
+#[test]
 fn an_unreadable_file_names_the_cause() {
     let deep = "[".repeat(100_000);
     let cases: [(&[u8], &str); 4] = [
@@ -47,7 +54,7 @@ fn a_faulty_entry_disables_only_its_own_server() {
         (json!({ "url": "https://a.invalid", "headers": { "A": "b\r\nC: d" } }), "header \"A\" is not valid"),
         (json!({ "url": "http://a.invalid" }), "not encrypted"),
         (json!({ "url": "localhost:3000" }), "must start with"),
-        (json!({ "type": "sse", "url": "https://a.invalid" }), "SSE"),
+        (json!({ "type": "SSE", "url": "https://a.invalid" }), "SSE"),
         (json!({ "command": "x", "url": "https://a.invalid" }), "both"),
         (json!({ "command": "x", "env": ["A=b"] }), "`env` must be an object"),
         (json!("x"), "needs a `command` or a `url`"),

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use axum::extract::FromRequestParts;
 use axum::http::header;
 use axum::http::request::Parts;
-use ring::digest::{SHA256, digest};
 
 use crate::server::Server;
 use crate::server::route::{Describe, Operation};
@@ -32,8 +31,7 @@ impl Cookie {
 
 /// The id is a hash, so that no cookie opens a session from elsewhere, and a list of sessions gives away no cookie.
 fn session_of(server: &Server, cookie: &str) -> Session {
-    let hash = digest(&SHA256, cookie.as_bytes());
-    let hex: String = hash.as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+    let hex = crate::digest::short_hash(cookie.as_bytes(), 16);
     server.agent.session(format!("{SESSION_PREFIX}{hex}"))
 }
 

@@ -14,6 +14,7 @@ use super::{Attachment, Cookie, content};
 use crate::journal::{CallOutcome, CallResult, Entry, Event};
 use crate::server::App;
 use crate::server::route::{ApiResult, Body, Describe, Events, Frame, Operation, StreamSlot, Submission, blocking};
+use crate::text::answer_text;
 use crate::toolbox::Workspace;
 use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};
 
@@ -49,7 +50,8 @@ pub(in crate::server) async fn stream(
 ) -> ApiResult<ChatStream> {
     let (session, cookie) = cookie.renew(&server);
     let started = match content(request.message, request.attachments.unwrap_or_default()).await {
-        Ok(input) => submission.apply(session.run(input)).start().await,
+        // Each browser is a user, so that what is remembered of one never reaches another.
+        Ok(input) => submission.apply(session.run(input).user(session.id().as_str())).start().await,
         Err(refusal) => Err(Error::InvalidInput(refusal.error)),
     };
     let events = match started {
@@ -176,7 +178,7 @@ impl Telling {
         match outcome {
             Outcome::Completed(answer) => {
                 if self.replies == 0 {
-                    self.tell("token", answer.as_str().map_or_else(|| answer.to_string(), str::to_owned));
+                    self.tell("token", answer_text(answer));
                 }
                 self.end(Frame::new("done", ""));
             }

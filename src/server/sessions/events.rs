@@ -3,7 +3,7 @@
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use futures::StreamExt;
+use futures::{StreamExt, future};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -44,11 +44,13 @@ pub(in crate::server) async fn events(Named(session): Named, resume: Resume, slo
         let message = format!("the session has no event {}; it may have been deleted and made again", resume.after);
         return Err(ApiError::new(StatusCode::CONFLICT, message));
     }
-    Ok(slot.send(session.updates_after(resume.after).map(frame)))
+    Ok(slot.send(session.updates_after(resume.after).filter_map(|update| future::ready(frame(update)))))
 }
 
-fn frame(update: Update) -> Frame {
-    match update {
+fn frame(update: Update) -> Option<Frame> {
+    Some(match update {
+        // The entry that asked for it has been sent.
+        Update::Approval(_) => return None,
         Update::Entry(entry) => Frame::new("entry", &entry).id(entry.position),
         Update::Text { member, text, .. } => Frame::new("text", json!({ "member": member, "text": text })),
         Update::Reasoning { member, text } => Frame::new("reasoning", json!({ "member": member, "text": text })),
@@ -56,5 +58,5 @@ fn frame(update: Update) -> Frame {
         Update::Progress { member, call, text } => {
             Frame::new("progress", json!({ "member": member, "call": call, "text": text }))
         }
-    }
+    })
 }

@@ -68,7 +68,7 @@ async fn conforms() {
 async fn nodes_that_start_together_all_succeed() {
     for _ in 0..5 {
         let scratch = Scratch::new().await;
-        try_join_all((0..8).map(|_| crate::store::open(&scratch.url, ""))).await.unwrap();
+        try_join_all((0..8).map(|_| PostgresStore::connect(&scratch.url))).await.unwrap();
         scratch.remove().await;
     }
 }
@@ -210,7 +210,7 @@ async fn no_error_shows_the_password() {
         (format!("postgres://me:hunter2@{server}/db?sslrootcert=no%20file"), "sslrootcert no file"),
         (format!("postgres://me:hunter2@{server}/db?sslrootcert=Cargo.toml"), "no certificate"),
     ] {
-        let error = crate::store::open(&url, "").await.err().unwrap();
+        let error = PostgresStore::connect(&url).await.err().unwrap();
         assert!(error.to_string().contains(says) && !format!("{error:?}").contains("hunter2"), "{url}: {error}");
     }
 }

@@ -1,6 +1,6 @@
 //! sled as an ordered map whose writes are really synced, and whose losses are noticed.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
@@ -48,21 +48,33 @@ pub(super) struct Database {
     witness: File,
     syncs: u64,
     unsynced: bool,
+    /// Edits that reads do not see yet, and whether they need a batch to be atomic.
+    staged: Edits,
+    needs_batch: bool,
 }
 
 impl Database {
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
         let io = |error| disk::fault(folder, &error);
-        disk::create_private_folder(folder)?;
+        crate::private_file::create_folder(folder).map_err(|error| disk::fault(folder, &error))?;
         // Made here so that it is private from the start, even in a folder that is not.
-        let log = disk::private_file().create(true).open(folder.join("db")).map_err(io)?;
-        let mut witness = disk::private_file().create(true).open(folder.join(SYNCS_FILE)).map_err(io)?;
+        let log = crate::private_file::options().create(true).open(folder.join("db")).map_err(io)?;
+        let mut witness = crate::private_file::options().create(true).open(folder.join(SYNCS_FILE)).map_err(io)?;
         let db = lock(folder)?;
         settle_files(folder).map_err(io)?;
 
         let mut witnessed = Vec::new();
         witness.read_to_end(&mut witnessed).map_err(io)?;
-        let mut database = Self { db, folder: folder.into(), log, witness, syncs: 0, unsynced: false };
+        let mut database = Self {
+            db,
+            folder: folder.into(),
+            log,
+            witness,
+            syncs: 0,
+            unsynced: false,
+            staged: Edits::default(),
+            needs_batch: false,
+        };
         let version = database.number(FORMAT_KEY)?;
         record::check_version(u32::try_from(version).unwrap_or(u32::MAX))?;
         database.syncs = database.number(SYNCS_KEY)?;
@@ -80,7 +92,7 @@ impl Database {
                 )));
             }
             let version = u64::from(FORMAT_VERSION).to_be_bytes();
-            database.apply(Edits(vec![(FORMAT_KEY.into(), Some((&version).into()))]))?;
+            database.stage(Edits(vec![(FORMAT_KEY.into(), Some((&version).into()))]));
             database.sync()?;
         }
         Ok(database)
@@ -90,34 +102,43 @@ impl Database {
         Ok(self.db.get(key).map_err(|error| fault(&self.folder, error))?.map_or(0, |bytes| number(&bytes)))
     }
 
-    pub(super) fn apply(&mut self, Edits(mut edits): Edits) -> Result<(), StoreError> {
+    /// Holds `edits` back, to be applied with others. Each of sled's batches costs two writes to the disk, however small.
+    pub(super) fn stage(&mut self, Edits(edits): Edits) {
         self.unsynced |= !edits.is_empty();
-        let applied = match edits.as_mut_slice() {
-            [] => Ok(()),
-            // Most commits are one key, which is atomic without the cost of a batch.
-            [(key, Some(value))] => self.db.insert(key, std::mem::take(value)).map(drop),
-            _ => {
-                let mut batch = sled::Batch::default();
-                for (key, value) in edits {
-                    match value {
-                        Some(value) => batch.insert(key, value),
-                        None => batch.remove(key),
-                    }
-                }
-                self.db.apply_batch(batch)
-            }
+        // Most commits are one key, which is atomic by itself.
+        self.needs_batch |= edits.len() > 1;
+        self.staged.0.extend(edits);
+    }
+
+    /// Lets reads see what was staged.
+    pub(super) fn apply_staged(&mut self) -> Result<(), StoreError> {
+        let mut edits = std::mem::take(&mut self.staged).0.into_iter();
+        let applied = if std::mem::take(&mut self.needs_batch) {
+            let mut batch = sled::Batch::default();
+            edits.for_each(|(key, value)| match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            });
+            self.db.apply_batch(batch)
+        } else {
+            edits.try_for_each(|(key, value)| match value {
+                Some(value) => self.db.insert(key, value).map(drop),
+                None => self.db.remove(key).map(drop),
+            })
         };
         applied.map_err(|error| fault(&self.folder, error))
     }
 
-    /// Makes all that was applied durable.
+    /// Makes all that was staged durable.
     pub(super) fn sync(&mut self) -> Result<(), StoreError> {
         if !self.unsynced {
             return Ok(());
         }
         self.syncs += 1;
         let count = self.syncs.to_be_bytes();
-        self.db.insert(SYNCS_KEY, &count).and_then(|_| self.db.flush()).map_err(|error| fault(&self.folder, error))?;
+        self.stage(Edits(vec![(SYNCS_KEY.into(), Some((&count).into()))]));
+        self.apply_staged()?;
+        self.db.flush().map_err(|error| fault(&self.folder, error))?;
         let synced =
             self.log.sync_data().and_then(|()| self.witness.rewind()).and_then(|()| self.witness.write_all(&count));
         synced.map_err(|error| disk::fault(&self.folder, &error))?;
@@ -125,7 +146,7 @@ impl Database {
         Ok(())
     }
 
-    /// Whether something was applied that may never reach the disk.
+    /// Whether something was staged that may never reach the disk.
     pub(super) fn has_unsynced(&self) -> bool {
         self.unsynced
     }
@@ -191,6 +212,7 @@ fn lock(folder: &Path) -> Result<sled::Db, StoreError> {
 /// Makes the files that sled has just created private, and their names durable.
 #[cfg(unix)]
 fn settle_files(folder: &Path) -> io::Result<()> {
+    use std::fs;
     use std::os::unix::fs::PermissionsExt;
 
     for file in fs::read_dir(folder)? {

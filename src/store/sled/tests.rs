@@ -21,7 +21,8 @@ fn tamper(folder: &TempDir, edit: impl FnOnce(&Database, &mut Edits)) {
     let mut database = Database::open(folder.path()).unwrap();
     let mut edits = Edits::default();
     edit(&database, &mut edits);
-    database.apply(edits).and_then(|()| database.sync()).unwrap();
+    database.stage(edits);
+    database.sync().unwrap();
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@
 //! | `v` name | a setting |
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -74,17 +74,37 @@ impl Trees {
     }
 
     pub(super) fn write(&mut self, node: NodeId, batch: &[Write]) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        let answers = batch.iter().map(|write| self.write_one(node, write)).collect();
+        let answers = self.each(batch, Write::session, |trees, write| trees.write_one(node, write));
         self.sync(answers)
     }
 
     pub(super) fn import(&mut self, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
         archives.iter().try_for_each(Archive::check)?;
-        let answers = archives.iter().map(|archive| self.import_one(archive)).collect();
+        let answers = self.each(archives, |archive| Some(&archive.head.session), Self::import_one);
         self.sync(answers)
     }
 
-    /// Syncs even after a fault, since the writes before it can already be read.
+    /// Stages each item. One reads only its own session's keys, or else the settings, so what is staged need not be
+    /// applied until a second item concerns the same.
+    fn each<I, T>(
+        &mut self,
+        items: &[I],
+        session_of: fn(&I) -> Option<&SessionId>,
+        mut stage: impl FnMut(&mut Self, &I) -> Result<T, StoreError>,
+    ) -> Result<Vec<T>, StoreError> {
+        let (mut staged, mut answers) = (HashSet::with_capacity(items.len()), Vec::with_capacity(items.len()));
+        for item in items {
+            if staged.contains(&session_of(item)) {
+                self.database.apply_staged().inspect_err(|error| self.broken = Some(error.clone()))?;
+                staged.clear();
+            }
+            staged.insert(session_of(item));
+            answers.push(stage(self, item)?);
+        }
+        Ok(answers)
+    }
+
+    /// Syncs even after a fault, since the cache already shows the writes before it.
     fn sync<T>(&mut self, answers: Result<T, StoreError>) -> Result<T, StoreError> {
         let synced = self.database.sync();
         let answers = answers.and_then(|answers| synced.map(|()| answers));
@@ -114,7 +134,8 @@ impl Trees {
                 }
             }
         }
-        self.database.apply(edits).map(|()| Ok(Receipt::default()))
+        self.database.stage(edits);
+        Ok(Ok(Receipt::default()))
     }
 
     fn change(
@@ -159,7 +180,7 @@ impl Trees {
         if let Some(run) = change.once {
             edits.mark(key(ONCE, name, &[run.0]), true);
         }
-        self.database.apply(edits)?;
+        self.database.stage(edits);
         self.cache.put(session, tree);
         Ok(Ok(receipt))
     }
@@ -177,7 +198,8 @@ impl Trees {
         }
         archive.mail.iter().try_for_each(|mail| put_mail(name, mail, &mut edits))?;
         archive.once.iter().for_each(|run| edits.mark(key(ONCE, name, &[run.0]), true));
-        self.database.apply(edits).map(|()| true)
+        self.database.stage(edits);
+        Ok(true)
     }
 
     fn delete(&mut self, session: &SessionId, edits: &mut Edits) -> Result<(), StoreError> {

@@ -1,15 +1,15 @@
 //! Opening the file, and what SQLite's errors mean to us.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
 
 use crate::journal::FORMAT_VERSION;
+use crate::private_file;
 use crate::store::{StoreError, disk, record};
 
 /// "grnr", which marks the file as ours.
@@ -23,17 +23,9 @@ pub(super) struct Database {
     pub(super) path: Arc<Path>,
 }
 
-/// Creates an empty, private file at `path` unless there is one. SQLite gives its other files the same mode.
+/// Creates the file unless there is one, and gives its one true path.
 pub(super) fn create_file(path: &Path) -> Result<PathBuf, StoreError> {
-    // Closing a file drops all of the process's POSIX locks on it, so no thread may open it while we have it open.
-    static CREATING: Mutex<()> = Mutex::new(());
-    let _creating = CREATING.lock();
-    path.parent().map_or(Ok(()), disk::create_private_folder)?;
-    match disk::private_file().create_new(true).open(path) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(disk::fault(path, &error)),
-        _ if path.is_dir() => Err(disk::fault(path, &ErrorKind::IsADirectory.into())),
-        _ => path.canonicalize().map_err(|error| disk::fault(path, &error)),
-    }
+    private_file::create_database(path).and_then(|()| path.canonicalize()).map_err(|error| disk::fault(path, &error))
 }
 
 /// SQLite's own handler backs off to 100 ms, which lets a busy process starve the others.

@@ -67,8 +67,10 @@ impl NodeLocks {
             }
         }
         let path = database.lock_path(node);
-        let locked =
-            disk::private_file().create(true).open(&path).and_then(|file| Ok(file.try_lock().map(|()| file)?));
+        let locked = crate::private_file::options()
+            .create(true)
+            .open(&path)
+            .and_then(|file| Ok(file.try_lock().map(|()| file)?));
         self.0.insert(node, locked.map_err(|error| disk::fault(&path, &error))?);
         Ok(())
     }

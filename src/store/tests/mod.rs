@@ -108,17 +108,18 @@ async fn a_copy_takes_every_page_and_leaves_out_what_is_in_use() {
 async fn a_spec_opens_its_store_below_the_base_folder() {
     let folder = tempfile::tempdir().unwrap();
     for (spec, file) in [("sqlite:a/s.db", "a/s.db"), (" SQLite://b.db ", "b.db"), ("sled:state", "state/db")] {
-        let store = open(spec, folder.path()).await.unwrap();
+        let store = Spec::parse(spec, folder.path()).unwrap().open().await.unwrap();
         assert_eq!(store.is_shared(), file.ends_with(".db"));
         assert!(folder.path().join(file).is_file(), "{spec}");
     }
-    assert!(!open("memory", "").await.unwrap().is_shared());
+    assert_eq!(Spec::parse("sqlite::memory:", ""), Ok(Spec::Memory));
+    assert_eq!(Spec::parse("sled:~/s", &folder), Ok(Spec::Sled(std::env::home_dir().unwrap().join("s"))));
 }
 
-#[tokio::test]
-async fn an_unknown_spec_is_refused_without_being_repeated() {
+#[test]
+fn an_unknown_spec_is_refused_without_being_repeated() {
     for spec in ["", "sqlite", "sled:", "memory:x", "mysql://me:hunter2@db/app", "host=db password=hunter2"] {
-        let message = open(spec, "").await.err().unwrap().to_string();
+        let message = Spec::parse(spec, "").unwrap_err().to_string();
         assert!(message.contains("sqlite:FILE") && !message.contains("hunter2"), "{spec}: {message}");
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::journal::Entry;
 use crate::store::conformance::sample::*;
-use crate::store::{Commit, Store, StoreError, Write, open};
+use crate::store::{Commit, Spec, Store, StoreError, Write};
 
 const SPEC: &str = "GREENROOM_TEST_WRITER";
 const SESSIONS: [&str; 3] = ["a", "b", "c"];
@@ -34,7 +34,7 @@ pub(crate) async fn advance(store: &dyn Store) -> Result<u64, StoreError> {
 #[ignore = "not a test: the child process of the crash and full-disk tests"]
 async fn writer() {
     let Ok(spec) = std::env::var(SPEC) else { return };
-    let store = open(&spec, "").await.unwrap();
+    let store = Spec::parse(&spec, "").unwrap().open().await.unwrap();
     store.renew(NODE, HOUR).await.unwrap();
     loop {
         match advance(&store).await {
@@ -115,7 +115,7 @@ pub(crate) async fn assert_survives_kills(kind: &str) {
         assert!(writer.acknowledged > acknowledged && writer.failure.is_none(), "{:?}", writer.failure);
         acknowledged = writer.acknowledged;
 
-        let store = open(&format!("{kind}:store"), folder.path()).await.unwrap();
+        let store = Spec::parse(&format!("{kind}:store"), folder.path()).unwrap().open().await.unwrap();
         assert_whole(&store, acknowledged).await;
         assert_eq!(sorted(store.runnable(&["lead".into()], 9).await.unwrap()), ids(&SESSIONS));
     }
@@ -129,7 +129,7 @@ pub(crate) async fn assert_survives_running_out_of_space(kind: &str) {
     assert!(writer.acknowledged > 0);
     assert!(writer.failure.as_ref().is_some_and(|error| error.starts_with("Full(")), "{:?}", writer.failure);
 
-    let store = open(&format!("{kind}:store"), folder.path()).await.unwrap();
+    let store = Spec::parse(&format!("{kind}:store"), folder.path()).unwrap().open().await.unwrap();
     assert_whole(&store, writer.acknowledged).await;
     assert_whole(&store, advance(&store).await.unwrap()).await;
 }
@@ -151,7 +151,7 @@ pub(crate) async fn assert_notices_damage(kind: &str, file: &str) {
     for (name, harm) in harms {
         let folder = tempfile::tempdir().unwrap();
         let spec = format!("{kind}:store");
-        let store = open(&spec, folder.path()).await.unwrap();
+        let store = Spec::parse(&spec, folder.path()).unwrap().open().await.unwrap();
         for _ in 0..10 {
             advance(&store).await.unwrap();
         }
@@ -161,8 +161,10 @@ pub(crate) async fn assert_notices_damage(kind: &str, file: &str) {
         harm(&mut bytes);
         std::fs::write(&path, bytes).unwrap();
 
-        let outcome =
-            async { journal(&open(&spec, folder.path()).await?, "a").await.map(|entries| entries.len()) }.await;
+        let outcome = async {
+            journal(&Spec::parse(&spec, folder.path()).unwrap().open().await?, "a").await.map(|entries| entries.len())
+        }
+        .await;
         assert!(matches!(outcome, Err(StoreError::Damaged(_))), "{name}: {outcome:?}");
     }
 }

@@ -8,9 +8,10 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use crate::process::{Command, Launch};
+use crate::project_files::is_machine_made;
+use crate::secret_file::SECRET_PATHS;
 use crate::toolbox::Workspace;
 use crate::toolbox::access::{Access, Rule};
-use crate::toolbox::walk::is_machine_made;
 
 /// `PATH` is not searched, because it often includes a folder of the workspace, where a command could plant a `bwrap`.
 const PROGRAMS: [&str; 4] =
@@ -20,8 +21,8 @@ const PROGRAMS: [&str; 4] =
 const BASE: &str = "--die-with-parent --unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc \
     --tmpfs /tmp --tmpfs /run --ro-bind-try /run/current-system /run/current-system";
 const RESOLVERS: [&str; 3] = ["/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager"];
-const SECRETS_AT_HOME: &str = ".ssh .aws .gnupg .azure .kube .docker .netrc .pgpass .pypirc .npmrc .git-credentials \
-    .config/gh .config/gcloud .cargo/credentials.toml";
+/// Docker Desktop keeps its socket here.
+const DOCKER_AT_HOME: &str = ".docker";
 const MOST_ENTRIES_SEARCHED: usize = 50_000;
 
 /// The first `bwrap` that can really make a sandbox.
@@ -82,7 +83,7 @@ fn mounts(workspace: &Workspace) -> Vec<(PathBuf, Mount)> {
     let is_writable = |path: &Path| writable.iter().any(|folder| path.starts_with(folder));
 
     let home = std::env::home_dir().unwrap_or_default();
-    for path in SECRETS_AT_HOME.split(' ').map(|name| home.join(name)).chain(hidden_in(&rule)) {
+    for path in SECRET_PATHS.split(' ').chain([DOCKER_AT_HOME]).map(|name| home.join(name)).chain(hidden_in(&rule)) {
         // A link must not hide the workspace itself, or a device.
         if let Ok(real) = path.canonicalize()
             && !rule.root.starts_with(&real)

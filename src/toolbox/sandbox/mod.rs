@@ -55,7 +55,8 @@ impl Workspace {
     }
 
     /// What confines commands and how far, in words for the person who approves one.
-    pub fn describe_sandbox(&self) -> String {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(super) fn describe_sandbox(&self) -> String {
         let granted = self.0.network.then_some("The network is open.");
         let extra: String = self.0.writable.iter().map(|folder| format!(", {}", folder.display())).collect();
         let writes = format!("Writes only in the workspace{extra} and a temporary folder.");

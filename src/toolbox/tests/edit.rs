@@ -139,3 +139,12 @@ async fn a_host_can_take_the_lock_or_replace_it() {
     has(&project.err("write_file", json!({ "path": "f", "content": "" })).await, "project/f is taken");
     assert!(!project.path("f").exists());
 }
+
+#[tokio::test]
+async fn a_masked_secret_is_never_written_over_the_real_one() {
+    let (project, _secret) = (Project::new(), crate::Secret::new("foxglove-5521"));
+    project.write("f", "key = foxglove-5521\nport = 1\n");
+    has(&project.err("write_file", json!({ "path": "f", "content": "key = [secret]\nport = 2\n" })).await, "secret");
+    project.ok("edit_file", edit("port = 1", "port = 2")).await;
+    assert_eq!(project.bytes("f"), b"key = foxglove-5521\nport = 2\n");
+}

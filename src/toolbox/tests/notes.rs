@@ -21,6 +21,13 @@ async fn notes_change_only_when_the_files_do() {
 }
 
 #[tokio::test]
+async fn a_note_is_found_in_any_letter_case() {
+    let project = Project::new();
+    project.write("agents.MD", "Use tabs.");
+    has(&project.workspace.notes().offer(&()).await.unwrap().instructions, "Use tabs.");
+}
+
+#[tokio::test]
 async fn a_note_cannot_show_a_secret_or_fill_the_window() {
     let project = Project::new();
     project.write(".env", "private");

@@ -1,63 +1,18 @@
 //! A response's body as text for a model.
 
-use encoding_rs::{Encoding, UTF_8};
-use htmd::HtmlToMarkdown;
-use htmd::options::{NestingDepthLimit, Options};
+use encoding_rs::Encoding;
 
+use crate::html;
 use crate::toolbox::read::NOT_UTF8;
-
-/// The converter recurses, so this bounds its stack.
-const DEEPEST_CONVERTED: usize = 128;
-/// The parser's time grows with the square of the depth, so this is checked before it starts.
-const DEEPEST_PARSED: usize = 2000;
-const NEVER_NEST: &str = "area base br col embed hr img input link meta source track wbr p li dt dd tr td th option";
-const SKIPPED: [&str; 7] = ["script", "style", "noscript", "template", "svg", "iframe", "img"];
 
 /// `kind` is the lower-case `Content-Type`.
 pub(super) fn to_text(body: &[u8], kind: &str) -> Result<String, String> {
     let label = kind.split(';').find_map(|part| part.trim().strip_prefix("charset="));
-    let encoding = label.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes())).unwrap_or(UTF_8);
-    let (text, _, damaged) = encoding.decode(body);
+    let encoding = label.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()));
+    let (text, _, damaged) = encoding.unwrap_or_else(|| html::guess_encoding(body)).decode(body);
     if text.contains('\0') {
         return Err(format!("it is binary ({kind})"));
     }
-    let text = if kind.contains("html") { markdown(&text)? } else { text.into_owned() };
+    let text = if kind.contains("html") { html::to_markdown(&text)? } else { text.into_owned() };
     Ok(if damaged { format!("{text}\n{NOT_UTF8}") } else { text })
-}
-
-fn markdown(html: &str) -> Result<String, String> {
-    let too_deep = || format!("its HTML is nested more than {DEEPEST_CONVERTED} levels deep");
-    if nests_too_deeply(html) {
-        return Err(too_deep());
-    }
-    let options = Options {
-        nesting_depth_limit: NestingDepthLimit::Error(DEEPEST_CONVERTED),
-        pad_table_cells: false,
-        bare_pre_as_code_block: true,
-        ul_bullet_spacing: 1,
-        ol_number_spacing: 1,
-        ..Options::default()
-    };
-    HtmlToMarkdown::builder().options(options).skip_tags(SKIPPED.into()).build().convert(html).map_err(|_| too_deep())
-}
-
-/// An estimate from the tags alone.
-fn nests_too_deeply(html: &str) -> bool {
-    let mut open: Vec<&str> = Vec::new();
-    for tag in html.split('<').skip(1) {
-        let (closes, tag) = tag.strip_prefix('/').map_or((false, tag), |tag| (true, tag));
-        let name = tag.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().unwrap_or_default();
-        let same = |other: &str| other.eq_ignore_ascii_case(name);
-        if closes {
-            open.truncate(open.iter().rposition(|other| same(other)).unwrap_or(open.len()));
-        } else if name.starts_with(|c: char| c.is_ascii_alphabetic()) && !NEVER_NEST.split(' ').any(same) {
-            // In a script, `a<b` is no tag.
-            let in_script = open.last().is_some_and(|last| last.eq_ignore_ascii_case("script"));
-            open.extend((!in_script).then_some(name));
-        }
-        if open.len() > DEEPEST_PARSED {
-            return true;
-        }
-    }
-    false
 }

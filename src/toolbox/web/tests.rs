@@ -57,6 +57,8 @@ async fn an_allowed_page_is_read_as_markdown() {
     );
     let latin = serve(&format!("{HTML}; charset=\"ISO-8859-1\""), b"caf\xe9").await;
     assert!(fetch(&latin).await.unwrap().ends_with("café"));
+    let unlabelled = serve(HTML, encoding_rs::SHIFT_JIS.encode("<p>今日はいい天気ですね。").0.into_owned()).await;
+    assert!(fetch(&unlabelled).await.unwrap().ends_with("今日はいい天気ですね。"));
 }
 
 #[tokio::test]

@@ -104,3 +104,15 @@ fn a_silent_or_wrongly_named_collector_is_only_a_warning() {
         assert_prints(&Done::of(command.spawn().unwrap()), 0, &["No funds.", warning]);
     }
 }
+
+#[test]
+fn a_replay_needs_no_key_where_the_agent_names_no_model() {
+    let project = Project::bare([say("Hello.")]);
+    let provider =
+        format!("api = 'openai-chat'\nbase_url = '{}'\napi_key_env = 'MOCK_KEY'\ndefault_model = 'm'", project.url);
+    project.write("greenroom.toml", &format!("agents.lead.tools = ['web_search']\n[providers.mock]\n{provider}"));
+    assert_eq!(project.run(&["trust"]).code, 0);
+    let mut run = project.command(&["run", "Go.", "--session", "s"]);
+    assert_prints(&Done::of(run.envs([("MOCK_KEY", "k"), ("TAVILY_API_KEY", "k")]).spawn().unwrap()), 0, &["Hello."]);
+    assert_prints(&project.run(&["replay", "s"]), 0, &["No difference"]);
+}

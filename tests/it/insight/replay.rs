@@ -180,7 +180,7 @@ async fn a_recording_reads_back_however_it_was_saved_or_names_the_damage() {
     let mut bytes = Vec::new();
     recording.write(&mut bytes).unwrap();
     let text = String::from_utf8(bytes).unwrap();
-    assert_eq!(greenroom::printable(&text), text);
+    assert_eq!(greenroom::text::printable(&text), text);
 
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"));
     for bytes in

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use greenroom::knowledge::Knowledge;
 use greenroom::model::{Reply, ScriptedModel};
 use greenroom::skill::{Skill, Skills};
 use greenroom::store::MemoryStore;
 use greenroom::toolbox::Workspace;
-use greenroom::{Agent, Cost, Tokens, Workflow};
+use greenroom::{Agent, Cost, Message, Tokens, Workflow};
 use serde_json::{Value, json};
 
 use super::client::{Site, Stream, answer, refusal, status};
@@ -179,4 +180,17 @@ async fn usage_and_skills_are_the_same_on_every_node() {
 
     answer(first.post("/api/skills/tdd/activate", json!({}))).await;
     assert_eq!(read(&second, "/api/agent/status").await["skills"]["active"], json!(["tdd"]));
+}
+
+#[tokio::test]
+async fn each_browser_has_memories_of_its_own() {
+    let model = ScriptedModel::from_fn(|request| match request.messages.last().map(Message::text).as_deref() {
+        Some("I eat no meat.") => Reply::call("remember", json!({ "content": "Is vegetarian" })),
+        _ => Reply::say(request.messages.iter().map(Message::text).collect::<String>()),
+    });
+    let site = Site::of(Agent::new("lead", model).memory(Knowledge::in_memory().memory())).await;
+    rest(say(&site, "I eat no meat.").await).await;
+    assert!(rest(say(&site, "Plan dinner.").await).await.to_string().contains("vegetarian"));
+    let stranger = Stream::open(site.post("/api/chat/stream", json!({ "message": "Plan dinner." }))).await;
+    assert!(!rest(stranger).await.to_string().contains("vegetarian"));
 }

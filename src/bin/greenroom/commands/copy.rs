@@ -1,10 +1,7 @@
 //! `copy`: outgrowing a store.
 
-use std::path::Path;
-
 use anyhow::Result;
-use greenroom::config::local_path;
-use greenroom::store;
+use greenroom::store::{self, Spec};
 
 use crate::context::Context;
 use crate::exit::{Exit, Mistake};
@@ -25,18 +22,20 @@ pub(super) struct Copy {
 
 impl Copy {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+        let parse = |text: &str| Spec::parse(text, ".").map_err(|error| Mistake(error.to_string()));
+        let (from, to) = (self.from.as_deref().map(parse).transpose()?, parse(&self.to)?);
         // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
-        if local_path(&self.to).is_none() && !self.to.trim().to_ascii_lowercase().starts_with("postgres") {
+        if to == Spec::Memory {
             return Err(Mistake("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()).into());
         }
-        if let Some(path) = self.from.as_deref().and_then(local_path).filter(|path| !Path::new(path).exists()) {
-            return Err(Mistake(format!("there is no store at {path}")).into());
+        if let Some(path) = from.as_ref().and_then(Spec::path).filter(|path| !path.exists()) {
+            return Err(Mistake(format!("there is no store at {}", path.display())).into());
         }
-        let from = match &self.from {
-            Some(spec) => store::open(spec, ".").await?,
+        let from = match from {
+            Some(spec) => spec.open().await?,
             None => context.config.store().await?,
         };
-        let copied = store::copy(&from, &store::open(&self.to, ".").await?).await?;
+        let copied = store::copy(&from, &to.open().await?).await?;
         if self.format.json {
             terminal::print_json(&copied)?;
         } else {

@@ -99,7 +99,7 @@ impl Replay {
         if roots.is_empty() {
             return Err(Mistake("the session has had no run, so there is nothing to replay".to_owned()).into());
         }
-        let (runtime, config) = (context.runtime().await?, context.config.without_keys());
+        let (runtime, config) = (context.runtime().await?, context.config.for_replay(&recording));
         // An agent that has left the config is a difference, which the replay names.
         for name in config.agent_names().filter(|name| roots.contains_key(name)) {
             let model = roots[name].map_or_else(|| config.model_of(name), |chosen| config.model(chosen))?;

@@ -1,6 +1,6 @@
 //! `run`, and the choices that it shares with `chat`.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -9,9 +9,7 @@ use greenroom::{AgentHandle, Content, Error, Media, RunBuilder, Session, Session
 use crate::context::Context;
 use crate::exit::{Exit, Mistake};
 use crate::follow::{Follower, Format};
-
-/// The runtime takes 8 MiB of UTF-8, which UTF-16 may need twice the bytes for.
-const LONGEST_STDIN: usize = 16 << 20;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub(super) struct Run {
@@ -37,14 +35,13 @@ impl Run {
 }
 
 fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    if io::stdin().take(LONGEST_STDIN as u64 + 1).read_to_end(&mut bytes)? > LONGEST_STDIN {
-        return Err(Mistake("the prompt is over the limit of 8 MiB; have a tool read it in parts".to_owned()).into());
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(Mistake("the prompt is not UTF-8 text; send an image or PDF with --attach".to_owned()).into()),
-    }
+    let advice = |error: &io::Error| match error.kind() {
+        io::ErrorKind::FileTooLarge => "; have a tool read it in parts",
+        io::ErrorKind::InvalidData => ", or send an image or PDF with --attach",
+        _ => "",
+    };
+    let prompt = greenroom::text::read(io::stdin(), terminal::LONGEST_INPUT_MIB);
+    Ok(prompt.map_err(|error| Mistake(format!("cannot read the prompt: {error}{}", advice(&error))))?)
 }
 
 #[derive(clap::Args)]

@@ -1,7 +1,5 @@
 //! `sessions`, `cancel` and `delete`, which call no model and need no key.
 
-use std::time::SystemTime;
-
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use console::{Alignment, measure_text_width, pad_str};
@@ -53,15 +51,11 @@ impl List {
     }
 }
 
-fn time(at: greenroom::Timestamp) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::from(at)).to_string()
-}
-
 fn as_json(head: &Head) -> serde_json::Value {
     let standing = &head.standing;
     json!({
         "session": head.session, "agent": standing.agent, "status": standing.status, "title": standing.title,
-        "created": time(head.created), "updated": time(head.updated),
+        "created": head.created.to_string(), "updated": head.updated.to_string(),
         "usage": standing.usage, "pending": standing.pending,
     })
 }
@@ -70,7 +64,7 @@ fn table(heads: &[Head]) -> String {
     let mut rows = vec![["SESSION", "STATUS", "AGENT", "UPDATED", "TITLE"].map(str::to_owned)];
     rows.extend(heads.iter().map(|Head { session, standing, updated, .. }| {
         let title = one_line(&standing.title, 50);
-        [session.to_string(), standing.status.to_string(), standing.agent.to_string(), time(*updated), title]
+        [session.to_string(), standing.status.to_string(), standing.agent.to_string(), updated.to_string(), title]
     }));
     let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; 5] = std::array::from_fn(widest);

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use console::Style;
-use greenroom::{Pending, printable};
+use greenroom::Pending;
+use greenroom::text::printable;
 use serde_json::Value;
 
 use super::{Line, is_yes, note, shows_progress, styled, width};

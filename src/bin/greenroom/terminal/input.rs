@@ -1,13 +1,19 @@
 //! Reading what the person types.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use parking_lot::Mutex;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
+use crate::exit::Mistake;
+
 const HISTORY_LINES: usize = 1000;
+pub(crate) const LONGEST_INPUT_MIB: u64 = 8;
 
 pub(crate) enum Line {
     Text(String),
@@ -30,7 +36,7 @@ pub(crate) fn is_yes(answer: &str) -> bool {
 pub(crate) async fn ask(question: &'static str) -> Result<Line> {
     super::settle();
     #[cfg(unix)]
-    let _ = nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
     tokio::task::spawn_blocking(move || edit(question, None)).await?
 }
 
@@ -41,11 +47,25 @@ pub(crate) async fn read_message(prompt: &'static str, history: Option<PathBuf>)
         return tokio::task::spawn_blocking(move || edit(prompt, history)).await?;
     }
     tokio::select! {
-        line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => {
-            Ok(line?.transpose()?.map_or(Line::End, Line::Text))
-        }
+        line = tokio::task::spawn_blocking(piped_line) => line?,
         Ok(()) = tokio::signal::ctrl_c() => Ok(Line::End),
     }
+}
+
+fn piped_line() -> Result<Line> {
+    type Decoded = BufReader<DecodeReaderBytes<io::Stdin, Vec<u8>>>;
+    static PIPE: LazyLock<Mutex<Decoded>> = LazyLock::new(|| {
+        Mutex::new(BufReader::new(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin()),
+        ))
+    });
+    let mut line = Vec::new();
+    if PIPE.lock().by_ref().take((LONGEST_INPUT_MIB << 20) + 1).read_until(b'\n', &mut line)? == 0 {
+        return Ok(Line::End);
+    }
+    let text = greenroom::text::read(&*line, LONGEST_INPUT_MIB);
+    let text = text.map_err(|error| Mistake(format!("cannot read the input: {error}")))?;
+    Ok(Line::Text(text.trim_end_matches('\n').to_owned()))
 }
 
 /// An editor takes over Ctrl-C for as long as it lives, so each line gets a new one.

@@ -12,11 +12,11 @@ use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use console::{Style, Term};
-use greenroom::printable;
+use greenroom::text::{printable, printable_json};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub(crate) use self::input::{Line, ask, is_interactive, is_yes, read_message};
+pub(crate) use self::input::{LONGEST_INPUT_MIB, Line, ask, is_interactive, is_yes, read_message};
 
 const ERASE_LINE: &str = "\r\x1b[2K";
 
@@ -83,14 +83,7 @@ pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 /// JSON that means the same as any other encoding of `value`, and has nothing for [`printable`] to change.
 fn json(value: &impl Serialize) -> serde_json::Result<String> {
-    let mut safe = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
-        match printable(c.encode_utf8(&mut [0; 4])) {
-            Cow::Borrowed(plain) => safe.push_str(plain),
-            Cow::Owned(_) => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
-        }
-    }
-    Ok(safe)
+    Ok(printable_json(&serde_json::to_string_pretty(value)?).into_owned())
 }
 
 fn paint(style: &Style, text: &str) -> String {

@@ -14,9 +14,11 @@ use serde_json::Value;
 
 use super::board::Order;
 use super::{Context, Error};
+use crate::journal::phrases::step_failed;
 use crate::journal::{Approval, CallOutcome, Delegation, Effect, Plan, Step};
 use crate::machine::{Input, StepEnd};
-use crate::outcome::{answer_text, read_answer};
+use crate::outcome::read_answer;
+use crate::text::answer_text;
 use crate::tool::{self, IntoOutput, Json, Output, ToolError, schema_for};
 use crate::{Change, Content, Failure, Media, Outcome, Secret};
 
@@ -102,8 +104,8 @@ impl Draft<'_> {
         };
         let error = match &end.outcome {
             _ if end.result.outcome == CallOutcome::Succeeded => return Ok(end),
-            Some(Outcome::Failed(Failure { kind, message })) => Error::of_kind(*kind, format!("step {key}: {message}")),
-            _ => Error::new(format!("step {key}: {}", end.result.content.text)),
+            Some(Outcome::Failed(Failure { kind, message })) => Error::of_kind(*kind, step_failed(&key, message)),
+            _ => Error::new(step_failed(&key, &end.result.content.text)),
         };
         Err(Error { step: Some(end.result.outcome), changes: end.changes, ..error })
     }

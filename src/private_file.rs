@@ -1,0 +1,38 @@
+//! Files and folders that only their owner can read.
+
+use std::fs::OpenOptions;
+#[cfg(any(feature = "knowledge", feature = "sled", feature = "sqlite"))]
+use std::{io, path::Path};
+
+/// Options to read and write a file that is private if they create it.
+pub(crate) fn options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true);
+    options
+}
+
+/// Creates `folder` and any missing parents. A folder that exists keeps its mode.
+#[cfg(any(feature = "knowledge", feature = "sled", feature = "sqlite"))]
+pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// Creates an empty file for SQLite unless there is one. SQLite gives its other files the same mode.
+#[cfg(any(feature = "knowledge", feature = "sqlite"))]
+pub(crate) fn create_database(path: &Path) -> io::Result<()> {
+    // Closing any handle to a file drops all of the process's POSIX locks on it. So one that exists is not opened, and
+    // no other thread connects until a new one is closed.
+    static CREATING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    path.parent().map_or(Ok(()), create_folder)?;
+    let _alone = CREATING.lock();
+    match options().create_new(true).open(path).map(drop) {
+        Err(_) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created,
+    }
+}

@@ -1,0 +1,42 @@
+//! Which files are a project's own.
+
+use std::path::Path;
+
+use ignore::gitignore::Gitignore;
+use ignore::{DirEntry, WalkBuilder};
+
+const MACHINE_MADE: &str = ".git .hg .svn node_modules __pycache__ venv .venv .tox .mypy_cache .pytest_cache \
+    .ruff_cache .gradle .next .idea .vscode";
+
+/// Whether a folder holds history, dependencies or a cache rather than the project's own files.
+pub(crate) fn is_machine_made(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| MACHINE_MADE.split(' ').any(|known| name == known))
+        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|sign| folder.join(sign).exists())
+}
+
+/// A walk of `start` that takes what `admits` does. Unless it is `with_ignored`, it leaves out machine-made folders
+/// and what ignore files name.
+///
+/// Ignore files above `root` do not count: one in a home folder may ignore everything.
+pub(crate) fn walk(
+    root: &Path,
+    start: &Path,
+    with_ignored: bool,
+    admits: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
+) -> WalkBuilder {
+    let above = start.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+    let above: Vec<_> = above.map(|folder| Gitignore::new(folder.join(".gitignore")).0).collect();
+    let is_ignored = move |entry: &DirEntry| {
+        let nearest =
+            above.iter().map(|file| file.matched(entry.path(), is_folder(entry))).find(|verdict| !verdict.is_none());
+        nearest.is_some_and(|verdict| verdict.is_ignore()) || (is_folder(entry) && is_machine_made(entry.path()))
+    };
+    let mut builder = WalkBuilder::new(start);
+    builder.standard_filters(!with_ignored).parents(false).git_global(false).require_git(false);
+    builder.filter_entry(move |entry| (with_ignored || !is_ignored(entry)) && admits(entry));
+    builder
+}
+
+pub(crate) fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}
