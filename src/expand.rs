@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use heck::ToSnakeCase;
+
 use crate::Secret;
 
 /// Their values are in ordinary output, which masking would garble.
 const PUBLIC_VARIABLES: [&str; 8] = ["PATH", "USER", "USERNAME", "LOGNAME", "HOSTNAME", "LANG", "TERM", "TZ"];
 /// A word of a name that ends in one of these marks its value as a credential.
-const CREDENTIAL_WORDS: &str =
-    "auth authorization cookie credential key pass passphrase passwd password pwd secret token";
+const CREDENTIAL_WORDS: &str = "auth authentication authorization cookie credential key pass passphrase passwd \
+    password pw pwd secret token";
 const LONGEST_PLAIN_WORD: usize = 12;
 
 /// Text with its variables filled in.
@@ -84,7 +86,7 @@ fn names_credential(name: &str) -> bool {
             .split(' ')
             .any(|mark| word.ends_with(mark) || word.strip_suffix('s').is_some_and(|one| one.ends_with(mark)))
     };
-    name.to_ascii_lowercase().split(|c: char| !c.is_ascii_alphabetic()).any(marks)
+    name.to_snake_case().split(|c: char| !c.is_ascii_alphabetic()).any(marks)
 }
 
 fn is_path(value: &str) -> bool {
@@ -121,7 +123,17 @@ mod tests {
 
     #[test]
     fn only_a_whole_word_in_a_name_marks_a_credential() {
-        for name in ["API_KEY", "apiKey", "x-auth", "GITHUB_TOKEN2", "PGPASSWORD", "DB_PASS", "CLIENT_SECRETS"] {
+        for name in [
+            "API_KEY",
+            "apiKey",
+            "authHeader",
+            "X-Authentication",
+            "DB_PW",
+            "GITHUB_TOKEN2",
+            "PGPASSWORD",
+            "DB_PASS",
+            "CLIENT_SECRETS",
+        ] {
             assert!(credential(name, "larkspur").is_some() && may_be_secret(name, "larkspur"), "{name}");
         }
         for name in ["GIT_AUTHOR_NAME", "TOKENIZER", "KEYBOARD", "STAGE"] {

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use ignore::gitignore::Gitignore;
 use ignore::{DirEntry, WalkBuilder};
 
+const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const MACHINE_MADE: &str = ".git .hg .svn node_modules __pycache__ venv .venv .tox .mypy_cache .pytest_cache \
     .ruff_cache .gradle .next .idea .vscode";
 
@@ -24,16 +24,17 @@ pub(crate) fn walk(
     with_ignored: bool,
     admits: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
 ) -> WalkBuilder {
-    let above = start.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
-    let above: Vec<_> = above.map(|folder| Gitignore::new(folder.join(".gitignore")).0).collect();
-    let is_ignored = move |entry: &DirEntry| {
-        let nearest =
-            above.iter().map(|file| file.matched(entry.path(), is_folder(entry))).find(|verdict| !verdict.is_none());
-        nearest.is_some_and(|verdict| verdict.is_ignore()) || (is_folder(entry) && is_machine_made(entry.path()))
-    };
     let mut builder = WalkBuilder::new(start);
     builder.standard_filters(!with_ignored).parents(false).git_global(false).require_git(false);
-    builder.filter_entry(move |entry| (with_ignored || !is_ignored(entry)) && admits(entry));
+    let above: Vec<_> =
+        start.ancestors().skip(1).take_while(|folder| !with_ignored && folder.starts_with(root)).collect();
+    // Those added later win. Most do not exist.
+    for (folder, name) in above.into_iter().rev().flat_map(|folder| IGNORE_FILES.map(|name| (folder, name))) {
+        builder.current_dir(folder).add_ignore(folder.join(name));
+    }
+    builder.filter_entry(move |entry| {
+        (with_ignored || !is_folder(entry) || !is_machine_made(entry.path())) && admits(entry)
+    });
     builder
 }
 

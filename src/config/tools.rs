@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::tables::ToolTable;
 use super::values::Argv;
 use super::{Config, ConfigError};
+use crate::Tool;
 use crate::expand::{Expanded, credential, expand};
 use crate::process::Command;
 use crate::tool::IntoTool;
 use crate::toolbox::{WebFetch, WebSearch, Workspace};
-use crate::{Secret, Tool};
 
 const WEB_FETCH: &str = "web_fetch";
 const WEB_SEARCH: &str = "web_search";
@@ -43,8 +43,8 @@ impl Config {
         for (variable, value) in table.env.iter().filter(|_| self.needs_keys()) {
             let invalid = |error| ConfigError::invalid(format_args!("tools.{name}.env.{variable}"), error);
             let Expanded { text, secrets } = expand(value).map_err(invalid)?;
-            let is_secret = !secrets.is_empty() || credential(variable, &text).is_some();
-            command = if is_secret { command.env(variable, Secret::new(text)) } else { command.env(variable, text) };
+            let secrets = secrets.into_iter().chain(credential(variable, &text));
+            command = secrets.fold(command.env(variable, text), Command::masking);
         }
         if let Some(timeout) = table.timeout {
             command = command.timeout(timeout.0);

@@ -114,5 +114,6 @@ fn is_secret_file(path: &Path) -> bool {
 /// These are not even opened: closing a SQLite file drops every lock that this process holds on it.
 fn is_database(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_string_lossy();
-    matches!(extension.split('-').next(), Some("db" | "sqlite" | "sqlite3")) || path.to_string_lossy().ends_with("-shm")
+    matches!(extension.split('-').next(), Some("db" | "sqlite" | "sqlite3"))
+        || ["-shm", "-wal"].iter().any(|side| path.to_string_lossy().ends_with(side))
 }

@@ -115,8 +115,13 @@ impl Agents {
         let arguments = serde_json::from_value(arguments).map_err(|error| format!("Invalid arguments: {error}"))?;
         let _place = self.room.try_acquire().map_err(|_| format!("{MOST_CALLS} calls are running; try again later"))?;
         let run = start(agent, arguments, context.meta.get_traceparent().and_then(|text| text.parse().ok())).await?;
+        // In this order, since a run that was waiting may be approved while its progress is still being sent.
+        let settled = async {
+            report_progress(&run, context).await;
+            run.settled().await
+        };
         tokio::select! {
-            (report, ()) = futures::future::join(run.settled(), report_progress(&run, context)) => Ok(report?),
+            report = settled => Ok(report?),
             () = context.ct.cancelled() => {
                 if !self.gone.is_cancelled() {
                     run.cancel().await?;

@@ -39,6 +39,7 @@ pub struct Command {
     argv: Vec<OsString>,
     dir: Option<PathBuf>,
     env: Vec<(OsString, EnvValue)>,
+    secrets: Vec<Secret>,
     pub(super) timeout: Option<Duration>,
     output_limit: usize,
     confine: Option<Arc<Confine>>,
@@ -51,6 +52,7 @@ impl Command {
             argv: argv.into_iter().map(|word| word.as_ref().to_owned()).collect(),
             dir: None,
             env: Vec::new(),
+            secrets: Vec::new(),
             timeout: None,
             output_limit: DEFAULT_OUTPUT_LIMIT,
             confine: None,
@@ -65,6 +67,12 @@ impl Command {
     /// Sets a variable, to text or to a [`Secret`].
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<EnvValue>) -> Self {
         self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Keeps `secret` masked for as long as the command lives, as when it is only part of an argument or variable.
+    pub fn masking(mut self, secret: Secret) -> Self {
+        self.secrets.push(secret);
         self
     }
 

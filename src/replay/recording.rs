@@ -81,6 +81,8 @@ impl Recording {
     /// Reads a file's bytes. A last line that was cut off is left out, with a warning.
     pub fn parse(bytes: &[u8]) -> Result<Self, RecordingError> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        // A file that was cut off may end in half a character.
+        let malformed = malformed && !text.ends_with(char::REPLACEMENT_CHARACTER);
         let mut lines = text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).peekable();
         let header = lines.next().and_then(|(text, _)| serde_json::from_str::<Header>(text).ok());
         let Header { greenroom: format, session } = header.ok_or(RecordingError::NotARecording)?;
@@ -91,7 +93,6 @@ impl Recording {
         while let Some((text, line)) = lines.next() {
             let damaged = |problem| RecordingError::Damaged { line, problem };
             match serde_json::from_str(text) {
-                // Only a line that is cut off may end in half a character.
                 Ok(_) if malformed && text.contains(char::REPLACEMENT_CHARACTER) => {
                     return Err(damaged("it is not UTF-8 text; export it again".to_owned()));
                 }

@@ -241,7 +241,7 @@ impl Node {
         let toolsets: Vec<_> =
             teams.iter().flat_map(|team| team.definitions()).flat_map(|agent| agent.toolsets.clone()).collect();
         let _ = tokio::time::timeout(FAREWELL, futures::future::join_all(toolsets.iter().map(|set| set.close()))).await;
-        let flushes = self.settings.hooks.iter().cloned().map(|hook| {
+        let flushes = self.settings.hooks.iter().filter(|_| !self.stopped.is_cancelled()).cloned().map(|hook| {
             tokio::task::spawn_blocking(move || {
                 observers::call(|| hook.flush());
             })

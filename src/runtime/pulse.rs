@@ -69,15 +69,19 @@ async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
             orphans.extend(ours.filter(|_| try_awaited && line.is_awaited()).map(|head| head.session));
         }
     }
-    let mut left_some = orphans.len() > node.room();
-    orphans.truncate(node.room());
+    let room = node.room();
+    let mut left_some = orphans.len() > room;
+    orphans.truncate(room);
     claim_all(node, orphans).await?;
 
     let agents = node.agent_names();
     while node.settings.adopt && !agents.is_empty() && !node.is_lapsing() {
         let wanted = node.room().min(PAGE);
-        let found = if wanted == 0 { Vec::new() } else { node.store.runnable(&agents, wanted).await? };
-        let may_be_more = found.len() == wanted;
+        let mut found = if wanted == 0 { Vec::new() } else { node.store.runnable(&agents, wanted).await? };
+        // New input may have taken some of the room meanwhile.
+        let room = node.room().min(wanted);
+        let may_be_more = found.len() >= room;
+        found.truncate(room);
         let won = claim_all(node, found).await?;
         if won < PAGE {
             left_some |= may_be_more;

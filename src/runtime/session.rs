@@ -55,6 +55,8 @@ impl Session {
             self.post(Letter::Reopen { run: id }).await?;
             run.ends_after(head.position);
         } else if head.has_work() && self.node.room() > 0 {
+            // Taken at once, so that a burst of these does not all see the same room.
+            let _slot = self.node.capacity.reserve();
             self.node.claim(self.id.clone()).await?.map_err(|refusal| Error::refused(&self.id, refusal))?;
         } else if head.has_work() {
             self.node.backlog.store(true, Ordering::Relaxed);

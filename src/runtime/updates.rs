@@ -1,6 +1,6 @@
 //! Following a tree: its journal, with the live pieces of replies in between.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -134,8 +134,10 @@ struct Reader {
     is_behind: bool,
     ready: VecDeque<Update>,
     voices: HashMap<MemberId, Voice>,
-    /// Requests for approval, held back until the reader has caught up and so knows that they still stand.
+    /// Requests for approval, held back until the store confirms that they still stand.
     undecided: BTreeMap<CallId, Box<Pending>>,
+    /// Whether the tree may have changed since the store was last asked about those.
+    has_news: bool,
     scope: Option<Scope>,
 }
 
@@ -202,6 +204,7 @@ impl Reader {
             ready: VecDeque::new(),
             voices: HashMap::new(),
             undecided: BTreeMap::new(),
+            has_news: false,
             scope,
         }
     }
@@ -217,11 +220,11 @@ impl Reader {
             }
             let goes_on = if self.is_behind {
                 Box::pin(self.catch_up()).await
+            } else if self.has_news && !self.undecided.is_empty() {
+                Box::pin(self.confirm_approvals()).await
             } else if let Some(live) = self.follower.pop() {
                 self.take_live(live);
                 continue;
-            } else if let Some((_, pending)) = self.undecided.pop_first() {
-                return Some(Update::Approval(pending));
             } else {
                 self.wait().await
             };
@@ -245,12 +248,26 @@ impl Reader {
         }
         self.is_behind = page.len() == PAGE;
         page.into_iter().for_each(|entry| self.take_entry(entry));
+        self.has_news = true;
+        Ok(true)
+    }
+
+    async fn confirm_approvals(&mut self) -> Result<bool, Error> {
+        let head = self.session.head().await?;
+        self.has_news = false;
+        // Mail may be the decision, stored just before a crash.
+        if head.mail == 0 {
+            let undecided = std::mem::take(&mut self.undecided).into_values();
+            let standing: HashSet<_> = head.standing.pending.iter().map(|pending| pending.call).collect();
+            self.ready.extend(undecided.filter(|pending| standing.contains(&pending.call)).map(Update::Approval));
+        }
         Ok(true)
     }
 
     async fn wait(&mut self) -> Result<bool, Error> {
         self.session.node.check_alive(&self.line)?;
-        if self.scope.as_ref().is_some_and(|scope| scope.ends_when_parked && scope.may_be_parked) {
+        let may_end = self.scope.as_ref().is_some_and(|scope| scope.ends_when_parked && scope.may_be_parked);
+        if may_end && self.undecided.is_empty() {
             let head = Box::pin(self.session.head()).await?;
             if head.standing.status == Status::Waiting && head.mail == 0 && head.position == self.position {
                 return Ok(false);
@@ -295,7 +312,7 @@ impl Reader {
     }
 
     fn take_entry(&mut self, entry: Arc<Entry>) {
-        self.position = entry.position;
+        (self.position, self.has_news) = (entry.position, true);
         if self.scope.as_mut().is_some_and(|scope| scope.stage == Stage::Over || !scope.admits(&entry)) {
             return;
         }

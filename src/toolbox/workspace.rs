@@ -49,7 +49,8 @@ impl Workspace {
     /// Opens the folder `root`, which must exist.
     pub fn open(root: impl AsRef<Path>) -> Result<Self, FileError> {
         let failed = |source| FileError::Io { path: format!("the workspace {}", root.as_ref().display()), source };
-        let root = fs::canonicalize(&root).map_err(failed)?;
+        // On Windows, the standard form starts with `\\?\`, which no path from a model would match.
+        let root = dunce::canonicalize(&root).map_err(failed)?;
         let dir = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority()).map_err(failed)?);
         // These are known by name too. As marks they also cover the file that a link of that name leads to.
         let mut marks = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];

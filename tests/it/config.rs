@@ -144,6 +144,23 @@ async fn what_is_hidden_from_tools_is_not_ingested() {
     assert_eq!(knowledge.sources().await.unwrap(), ["guide.md"]);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_credential_in_a_tools_environment_is_masked_in_its_output() {
+    let (_folder, config) = config(
+        r#"
+        agents.a.tools = ["leak"]
+        tools.leak.command = ["sh", "-c", "echo ${AUTHORIZATION#Bearer } $AUTHOR"]
+        tools.leak.env = { AUTHORIZATION = "Bearer hollyhock-31", AUTHOR = "Somebody Else" }
+        "#,
+    );
+    let model = ScriptedModel::new().call("leak", json!({})).say("Done.");
+    let session = spawn(config.agent_with_model("a", model).await.unwrap()).await.session("s");
+    drop(config);
+    session.run("Go.").await.unwrap();
+    assert_eq!(results(&session).await[0].1.trim(), "[secret] Somebody Else");
+}
+
 #[tokio::test]
 async fn a_cost_limit_needs_a_price() {
     let (_folder, config) = config(

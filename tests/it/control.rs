@@ -83,6 +83,26 @@ async fn a_program_that_starts_again_is_asked_only_what_is_still_undecided() {
 }
 
 #[tokio::test]
+async fn a_decision_that_is_still_in_the_inbox_is_not_asked_for_again() {
+    let (probe, store) = (Probe::default(), MemoryStore::new());
+    let agent = Agent::new("a", ScriptedModel::new().call("gated", x("a")).say("Done.")).tool(probe.gated());
+    let first = Runtime::new(store.clone());
+    let waiting = first.spawn(agent.clone()).await.unwrap().session("s").run("Go.").await.unwrap_err();
+    first.shutdown().await;
+    let idle = Runtime::builder(store.clone()).capacity(0).build();
+    idle.session("s").approve(waiting.report().unwrap().pending[0].call).await.unwrap();
+
+    let session = Runtime::new(store).spawn(agent).await.unwrap().session("s");
+    let mut updates = session.updates_after(0);
+    while let Some(update) =
+        updates.next().await.filter(|update| !matches!(update.event(), Some(Event::RunFinished { .. })))
+    {
+        assert_eq!(update.approval(), None);
+    }
+    assert_eq!(probe.log(), "+a -a");
+}
+
+#[tokio::test]
 async fn a_model_without_a_price_is_refused_under_a_cost_limit_through_any_handle() {
     let idle = Provider::new("idle", Api::OpenAiChat, "http://127.0.0.1:9/v1");
     let unpriced = move |name: &str| Ok(Arc::new(idle.model(name)?) as Arc<dyn Model>);

@@ -9,6 +9,7 @@ mod compaction;
 mod config;
 mod control;
 mod fixtures;
+#[cfg(feature = "config")]
 mod formats;
 mod insight;
 #[cfg(feature = "knowledge")]

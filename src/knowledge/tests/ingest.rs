@@ -43,9 +43,12 @@ async fn secret_ignored_and_linked_files_stay_out_even_when_named() {
 async fn ignore_files_count_from_the_root_down_and_dependencies_stay_out() {
     let library = Library::new();
     library.write(".gitignore", "*\n");
-    library.write("project/.gitignore", "drafts/\n");
-    for name in ["docs/a.md", "docs/drafts/b.md", "docs/node_modules/c.md"] {
-        library.write(&format!("project/{name}"), "Text.");
+    library.write("project/.gitignore", "drafts/\n*.md\n");
+    library.write("project/.ignore", "/docs/private.txt\n");
+    library.write("project/.git/info/exclude", "mine.txt\n");
+    library.write("project/docs/.gitignore", "!a.md\n");
+    for name in ["a.md", "b.md", "drafts/c.txt", "node_modules/d.txt", "private.txt", "mine.txt"] {
+        library.write(&format!("project/docs/{name}"), "Text.");
     }
     let project = library.folder.path().join("project");
     let knowledge = Knowledge::in_memory().root(&project);
