@@ -22,6 +22,8 @@ use crate::{BoxError, Passage, Tool};
 
 /// How many passages a reranker, or the fusion of several queries, chooses from.
 const CANDIDATES: usize = 20;
+/// The collection in which tool descriptions are cached.
+pub(super) const TOOLS: &str = "tools";
 const REWRITES: usize = 3;
 const REWRITE: &str = "Write three different search queries that would find documents answering the user's message. \
     Vary the wording, and give each part of a compound question its own. Reply with only a JSON array of strings.";
@@ -159,7 +161,7 @@ impl Knowledge {
 
     /// Picks tools by their names, descriptions and parameter names, with the same index and embedder.
     pub fn tool_selector(&self) -> impl ToolSelector + use<> {
-        ToolSearch::new(self.documents.sibling("tools".to_owned()))
+        ToolSearch::new(self.documents.sibling(TOOLS.to_owned()))
     }
 
     /// Up to `top` passages, best first. None if nothing bears on `query`.

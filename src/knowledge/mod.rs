@@ -4,6 +4,7 @@
 
 mod ask;
 mod collection;
+mod copy;
 mod documents;
 mod embed;
 mod error;

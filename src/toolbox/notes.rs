@@ -90,7 +90,7 @@ fn note(workspace: &Workspace, rule: &Rule, name: &str) -> Result<String, FileEr
     let mut bytes = Vec::new();
     let mut start = open_text(workspace, &rule.readable(name)?)?.take(LONGEST_NOTE as u64 + 1);
     start.read_to_end(&mut bytes).map_err(|error| FileError::io(name, error))?;
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     Ok(if bytes.len() > LONGEST_NOTE {
         format!("{}\n[Cut at 64 KiB. Use read_file for the rest.]", text.trim_end_matches('\u{fffd}'))
     } else if str::from_utf8(&bytes).is_err() {

@@ -274,6 +274,16 @@ fn an_answer_with_windows_line_ends_is_printed_cleanly() {
 }
 
 #[test]
+fn a_copy_takes_the_documents_along() {
+    let project = Project::new(LEAD, [say("Hello.")]);
+    project.write("guide.md", "Refunds take 14 days.");
+    assert_eq!(project.run(&["ingest", "guide.md"]).code, 0);
+    assert_eq!(project.run(&["copy", "sled:new", "--json"]).json()["knowledge"], 1);
+    project.configure(&format!("store = 'sled:new'\n{LEAD}"));
+    assert!(project.run(&["search", "refund"]).out.contains("14 days"));
+}
+
+#[test]
 fn a_copy_that_would_keep_nothing_is_refused() {
     let project = Project::new(LEAD, [say("Hello.")]);
     assert_eq!(project.run(&["copy", "memory"]).code, 2);

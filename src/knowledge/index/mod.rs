@@ -27,6 +27,9 @@ pub trait Index: Send + Sync + 'static {
     /// Removes the records of `removed`, and stores `records` in place of any with the same source: all or nothing.
     async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<(), KnowledgeError>;
 
+    /// The names of the collections that hold a record. This creates nothing.
+    async fn collections(&self) -> Result<Vec<String>, KnowledgeError>;
+
     /// Every record, without its chunks.
     async fn list(&self, collection: &str) -> Result<Vec<Listing>, KnowledgeError>;
 

@@ -202,6 +202,16 @@ impl Index for PostgresIndex {
         self.run(async |client| write(client, collection, &records, &terms, &removed).await).await
     }
 
+    async fn collections(&self) -> Result<Vec<String>> {
+        let names = self.pool.run(async |client| {
+            if !client.query_one("SELECT to_regclass('greenroom_collections') IS NOT NULL", &[]).await?.try_get(0)? {
+                return Ok(Vec::new());
+            }
+            Ok(client.query_one("SELECT array(SELECT name FROM greenroom_collections)", &[]).await?.try_get(0)?)
+        });
+        names.await.map_err(KnowledgeError::index)
+    }
+
     async fn list(&self, collection: &str) -> Result<Vec<Listing>> {
         let sql = "SELECT source, note, embedder FROM greenroom_records
                    WHERE collection = (SELECT id FROM greenroom_collections WHERE name = $1)";

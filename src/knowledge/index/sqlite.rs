@@ -287,6 +287,15 @@ impl Index for SqliteIndex {
         .await
     }
 
+    async fn collections(&self) -> Result<Vec<String>> {
+        if let Some(path) = &self.path
+            && !tokio::fs::try_exists(path).await.map_err(KnowledgeError::index)?
+        {
+            return Ok(Vec::new());
+        }
+        self.with(|db| Ok(rows(db, "SELECT name FROM collections", [], |row| row.get(0))?)).await
+    }
+
     async fn list(&self, collection: &str) -> Result<Vec<Listing>> {
         self.read(collection, |db, totals| {
             Ok(rows(db, "SELECT source, note, embedder FROM records WHERE collection = ?", [totals.id], |row| {

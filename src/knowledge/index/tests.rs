@@ -1,6 +1,8 @@
 //! What every index must do. Each check runs on SQLite, and on PostgreSQL when asked.
 
 use super::*;
+use crate::knowledge::Knowledge;
+use crate::knowledge::tests::Topics;
 
 fn record(source: &str, embedder: Option<&str>, chunks: &[(&str, &[f32])]) -> Record {
     let chunks = chunks.iter().map(|(text, vector)| Chunk { vector: vector.to_vec(), ..Chunk::new(*text) }).collect();
@@ -84,6 +86,22 @@ async fn writers_at_once_leave_one_version(index: impl Index, name: &str) {
     assert_eq!(sources(&index, name, "own").await.len(), 8);
 }
 
+async fn a_copy_has_every_users_memories_and_overwrites_nothing(index: impl Index, name: &str) {
+    let (source, target) = (Knowledge::new(index).embedder(Topics::new("one")), Knowledge::in_memory());
+    let (documents, copies) = (source.clone().collection(name), target.clone().collection(name));
+    documents.add([("a", "A cat."), ("b", "An old refund.")]).await.unwrap();
+    source.memory().remember(Some(name), "Is vegetarian", 0.9).await.unwrap();
+    copies.add([("b", "A new refund.")]).await.unwrap();
+
+    assert!(source.copy_to(&target).await.unwrap() >= 2);
+    assert_eq!(copies.search("cat", 1).await.unwrap()[0].source, "a");
+    assert_eq!(copies.search("refund", 1).await.unwrap()[0].text, "A new refund.");
+    assert_eq!(target.memory().list(Some(name)).await.unwrap(), source.memory().list(Some(name)).await.unwrap());
+    let embedded = copies.embedder(Topics::new("one"));
+    assert_eq!(embedded.ingest([""; 0]).await.unwrap().reembedded, 2);
+    assert_eq!(embedded.search("kitten", 1).await.unwrap()[0].source, "a");
+}
+
 macro_rules! on_every_index {
     ($($check:ident),*) => {$(
         mod $check {
@@ -114,5 +132,6 @@ on_every_index!(
     records_are_replaced_and_removed,
     a_query_is_never_syntax,
     vectors_of_different_models_never_meet,
-    writers_at_once_leave_one_version
+    writers_at_once_leave_one_version,
+    a_copy_has_every_users_memories_and_overwrites_nothing
 );

@@ -12,7 +12,11 @@ async fn notes_change_only_when_the_files_do() {
     project.link("CLAUDE.md", "AGENTS.md");
     let first = notes.offer(&()).await.unwrap();
     assert_eq!(first.instructions, "# Project notes: AGENTS.md\n\nUse tabs.\nØl.");
-    for form in ["\u{feff}\r\nUse tabs.\r\nØl.".into(), utf16("Use tabs.\r\nØl.\r\n", u16::to_le_bytes)] {
+    for form in [
+        "\u{feff}\r\nUse tabs.\r\nØl.".into(),
+        "Use tabs.\rØl.".into(),
+        utf16("Use tabs.\r\nØl.\r\n", u16::to_le_bytes),
+    ] {
         project.write("AGENTS.md", form);
         assert!(Arc::ptr_eq(&first, &notes.offer(&()).await.unwrap()));
     }

@@ -1,6 +1,7 @@
 //! `copy`: outgrowing a store.
 
 use anyhow::Result;
+use greenroom::knowledge::Knowledge;
 use greenroom::store::{self, Spec};
 
 use crate::context::Context;
@@ -20,6 +21,13 @@ pub(super) struct Copy {
     format: Format,
 }
 
+#[derive(serde::Serialize)]
+struct Summary<'a> {
+    #[serde(flatten)]
+    sessions: &'a store::Copied,
+    knowledge: usize,
+}
+
 impl Copy {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let parse = |text: &str| Spec::parse(text, ".").map_err(|error| Mistake(error.to_string()));
@@ -31,19 +39,24 @@ impl Copy {
         if let Some(path) = from.as_ref().and_then(Spec::path).filter(|path| !path.exists()) {
             return Err(Mistake(format!("there is no store at {}", path.display())).into());
         }
-        let from = match from {
-            Some(spec) => spec.open().await?,
-            None => context.config.store().await?,
+        let (from, index) = match from {
+            Some(spec) => (spec.open().await?, Knowledge::for_store(&spec).await?),
+            None => (context.config.store().await?, context.config.index().await?),
         };
-        let copied = store::copy(&from, &to.open().await?).await?;
+        let target = to.open().await?;
+        // First, because a node on the target may pick up a session as soon as it arrives.
+        let knowledge = index.copy_to(&Knowledge::for_store(&to).await?).await?;
+        let copied = store::copy(&from, &target).await?;
         if self.format.json {
-            terminal::print_json(&copied)?;
+            terminal::print_json(&Summary { sessions: &copied, knowledge })?;
         } else {
-            terminal::print(&format!(
-                "Copied {}; {} already there.",
-                counted(copied.copied, "session"),
-                copied.present
-            ))?;
+            let sessions = counted(copied.copied, "session");
+            terminal::print(&format!("Copied {sessions}; {} already there.", copied.present))?;
+            if knowledge > 0 {
+                terminal::print(&format!(
+                    "Copied documents and memories: {knowledge}. With an embedder, ingest again."
+                ))?;
+            }
         }
         for session in &copied.in_use {
             terminal::warn(&format!("left out {session}: a process is working on it; stop that, and copy again"));

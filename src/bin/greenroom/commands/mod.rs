@@ -79,7 +79,7 @@ enum Configured {
     Export(recording::Export),
     /// Remove sessions, with their workers.
     Delete(sessions::Delete),
-    /// Copy every session to another store.
+    /// Copy every session, document and memory to another store.
     Copy(copy::Copy),
     /// Index files and folders for agents with `knowledge = true`.
     Ingest(knowledge::Ingest),

@@ -1,0 +1,33 @@
+//! Taking an index's contents to another.
+
+use std::collections::HashSet;
+
+use super::collection::Collection;
+use super::{Knowledge, KnowledgeError};
+
+impl Knowledge {
+    /// Copies the documents and memories of every collection and user into `target`, and says how many were new there.
+    ///
+    /// Nothing in `target` is overwritten, so a copy that failed or was dropped can be repeated. Vectors are not copied:
+    /// documents are embedded again by the next ingest, and memories when they are next used.
+    pub async fn copy_to(&self, target: &Self) -> Result<usize, KnowledgeError> {
+        let (from, mut copied) = (&self.documents.index, 0);
+        for name in from.collections().await?.into_iter().filter(|name| name != super::documents::TOOLS) {
+            let to = Collection::new(target.documents.index.clone(), name.clone());
+            let present: HashSet<_> = to.list().await?.into_iter().map(|listing| listing.source).collect();
+            let (mut batch, mut waiting) = (Vec::new(), 0);
+            for listing in from.list(&name).await?.into_iter().filter(|listing| !present.contains(&listing.source)) {
+                let mut chunks = from.chunks(&name, &listing.source).await?;
+                chunks.iter_mut().for_each(|chunk| chunk.vector.clear());
+                (copied, waiting) = (copied + 1, waiting + chunks.len());
+                batch.push(to.record(listing.source, listing.note, chunks));
+                if to.is_batch(waiting) {
+                    to.write(std::mem::take(&mut batch), Vec::new()).await?;
+                    waiting = 0;
+                }
+            }
+            to.write(batch, Vec::new()).await?;
+        }
+        Ok(copied)
+    }
+}
