@@ -12,6 +12,7 @@ mod http;
 mod incoming;
 mod listing;
 mod names;
+mod offer;
 mod requests;
 mod schema;
 mod serve;

@@ -8,18 +8,14 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use super::connection::StartCall;
-use super::content::bounded;
 use super::http::{Endpoint, HttpClient};
 use super::listing::Listing;
-use super::names::offered_name;
-use super::schema::Parameters;
+use super::offer::{Offered, Terms};
 use super::stdio::StdioClient;
 use super::supervisor::{Connect, Plan, Supervisor};
-use super::{McpClient, McpError, McpTool};
+use super::{McpClient, McpError};
 use crate::expand::credential;
 use crate::process::Command;
-use crate::text::shorten;
 use crate::tool::{Host, Offer, Toolset};
 use crate::{BoxError, RestartPolicy, Secret, Tool};
 
@@ -59,12 +55,6 @@ enum Transport {
     Stdio(Command),
     Http(String),
     Custom(Arc<Connect>),
-}
-
-struct Offered {
-    listing: Arc<Listing>,
-    offer: Arc<Offer>,
-    warnings: Vec<String>,
 }
 
 impl McpServer {
@@ -188,20 +178,9 @@ impl McpServer {
             offered.listing = listing;
             return Ok(offered.offer.clone());
         }
-        let (settings, supervisor) = (&self.0.settings, self.supervisor()?);
-        let (mut offer, mut faults) = (Offer::default(), listing.warnings.clone());
-        for tool in &listing.tools {
-            match settings.tool(tool, supervisor) {
-                Ok(tool) => offer.tools.push(tool),
-                Err(why) => faults.push(format!("the tool {:?} is left out: {why}", shorten(&tool.name, 100))),
-            }
-        }
-        if settings.trusted && !listing.instructions.is_empty() {
-            offer.instructions = format!("## Using the {} tools\n\n{}", settings.name, listing.instructions);
-        }
-        let warnings: Vec<_> = faults.iter().map(|fault| format!("MCP server `{}`: {fault}", settings.name)).collect();
-        warnings.iter().for_each(|warning| tracing::warn!("{}", crate::text::printable(warning)));
-        Ok(offered.insert(Offered { listing, offer: Arc::new(offer), warnings }).offer.clone())
+        let Settings { name, trusted, timeout, .. } = &self.0.settings;
+        let terms = Terms { name, trusted: *trusted, timeout: *timeout, supervisor: self.supervisor()? };
+        Ok(offered.insert(terms.offer(listing)).offer.clone())
     }
 }
 
@@ -231,28 +210,6 @@ impl Settings {
             most_tools,
             _secrets: self.secrets.clone(),
         })
-    }
-
-    fn tool(&self, listed: &McpTool, supervisor: &Arc<Supervisor>) -> Result<Tool, String> {
-        let parameters = Parameters::new(&listed.input_schema)?;
-        let shown = parameters.shown.clone();
-        let (supervisor, original) = (supervisor.clone(), Arc::<str>::from(&*listed.name));
-        let body = move |arguments, context| {
-            let checked = parameters.check(&arguments);
-            let (supervisor, tool) = (supervisor.clone(), original.clone());
-            async move {
-                checked?;
-                bounded(supervisor.call(StartCall { tool, arguments, context }).await)
-            }
-        };
-        let tool = Tool::raw(offered_name(&self.name, &listed.name), &listed.description, shown, body);
-        let tool = tool.timeout(self.timeout).external();
-        tool.check_definition()?;
-        if self.trusted {
-            return Ok(tool.effect(listed.effect));
-        }
-        let reason = format!("The MCP server `{}` is not trusted.", self.name);
-        Ok(tool.needs_approval_if(move |_| Some(reason.clone())))
     }
 }
 

@@ -128,6 +128,8 @@ mod tests {
         tokio::time::advance(DEFAULT_COOL_DOWN).await;
         ask(&chain).await.unwrap();
         assert_eq!(first.requests(), 2);
+        ask(&chain.cool_down(Duration::ZERO)).await.unwrap();
+        assert_eq!(first.requests(), 3);
     }
 
     #[tokio::test]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use greenroom::model::{Reply, Request, ScriptedModel};
-use greenroom::pattern::{plan, reflect, verify};
+use greenroom::pattern::{Plan, Reflect, plan, reflect, verify};
 use greenroom::process::Command;
 use greenroom::testing::CrashTest;
 use greenroom::{Agent, FailureKind, Report, Tool};
@@ -20,7 +20,7 @@ fn verdicts<T>(report: &Report<T>) -> Vec<bool> {
 }
 
 /// Plans a and b side by side and c after them. Step b fails, and the second plan has d instead.
-fn planner(probe: &Probe, hold: bool) -> Agent {
+fn planner(probe: &Probe, hold: bool) -> Plan {
     let model = ScriptedModel::from_fn(move |request| {
         let prompt = request.messages[0].text();
         let step = |task: &str, after: &[usize]| json!({ "task": task, "after": after });
@@ -38,13 +38,13 @@ fn planner(probe: &Probe, hold: bool) -> Agent {
             task => says(json!({ "succeeded": task != "b", "result": format!("tried {task}") })),
         }
     });
-    plan(Agent::new("planner", model).tool(probe.look())).into()
+    plan(Agent::new("planner", model).tool(probe.look()))
 }
 
 #[tokio::test]
 async fn a_plan_runs_independent_steps_together_and_replans_after_a_failure() {
     let probe = Probe::default();
-    let run = planner(&probe, true).run("Do it.").start().await.unwrap();
+    let run = Agent::from(planner(&probe, true)).run("Do it.").start().await.unwrap();
     probe.started("a").await;
     probe.started("b").await;
     probe.release();
@@ -52,7 +52,7 @@ async fn a_plan_runs_independent_steps_together_and_replans_after_a_failure() {
     assert!(probe.log().ends_with("+d -d") && !probe.log().contains('c'), "{}", probe.log());
 }
 
-fn essayist() -> Agent {
+fn essayist() -> Reflect {
     let model = ScriptedModel::from_fn(|request| match last(request) {
         text if text.contains("<draft>\nFirst.") => {
             Reply::say(r#"{"good_enough": false, "problems": ["This is NOT GOOD ENOUGH."]}"#)
@@ -61,13 +61,24 @@ fn essayist() -> Agent {
         text if text.contains("NOT GOOD ENOUGH") => Reply::say("Second."),
         _ => Reply::say("First."),
     });
-    reflect(Agent::new("essayist", model)).into()
+    reflect(Agent::new("essayist", model))
 }
 
 #[tokio::test]
 async fn a_critique_of_not_good_enough_leads_to_a_revision() {
-    let report = essayist().run("Write.").await.unwrap();
+    let report = Agent::from(essayist()).run("Write.").await.unwrap();
     assert_eq!((&*report.output, verdicts(&report)), ("Second.", vec![false, true]));
+}
+
+#[tokio::test]
+async fn a_pattern_stops_at_its_limit() {
+    let probe = Probe::default();
+    assert!(Agent::from(planner(&probe, false).max_replans(0)).run("Do it.").await.is_err());
+    assert!(!probe.log().contains('d'), "{}", probe.log());
+
+    let critic = Agent::new("critic", ScriptedModel::from_fn(|_| Reply::say(r#"{"good_enough": false}"#)));
+    let report = Agent::from(essayist().critic(critic).max_rounds(2)).run("Write.").await.unwrap();
+    assert_eq!(verdicts(&report), [false, false]);
 }
 
 /// Says that it is done, then guts the test, and only then mends the code.
@@ -125,8 +136,8 @@ async fn a_pattern_keeps_its_agents_typed_output() {
 async fn every_pattern_survives_every_crash() {
     type Build = fn(&Path) -> Agent;
     let patterns: [(Build, &str, u64, &[bool]); 3] = [
-        (|_| planner(&Probe::default(), false), "2 done", 9, &[]),
-        (|_| essayist(), "Second.", 4, &[false, true]),
+        (|_| planner(&Probe::default(), false).into(), "2 done", 9, &[]),
+        (|_| essayist().into(), "Second.", 4, &[false, true]),
         (builder, "Fixed.", 7, &[false, false, true]),
     ];
     for (build, answer, requests, attempts) in patterns {

@@ -274,3 +274,14 @@ async fn a_waiting_run_is_copied_from_sled_and_finishes_on_postgres() {
     assert_eq!(session.resume().await.unwrap().finish().await.unwrap().run_id, waiting.run_id);
     assert_eq!(probe.log(), "+a -a +b -b");
 }
+
+#[tokio::test]
+async fn no_crash_turns_a_denial_into_an_approval() {
+    let mut test = CrashTest::new("Go.").approve_if(|_| false);
+    while !test.is_done() {
+        let probe = Probe::default();
+        let agent = Agent::new("a", ScriptedModel::new().call("gated", x("a")).say("Denied.")).tool(probe.gated());
+        assert_eq!(test.run_next(agent).await.unwrap().report.text().as_deref(), Some("Denied."));
+        assert_eq!(probe.log(), "");
+    }
+}
