@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kameo::actor::{ActorRef, WeakActorRef};
 use kameo::error::ActorStopReason;
@@ -17,6 +18,8 @@ use crate::journal::RunRequest;
 use crate::machine::{Command, Input, Lost, Machine};
 use crate::tool::CallScope;
 use crate::{Failure, FailureKind, MemberId, Secret, telemetry};
+
+const QUICK_TURN: Duration = Duration::from_millis(50);
 
 /// Names one life of one actor, so that what an earlier life still says is ignored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +67,20 @@ struct Crew {
     agent: Option<(Badge, ActorRef<AgentActor>)>,
     executor: Option<(Badge, ActorRef<Executor>)>,
     crashes: u32,
+    last_turn: Option<Instant>,
+}
+
+impl Crew {
+    /// An idle executor is a tenth of a run's memory, and starting another takes microseconds. So it is kept through
+    /// a model request only where turns are quick. Every call has ended by the time that a turn begins.
+    fn begin_turn(&mut self) {
+        let now = Instant::now();
+        if self.last_turn.replace(now).is_some_and(|last| now - last > QUICK_TURN)
+            && let Some((_, executor)) = self.executor.take()
+        {
+            executor.kill();
+        }
+    }
 }
 
 impl Drop for Crew {
@@ -126,6 +143,9 @@ impl Crews {
                 crew.executor = Some((station.badge, spawn_actor(|_| Executor::new(station))))
             }
             (None, _) => {}
+        }
+        if matches!(command, Command::Ask(_)) {
+            crew.begin_turn();
         }
         // An actor that cannot be told has stopped, and its report of that is on its way.
         match (command, &crew.agent, &crew.executor) {
