@@ -24,7 +24,7 @@ use super::{Error, observers, pulse};
 use crate::agent::Team;
 use crate::journal::Letter;
 use crate::model::Model;
-use crate::store::{Lease, NodeId, Post, Query, Receipt, Store, StoreError, Write};
+use crate::store::{Commit, Lease, NodeId, Post, Query, Receipt, Store, StoreError, Write};
 use crate::tool::Host;
 use crate::{BoxError, SessionId, Status, Timestamp};
 
@@ -166,6 +166,12 @@ impl Node {
 
     /// Joins the next group commit. Once submitted, the write goes ahead even if the future is dropped.
     pub(super) async fn submit(self: &Arc<Self>, write: Write) -> Answer {
+        // Only writes that take or release a tree need the order that the store's actor gives them.
+        if matches!(write, Write::Commit(Commit { release: false, .. }))
+            && let Some(answer) = self.store.write_now(self.id, &write)
+        {
+            return Ok(answer);
+        }
         let (reply, answer) = oneshot::channel();
         let actors = self.actors().await?;
         let _ = actors.store.read().tell(Submit { write, reply, node: self.clone() }).try_send();

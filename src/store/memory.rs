@@ -143,6 +143,10 @@ impl Store for MemoryStore {
         Ok(batch.iter().map(|write| data.write(node, write)).collect())
     }
 
+    fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {
+        Some(self.data.lock().write(node, write))
+    }
+
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
         let data = self.data.lock();
         let rest = data.trees.get(session).and_then(|kept| kept.entries.get(usize::try_from(after).ok()?..));

@@ -68,6 +68,12 @@ pub trait Store: Send + Sync + 'static {
     /// changes nothing. After an `Err`, any of them may have landed.
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError>;
 
+    /// Applies one write on the spot. Only a store with nothing to sync or wait for can, and so spare a commit the
+    /// queue for the next batch. `None` means that nothing was done.
+    fn write_now(&self, _node: NodeId, _write: &Write) -> Option<Result<Receipt, Refusal>> {
+        None
+    }
+
     /// Up to `limit` entries with positions above `after`, in order.
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError>;
 
@@ -120,6 +126,10 @@ fn cannot_copy(method: &str) -> StoreError {
 impl<S: Store + ?Sized> Store for Arc<S> {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
         (**self).write(node, batch).await
+    }
+
+    fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {
+        (**self).write_now(node, write)
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
