@@ -22,6 +22,16 @@ pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreE
     Ok(bytes)
 }
 
+/// One record of all the items of `lists`, which are records of lists that are not empty.
+#[cfg(feature = "sled")]
+pub(super) fn join<'a>(lists: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    // Between the opening bracket, and the closing one with the checksum.
+    let items: Vec<_> = lists.filter_map(|list| list.get(1..list.len().checked_sub(5)?)).collect();
+    let mut bytes = [b"[", items.join(&b',').as_slice(), b"]"].concat();
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
 /// Reads a record, or says what is wrong with it.
 pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let whole = bytes.split_last_chunk().filter(|(json, sum)| crc32fast::hash(json).to_le_bytes() == **sum);

@@ -61,6 +61,10 @@ async fn write_the_samples() {
     std::fs::create_dir(&folder).expect("the samples of a format are written once");
     write_sample(SqliteStore::open(folder.join("sessions.db")).unwrap()).await;
     write_sample(SledStore::open(folder.join("sled")).unwrap()).await;
+    // As after a crash, with everything still in the redo file.
+    let unclosed = SledStore::open(folder.join("sled-unclosed")).unwrap();
+    std::mem::forget(unclosed.clone());
+    write_sample(unclosed).await;
     let knowledge = Knowledge::open(folder.join("knowledge.db"));
     knowledge.add([("refunds.md", "# Refunds\n\nThey take 14 days."), ("東京.md", "東京の事務所。")]).await.unwrap();
     knowledge.memory().remember(Some("ada"), "Is vegetarian", 0.5).await.unwrap();
@@ -81,8 +85,9 @@ async fn indexes_of_every_format_keep_their_documents_and_memories() {
 #[tokio::test]
 async fn stores_of_every_format_open_and_their_runs_carry_on() {
     assert!(FORMATS.contains(&FORMAT_VERSION), "the current format has no samples");
-    for (format, spec) in
-        FORMATS.into_iter().flat_map(|format| ["sqlite:sessions.db", "sled:sled"].map(|spec| (format, spec)))
+    for (format, spec) in FORMATS
+        .into_iter()
+        .flat_map(|format| ["sqlite:sessions.db", "sled:sled", "sled:sled-unclosed"].map(|spec| (format, spec)))
     {
         let folder = copy_of_samples(format);
         let (probe, runtime) =

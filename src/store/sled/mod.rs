@@ -1,6 +1,8 @@
 //! A store in a sled folder, which one process has to itself.
 
 mod database;
+mod packing;
+mod redo;
 #[cfg(test)]
 mod tests;
 mod trees;

@@ -1,3 +1,5 @@
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use tempfile::{TempDir, tempdir};
 
 use super::database::Edits;
@@ -6,14 +8,15 @@ use crate::journal::FORMAT_VERSION;
 use crate::store::conformance::sample::*;
 use crate::store::{Commit, conformance};
 
-/// A closed store whose session `s` has three commits of two entries.
+/// A closed store whose session `s` has three commits of two entries, each under a key of its own.
 async fn written() -> TempDir {
     let folder = tempdir().unwrap();
-    let store = SledStore::open(&folder).unwrap();
-    store.renew(NODE, HOUR).await.unwrap();
-    send_all(&store, [begin("s").into(), commit("s", 0, 2).into(), commit("s", 2, 2).into(), commit("s", 4, 2).into()])
-        .await
-        .unwrap();
+    for after in [0, 2, 4] {
+        let store = SledStore::open(&folder).unwrap();
+        store.renew(NODE, HOUR).await.unwrap();
+        let begun = (after == 0).then(|| begin("s").into());
+        send_all(&store, begun.into_iter().chain([commit("s", after, 2).into()]).collect::<Vec<_>>()).await.unwrap();
+    }
     folder
 }
 
@@ -21,7 +24,7 @@ fn tamper(folder: &TempDir, edit: impl FnOnce(&Database, &mut Edits)) {
     let mut database = Database::open(folder.path()).unwrap();
     let mut edits = Edits::default();
     edit(&database, &mut edits);
-    database.stage(edits);
+    database.apply(edits);
     database.sync().unwrap();
 }
 
@@ -56,6 +59,7 @@ async fn large_entries_stay_out_of_the_files_that_sled_does_not_sync() {
         let large = Commit { entries: vec![entry(after + 1, &"x".repeat(300_000))], ..commit("s", after, 1) };
         send_all(&store, [large.into()]).await.unwrap();
     }
+    drop(store);
     assert_eq!(std::fs::read_dir(folder.path().join("blobs")).unwrap().count(), 0);
 }
 
@@ -71,6 +75,88 @@ async fn a_missing_or_changed_commit_is_reported() {
         let outcome = journal(&store, "s").await;
         assert!(matches!(&outcome, Err(StoreError::Damaged(why)) if why.contains("session \"s\"")), "{outcome:?}");
         assert_eq!(store.read(&"s".into(), 4, 9).await, Ok(entries(5..=6)));
+    }
+}
+
+#[tokio::test]
+async fn commits_of_any_size_read_back_from_any_position_once_they_are_joined() {
+    let folder = tempdir().unwrap();
+    let store = SledStore::open(&folder).unwrap();
+    store.renew(NODE, HOUR).await.unwrap();
+    let sizes = [10, 10, 9_000, 10, 10, 10].into_iter().chain(3_850..4_100).chain([700; 20]);
+    let written: Vec<_> = sizes.zip(1..).map(|(size, position)| entry(position, &"x".repeat(size))).collect();
+    for session in ["s", "s2"] {
+        let commits =
+            written.iter().map(|one| Commit { entries: vec![one.clone()], ..commit(session, one.position - 1, 1) });
+        send_all(&store, [begin(session).into()].into_iter().chain(commits.map(Into::into)).collect::<Vec<_>>())
+            .await
+            .unwrap();
+    }
+    drop(store);
+    tamper(&folder, |database, _| assert!(database.values(b"j".into(), b"k".into()).count() < 2 * written.len() - 30));
+    let store = SledStore::open(&folder).unwrap();
+    for (session, after) in ["s", "s2"].into_iter().flat_map(|session| (0..written.len()).map(move |n| (session, n))) {
+        assert!(store.read(&session.into(), after as u64, 3).await.unwrap().iter().eq(written[after..].iter().take(3)));
+    }
+}
+
+/// The folder as a crash would leave it now.
+fn crashed(folder: &TempDir) -> TempDir {
+    let copy = tempdir().unwrap();
+    for file in ["conf", "db", "redo", "syncs"] {
+        std::fs::copy(folder.path().join(file), copy.path().join(file)).unwrap();
+    }
+    copy
+}
+
+#[tokio::test]
+async fn a_torn_group_is_dropped_unless_it_was_acknowledged() {
+    let folder = written().await;
+    let store = SledStore::open(&folder).unwrap();
+    send_all(&store, [commit("s", 6, 1).into()]).await.unwrap();
+    let (count, whole) = ["syncs", "redo"].map(|file| std::fs::read(folder.path().join(file)).unwrap()).into();
+    send_all(&store, [commit("s", 7, 1).into()]).await.unwrap();
+    let redo = std::fs::read(folder.path().join("redo")).unwrap();
+    let reopened = async |length: usize, count: Option<&[u8]>| {
+        let copy = crashed(&folder);
+        std::fs::write(copy.path().join("redo"), &redo[..length]).unwrap();
+        count.inspect(|count| std::fs::write(copy.path().join("syncs"), count).unwrap());
+        journal(&SledStore::open(&copy)?, "s").await.map(|entries| entries.len())
+    };
+    assert_eq!(reopened(redo.len(), None).await, Ok(8));
+    for length in [whole.len(), whole.len() + 9, whole.len() + 40, redo.len() - 1] {
+        assert_eq!(reopened(length, Some(&count)).await, Ok(7));
+        assert!(matches!(reopened(length, None).await, Err(StoreError::Damaged(_))));
+    }
+}
+
+#[test]
+fn it_reads_as_an_ordered_map_across_checkpoints_and_crashes() {
+    let mut random = StdRng::seed_from_u64(7);
+    let (mut folder, mut model) = (tempdir().unwrap(), BTreeMap::new());
+    for _ in 0..4 {
+        let mut database = Database::open(folder.path()).unwrap();
+        for _ in 0..120 {
+            let (key, mut edits) = (vec![b'k', random.random_range(0..40)], Edits::default());
+            database.clear(key.clone(), &mut edits).unwrap();
+            model.remove(&key);
+            if random.random_bool(0.7) {
+                let value = vec![random.random::<u8>(); random.random_range(1..40_000)];
+                edits.put(&key, &value);
+                model.insert(key, value);
+            }
+            database.apply(edits);
+            database.sync().unwrap();
+
+            let (start, end) = (vec![b'k', random.random_range(0..20)], vec![b'k', random.random_range(20..41)]);
+            let found: BTreeMap<_, _> = database.values(start.clone(), end.clone()).map(Result::unwrap).collect();
+            assert!(found.iter().eq(model.range(start.clone()..end.clone())));
+            let forwards: Vec<_> = database.keys(start.clone(), end.clone()).map(Result::unwrap).collect();
+            assert!(database.keys(start, end).rev().map(Result::unwrap).eq(forwards.into_iter().rev()));
+        }
+        let copy = crashed(&folder);
+        drop(database);
+        folder = copy;
     }
 }
 

@@ -3,18 +3,19 @@
 //! | Key | Value |
 //! |---|---|
 //! | `t` session | the tree's [`Header`] |
-//! | `j` session position updated | the entries of the commit that ends at that position |
+//! | `j` session position updated | the entries of the commits that end at that position |
 //! | `m` session number | a letter |
 //! | `o` session run | none: the run id was posted once |
 //! | `v` name | a setting |
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::database::{Database, Edits};
+use super::packing::JOURNAL;
 use crate::journal::Entry;
 use crate::store::cache::Cache;
 use crate::store::index::{self, Facets, Index, Key, end_of, number_in};
@@ -25,7 +26,6 @@ use crate::store::{Archive, Commit, Head, Lease, Mail, NodeId, Post, Receipt, Re
 use crate::{RunId, SessionId, Timestamp};
 
 const HEADER: u8 = b't';
-const JOURNAL: u8 = b'j';
 const MAIL: u8 = b'm';
 const ONCE: u8 = b'o';
 const SETTING: u8 = b'v';
@@ -64,7 +64,7 @@ pub(super) struct Trees {
     /// Kept in memory only, so the nodes of earlier processes are dead.
     pub(super) nodes: Liveness,
     cache: Cache<Tree>,
-    /// The fault that left sled's memory ahead of its disk. Nothing that it says can be trusted after that.
+    /// The fault that left memory ahead of the disk. Nothing that it says can be trusted after that.
     pub(super) broken: Option<StoreError>,
 }
 
@@ -74,44 +74,19 @@ impl Trees {
     }
 
     pub(super) fn write(&mut self, node: NodeId, batch: &[Write]) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        let answers = self.each(batch, Write::session, |trees, write| trees.write_one(node, write));
-        self.sync(answers)
+        let answers = batch.iter().map(|write| self.write_one(node, write)).collect();
+        self.sync().and(answers)
     }
 
     pub(super) fn import(&mut self, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
         archives.iter().try_for_each(Archive::check)?;
-        let answers = self.each(archives, |archive| Some(&archive.head.session), Self::import_one);
-        self.sync(answers)
+        let answers = archives.iter().map(|archive| self.import_one(archive)).collect();
+        self.sync().and(answers)
     }
 
-    /// Stages each item. One reads only its own session's keys, or else the settings, so what is staged need not be
-    /// applied until a second item concerns the same.
-    fn each<I, T>(
-        &mut self,
-        items: &[I],
-        session_of: fn(&I) -> Option<&SessionId>,
-        mut stage: impl FnMut(&mut Self, &I) -> Result<T, StoreError>,
-    ) -> Result<Vec<T>, StoreError> {
-        let (mut staged, mut answers) = (HashSet::with_capacity(items.len()), Vec::with_capacity(items.len()));
-        for item in items {
-            if staged.contains(&session_of(item)) {
-                self.database.apply_staged().inspect_err(|error| self.broken = Some(error.clone()))?;
-                staged.clear();
-            }
-            staged.insert(session_of(item));
-            answers.push(stage(self, item)?);
-        }
-        Ok(answers)
-    }
-
-    /// Syncs even after a fault, since the cache already shows the writes before it.
-    fn sync<T>(&mut self, answers: Result<T, StoreError>) -> Result<T, StoreError> {
-        let synced = self.database.sync();
-        let answers = answers.and_then(|answers| synced.map(|()| answers));
-        if self.database.has_unsynced() {
-            self.broken = answers.as_ref().err().cloned();
-        }
-        answers
+    /// Done even after a fault, since the writes before it can already be read.
+    fn sync(&mut self) -> Result<(), StoreError> {
+        self.database.sync().inspect_err(|error| self.broken = Some(error.clone()))
     }
 
     fn write_one(&mut self, node: NodeId, write: &Write) -> Result<Result<Receipt, Refusal>, StoreError> {
@@ -134,7 +109,7 @@ impl Trees {
                 }
             }
         }
-        self.database.stage(edits);
+        self.database.apply(edits);
         Ok(Ok(Receipt::default()))
     }
 
@@ -170,9 +145,8 @@ impl Trees {
             self.put_header(session, before.as_ref(), &tree, &mut edits)?;
         }
         put_entries(name, change.entries, tree.updated, &mut edits)?;
-        if let Some(numbers) = change.consumed {
-            let (start, end) = (key(MAIL, name, &[*numbers.start()]), key(MAIL, name, &[*numbers.end() + 1]));
-            self.database.keys(start, end).try_for_each(|key| key.map(|key| edits.mark(key.to_vec(), false)))?;
+        for number in change.consumed.into_iter().flatten() {
+            self.database.remove(&key(MAIL, name, &[number]), &mut edits)?;
         }
         if let Some(mail) = tree.inbox.last().filter(|_| change.posted) {
             put_mail(name, mail, &mut edits)?;
@@ -180,7 +154,7 @@ impl Trees {
         if let Some(run) = change.once {
             edits.mark(key(ONCE, name, &[run.0]), true);
         }
-        self.database.stage(edits);
+        self.database.apply(edits);
         self.cache.put(session, tree);
         Ok(Ok(receipt))
     }
@@ -198,7 +172,7 @@ impl Trees {
         }
         archive.mail.iter().try_for_each(|mail| put_mail(name, mail, &mut edits))?;
         archive.once.iter().for_each(|run| edits.mark(key(ONCE, name, &[run.0]), true));
-        self.database.stage(edits);
+        self.database.apply(edits);
         Ok(true)
     }
 
@@ -223,7 +197,7 @@ impl Trees {
         let key = key(HEADER, session.as_str(), &[]);
         if before.is_some() {
             // The old header may have had more pieces.
-            self.database.clear(key.clone(), edits)?;
+            self.database.remove(&key, edits)?;
         }
         edits.put(
             &key,
