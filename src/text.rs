@@ -15,7 +15,12 @@ pub fn read(source: impl Read, limit_mib: u64) -> io::Result<String> {
     if malformed || text.contains('\0') {
         return Err(io::Error::new(ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8"));
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(unify_line_ends(&text))
+}
+
+/// `text` with `\n` for each CRLF or lone CR.
+pub(crate) fn unify_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// An answer as text: a string as it is, and anything else as JSON.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::{Config, ConfigError};
-use crate::knowledge::{Knowledge, Memory, RemoteEmbedder, index_file};
-use crate::path::resolve;
+use crate::knowledge::{Knowledge, Memory, RemoteEmbedder};
 use crate::store::{Store, StoreError};
 use crate::{Runtime, RuntimeBuilder};
 
@@ -61,9 +60,8 @@ impl Config {
         let open = || async {
             self.prepare_folder().await?;
             let index = Knowledge::for_store(&self.0.store_spec).await?.root(self.folder());
-            let hidden = self.0.tables.files.hide.iter().map(|path| resolve(self.folder(), path));
-            let own = self.0.store_spec.path().map(Path::to_owned).into_iter().chain(index_file(&self.0.store_spec));
-            Ok::<_, ConfigError>(hidden.chain(own).fold(index, Knowledge::exclude))
+            let hidden = super::workspace::hidden(&self.0.tables, self.folder(), &self.0.store_spec);
+            Ok::<_, ConfigError>(hidden.into_iter().fold(index, Knowledge::exclude))
         };
         Ok(self.0.knowledge.get_or_try_init(open).await?.clone())
     }

@@ -23,19 +23,23 @@ pub(super) fn open(
     let mut workspace = opened.map_err(|error| ConfigError::invalid("workspace", error))?;
     let from_folder = |paths: &[PathBuf]| paths.iter().map(|path| resolve(folder, path)).collect::<Vec<_>>();
 
-    let mut hidden = from_folder(&tables.files.hide);
-    hidden.extend(store.path().map(Path::to_owned).into_iter().chain(index_file(store)));
     let mut protected = from_folder(&tables.files.protect);
     protected.extend(config_file.map(Path::to_owned));
     let steering = steering(tables, folder, workspace.root(), servers);
 
-    workspace = hidden.into_iter().fold(workspace, Workspace::hide);
+    workspace = hidden(tables, folder, store).into_iter().fold(workspace, Workspace::hide);
     workspace = protected.into_iter().fold(workspace, Workspace::protect);
     workspace = steering.into_iter().fold(workspace, Workspace::steering);
     workspace = from_folder(&tables.files.reveal).into_iter().fold(workspace, Workspace::reveal);
     workspace = from_folder(&tables.sandbox.writable).into_iter().fold(workspace, Workspace::writable);
     workspace = tables.sandbox.kind.into_iter().fold(workspace, Workspace::sandbox);
     Ok(workspace.network(tables.sandbox.network))
+}
+
+/// What neither a tool nor an ingest may read: the paths in `files.hide`, the store and its index.
+pub(super) fn hidden(tables: &Tables, folder: &Path, store: &Spec) -> Vec<PathBuf> {
+    let named = tables.files.hide.iter().map(|path| resolve(folder, path));
+    named.chain(store.path().map(Path::to_owned)).chain(index_file(store)).collect()
 }
 
 /// Skills, and the scripts of programs that run outside the sandbox.

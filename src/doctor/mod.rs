@@ -14,8 +14,7 @@ pub use hook::DoctorHook;
 
 use crate::journal::Entry;
 use crate::model::Model;
-use crate::text::excerpt;
-use crate::text::printable;
+use crate::text::{excerpt, printable};
 use crate::view::{Step, StepStatus, Trace, detail};
 use crate::{Agent, Error, RunId, Tool};
 

@@ -76,21 +76,25 @@ impl Collection {
     /// Without an embedder, vectors are left as they are: they do no harm, and cost money to make again.
     pub(super) async fn embed_stale(&self, listings: &[Listing]) -> Result<usize, KnowledgeError> {
         let Some(embedder) = self.embedder_id() else { return Ok(0) };
-        let (mut batch, mut waiting, mut stale) = (Vec::new(), 0, 0);
-        for Listing { source, note, embedder: before } in listings {
-            if before.as_deref() == Some(embedder) {
-                continue;
-            }
-            let chunks = self.index.chunks(&self.name, source).await?;
-            (waiting, stale) = (waiting + chunks.len(), stale + 1);
+        let stale: Vec<_> = listings.iter().filter(|listing| listing.embedder.as_deref() != Some(embedder)).collect();
+        self.write_from(&*self.index, &stale).await?;
+        Ok(stale.len())
+    }
+
+    /// Stores the text that `index` has for these records, a batch at a time, with this collection's own vectors.
+    pub(super) async fn write_from(&self, index: &dyn Index, listings: &[&Listing]) -> Result<(), KnowledgeError> {
+        let (mut batch, mut waiting) = (Vec::new(), 0);
+        for Listing { source, note, .. } in listings {
+            let mut chunks = index.chunks(&self.name, source).await?;
+            chunks.iter_mut().for_each(|chunk| chunk.vector.clear());
+            waiting += chunks.len();
             batch.push(self.record(source.clone(), note.clone(), chunks));
             if self.is_batch(waiting) {
                 self.write(std::mem::take(&mut batch), Vec::new()).await?;
                 waiting = 0;
             }
         }
-        self.write(batch, Vec::new()).await?;
-        Ok(stale)
+        self.write(batch, Vec::new()).await
     }
 
     /// The best `limit` chunks, by keywords and, with an embedder, by meaning.

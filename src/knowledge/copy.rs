@@ -15,18 +15,10 @@ impl Knowledge {
         for name in from.collections().await?.into_iter().filter(|name| name != super::documents::TOOLS) {
             let to = Collection::new(target.documents.index.clone(), name.clone());
             let present: HashSet<_> = to.list().await?.into_iter().map(|listing| listing.source).collect();
-            let (mut batch, mut waiting) = (Vec::new(), 0);
-            for listing in from.list(&name).await?.into_iter().filter(|listing| !present.contains(&listing.source)) {
-                let mut chunks = from.chunks(&name, &listing.source).await?;
-                chunks.iter_mut().for_each(|chunk| chunk.vector.clear());
-                (copied, waiting) = (copied + 1, waiting + chunks.len());
-                batch.push(to.record(listing.source, listing.note, chunks));
-                if to.is_batch(waiting) {
-                    to.write(std::mem::take(&mut batch), Vec::new()).await?;
-                    waiting = 0;
-                }
-            }
-            to.write(batch, Vec::new()).await?;
+            let listings = from.list(&name).await?;
+            let missing: Vec<_> = listings.iter().filter(|listing| !present.contains(&listing.source)).collect();
+            to.write_from(&**from, &missing).await?;
+            copied += missing.len();
         }
         Ok(copied)
     }

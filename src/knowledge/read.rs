@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::records::{json, json_lines, table};
 use super::{Chunk, split};
+use crate::text::unify_line_ends;
 use crate::{BoxError, html};
 
 /// The chunks of a file, in the format that its extension names. Any other is read as text.
@@ -31,7 +32,7 @@ fn decode(bytes: &[u8]) -> Result<String, BoxError> {
     if text.contains('\0') {
         return Err("it is binary, or UTF-16 without a byte order mark; if it is text, save it as UTF-8".into());
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(unify_line_ends(&text))
 }
 
 fn pdf(bytes: &[u8]) -> Result<Vec<Chunk>, BoxError> {

@@ -8,8 +8,7 @@ use super::state::{Call, CallState, Phase, Run};
 use super::{DEFAULT_PAGE, Machine};
 use crate::citation::cited;
 use crate::journal::{CallOutcome, CallResult, Effect, Entry, Event, Opener, Plan, Replacement, RunRequest};
-use crate::text::answer_text;
-use crate::text::shorten;
+use crate::text::{answer_text, shorten};
 use crate::{CallId, Change, Content, MemberId, Message, Outcome, Part, Usage};
 
 const TITLE_BYTES: usize = 120;

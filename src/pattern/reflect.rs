@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{answer, bullets};
-use crate::text::answer_text;
-use crate::text::excerpt;
+use crate::text::{answer_text, excerpt};
 use crate::workflow::{Context, Error};
 use crate::{Agent, Attempt, Workflow};
 

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::{answer, bullets};
 use crate::process::Command;
-use crate::text::answer_text;
-use crate::text::excerpt;
+use crate::text::{answer_text, excerpt};
 use crate::workflow::{Context, Error, StepKey};
 use crate::{Agent, Attempt, Change, FailureKind, Workflow};
 

@@ -15,6 +15,7 @@ use super::replace::Document;
 use super::save::{self, Change};
 use super::{FileError, Workspace};
 use crate::BoxError;
+use crate::text::unify_line_ends;
 use crate::tool::{Host, Offer, Tool, ToolError, Toolset};
 
 const LONGEST_NOTE: usize = 64 << 10;
@@ -90,7 +91,7 @@ fn note(workspace: &Workspace, rule: &Rule, name: &str) -> Result<String, FileEr
     let mut bytes = Vec::new();
     let mut start = open_text(workspace, &rule.readable(name)?)?.take(LONGEST_NOTE as u64 + 1);
     start.read_to_end(&mut bytes).map_err(|error| FileError::io(name, error))?;
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let text = unify_line_ends(&String::from_utf8_lossy(&bytes));
     Ok(if bytes.len() > LONGEST_NOTE {
         format!("{}\n[Cut at 64 KiB. Use read_file for the rest.]", text.trim_end_matches('\u{fffd}'))
     } else if str::from_utf8(&bytes).is_err() {

@@ -9,8 +9,7 @@ use serde_json::Value;
 use super::{Finding, FindingKind, Mark, Step, StepKind, StepStatus, Trace};
 use crate::journal::{CallOutcome, CallResult, Compaction, Entry, Event, Opener, Retrieval, RunRequest, TurnRecord};
 use crate::machine::derive_id;
-use crate::text::answer_text;
-use crate::text::shorten;
+use crate::text::{answer_text, shorten};
 use crate::{CallId, FailureKind, MemberId, Outcome, Part, RunId, SpanId, Timestamp, Usage};
 
 const EXCERPT_BYTES: usize = 240;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::{Step, StepKind, StepStatus, Trace};
 use crate::Cost;
-use crate::text::printable;
-use crate::text::shorten;
+use crate::text::{printable, shorten};
 
 /// Deeper steps are indented no further, so that a line's length has a bound.
 const DEEPEST_INDENT: usize = 24;
