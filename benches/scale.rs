@@ -3,7 +3,8 @@
 //! `cargo bench --bench scale`. It reads its memory from `/proc`, so it needs Linux.
 
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};

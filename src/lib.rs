@@ -1,53 +1,25 @@
 //! A durable runtime for teams of LLM agents.
 
-// Each group imports only from itself and from those above it.
+// The modules, in the order of the layers in docs/architecture.md.
+mod util;
 
-// Plain data and small helpers.
-mod citation;
-#[cfg(any(feature = "knowledge", feature = "mcp", feature = "server"))]
-mod digest;
-#[cfg(any(feature = "knowledge", feature = "toolbox"))]
-mod html;
-mod http;
-mod id;
-mod limits;
-mod media;
-mod message;
-mod nesting;
-mod outcome;
-mod panic;
-mod path;
-mod private_file;
-#[cfg(any(feature = "knowledge", feature = "toolbox"))]
-mod project_files;
-mod restart;
-mod secret;
-#[cfg(any(feature = "knowledge", feature = "toolbox"))]
-mod secret_file;
-pub mod text;
-mod usage;
+mod types;
 
-// The stored format.
 pub mod journal;
 
-// What is read from it, and the pure machine that folds and extends it.
 mod machine;
-mod report;
+
+pub mod store;
 pub mod view;
 
-// Small traits, with their implementations beside them.
 pub mod context;
-#[cfg(feature = "mcp")]
-mod expand;
-pub mod guardrail;
-mod hook;
 pub mod model;
 pub mod process;
-pub mod store;
 pub mod telemetry;
 pub mod tool;
 
-// Things to give an agent.
+mod policy;
+
 #[cfg(feature = "knowledge")]
 pub mod knowledge;
 #[cfg(feature = "toolbox")]
@@ -55,14 +27,12 @@ pub mod skill;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
 
-// Definitions, and the work of a turn.
 mod agent;
 mod turn;
+pub mod workflow;
 
-// Actors and handles.
 mod runtime;
 
-// Built on the runtime.
 pub mod doctor;
 #[cfg(feature = "mcp")]
 pub mod mcp;
@@ -70,7 +40,6 @@ pub mod pattern;
 pub mod replay;
 pub mod testing;
 
-// The outside.
 #[cfg(feature = "config")]
 pub mod config;
 #[cfg(feature = "server")]
@@ -79,23 +48,26 @@ pub mod server;
 #[cfg(all(doctest, feature = "cli"))]
 mod manual;
 
-pub use agent::workflow::{self, Workflow};
-pub use agent::{Agent, DefinitionError, Permissions};
+pub use agent::{Agent, DefinitionError};
 pub use async_trait::async_trait;
-pub use citation::{Passage, Source};
 pub use greenroom_macros::tool;
-pub use hook::Hook;
-pub use id::{CallId, InvalidId, MemberId, RunId, SessionId, SpanId, Timestamp, TraceId, TraceParent};
-pub use limits::Limits;
-pub use media::{Media, MediaError, MediaSource, MediaType};
-pub use message::{Content, Echo, Message, Part, ToolCall, ToolResult};
-pub use outcome::{Attempt, Change, Failure, FailureKind, Outcome, Pending, Status};
-pub use report::Report;
-pub use restart::RestartPolicy;
+pub use policy::guardrail;
+pub use policy::hook::Hook;
+pub use policy::permissions::Permissions;
 pub use runtime::{AgentHandle, Error, Run, RunBuilder, Runtime, RuntimeBuilder, Session, Update, Updates};
-pub use secret::Secret;
 pub use tool::Tool;
-pub use usage::{Cost, Tokens, Usage};
+pub use types::citation::{Passage, Source};
+pub use types::id::{CallId, InvalidId, MemberId, RunId, SessionId, SpanId, Timestamp, TraceId, TraceParent};
+pub use types::limits::Limits;
+pub use types::media::{Media, MediaError, MediaSource, MediaType};
+pub use types::message::{Content, Echo, Message, Part, ToolCall, ToolResult};
+pub use types::outcome::{Attempt, Change, Failure, FailureKind, Outcome, Pending, Status};
+pub use types::report::Report;
+pub use types::restart_policy::RestartPolicy;
+pub use types::secret::Secret;
+pub use types::usage::{Cost, Tokens, Usage};
+pub use util::text;
+pub use workflow::Workflow;
 
 /// Any error from code that the host supplies.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -105,5 +77,6 @@ extern crate self as greenroom;
 
 #[doc(hidden)]
 pub mod __private {
-    pub use {schemars, serde};
+    pub use schemars;
+    pub use serde;
 }

@@ -2,28 +2,23 @@
 
 #[cfg(feature = "knowledge")]
 mod knowledge;
-mod permissions;
 mod team;
-pub mod workflow;
 
 use std::fmt;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde_json::Value;
-
-pub use permissions::Permissions;
-pub(crate) use permissions::Ruling;
 pub use team::DefinitionError;
 pub(crate) use team::{Seat, Team};
 
-use self::workflow::Body;
 use crate::context::{ContextSource, ToolSelector};
 use crate::guardrail::Guardrail;
 use crate::journal::Rules;
 use crate::model::{Model, ModelInfo, Settings};
 use crate::tool::{IntoTool, Toolset, schema_for};
-use crate::{Hook, Limits, Tool};
+use crate::workflow::Body;
+use crate::{Hook, Limits, Permissions, Tool};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::permissions::Compiled;
-use super::{Agent, Brain, Definition, Delegate, Ruling};
+use super::{Agent, Brain, Definition, Delegate};
 use crate::Tool;
 use crate::machine::READ_MORE;
+use crate::policy::permissions::{Compiled, Ruling};
 use crate::tool::{Schema, ToolSpec};
 
 /// A mistake in an agent's definition.

@@ -37,18 +37,17 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use error::ConfigError;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-
-pub use error::ConfigError;
 
 use self::servers::Servers;
 use self::tables::{AgentTable, Tables};
 use crate::knowledge::Knowledge;
-use crate::path::resolve;
 use crate::skill::Skills;
 use crate::store::{Spec, Store};
 use crate::toolbox::Workspace;
+use crate::util::fs::path::resolve;
 use crate::{Secret, text};
 
 const LARGEST_FILE_MIB: u64 = 4;
@@ -97,7 +96,8 @@ impl Config {
     fn assemble(tables: Tables, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
         let root = resolve(folder, &tables.workspace);
         let servers = Servers::new(&tables, folder, &root)?;
-        let store = crate::expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
+        let store =
+            crate::process::env_expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
         let store_spec = Spec::parse(&store.text, folder).map_err(|error| ConfigError::invalid("store", error))?;
         check::check(&tables, &servers)?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());

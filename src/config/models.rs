@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::check::provider_of;
 use super::tables::AgentTable;
 use super::{Config, ConfigError};
-use crate::expand::expand;
 use crate::journal::Event;
 use crate::model::{Catalog, Fallback, Model, Provider, ProviderConfig};
+use crate::process::env_expand::expand;
 use crate::replay::Recording;
 
 /// What a config's agents are built for.

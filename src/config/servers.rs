@@ -15,7 +15,7 @@ impl Servers {
     pub(super) fn new(tables: &Tables, folder: &Path, workspace: &Path) -> Result<Self, ConfigError> {
         let mut servers = BTreeMap::new();
         if let Some(path) = &tables.mcp_servers {
-            let file = McpFile::read(crate::path::resolve(folder, path))?;
+            let file = McpFile::read(crate::util::fs::path::resolve(folder, path))?;
             servers.extend(file.servers.into_iter().map(|server| (server.name().to_owned(), Ok(server))));
             for error in file.skipped {
                 let McpError::Invalid { server, .. } = &error else { return Err(error.into()) };

@@ -6,8 +6,8 @@ use super::tables::ToolTable;
 use super::values::Argv;
 use super::{Config, ConfigError};
 use crate::Tool;
-use crate::expand::{Expanded, credential, expand};
 use crate::process::Command;
+use crate::process::env_expand::{Expanded, credential, expand};
 use crate::tool::IntoTool;
 use crate::toolbox::{WebFetch, WebSearch, Workspace};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::path::resolve;
 use crate::process::Command;
+use crate::util::fs::path::resolve;
 
 /// A length of time above zero.
 #[derive(Clone, Copy, Deserialize)]

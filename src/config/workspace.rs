@@ -7,10 +7,10 @@ use super::ConfigError;
 use super::servers::Servers;
 use super::tables::Tables;
 use crate::knowledge::index_file;
-use crate::path::resolve;
 use crate::process::Command;
 use crate::store::Spec;
 use crate::toolbox::Workspace;
+use crate::util::fs::path::resolve;
 
 pub(super) fn open(
     tables: &Tables,

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::{ContextSource, Query};
 use crate::journal::Retrieval;
-use crate::panic::contain_within;
 use crate::text::estimate_tokens;
+use crate::util::panic::contain_within;
 use crate::{Passage, Secret};
 
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(30);

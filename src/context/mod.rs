@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-
 pub(crate) use gather::gather;
 
 use crate::journal::ToolSpec;
-use crate::panic::contain_within;
+use crate::util::panic::contain_within;
 use crate::{BoxError, Passage};
 
 /// The first choice may have to embed every tool.

@@ -6,11 +6,10 @@ mod timeline;
 use std::fmt;
 use std::sync::Arc;
 
+pub use hook::DoctorHook;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-pub use hook::DoctorHook;
 
 use crate::journal::Entry;
 use crate::model::Model;

@@ -4,17 +4,17 @@
 
 mod call;
 mod event;
-mod letter;
+mod inbox;
 pub(crate) mod phrases;
 mod run;
-mod standing;
+mod summary;
 mod turn;
 
 pub use call::{Approval, CallOutcome, CallResult, Delegation, Effect, Plan, Step};
 pub use event::{Entry, Event};
-pub use letter::Letter;
+pub use inbox::Letter;
 pub use run::{Accepted, NamedHistory, Opener, Origin, Replacement, Retrieval, Rules, RunOptions, RunRequest};
-pub use standing::Standing;
+pub use summary::Standing;
 pub use turn::{Compaction, Manifest, Summary, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.

@@ -164,5 +164,5 @@ fn blend(keywords: Vec<Match>, nearest: Vec<Match>, min_similarity: f32, limit: 
 
 /// A short name for some content.
 pub(super) fn fingerprint(content: &[u8]) -> String {
-    crate::digest::short_hash(content, 12)
+    crate::util::digest::short_hash(content, 12)
 }

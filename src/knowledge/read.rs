@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::records::{json, json_lines, table};
 use super::{Chunk, split};
+use crate::BoxError;
 use crate::text::unify_line_ends;
-use crate::{BoxError, html};
+use crate::util::html;
 
 /// The chunks of a file, in the format that its extension names. Any other is read as text.
 pub(super) fn read(path: &Path, bytes: &[u8]) -> Result<Vec<Chunk>, BoxError> {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use ignore::DirEntry;
 
 use super::{KnowledgeError, Skipped};
-use crate::project_files;
-use crate::secret_file::is_secret;
+use crate::util::fs::project_files;
+use crate::util::fs::secret_file::is_secret;
 
 /// Starts the note of a record that came from a file. Only those are removed when no file is found for them.
 pub(super) const FILE: &str = "file ";

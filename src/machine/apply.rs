@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::clock::Clock;
 use super::state::{Call, CallState, Phase, Run};
 use super::{DEFAULT_PAGE, Machine};
-use crate::citation::cited;
 use crate::journal::{CallOutcome, CallResult, Effect, Entry, Event, Opener, Plan, Replacement, RunRequest};
 use crate::text::{answer_text, shorten};
+use crate::types::citation::cited;
 use crate::{CallId, Change, Content, MemberId, Message, Outcome, Part, Usage};
 
 const TITLE_BYTES: usize = 120;

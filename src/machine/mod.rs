@@ -14,9 +14,9 @@ mod calls;
 mod clock;
 mod fork;
 mod history;
+mod inbox;
 mod inspect;
 mod io;
-mod mail;
 mod paging;
 mod runs;
 mod state;
@@ -28,11 +28,10 @@ mod turns;
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 pub(crate) use history::{History, Transcript, is_inserted};
 pub(crate) use io::{Ask, CallOrder, Command, Input, Judged, Lost, Planned, StepEnd, Verdict};
 pub(crate) use paging::{DEFAULT_PAGE, READ_MORE, Rests, read_page};
+use serde_json::Value;
 pub(crate) use state::derive_id;
 use state::{Member, Phase, Run};
 

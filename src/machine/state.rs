@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::History;
 use super::clock::Clock;
 use crate::journal::{CallResult, Effect, Opener, Plan, RunRequest};
-use crate::nesting::check_nesting;
+use crate::util::json_depth::check_nesting;
 use crate::{Attempt, CallId, Change, Content, MemberId, Outcome, Pending, RunId, Source, SpanId, Status, Usage};
 
 /// One session of the tree.

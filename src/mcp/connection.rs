@@ -16,8 +16,8 @@ use tokio::time::{Instant, timeout};
 
 use super::listing::Listing;
 use super::{CallError, McpClient};
-use crate::panic::contain;
 use crate::tool::{Context, Output, ToolError};
+use crate::util::panic::contain;
 
 const MOST_CALLS: usize = 1024;
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);

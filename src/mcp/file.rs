@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{McpError, McpServer};
-use crate::expand::{ExpandError, Expanded, credential, expand};
 use crate::process::Command;
+use crate::process::env_expand::{ExpandError, Expanded, credential, expand};
 
 const LARGEST_FILE_MIB: u64 = 16;
 

@@ -40,7 +40,7 @@ impl Endpoint {
         let url = Url::parse(url.trim()).map_err(|error| format!("its url is not valid: {error}"))?;
         match url.scheme() {
             "https" => {}
-            "http" if allow_http || url.host_str().is_some_and(crate::http::is_loopback) => {}
+            "http" if allow_http || url.host_str().is_some_and(crate::util::http::is_loopback) => {}
             "http" => return Err("its url is not encrypted; use https, or set `allow_http`".to_owned()),
             _ => return Err("its url must start with https:// or http://".to_owned()),
         }
@@ -83,12 +83,15 @@ pub(super) struct HttpClient {
 
 impl HttpClient {
     pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self, BoxError> {
-        let builder = crate::http::client_builder();
+        let builder = crate::util::http::client_builder();
         // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
         let builder = builder.pool_idle_timeout(Duration::from_secs(1));
-        let client =
-            if endpoint.url.host_str().is_some_and(crate::http::is_loopback) { builder.no_proxy() } else { builder }
-                .build()?;
+        let client = if endpoint.url.host_str().is_some_and(crate::util::http::is_loopback) {
+            builder.no_proxy()
+        } else {
+            builder
+        }
+        .build()?;
         let stateless = |session| Self { session, pinged: false, generation: Generation::Discover };
         let probe = match timeout(PROBE_TIMEOUT, endpoint.open(&client, Generation::Discover)).await {
             Ok(Ok(session)) => return Ok(stateless(session)),

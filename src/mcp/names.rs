@@ -1,7 +1,7 @@
 //! Tool names that every provider takes.
 
 use crate::Tool;
-use crate::digest::short_hash;
+use crate::util::digest::short_hash;
 
 const LONGEST_SERVER_PART: usize = 24;
 /// Leaves room for `_` and eight digits within 64 characters.

@@ -21,7 +21,7 @@ pub(super) struct Parameters {
 
 impl Parameters {
     pub(super) fn new(schema: &Value) -> Result<Self, String> {
-        if !crate::nesting::fits(schema, DEEPEST) {
+        if !crate::util::json_depth::fits(schema, DEEPEST) {
             return Err(format!("its schema is nested more than {DEEPEST} deep"));
         }
         if schema.to_string().len() > LARGEST {

@@ -14,8 +14,8 @@ use super::offer::{Offered, Terms};
 use super::stdio::StdioClient;
 use super::supervisor::{Connect, Plan, Supervisor};
 use super::{McpClient, McpError};
-use crate::expand::credential;
 use crate::process::Command;
+use crate::process::env_expand::credential;
 use crate::tool::{Host, Offer, Toolset};
 use crate::{BoxError, RestartPolicy, Secret, Tool};
 

@@ -16,8 +16,8 @@ use super::connection::{Connection, Fate, ListTools, StartCall};
 use super::content::plain_text;
 use super::listing::Listing;
 use super::{CallError, McpClient, McpError};
-use crate::panic::contain;
 use crate::tool::{Output, ToolError};
+use crate::util::panic::contain;
 use crate::{BoxError, RestartPolicy, Secret};
 
 /// A connection that lasts this long was no crash on start, even if it had no call to answer.

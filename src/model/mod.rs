@@ -18,7 +18,6 @@ mod wire;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-
 pub use catalog::{Catalog, ProviderConfig, from_env};
 pub use error::{ModelError, ModelErrorKind};
 pub use fallback::Fallback;

@@ -52,8 +52,8 @@ impl Account {
         if let Some(account) = accounts.iter().find(|(id, _)| *id == identity).and_then(|(_, weak)| weak.upgrade()) {
             return Ok(account);
         }
-        let mut builder = crate::http::client_builder();
-        if root.scheme() == "http" && root.host_str().is_some_and(crate::http::is_loopback) {
+        let mut builder = crate::util::http::client_builder();
+        if root.scheme() == "http" && root.host_str().is_some_and(crate::util::http::is_loopback) {
             // A local server needs no proxy, and should work on a machine that has no root certificates.
             builder = builder.no_proxy().tls_certs_only([]);
         }

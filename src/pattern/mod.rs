@@ -7,10 +7,9 @@ mod plan;
 mod reflect;
 mod verify;
 
-use serde_json::Value;
-
 pub use plan::{Plan, plan};
 pub use reflect::{Reflect, reflect};
+use serde_json::Value;
 pub use verify::{Verify, verify};
 
 use crate::workflow::{AgentStep, Context, Error, Work};

@@ -51,7 +51,7 @@ impl Child {
     pub(crate) fn kill(&mut self) {
         let Some(group) = self.group.take() else { return };
         #[cfg(unix)]
-        super::warden::end(group);
+        super::reaper::end(group);
         // This fails only when the program has already been reaped.
         let _ = (group, self.process.start_kill());
     }
@@ -102,7 +102,7 @@ fn start(Launch { mut command, keep }: Launch) -> io::Result<Piped> {
     let child = Child { group: process.id(), process, _keep: keep };
     #[cfg(unix)]
     if let Some(group) = child.group {
-        super::warden::watch(group);
+        super::reaper::watch(group);
     }
     match pipes {
         (Some(stdin), Some(stdout), Some(stderr)) => Ok(Piped { child, stdin, stdout, stderr }),

@@ -3,12 +3,14 @@
 mod capture;
 mod child;
 mod command;
+#[cfg(feature = "mcp")]
+pub(crate) mod env_expand;
+#[cfg(unix)]
+mod reaper;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
 mod tool;
-#[cfg(unix)]
-mod warden;
 
 pub use capture::Finished;
 pub(crate) use child::{Child, Launch, Piped};

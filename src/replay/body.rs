@@ -8,14 +8,14 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::difference::Mismatch;
-use crate::agent::workflow::Execution;
 use crate::agent::{Brain, Seat};
 use crate::journal::{Plan, RunRequest, Step};
 use crate::machine::{Input, Machine, StepEnd};
-use crate::panic::{contain, contain_now};
 use crate::text::answer_text;
 use crate::tool::{CallScope, mask_json};
 use crate::turn::judge_workflow_answer;
+use crate::util::panic::{contain, contain_now};
+use crate::workflow::Execution;
 use crate::{CallId, Failure, FailureKind, MemberId, Outcome, SessionId};
 
 /// How long a body may wait for something other than its steps.

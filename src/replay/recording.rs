@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::Difference;
 use super::player::Player;
 use crate::journal::{Entry, Event, FORMAT_VERSION};
+use crate::util::fs::private_file;
 use crate::view::Trace;
-use crate::{Agent, Error, MemberId, Runtime, Session, SessionId, private_file, text};
+use crate::{Agent, Error, MemberId, Runtime, Session, SessionId, text};
 
 const LARGEST_FILE: u64 = 1 << 30;
 /// Far beyond any real team, and shallow enough for a fold's stack.

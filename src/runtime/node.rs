@@ -15,12 +15,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::builder::Settings;
-use super::capacity::Capacity;
-use super::line::{Line, Lines};
-use super::store_actor::{Answer, StoreActor, Submit};
-use super::supervisor::{Drain, KillTrees, Supervisor};
-use super::{Error, observers, pulse};
+use super::Error;
+use super::actors::store::{Answer, StoreActor, Submit};
+use super::actors::supervisor::{Drain, KillTrees, Supervisor};
+use super::actors::{background, observers};
+use super::api::builder::Settings;
+use super::shared::capacity::Capacity;
+use super::shared::watchers::{Line, Lines};
 use crate::agent::Team;
 use crate::journal::Letter;
 use crate::model::Model;
@@ -31,19 +32,19 @@ use crate::{BoxError, SessionId, Status, Timestamp};
 /// How long shutting down waits for each of its last duties.
 const FAREWELL: Duration = Duration::from_secs(3);
 
-pub(super) struct Node {
-    pub(super) id: NodeId,
-    pub(super) store: Arc<dyn Store>,
-    pub(super) settings: Settings,
-    pub(super) lines: Lines,
+pub(crate) struct Node {
+    pub(crate) id: NodeId,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) settings: Settings,
+    pub(crate) lines: Lines,
     /// Cancelled when shutdown begins, and when it has ended.
-    pub(super) draining: CancellationToken,
-    pub(super) stopped: CancellationToken,
-    pub(super) capacity: Capacity,
+    pub(crate) draining: CancellationToken,
+    pub(crate) stopped: CancellationToken,
+    pub(crate) capacity: Capacity,
     /// Whether the store may hold work that nobody is doing, for a reason of this node's own.
-    pub(super) backlog: AtomicBool,
+    pub(crate) backlog: AtomicBool,
     /// Whether a failed write may have left this node holding a tree without knowing.
-    pub(super) unsure: AtomicBool,
+    pub(crate) unsure: AtomicBool,
     /// When the store last renewed this node's lease, by the time at which it was asked.
     renewed: Mutex<Instant>,
     teams: DashMap<Arc<str>, Arc<Team>>,
@@ -51,14 +52,14 @@ pub(super) struct Node {
     actors: OnceCell<Actors>,
 }
 
-pub(super) struct Actors {
-    pub(super) supervisor: ActorRef<Supervisor>,
-    pub(super) store: RwLock<ActorRef<StoreActor>>,
-    pub(super) tasks: [AbortOnDropHandle<()>; 3],
+pub(crate) struct Actors {
+    pub(crate) supervisor: ActorRef<Supervisor>,
+    pub(crate) store: RwLock<ActorRef<StoreActor>>,
+    pub(crate) tasks: [AbortOnDropHandle<()>; 3],
 }
 
 /// Spawns an actor whose mailbox never makes a sender wait.
-pub(super) fn spawn_actor<A: Actor<Args = A>>(build: impl FnOnce(&ActorRef<A>) -> A) -> ActorRef<A> {
+pub(crate) fn spawn_actor<A: Actor<Args = A>>(build: impl FnOnce(&ActorRef<A>) -> A) -> ActorRef<A> {
     let prepared = PreparedActor::new(mailbox::unbounded());
     let actor_ref = prepared.actor_ref().clone();
     // Its end is reported from `on_stop`, so the task's own handle is not needed.
@@ -67,7 +68,7 @@ pub(super) fn spawn_actor<A: Actor<Args = A>>(build: impl FnOnce(&ActorRef<A>) -
 }
 
 impl Node {
-    pub(super) fn new(store: Arc<dyn Store>, settings: Settings) -> Self {
+    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings) -> Self {
         Self {
             id: NodeId(rand::random()),
             store,
@@ -86,7 +87,7 @@ impl Node {
     }
 
     /// The node's actors, which start on first use.
-    pub(super) async fn actors(self: &Arc<Self>) -> Result<&Actors, StoreError> {
+    pub(crate) async fn actors(self: &Arc<Self>) -> Result<&Actors, StoreError> {
         match self.actors.get() {
             Some(actors) => Ok(actors),
             None => self.start_once().await,
@@ -98,7 +99,7 @@ impl Node {
         Box::pin(self.actors.get_or_try_init(|| self.start()))
     }
 
-    pub(super) fn started(&self) -> Option<&Actors> {
+    pub(crate) fn started(&self) -> Option<&Actors> {
         self.actors.get()
     }
 
@@ -106,9 +107,9 @@ impl Node {
         self.renew().await?;
         let node = Arc::downgrade(self);
         let tasks = [
-            tokio::spawn(pulse::renew_lease(node.clone(), self.settings.lease)),
-            tokio::spawn(pulse::poll_store(node.clone())),
-            tokio::spawn(pulse::prune_old(node.clone(), self.settings.retention)),
+            tokio::spawn(background::renew_lease(node.clone(), self.settings.lease)),
+            tokio::spawn(background::poll_store(node.clone())),
+            tokio::spawn(background::prune_old(node.clone(), self.settings.retention)),
         ];
         Ok(Actors {
             supervisor: spawn_actor(|_| Supervisor::new(node.clone())),
@@ -117,7 +118,7 @@ impl Node {
         })
     }
 
-    pub(super) async fn renew(&self) -> Result<(), StoreError> {
+    pub(crate) async fn renew(&self) -> Result<(), StoreError> {
         let asked = Instant::now();
         self.store.renew(self.id, self.settings.lease).await?;
         *self.renewed.lock() = asked;
@@ -125,39 +126,39 @@ impl Node {
     }
 
     /// Whether others may soon take this node's trees, so that it should start no more work on them.
-    pub(super) fn is_lapsing(&self) -> bool {
+    pub(crate) fn is_lapsing(&self) -> bool {
         self.store.is_shared() && self.renewed.lock().elapsed() > self.settings.lease.mul_f64(0.8)
     }
 
-    pub(super) fn add_team(&self, team: Arc<Team>) {
+    pub(crate) fn add_team(&self, team: Arc<Team>) {
         self.teams.insert(team.lead().0.name.clone(), team);
         self.backlog.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn team(&self, name: &str) -> Option<Arc<Team>> {
+    pub(crate) fn team(&self, name: &str) -> Option<Arc<Team>> {
         self.teams.get(name).map(|team| team.clone())
     }
 
-    pub(super) fn knows(&self, agent: &str) -> bool {
+    pub(crate) fn knows(&self, agent: &str) -> bool {
         self.teams.contains_key(agent)
     }
 
-    pub(super) fn agent_names(&self) -> Vec<Arc<str>> {
+    pub(crate) fn agent_names(&self) -> Vec<Arc<str>> {
         self.teams.iter().map(|team| team.key().clone()).collect()
     }
 
     /// The model of that name. It is kept, so that its runs share connections and a limiter.
-    pub(super) fn model(&self, name: &Arc<str>) -> Result<Arc<dyn Model>, BoxError> {
+    pub(crate) fn model(&self, name: &Arc<str>) -> Result<Arc<dyn Model>, BoxError> {
         Ok(self.models.entry(name.clone()).or_try_insert_with(|| (self.settings.find_model)(name))?.clone())
     }
 
     /// How many more trees this node will take.
-    pub(super) fn room(&self) -> usize {
+    pub(crate) fn room(&self) -> usize {
         if self.draining.is_cancelled() { 0 } else { self.capacity.room() }
     }
 
     /// Says why waiting on `line` is of no use, if it is not.
-    pub(super) fn check_alive(&self, line: &Line) -> Result<(), Error> {
+    pub(crate) fn check_alive(&self, line: &Line) -> Result<(), Error> {
         if self.stopped.is_cancelled() {
             return Err(Error::ShutDown);
         }
@@ -165,7 +166,7 @@ impl Node {
     }
 
     /// Joins the next group commit. Once submitted, the write goes ahead even if the future is dropped.
-    pub(super) async fn submit(self: &Arc<Self>, write: Write) -> Answer {
+    pub(crate) async fn submit(self: &Arc<Self>, write: Write) -> Answer {
         // Only writes that take or release a tree need the order that the store's actor gives them.
         if matches!(write, Write::Commit(Commit { release: false, .. }))
             && let Some(answer) = self.store.write_now(self.id, &write)
@@ -182,7 +183,7 @@ impl Node {
     }
 
     /// A write on a host's behalf.
-    pub(super) async fn write(self: &Arc<Self>, write: Write) -> Result<Receipt, Error> {
+    pub(crate) async fn write(self: &Arc<Self>, write: Write) -> Result<Receipt, Error> {
         if self.stopped.is_cancelled() {
             return Err(Error::ShutDown);
         }
@@ -191,7 +192,7 @@ impl Node {
     }
 
     /// A letter for an existing tree, which this node takes if it has room.
-    pub(super) fn post(&self, session: &SessionId, letter: Letter) -> Post {
+    pub(crate) fn post(&self, session: &SessionId, letter: Letter) -> Post {
         Post {
             session: session.clone(),
             letter,
@@ -204,11 +205,11 @@ impl Node {
     }
 
     /// Takes a tree if nobody else holds it. The store's actor has it activated, or passes it its mail.
-    pub(super) async fn claim(self: &Arc<Self>, session: SessionId) -> Answer {
+    pub(crate) async fn claim(self: &Arc<Self>, session: SessionId) -> Answer {
         self.submit(Write::Claim { session, lease: Lease(rand::random()) }).await
     }
 
-    pub(super) async fn prune(self: &Arc<Self>, age: Duration) -> Result<usize, Error> {
+    pub(crate) async fn prune(self: &Arc<Self>, age: Duration) -> Result<usize, Error> {
         let age = u64::try_from(age.as_micros()).unwrap_or(u64::MAX);
         let before = Timestamp(Timestamp::now().0.saturating_sub(age));
         let mut deleted = 0;
@@ -226,7 +227,7 @@ impl Node {
         Ok(deleted)
     }
 
-    pub(super) async fn shutdown(&self) {
+    pub(crate) async fn shutdown(&self) {
         self.draining.cancel();
         if let Some(actors) = self.actors.get() {
             let drained = |limit| async move {
@@ -268,7 +269,7 @@ impl Host for Node {
                 Err(error) if error.is_transient() => failures += 1,
                 result => return Ok(result?),
             }
-            tokio::time::sleep(super::tree::STORE_RETRY.pause(failures)).await;
+            tokio::time::sleep(super::actors::tree::STORE_RETRY.pause(failures)).await;
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Killing each kind of actor in mid-run. Other tests of the runtime need only its public API.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::supervisor::FindTree;
-use super::tree::Notice;
+use super::actors::supervisor::FindTree;
+use super::actors::tree::Notice;
 use super::{Run, Runtime};
 use crate::journal::{CallOutcome, Event};
 use crate::machine::Lost;
@@ -45,7 +46,7 @@ impl Office {
         Self { runtime, victim, bystander, writes }
     }
 
-    async fn tree(&self) -> kameo::actor::ActorRef<super::tree::Tree> {
+    async fn tree(&self) -> kameo::actor::ActorRef<super::actors::tree::Tree> {
         let supervisor = &self.runtime.node.started().unwrap().supervisor;
         supervisor.ask(FindTree(self.victim.session().id().clone())).await.unwrap().unwrap()
     }

@@ -65,8 +65,9 @@ fn check_site(server: &Server, request: &Request) -> Result<(), ApiError> {
         Some(host) => Authority::try_from(host.as_bytes()).ok(),
         None => request.uri().authority().cloned(),
     };
-    let host =
-        host.filter(|host| crate::http::is_loopback(host.host()) || is_listed(host)).ok_or_else(|| refuse("Host"))?;
+    let host = host
+        .filter(|host| crate::util::http::is_loopback(host.host()) || is_listed(host))
+        .ok_or_else(|| refuse("Host"))?;
     let Some(origin) = request.headers().get(header::ORIGIN) else { return Ok(()) };
     let origin = Uri::try_from(origin.as_bytes()).ok().and_then(|origin| origin.into_parts().authority);
     if origin.is_some_and(|origin| origin == host || is_listed(&origin)) { Ok(()) } else { Err(refuse("Origin")) }

@@ -30,11 +30,10 @@ use std::{fmt, io};
 
 use axum::Router;
 use axum::serve::ListenerExt;
+pub use token::Token;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-
-pub use token::Token;
 
 use self::token::SHORTEST_TOKEN;
 use crate::doctor::Doctor;

@@ -49,7 +49,7 @@ pub struct Query {
 
 impl Query {
     /// The creation time and session that every match sorts below.
-    pub(super) fn bound(&self) -> (Timestamp, &str) {
+    pub(crate) fn bound(&self) -> (Timestamp, &str) {
         // No tree was updated before it was created.
         let age = (self.updated_before.unwrap_or(Timestamp(u64::MAX)), "");
         self.after.as_ref().map_or(age, |(created, session)| age.min((*created, session.as_str())))

@@ -1,182 +1,33 @@
 //! Where journals live. A host can bring its own [`Store`].
 
 mod archive;
+pub(crate) mod backend;
 pub mod conformance;
 mod copy;
 mod error;
 mod head;
-mod index;
-mod liveness;
-mod memory;
-mod rules;
+mod interface;
 mod spec;
+mod support;
 #[cfg(test)]
 mod tests;
+mod transition;
 mod write;
 
-#[cfg(feature = "postgres")]
-pub(crate) mod postgres;
-#[cfg(feature = "sled")]
-mod sled;
-#[cfg(feature = "sqlite")]
-mod sqlite;
-
-// What those stores are built from.
-#[cfg(any(feature = "sled", feature = "sqlite"))]
-mod cache;
-#[cfg(any(feature = "sled", feature = "sqlite"))]
-mod disk;
-#[cfg(any(feature = "postgres", feature = "sled", feature = "sqlite"))]
-mod record;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
-mod sql;
-#[cfg(any(feature = "sled", feature = "sqlite"))]
-mod worker;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
-
-#[cfg(feature = "sled")]
-pub use self::sled::SledStore;
 pub use archive::Archive;
+pub use backend::memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use backend::postgres::PostgresStore;
+#[cfg(feature = "sled")]
+pub use backend::sled::SledStore;
+#[cfg(feature = "sqlite")]
+pub use backend::sqlite::SqliteStore;
 pub use copy::{Copied, copy};
 pub use error::{Refusal, StoreError};
 pub use head::{Head, Query};
-pub use memory::MemoryStore;
-#[cfg(feature = "postgres")]
-pub use postgres::PostgresStore;
+pub use interface::Store;
 pub use spec::Spec;
-#[cfg(feature = "sqlite")]
-pub use sqlite::SqliteStore;
 pub use write::{Commit, Lease, Mail, NodeId, Post, Receipt, Write};
 
-use crate::SessionId;
-use crate::journal::Entry;
 #[doc(no_inline)]
 pub use crate::journal::Standing;
-
-/// Keeps, for each tree, a journal, an inbox and a lease. What it acknowledges is synced.
-///
-/// A *node* is one runtime. It is alive from its first [`renew`](Self::renew) until it [`leave`](Self::leave)s or
-/// its time runs out, and the leases of a node that is not alive can be taken. No method may block its thread.
-#[async_trait]
-pub trait Store: Send + Sync + 'static {
-    /// Applies `batch` in order, with one sync, and answers each write. Each is all or nothing, and a refused one
-    /// changes nothing. After an `Err`, any of them may have landed.
-    async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError>;
-
-    /// Applies one write on the spot. Only a store with nothing to sync or wait for can, and so spare a commit the
-    /// queue for the next batch. `None` means that nothing was done.
-    fn write_now(&self, _node: NodeId, _write: &Write) -> Option<Result<Receipt, Refusal>> {
-        None
-    }
-
-    /// Up to `limit` entries with positions above `after`, in order.
-    async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError>;
-
-    /// The head of each of these trees, in the same order.
-    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError>;
-
-    /// Heads that match, the most recently created first.
-    async fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError>;
-
-    /// Up to `limit` trees of these agents that [have work](Head::has_work) and that no live node holds.
-    async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError>;
-
-    /// The trees that `node` holds: all of them, or only those with mail waiting.
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError>;
-
-    /// Keeps `node` alive for `lease` from now.
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError>;
-
-    /// Ends `node` at once, so that others can take its trees.
-    async fn leave(&self, node: NodeId) -> Result<(), StoreError>;
-
-    /// The value last written with [`Write::Set`].
-    async fn setting(&self, key: &str) -> Result<Option<String>, StoreError>;
-
-    /// Whether other nodes may write to this store, so that the runtime must poll for their changes.
-    fn is_shared(&self) -> bool;
-
-    /// One whole tree as it is at one moment. Only copying needs this.
-    async fn export(&self, _session: &SessionId) -> Result<Option<Archive>, StoreError> {
-        Err(cannot_copy("export"))
-    }
-
-    /// Adds whole trees, held by nobody, with one sync. Answers `false` for each whose session exists, and leaves
-    /// that one alone. Only copying needs this.
-    async fn import(&self, _archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        Err(cannot_copy("import"))
-    }
-
-    /// Every value written with [`Write::Set`]. Only copying needs this.
-    async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
-        Err(cannot_copy("settings"))
-    }
-}
-
-fn cannot_copy(method: &str) -> StoreError {
-    StoreError::Other(format!("this store cannot take part in a copy; implement `Store::{method}` for it"))
-}
-
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        (**self).write(node, batch).await
-    }
-
-    fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {
-        (**self).write_now(node, write)
-    }
-
-    async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
-        (**self).read(session, after, limit).await
-    }
-
-    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {
-        (**self).heads(sessions).await
-    }
-
-    async fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError> {
-        (**self).list(query).await
-    }
-
-    async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError> {
-        (**self).runnable(agents, limit).await
-    }
-
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        (**self).held(node, only_with_mail).await
-    }
-
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
-        (**self).renew(node, lease).await
-    }
-
-    async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
-        (**self).leave(node).await
-    }
-
-    async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
-        (**self).setting(key).await
-    }
-
-    fn is_shared(&self) -> bool {
-        (**self).is_shared()
-    }
-
-    async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
-        (**self).export(session).await
-    }
-
-    async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        (**self).import(archives).await
-    }
-
-    async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
-        (**self).settings().await
-    }
-}

@@ -33,7 +33,7 @@ impl Spec {
         let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
         // `sqlite://file` is how other programs write it, and taken as it stands it would name a file in the root.
         let rest = rest.strip_prefix("//").unwrap_or(rest);
-        let path = || crate::path::resolve(base_folder.as_ref(), rest);
+        let path = || crate::util::fs::path::resolve(base_folder.as_ref(), rest);
         match (kind.to_ascii_lowercase().as_str(), rest) {
             ("memory", "") | ("sqlite", ":memory:") => Ok(Self::Memory),
             ("sqlite", file) if !file.is_empty() => Ok(Self::Sqlite(path())),

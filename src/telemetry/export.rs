@@ -66,7 +66,7 @@ impl Telemetry {
         if !wants_traces && !wants_metrics {
             return Ok(None);
         }
-        crate::http::prepare_tls();
+        crate::util::http::prepare_tls();
         let is_named = variable("OTEL_SERVICE_NAME").is_some()
             || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
         let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("greenroom") };

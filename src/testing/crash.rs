@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fuse::Fuse;
+use super::crashing_store::Fuse;
 use super::{Violation, audit};
 use crate::journal::Entry;
 use crate::store::{MemoryStore, Store};

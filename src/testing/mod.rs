@@ -2,7 +2,7 @@
 
 mod audit;
 mod crash;
-mod fuse;
+mod crashing_store;
 mod regression;
 
 pub use audit::{Violation, audit};

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use crate::nesting::check_nesting;
 use crate::text::shorten;
+use crate::util::json_depth::check_nesting;
 
 const MOST_COMPLAINTS: usize = 5;
 

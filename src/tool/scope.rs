@@ -11,8 +11,8 @@ use tracing::Instrument;
 use super::context::ProgressSink;
 use super::{Context, Effect, Output, ToolError};
 use crate::journal::{CallOutcome, CallResult, RunRequest};
-use crate::nesting::check_nesting;
-use crate::panic::{contain, contain_within};
+use crate::util::json_depth::check_nesting;
+use crate::util::panic::{contain, contain_within};
 use crate::{CallId, Secret, SessionId, SpanId, TraceParent};
 
 /// What the calls of one run have in common.

@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::FileError;
-use crate::secret_file::is_secret;
 use crate::text::shorten;
+use crate::util::fs::secret_file::is_secret;
 
 /// The project notes, in the order that the agent sees them.
 pub(super) const NOTES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", LEARNINGS];

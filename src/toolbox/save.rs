@@ -12,9 +12,9 @@ use serde_json::json;
 use super::access::{Access, Place};
 use super::replace::DIFF_PATIENCE;
 use super::{FileError, Workspace};
-use crate::secret::{MASK, Secret};
 use crate::text::shorten;
 use crate::tool::{Output, Tool, ToolError};
+use crate::types::secret::{MASK, Secret};
 
 pub(super) const LARGEST_FILE: usize = 16 << 20;
 const LONGEST_DIFF: usize = 256 << 10;

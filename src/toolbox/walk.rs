@@ -4,7 +4,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use ignore::DirEntry;
 
 use super::access::{Access, Place, Rule, slashed};
-use crate::project_files;
+use crate::util::fs::project_files;
 
 /// What a walk takes in, beside ordinary files.
 #[derive(Default)]

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::Turns;
 use crate::agent::Seat;
-use crate::citation::cited;
 use crate::guardrail::check_all;
 use crate::journal::RunRequest;
 use crate::machine::{Ask, Verdict};
-use crate::nesting::check_nesting;
 use crate::text::answer_text;
 use crate::tool::Schema;
+use crate::types::citation::cited;
+use crate::util::json_depth::check_nesting;
 use crate::{Failure, FailureKind, Part};
 
 /// How often one run's answer is sent back.

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::menu::Menu;
 use super::sizing::tokens_of;
+use super::tool_table::Menu;
 use super::{Turns, record_of};
 use crate::journal::{Compaction, Summary, TurnRecord};
 use crate::machine::{Ask, Transcript};

@@ -4,26 +4,26 @@
 
 mod answer;
 mod compaction;
-mod menu;
 mod planning;
 mod prepare;
 mod sizing;
+mod tool_table;
 
 use std::sync::Arc;
 
 pub(crate) use answer::judge_workflow_answer;
-pub(crate) use menu::{all_tools, find_tool};
 pub(crate) use planning::parse_arguments;
 pub(crate) use prepare::prepare;
+pub(crate) use tool_table::{all_tools, find_tool};
 
-use self::menu::Menu;
 use self::sizing::Sizer;
+use self::tool_table::Menu;
 use crate::agent::Seat;
 use crate::journal::{Compaction, RunRequest, TurnRecord};
 use crate::machine::{Ask, Input, Judged, Verdict};
 use crate::model::{Listener, Model, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
-use crate::nesting::check_nesting;
 use crate::tool::{Host, Schema};
+use crate::util::json_depth::check_nesting;
 use crate::{Failure, FailureKind, Message, Part, Secret};
 
 /// Takes the turns of one run, and keeps what they can reuse.

@@ -3,16 +3,16 @@
 use serde_json::{Value, json};
 
 use super::Turns;
-use super::menu::{Action, Menu};
-use crate::agent::Ruling;
+use super::tool_table::{Action, Menu};
 use crate::context::select_tools;
 use crate::guardrail::check_all;
 use crate::journal::phrases::GUARDRAIL_BLOCKED;
 use crate::journal::{Approval, CallOutcome, CallResult, Delegation, Plan};
 use crate::machine::{Ask, Planned, read_page};
-use crate::nesting::check_nesting;
-use crate::panic::contain_now;
+use crate::policy::permissions::Ruling;
 use crate::text::shorten;
+use crate::util::json_depth::check_nesting;
+use crate::util::panic::contain_now;
 use crate::{Part, Secret, Tool, ToolCall};
 
 /// How many tools one search adds.

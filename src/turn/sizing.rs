@@ -1,7 +1,7 @@
 //! How large a request is, and how large it may be.
 
 use super::Turns;
-use super::menu::Menu;
+use super::tool_table::Menu;
 use crate::machine::{Ask, DEFAULT_PAGE, Transcript};
 use crate::text::estimate_tokens;
 use crate::{Content, MediaSource, MediaType, Message, Part};

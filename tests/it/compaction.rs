@@ -1,7 +1,8 @@
 //! Conversations that outgrow the window. The scripted model refuses any history that a provider would.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use greenroom::journal::Event;
 use greenroom::model::{ModelError, ModelErrorKind, Reply, Request, ScriptedModel};

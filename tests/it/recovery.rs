@@ -1,7 +1,8 @@
 //! Crashes, shutdowns and several runtimes on one store.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use greenroom::journal::CallOutcome::{Succeeded, Unknown};

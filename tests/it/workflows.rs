@@ -1,7 +1,8 @@
 //! Durable workflows.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use futures::future::try_join_all;
 use greenroom::journal::CallOutcome;

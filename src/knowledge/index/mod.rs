@@ -7,7 +7,6 @@ mod sqlite;
 mod terms;
 
 use async_trait::async_trait;
-
 #[cfg(feature = "postgres")]
 pub(super) use postgres::PostgresIndex;
 pub(super) use sqlite::SqliteIndex;

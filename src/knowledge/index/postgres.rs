@@ -11,7 +11,7 @@ use super::bm25::{self, Search};
 use super::{Chunk, Index, Listing, Match, Record};
 use crate::knowledge::KnowledgeError;
 use crate::store::StoreError;
-use crate::store::postgres::Pool;
+use crate::store::backend::postgres::Pool;
 
 /// How many inserts are sent ahead of their answers.
 const PIPELINE: usize = 256;

@@ -99,7 +99,7 @@ impl SqliteIndex {
 fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
     let mut db = match path {
         Some(path) => {
-            crate::private_file::create_database(path)?;
+            crate::util::fs::private_file::create_database(path)?;
             Connection::open(path)?
         }
         None => Connection::open_in_memory()?,

@@ -115,7 +115,7 @@ macro_rules! on_every_index {
             #[tokio::test]
             #[ignore = "needs a PostgreSQL server in GREENROOM_TEST_POSTGRES"]
             async fn postgres() {
-                let scratch = crate::store::postgres::tests::Scratch::new().await;
+                let scratch = crate::store::backend::postgres::tests::Scratch::new().await;
                 let store = crate::store::PostgresStore::connect(&scratch.url).await.unwrap();
                 let index = || super::PostgresIndex::new(store.pool().clone());
                 let plain = async { super::$check(index().without_pgvector().await, "plain").await };

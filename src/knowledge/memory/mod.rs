@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-
 pub use writer::Change;
 
 use super::collection::{Collection, fingerprint};

@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use server::{Answer, Seen, Server};
 
 use super::*;
 use crate::journal::ToolSpec;
 use crate::{Message, Part, Tokens, ToolCall, ToolResult};
-use server::{Answer, Seen, Server};
 
 const APIS: [Api; 4] = [Api::OpenAiChat, Api::OpenAiResponses, Api::Anthropic, Api::Gemini];
 

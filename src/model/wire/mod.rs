@@ -14,13 +14,12 @@ mod think_tags;
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-
 pub(super) use body::Body;
 use body::Turn;
 pub(super) use decoder::Decoder;
 pub(super) use draft::{Draft, Ending};
 use json::Writer;
+use serde_json::{Map, Value};
 
 use super::fault::Fault;
 use super::{Api, Listener, Profile, Request, StructuredOutput};

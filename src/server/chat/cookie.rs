@@ -31,7 +31,7 @@ impl Cookie {
 
 /// The id is a hash, so that no cookie opens a session from elsewhere, and a list of sessions gives away no cookie.
 fn session_of(server: &Server, cookie: &str) -> Session {
-    let hex = crate::digest::short_hash(cookie.as_bytes(), 16);
+    let hex = crate::util::digest::short_hash(cookie.as_bytes(), 16);
     server.agent.session(format!("{SESSION_PREFIX}{hex}"))
 }
 

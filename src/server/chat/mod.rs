@@ -5,11 +5,10 @@ mod cookie;
 mod stream;
 mod usage;
 
+pub(super) use attachment::{Attachment, content};
 use axum::Json;
 use schemars::JsonSchema;
 use serde::Serialize;
-
-pub(super) use attachment::{Attachment, content};
 pub(super) use stream::stream;
 pub(super) use usage::{forget_usage_reset, reset_usage, usage};
 

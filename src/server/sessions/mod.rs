@@ -8,11 +8,10 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 pub(super) use events::events;
 pub(super) use list::list;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::route::{Accepted, ApiError, ApiResult, Body, Describe, Done, Operation, Submission, Url};
 use super::{App, Server, chat};

@@ -10,7 +10,8 @@ use async_trait::async_trait;
 
 use super::conformance::sample::*;
 use super::*;
-use crate::Status;
+use crate::journal::Entry;
+use crate::{SessionId, Status};
 
 #[tokio::test(start_paused = true)]
 async fn the_memory_store_conforms() {

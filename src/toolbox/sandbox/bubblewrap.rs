@@ -8,10 +8,10 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use crate::process::{Command, Launch};
-use crate::project_files::is_machine_made;
-use crate::secret_file::SECRET_PATHS;
 use crate::toolbox::Workspace;
 use crate::toolbox::access::{Access, Rule};
+use crate::util::fs::project_files::is_machine_made;
+use crate::util::fs::secret_file::SECRET_PATHS;
 
 /// `PATH` is not searched, because it often includes a folder of the workspace, where a command could plant a `bwrap`.
 const PROGRAMS: [&str; 4] =

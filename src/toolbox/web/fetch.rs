@@ -90,7 +90,7 @@ impl WebFetch {
         if let Some(client) = slot.get() {
             return Ok(client);
         }
-        let builder = crate::http::client_builder().no_proxy();
+        let builder = crate::util::http::client_builder().no_proxy();
         let client = if allowed { builder } else { builder.dns_resolver(PublicOnly) }.build();
         client.map(|client| slot.get_or_init(|| client)).map_err(|error| cause(&error))
     }

@@ -2,8 +2,8 @@
 
 use encoding_rs::Encoding;
 
-use crate::html;
 use crate::toolbox::read::NOT_UTF8;
+use crate::util::html;
 
 /// `kind` is the lower-case `Content-Type`.
 pub(super) fn to_text(body: &[u8], kind: &str) -> Result<String, String> {

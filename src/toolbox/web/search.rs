@@ -69,7 +69,7 @@ impl WebSearch {
         if arguments.query.trim().is_empty() {
             return Err("The query is empty.".into());
         }
-        let build = || crate::http::client_builder().timeout(TIMEOUT).build().map_err(|error| cause(&error));
+        let build = || crate::util::http::client_builder().timeout(TIMEOUT).build().map_err(|error| cause(&error));
         let client = self.client.get_or_init(build).as_ref()?;
         let request = client.post(format!("{}/search", self.base_url.trim_end_matches('/'))).json(&json!({
             "query": arguments.query,

@@ -1,7 +1,8 @@
 //! Recordings, and replaying them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use futures::FutureExt;
 use futures::future::try_join_all;

@@ -1,0 +1,120 @@
+//! A runtime's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Runtime;
+use crate::model::Model;
+use crate::runtime::node::Node;
+use crate::store::Store;
+use crate::{BoxError, Hook, RestartPolicy};
+
+type FindModel = dyn Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync;
+
+/// A shorter lease would be lost to an ordinary slow commit.
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Settings {
+    pub(crate) lease: Duration,
+    pub(crate) grace: Duration,
+    pub(crate) restart: RestartPolicy,
+    pub(crate) adopt: bool,
+    pub(crate) capacity: usize,
+    pub(crate) max_queued: u64,
+    pub(crate) retention: Option<Duration>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) find_model: Box<FindModel>,
+}
+
+/// Chooses a [`Runtime`]'s settings.
+#[must_use]
+pub struct RuntimeBuilder {
+    store: Arc<dyn Store>,
+    settings: Settings,
+}
+
+impl RuntimeBuilder {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        let settings = Settings {
+            lease: Duration::from_secs(15),
+            grace: Duration::from_secs(15),
+            restart: RestartPolicy::default(),
+            adopt: true,
+            capacity: 20_000,
+            max_queued: 64,
+            retention: None,
+            hooks: Vec::new(),
+            find_model: Box::new(|name| Ok(crate::model::from_env(name)?)),
+        };
+        Self { store, settings }
+    }
+
+    /// How soon others take over the work of this process if it is lost or frozen. The default is 15 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease.max(SHORTEST_LEASE);
+        self
+    }
+
+    /// How long [`shutdown`](Runtime::shutdown) waits for started writes. The default is 15 seconds.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.settings.grace = grace;
+        self
+    }
+
+    /// How crashed actors are restarted. Each restart is a `Restarted` event in the session's journal.
+    pub fn restart_policy(mut self, policy: RestartPolicy) -> Self {
+        self.settings.restart = policy;
+        self
+    }
+
+    /// Whether unfinished runs of spawned agents carry on unasked, as they do by default. Without it, a run moves only
+    /// while this process has started it, answered it or holds a [`Run`](super::Run) for it.
+    pub fn adopt(mut self, adopt: bool) -> Self {
+        self.settings.adopt = adopt;
+        self
+    }
+
+    /// How many trees may be active here at once. More wait in the store. The default is 20,000, and with 0 this
+    /// process only takes input for others.
+    pub fn capacity(mut self, trees: usize) -> Self {
+        self.settings.capacity = trees;
+        self
+    }
+
+    /// How many inputs may wait for one busy session before more are refused. The default is 64.
+    pub fn max_queued(mut self, inputs: u64) -> Self {
+        self.settings.max_queued = inputs.max(1);
+        self
+    }
+
+    /// [Prunes](Runtime::prune) finished sessions once they are this old. By default all are kept.
+    pub fn retention(mut self, age: Duration) -> Self {
+        self.settings.retention = Some(age);
+        self
+    }
+
+    /// Observes every session.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.settings.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// How the name given to [`RunBuilder::model`](super::RunBuilder::model) becomes a model. The default is
+    /// [`model::from_env`](crate::model::from_env).
+    pub fn models(mut self, find: impl Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync + 'static) -> Self {
+        self.settings.find_model = Box::new(find);
+        self
+    }
+
+    /// The runtime.
+    pub fn build(self) -> Runtime {
+        Runtime { node: Arc::new(Node::new(self.store, self.settings)) }
+    }
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,211 @@
+//! One conversation, and all that can be asked of it from any process.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::run_builder::{Target, checked_input};
+use super::{Error, Run, RunBuilder, Updates};
+use crate::agent::Team;
+use crate::guardrail::check_all;
+use crate::journal::{Entry, Letter, Origin, Replacement};
+use crate::runtime::actors::supervisor::Deleted;
+use crate::runtime::node::Node;
+use crate::runtime::shared::reading::{fold, latest_run, report_on, visit_entries};
+use crate::store::{Head, Post, Write};
+use crate::view::Trace;
+use crate::{CallId, Content, MemberId, Message, Report, Secret, SessionId, Status};
+
+/// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
+///
+/// Requests are stored before their methods return, and take effect whichever process owns the session.
+#[derive(Clone)]
+pub struct Session {
+    pub(crate) node: Arc<Node>,
+    pub(crate) id: SessionId,
+    /// The agent for new runs. Without one, they go to the agent of the last.
+    pub(crate) team: Option<Arc<Team>>,
+}
+
+impl Session {
+    /// The session's id.
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    /// A run on `input`. If the session is busy, it waits its turn.
+    pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
+        RunBuilder::new(Target::Session(self.clone()), input.into())
+    }
+
+    /// The latest run, carried on if it was interrupted or if an outside fault ended it.
+    pub async fn resume(&self) -> Result<Run, Error> {
+        let head = self.head().await?;
+        let id = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
+        let mut run = Run::attach(self.clone(), id, head.standing.fold_after, head.position);
+        let failure = match head.standing.status {
+            Status::Failed if head.standing.run == Some(id) => self.report().await?.error,
+            _ => None,
+        };
+        let reopens = failure.is_some_and(|failure| failure.kind.is_resumable());
+        if reopens || head.standing.status == Status::Running {
+            self.team_named(&head.standing.agent)?;
+        }
+        if reopens {
+            self.post(Letter::Reopen { run: id }).await?;
+            run.ends_after(head.position);
+        } else if head.has_work() && self.node.room() > 0 {
+            // Taken at once, so that a burst of these does not all see the same room.
+            let _slot = self.node.capacity.reserve();
+            self.node.claim(self.id.clone()).await?.map_err(|refusal| Error::refused(&self.id, refusal))?;
+        } else if head.has_work() {
+            self.node.backlog.store(true, Ordering::Relaxed);
+        }
+        Ok(run)
+    }
+
+    /// Lets a pending call run.
+    pub async fn approve(&self, call: CallId) -> Result<(), Error> {
+        self.decide(call, true, None).await
+    }
+
+    /// Refuses a pending call. The model is told `reason`, which may be empty, and carries on.
+    pub async fn deny(&self, call: CallId, reason: impl AsRef<str>) -> Result<(), Error> {
+        let reason = Some(reason.as_ref().trim()).filter(|reason| !reason.is_empty());
+        self.decide(call, false, reason.map(|reason| Secret::mask(reason).into_owned())).await
+    }
+
+    async fn decide(&self, call: CallId, approved: bool, reason: Option<String>) -> Result<(), Error> {
+        if !self.head().await?.standing.pending.iter().any(|pending| pending.call == call) {
+            return Err(Error::NotPending(call));
+        }
+        self.post(Letter::Decide { call, approved, reason }).await
+    }
+
+    /// Adds input to the run in progress. The agent sees it before its next model request.
+    pub async fn steer(&self, input: impl Into<Content>) -> Result<(), Error> {
+        let (input, head) = (checked_input(input.into())?, self.head().await?);
+        if head.standing.status.is_finished() {
+            return Err(Error::NotRunning(self.id.clone()));
+        }
+        let team = self.team_named(&head.standing.agent)?;
+        check_all(&team.lead().0.input_guardrails, &input.text).await.map_err(Error::Blocked)?;
+        let post = Post {
+            max_waiting: Some(self.node.settings.max_queued),
+            ..self.node.post(&self.id, Letter::Steer { input })
+        };
+        self.node.write(Write::Post(post)).await.map(drop)
+    }
+
+    /// Stops the run in progress with all its workers, and drops any queued input. The history is kept.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        self.post(Letter::Cancel { run: None }).await
+    }
+
+    /// Cancels any run, and has the next start with no history. The journal keeps everything.
+    pub async fn reset(&self) -> Result<(), Error> {
+        let agent = self.head().await?.standing.agent;
+        let (messages, sources, doubtful, named) = Default::default();
+        self.replace_history(Replacement {
+            origin: Origin::Reset,
+            agent,
+            user: None,
+            messages,
+            sources,
+            doubtful,
+            named,
+        })
+        .await
+    }
+
+    /// Gives the session this history, creating it if need be, and returns once its journal says so.
+    pub(crate) async fn replace_history(&self, replacement: Replacement) -> Result<(), Error> {
+        self.id.check()?;
+        let create = Some(replacement.agent.clone());
+        let post = Post { create, ..self.node.post(&self.id, Letter::Replace { replacement: Arc::new(replacement) }) };
+        self.node.write(Write::Post(post)).await?;
+        self.mail_taken().await
+    }
+
+    /// Waits until all that was asked of the session so far is in its journal, as after [`cancel`](Self::cancel).
+    pub async fn mail_taken(&self) -> Result<(), Error> {
+        let line = self.node.lines.open(&self.id);
+        // A waiter makes this node take the tree if nobody holds it. A follower hears each commit.
+        let (_waiter, follower) = (line.wait_for(crate::RunId(0)), line.follow());
+        while self.head().await?.mail > 0 {
+            self.node.check_alive(&line)?;
+            follower.bell.notified().await;
+        }
+        Ok(())
+    }
+
+    /// Removes the session and its whole tree from the store, stopping any run.
+    pub async fn delete(&self) -> Result<(), Error> {
+        self.head().await?;
+        self.node.write(Write::Delete { session: self.id.clone() }).await?;
+        let _ = self.node.actors().await?.supervisor.tell(Deleted(self.id.clone())).try_send();
+        self.node.lines.open(&self.id).disturb();
+        Ok(())
+    }
+
+    /// What the store's index says of the session, such as its status and pending calls.
+    pub async fn head(&self) -> Result<Head, Error> {
+        let head = self.node.store.heads(std::slice::from_ref(&self.id)).await?.pop().flatten();
+        head.ok_or_else(|| Error::UnknownSession(self.id.clone()))
+    }
+
+    /// How the latest run stands now. This neither waits nor starts anything.
+    pub async fn report(&self) -> Result<Report, Error> {
+        let head = self.head().await?;
+        let run = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
+        let report = report_on(&*self.node.store, &head, run).await?;
+        let mut report =
+            report.unwrap_or_else(|| Report::blank(self.id.clone(), run, head.standing.agent, Status::Running));
+        // Mail for a waiting run is most likely the decision that it waits for.
+        if report.status == Status::Waiting && head.mail > 0 {
+            report.status = Status::Running;
+        }
+        Ok(report)
+    }
+
+    /// The conversation as the model would see it now, after any compaction.
+    pub async fn history(&self) -> Result<Vec<Message>, Error> {
+        let machine = fold(&*self.node.store, &self.head().await?).await?;
+        Ok(machine.history(MemberId::ROOT).map(|history| history.transcript.messages.to_vec()).unwrap_or_default())
+    }
+
+    /// The whole journal of the tree so far.
+    pub async fn entries(&self) -> Result<Vec<Arc<Entry>>, Error> {
+        self.head().await?;
+        let mut entries = Vec::new();
+        visit_entries(&*self.node.store, &self.id, 0, |entry| entries.push(entry.clone())).await?;
+        Ok(entries)
+    }
+
+    /// Every step so far, across the whole tree. It prints as an outline.
+    pub async fn trace(&self) -> Result<Trace, Error> {
+        self.head().await?;
+        let mut trace = Trace::default();
+        visit_entries(&*self.node.store, &self.id, 0, |entry| _ = trace.push(entry)).await?;
+        Ok(trace)
+    }
+
+    /// Everything in the tree after the entry at `position` (0 for all): the backlog, then live, without end.
+    pub fn updates_after(&self, position: u64) -> Updates {
+        Updates::of_session(self.clone(), position)
+    }
+
+    pub(crate) async fn post(&self, letter: Letter) -> Result<(), Error> {
+        self.node.write(Write::Post(self.node.post(&self.id, letter))).await.map(drop)
+    }
+
+    pub(crate) fn team_named(&self, agent: &str) -> Result<Arc<Team>, Error> {
+        self.node.team(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Session").field(&self.id).finish()
+    }
+}

@@ -1,0 +1,358 @@
+//! Following a tree: its journal, with the live pieces of replies in between.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+
+use super::run::Watch;
+use super::{Error, Session};
+use crate::journal::{Entry, Event};
+use crate::runtime::actors::tree::STORE_RETRY;
+use crate::runtime::shared::reading::{PAGE, read_page};
+use crate::runtime::shared::watchers::{Delta, DeltaKind, Follower, Line, Live};
+use crate::{CallId, MemberId, Part, Pending, RunId, SpanId, Status};
+
+/// Something that happened in a tree.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Update {
+    /// A stored event. Each comes once, in order.
+    Entry(Arc<Entry>),
+    /// A call needs a decision. The backlog has this only for calls that still do, so a program that is started again
+    /// is not asked twice.
+    Approval(Box<Pending>),
+    /// More of an agent's words. The pieces of a turn add up to its whole reply, even for a reader who comes late,
+    /// reads slowly or is in another process; such a reader just gets larger pieces.
+    Text {
+        /// The session that speaks.
+        member: MemberId,
+        /// Its agent. Empty if the stream began after that agent's run did.
+        agent: Arc<str>,
+        /// The words.
+        text: String,
+    },
+    /// More of an agent's readable reasoning. It is only seen live.
+    Reasoning {
+        /// The session that thinks.
+        member: MemberId,
+        /// The reasoning.
+        text: String,
+    },
+    /// The text of that session's latest turn is void: the request is being retried, or its reply was not accepted.
+    Discard {
+        /// The session.
+        member: MemberId,
+    },
+    /// A running tool said how it is going. It is only seen live.
+    Progress {
+        /// The session that made the call.
+        member: MemberId,
+        /// The call.
+        call: CallId,
+        /// What it said.
+        text: String,
+    },
+}
+
+impl Update {
+    /// The stored event, if this is one.
+    pub fn event(&self) -> Option<&Event> {
+        if let Self::Entry(entry) = self { Some(&entry.event) } else { None }
+    }
+
+    /// The call that needs a decision, if this asks for one.
+    pub fn approval(&self) -> Option<&Pending> {
+        if let Self::Approval(pending) = self { Some(pending) } else { None }
+    }
+}
+
+/// A stream of [`Update`]s. A slow reader never slows a run.
+///
+/// It ends early if the runtime shuts down, the session is deleted, or the store is damaged. Awaiting the run says which.
+#[must_use = "updates are only read when they are polled"]
+pub struct Updates {
+    reader: Option<Reader>,
+    stream: Option<BoxStream<'static, Update>>,
+}
+
+impl Updates {
+    pub(crate) fn of_session(session: Session, after: u64) -> Self {
+        let line = session.node.lines.open(&session.id);
+        Self { reader: Some(Reader::new(session, line, after, None)), stream: None }
+    }
+
+    pub(crate) fn of_run(watch: Watch) -> Self {
+        let (session, line, after) = (watch.session.clone(), watch.line.clone(), watch.starts_after);
+        let scope = Scope { watch, stage: Stage::Before, ends_when_parked: true, may_be_parked: true };
+        Self { reader: Some(Reader::new(session, line, after, Some(scope))), stream: None }
+    }
+
+    /// Keeps a run's stream open while the run waits for someone else to decide.
+    pub fn through_approvals(mut self) -> Self {
+        if let Some(scope) = self.reader.as_mut().and_then(|reader| reader.scope.as_mut()) {
+            scope.ends_when_parked = false;
+        }
+        self
+    }
+
+    /// The next update. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Option<Update> {
+        StreamExt::next(self).await
+    }
+}
+
+impl Stream for Updates {
+    type Item = Update;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Update>> {
+        if let Some(reader) = self.reader.take() {
+            let stream =
+                futures::stream::unfold(Box::new(reader), |mut reader| async { Some((reader.next().await?, reader)) });
+            self.stream = Some(stream.fuse().boxed());
+        }
+        self.stream.as_mut().map_or(Poll::Ready(None), |stream| stream.poll_next_unpin(context))
+    }
+}
+
+impl fmt::Debug for Updates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Updates").finish_non_exhaustive()
+    }
+}
+
+struct Reader {
+    session: Session,
+    line: Line,
+    follower: Arc<Follower>,
+    /// The last entry that was taken in.
+    position: u64,
+    is_behind: bool,
+    ready: VecDeque<Update>,
+    voices: HashMap<MemberId, Voice>,
+    /// Requests for approval, held back until the store confirms that they still stand.
+    undecided: BTreeMap<CallId, Box<Pending>>,
+    /// Whether the tree may have changed since the store was last asked about those.
+    has_news: bool,
+    scope: Option<Scope>,
+}
+
+/// What has been passed on of one session's latest turn.
+#[derive(Default)]
+struct Voice {
+    agent: Arc<str>,
+    turn: Option<SpanId>,
+    said: usize,
+}
+
+/// The one run that a reader follows.
+struct Scope {
+    watch: Watch,
+    stage: Stage,
+    ends_when_parked: bool,
+    may_be_parked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Before,
+    Inside,
+    /// It has ended, but may be reopened.
+    Ended,
+    Over,
+}
+
+impl Scope {
+    /// Whether `entry` belongs to the run.
+    fn admits(&mut self, entry: &Entry) -> bool {
+        let (before, ours) = (self.stage, |run: &RunId| *run == self.watch.waiter.run);
+        let root_event = Some(&entry.event).filter(|_| entry.member.is_root());
+        self.stage = match (root_event, before) {
+            (Some(Event::RunStarted { request, .. }), _) if ours(&request.run) => Stage::Inside,
+            (Some(Event::RunReopened { run }), _) if ours(run) => Stage::Inside,
+            (Some(Event::RunFinished { run, .. }), _) if ours(run) => Stage::Ended,
+            (Some(Event::RunWithdrawn { run }), _) if ours(run) => Stage::Over,
+            (Some(Event::RunStarted { .. } | Event::HistoryReplaced(_)), Stage::Ended) => Stage::Over,
+            _ => before,
+        };
+        match root_event {
+            Some(Event::Paused) => self.may_be_parked = true,
+            Some(Event::Resumed | Event::RunStarted { .. }) => self.may_be_parked = false,
+            _ => {}
+        }
+        let admitted = before == Stage::Inside || self.stage == Stage::Inside;
+        if self.stage == Stage::Ended && entry.position >= self.watch.ends_from {
+            self.stage = Stage::Over;
+        }
+        admitted
+    }
+}
+
+impl Reader {
+    fn new(session: Session, line: Line, position: u64, scope: Option<Scope>) -> Self {
+        let follower = line.follow();
+        Self {
+            session,
+            line,
+            follower,
+            position,
+            is_behind: true,
+            ready: VecDeque::new(),
+            voices: HashMap::new(),
+            undecided: BTreeMap::new(),
+            has_news: false,
+            scope,
+        }
+    }
+
+    async fn next(&mut self) -> Option<Update> {
+        let mut failures = 0;
+        loop {
+            if let Some(update) = self.ready.pop_front() {
+                return Some(update);
+            }
+            if self.scope.as_ref().is_some_and(|scope| scope.stage == Stage::Over) {
+                return None;
+            }
+            let goes_on = if self.is_behind {
+                Box::pin(self.catch_up()).await
+            } else if self.has_news && !self.undecided.is_empty() {
+                Box::pin(self.confirm_approvals()).await
+            } else if let Some(live) = self.follower.pop() {
+                self.take_live(live);
+                continue;
+            } else {
+                self.wait().await
+            };
+            match goes_on {
+                Ok(true) => {}
+                Err(Error::Store(error)) if error.is_transient() && !self.session.node.stopped.is_cancelled() => {
+                    failures += 1;
+                    Box::pin(tokio::time::sleep(STORE_RETRY.pause(failures))).await;
+                }
+                Ok(false) | Err(_) => return None,
+            }
+        }
+    }
+
+    async fn catch_up(&mut self) -> Result<bool, Error> {
+        // Other processes' commits are noticed only by a node that has started.
+        self.session.node.actors().await?;
+        let page = read_page(&*self.session.node.store, &self.session.id, self.position).await?;
+        if page.is_empty() && !self.line.is_owned() {
+            self.session.head().await?;
+        }
+        self.is_behind = page.len() == PAGE;
+        page.into_iter().for_each(|entry| self.take_entry(entry));
+        self.has_news = true;
+        Ok(true)
+    }
+
+    async fn confirm_approvals(&mut self) -> Result<bool, Error> {
+        let head = self.session.head().await?;
+        self.has_news = false;
+        // Mail may be the decision, stored just before a crash.
+        if head.mail == 0 {
+            let undecided = std::mem::take(&mut self.undecided).into_values();
+            let standing: HashSet<_> = head.standing.pending.iter().map(|pending| pending.call).collect();
+            self.ready.extend(undecided.filter(|pending| standing.contains(&pending.call)).map(Update::Approval));
+        }
+        Ok(true)
+    }
+
+    async fn wait(&mut self) -> Result<bool, Error> {
+        self.session.node.check_alive(&self.line)?;
+        let may_end = self.scope.as_ref().is_some_and(|scope| scope.ends_when_parked && scope.may_be_parked);
+        if may_end && self.undecided.is_empty() {
+            let head = Box::pin(self.session.head()).await?;
+            if head.standing.status == Status::Waiting && head.mail == 0 && head.position == self.position {
+                return Ok(false);
+            }
+        }
+        self.follower.bell.notified().await;
+        // Pieces come in bursts. Letting the rest of one arrive makes it one update, not a wake-up for each piece.
+        tokio::task::yield_now().await;
+        Ok(true)
+    }
+
+    fn take_live(&mut self, live: Live) {
+        let is_inside = self.scope.as_ref().is_none_or(|scope| scope.stage == Stage::Inside);
+        match live {
+            Live::Entry(entry) if entry.position == self.position + 1 => self.take_entry(entry),
+            Live::Entry(entry) => self.is_behind = entry.position > self.position,
+            Live::Stale => self.is_behind = true,
+            Live::Overrun => {
+                // A retry may have been among what was dropped.
+                self.discard_open_turns();
+                self.is_behind = true;
+            }
+            Live::Delta(delta, text) => self.take_delta(delta, text),
+            Live::Progress(member, call, text) => {
+                self.ready.extend(is_inside.then_some(Update::Progress { member, call, text }))
+            }
+        }
+    }
+
+    fn take_delta(&mut self, Delta { member, turn, kind }: Delta, text: String) {
+        let Some(voice) = self.voices.get_mut(&member).filter(|voice| voice.turn == Some(turn)) else { return };
+        match kind {
+            DeltaKind::Text { offset } if offset == voice.said => {
+                voice.said += text.len();
+                self.ready.push_back(Update::Text { member, agent: voice.agent.clone(), text });
+            }
+            // A piece was missed, so the rest comes with the stored reply.
+            DeltaKind::Text { .. } => {}
+            DeltaKind::Reasoning => self.ready.push_back(Update::Reasoning { member, text }),
+            DeltaKind::Discard => self.discard(member),
+        }
+    }
+
+    fn take_entry(&mut self, entry: Arc<Entry>) {
+        (self.position, self.has_news) = (entry.position, true);
+        if self.scope.as_mut().is_some_and(|scope| scope.stage == Stage::Over || !scope.admits(&entry)) {
+            return;
+        }
+        let member = entry.member;
+        let voice = self.voices.entry(member).or_default();
+        match &entry.event {
+            Event::RunStarted { request, .. } => voice.agent = request.agent.clone(),
+            Event::TurnStarted => (voice.turn, voice.said) = (Some(entry.span), 0),
+            Event::Replied { parts, .. } => {
+                let whole = Part::text_of(parts);
+                let unsaid = whole.get(voice.said..).filter(|unsaid| !unsaid.is_empty());
+                self.ready.extend(unsaid.map(|text| Update::Text {
+                    member,
+                    agent: voice.agent.clone(),
+                    text: text.to_owned(),
+                }));
+                (voice.turn, voice.said) = (None, whole.len());
+            }
+            Event::ApprovalRequested(pending) => drop(self.undecided.insert(pending.call, pending.clone())),
+            Event::ApprovalDecided { call, .. } | Event::CallFinished { call, .. } => drop(self.undecided.remove(call)),
+            Event::ReplyDiscarded { .. } | Event::Corrected { .. } => self.discard(member),
+            Event::Compacted(_) | Event::Restarted { tree: false, .. } if voice.turn.is_some() => self.discard(member),
+            Event::Restarted { tree: true, .. } => self.discard_open_turns(),
+            Event::RunFinished { outcome, .. } if outcome.status() == Status::Completed => {
+                drop(self.voices.remove(&member))
+            }
+            _ => {}
+        }
+        self.ready.push_back(Update::Entry(entry));
+    }
+
+    fn discard_open_turns(&mut self) {
+        let speaking: Vec<_> =
+            self.voices.iter().filter(|(_, voice)| voice.turn.is_some()).map(|(id, _)| *id).collect();
+        speaking.into_iter().for_each(|member| self.discard(member));
+    }
+
+    fn discard(&mut self, member: MemberId) {
+        if self.voices.get_mut(&member).is_some_and(|voice| std::mem::take(&mut voice.said) > 0) {
+            self.ready.push_back(Update::Discard { member });
+        }
+    }
+}

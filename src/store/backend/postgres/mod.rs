@@ -1,0 +1,134 @@
+//! A store in a PostgreSQL database, which many machines share.
+
+mod connection;
+mod migrate;
+mod pool;
+mod read;
+mod save;
+#[cfg(test)]
+pub(crate) mod tests;
+mod write;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(crate) use self::pool::Pool;
+use crate::SessionId;
+use crate::journal::Entry;
+use crate::store::support::sql::signed;
+use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
+
+const CONNECTIONS: usize = 8;
+const DEADLINE: Duration = Duration::from_secs(30);
+/// A renewal that hangs is given up soon, so that the next can try a fresh connection within the lease.
+const HEARTBEAT_DEADLINE: Duration = Duration::from_secs(5);
+/// Keeps a lease within the range of the database's timestamps.
+const LONGEST_LEASE: Duration = Duration::from_hours(24 * 365);
+
+/// Keeps sessions in a PostgreSQL database. Any number of nodes can use it at once, and leases run on its clock.
+///
+/// While the database cannot be reached, calls give [`StoreError::Unavailable`]; they work again once it is back.
+/// Clones share the connections.
+#[derive(Clone)]
+pub struct PostgresStore {
+    pool: Pool,
+    /// One connection of its own, so that a busy pool cannot cost a node its leases.
+    heartbeat: Pool,
+}
+
+impl PostgresStore {
+    /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`, and creates or upgrades the `greenroom_*` tables.
+    ///
+    /// TLS is used if the server offers it, or always with `?sslmode=require`. The certificate is then checked against
+    /// the system's roots, or those in `sslrootcert=FILE`. No error repeats the password.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        let url = url.to_owned();
+        // This reads certificates from the disk.
+        let settings = tokio::task::spawn_blocking(move || connection::settings(&url)).await;
+        let (config, tls) =
+            settings.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
+        let heartbeat = Pool::new(config.clone(), tls.clone(), 1, HEARTBEAT_DEADLINE)?;
+        let store = Self { pool: Pool::new(config, tls, CONNECTIONS, DEADLINE)?, heartbeat };
+        store.pool().run(async |client| migrate::migrate(client).await).await?;
+        Ok(store)
+    }
+
+    /// The connections, for others who keep tables in the same database.
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.pool
+    }
+}
+
+impl fmt::Debug for PostgresStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PostgresStore").finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
+        self.pool.run(async |client| write::write(client, node, &batch).await).await
+    }
+
+    async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
+        self.pool.run(async |client| read::entries(client, session, after, limit).await).await
+    }
+
+    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {
+        self.pool.run(async |client| read::heads(client, sessions).await).await
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError> {
+        self.pool.run(async |client| read::list(client, query).await).await
+    }
+
+    async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError> {
+        self.pool.run(async |client| read::runnable(client, agents, limit).await).await
+    }
+
+    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
+        self.pool.run(async |client| read::held(client, node, only_with_mail).await).await
+    }
+
+    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
+        // A missing row means the same as an expired one, so those of nodes long gone are cleared on the way.
+        let sql = "
+            WITH gone AS (DELETE FROM greenroom_nodes WHERE id IN (
+                SELECT id FROM greenroom_nodes WHERE id <> $1 AND expires < now() - interval '1 hour' FOR UPDATE SKIP LOCKED
+            ))
+            INSERT INTO greenroom_nodes VALUES ($1, clock_timestamp() + make_interval(secs => $2))
+            ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
+        let (node, seconds) = (signed(node.0), lease.min(LONGEST_LEASE).as_secs_f64());
+        self.heartbeat.run(async |client| read::rows(client, sql, &[&node, &seconds]).await.map(drop)).await
+    }
+
+    async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
+        let sql = "DELETE FROM greenroom_nodes WHERE id = $1";
+        self.heartbeat.run(async |client| read::rows(client, sql, &[&signed(node.0)]).await.map(drop)).await
+    }
+
+    async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
+        self.pool.run(async |client| read::setting(client, key).await).await
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
+        self.pool.run(async |client| read::export(client, session).await).await
+    }
+
+    async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
+        self.pool.run(async |client| write::import(client, &archives).await).await
+    }
+
+    async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
+        self.pool.run(async |client| read::settings(client).await).await
+    }
+}

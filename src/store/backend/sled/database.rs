@@ -1,0 +1,289 @@
+//! sled as an ordered map whose writes are really synced, and whose losses are noticed.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::ops::Bound::{Excluded, Included};
+use std::panic::catch_unwind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::redo::{Edit, Redo};
+use crate::journal::FORMAT_VERSION;
+use crate::store::StoreError;
+use crate::store::support::index::{Key, end_of};
+use crate::store::support::{disk, record};
+use crate::util::fs::private_file;
+
+/// sled puts a large page in a file of its own, which it never syncs. Pages of values this small stay in the log.
+pub(super) const PIECE: usize = 4096;
+const CACHE_BYTES: u64 = 6 << 20;
+/// sled is given the latest edits once they amount to this.
+const CHECKPOINT_BYTES: u64 = 512 << 10;
+/// sled lets go of its lock a moment after it is dropped.
+const LOCK_WAIT: Duration = Duration::from_secs(1);
+
+const FORMAT_KEY: &[u8] = b"#format";
+const SYNCS_KEY: &[u8] = b"#syncs";
+const SYNCS_FILE: &str = "syncs";
+const REDO_FILE: &str = "redo";
+
+/// Keys to set or remove, all or none.
+#[derive(Default)]
+pub(super) struct Edits(Vec<Edit>);
+
+impl Edits {
+    /// Adds or removes a key that has no value.
+    pub(super) fn mark(&mut self, key: Key, present: bool) {
+        self.0.push((key, present.then(sled::IVec::default)));
+    }
+
+    /// Adds a value of any size, in pieces under `key` and a number.
+    pub(super) fn put(&mut self, key: &[u8], value: &[u8]) {
+        for (piece, number) in value.chunks(PIECE).zip(0u32..) {
+            self.0.push(([key, &number.to_be_bytes()].concat(), Some(piece.into())));
+        }
+    }
+}
+
+pub(super) struct Database {
+    db: sled::Db,
+    folder: PathBuf,
+    /// The edits that sled has not been given yet. Reads see them over its own.
+    recent: BTreeMap<Key, Option<sled::IVec>>,
+    redo: Redo,
+    /// sled's flush stops short of the drive's cache, so we sync its log through a handle of our own.
+    log: File,
+    /// Damage to a log looks like a crash that cut it short. So the number of syncs is kept both with the edits and,
+    /// once each is done, in this file, which can then never be ahead.
+    witness: File,
+    syncs: u64,
+    /// Whether a write failed or the store was refused, so that nothing more may be written.
+    is_unsound: bool,
+}
+
+impl Database {
+    pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
+        let io = |error| disk::fault(folder, &error);
+        private_file::create_folder(folder).map_err(io)?;
+        let open = |name| private_file::options().create(true).open(folder.join(name)).map_err(io);
+        // sled's log is made here so that it is private from the start, even in a folder that is not.
+        let (log, redo, mut witness) = (open("db")?, Redo::new(open(REDO_FILE)?), open(SYNCS_FILE)?);
+        let db = lock(folder)?;
+        settle_files(folder).map_err(io)?;
+
+        let mut witnessed = Vec::new();
+        witness.read_to_end(&mut witnessed).map_err(io)?;
+        let recent = BTreeMap::new();
+        let mut database = Self { db, folder: folder.into(), recent, redo, log, witness, syncs: 0, is_unsound: true };
+        let version = database.number(FORMAT_KEY)?;
+        record::check_version(u32::try_from(version).unwrap_or(u32::MAX))?;
+        database.syncs = database.number(SYNCS_KEY)?;
+        for group in database.redo.groups_after(database.syncs).map_err(io)? {
+            database.recent.extend(group);
+            database.syncs += 1;
+        }
+        if database.syncs < number(&witnessed) {
+            return Err(StoreError::Damaged(format!(
+                "{} has lost its latest writes (delete the file `{SYNCS_FILE}` there to go on without them)",
+                folder.display()
+            )));
+        }
+        if version == 0 {
+            if !database.db.is_empty() {
+                let folder = folder.display();
+                return Err(StoreError::Other(format!(
+                    "{folder} is another program's database; give the store a folder of its own"
+                )));
+            }
+            database.recent.insert(FORMAT_KEY.into(), Some((&u64::from(FORMAT_VERSION).to_be_bytes()).into()));
+        }
+        database.checkpoint()?;
+        database.redo.clear().map_err(io)?;
+        database.is_unsound = false;
+        Ok(database)
+    }
+
+    fn number(&self, key: &[u8]) -> Result<u64, StoreError> {
+        Ok(self.db.get(key).map_err(|error| fault(&self.folder, error))?.map_or(0, |bytes| number(&bytes)))
+    }
+
+    /// Lets reads see `edits`. They are durable after the next [`sync`](Self::sync).
+    pub(super) fn apply(&mut self, Edits(edits): Edits) {
+        for (key, value) in edits {
+            self.redo.push(&key, value.as_deref());
+            self.recent.insert(key, value);
+        }
+    }
+
+    /// Makes all that was applied durable, whole or not at all. After an error the database must not be used.
+    pub(super) fn sync(&mut self) -> Result<(), StoreError> {
+        if !self.redo.has_unsynced() {
+            return Ok(());
+        }
+        self.is_unsound = true;
+        self.syncs += 1;
+        let synced = self.redo.sync(self.syncs).and_then(|()| self.witness.rewind());
+        let synced = synced.and_then(|()| self.witness.write_all(&self.syncs.to_be_bytes()));
+        synced.map_err(|error| disk::fault(&self.folder, &error))?;
+        if self.redo.used() >= CHECKPOINT_BYTES {
+            self.checkpoint()?;
+        }
+        self.is_unsound = false;
+        Ok(())
+    }
+
+    /// Gives sled the recent edits, and the number of the last group.
+    fn checkpoint(&mut self) -> Result<(), StoreError> {
+        super::packing::join_commits(&mut self.recent);
+        let mut batch = sled::Batch::default();
+        for (key, value) in std::mem::take(&mut self.recent) {
+            match value {
+                Some(value) => batch.insert(key, value),
+                None => batch.remove(key),
+            }
+        }
+        // A batch that fails may be kept in part, so the number follows it. Until then, opening redoes it all.
+        let given = self.db.apply_batch(batch).and_then(|()| self.db.insert(SYNCS_KEY, &self.syncs.to_be_bytes()));
+        given.and_then(|_| self.db.flush()).map_err(|error| fault(&self.folder, error))?;
+        self.log.sync_data().and_then(|()| self.redo.rewind()).map_err(|error| disk::fault(&self.folder, &error))
+    }
+
+    /// The keys and values from `start` up to `end`: each recent edit, after what sled has since the one before it.
+    fn range(
+        &self,
+        start: Key,
+        end: Key,
+    ) -> impl DoubleEndedIterator<Item = Result<(sled::IVec, sled::IVec), StoreError>> {
+        let end = if end < start { start.clone() } else { end };
+        let edits = self.recent.range::<[u8], _>((Included(&*start), Excluded(&*end)));
+        let stored_before = move |key: &[u8]| {
+            let edit = self.recent.range::<[u8], _>((Included(&*start), Excluded(key))).next_back();
+            let from = edit.map_or(Included(&*start), |(key, _)| Excluded(key.as_slice()));
+            self.db
+                .range::<&[u8], _>((from, Excluded(key)))
+                .map(|pair| pair.map_err(|error| fault(&self.folder, error)))
+        };
+        let last = stored_before(&end);
+        let edited =
+            |key: &Key, value: &Option<sled::IVec>| value.clone().map(|value| Ok((key.as_slice().into(), value)));
+        edits.flat_map(move |(key, value)| stored_before(key).chain(edited(key, value))).chain(last)
+    }
+
+    fn get(&self, key: &[u8]) -> Result<Option<sled::IVec>, StoreError> {
+        let stored = || self.db.get(key).map_err(|error| fault(&self.folder, error));
+        self.recent.get(key).cloned().map_or_else(stored, Ok)
+    }
+
+    pub(super) fn contains(&self, key: &[u8]) -> Result<bool, StoreError> {
+        Ok(self.get(key)?.is_some())
+    }
+
+    /// Adds to `edits` the removal of the value that was [put](Edits::put) under `key`. This is quicker than a scan.
+    pub(super) fn remove(&self, key: &[u8], edits: &mut Edits) -> Result<(), StoreError> {
+        for piece in (0u32..).map(|number| [key, &number.to_be_bytes()].concat()) {
+            let is_last = self.get(&piece)?.is_none_or(|value| value.len() < PIECE);
+            edits.mark(piece, false);
+            if is_last {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn keys(&self, start: Key, end: Key) -> impl DoubleEndedIterator<Item = Result<sled::IVec, StoreError>> {
+        self.range(start, end).map(|pair| pair.map(|(key, _)| key))
+    }
+
+    /// Each value that was [put](Edits::put) in this range, with its key.
+    pub(super) fn values(&self, start: Key, end: Key) -> impl Iterator<Item = Result<(Key, Vec<u8>), StoreError>> {
+        let mut pieces = self.range(start, end).peekable();
+        let owner = |key: &[u8]| key.split_last_chunk::<4>().map(|(owner, _)| owner.to_vec()).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let (key, mut value) = match pieces.next()? {
+                Ok((key, piece)) => (owner(&key), piece.to_vec()),
+                Err(error) => return Some(Err(error)),
+            };
+            while value.len().is_multiple_of(PIECE)
+                && let Some(Ok((_, piece))) =
+                    pieces.next_if(|next| next.as_ref().is_ok_and(|(next, _)| owner(next) == key))
+            {
+                value.extend_from_slice(&piece);
+            }
+            Some(Ok((key, value)))
+        })
+    }
+
+    /// Adds to `edits` the removal of every key that begins with `prefix`.
+    pub(super) fn clear(&self, prefix: Key, edits: &mut Edits) -> Result<(), StoreError> {
+        let end = end_of(&prefix);
+        self.keys(prefix, end).try_for_each(|key| key.map(|key| edits.mark(key.to_vec(), false)))
+    }
+}
+
+impl Drop for Database {
+    /// Leaves everything in sled's own files. Otherwise the next opening does.
+    fn drop(&mut self) {
+        if !self.is_unsound && !self.redo.has_unsynced() && self.checkpoint().is_ok() {
+            let _ = self.redo.clear();
+        }
+    }
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    bytes.try_into().map_or(0, u64::from_be_bytes)
+}
+
+fn lock(folder: &Path) -> Result<sled::Db, StoreError> {
+    let started = Instant::now();
+    loop {
+        // Its background thread would move pages, and reuse their space before the copies are really synced.
+        let opened =
+            catch_unwind(|| sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open());
+        match opened.map_err(|_| StoreError::Damaged(format!("sled panicked on reading {}", folder.display())))? {
+            // sled gives this error no kind of its own.
+            Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
+                if started.elapsed() > LOCK_WAIT {
+                    return Err(StoreError::Other(format!(
+                        "{} is in use, and a sled store admits one process at a time; stop the other, or use a SQLite store",
+                        folder.display()
+                    )));
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            opened => return opened.map_err(|error| fault(folder, error)),
+        }
+    }
+}
+
+/// Makes the files that sled has just created private, and their names durable.
+#[cfg(unix)]
+fn settle_files(folder: &Path) -> io::Result<()> {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        if file.file_name().to_str().is_some_and(|name| matches!(name, "conf" | "blobs") || name.starts_with("snap.")) {
+            fs::set_permissions(
+                file.path(),
+                fs::Permissions::from_mode(file.metadata()?.permissions().mode() & 0o700),
+            )?;
+        }
+    }
+    File::open(folder)?.sync_all()
+}
+
+#[cfg(not(unix))]
+fn settle_files(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+fn fault(folder: &Path, error: sled::Error) -> StoreError {
+    match error {
+        sled::Error::Io(error) if !matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => {
+            disk::fault(folder, &error)
+        }
+        error => StoreError::Damaged(format!("{}: {error}", folder.display())),
+    }
+}

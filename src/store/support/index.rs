@@ -1,0 +1,179 @@
+//! The indexes of stores that are an ordered set of byte strings, and the queries on them.
+//!
+//! | Key | Trees |
+//! |---|---|
+//! | `a` created session | all |
+//! | `s` status created session | all |
+//! | `p` created session | with a pending call |
+//! | `w` holder agent created session | with work |
+//! | `h` node has-mail session | held |
+
+use std::sync::Arc;
+
+use crate::store::transition::Tree;
+use crate::store::{Head, NodeId, Query, StoreError};
+use crate::{SessionId, Status, Timestamp};
+
+pub(crate) type Key = Vec<u8>;
+
+/// The facts of a tree that it is indexed by.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Facets {
+    created: Timestamp,
+    status: Status,
+    pending: bool,
+    agent: Arc<str>,
+    holder: Option<NodeId>,
+    work: bool,
+    mail: bool,
+}
+
+impl Facets {
+    pub(crate) fn of(tree: &Tree) -> Self {
+        Self {
+            created: tree.created,
+            status: tree.standing.status,
+            pending: !tree.standing.pending.is_empty(),
+            agent: tree.standing.agent.clone(),
+            holder: tree.holder(),
+            work: tree.has_work(),
+            mail: !tree.inbox.is_empty(),
+        }
+    }
+
+    fn keys(&self, session: &SessionId) -> [Option<Key>; 5] {
+        let session = session.as_str().as_bytes();
+        let dated = |prefix: &[u8]| [prefix, &self.created.0.to_be_bytes(), session].concat();
+        [
+            Some(dated(b"a")),
+            Some(dated(&status_prefix(self.status))),
+            self.pending.then(|| dated(b"p")),
+            self.work.then(|| dated(&work_prefix(self.holder, &self.agent))),
+            self.holder.map(|node| [&held_prefix(node, self.mail), session].concat()),
+        ]
+    }
+}
+
+/// Calls `edit` with each key to remove (`false`) or add (`true`) as a tree goes from `before` to `after`.
+pub(crate) fn update(
+    session: &SessionId,
+    before: Option<&Facets>,
+    after: Option<&Facets>,
+    mut edit: impl FnMut(Key, bool),
+) {
+    if before == after {
+        return;
+    }
+    let keys = |facets: Option<&Facets>| facets.map(|facets| facets.keys(session)).unwrap_or_default();
+    for (old, new) in keys(before).into_iter().zip(keys(after)).filter(|(old, new)| old != new) {
+        old.into_iter().for_each(|key| edit(key, false));
+        new.into_iter().for_each(|key| edit(key, true));
+    }
+}
+
+fn status_prefix(status: Status) -> Key {
+    [b"s", status.as_str().as_bytes()].concat()
+}
+
+fn holder_prefix(holder: Option<NodeId>) -> Key {
+    [&[b'w', u8::from(holder.is_some())][..], &holder.map_or(0, |node| node.0).to_be_bytes()].concat()
+}
+
+fn work_prefix(holder: Option<NodeId>, agent: &str) -> Key {
+    [&holder_prefix(holder), agent.as_bytes(), &[END]].concat()
+}
+
+fn held_prefix(node: NodeId, mail: bool) -> Key {
+    [b"h".as_slice(), &node.0.to_be_bytes(), &[u8::from(mail)]].concat()
+}
+
+/// UTF-8 never has this byte, so it ends a name, and sorts after any.
+pub(crate) const END: u8 = 0xff;
+
+/// A key above all that begin with `prefix` and go on with at most a number and text.
+pub(crate) fn end_of(prefix: &[u8]) -> Key {
+    [prefix, &[END; 9]].concat()
+}
+
+fn session_in(key: &[u8], offset: usize) -> Result<SessionId, StoreError> {
+    let text = key.get(offset..).and_then(|bytes| str::from_utf8(bytes).ok());
+    text.map(SessionId::from).ok_or_else(malformed)
+}
+
+pub(crate) fn number_in(key: &[u8], offset: usize) -> Result<u64, StoreError> {
+    key.get(offset..).and_then(<[u8]>::first_chunk).map(|bytes| u64::from_be_bytes(*bytes)).ok_or_else(malformed)
+}
+
+fn malformed() -> StoreError {
+    StoreError::Damaged("an index does not match the sessions".into())
+}
+
+/// A store's index keys, with the queries that they answer.
+pub(crate) trait Index {
+    /// The keys from `start` up to, but not including, `end`.
+    fn keys(&self, start: Key, end: Key) -> impl DoubleEndedIterator<Item = Result<impl AsRef<[u8]>, StoreError>>;
+
+    fn head(&self, session: &SessionId) -> Result<Option<Head>, StoreError>;
+
+    fn is_alive(&self, node: NodeId) -> bool;
+
+    fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError> {
+        let prefix = match query.status {
+            _ if query.pending => b"p".to_vec(),
+            Some(status) => status_prefix(status),
+            None => b"a".to_vec(),
+        };
+        let (created, session) = query.bound();
+        let end = [&prefix, &created.0.to_be_bytes()[..], session.as_bytes()].concat();
+
+        let mut heads = Vec::new();
+        for key in self.keys(prefix.clone(), end).rev() {
+            if heads.len() >= query.limit {
+                break;
+            }
+            let head = self.head(&session_in(key?.as_ref(), prefix.len() + 8)?)?.ok_or_else(malformed)?;
+            if query.status.is_none_or(|status| status == head.standing.status)
+                && query.updated_before.is_none_or(|time| head.updated < time)
+            {
+                heads.push(head);
+            }
+        }
+        Ok(heads)
+    }
+
+    fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError> {
+        // Hop from holder to holder, so that the trees of live nodes are never visited.
+        let mut holders = vec![None];
+        let mut next = Some(0);
+        while let Some(from) = next {
+            let Some(key) = self.keys(holder_prefix(Some(NodeId(from))), b"x".to_vec()).next() else { break };
+            let node = NodeId(number_in(key?.as_ref(), 2)?);
+            if !self.is_alive(node) {
+                holders.push(Some(node));
+            }
+            next = node.0.checked_add(1);
+        }
+
+        let mut found = Vec::new();
+        for prefix in holders.iter().flat_map(|holder| agents.iter().map(|agent| work_prefix(*holder, agent))) {
+            for key in self.keys(prefix.clone(), end_of(&prefix)).take(limit) {
+                let key = key?;
+                found.push((number_in(key.as_ref(), prefix.len())?, session_in(key.as_ref(), prefix.len() + 8)?));
+            }
+        }
+        Ok(oldest(found, limit))
+    }
+
+    fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
+        let start = held_prefix(node, only_with_mail);
+        let offset = start.len();
+        self.keys(start, end_of(&held_prefix(node, true))).map(|key| session_in(key?.as_ref(), offset)).collect()
+    }
+}
+
+/// The first `limit` of these sessions by time of creation, so that no agent's trees starve another's.
+pub(crate) fn oldest(mut found: Vec<(u64, SessionId)>, limit: usize) -> Vec<SessionId> {
+    found.sort_unstable();
+    found.dedup();
+    found.into_iter().take(limit).map(|(_, session)| session).collect()
+}

@@ -1,0 +1,209 @@
+//! What the model is offered: the system prompt and the tools, kept the same from turn to turn.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Turns;
+use crate::agent::Seat;
+use crate::journal::{Manifest, ToolSpec};
+use crate::machine::{Ask, READ_MORE};
+use crate::policy::permissions::Ruling;
+use crate::text::{estimate_tokens, shorten};
+use crate::tool::{Host, Offer};
+use crate::types::id::stable_hash;
+use crate::{Failure, FailureKind, Secret, Tool};
+
+pub(super) const SEARCH_TOOLS: &str = "search_tools";
+/// How many menus a role keeps for its next sessions.
+const KEPT_MENUS: usize = 8;
+
+pub(super) struct Menu {
+    key: Key,
+    pub(super) manifest: Arc<Manifest>,
+    /// Everything that may be called, whether or not it is shown.
+    pub(super) actions: HashMap<Arc<str>, Action>,
+    /// The tools that a selector chooses from.
+    pub(super) selectable: Vec<Arc<ToolSpec>>,
+    pub(super) output_schema: Option<Arc<Value>>,
+    /// The estimated size of the manifest.
+    pub(super) tokens: u64,
+}
+
+pub(super) enum Action {
+    Tool(Tool),
+    Delegate,
+    ReadMore,
+    SearchTools,
+}
+
+/// All that a role's menu depends on.
+struct Key {
+    above: Vec<usize>,
+    model: Arc<str>,
+    offers: Vec<Arc<Offer>>,
+    selected: Option<Arc<[Arc<str>]>>,
+    can_read_more: bool,
+    without_tools: bool,
+    output_schema: Option<Arc<Value>>,
+}
+
+impl Key {
+    fn has_same_offer(&self, offers: &[Arc<Offer>], ask: &Ask) -> bool {
+        self.offers.iter().map(Arc::as_ptr).eq(offers.iter().map(Arc::as_ptr))
+            && self.selected == ask.tools
+            && self.can_read_more != ask.rests.is_empty()
+    }
+}
+
+impl Turns {
+    pub(super) async fn menu(&mut self, ask: &Ask, host: &dyn Host) -> Result<Arc<Menu>, Failure> {
+        let offers = offers(&self.seat, host).await?;
+        if let Some(menu) = self.menu.as_ref().filter(|menu| menu.key.has_same_offer(&offers, ask)) {
+            return Ok(menu.clone());
+        }
+        let seat = &self.seat;
+        let model = &self.model.info().id;
+        let schema = self.request.options.output_schema.as_ref().or(seat.definition().output_schema.as_ref());
+        let menu = seat.role().menus.with(|kept: &mut VecDeque<Arc<Menu>>| {
+            let fits = |Menu { key, .. }: &Menu| {
+                key.has_same_offer(&offers, ask)
+                    && key.above == seat.above()
+                    && key.model == *model
+                    && key.without_tools == self.request.options.without_tools
+                    && key.output_schema.as_ref() == schema
+            };
+            if let Some(menu) = kept.iter().find(|menu| fits(menu)) {
+                return menu.clone();
+            }
+            let key = Key {
+                above: seat.above().to_vec(),
+                model: model.clone(),
+                offers: offers.clone(),
+                selected: ask.tools.clone(),
+                can_read_more: !ask.rests.is_empty(),
+                without_tools: self.request.options.without_tools,
+                output_schema: schema.cloned(),
+            };
+            let menu = Arc::new(Menu::build(seat, key));
+            kept.truncate(KEPT_MENUS - 1);
+            kept.push_front(menu.clone());
+            menu
+        });
+        Ok(self.menu.insert(menu).clone())
+    }
+}
+
+impl Menu {
+    fn build(seat: &Seat, key: Key) -> Self {
+        let tools = permitted_tools(seat, &key.offers);
+        let selectable: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+        let mut shown = match &key.selected {
+            None => selectable.clone(),
+            Some(names) => {
+                names.iter().filter_map(|name| selectable.iter().find(|spec| spec.name == *name)).cloned().collect()
+            }
+        };
+        let mut actions: HashMap<_, _> =
+            tools.into_iter().map(|tool| (tool.spec().name.clone(), Action::Tool(tool))).collect();
+
+        let workers = seat.role().workers.iter().filter(|worker| seat.ruling(&worker.spec.name) != Some(Ruling::Deny));
+        let extras = workers
+            .map(|worker| (worker.spec.clone(), Action::Delegate))
+            .chain(key.selected.as_ref().map(|_| (search_tools_spec(), Action::SearchTools)))
+            .chain(key.can_read_more.then(|| (read_more_spec(), Action::ReadMore)));
+        for (spec, action) in extras {
+            shown.retain(|other| other.name != spec.name);
+            actions.insert(spec.name.clone(), action);
+            shown.push(spec);
+        }
+
+        let out_of_reach = (key.without_tools && !shown.is_empty()).then(|| {
+            actions.clear();
+            let list = shown.drain(..).map(|spec| format!("\n- {}: {}", spec.name, shorten(&spec.description, 200)));
+            format!("You cannot call tools in this step. Other steps can use these:{}", list.collect::<String>())
+        });
+        let shape = key.output_schema.as_ref().map(|schema| {
+            let first = if shown.is_empty() { "" } else { "First call any tools that you need. " };
+            format!("{first}Give your final answer as JSON alone, matching this JSON Schema:\n{schema}")
+        });
+        let offered = key.offers.iter().map(|offer| offer.instructions.as_str());
+        let sections = [seat.definition().instructions.as_str()]
+            .into_iter()
+            .chain(offered)
+            .chain(out_of_reach.as_deref())
+            .chain(shape.as_deref());
+        let mut system = sections.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
+        Secret::mask_in_place(&mut system);
+
+        let schemas = json!(shown).to_string();
+        let hash = stable_hash([key.model.as_bytes(), system.as_bytes(), schemas.as_bytes()]);
+        Self {
+            tokens: estimate_tokens(&system) + estimate_tokens(&schemas),
+            manifest: Arc::new(Manifest {
+                hash: format!("{hash:016x}").into(),
+                model: key.model.clone(),
+                system,
+                tools: shown,
+            }),
+            output_schema: key.output_schema.clone(),
+            key,
+            actions,
+            selectable,
+        }
+    }
+}
+
+async fn offers(seat: &Seat, host: &dyn Host) -> Result<Vec<Arc<Offer>>, Failure> {
+    let mut offers = Vec::new();
+    for toolset in &seat.definition().toolsets {
+        offers.push(toolset.offer(host).await.map_err(|error| Failure::new(FailureKind::Definition, error))?);
+    }
+    Ok(offers)
+}
+
+fn permitted_tools(seat: &Seat, offers: &[Arc<Offer>]) -> Vec<Tool> {
+    let offered = offers.iter().flat_map(|offer| &offer.tools).filter(|tool| {
+        let checked = tool.check_definition();
+        checked.inspect_err(|problem| tracing::warn!("the tool {:?} is left out: {problem}", tool.name())).is_ok()
+    });
+    let mut names = HashSet::new();
+    let tools = seat.definition().tools.iter().chain(offered);
+    tools.filter(|tool| names.insert(tool.name()) && seat.ruling(tool.name()) != Some(Ruling::Deny)).cloned().collect()
+}
+
+/// Every tool that the agent may use now, apart from its workers.
+pub(crate) async fn all_tools(seat: &Seat, host: &dyn Host) -> Result<Vec<Tool>, Failure> {
+    Ok(permitted_tools(seat, &offers(seat, host).await?))
+}
+
+/// The tool of that name as it is defined now, which after a restart may differ from when its call was planned.
+pub(crate) async fn find_tool(seat: &Seat, name: &str, host: &dyn Host) -> Result<Option<Tool>, Failure> {
+    if seat.ruling(name) == Some(Ruling::Deny) {
+        return Ok(None);
+    }
+    if let Some(tool) = seat.role().tools.get(name) {
+        return Ok(Some(tool.clone()));
+    }
+    Ok(offers(seat, host).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())
+}
+
+fn read_more_spec() -> Arc<ToolSpec> {
+    let properties = json!({ "id": { "type": "string" }, "offset": { "type": "integer" } });
+    Arc::new(ToolSpec {
+        name: READ_MORE.into(),
+        description: "Reads on in a result that was cut. Give the id and offset from the end of that result."
+            .to_owned(),
+        parameters: json!({ "type": "object", "properties": properties, "required": ["id"] }),
+    })
+}
+
+fn search_tools_spec() -> Arc<ToolSpec> {
+    let query = json!({ "type": "string", "description": "What the tool should do." });
+    Arc::new(ToolSpec {
+        name: SEARCH_TOOLS.into(),
+        description: "Finds more tools, and makes them available. Use it when none of yours fits.".to_owned(),
+        parameters: json!({ "type": "object", "properties": { "query": query }, "required": ["query"] }),
+    })
+}

@@ -1,0 +1,8 @@
+//! Paths and files.
+
+pub(crate) mod path;
+pub(crate) mod private_file;
+#[cfg(any(feature = "knowledge", feature = "toolbox"))]
+pub(crate) mod project_files;
+#[cfg(any(feature = "knowledge", feature = "toolbox"))]
+pub(crate) mod secret_file;

@@ -1,0 +1,11 @@
+//! Small helpers that know nothing of agents.
+
+#[cfg(any(feature = "knowledge", feature = "mcp", feature = "server"))]
+pub(crate) mod digest;
+pub(crate) mod fs;
+#[cfg(any(feature = "knowledge", feature = "toolbox"))]
+pub(crate) mod html;
+pub(crate) mod http;
+pub(crate) mod json_depth;
+pub(crate) mod panic;
+pub mod text;

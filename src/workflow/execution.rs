@@ -1,0 +1,84 @@
+//! One pass through a workflow's body.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Poll, Wake, Waker};
+
+use futures::future::BoxFuture;
+use futures::task::AtomicWaker;
+use serde_json::Value;
+
+use super::context::Shared;
+use super::slots::Order;
+use super::{Body, Context, Error};
+use crate::Message;
+use crate::agent::Seat;
+use crate::journal::RunRequest;
+use crate::machine::{CallOrder, Input, StepEnd};
+use crate::tool::CallScope;
+
+/// Runs a body, and tells the machine when it can only wait for its steps, so that a waiting run can be put away.
+pub(crate) struct Execution {
+    context: Context,
+    body: BoxFuture<'static, Result<Value, Error>>,
+    alarm: Arc<Alarm>,
+    last_blocked: Option<(u64, u64)>,
+}
+
+/// Notices when the body is woken, since one that yields to be fair is not blocked.
+#[derive(Default)]
+struct Alarm {
+    rang: AtomicBool,
+    task: AtomicWaker,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.rang.store(true, Ordering::SeqCst);
+        self.task.wake();
+    }
+}
+
+impl Execution {
+    pub(crate) fn start(
+        body: &Body,
+        seat: Seat,
+        request: Arc<RunRequest>,
+        history: Vec<Message>,
+        scope: CallScope,
+        tell: impl Fn(Input) + Send + Sync + 'static,
+    ) -> Self {
+        let shared =
+            Shared { seat, request, history, scope, tell: Box::new(tell), board: super::slots::Board::default() };
+        let context = Context(Arc::new(shared));
+        Self { body: body(context.clone()), context, alarm: Arc::default(), last_blocked: None }
+    }
+
+    pub(crate) fn run_step(&self, order: CallOrder) {
+        self.context.0.board.post(order.tool.clone(), Order::Run(order));
+    }
+
+    pub(crate) fn deliver(&self, key: Arc<str>, end: Box<StepEnd>) {
+        self.context.0.board.post(key, Order::End(end));
+    }
+
+    /// What the body returns. Dropping the future loses nothing.
+    pub(crate) async fn answer(&mut self) -> Result<Value, Error> {
+        std::future::poll_fn(|context| {
+            self.alarm.task.register(context.waker());
+            self.alarm.rang.store(false, Ordering::SeqCst);
+            let waker = Waker::from(self.alarm.clone());
+            if let Poll::Ready(answer) = self.body.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+                return Poll::Ready(answer);
+            }
+            let blocked =
+                self.context.0.board.progress_while_waiting().filter(|_| !self.alarm.rang.load(Ordering::SeqCst));
+            if let Some((heard, _)) = blocked.filter(|_| blocked != self.last_blocked) {
+                self.last_blocked = blocked;
+                (self.context.0.tell)(Input::BodyBlocked { heard });
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
