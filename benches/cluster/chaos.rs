@@ -103,16 +103,16 @@ async fn approve_until_done(desk: &Runtime) -> Result<(), BoxError> {
         sleep(Duration::from_millis(250)).await;
         // Whatever fails while the database is away is tried again on the next round.
         let Ok(heads) = desk.sessions(&Query { limit: TREES, ..Query::default() }).await else { continue };
-        if let Some(head) = heads.iter().find(|head| matches!(head.standing.status, Status::Failed | Status::Cancelled))
+        if let Some(head) = heads.iter().find(|head| matches!(head.summary.status, Status::Failed | Status::Cancelled))
         {
-            return Err(format!("the run of tree {} is {}", head.session, head.standing.status).into());
+            return Err(format!("the run of tree {} is {}", head.session, head.summary.status).into());
         }
-        if heads.iter().filter(|head| head.standing.status == Status::Completed).count() == TREES {
+        if heads.iter().filter(|head| head.summary.status == Status::Completed).count() == TREES {
             return Ok(());
         }
         let pending = heads
             .iter()
-            .flat_map(|head| head.standing.pending.iter().map(|pending| (desk.session(&head.session), pending.call)));
+            .flat_map(|head| head.summary.pending.iter().map(|pending| (desk.session(&head.session), pending.call)));
         join_all(pending.map(|(session, call)| async move { session.approve(call).await })).await;
     }
 }

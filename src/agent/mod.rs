@@ -10,11 +10,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde_json::Value;
 pub use team::DefinitionError;
-pub(crate) use team::{Seat, Team};
+pub(crate) use team::{AgentScope, Team};
 
 use crate::context::{ContextSource, ToolSelector};
 use crate::guardrail::Guardrail;
-use crate::journal::Rules;
+use crate::journal::RunConfig;
 use crate::model::{Model, ModelInfo, Settings};
 use crate::tool::{IntoTool, Toolset, schema_for};
 use crate::workflow::Body;
@@ -33,7 +33,7 @@ pub struct Agent(pub(crate) Arc<Definition>);
 pub(crate) struct Definition {
     pub(crate) name: Arc<str>,
     pub(crate) description: String,
-    pub(crate) brain: Brain,
+    pub(crate) kind: AgentKind,
     pub(crate) instructions: String,
     pub(crate) tools: Vec<Tool>,
     pub(crate) toolsets: Vec<Arc<dyn Toolset>>,
@@ -55,7 +55,7 @@ pub(crate) struct Definition {
 
 /// What decides an agent's next move.
 #[derive(Clone)]
-pub(crate) enum Brain {
+pub(crate) enum AgentKind {
     Model(Arc<dyn Model>),
     Workflow(Arc<Body>),
 }
@@ -67,9 +67,9 @@ pub(crate) enum Delegate {
 }
 
 impl Definition {
-    pub(crate) fn rules(&self) -> Rules {
-        let workflow = matches!(self.brain, Brain::Workflow(_));
-        Rules {
+    pub(crate) fn config(&self) -> RunConfig {
+        let workflow = matches!(self.kind, AgentKind::Workflow(_));
+        RunConfig {
             max_turns: self.max_turns,
             limits: self.limits,
             prepares: !self.input_guardrails.is_empty() || !self.context.is_empty() || self.selector.is_some(),
@@ -81,14 +81,14 @@ impl Definition {
 impl Agent {
     /// An agent with no instructions and no tools. Its name is how stored sessions find it again.
     pub fn new(name: impl Into<Arc<str>>, model: impl Model) -> Self {
-        Self::with_brain(name.into(), Brain::Model(Arc::new(model)))
+        Self::of_kind(name.into(), AgentKind::Model(Arc::new(model)))
     }
 
-    pub(crate) fn with_brain(name: Arc<str>, brain: Brain) -> Self {
+    pub(crate) fn of_kind(name: Arc<str>, kind: AgentKind) -> Self {
         Self(Arc::new(Definition {
             name,
             description: String::new(),
-            brain,
+            kind,
             instructions: String::new(),
             tools: Vec::new(),
             toolsets: Vec::new(),
@@ -126,7 +126,7 @@ impl Agent {
 
     /// The agent's model. A workflow has none.
     pub fn model(&self) -> Option<&Arc<dyn Model>> {
-        if let Brain::Model(model) = &self.0.brain { Some(model) } else { None }
+        if let AgentKind::Model(model) = &self.0.kind { Some(model) } else { None }
     }
 
     /// What is known of the agent's model, with the agent's own window and output limit where it sets them.

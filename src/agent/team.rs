@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Agent, Brain, Definition, Delegate};
+use super::{Agent, AgentKind, Definition, Delegate};
 use crate::Tool;
 use crate::machine::READ_MORE;
-use crate::policy::permissions::{Compiled, Ruling};
+use crate::policy::permissions::{CompiledPermissions, Permission};
 use crate::tool::{Schema, ToolSpec};
 
 /// A mistake in an agent's definition.
@@ -24,24 +24,24 @@ pub struct DefinitionError {
 
 /// A spawned agent, and every agent that it can reach.
 pub(crate) struct Team {
-    roles: Vec<Role>,
+    linked_agents: Vec<LinkedAgent>,
 }
 
 /// One definition's place in a team.
-pub(crate) struct Role {
+pub(crate) struct LinkedAgent {
     pub(crate) agent: Agent,
     pub(crate) tools: HashMap<Arc<str>, Tool>,
     pub(crate) workers: Vec<Worker>,
     pub(crate) output_schema: Option<Arc<Schema>>,
     /// Where turns keep the menus that all this role's sessions share.
-    pub(crate) menus: crate::model::Scratch,
-    permissions: Compiled,
+    pub(crate) tool_tables: crate::model::Scratch,
+    permissions: CompiledPermissions,
 }
 
 pub(crate) struct Worker {
     /// The worker as a tool.
     pub(crate) spec: Arc<ToolSpec>,
-    role: usize,
+    linked: usize,
 }
 
 impl Team {
@@ -59,40 +59,43 @@ impl Team {
             }
             next += 1;
         }
-        let roles = agents.iter().enumerate().map(|(index, (agent, _))| {
-            Role::link(index, &agents).map_err(|problem| DefinitionError { agent: agent.name().to_owned(), problem })
+        let linked_agents = agents.iter().enumerate().map(|(index, (agent, _))| {
+            LinkedAgent::link(index, &agents)
+                .map_err(|problem| DefinitionError { agent: agent.name().to_owned(), problem })
         });
-        let team = Self { roles: roles.collect::<Result<_, _>>()? };
+        let team = Self { linked_agents: linked_agents.collect::<Result<_, _>>()? };
         team.check_prices()?;
         Ok(Arc::new(team))
     }
 
     pub(crate) fn lead(&self) -> &Agent {
-        &self.roles[0].agent
+        &self.linked_agents[0].agent
     }
 
     pub(crate) fn definitions(&self) -> impl Iterator<Item = &Definition> {
-        self.roles.iter().map(|role| &*role.agent.0)
+        self.linked_agents.iter().map(|linked| &*linked.agent.0)
     }
 
     /// A cost limit cannot be kept unless every model below it has a price.
     fn check_prices(&self) -> Result<(), DefinitionError> {
-        for (index, limited) in self.roles.iter().enumerate().filter(|(_, role)| role.agent.0.limits.cost.is_some()) {
+        for (index, limited) in
+            self.linked_agents.iter().enumerate().filter(|(_, linked)| linked.agent.0.limits.cost.is_some())
+        {
             let (mut seen, mut below) = (HashSet::new(), vec![index]);
             while let Some(index) = below.pop() {
-                let role = &self.roles[index];
-                if let Some(model) = role.agent.model().map(|model| model.info()).filter(|model| !model.priced) {
+                let linked = &self.linked_agents[index];
+                if let Some(model) = linked.agent.model().map(|model| model.info()).filter(|model| !model.priced) {
                     let problem = format!("it has a cost limit, but the price of {} is unknown; state one", model.id);
                     return Err(DefinitionError { agent: limited.agent.name().to_owned(), problem });
                 }
-                below.extend(role.workers.iter().map(|worker| worker.role).filter(|role| seen.insert(*role)));
+                below.extend(linked.workers.iter().map(|worker| worker.linked).filter(|linked| seen.insert(*linked)));
             }
         }
         Ok(())
     }
 }
 
-impl Role {
+impl LinkedAgent {
     fn link(index: usize, agents: &[(Agent, Option<usize>)]) -> Result<Self, String> {
         let agent = &agents[index].0;
         let definition = &*agent.0;
@@ -118,7 +121,7 @@ impl Role {
             tools: definition.tools.iter().map(|tool| (tool.spec().name.clone(), tool.clone())).collect(),
             workers,
             output_schema: schema.map_err(|error| format!("its output schema is not valid: {error}"))?.map(Arc::new),
-            menus: crate::model::Scratch::default(),
+            tool_tables: crate::model::Scratch::default(),
             permissions: definition.permissions.compile().map_err(|error| format!("its permissions: {error}"))?,
         })
     }
@@ -135,48 +138,49 @@ impl Worker {
             Delegate::Named(name) => name,
         };
         let nearest_first = std::iter::successors(Some(owner), |index| agents[*index].1).chain(0..agents.len());
-        let role = nearest_first.into_iter().find(is_meant);
-        let role = role.ok_or_else(|| format!("it delegates to {name:?}, but its team has no agent of that name"))?;
-        if matches!(agents[owner].0.0.brain, Brain::Model(_)) {
+        let linked = nearest_first.into_iter().find(is_meant);
+        let linked =
+            linked.ok_or_else(|| format!("it delegates to {name:?}, but its team has no agent of that name"))?;
+        if matches!(agents[owner].0.0.kind, AgentKind::Model(_)) {
             Tool::check_name(name).map_err(|rule| format!("the worker {name:?} is offered as a tool, and {rule}"))?;
         }
-        let about = agents[role].0.described_as();
+        let about = agents[linked].0.described_as();
         let description = format!("{about} Hands a task to the agent {name}, which does not see this conversation.");
         let task = json!({ "type": "string", "description": "The whole task, with all that is needed to do it." });
         let parameters = json!({ "type": "object", "properties": { "task": task }, "required": ["task"] });
         let spec = ToolSpec { name: name.clone(), description: description.trim_start().to_owned(), parameters };
-        Ok(Self { spec: Arc::new(spec), role })
+        Ok(Self { spec: Arc::new(spec), linked })
     }
 }
 
 /// A role, with the roles above it in one tree. Those bind it too.
 #[derive(Clone)]
-pub(crate) struct Seat {
+pub(crate) struct AgentScope {
     team: Arc<Team>,
-    role: usize,
+    linked: usize,
     above: Vec<usize>,
 }
 
-impl Seat {
+impl AgentScope {
     pub(crate) fn lead(team: Arc<Team>) -> Self {
-        Self { team, role: 0, above: Vec::new() }
+        Self { team, linked: 0, above: Vec::new() }
     }
 
     pub(crate) fn worker(&self, name: &str) -> Option<Self> {
-        let role = self.role().workers.iter().find(|worker| &*worker.spec.name == name)?.role;
+        let linked = self.linked().workers.iter().find(|worker| &*worker.spec.name == name)?.linked;
         let mut above = self.above.clone();
-        if !above.contains(&self.role) {
-            above.push(self.role);
+        if !above.contains(&self.linked) {
+            above.push(self.linked);
         }
-        Some(Self { team: self.team.clone(), role, above })
+        Some(Self { team: self.team.clone(), linked, above })
     }
 
-    pub(crate) fn role(&self) -> &Role {
-        &self.team.roles[self.role]
+    pub(crate) fn linked(&self) -> &LinkedAgent {
+        &self.team.linked_agents[self.linked]
     }
 
     pub(crate) fn definition(&self) -> &Definition {
-        &self.role().agent.0
+        &self.linked().agent.0
     }
 
     /// Tells apart seats of one role that may be bound differently.
@@ -186,12 +190,16 @@ impl Seat {
 
     /// The definitions from the root down to this one, each once.
     pub(crate) fn chain(&self) -> impl Iterator<Item = &Definition> {
-        let above = self.above.iter().filter(|role| **role != self.role);
-        above.chain([&self.role]).map(|role| &*self.team.roles[*role].agent.0)
+        let above = self.above.iter().filter(|linked| **linked != self.linked);
+        above.chain([&self.linked]).map(|linked| &*self.team.linked_agents[*linked].agent.0)
     }
 
-    pub(crate) fn ruling(&self, tool: &str) -> Option<Ruling> {
-        let inherited = self.above.iter().filter_map(|role| self.team.roles[*role].permissions.ruling(tool));
-        inherited.filter(|ruling| *ruling != Ruling::Allow).chain(self.role().permissions.ruling(tool)).max()
+    pub(crate) fn permission(&self, tool: &str) -> Option<Permission> {
+        let inherited =
+            self.above.iter().filter_map(|linked| self.team.linked_agents[*linked].permissions.permission(tool));
+        inherited
+            .filter(|permission| *permission != Permission::Allow)
+            .chain(self.linked().permissions.permission(tool))
+            .max()
     }
 }

@@ -21,7 +21,7 @@ impl Config {
     /// The same on `model`, so that the key of its own is not needed. Its workers keep their models.
     pub async fn agent_with_model(&self, name: &str, model: impl Model) -> Result<Agent, ConfigError> {
         let tables = self.team_tables(name)?;
-        let mut team = Team { config: self, built: BTreeSet::from([name]), knowledge: None, memory: None };
+        let mut team = TeamBuilder { config: self, built: BTreeSet::from([name]), knowledge: None, memory: None };
         if tables.iter().any(|table| table.knowledge || table.max_tools.is_some()) {
             team.knowledge = Some(self.knowledge().await?);
         }
@@ -47,14 +47,14 @@ impl Config {
 }
 
 /// Builds each agent of one team once. A later mention is by name, which is what lets delegation form a cycle.
-struct Team<'a> {
+struct TeamBuilder<'a> {
     config: &'a Config,
     built: BTreeSet<&'a str>,
     knowledge: Option<Knowledge>,
     memory: Option<Memory>,
 }
 
-impl<'a> Team<'a> {
+impl<'a> TeamBuilder<'a> {
     fn build(&mut self, name: &str, model: Arc<dyn Model>) -> Result<Agent, ConfigError> {
         let table = self.config.agent_table(name)?;
         let mut agent = self.equipped(settled(Agent::new(name, model), table), table)?;

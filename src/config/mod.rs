@@ -54,7 +54,7 @@ const LARGEST_FILE_MIB: u64 = 4;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone)]
-pub struct Config(Arc<Loaded>, models::Purpose);
+pub struct Config(Arc<Loaded>, models::LoadPurpose);
 
 struct Loaded {
     path: Option<PathBuf>,
@@ -113,7 +113,7 @@ impl Config {
             knowledge: OnceCell::new(),
             secrets: Mutex::new(store.secrets),
         };
-        Ok(Self(Arc::new(loaded), models::Purpose::Work))
+        Ok(Self(Arc::new(loaded), models::LoadPurpose::Work))
     }
 
     /// The file, if one was [read](Self::read).

@@ -13,7 +13,7 @@ use crate::replay::Recording;
 
 /// What a config's agents are built for.
 #[derive(Clone)]
-pub(super) enum Purpose {
+pub(super) enum LoadPurpose {
     Work,
     /// No key is needed, and an agent that names no model has the recorded one.
     Replay {
@@ -40,11 +40,11 @@ impl Config {
             any_model.get_or_insert(used);
             model = model.or(on_default.contains(&entry.member).then_some(used));
         }
-        Self(self.0.clone(), Purpose::Replay { model: model.or(any_model).cloned() })
+        Self(self.0.clone(), LoadPurpose::Replay { model: model.or(any_model).cloned() })
     }
 
     pub(super) fn needs_keys(&self) -> bool {
-        matches!(self.1, Purpose::Work)
+        matches!(self.1, LoadPurpose::Work)
     }
 
     /// The model named `provider:model`, or the default model of `provider`, with its key from the environment.
@@ -90,7 +90,7 @@ impl Config {
     }
 
     fn default_model(&self) -> Option<String> {
-        if let Purpose::Replay { model: Some(model) } = &self.1 {
+        if let LoadPurpose::Replay { model: Some(model) } = &self.1 {
             return Some(model.to_string());
         }
         let mut catalog = Catalog::default();

@@ -33,7 +33,7 @@ pub(super) struct Tables {
     #[serde(default)]
     pub(super) agents: BTreeMap<String, AgentTable>,
     #[serde(default)]
-    pub(super) tools: BTreeMap<String, ToolTable>,
+    pub(super) tools: BTreeMap<String, CommandToolTable>,
     #[serde(default)]
     pub(super) mcp: BTreeMap<String, McpTable>,
     pub(super) embeddings: Option<EmbeddingsTable>,
@@ -156,7 +156,7 @@ pub(super) enum Pattern {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ToolTable {
+pub(super) struct CommandToolTable {
     #[serde(default)]
     pub(super) description: String,
     pub(super) command: Argv,

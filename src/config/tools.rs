@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::tables::ToolTable;
+use super::tables::CommandToolTable;
 use super::values::Argv;
 use super::{Config, ConfigError};
 use crate::Tool;
@@ -38,7 +38,7 @@ impl Config {
         argv.command(self.folder(), self.workspace().root())
     }
 
-    fn program_tool(&self, name: &str, table: &ToolTable) -> Result<Tool, ConfigError> {
+    fn program_tool(&self, name: &str, table: &CommandToolTable) -> Result<Tool, ConfigError> {
         let mut command = self.command(&table.command);
         for (variable, value) in table.env.iter().filter(|_| self.needs_keys()) {
             let invalid = |error| ConfigError::invalid(format_args!("tools.{name}.env.{variable}"), error);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::{ContextSource, Query};
+use super::{ContextSource, Lookup};
 use crate::journal::Retrieval;
 use crate::text::estimate_tokens;
 use crate::util::panic::contain_within;
@@ -31,7 +31,7 @@ const SAME_WORDING: f64 = 0.9;
 /// first. Tokens are estimated, and include each passage's source and place.
 pub(crate) async fn gather(
     sources: &[Arc<dyn ContextSource>],
-    query: &Query,
+    query: &Lookup,
     budget_tokens: u64,
 ) -> (Vec<Passage>, Vec<Retrieval>) {
     let lookups = join_all(sources.iter().map(|source| look_up(&**source, query))).await;
@@ -39,7 +39,7 @@ pub(crate) async fn gather(
     (fit(found, budget_tokens), retrievals)
 }
 
-async fn look_up(source: &dyn ContextSource, query: &Query) -> (Vec<Passage>, Retrieval) {
+async fn look_up(source: &dyn ContextSource, query: &Lookup) -> (Vec<Passage>, Retrieval) {
     let started = Instant::now();
     let (mut passages, error) = match contain_within(SOURCE_TIMEOUT, source.search(query)).await {
         Ok(Ok(passages)) => (passages, None),
@@ -67,7 +67,7 @@ struct Share {
 fn fit(found: Vec<Vec<Passage>>, budget: u64) -> Vec<Passage> {
     let mut shares: Vec<_> =
         found.into_iter().map(|passages| Share { waiting: passages.into(), taken: Vec::new(), spent: 0 }).collect();
-    let mut seen: Vec<Wording> = Vec::new();
+    let mut seen: Vec<WordPairs> = Vec::new();
     let mut left = budget;
     // The source that would have the least after its next passage goes next, so a long passage cannot crowd out
     // another source's short ones.
@@ -77,7 +77,7 @@ fn fit(found: Vec<Vec<Passage>>, budget: u64) -> Vec<Passage> {
         if cost(&passage) > left && !(share.taken.is_empty() && cut_to(&mut passage, left)) {
             continue;
         }
-        let wording = Wording::of(&passage.text);
+        let wording = WordPairs::of(&passage.text);
         if seen.iter().any(|other| other.resembles(&wording)) {
             continue;
         }
@@ -112,13 +112,13 @@ fn cut_to(passage: &mut Passage, tokens: u64) -> bool {
 }
 
 /// A text's pairs of adjacent words, whatever their case and punctuation.
-struct Wording {
+struct WordPairs {
     pairs: HashSet<u64>,
     /// Texts that differ only in a figure disagree, and the model must see both.
     figures: Vec<String>,
 }
 
-impl Wording {
+impl WordPairs {
     fn of(text: &str) -> Self {
         let text = text.to_lowercase();
         let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -166,7 +166,7 @@ mod tests {
         let wild = Arc::new(from_fn("wild", async |_| panic!("on purpose")));
         let sources = [slow("a", 20), broken, slow("stuck", 999), wild, slow("b", 20)];
         let started = Instant::now();
-        let (passages, lookups) = gather(&sources, &Query::new("q"), 1000).await;
+        let (passages, lookups) = gather(&sources, &Lookup::new("q"), 1000).await;
         assert_eq!(started.elapsed(), SOURCE_TIMEOUT);
         assert_eq!(passages, [Passage::new("a", "a"), Passage::new("b", "b")]);
         let errors: Vec<_> = lookups.iter().map(|lookup| lookup.error.as_deref()).collect();

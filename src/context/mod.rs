@@ -18,14 +18,14 @@ const SELECTOR_TIMEOUT: Duration = Duration::from_secs(120);
 /// What context is wanted for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Query {
+pub struct Lookup {
     /// The run's input.
     pub text: Arc<str>,
     /// The person that the run works for.
     pub user: Option<Arc<str>>,
 }
 
-impl Query {
+impl Lookup {
     /// A query for no particular user.
     pub fn new(text: impl Into<Arc<str>>) -> Self {
         Self { text: text.into(), user: None }
@@ -50,7 +50,7 @@ pub trait ContextSource: Send + Sync + 'static {
     }
 
     /// Passages that bear on `query`, best first.
-    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError>;
+    async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError>;
 }
 
 /// A source of context made from an async closure.
@@ -62,7 +62,7 @@ pub trait ContextSource: Send + Sync + 'static {
 /// ```
 pub fn from_fn<S, F>(name: impl Into<String>, search: S) -> impl ContextSource
 where
-    S: Fn(Query) -> F + Send + Sync + 'static,
+    S: Fn(Lookup) -> F + Send + Sync + 'static,
     F: Future<Output = Result<Vec<Passage>, BoxError>> + Send,
 {
     FromFn { name: name.into(), search }
@@ -76,14 +76,14 @@ struct FromFn<S> {
 #[async_trait]
 impl<S, F> ContextSource for FromFn<S>
 where
-    S: Fn(Query) -> F + Send + Sync + 'static,
+    S: Fn(Lookup) -> F + Send + Sync + 'static,
     F: Future<Output = Result<Vec<Passage>, BoxError>> + Send,
 {
     fn name(&self) -> &str {
         &self.name
     }
 
-    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError> {
+    async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
         (self.search)(query.clone()).await
     }
 }

@@ -15,7 +15,7 @@ use crate::{Error, Hook, Outcome, RunId, SessionId};
 const MOST_AT_ONCE: usize = 4;
 const PAGE: usize = 1024;
 
-type Report = dyn Fn(&SessionId, Result<Diagnosis, Error>) + Send + Sync;
+type ReportSink = dyn Fn(&SessionId, Result<Diagnosis, Error>) + Send + Sync;
 
 /// A [`Hook`] that diagnoses each root run that fails, in the background. It costs a healthy run nothing.
 ///
@@ -24,7 +24,7 @@ type Report = dyn Fn(&SessionId, Result<Diagnosis, Error>) + Send + Sync;
 pub struct DoctorHook {
     doctor: Doctor,
     store: Arc<dyn Store>,
-    report: Arc<Report>,
+    report: Arc<ReportSink>,
     visits: Arc<Mutex<JoinSet<()>>>,
 }
 

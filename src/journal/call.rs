@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Rules;
+use super::RunConfig;
 use crate::{Content, Passage};
 
 /// What running a tool does to the world, and so what recovery may do with it.
@@ -25,7 +25,7 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Plan {
+pub enum CallPlan {
     /// Run a tool, or a workflow's code.
     Run {
         /// What it does to the world.
@@ -44,7 +44,8 @@ pub struct Delegation {
     /// The agent that takes it.
     pub agent: Arc<str>,
     /// That agent's bounds.
-    pub rules: Rules,
+    #[serde(rename = "rules")]
+    pub config: RunConfig,
     /// A workflow's name for a session that it uses again. Otherwise the child starts with no history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Arc<str>>,
@@ -57,8 +58,8 @@ pub struct Delegation {
 }
 
 impl Delegation {
-    pub(crate) fn new(agent: Arc<str>, rules: Rules) -> Self {
-        Self { agent, rules, session: None, output_schema: None, without_tools: false }
+    pub(crate) fn new(agent: Arc<str>, config: RunConfig) -> Self {
+        Self { agent, config, session: None, output_schema: None, without_tools: false }
     }
 }
 
@@ -73,13 +74,13 @@ pub struct Approval {
 
 /// One unit of a workflow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct WorkflowStep {
     /// Its name, unique in the run.
     pub key: Arc<str>,
     /// An agent's task, or a code step's arguments as JSON.
     pub input: Content,
     /// What is to be done.
-    pub plan: Plan,
+    pub plan: CallPlan,
 }
 
 /// How a call ended.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Accepted, CallResult, Compaction, Manifest, Opener, Plan, Replacement, RunRequest, Step, TurnRecord};
+use super::{
+    Accepted, CallPlan, CallResult, Compaction, Manifest, ParentCall, Replacement, RunRequest, TurnRecord, WorkflowStep,
+};
 use crate::{Attempt, CallId, Content, MemberId, Outcome, Part, Pending, RunId, SpanId, Timestamp, Usage};
 
 /// One event, with its place in the tree and in the trace.
@@ -48,8 +50,8 @@ pub enum Event {
         /// What is run. It holds the trace id.
         request: Arc<RunRequest>,
         /// The call that it serves. The root has none.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        opener: Option<Opener>,
+        #[serde(rename = "opener", default, skip_serializing_if = "Option::is_none")]
+        parent_call: Option<ParentCall>,
     },
     /// The input passed its guardrails and entered the history. Only runs whose rules say `prepares` have this.
     InputAccepted(Box<Accepted>),
@@ -72,7 +74,7 @@ pub enum Event {
         parts: Arc<[Part]>,
         /// What is to be done with each call.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        plans: Vec<Plan>,
+        plans: Vec<CallPlan>,
         /// The facts of the request.
         record: Box<TurnRecord>,
     },
@@ -97,7 +99,7 @@ pub enum Event {
         input: Content,
     },
     /// A workflow reached a step. Its [`CallId`] is this entry's position and 0.
-    StepOpened(Box<Step>),
+    StepOpened(Box<WorkflowStep>),
     /// A step that was cut short by a failure is open again.
     StepReopened {
         /// The step.

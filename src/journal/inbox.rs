@@ -11,7 +11,7 @@ use crate::{CallId, Content, RunId};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Letter {
+pub enum InboxMessage {
     /// Run this, now or when the runs before it have ended.
     Start {
         /// What to run.

@@ -10,12 +10,12 @@ mod run;
 mod summary;
 mod turn;
 
-pub use call::{Approval, CallOutcome, CallResult, Delegation, Effect, Plan, Step};
+pub use call::{Approval, CallOutcome, CallPlan, CallResult, Delegation, Effect, WorkflowStep};
 pub use event::{Entry, Event};
-pub use inbox::Letter;
-pub use run::{Accepted, NamedHistory, Opener, Origin, Replacement, Retrieval, Rules, RunOptions, RunRequest};
-pub use summary::Standing;
-pub use turn::{Compaction, Manifest, Summary, ToolSpec, TurnRecord};
+pub use inbox::InboxMessage;
+pub use run::{Accepted, NamedHistory, Origin, ParentCall, Replacement, Retrieval, RunConfig, RunOptions, RunRequest};
+pub use summary::TreeSummary;
+pub use turn::{Compaction, HistorySummary, Manifest, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.
 pub const FORMAT_VERSION: u32 = 1;

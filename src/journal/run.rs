@@ -21,7 +21,8 @@ pub struct RunRequest {
     #[serde(flatten)]
     pub options: RunOptions,
     /// The agent's bounds.
-    pub rules: Rules,
+    #[serde(rename = "rules")]
+    pub config: RunConfig,
     /// The trace that the run belongs to.
     pub trace: TraceId,
     /// The span above the run's own: the host's, or that of the call that it serves.
@@ -55,7 +56,7 @@ pub struct RunOptions {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Rules {
+pub struct RunConfig {
     /// The most replies in this run.
     pub max_turns: u32,
     /// Bounds on this run and those below it.
@@ -70,7 +71,7 @@ pub struct Rules {
 
 /// The call that a child's run serves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Opener {
+pub struct ParentCall {
     /// The session that made the call.
     pub member: MemberId,
     /// The call.
@@ -124,8 +125,8 @@ pub struct Replacement {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
     /// Writes of unknown outcome, as tool and arguments. Asking for one again needs approval.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub doubtful: Vec<(Arc<str>, Value)>,
+    #[serde(rename = "doubtful", default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_writes: Vec<(Arc<str>, Value)>,
     /// The histories of a workflow's named sessions. Each comes after that of the workflow that named it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub named: Vec<NamedHistory>,

@@ -8,7 +8,7 @@ use crate::{Pending, RunId, Status, Usage};
 
 /// Where a tree stands. Its owner writes this whenever a run starts, pauses or ends, or its pending calls change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct TreeSummary {
     /// The agent of the current, next or last run. Only a node that knows it can carry the tree on.
     pub agent: Arc<str>,
     /// That run.
@@ -28,7 +28,7 @@ pub struct Standing {
     pub fold_after: u64,
 }
 
-impl Standing {
+impl TreeSummary {
     /// A tree of `agent` that has had no run.
     pub fn new(agent: Arc<str>) -> Self {
         Self {

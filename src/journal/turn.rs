@@ -73,7 +73,7 @@ pub struct Compaction {
     pub shortened: usize,
     /// What took the place of the oldest messages.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub summary: Option<Summary>,
+    pub summary: Option<HistorySummary>,
     /// The request for that summary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record: Option<TurnRecord>,
@@ -84,7 +84,7 @@ pub struct Compaction {
 
 /// A summary of the start of a history. The current run's input and steering stay word for word.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct HistorySummary {
     /// The summary.
     pub text: String,
     /// It replaces the messages before this index.

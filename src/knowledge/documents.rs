@@ -15,7 +15,7 @@ use super::collection::Collection;
 use super::index::{SqliteIndex, keep_best};
 use super::tools::ToolSearch;
 use super::{Embedder, Index, KnowledgeError, Match, Memory};
-use crate::context::{ContextSource, Query, ToolSelector};
+use crate::context::{ContextSource, Lookup, ToolSelector};
 use crate::model::Model;
 use crate::tool::Output;
 use crate::{BoxError, Passage, Tool};
@@ -188,12 +188,12 @@ impl Knowledge {
     /// `search_knowledge`, with which a model searches for itself. What it finds can be cited.
     pub fn tool(&self) -> Tool {
         #[derive(Deserialize, JsonSchema)]
-        struct Arguments {
+        struct LookupArguments {
             /// What to look for, in words that the documents might use.
             query: String,
         }
         let knowledge = self.clone();
-        let search = move |arguments: Arguments, _| {
+        let search = move |arguments: LookupArguments, _| {
             let knowledge = knowledge.clone();
             async move {
                 let passages = knowledge.passages(&arguments.query).await?;
@@ -242,7 +242,7 @@ impl ContextSource for Knowledge {
         "knowledge"
     }
 
-    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError> {
+    async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
         Ok(self.passages(&query.text).await?)
     }
 }

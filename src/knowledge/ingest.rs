@@ -77,7 +77,7 @@ impl Knowledge {
         let excluded = self.excluded.clone();
         let survey =
             spawn_blocking(move || Survey::of(paths, root, &excluded)).await.map_err(KnowledgeError::index)??;
-        let mut update = Update::begin(&self.documents).await?;
+        let mut update = DocumentUpdate::begin(&self.documents).await?;
         let gone = survey.gone(&update.notes)?;
         update.report.removed = gone.len();
         update.report.skipped = survey.skipped;
@@ -102,7 +102,7 @@ impl Knowledge {
         &self,
         documents: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Ingested, KnowledgeError> {
-        let mut update = Update::begin(&self.documents).await?;
+        let mut update = DocumentUpdate::begin(&self.documents).await?;
         for (source, text) in documents {
             let (source, text): (String, String) = (source.into(), text.into());
             let note = fingerprint(text.as_bytes());
@@ -131,7 +131,7 @@ impl Knowledge {
 }
 
 /// Documents on their way into the index, a batch at a time.
-struct Update<'a> {
+struct DocumentUpdate<'a> {
     documents: &'a Collection,
     notes: HashMap<String, String>,
     batch: BTreeMap<String, Record>,
@@ -139,7 +139,7 @@ struct Update<'a> {
     report: Ingested,
 }
 
-impl<'a> Update<'a> {
+impl<'a> DocumentUpdate<'a> {
     async fn begin(documents: &'a Collection) -> Result<Self, KnowledgeError> {
         let notes = documents.list().await?.into_iter().map(|listing| (listing.source, listing.note)).collect();
         Ok(Self { documents, notes, batch: BTreeMap::new(), waiting: 0, report: Ingested::default() })

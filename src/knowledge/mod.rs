@@ -24,7 +24,7 @@ pub use embed::{Embedder, Purpose};
 pub use error::KnowledgeError;
 pub use index::{Chunk, Index, Listing, Match, Record};
 pub use ingest::{Ingested, Progress, Skipped};
-pub use memory::{Change, Fact, Memory};
+pub use memory::{Fact, Memory, MemoryChange};
 #[cfg(feature = "config")]
 pub(crate) use open::index_file;
 pub use remote::RemoteEmbedder;

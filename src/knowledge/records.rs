@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Chunk;
-use super::split::{self, CHUNK_TOKENS, LONGEST_LABEL, Lines};
+use super::split::{self, CHUNK_TOKENS, LONGEST_LABEL, LineNumbers};
 use crate::BoxError;
 use crate::text::{estimate_tokens, shorten};
 
@@ -23,7 +23,7 @@ pub(super) fn table(text: &str) -> Result<Vec<Chunk>, BoxError> {
     let width = rows.iter().map(filled).max().unwrap_or(0);
     let header = rows.iter().position(|row| 2 * filled(row) > width).unwrap_or(0);
 
-    let (lines, mut chunks) = (Lines::of(text), Vec::new());
+    let (lines, mut chunks) = (LineNumbers::of(text), Vec::new());
     for (n, row) in rows.iter().enumerate() {
         // A row's position is where the one before it ended, which may be some blank lines up.
         let start = row.position().map_or(0, |position| position.byte() as usize);

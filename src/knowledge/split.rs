@@ -11,9 +11,9 @@ const OVERLAP_TOKENS: usize = 64;
 /// Labels are repeated in every chunk below them.
 pub(super) const LONGEST_LABEL: usize = 120;
 
-struct Tokens;
+struct TokenSizer;
 
-impl ChunkSizer for Tokens {
+impl ChunkSizer for TokenSizer {
     fn size(&self, text: &str) -> usize {
         estimate_tokens(text) as usize
     }
@@ -21,11 +21,11 @@ impl ChunkSizer for Tokens {
 
 /// Pieces of `text` with their offsets, cut at paragraphs, else at lines, sentences or words.
 fn pieces(text: &str) -> Vec<(usize, &str)> {
-    if Tokens.size(text) <= CHUNK_TOKENS {
+    if TokenSizer.size(text) <= CHUNK_TOKENS {
         let piece = (text.len() - text.trim_start().len(), text.trim());
         return if piece.1.is_empty() { Vec::new() } else { vec![piece] };
     }
-    let config = || ChunkConfig::new(CHUNK_TOKENS).with_sizer(Tokens);
+    let config = || ChunkConfig::new(CHUNK_TOKENS).with_sizer(TokenSizer);
     TextSplitter::new(config().with_overlap(OVERLAP_TOKENS).unwrap_or_else(|_| config())).chunk_indices(text).collect()
 }
 
@@ -36,14 +36,14 @@ pub(super) fn at(place: Option<&str>, text: &str) -> Vec<Chunk> {
 
 /// Chunks placed by line.
 pub(super) fn plain(text: &str) -> Vec<Chunk> {
-    let lines = Lines::of(text);
+    let lines = LineNumbers::of(text);
     let chunk = |(offset, piece)| Chunk { place: Some(lines.at(offset)), ..Chunk::new(piece) };
     pieces(text).into_iter().map(chunk).collect()
 }
 
 /// Chunks placed by their headings, and by line when `text` is the file itself rather than a conversion of it.
 pub(super) fn markdown(text: &str, by_line: bool) -> Vec<Chunk> {
-    let lines = by_line.then(|| Lines::of(text));
+    let lines = by_line.then(|| LineNumbers::of(text));
     let sections = sections(text);
     let (mut chunks, mut open) = (Vec::new(), Vec::<&Section>::new());
     for (n, section) in sections.iter().enumerate() {
@@ -93,9 +93,9 @@ fn sections(text: &str) -> Vec<Section> {
 }
 
 /// Where a text's lines end.
-pub(super) struct Lines(Vec<usize>);
+pub(super) struct LineNumbers(Vec<usize>);
 
-impl Lines {
+impl LineNumbers {
     pub(super) fn of(text: &str) -> Self {
         Self(memchr::memchr_iter(b'\n', text.as_bytes()).collect())
     }

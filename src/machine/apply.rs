@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::clock::Clock;
-use super::state::{Call, CallState, Phase, Run};
+use super::clock::WorkClock;
+use super::state::{CallRecord, CallState, Phase, RunState};
 use super::{DEFAULT_PAGE, Machine};
-use crate::journal::{CallOutcome, CallResult, Effect, Entry, Event, Opener, Plan, Replacement, RunRequest};
+use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Entry, Event, ParentCall, Replacement, RunRequest};
 use crate::text::{answer_text, shorten};
 use crate::types::citation::cited;
 use crate::{CallId, Change, Content, MemberId, Message, Outcome, Part, Usage};
@@ -20,13 +20,13 @@ impl Machine {
         match &entry.event {
             Event::RunQueued { request } => {
                 self.queue.push_back(request.clone());
-                self.standing_changed = true;
+                self.summary_changed = true;
             }
             Event::RunWithdrawn { run } => {
                 self.queue.retain(|request| request.run != *run);
-                self.standing_changed = true;
+                self.summary_changed = true;
             }
-            Event::RunStarted { request, opener } => self.apply_run_started(entry, request, *opener),
+            Event::RunStarted { request, parent_call } => self.apply_run_started(entry, request, *parent_call),
             Event::ManifestRecorded { manifest } => drop(self.manifests.insert(manifest.hash.clone())),
             Event::TurnStarted => self.apply_turn_started(entry),
             Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => {
@@ -38,9 +38,9 @@ impl Machine {
             },
             Event::ApprovalRequested(pending) => {
                 self.pending.insert(pending.call, (id, (**pending).clone()));
-                self.standing_changed = true;
+                self.summary_changed = true;
             }
-            Event::ApprovalDecided { call, .. } => self.standing_changed |= self.pending.remove(call).is_some(),
+            Event::ApprovalDecided { call, .. } => self.summary_changed |= self.pending.remove(call).is_some(),
             Event::CallStarted { call, .. } => {
                 if self
                     .run(id)
@@ -56,13 +56,13 @@ impl Machine {
             }
             Event::RunFinished { outcome, .. } => self.apply_run_finished(entry, outcome),
             Event::RunReopened { .. } => {
-                if self.run(id).is_some_and(|run| run.request.rules.limits.time.is_some()) {
+                if self.run(id).is_some_and(|run| run.request.config.limits.time.is_some()) {
                     self.timed.insert(id);
                 }
-                self.standing_changed |= id.is_root();
+                self.summary_changed |= id.is_root();
             }
             Event::HistoryReplaced(replacement) => self.apply_replacement(entry, replacement),
-            Event::Steered { .. } | Event::Paused | Event::Resumed => self.standing_changed |= id.is_root(),
+            Event::Steered { .. } | Event::Paused | Event::Resumed => self.summary_changed |= id.is_root(),
             Event::InputAccepted(_)
             | Event::TurnRetried { .. }
             | Event::Corrected { .. }
@@ -92,7 +92,7 @@ impl Machine {
                 history.push_reply(parts, record);
                 let calls = (0..).zip(Part::calls_of(parts).zip(plans)).map(|(index, (call, plan))| {
                     let input = Content { text: call.arguments.clone(), media: Vec::new() };
-                    Call::new(
+                    CallRecord::new(
                         CallId { position: entry.position, index },
                         call.id.clone(),
                         call.name.clone(),
@@ -120,7 +120,7 @@ impl Machine {
             Event::StepOpened(step) => {
                 let id = CallId { position: entry.position, index: 0 };
                 run.steps.insert(step.key.clone(), id);
-                run.calls.push(Call::new(
+                run.calls.push(CallRecord::new(
                     id,
                     step.key.clone(),
                     step.key.clone(),
@@ -188,20 +188,21 @@ impl Machine {
         }
     }
 
-    fn apply_run_started(&mut self, entry: &Entry, request: &Arc<RunRequest>, opener: Option<Opener>) {
+    fn apply_run_started(&mut self, entry: &Entry, request: &Arc<RunRequest>, parent_call: Option<ParentCall>) {
         let id = entry.member;
         self.forget_children(id, false);
-        let limits = request.rules.limits;
-        let parent = opener.and_then(|opener| self.run(opener.member));
-        let depth_above = parent.map(|parent| parent.depth_left.saturating_sub(levels(parent, request.rules.workflow)));
+        let limits = request.config.limits;
+        let parent = parent_call.and_then(|parent_call| self.run(parent_call.member));
+        let depth_above =
+            parent.map(|parent| parent.depth_left.saturating_sub(levels(parent, request.config.workflow)));
         let tightest = |own: Option<u32>, above: Option<u32>| own.into_iter().chain(above).min().unwrap_or(u32::MAX);
-        let mut run = Run {
+        let mut run = RunState {
             request: request.clone(),
-            opener,
+            parent_call,
             span: entry.span,
             phase: Phase::Preparing,
             outcome: None,
-            clock: Clock::started(entry.at),
+            clock: WorkClock::started(entry.at),
             depth_left: tightest(limits.depth, depth_above),
             parallel_children: tightest(limits.parallel_children, parent.map(|parent| parent.parallel_children)).max(1),
             speaks_for_root: parent.is_none_or(|parent| parent.speaks_for_root && parent.passes_steering_to(request)),
@@ -227,7 +228,7 @@ impl Machine {
         let unheard = member.run.take().map(|last| last.steers).unwrap_or_default();
         unheard.into_iter().for_each(|input| member.history.push(Message::User(input)));
         member.history.begin_run();
-        if !request.rules.prepares {
+        if !request.config.prepares {
             member.history.push_input(request.input.clone());
             run.phase = run.working_phase();
         }
@@ -235,8 +236,8 @@ impl Machine {
         if limits.time.is_some() {
             self.timed.insert(id);
         }
-        match opener {
-            Some(opener) => self.attach_child(opener, id),
+        match parent_call {
+            Some(parent_call) => self.attach_child(parent_call, id),
             None => {
                 self.queue.pop_front_if(|queued| queued.run == request.run);
                 self.agent = request.agent.clone();
@@ -244,16 +245,16 @@ impl Machine {
                 if self.title.is_empty() {
                     self.title = shorten(request.input.text.trim(), TITLE_BYTES).into_owned();
                 }
-                self.standing_changed = true;
+                self.summary_changed = true;
             }
         }
     }
 
-    fn attach_child(&mut self, opener: Opener, child: MemberId) {
-        let Some(parent) = self.members.get_mut(&opener.member) else { return };
-        let Some(call) = parent.run.as_mut().and_then(|run| run.call_mut(opener.call)) else { return };
+    fn attach_child(&mut self, parent_call: ParentCall, child: MemberId) {
+        let Some(parent) = self.members.get_mut(&parent_call.member) else { return };
+        let Some(call) = parent.run.as_mut().and_then(|run| run.call_mut(parent_call.call)) else { return };
         call.child = Some(child);
-        if let Plan::Delegate(delegation) = &call.plan
+        if let CallPlan::Delegate(delegation) = &call.plan
             && let Some(name) = &delegation.session
         {
             parent.named.insert(name.clone(), child);
@@ -268,7 +269,7 @@ impl Machine {
         let Some(member) = self.members.get_mut(&id) else { return };
         for input in steers.into_iter().flatten() {
             member.history.push_input(input);
-            self.standing_changed = true;
+            self.summary_changed = true;
         }
         if let Some(run) = &mut member.run {
             run.enter(Phase::Asking(entry.span));
@@ -276,7 +277,7 @@ impl Machine {
     }
 
     fn apply_call_finished(&mut self, id: MemberId, call: CallId, result: &CallResult) {
-        self.standing_changed |= self.pending.remove(&call).is_some();
+        self.summary_changed |= self.pending.remove(&call).is_some();
         let Some(run) = self.members.get_mut(&id).and_then(|member| member.run.as_mut()) else { return };
         let is_workflow = run.is_workflow();
         let Some(call) = run.calls.binary_search_by_key(&call, |call| call.id).ok().and_then(|at| run.calls.get(at))
@@ -286,12 +287,12 @@ impl Machine {
         if call.effect() == Some(Effect::Write) && call.started {
             if result.outcome == CallOutcome::Unknown {
                 let write = (call.tool.clone(), call.arguments());
-                if !self.doubtful.contains(&write) {
-                    self.doubtful.push(write);
+                if !self.unknown_writes.contains(&write) {
+                    self.unknown_writes.push(write);
                 }
-            } else if result.outcome == CallOutcome::Succeeded && call.approved && !self.doubtful.is_empty() {
+            } else if result.outcome == CallOutcome::Succeeded && call.approved && !self.unknown_writes.is_empty() {
                 let write = (call.tool.clone(), call.arguments());
-                self.doubtful.retain(|other| *other != write);
+                self.unknown_writes.retain(|other| *other != write);
             }
         }
         if let Some(changes) = run.changes.as_mut().filter(|_| call.started && call.runs_alone()) {
@@ -303,7 +304,7 @@ impl Machine {
             });
         }
         // A workflow may come back to a named session, or reopen a run that did not complete.
-        let is_named = matches!(&call.plan, Plan::Delegate(delegation) if delegation.session.is_some());
+        let is_named = matches!(&call.plan, CallPlan::Delegate(delegation) if delegation.session.is_some());
         if let Some(child) =
             call.child.filter(|_| !is_named && (!is_workflow || result.outcome == CallOutcome::Succeeded))
         {
@@ -313,7 +314,7 @@ impl Machine {
 
     fn apply_run_finished(&mut self, entry: &Entry, outcome: &Outcome) {
         self.timed.remove(&entry.member);
-        self.standing_changed |= entry.member.is_root();
+        self.summary_changed |= entry.member.is_root();
         let Some(member) = self.members.get_mut(&entry.member) else { return };
         let (history, Some(run)) = (&mut member.history, &mut member.run) else { return };
         run.outcome = Some(outcome.clone());
@@ -329,7 +330,9 @@ impl Machine {
             }
         }
         let (sources, changes) = (run.sources.clone(), run.changes.clone().unwrap_or_default());
-        let Some((opener, parent)) = run.opener.and_then(|opener| Some((opener, self.run_mut(opener.member)?))) else {
+        let Some((parent_call, parent)) =
+            run.parent_call.and_then(|parent_call| Some((parent_call, self.run_mut(parent_call.member)?)))
+        else {
             return;
         };
         parent.changes.iter_mut().for_each(|all| all.extend(changes.iter().cloned()));
@@ -337,7 +340,7 @@ impl Machine {
             if !sources.is_empty() {
                 parent.sources = sources;
             }
-            if let Some(call) = parent.call_mut(opener.call) {
+            if let Some(call) = parent.call_mut(parent_call.call) {
                 call.child_end = Some(Box::new((outcome.clone(), changes)));
             }
         }
@@ -354,12 +357,12 @@ impl Machine {
             self.restore_named(MemberId(CallId { position: entry.position, index }), named);
         }
         self.manifests.clear();
-        self.doubtful.clone_from(&replacement.doubtful);
+        self.unknown_writes.clone_from(&replacement.unknown_writes);
         self.agent = replacement.agent.clone();
         self.user.clone_from(&replacement.user);
         self.title.clear();
         self.fold_after = entry.position.saturating_sub(1);
-        self.standing_changed = true;
+        self.summary_changed = true;
     }
 
     fn forget(&mut self, id: MemberId) {
@@ -380,6 +383,6 @@ impl Machine {
 }
 
 /// How many levels of depth a child costs. A workflow and the agents that do its steps are one level.
-pub(super) fn levels(parent: &Run, child_is_workflow: bool) -> u32 {
+pub(super) fn levels(parent: &RunState, child_is_workflow: bool) -> u32 {
     u32::from(!parent.is_workflow() || child_is_workflow)
 }

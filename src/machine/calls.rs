@@ -1,10 +1,10 @@
 //! Deciding when calls run, and what becomes of them.
 
 use super::apply::levels;
-use super::state::{Call, CallState, Run};
-use super::{CallOrder, Command, Machine, paging};
+use super::state::{CallRecord, CallState, RunState};
+use super::{ActorCommand, CallOrder, Machine, paging};
 use crate::journal::phrases::REPEAT_REASON;
-use crate::journal::{Approval, CallOutcome, CallResult, Effect, Event, Plan};
+use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Effect, Event};
 use crate::{CallId, Failure, FailureKind, MemberId, Outcome, Pending};
 
 impl Machine {
@@ -21,7 +21,7 @@ impl Machine {
                 break;
             }
             match (&call.state, &call.plan) {
-                (CallState::Ready, Plan::Delegate(delegation)) if free_slots > 0 => {
+                (CallState::Ready, CallPlan::Delegate(delegation)) if free_slots > 0 => {
                     let is_first_in_line = delegation.session.as_ref().is_none_or(|name| !sessions.contains(&name));
                     if is_first_in_line && self.active(self.session_for(id, call)).is_none() {
                         sessions.extend(&delegation.session);
@@ -29,8 +29,8 @@ impl Machine {
                         startable.push(call.id);
                     }
                 }
-                (CallState::Ready, Plan::Run { .. }) => startable.push(call.id),
-                (CallState::Running, Plan::Run { .. }) if !call.ordered => startable.push(call.id),
+                (CallState::Ready, CallPlan::Run { .. }) => startable.push(call.id),
+                (CallState::Running, CallPlan::Run { .. }) if !call.ordered => startable.push(call.id),
                 _ => {}
             }
             if is_barrier {
@@ -48,7 +48,7 @@ impl Machine {
         if let Some(gate) = call.gate.clone().filter(|_| !call.approved) {
             return self.emit_on_call(id, call_id, Event::ApprovalRequested(gate));
         }
-        if self.repeats_doubtful_write(call) {
+        if self.repeats_unknown_write(call) {
             let preview = call.gate.as_ref().and_then(|gate| gate.preview.clone());
             return self.hold(id, call_id, Approval { reason: REPEAT_REASON.to_owned(), preview });
         }
@@ -57,8 +57,8 @@ impl Machine {
         if let Some(failure) = spent {
             return self.finish_run(id, Outcome::Failed(failure));
         }
-        if let Plan::Delegate(delegation) = &call.plan
-            && run.depth_left < levels(run, delegation.rules.workflow)
+        if let CallPlan::Delegate(delegation) = &call.plan
+            && run.depth_left < levels(run, delegation.config.workflow)
         {
             let text = "Not run: delegation may go no deeper (limits.depth). Do the task yourself.";
             return self.finish_call(id, call_id, CallResult::new(CallOutcome::Blocked, text));
@@ -78,23 +78,23 @@ impl Machine {
             call.ordered = true;
         }
         if is_workflow {
-            self.tell_body(id, Command::RunStep(order))
+            self.tell_body(id, ActorCommand::RunStep(order))
         } else {
-            self.commands.push((id, Command::RunTool(order)))
+            self.commands.push((id, ActorCommand::RunTool(order)))
         }
     }
 
     /// An approval counts only if the person was told of the doubt.
-    fn repeats_doubtful_write(&self, call: &Call) -> bool {
+    fn repeats_unknown_write(&self, call: &CallRecord) -> bool {
         let was_warned = call.gate.as_ref().is_some_and(|gate| gate.reason == REPEAT_REASON);
         call.effect() == Some(Effect::Write)
             && !was_warned
-            && self.doubtful.iter().any(|(tool, arguments)| *tool == call.tool && *arguments == call.arguments())
+            && self.unknown_writes.iter().any(|(tool, arguments)| *tool == call.tool && *arguments == call.arguments())
     }
 
     pub(super) fn hold_unless_waived(&mut self, id: MemberId, call_id: CallId, mut approval: Approval) {
         let Some(run) = self.active(id).filter(|run| !run.request.options.approve_all) else { return };
-        if run.call(call_id).is_some_and(|call| self.repeats_doubtful_write(call)) {
+        if run.call(call_id).is_some_and(|call| self.repeats_unknown_write(call)) {
             approval.reason = REPEAT_REASON.to_owned();
         }
         self.hold(id, call_id, approval);
@@ -135,8 +135,8 @@ impl Machine {
 }
 
 /// The limit of `run` that forbids another call.
-pub(super) fn spent_calls(run: &Run) -> Option<Failure> {
-    let limit = run.request.rules.limits.tool_calls.filter(|limit| run.usage.tool_calls >= *limit)?;
+pub(super) fn spent_calls(run: &RunState) -> Option<Failure> {
+    let limit = run.request.config.limits.tool_calls.filter(|limit| run.usage.tool_calls >= *limit)?;
     let message = format!("{} reached its limit of {limit} tool calls (limits.tool_calls)", run.request.agent);
     Some(Failure::new(FailureKind::Limit, message))
 }

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use super::Machine;
-use super::state::{Phase, Run};
+use super::state::{Phase, RunState};
 use crate::journal::Event;
 use crate::{Failure, FailureKind, MemberId, Outcome, Timestamp};
 
 /// How long a run has been at work.
 #[derive(Debug)]
-pub(super) struct Clock {
+pub(super) struct WorkClock {
     /// When it would have started had it never stood still.
     origin: Timestamp,
     stopped: Option<Timestamp>,
 }
 
-impl Clock {
+impl WorkClock {
     pub(super) fn started(at: Timestamp) -> Self {
         Self { origin: at, stopped: None }
     }
@@ -41,8 +41,8 @@ impl Clock {
     }
 }
 
-fn deadline(run: &Run) -> Option<Timestamp> {
-    run.request.rules.limits.time.filter(|_| !run.clock.is_paused()).map(|limit| run.clock.origin + limit)
+fn deadline(run: &RunState) -> Option<Timestamp> {
+    run.request.config.limits.time.filter(|_| !run.clock.is_paused()).map(|limit| run.clock.origin + limit)
 }
 
 impl Machine {
@@ -55,7 +55,7 @@ impl Machine {
         for id in self.timed.clone() {
             let overdue = self.active(id).filter(|run| deadline(run).is_some_and(|deadline| deadline <= self.now));
             if let Some((agent, limit)) =
-                overdue.and_then(|run| Some((&run.request.agent, run.request.rules.limits.time?)))
+                overdue.and_then(|run| Some((&run.request.agent, run.request.config.limits.time?)))
             {
                 let message = format!("{agent} reached its time limit of {}", humantime::format_duration(limit));
                 self.finish_run(id, Outcome::Failed(Failure::new(FailureKind::Limit, message)));
@@ -77,19 +77,19 @@ impl Machine {
         }
     }
 
-    fn has_work(&self, run: &Run) -> bool {
+    fn has_work(&self, run: &RunState) -> bool {
         self.any_below(run, |run| run.phase == Phase::Driving && !run.body_blocked) || self.has_leaf_work(run)
     }
 
     /// Whether a request or tool is under way. A body that only replays its steps after waking is not that.
-    fn has_leaf_work(&self, run: &Run) -> bool {
+    fn has_leaf_work(&self, run: &RunState) -> bool {
         self.any_below(run, |run| match run.phase {
             Phase::Preparing | Phase::Ready | Phase::Asking(_) => true,
             Phase::Calling | Phase::Driving => run.open_calls().any(|call| call.is_running() && !call.is_delegation()),
         })
     }
 
-    fn any_below(&self, run: &Run, test: fn(&Run) -> bool) -> bool {
+    fn any_below(&self, run: &RunState, test: fn(&RunState) -> bool) -> bool {
         test(run)
             || run.open_calls().filter_map(|call| self.active(call.child?)).any(|child| self.any_below(child, test))
     }

@@ -21,8 +21,16 @@ impl Machine {
         }
         let mut histories = histories.into_iter();
         let (messages, sources) = histories.next().map(|root| (root.messages, root.sources)).unwrap_or_default();
-        let (agent, doubtful) = (self.agent.clone(), self.doubtful.clone());
-        Replacement { origin, agent, user: self.user.clone(), messages, sources, doubtful, named: histories.collect() }
+        let (agent, unknown_writes) = (self.agent.clone(), self.unknown_writes.clone());
+        Replacement {
+            origin,
+            agent,
+            user: self.user.clone(),
+            messages,
+            sources,
+            unknown_writes,
+            named: histories.collect(),
+        }
     }
 
     /// Whether calls of session `id`'s last reply lack results.

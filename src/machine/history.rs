@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::Rests;
+use super::Overflows;
 use crate::journal::phrases::{REFERENCE_NOTE, SUMMARY_NOTE};
 use crate::journal::{CallOutcome, CallResult, Compaction, TurnRecord};
 use crate::{CallId, Content, Message, Part, Passage, Source, ToolResult};
@@ -66,7 +66,7 @@ impl Transcript {
 pub(crate) struct History {
     pub(crate) transcript: Transcript,
     pub(crate) sources: Vec<Source>,
-    pub(super) rests: Rests,
+    pub(super) overflows: Overflows,
     /// Whether part of it was summarised since the fold began.
     pub(super) summarised: bool,
     /// The providers' call ids in it.
@@ -143,7 +143,7 @@ impl History {
             content.text = format!("{}\n\n{}", content.text, self.render(&result.passages)).trim_start().into();
         }
         if let Some(rest) = result.rest {
-            self.rests.keep(call, rest);
+            self.overflows.keep(call, rest);
         }
         self.push(Message::Tool(ToolResult { id, name, content, is_error: result.outcome != CallOutcome::Succeeded }));
     }

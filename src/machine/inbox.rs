@@ -2,34 +2,34 @@
 
 use std::sync::Arc;
 
-use super::{Command, Machine};
-use crate::journal::{CallOutcome, CallResult, Event, Letter, Replacement};
+use super::{ActorCommand, Machine};
+use crate::journal::{CallOutcome, CallResult, Event, InboxMessage, Replacement};
 use crate::{CallId, MemberId, Outcome, Report, RunId, SpanId, Status};
 
 impl Machine {
     /// Records what a letter asks for. One that no longer applies is ignored.
-    pub(crate) fn handle_letter(&mut self, letter: Letter) {
+    pub(crate) fn handle_message(&mut self, message: InboxMessage) {
         let root = MemberId::ROOT;
-        match letter {
-            Letter::Start { request } if self.active(root).is_some() => {
+        match message {
+            InboxMessage::Start { request } if self.active(root).is_some() => {
                 self.emit_on_run(root, Event::RunQueued { request })
             }
-            Letter::Start { request } => self.start_root_run(request),
-            Letter::Decide { call, approved, reason } => self.decide(call, approved, reason),
-            Letter::Cancel { run } => self.cancel(run),
-            Letter::Steer { input } => self.emit_on_run(root, Event::Steered { input }),
-            Letter::Reopen { run } => {
+            InboxMessage::Start { request } => self.start_root_run(request),
+            InboxMessage::Decide { call, approved, reason } => self.decide(call, approved, reason),
+            InboxMessage::Cancel { run } => self.cancel(run),
+            InboxMessage::Steer { input } => self.emit_on_run(root, Event::Steered { input }),
+            InboxMessage::Reopen { run } => {
                 let outcome =
                     self.run(root).filter(|last| last.request.run == run).and_then(|last| last.outcome.as_ref());
                 if matches!(outcome, Some(Outcome::Failed(failure)) if failure.kind.is_resumable()) {
                     self.reopen(root);
                 }
             }
-            Letter::Replace { replacement } => {
+            InboxMessage::Replace { replacement } => {
                 self.cancel(None);
                 let mut replacement = Arc::unwrap_or_clone(replacement);
                 replacement.user = replacement.user.or_else(|| self.user.clone());
-                replacement.doubtful.extend(self.doubtful.iter().cloned());
+                replacement.unknown_writes.extend(self.unknown_writes.iter().cloned());
                 self.replace_history(replacement);
             }
         }
@@ -59,7 +59,7 @@ impl Machine {
         for request in self.queue.clone().into_iter().filter(|request| is_meant(request.run)) {
             self.emit_on_run(MemberId::ROOT, Event::RunWithdrawn { run: request.run });
             let report = Report::of_request(&self.session, &request, Status::Cancelled);
-            self.commands.push((MemberId::ROOT, Command::Report(Box::new(report))));
+            self.commands.push((MemberId::ROOT, ActorCommand::Report(Box::new(report))));
         }
         if self.active(MemberId::ROOT).is_some_and(|run| is_meant(run.request.run)) {
             self.finish_run(MemberId::ROOT, Outcome::Cancelled);

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::apply::levels;
 use super::calls::spent_calls;
-use crate::journal::Plan;
+use crate::journal::CallPlan;
 use crate::{CallId, Failure, MemberId, Message};
 
 impl Machine {
@@ -16,7 +16,7 @@ impl Machine {
     pub(crate) fn obstacle_to(&self, id: MemberId, call: CallId) -> Option<String> {
         let run = self.active(id)?;
         match &run.call(call).filter(|call| !call.started)?.plan {
-            Plan::Delegate(delegation) if run.depth_left < levels(run, delegation.rules.workflow) => {
+            CallPlan::Delegate(delegation) if run.depth_left < levels(run, delegation.config.workflow) => {
                 Some("delegation may go no deeper (limits.depth)".to_owned())
             }
             _ => self.limit_on_call(id).filter(|_| !run.is_workflow()).map(|failure| failure.message),

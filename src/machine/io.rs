@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Rests;
-use crate::journal::{Accepted, Approval, CallResult, Compaction, Effect, Manifest, Plan, Step, TurnRecord};
+use super::Overflows;
+use crate::journal::{
+    Accepted, Approval, CallPlan, CallResult, Compaction, Effect, Manifest, TurnRecord, WorkflowStep,
+};
 use crate::{Attempt, CallId, Change, Failure, Message, Outcome, Part, Report, SpanId};
 
 /// Something that one session's actors found out. User code has already run, and this is its verdict.
@@ -13,12 +15,12 @@ use crate::{Attempt, CallId, Change, Failure, Message, Outcome, Part, Report, Sp
 pub(crate) enum Input {
     Accepted(Box<Accepted>),
     Retried(String),
-    Replied(Box<Judged>),
+    Replied(Box<CheckedReply>),
     Compacted(Box<Compaction>),
     /// A request under this manifest got no reply, and the run ends.
     Unanswered(Arc<Manifest>, Failure),
     CallEnded(CallId, Box<CallResult>),
-    StepReached(Box<Step>, Option<Approval>),
+    StepReached(Box<WorkflowStep>, Option<Approval>),
     Attempted(Box<Attempt>),
     /// A workflow's body waits only for steps, having heard this many orders since it was started.
     BodyBlocked {
@@ -28,19 +30,19 @@ pub(crate) enum Input {
     Answered(Value),
     Failed(Failure),
     /// An actor crashed for this reason, and another may take its place.
-    Restarted(Lost, String),
+    Restarted(ActorKind, String),
 }
 
 /// Which of a session's actors was lost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lost {
+pub(crate) enum ActorKind {
     Agent,
     Executor,
 }
 
 /// A reply, with what is to become of it.
 #[derive(Debug)]
-pub(crate) struct Judged {
+pub(crate) struct CheckedReply {
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) record: Box<TurnRecord>,
     pub(crate) parts: Vec<Part>,
@@ -62,13 +64,13 @@ pub(crate) enum Verdict {
 
 #[derive(Debug)]
 pub(crate) enum Planned {
-    Start(Plan, Option<Approval>),
+    Start(CallPlan, Option<Approval>),
     Settled(CallResult),
 }
 
 /// Work for one session's actors.
 #[derive(Debug)]
-pub(crate) enum Command {
+pub(crate) enum ActorCommand {
     /// Check and enrich the input.
     Prepare,
     /// Get the next reply, or shorten the history.
@@ -103,7 +105,7 @@ pub(crate) struct Ask {
     /// Drop this before answering, or the next message that is added copies the whole history.
     pub(crate) history: super::history::Transcript,
     pub(crate) tools: Option<Arc<[Arc<str>]>>,
-    pub(crate) rests: Rests,
+    pub(crate) overflows: Overflows,
     pub(crate) sources: usize,
     pub(crate) corrections: u32,
 }

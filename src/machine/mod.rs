@@ -3,7 +3,7 @@
 //! It has no clock, randomness, I/O or callbacks. A driver uses it in this order:
 //!
 //! 1. [`apply`](Machine::apply) each stored entry, then [`recover`](Machine::recover).
-//! 2. [`handle_letter`](Machine::handle_letter) and [`handle_input`](Machine::handle_input) for whatever has come.
+//! 2. [`handle_message`](Machine::handle_message) and [`handle_input`](Machine::handle_input) for whatever has come.
 //!    These record facts, and start nothing.
 //! 3. [`advance`](Machine::advance), to start what can start.
 //! 4. Commit [`take_entries`](Machine::take_entries), and only then carry out
@@ -29,13 +29,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
 pub(crate) use history::{History, Transcript, is_inserted};
-pub(crate) use io::{Ask, CallOrder, Command, Input, Judged, Lost, Planned, StepEnd, Verdict};
-pub(crate) use paging::{DEFAULT_PAGE, READ_MORE, Rests, read_page};
+pub(crate) use io::{ActorCommand, ActorKind, Ask, CallOrder, CheckedReply, Input, Planned, StepEnd, Verdict};
+pub(crate) use paging::{DEFAULT_PAGE, Overflows, READ_MORE, read_page};
 use serde_json::Value;
 pub(crate) use state::derive_id;
-use state::{Member, Phase, Run};
+use state::{Member, Phase, RunState};
 
-use crate::journal::{Effect, Entry, Event, RunRequest, Standing};
+use crate::journal::{Effect, Entry, Event, RunRequest, TreeSummary};
 use crate::{CallId, MemberId, Outcome, Pending, Report, RunId, SessionId, SpanId, Status, Timestamp};
 
 /// The state of one tree.
@@ -48,7 +48,7 @@ pub(crate) struct Machine {
     queue: VecDeque<Arc<RunRequest>>,
     pending: BTreeMap<CallId, (MemberId, Pending)>,
     /// Writes of unknown outcome, as tool and arguments.
-    doubtful: Vec<(Arc<str>, Value)>,
+    unknown_writes: Vec<(Arc<str>, Value)>,
     manifests: HashSet<Arc<str>>,
     /// Active runs that have a time limit.
     timed: BTreeSet<MemberId>,
@@ -60,9 +60,9 @@ pub(crate) struct Machine {
     // The rest is not part of the fold.
     now: Timestamp,
     dirty: VecDeque<MemberId>,
-    standing_changed: bool,
+    summary_changed: bool,
     entries: Vec<Arc<Entry>>,
-    commands: Vec<(MemberId, Command)>,
+    commands: Vec<(MemberId, ActorCommand)>,
 }
 
 impl Machine {
@@ -75,7 +75,7 @@ impl Machine {
             members: BTreeMap::from([(MemberId::ROOT, Box::default())]),
             queue: VecDeque::new(),
             pending: BTreeMap::new(),
-            doubtful: Vec::new(),
+            unknown_writes: Vec::new(),
             manifests: HashSet::new(),
             timed: BTreeSet::new(),
             agent: "".into(),
@@ -84,7 +84,7 @@ impl Machine {
             fold_after: position,
             now: Timestamp::default(),
             dirty: VecDeque::new(),
-            standing_changed: false,
+            summary_changed: false,
             entries: Vec::new(),
             commands: Vec::new(),
         }
@@ -116,7 +116,7 @@ impl Machine {
             let Some(member) = self.members.get_mut(&id) else { continue };
             member.dirty = false;
             match self.active(id).map(|run| run.phase) {
-                Some(Phase::Preparing) => self.order_once(id, Command::Prepare),
+                Some(Phase::Preparing) => self.order_once(id, ActorCommand::Prepare),
                 Some(Phase::Ready) => self.start_turn(id),
                 Some(Phase::Asking(span)) => self.ask(id, span),
                 Some(Phase::Calling) => self.start_calls(id),
@@ -133,7 +133,7 @@ impl Machine {
         match (input, phase) {
             (Input::Accepted(accepted), Phase::Preparing) => self.emit_on_run(id, Event::InputAccepted(accepted)),
             (Input::Retried(reason), Phase::Asking(span)) => self.emit(id, span, Event::TurnRetried { reason }),
-            (Input::Replied(judged), Phase::Asking(span)) => self.handle_reply(id, span, *judged),
+            (Input::Replied(checked), Phase::Asking(span)) => self.handle_reply(id, span, *checked),
             (Input::Compacted(compaction), Phase::Asking(span)) => self.emit(id, span, Event::Compacted(compaction)),
             (Input::Unanswered(manifest, failure), Phase::Asking(span)) => {
                 self.emit(id, span, Event::ManifestRecorded { manifest });
@@ -151,13 +151,13 @@ impl Machine {
     }
 
     /// The entries decided since the last call, and the standing if they changed it.
-    pub(crate) fn take_entries(&mut self) -> (Vec<Arc<Entry>>, Option<Box<Standing>>) {
-        let changed = std::mem::take(&mut self.standing_changed) && !self.entries.is_empty();
-        (std::mem::take(&mut self.entries), changed.then(|| Box::new(self.standing())))
+    pub(crate) fn take_entries(&mut self) -> (Vec<Arc<Entry>>, Option<Box<TreeSummary>>) {
+        let changed = std::mem::take(&mut self.summary_changed) && !self.entries.is_empty();
+        (std::mem::take(&mut self.entries), changed.then(|| Box::new(self.summary())))
     }
 
     /// What to do once the entries taken so far are committed.
-    pub(crate) fn take_commands(&mut self) -> Vec<(MemberId, Command)> {
+    pub(crate) fn take_commands(&mut self) -> Vec<(MemberId, ActorCommand)> {
         std::mem::take(&mut self.commands)
     }
 
@@ -171,12 +171,12 @@ impl Machine {
     }
 
     pub(crate) fn status(&self) -> Status {
-        self.run(MemberId::ROOT).map_or(Status::Completed, Run::status)
+        self.run(MemberId::ROOT).map_or(Status::Completed, RunState::status)
     }
 
     /// Whether a live actor is running a call that could not be run again.
     pub(crate) fn is_writing(&self) -> bool {
-        let mut calls = self.members.values().filter_map(|member| member.run.as_ref()).flat_map(Run::open_calls);
+        let mut calls = self.members.values().filter_map(|member| member.run.as_ref()).flat_map(RunState::open_calls);
         calls.any(|call| call.is_running() && call.ordered && call.effect() == Some(Effect::Write))
     }
 
@@ -195,8 +195,8 @@ impl Machine {
     }
 
     /// Writes of unknown outcome, as tool and arguments.
-    pub(crate) fn doubtful(&self) -> &[(Arc<str>, Value)] {
-        &self.doubtful
+    pub(crate) fn unknown_writes(&self) -> &[(Arc<str>, Value)] {
+        &self.unknown_writes
     }
 
     /// The agents from the root down to session `id`.
@@ -229,10 +229,10 @@ impl Machine {
         })
     }
 
-    fn standing(&self) -> Standing {
+    fn summary(&self) -> TreeSummary {
         let run = self.run(MemberId::ROOT);
         let steers = self.active(MemberId::ROOT).map_or(0, |run| run.steers.len());
-        Standing {
+        TreeSummary {
             agent: self.agent.clone(),
             run: self.latest_run(),
             status: self.status(),
@@ -248,29 +248,29 @@ impl Machine {
         self.pending.values().map(|(_, pending)| pending.clone()).collect()
     }
 
-    fn run(&self, id: MemberId) -> Option<&Run> {
+    fn run(&self, id: MemberId) -> Option<&RunState> {
         self.members.get(&id)?.run.as_ref()
     }
 
-    fn run_mut(&mut self, id: MemberId) -> Option<&mut Run> {
+    fn run_mut(&mut self, id: MemberId) -> Option<&mut RunState> {
         self.members.get_mut(&id)?.run.as_mut()
     }
 
-    fn active(&self, id: MemberId) -> Option<&Run> {
+    fn active(&self, id: MemberId) -> Option<&RunState> {
         self.run(id).filter(|run| run.outcome.is_none())
     }
 
     /// The run of session `id`, then those above it.
-    fn lineage(&self, id: MemberId) -> impl Iterator<Item = (MemberId, &Run)> {
+    fn lineage(&self, id: MemberId) -> impl Iterator<Item = (MemberId, &RunState)> {
         let with_run = |id| Some((id, self.run(id)?));
-        std::iter::successors(with_run(id), move |(_, run)| with_run(run.opener?.member))
+        std::iter::successors(with_run(id), move |(_, run)| with_run(run.parent_call?.member))
     }
 
-    fn update_lineage(&mut self, id: MemberId, mut change: impl FnMut(&mut Run)) {
+    fn update_lineage(&mut self, id: MemberId, mut change: impl FnMut(&mut RunState)) {
         let mut next = Some(id);
         while let Some(run) = next.and_then(|id| self.run_mut(id)) {
             change(run);
-            next = run.opener.map(|opener| opener.member);
+            next = run.parent_call.map(|parent_call| parent_call.member);
         }
     }
 
@@ -298,7 +298,7 @@ impl Machine {
     }
 
     /// Orders the work of the run's phase, unless that is under way already.
-    fn order_once(&mut self, id: MemberId, command: Command) {
+    fn order_once(&mut self, id: MemberId, command: ActorCommand) {
         if self.run_mut(id).is_some_and(|run| !std::mem::replace(&mut run.ordered, true)) {
             self.commands.push((id, command));
         }

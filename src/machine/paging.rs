@@ -12,25 +12,25 @@ pub(crate) const DEFAULT_PAGE: usize = 30_000;
 /// What is stored of one result beyond its first page.
 const LONGEST_REST: usize = 8 << 20;
 /// How many cut results a session can still read on in.
-const MOST_RESTS: usize = 16;
+const MOST_OVERFLOWS: usize = 16;
 
 /// What was cut from a session's latest huge results. Cheap to clone.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Rests(Option<Arc<[Rest]>>);
+pub(crate) struct Overflows(Option<Arc<[Overflow]>>);
 
-type Rest = (CallId, Arc<str>);
+type Overflow = (CallId, Arc<str>);
 
-impl Rests {
+impl Overflows {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
-    fn all(&self) -> &[Rest] {
+    fn all(&self) -> &[Overflow] {
         self.0.as_deref().unwrap_or_default()
     }
 
     pub(super) fn keep(&mut self, call: CallId, rest: Arc<str>) {
-        let recent = self.all().iter().skip((self.all().len() + 1).saturating_sub(MOST_RESTS));
+        let recent = self.all().iter().skip((self.all().len() + 1).saturating_sub(MOST_OVERFLOWS));
         self.0 = Some(recent.cloned().chain([(call, rest)]).collect());
     }
 }
@@ -52,8 +52,8 @@ pub(super) fn cut(result: &mut CallResult, call: CallId, page: usize) {
 }
 
 /// The page of `call`'s rest that starts at `offset`.
-pub(crate) fn read_page(rests: &Rests, call: &str, offset: usize, page: usize) -> CallResult {
-    let Some((call, rest)) = rests.all().iter().find(|(id, _)| call.parse() == Ok(*id)) else {
+pub(crate) fn read_page(overflows: &Overflows, call: &str, offset: usize, page: usize) -> CallResult {
+    let Some((call, rest)) = overflows.all().iter().find(|(id, _)| call.parse() == Ok(*id)) else {
         let text = format!("There is no cut result with the id {call:?}. If it is an old one, make that call again.");
         return CallResult::new(CallOutcome::Failed, text);
     };
@@ -83,15 +83,15 @@ mod tests {
             let whole = format!("{lead}{}", "内".repeat(100));
             let mut result = CallResult::new(CallOutcome::Succeeded, &whole);
             cut(&mut result, call, 64);
-            let mut rests = Rests::default();
-            rests.keep(call, result.rest.clone().unwrap());
+            let mut overflows = Overflows::default();
+            overflows.keep(call, result.rest.clone().unwrap());
 
             let mut seen = String::new();
             loop {
                 let (text, footer) = result.content.text.rsplit_once('\n').unwrap();
                 seen.push_str(text);
                 let Some((_, offset)) = footer.trim_end_matches("}.]").rsplit_once("\"offset\": ") else { break };
-                result = read_page(&rests, "4.0", offset.parse().unwrap(), 64);
+                result = read_page(&overflows, "4.0", offset.parse().unwrap(), 64);
             }
             assert_eq!(seen, whole);
         }

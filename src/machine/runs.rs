@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::state::{Call, CallState, derive_id};
-use super::{Command, Lost, Machine};
+use super::state::{CallRecord, CallState, derive_id};
+use super::{ActorCommand, ActorKind, Machine};
 use crate::journal::phrases::step_failed;
-use crate::journal::{CallOutcome, CallResult, Effect, Event, Opener, Origin, Plan, RunOptions, RunRequest};
+use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Event, Origin, ParentCall, RunOptions, RunRequest};
 use crate::text::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
 
@@ -21,12 +21,12 @@ impl Machine {
         if root.is_some() && nothing_waits {
             self.replace_history(self.snapshot(Origin::Checkpoint));
         }
-        self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, opener: None });
+        self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, parent_call: None });
     }
 
     /// The session that a delegation runs in.
-    pub(super) fn session_for(&self, id: MemberId, call: &Call) -> MemberId {
-        let name = if let Plan::Delegate(delegation) = &call.plan { delegation.session.as_ref() } else { None };
+    pub(super) fn session_for(&self, id: MemberId, call: &CallRecord) -> MemberId {
+        let name = if let CallPlan::Delegate(delegation) = &call.plan { delegation.session.as_ref() } else { None };
         let named = name.and_then(|name| self.members.get(&id)?.named.get(name));
         named.copied().unwrap_or(MemberId(call.id))
     }
@@ -34,9 +34,9 @@ impl Machine {
     /// Starts the run that serves a delegation, or reopens the one that served it before.
     pub(super) fn start_child(&mut self, id: MemberId, call_id: CallId) {
         let Some((run, call)) = self.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
-        let Plan::Delegate(delegation) = &call.plan else { return };
-        let (child, opener) = (self.session_for(id, call), Opener { member: id, call: call_id });
-        if self.run(child).is_some_and(|earlier| earlier.opener == Some(opener)) {
+        let CallPlan::Delegate(delegation) = &call.plan else { return };
+        let (child, parent_call) = (self.session_for(id, call), ParentCall { member: id, call: call_id });
+        if self.run(child).is_some_and(|earlier| earlier.parent_call == Some(parent_call)) {
             return self.reopen(child);
         }
         let input = if run.is_workflow() {
@@ -57,12 +57,12 @@ impl Machine {
                 output_schema: delegation.output_schema.clone(),
                 without_tools: delegation.without_tools || inherited.without_tools,
             },
-            rules: delegation.rules,
+            config: delegation.config,
             trace: run.request.trace,
             parent_span: Some(run.call_span(call_id)),
         };
         let span = self.next_span(request.run);
-        self.emit(child, span, Event::RunStarted { request: Arc::new(request), opener: Some(opener) });
+        self.emit(child, span, Event::RunStarted { request: Arc::new(request), parent_call: Some(parent_call) });
     }
 
     /// Ends a run, after giving each of its open calls a result and ending the runs below it.
@@ -83,16 +83,17 @@ impl Machine {
             self.finish_call(id, call, result);
         }
         let Some(run) = self.active(id) else { return };
-        let (opener, result) = (run.opener, run.opener.map(|_| result_of(&run.request.agent, &outcome)));
+        let (parent_call, result) = (run.parent_call, run.parent_call.map(|_| result_of(&run.request.agent, &outcome)));
         self.emit_on_run(id, Event::RunFinished { run: run.request.run, outcome, usage: Box::new(run.usage) });
-        self.commands
-            .retain(|(member, command)| *member != id || matches!(command, Command::Stop | Command::Report(_)));
-        self.commands.push((id, Command::Stop));
-        if let Some((opener, result)) = opener.zip(result) {
-            return self.finish_call(opener.member, opener.call, result);
+        self.commands.retain(|(member, command)| {
+            *member != id || matches!(command, ActorCommand::Stop | ActorCommand::Report(_))
+        });
+        self.commands.push((id, ActorCommand::Stop));
+        if let Some((parent_call, result)) = parent_call.zip(result) {
+            return self.finish_call(parent_call.member, parent_call.call, result);
         }
         if let Some(report) = self.latest_run().and_then(|run| self.report(run)) {
-            self.commands.push((id, Command::Report(Box::new(report))));
+            self.commands.push((id, ActorCommand::Report(Box::new(report))));
         }
         if let Some(next) = self.queue.front().cloned() {
             self.start_root_run(next);
@@ -111,14 +112,14 @@ impl Machine {
         steps.into_iter().for_each(|call| self.emit_on_call(id, call, Event::StepReopened { call }));
     }
 
-    pub(super) fn handle_restart(&mut self, id: MemberId, lost: Lost, reason: String) {
+    pub(super) fn handle_restart(&mut self, id: MemberId, lost: ActorKind, reason: String) {
         self.emit_on_run(id, Event::Restarted { reason, tree: false });
         let Some(run) = self.run_mut(id) else { return };
-        if lost == Lost::Agent {
+        if lost == ActorKind::Agent {
             run.ordered = false;
         }
         // A workflow's code steps run inside its body.
-        if lost == Lost::Executor || run.is_workflow() {
+        if lost == ActorKind::Executor || run.is_workflow() {
             run.calls.iter_mut().for_each(|call| call.ordered = false);
         }
     }
@@ -139,7 +140,7 @@ fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
 
 /// A failed step counts if it is the cause, or if the body opened no step after it. Otherwise the body has dealt
 /// with that failure, perhaps by trying the same work again.
-fn was_cut_short(step: &Call, cause: Option<&Failure>, last_opened: u64) -> bool {
+fn was_cut_short(step: &CallRecord, cause: Option<&Failure>, last_opened: u64) -> bool {
     let CallState::Done(result) = &step.state else { return false };
     match step.child_end.as_deref() {
         Some((Outcome::Failed(failure), _)) => {

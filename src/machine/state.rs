@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::History;
-use super::clock::Clock;
-use crate::journal::{CallResult, Effect, Opener, Plan, RunRequest};
+use super::clock::WorkClock;
+use crate::journal::{CallPlan, CallResult, Effect, ParentCall, RunRequest};
 use crate::util::json_depth::check_nesting;
 use crate::{Attempt, CallId, Change, Content, MemberId, Outcome, Pending, RunId, Source, SpanId, Status, Usage};
 
@@ -16,7 +16,7 @@ use crate::{Attempt, CallId, Change, Content, MemberId, Outcome, Pending, RunId,
 pub(super) struct Member {
     pub(super) history: History,
     /// The current run, or the last one.
-    pub(super) run: Option<Run>,
+    pub(super) run: Option<RunState>,
     /// A workflow's sessions that outlive their steps.
     pub(super) named: BTreeMap<Arc<str>, MemberId>,
     /// Whether it is in the machine's list of sessions to look at.
@@ -38,13 +38,13 @@ pub(super) enum Phase {
 }
 
 #[derive(Debug)]
-pub(super) struct Run {
+pub(super) struct RunState {
     pub(super) request: Arc<RunRequest>,
-    pub(super) opener: Option<Opener>,
+    pub(super) parent_call: Option<ParentCall>,
     pub(super) span: SpanId,
     pub(super) phase: Phase,
     pub(super) outcome: Option<Outcome>,
-    pub(super) clock: Clock,
+    pub(super) clock: WorkClock,
     /// Levels of delegation that may still lie below.
     pub(super) depth_left: u32,
     pub(super) parallel_children: u32,
@@ -58,7 +58,7 @@ pub(super) struct Run {
     pub(super) requests: u64,
     pub(super) usage: Usage,
     /// The last reply's calls, or all of a workflow's steps, in order.
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<CallRecord>,
     /// Every call before this index is done.
     pub(super) first_open: usize,
     pub(super) steps: HashMap<Arc<str>, CallId>,
@@ -76,7 +76,7 @@ pub(super) struct Run {
     pub(super) body_blocked: bool,
 }
 
-impl Run {
+impl RunState {
     pub(super) fn status(&self) -> Status {
         match &self.outcome {
             Some(outcome) => outcome.status(),
@@ -86,7 +86,7 @@ impl Run {
     }
 
     pub(super) fn is_workflow(&self) -> bool {
-        self.request.rules.workflow
+        self.request.config.workflow
     }
 
     /// Whether steering for this run goes to `child`. A workflow that stands in for an agent passes it to that agent's
@@ -95,7 +95,7 @@ impl Run {
         let first_agent = || {
             self.calls
                 .iter()
-                .find_map(|step| if let Plan::Delegate(task) = &step.plan { Some(&task.agent) } else { None })
+                .find_map(|step| if let CallPlan::Delegate(task) = &step.plan { Some(&task.agent) } else { None })
         };
         let stands_in = || first_agent() == Some(&self.request.agent);
         self.is_workflow() && (!stands_in() || (child.agent == self.request.agent && !child.options.without_tools))
@@ -111,16 +111,16 @@ impl Run {
         if self.is_workflow() { Phase::Driving } else { Phase::Ready }
     }
 
-    pub(super) fn call(&self, id: CallId) -> Option<&Call> {
+    pub(super) fn call(&self, id: CallId) -> Option<&CallRecord> {
         self.calls.get(self.calls.binary_search_by_key(&id, |call| call.id).ok()?)
     }
 
-    pub(super) fn call_mut(&mut self, id: CallId) -> Option<&mut Call> {
+    pub(super) fn call_mut(&mut self, id: CallId) -> Option<&mut CallRecord> {
         let index = self.calls.binary_search_by_key(&id, |call| call.id).ok()?;
         self.calls.get_mut(index)
     }
 
-    pub(super) fn open_calls(&self) -> impl Iterator<Item = &Call> {
+    pub(super) fn open_calls(&self) -> impl Iterator<Item = &CallRecord> {
         self.calls.iter().skip(self.first_open).filter(|call| !call.is_done())
     }
 
@@ -131,13 +131,13 @@ impl Run {
 
 /// A call of a reply, or a step of a workflow.
 #[derive(Debug)]
-pub(super) struct Call {
+pub(super) struct CallRecord {
     pub(super) id: CallId,
     pub(super) wire_id: Arc<str>,
     /// The tool's name, or the step's.
     pub(super) tool: Arc<str>,
     pub(super) input: Content,
-    pub(super) plan: Plan,
+    pub(super) plan: CallPlan,
     pub(super) state: CallState,
     /// The request for approval, if there was one.
     pub(super) gate: Option<Box<Pending>>,
@@ -160,8 +160,8 @@ pub(super) enum CallState {
     Done(Box<CallResult>),
 }
 
-impl Call {
-    pub(super) fn new(id: CallId, wire_id: Arc<str>, tool: Arc<str>, input: Content, plan: Plan) -> Self {
+impl CallRecord {
+    pub(super) fn new(id: CallId, wire_id: Arc<str>, tool: Arc<str>, input: Content, plan: CallPlan) -> Self {
         Self {
             id,
             wire_id,
@@ -189,11 +189,11 @@ impl Call {
 
     /// The effect of a tool or code step.
     pub(super) fn effect(&self) -> Option<Effect> {
-        if let Plan::Run { effect } = self.plan { Some(effect) } else { None }
+        if let CallPlan::Run { effect } = self.plan { Some(effect) } else { None }
     }
 
     pub(super) fn is_delegation(&self) -> bool {
-        matches!(self.plan, Plan::Delegate(_))
+        matches!(self.plan, CallPlan::Delegate(_))
     }
 
     pub(super) fn runs_alone(&self) -> bool {

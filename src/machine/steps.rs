@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::state::{CallState, Phase};
-use super::{Command, History, Machine, StepEnd};
-use crate::journal::{Approval, Event, Plan, Step};
+use super::{ActorCommand, History, Machine, StepEnd};
+use crate::journal::{Approval, CallPlan, Event, WorkflowStep};
 use crate::{Attempt, CallId, Failure, FailureKind, MemberId, Outcome};
 
 impl Machine {
@@ -13,12 +13,12 @@ impl Machine {
         if let Some(run) = self.run_mut(id).filter(|run| !run.ordered) {
             (run.told, run.body_blocked) = (0, false);
             let earlier = self.history(id).map(History::earlier).unwrap_or_default();
-            self.order_once(id, Command::Drive(earlier));
+            self.order_once(id, ActorCommand::Drive(earlier));
         }
         self.start_calls(id);
     }
 
-    pub(super) fn handle_step(&mut self, id: MemberId, step: Box<Step>, approval: Option<Approval>) {
+    pub(super) fn handle_step(&mut self, id: MemberId, step: Box<WorkflowStep>, approval: Option<Approval>) {
         let Some(run) = self.run_mut(id) else { return };
         run.body_blocked = false;
         let Some(known) = run.steps.get(&step.key).and_then(|call| run.call(*call)) else {
@@ -27,7 +27,7 @@ impl Machine {
             return approval.into_iter().for_each(|approval| self.hold_unless_waived(id, call, approval));
         };
         let same_kind = match (&known.plan, &step.plan) {
-            (Plan::Delegate(before), Plan::Delegate(now)) => before.agent == now.agent,
+            (CallPlan::Delegate(before), CallPlan::Delegate(now)) => before.agent == now.agent,
             (before, now) => std::mem::discriminant(before) == std::mem::discriminant(now),
         };
         if same_kind && known.input == step.input {
@@ -58,7 +58,7 @@ impl Machine {
     pub(super) fn deliver(&mut self, id: MemberId, call: CallId) {
         let running = self.active(id).filter(|run| run.phase == Phase::Driving && run.ordered);
         if let Some((key, end)) = running.and_then(|_| self.step_end(id, call)) {
-            self.tell_body(id, Command::Deliver(key, end));
+            self.tell_body(id, ActorCommand::Deliver(key, end));
         }
     }
 
@@ -71,7 +71,7 @@ impl Machine {
         Some((step.tool.clone(), Box::new(end)))
     }
 
-    pub(super) fn tell_body(&mut self, id: MemberId, command: Command) {
+    pub(super) fn tell_body(&mut self, id: MemberId, command: ActorCommand) {
         if let Some(run) = self.run_mut(id) {
             run.told += 1;
             run.body_blocked = false;

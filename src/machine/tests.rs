@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::journal::{Approval, Delegation, Letter, Manifest, Plan, Rules, RunOptions, TurnRecord};
+use crate::journal::{Approval, CallPlan, Delegation, InboxMessage, Manifest, RunConfig, RunOptions, TurnRecord};
 use crate::testing::audit;
 use crate::{Failure, FailureKind, Limits, Message, Part, Tokens, ToolCall, TraceId};
 
@@ -18,7 +18,7 @@ struct World {
     machine: Machine,
     journal: Vec<Arc<Entry>>,
     /// Orders that a live actor has yet to answer.
-    in_flight: Vec<(MemberId, Command)>,
+    in_flight: Vec<(MemberId, ActorCommand)>,
     /// What each call does to the world, and whether it needs approval.
     asked_for: BTreeMap<Arc<str>, (Effect, bool)>,
     approved: BTreeSet<CallId>,
@@ -26,11 +26,11 @@ struct World {
     time: Timestamp,
 }
 
-fn rules() -> Rules {
-    Rules {
+fn config() -> RunConfig {
+    RunConfig {
         max_turns: 6,
         limits: Limits::default().depth(2).parallel_children(2).time(Duration::from_secs(40)),
-        ..Rules::default()
+        ..RunConfig::default()
     }
 }
 
@@ -62,12 +62,12 @@ impl World {
             0 | 1 => {
                 let (agent, input, options) = ("lead".into(), "Go.".into(), RunOptions::default());
                 let request =
-                    RunRequest { run, agent, input, options, rules: rules(), trace: TraceId(1), parent_span: None };
-                self.machine.handle_letter(Letter::Start { request: Arc::new(request) });
+                    RunRequest { run, agent, input, options, config: config(), trace: TraceId(1), parent_span: None };
+                self.machine.handle_message(InboxMessage::Start { request: Arc::new(request) });
             }
-            2 => self.machine.handle_letter(Letter::Cancel { run: self.machine.latest_run() }),
-            3 => self.machine.handle_letter(Letter::Steer { input: "Also this.".into() }),
-            4 => self.machine.handle_letter(Letter::Reopen { run: self.machine.latest_run().unwrap_or(run) }),
+            2 => self.machine.handle_message(InboxMessage::Cancel { run: self.machine.latest_run() }),
+            3 => self.machine.handle_message(InboxMessage::Steer { input: "Also this.".into() }),
+            4 => self.machine.handle_message(InboxMessage::Reopen { run: self.machine.latest_run().unwrap_or(run) }),
             5..=9 => self.decide(),
             _ => self.answer_one(),
         }
@@ -82,7 +82,7 @@ impl World {
         if let Some(call) = requests.take(self.random.random_range(1..5)).last() {
             let approved = self.random.random_bool(0.7);
             self.approved.extend(approved.then_some(call));
-            self.machine.handle_letter(Letter::Decide { call, approved, reason: None });
+            self.machine.handle_message(InboxMessage::Decide { call, approved, reason: None });
         }
     }
 
@@ -92,7 +92,7 @@ impl World {
         }
         let (member, command) = self.in_flight.swap_remove(self.random.random_range(0..self.in_flight.len()));
         let input = match command {
-            Command::RunTool(order) => Input::CallEnded(order.call, Box::default()),
+            ActorCommand::RunTool(order) => Input::CallEnded(order.call, Box::default()),
             _ if self.random.random_bool(0.05) => Input::Failed(Failure::new(FailureKind::Provider, "down")),
             _ => self.reply(),
         };
@@ -108,7 +108,7 @@ impl World {
         };
         let (hash, model): (Arc<str>, Arc<str>) = ("m".into(), "test".into());
         let tokens = Tokens { input: 100, output: 10, ..Tokens::default() };
-        Input::Replied(Box::new(Judged {
+        Input::Replied(Box::new(CheckedReply {
             record: Box::new(TurnRecord {
                 model: model.clone(),
                 manifest: hash.clone(),
@@ -127,11 +127,11 @@ impl World {
         let (name, planned) = match self.asked_for.iter().nth(self.random.random_range(0..5)) {
             Some((name, (effect, gated))) => {
                 let approval = gated.then(|| Approval { reason: "Gated.".into(), preview: None });
-                (name.clone(), Planned::Start(Plan::Run { effect: *effect }, approval))
+                (name.clone(), Planned::Start(CallPlan::Run { effect: *effect }, approval))
             }
             None => (
                 "worker".into(),
-                Planned::Start(Plan::Delegate(Box::new(Delegation::new("worker".into(), rules()))), None),
+                Planned::Start(CallPlan::Delegate(Box::new(Delegation::new("worker".into(), config()))), None),
             ),
         };
         // Providers omit and repeat their ids, and models repeat their arguments.
@@ -154,16 +154,17 @@ impl World {
         }
         for (member, command) in self.machine.take_commands() {
             match &command {
-                Command::Stop => self.in_flight.retain(|(other, _)| *other != member),
-                Command::Ask(ask) => assert_acceptable(&ask.history.messages),
-                Command::RunTool(order) => {
+                ActorCommand::Stop => self.in_flight.retain(|(other, _)| *other != member),
+                ActorCommand::Ask(ask) => assert_acceptable(&ask.history.messages),
+                ActorCommand::RunTool(order) => {
                     assert!(!self.asked_for[&order.tool].1 || self.approved.contains(&order.call), "it ran unapproved");
                     assert!(order.effect != Effect::Write || self.writes_run.insert(order.call), "a write ran twice");
                 }
                 _ => {}
             }
-            self.in_flight
-                .extend(matches!(command, Command::Ask(_) | Command::RunTool(_)).then_some((member, command)));
+            self.in_flight.extend(
+                matches!(command, ActorCommand::Ask(_) | ActorCommand::RunTool(_)).then_some((member, command)),
+            );
         }
         assert_eq!(
             self.machine.status() == Status::Running,
@@ -206,10 +207,10 @@ fn no_interleaving_breaks_a_promise() {
             (0..world.random.random_range(1..3)).for_each(|_| world.act());
             world.step(true);
         }
-        world.machine.handle_letter(Letter::Cancel { run: None });
+        world.machine.handle_message(InboxMessage::Cancel { run: None });
         world.step(false);
         audit(&world.journal).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
-        assert_eq!(world.fold().standing(), world.machine.standing(), "seed {seed}");
+        assert_eq!(world.fold().summary(), world.machine.summary(), "seed {seed}");
         writes += world.writes_run.len();
         for entry in world.journal.iter().filter(|_| seed < 30) {
             let stored = serde_json::to_value(entry).unwrap();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::state::Run;
-use super::{Ask, Command, Judged, Machine, Planned, Verdict};
-use crate::journal::{Event, Plan};
+use super::state::RunState;
+use super::{ActorCommand, Ask, CheckedReply, Machine, Planned, Verdict};
+use crate::journal::{CallPlan, Event};
 use crate::{CallId, Failure, FailureKind, MemberId, Outcome, Part, SpanId};
 
 impl Machine {
@@ -24,7 +24,7 @@ impl Machine {
 
     pub(super) fn ask(&mut self, id: MemberId, span: SpanId) {
         if let Some(ask) = self.active(id).filter(|run| !run.ordered).and_then(|_| self.ask_of(id, span)) {
-            self.order_once(id, Command::Ask(Box::new(ask)));
+            self.order_once(id, ActorCommand::Ask(Box::new(ask)));
         }
     }
 
@@ -35,14 +35,14 @@ impl Machine {
             span,
             history: history.transcript.clone(),
             tools: run.tools.clone(),
-            rests: history.rests.clone(),
+            overflows: history.overflows.clone(),
             sources: history.sources.len(),
             corrections: run.corrections,
         })
     }
 
-    pub(super) fn handle_reply(&mut self, id: MemberId, span: SpanId, judged: Judged) {
-        let Judged { manifest, record, mut parts, verdict, page } = judged;
+    pub(super) fn handle_reply(&mut self, id: MemberId, span: SpanId, checked: CheckedReply) {
+        let CheckedReply { manifest, record, mut parts, verdict, page } = checked;
         if !self.manifests.contains(&manifest.hash) {
             self.emit(id, span, Event::ManifestRecorded { manifest });
         }
@@ -76,7 +76,7 @@ impl Machine {
                 self.make_wire_ids_unique(id, position, &mut parts);
                 let plans = planned.iter().map(|planned| match planned {
                     Planned::Start(plan, _) => plan.clone(),
-                    Planned::Settled(_) => Plan::Settled,
+                    Planned::Settled(_) => CallPlan::Settled,
                 });
                 self.emit(id, span, Event::Replied { parts: parts.into(), plans: plans.collect(), record });
                 for (index, planned) in (0..).zip(planned) {
@@ -110,19 +110,19 @@ impl Machine {
     }
 }
 
-fn has_turns_left(run: &Run) -> bool {
-    run.turns < run.request.rules.max_turns
+fn has_turns_left(run: &RunState) -> bool {
+    run.turns < run.request.config.max_turns
 }
 
-fn spent_turns(run: &Run) -> Option<Failure> {
+fn spent_turns(run: &RunState) -> Option<Failure> {
     let (agent, turns) = (&run.request.agent, run.turns);
     let message = || format!("{agent} had no answer after {turns} turns; raise max_turns");
     (!has_turns_left(run)).then(|| Failure::new(FailureKind::MaxTurns, message()))
 }
 
 /// The limit of `run` that forbids another request.
-fn spent_budget(run: &Run) -> Option<Failure> {
-    let limits = run.request.rules.limits;
+fn spent_budget(run: &RunState) -> Option<Failure> {
+    let limits = run.request.config.limits;
     let spent = if let Some(limit) = limits.model_calls.filter(|limit| run.requests >= *limit) {
         format!("{limit} model calls (limits.model_calls)")
     } else if let Some(limit) = limits.total_tokens.filter(|limit| run.usage.total_tokens >= *limit) {

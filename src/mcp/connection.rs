@@ -14,7 +14,7 @@ use tokio::sync::{SetOnce, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::listing::Listing;
+use super::listing::ToolList;
 use super::{CallError, McpClient};
 use crate::tool::{Context, Output, ToolError};
 use crate::util::panic::contain;
@@ -28,13 +28,13 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How a connection has fared, which its supervisor and callers read after it has stopped.
 #[derive(Default)]
-pub(super) struct Fate {
+pub(super) struct ConnectionHealth {
     /// Why it can take no more calls.
     pub(super) lost: SetOnce<String>,
     answered: AtomicBool,
 }
 
-impl Fate {
+impl ConnectionHealth {
     pub(super) fn has_answered(&self) -> bool {
         self.answered.load(Ordering::Relaxed)
     }
@@ -46,17 +46,22 @@ impl Fate {
 
 pub(super) struct Connection {
     client: Arc<dyn McpClient>,
-    listing: Arc<Listing>,
+    listing: Arc<ToolList>,
     most_tools: usize,
     /// Set while the last attempt to list the tools has failed.
     list_again_at: Option<Instant>,
-    fate: Arc<Fate>,
+    health: Arc<ConnectionHealth>,
     calls: JoinSet<()>,
 }
 
 impl Connection {
-    pub(super) fn new(client: Arc<dyn McpClient>, listing: Arc<Listing>, most_tools: usize, fate: Arc<Fate>) -> Self {
-        Self { client, listing, most_tools, list_again_at: None, fate, calls: JoinSet::new() }
+    pub(super) fn new(
+        client: Arc<dyn McpClient>,
+        listing: Arc<ToolList>,
+        most_tools: usize,
+        health: Arc<ConnectionHealth>,
+    ) -> Self {
+        Self { client, listing, most_tools, list_again_at: None, health, calls: JoinSet::new() }
     }
 }
 
@@ -80,11 +85,11 @@ impl Actor for Connection {
 pub(super) struct ListTools;
 
 impl Message<ListTools> for Connection {
-    type Reply = Result<Arc<Listing>, Infallible>;
+    type Reply = Result<Arc<ToolList>, Infallible>;
 
     async fn handle(&mut self, _: ListTools, _: &mut message::Context<Self, Self::Reply>) -> Self::Reply {
         if self.list_again_at.map_or_else(|| self.client.tools_changed(), |time| time <= Instant::now()) {
-            let listed = timeout(LIST_TIMEOUT, Listing::read(&*self.client, self.most_tools)).await;
+            let listed = timeout(LIST_TIMEOUT, ToolList::read(&*self.client, self.most_tools)).await;
             self.list_again_at = None;
             match listed.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(listing) => self.listing = Arc::new(listing),
@@ -112,13 +117,13 @@ impl Message<StartCall> for Connection {
     async fn handle(&mut self, call: StartCall, _: &mut message::Context<Self, Self::Reply>) -> Self::Reply {
         while self.calls.try_join_next().is_some() {}
         let (mut answer, answered) = oneshot::channel();
-        if let Some(reason) = self.fate.lost.get() {
+        if let Some(reason) = self.health.lost.get() {
             let _ = answer.send(Err(CallError::NotSent(reason.clone())));
         } else if self.calls.len() >= MOST_CALLS {
             let busy = format!("The server is busy with {MOST_CALLS} calls. Try again later.");
             let _ = answer.send(Err(CallError::Failed(ToolError::new(busy))));
         } else {
-            let (client, fate) = (self.client.clone(), self.fate.clone());
+            let (client, health) = (self.client.clone(), self.health.clone());
             self.calls.spawn(async move {
                 let result = tokio::select! {
                     biased;
@@ -126,8 +131,8 @@ impl Message<StartCall> for Connection {
                     result = client.call_tool(&call.tool, call.arguments, &call.context) => result,
                 };
                 match &result {
-                    Err(CallError::NotSent(reason) | CallError::Lost(reason)) => drop(fate.lost.set(reason.clone())),
-                    Ok(_) | Err(CallError::Failed(_)) => fate.answered.store(true, Ordering::Relaxed),
+                    Err(CallError::NotSent(reason) | CallError::Lost(reason)) => drop(health.lost.set(reason.clone())),
+                    Ok(_) | Err(CallError::Failed(_)) => health.answered.store(true, Ordering::Relaxed),
                 }
                 let _ = answer.send(result);
             });

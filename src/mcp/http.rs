@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use super::content::{output_of, plain_text};
 use super::requests::Requests;
-use super::session::{Generation, Session, failure};
+use super::session::{Generation, McpSession, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::tool::{Context, Output, ToolError};
@@ -54,7 +54,7 @@ impl Endpoint {
         Ok(Self { url, headers: checked.collect::<Result<_, _>>()? })
     }
 
-    async fn open(&self, client: &reqwest::Client, generation: Generation) -> Result<Session, String> {
+    async fn open(&self, client: &reqwest::Client, generation: Generation) -> Result<McpSession, String> {
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
         config.custom_headers = self.headers.clone();
         // By default a broken stream is resumed for ever, and its call would hang while the server is down.
@@ -62,7 +62,7 @@ impl Endpoint {
         (resume.max_times, resume.base_duration) = (Some(3), Duration::from_millis(100));
         config.retry_config = Arc::new(resume);
         let opened =
-            Session::open(StreamableHttpClientTransport::with_client(Requests(client.clone()), config), generation)
+            McpSession::open(StreamableHttpClientTransport::with_client(Requests(client.clone()), config), generation)
                 .await;
         opened.map_err(|error| match *error {
             error if error.is_authorization_required() => UNAUTHORISED.to_owned(),
@@ -75,7 +75,7 @@ impl Endpoint {
 const UNAUTHORISED: &str = "it wants authorisation; give a valid token in an `Authorization` header";
 
 pub(super) struct HttpClient {
-    session: Session,
+    session: McpSession,
     /// Whether the server keeps a session that a ping can check.
     pinged: bool,
     generation: Generation,
@@ -171,7 +171,7 @@ impl McpClient for HttpClient {
     }
 }
 
-async fn ping(session: &Session) -> Result<(), ServiceError> {
+async fn ping(session: &McpSession) -> Result<(), ServiceError> {
     match session.peer().send_request(ClientRequest::PingRequest(PingRequest::default())).await {
         Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
         answer => answer.map(drop),

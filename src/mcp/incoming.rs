@@ -8,12 +8,12 @@ use tokio::io::{AsyncRead, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
 /// A pipe that reports its own end, which rmcp does not pass on.
-pub(super) struct Incoming<R> {
+pub(super) struct IncomingLines<R> {
     pub(super) pipe: R,
     pub(super) closed: CancellationToken,
 }
 
-impl<R: AsyncRead + Unpin> AsyncRead for Incoming<R> {
+impl<R: AsyncRead + Unpin> AsyncRead for IncomingLines<R> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

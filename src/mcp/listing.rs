@@ -11,14 +11,14 @@ const LONGEST_DESCRIPTION: usize = 4096;
 
 /// What a server offers at one moment.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Listing {
+pub(super) struct ToolList {
     /// In the order of their names: a server's own order can change between starts, which would spoil prompt caches.
     pub(super) tools: Vec<McpTool>,
     pub(super) instructions: String,
     pub(super) warnings: Vec<String>,
 }
 
-impl Listing {
+impl ToolList {
     pub(super) async fn read(client: &dyn McpClient, most_tools: usize) -> Result<Self, BoxError> {
         let mut tools = BTreeMap::new();
         let mut cursors = HashSet::new();

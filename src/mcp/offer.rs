@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::McpTool;
 use super::connection::StartCall;
 use super::content::bounded;
-use super::listing::Listing;
+use super::listing::ToolList;
 use super::names::offered_name;
 use super::schema::Parameters;
 use super::supervisor::Supervisor;
@@ -15,7 +15,7 @@ use crate::text::shorten;
 use crate::tool::Offer;
 
 /// How one server's tools are offered.
-pub(super) struct Terms<'a> {
+pub(super) struct OfferSettings<'a> {
     pub(super) name: &'a str,
     pub(super) trusted: bool,
     pub(super) timeout: Duration,
@@ -23,13 +23,13 @@ pub(super) struct Terms<'a> {
 }
 
 pub(super) struct Offered {
-    pub(super) listing: Arc<Listing>,
+    pub(super) listing: Arc<ToolList>,
     pub(super) offer: Arc<Offer>,
     pub(super) warnings: Vec<String>,
 }
 
-impl Terms<'_> {
-    pub(super) fn offer(&self, listing: Arc<Listing>) -> Offered {
+impl OfferSettings<'_> {
+    pub(super) fn offer(&self, listing: Arc<ToolList>) -> Offered {
         let (mut offer, mut faults) = (Offer::default(), listing.warnings.clone());
         for tool in &listing.tools {
             match self.tool(tool) {

@@ -11,7 +11,7 @@ use rmcp::transport::streamable_http_client::{
 };
 
 type Headers = HashMap<HeaderName, HeaderValue>;
-type Answer<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+type PendingAnswer<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 /// Servers refuse an unknown session with an error that has no id. rmcp drops such an error, and the request then waits
 /// for ever. On HTTP it can only belong to the request that was posted, so this gives it that request's id.
@@ -28,7 +28,7 @@ impl StreamableHttpClient for Requests {
         session: Option<Arc<str>>,
         auth: Option<String>,
         headers: Headers,
-    ) -> Answer<StreamableHttpPostResponse> {
+    ) -> PendingAnswer<StreamableHttpPostResponse> {
         let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
         let limits = StreamableHttpResponseLimits::default();
         let mut answer = self.0.post_message_with_response_limits(uri, message, session, auth, headers, limits).await?;
@@ -44,7 +44,7 @@ impl StreamableHttpClient for Requests {
         session: Arc<str>,
         auth: Option<String>,
         headers: Headers,
-    ) -> Answer<()> {
+    ) -> PendingAnswer<()> {
         self.0.delete_session(uri, session, auth, headers).await
     }
 
@@ -55,7 +55,7 @@ impl StreamableHttpClient for Requests {
         last_event: Option<String>,
         auth: Option<String>,
         headers: Headers,
-    ) -> Answer<BoxedSseResponse> {
+    ) -> PendingAnswer<BoxedSseResponse> {
         self.0.get_stream(uri, session, last_event, auth, headers).await
     }
 }

@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::McpError;
-use super::incoming::Incoming;
+use super::incoming::IncomingLines;
 use super::session::implementation;
 use crate::journal::Event;
 use crate::text::answer_text;
@@ -42,16 +42,16 @@ pub async fn serve(
 ) -> Result<(), McpError> {
     let stop = CancellationToken::new();
     let gone = stop.child_token();
-    let input = Incoming { pipe: input, closed: gone.clone() };
+    let input = IncomingLines { pipe: input, closed: gone.clone() };
     let agents = agents.into_iter().map(|agent| (agent.name().to_owned(), agent)).collect();
-    match (Agents { agents, gone, room: Semaphore::new(MOST_CALLS) }).serve_with_ct((input, output), stop).await {
+    match (AgentTools { agents, gone, room: Semaphore::new(MOST_CALLS) }).serve_with_ct((input, output), stop).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| McpError::Serve(error.to_string())),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(McpError::Serve(error.to_string())),
     }
 }
 
-struct Agents {
+struct AgentTools {
     agents: BTreeMap<String, AgentHandle>,
     /// Tells the end of the connection from the cancelling of one call; rmcp signals both in the same way.
     gone: CancellationToken,
@@ -60,7 +60,7 @@ struct Agents {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Arguments {
+struct AgentArguments {
     /// What the agent should do, with all that it needs to know. Leave it out only to get a session's latest result.
     #[serde(default)]
     task: String,
@@ -69,7 +69,7 @@ struct Arguments {
     session: String,
 }
 
-impl ServerHandler for Agents {
+impl ServerHandler for AgentTools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(implementation())
     }
@@ -79,7 +79,7 @@ impl ServerHandler for Agents {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let schema = schema_for::<Arguments>().as_object().cloned().unwrap_or_default();
+        let schema = schema_for::<AgentArguments>().as_object().cloned().unwrap_or_default();
         let tools = self.agents.iter().map(|(name, agent)| {
             let description = match agent.definition().described_as() {
                 "" => format!("Gives a task to the agent {name}, and returns its answer."),
@@ -105,7 +105,7 @@ impl ServerHandler for Agents {
     }
 }
 
-impl Agents {
+impl AgentTools {
     async fn run(
         &self,
         agent: &AgentHandle,
@@ -134,14 +134,14 @@ impl Agents {
 
 async fn start(
     agent: &AgentHandle,
-    Arguments { task, session }: Arguments,
+    AgentArguments { task, session }: AgentArguments,
     parent: Option<TraceParent>,
 ) -> Result<Run, Error> {
     let is_new = session.is_empty();
     let session = agent.session(if is_new { SessionId::random() } else { session.into() });
     if !is_new {
         // The store may hold the sessions of agents that are not on offer.
-        if *session.head().await?.standing.agent != *agent.name() {
+        if *session.head().await?.summary.agent != *agent.name() {
             return Err(Error::UnknownSession(session.id().clone()));
         }
         if task.trim().is_empty() {

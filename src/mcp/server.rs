@@ -9,10 +9,10 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::http::{Endpoint, HttpClient};
-use super::listing::Listing;
-use super::offer::{Offered, Terms};
+use super::listing::ToolList;
+use super::offer::{OfferSettings, Offered};
 use super::stdio::StdioClient;
-use super::supervisor::{Connect, Plan, Supervisor};
+use super::supervisor::{Connect, ConnectionSpec, Supervisor};
 use super::{McpClient, McpError};
 use crate::process::Command;
 use crate::process::env_expand::credential;
@@ -28,18 +28,18 @@ const LONGEST_STARTUP: Duration = Duration::from_secs(24 * 60 * 60);
 /// separate server.
 #[derive(Clone)]
 #[must_use]
-pub struct McpServer(Arc<Shared>);
+pub struct McpServer(Arc<SharedServer>);
 
-struct Shared {
-    settings: Settings,
+struct SharedServer {
+    settings: McpSettings,
     supervisor: OnceLock<Result<Arc<Supervisor>, McpError>>,
     offered: Mutex<Option<Offered>>,
 }
 
 #[derive(Clone)]
-struct Settings {
+struct McpSettings {
     name: Arc<str>,
-    transport: Transport,
+    transport: McpTransport,
     headers: Vec<(String, String)>,
     allow_http: bool,
     trusted: bool,
@@ -51,7 +51,7 @@ struct Settings {
 }
 
 #[derive(Clone)]
-enum Transport {
+enum McpTransport {
     Stdio(Command),
     Http(String),
     Custom(Arc<Connect>),
@@ -60,12 +60,12 @@ enum Transport {
 impl McpServer {
     /// A server that `command` starts, spoken to on its standard input and output.
     pub fn stdio(name: impl Into<Arc<str>>, command: Command) -> Self {
-        Self::on(name.into(), Transport::Stdio(command))
+        Self::on(name.into(), McpTransport::Stdio(command))
     }
 
     /// A server at `url`, spoken to by streamable HTTP.
     pub fn http(name: impl Into<Arc<str>>, url: impl Into<String>) -> Self {
-        Self::on(name.into(), Transport::Http(url.into()))
+        Self::on(name.into(), McpTransport::Http(url.into()))
     }
 
     /// A server behind a client of your own. `connect` is called for the first connection and for each later one.
@@ -74,11 +74,11 @@ impl McpServer {
         C: McpClient,
         F: Future<Output = Result<C, BoxError>> + Send + 'static,
     {
-        Self::on(name.into(), Transport::Custom(Arc::new(move |_| connect().map(erased).boxed())))
+        Self::on(name.into(), McpTransport::Custom(Arc::new(move |_| connect().map(erased).boxed())))
     }
 
-    fn on(name: Arc<str>, transport: Transport) -> Self {
-        Self::new(Settings {
+    fn on(name: Arc<str>, transport: McpTransport) -> Self {
+        Self::new(McpSettings {
             name,
             transport,
             headers: Vec::new(),
@@ -92,11 +92,11 @@ impl McpServer {
         })
     }
 
-    fn new(settings: Settings) -> Self {
-        Self(Arc::new(Shared { settings, supervisor: OnceLock::new(), offered: Mutex::new(None) }))
+    fn new(settings: McpSettings) -> Self {
+        Self(Arc::new(SharedServer { settings, supervisor: OnceLock::new(), offered: Mutex::new(None) }))
     }
 
-    fn with(self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn with(self, change: impl FnOnce(&mut McpSettings)) -> Self {
         let mut settings = self.0.settings.clone();
         change(&mut settings);
         Self::new(settings)
@@ -150,7 +150,7 @@ impl McpServer {
 
     /// The command that starts it, if it is a program.
     pub fn command(&self) -> Option<&Command> {
-        if let Transport::Stdio(command) = &self.0.settings.transport { Some(command) } else { None }
+        if let McpTransport::Stdio(command) = &self.0.settings.transport { Some(command) } else { None }
     }
 
     /// Its tools as they are now, for calling them yourself or giving an agent only some. Dropping the future does not
@@ -171,23 +171,23 @@ impl McpServer {
         self.0.supervisor.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 
-    fn offer_of(&self, listing: Arc<Listing>) -> Result<Arc<Offer>, McpError> {
+    fn offer_of(&self, listing: Arc<ToolList>) -> Result<Arc<Offer>, McpError> {
         let mut offered = self.0.offered.lock();
         let same = |offered: &&mut Offered| Arc::ptr_eq(&offered.listing, &listing) || offered.listing == listing;
         if let Some(offered) = offered.as_mut().filter(same) {
             offered.listing = listing;
             return Ok(offered.offer.clone());
         }
-        let Settings { name, trusted, timeout, .. } = &self.0.settings;
-        let terms = Terms { name, trusted: *trusted, timeout: *timeout, supervisor: self.supervisor()? };
+        let McpSettings { name, trusted, timeout, .. } = &self.0.settings;
+        let terms = OfferSettings { name, trusted: *trusted, timeout: *timeout, supervisor: self.supervisor()? };
         Ok(offered.insert(terms.offer(listing)).offer.clone())
     }
 }
 
-impl Settings {
-    fn plan(&self) -> Result<Plan, String> {
+impl McpSettings {
+    fn plan(&self) -> Result<ConnectionSpec, String> {
         let connect: Arc<Connect> = match self.transport.clone() {
-            Transport::Http(url) => {
+            McpTransport::Http(url) => {
                 let endpoint = Arc::new(Endpoint::new(&url, &self.headers, self.allow_http)?);
                 Arc::new(move |_| {
                     let endpoint = endpoint.clone();
@@ -195,14 +195,14 @@ impl Settings {
                 })
             }
             _ if !self.headers.is_empty() => return Err("it has headers, but no url to send them to".to_owned()),
-            Transport::Stdio(command) => Arc::new(move |deadline| {
+            McpTransport::Stdio(command) => Arc::new(move |deadline| {
                 let command = command.clone();
                 async move { erased(StdioClient::connect(&command, deadline).await) }.boxed()
             }),
-            Transport::Custom(connect) => connect,
+            McpTransport::Custom(connect) => connect,
         };
         let Self { startup_timeout, restart, most_tools, .. } = *self;
-        Ok(Plan {
+        Ok(ConnectionSpec {
             name: self.name.clone(),
             connect,
             startup_timeout,
@@ -234,7 +234,7 @@ impl Toolset for McpServer {
 
 impl fmt::Debug for McpServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings { name, trusted, .. } = &self.0.settings;
+        let McpSettings { name, trusted, .. } = &self.0.settings;
         f.debug_struct("McpServer").field("name", name).field("trusted", trusted).finish_non_exhaustive()
     }
 }

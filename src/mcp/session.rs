@@ -65,7 +65,7 @@ pub(super) fn implementation() -> Implementation {
 }
 
 /// A connection whose handshake is done.
-pub(super) struct Session {
+pub(super) struct McpSession {
     /// Calls share it; closing takes it alone.
     service: RwLock<RunningService<RoleClient, Expiry>>,
     peer: Peer<RoleClient>,
@@ -73,7 +73,7 @@ pub(super) struct Session {
     _listener: Option<AbortOnDropHandle<()>>,
 }
 
-impl Session {
+impl McpSession {
     pub(super) async fn open<E: Error + Send + Sync + 'static, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
         generation: Generation,

@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::content::{output_of, plain_text};
-use super::incoming::Incoming;
-use super::session::{Generation, Session, failure};
+use super::incoming::IncomingLines;
+use super::session::{Generation, McpSession, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::process::{Child, Command, Piped};
@@ -31,7 +31,7 @@ const SETTLE: Duration = Duration::from_millis(500);
 const GOODBYE: Duration = Duration::from_secs(1);
 
 pub(super) struct StdioClient {
-    session: Session,
+    session: McpSession,
     program: Program,
 }
 
@@ -56,7 +56,8 @@ impl StdioClient {
         let Piped { child, stdin, stdout, stderr } = command.spawn().await?;
         let closed = CancellationToken::new();
         let program = Program::watch(child, stderr, closed.clone());
-        let opening = timeout_at(deadline, Session::open((Incoming { pipe: stdout, closed }, stdin), generation));
+        let opening =
+            timeout_at(deadline, McpSession::open((IncomingLines { pipe: stdout, closed }, stdin), generation));
         let opened = opening.await.map_err(|_| program.explain("it did not answer within its startup timeout"))?;
         match opened.map_err(|error| *error) {
             Ok(session) => Ok(Ok(Self { session, program })),

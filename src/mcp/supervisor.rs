@@ -12,9 +12,9 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Connection, Fate, ListTools, StartCall};
+use super::connection::{Connection, ConnectionHealth, ListTools, StartCall};
 use super::content::plain_text;
-use super::listing::Listing;
+use super::listing::ToolList;
 use super::{CallError, McpClient, McpError};
 use crate::tool::{Output, ToolError};
 use crate::util::panic::contain;
@@ -31,7 +31,7 @@ pub(super) type Connect = dyn Fn(Instant) -> BoxFuture<'static, Result<Arc<dyn M
 
 /// What is needed to connect, and to connect again.
 #[derive(Clone)]
-pub(super) struct Plan {
+pub(super) struct ConnectionSpec {
     pub(super) name: Arc<str>,
     pub(super) connect: Arc<Connect>,
     pub(super) startup_timeout: Duration,
@@ -42,46 +42,46 @@ pub(super) struct Plan {
 }
 
 #[derive(Clone)]
-enum State {
+enum ConnectionState {
     Starting,
-    Ready(Live),
+    Ready(LiveConnection),
     /// Given up until the next use, for this reason.
     Stopped(String),
 }
 
 #[derive(Clone)]
-struct Live {
+struct LiveConnection {
     actor: ActorRef<Connection>,
-    fate: Arc<Fate>,
-    first_listing: Arc<Listing>,
+    health: Arc<ConnectionHealth>,
+    first_listing: Arc<ToolList>,
 }
 
 /// Dropping it ends the connection at once.
 pub(super) struct Supervisor {
-    plan: Plan,
+    plan: ConnectionSpec,
     watching: Mutex<Option<Watching>>,
 }
 
 struct Watching {
-    state: watch::Receiver<State>,
+    state: watch::Receiver<ConnectionState>,
     stop: CancellationToken,
     task: AbortOnDropHandle<()>,
 }
 
 impl Supervisor {
-    pub(super) fn new(plan: Plan) -> Self {
+    pub(super) fn new(plan: ConnectionSpec) -> Self {
         Self { plan, watching: Mutex::new(None) }
     }
 
     /// The tools, waiting for a connection if there is none.
-    pub(super) async fn listing(&self) -> Result<Arc<Listing>, McpError> {
+    pub(super) async fn listing(&self) -> Result<Arc<ToolList>, McpError> {
         let live = self.live().await?;
         Ok(live.actor.ask(ListTools).await.unwrap_or(live.first_listing))
     }
 
     /// The tools if the server is connected. If it is not, connecting goes on in the background.
-    pub(super) async fn listing_if_connected(&self) -> Option<Arc<Listing>> {
-        let State::Ready(live) = self.watch().borrow().clone() else { return None };
+    pub(super) async fn listing_if_connected(&self) -> Option<Arc<ToolList>> {
+        let ConnectionState::Ready(live) = self.watch().borrow().clone() else { return None };
         live.actor.ask(ListTools).await.ok()
     }
 
@@ -93,9 +93,9 @@ impl Supervisor {
         for _ in 0..MOST_SENDS {
             let live = self.live().await.map_err(not_sent)?;
             let result = match live.actor.ask(call.clone()).await {
-                Ok(answer) => answer.await.unwrap_or_else(|_| Err(CallError::Lost(live.fate.reason()))),
-                Err(SendError::ActorNotRunning(_)) => Err(CallError::NotSent(live.fate.reason())),
-                Err(_) => Err(CallError::Lost(live.fate.reason())),
+                Ok(answer) => answer.await.unwrap_or_else(|_| Err(CallError::Lost(live.health.reason()))),
+                Err(SendError::ActorNotRunning(_)) => Err(CallError::NotSent(live.health.reason())),
+                Err(_) => Err(CallError::Lost(live.health.reason())),
             };
             match result {
                 Ok(output) => return Ok(output),
@@ -103,7 +103,7 @@ impl Supervisor {
                 Err(CallError::Lost(reason)) => return Err(lost(reason)),
                 Err(CallError::NotSent(why)) => reason = why,
             }
-            let _ = live.fate.lost.set(reason.clone());
+            let _ = live.health.lost.set(reason.clone());
         }
         Err(not_sent(self.unavailable(&reason)))
     }
@@ -115,33 +115,34 @@ impl Supervisor {
         let _ = task.await;
     }
 
-    async fn live(&self) -> Result<Live, McpError> {
+    async fn live(&self) -> Result<LiveConnection, McpError> {
         let mut states = self.watch();
         // A lost connection is about to be replaced or given up. If it is given up, this is the next use.
-        let is_lost = |state: &State| matches!(state, State::Ready(live) if live.fate.lost.initialized());
+        let is_lost =
+            |state: &ConnectionState| matches!(state, ConnectionState::Ready(live) if live.health.lost.initialized());
         if is_lost(&states.borrow()) {
             let _ = states.wait_for(|state| !is_lost(state)).await;
             if self.watching.lock().is_some() {
                 states = self.watch();
             }
         }
-        match states.wait_for(|state| !matches!(state, State::Starting)).await.as_deref() {
-            Ok(State::Ready(live)) => Ok(live.clone()),
-            Ok(State::Stopped(reason)) => Err(self.unavailable(reason)),
+        match states.wait_for(|state| !matches!(state, ConnectionState::Starting)).await.as_deref() {
+            Ok(ConnectionState::Ready(live)) => Ok(live.clone()),
+            Ok(ConnectionState::Stopped(reason)) => Err(self.unavailable(reason)),
             _ => Err(self.unavailable("it was closed")),
         }
     }
 
     /// Starts supervising, unless that is under way.
-    fn watch(&self) -> watch::Receiver<State> {
+    fn watch(&self) -> watch::Receiver<ConnectionState> {
         let mut watching = self.watching.lock();
         let under_way = |watching: &&Watching| {
-            !watching.task.is_finished() && !matches!(*watching.state.borrow(), State::Stopped(_))
+            !watching.task.is_finished() && !matches!(*watching.state.borrow(), ConnectionState::Stopped(_))
         };
         if let Some(watching) = watching.as_ref().filter(under_way) {
             return watching.state.clone();
         }
-        let (publish, state) = watch::channel(State::Starting);
+        let (publish, state) = watch::channel(ConnectionState::Starting);
         let stop = CancellationToken::new();
         let task = AbortOnDropHandle::new(tokio::spawn(supervise(self.plan.clone(), publish, stop.clone())));
         watching.insert(Watching { state, stop, task }).state.clone()
@@ -156,7 +157,7 @@ fn not_sent(error: McpError) -> ToolError {
     ToolError::new(format!("The call was not sent, because {error}"))
 }
 
-async fn supervise(plan: Plan, publish: watch::Sender<State>, stop: CancellationToken) {
+async fn supervise(plan: ConnectionSpec, publish: watch::Sender<ConnectionState>, stop: CancellationToken) {
     let mut crashes = 0;
     loop {
         let deadline = Instant::now() + plan.startup_timeout;
@@ -166,21 +167,21 @@ async fn supervise(plan: Plan, publish: watch::Sender<State>, stop: Cancellation
         let reason = match started {
             Ok((client, listing)) => {
                 let since = Instant::now();
-                let fate = run(&plan, client, listing, &publish, &stop).await;
-                if fate.has_answered() || since.elapsed() >= SETTLED {
+                let health = run(&plan, client, listing, &publish, &stop).await;
+                if health.has_answered() || since.elapsed() >= SETTLED {
                     crashes = 0;
                 }
-                fate.reason()
+                health.reason()
             }
             Err(error) => error.to_string(),
         };
         crashes += 1;
         if stop.is_cancelled() || timed_out || crashes >= plan.restart.max_crashes {
-            publish.send_replace(State::Stopped(reason));
+            publish.send_replace(ConnectionState::Stopped(reason));
             return;
         }
         tracing::warn!(server = %plan.name, crashes, reason = plain_text(&reason, 500), "restarting an MCP server");
-        publish.send_replace(State::Starting);
+        publish.send_replace(ConnectionState::Starting);
         if stop.run_until_cancelled(tokio::time::sleep(plan.restart.pause(crashes))).await.is_none() {
             return;
         }
@@ -188,10 +189,10 @@ async fn supervise(plan: Plan, publish: watch::Sender<State>, stop: Cancellation
 }
 
 /// Connecting is done here and not in `on_start`, which nothing can interrupt.
-async fn start(plan: &Plan, deadline: Instant) -> Result<(Arc<dyn McpClient>, Listing), BoxError> {
+async fn start(plan: &ConnectionSpec, deadline: Instant) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
     let starting = contain(async {
         let client = (plan.connect)(deadline).await?;
-        let listing = Listing::read(&*client, plan.most_tools).await?;
+        let listing = ToolList::read(&*client, plan.most_tools).await?;
         Ok((client, listing))
     });
     let started = timeout_at(deadline + LAST_WORD, starting).await;
@@ -200,30 +201,34 @@ async fn start(plan: &Plan, deadline: Instant) -> Result<(Arc<dyn McpClient>, Li
 
 /// Runs one connection's actor until it has stopped.
 async fn run(
-    plan: &Plan,
+    plan: &ConnectionSpec,
     client: Arc<dyn McpClient>,
-    listing: Listing,
-    publish: &watch::Sender<State>,
+    listing: ToolList,
+    publish: &watch::Sender<ConnectionState>,
     stop: &CancellationToken,
-) -> Arc<Fate> {
-    let (prepared, fate, listing) = (Connection::prepare(), Arc::<Fate>::default(), Arc::new(listing));
+) -> Arc<ConnectionHealth> {
+    let (prepared, health, listing) = (Connection::prepare(), Arc::<ConnectionHealth>::default(), Arc::new(listing));
     let actor = prepared.actor_ref().clone();
-    let connection = Connection::new(client.clone(), listing.clone(), plan.most_tools, fate.clone());
+    let connection = Connection::new(client.clone(), listing.clone(), plan.most_tools, health.clone());
     let mut running = AbortOnDropHandle::new(prepared.spawn(connection));
     actor.wait_for_startup().await;
-    publish.send_replace(State::Ready(Live { actor: actor.clone(), fate: fate.clone(), first_listing: listing }));
+    publish.send_replace(ConnectionState::Ready(LiveConnection {
+        actor: actor.clone(),
+        health: health.clone(),
+        first_listing: listing,
+    }));
     let panicked = || "its client panicked".to_owned();
     let reason = tokio::select! {
         _ = &mut running => {
-            let _ = fate.lost.set(panicked());
-            return fate;
+            let _ = health.lost.set(panicked());
+            return health;
         }
         reason = contain(client.lost()) => reason.unwrap_or_else(|_| panicked()),
-        reason = fate.lost.wait() => reason.clone(),
+        reason = health.lost.wait() => reason.clone(),
         () = stop.cancelled() => "it was closed".to_owned(),
     };
-    let _ = fate.lost.set(reason);
+    let _ = health.lost.set(reason);
     let _ = actor.stop_gracefully().await;
     let _ = running.await;
-    fate
+    health
 }

@@ -134,13 +134,13 @@ impl ProviderConfig {
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected the name of a variable, or a list of names")]
-    enum Names {
+    enum ModelNames {
         One(String),
         More(Vec<String>),
     }
-    Ok(Some(match Names::deserialize(deserializer)? {
-        Names::One(name) => vec![name],
-        Names::More(names) => names,
+    Ok(Some(match ModelNames::deserialize(deserializer)? {
+        ModelNames::One(name) => vec![name],
+        ModelNames::More(names) => names,
     }))
 }
 

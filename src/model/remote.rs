@@ -39,12 +39,12 @@ struct Remote {
 
 /// What the requests behind one reply were billed for.
 #[derive(Default)]
-struct Bill {
+struct Billed {
     tokens: Tokens,
     cost: Cost,
 }
 
-impl Bill {
+impl Billed {
     fn add(&mut self, tokens: Tokens, profile: &Profile) {
         self.cost = self.cost + profile.cost(tokens).unwrap_or_default();
         self.tokens = Tokens {
@@ -115,9 +115,9 @@ impl Model for RemoteModel {
 
     async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
         let remote = &*self.0;
-        let (mut bill, mut retries, mut without_reasoning) = (Bill::default(), 0, false);
+        let (mut billed, mut retries, mut without_reasoning) = (Billed::default(), 0, false);
         loop {
-            let mut fault = match remote.attempt(&request, without_reasoning, listener, &mut bill).await {
+            let mut fault = match remote.attempt(&request, without_reasoning, listener, &mut billed).await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
@@ -145,7 +145,7 @@ impl Remote {
         request: &Request<'_>,
         without_reasoning: bool,
         listener: &dyn Listener,
-        bill: &mut Bill,
+        billed: &mut Billed,
     ) -> Result<Reply, Fault> {
         let mut draft = Draft::default();
         let (mut continuations, mut prompt_tokens) = (0, None);
@@ -162,7 +162,7 @@ impl Remote {
             let ending = decoder.finish()?;
             let tokens = self.tokens(&mut draft, text_bytes);
             prompt_tokens.get_or_insert(tokens.input);
-            bill.add(tokens, &self.target.profile);
+            billed.add(tokens, &self.target.profile);
             match ending {
                 Ending::Stop(stop) => break self.true_stop(stop, tokens, request),
                 Ending::Slip(reason) => return Err(Fault::transient(reason)),
@@ -175,9 +175,9 @@ impl Remote {
             model: self.info.id.clone(),
             parts: draft.into_parts(&self.info.id, stop == Stop::Finished),
             stop,
-            tokens: bill.tokens,
-            prompt_tokens: prompt_tokens.filter(|prompt| *prompt != bill.tokens.input),
-            cost: self.info.priced.then_some(bill.cost),
+            tokens: billed.tokens,
+            prompt_tokens: prompt_tokens.filter(|prompt| *prompt != billed.tokens.input),
+            cost: self.info.priced.then_some(billed.cost),
         })
     }
 

@@ -13,7 +13,7 @@ use super::{Listener, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Reque
 use crate::text::estimate_tokens;
 use crate::{Cost, Message, Part, Tokens};
 
-type Answer = dyn Fn(&Request<'_>) -> Result<Reply, ModelError> + Send + Sync;
+type ScriptedAnswer = dyn Fn(&Request<'_>) -> Result<Reply, ModelError> + Send + Sync;
 
 /// A model that follows a script.
 ///
@@ -33,7 +33,7 @@ type Answer = dyn Fn(&Request<'_>) -> Result<Reply, ModelError> + Send + Sync;
 pub struct ScriptedModel {
     info: ModelInfo,
     steps: Vec<Result<Reply, ModelError>>,
-    afterwards: Option<Arc<Answer>>,
+    afterwards: Option<Arc<ScriptedAnswer>>,
     delay: Duration,
     requests: Arc<AtomicUsize>,
 }

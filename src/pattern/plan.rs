@@ -42,7 +42,7 @@ impl From<Plan> for Agent {
         let name = Arc::<str>::from(agent.name());
         Workflow::around(agent, move |cx: Context, task: String| {
             let brief = brief(cx.history(), &task);
-            Job { cx, agent: name.clone(), brief, log: String::new() }.run(max_replans)
+            PlanJob { cx, agent: name.clone(), brief, log: String::new() }.run(max_replans)
         })
         .into()
     }
@@ -52,11 +52,11 @@ impl From<Plan> for Agent {
 struct Steps {
     /// The steps, which are numbered from 1.
     #[schemars(length(max = 20))]
-    steps: Vec<Step>,
+    steps: Vec<PlanStep>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Step {
+struct PlanStep {
     /// What to do.
     task: String,
     /// The numbers of the earlier steps that must be done first. Give none if it can start at once.
@@ -71,7 +71,7 @@ struct StepReport {
     result: String,
 }
 
-struct Job {
+struct PlanJob {
     cx: Context,
     agent: Arc<str>,
     brief: String,
@@ -79,7 +79,7 @@ struct Job {
     log: String,
 }
 
-impl Job {
+impl PlanJob {
     async fn run(mut self, max_replans: u32) -> Result<Value, Error> {
         for round in 1..=max_replans.saturating_add(1) {
             let order = if round == 1 {
@@ -104,10 +104,10 @@ impl Job {
 
     /// Does the steps in waves, and says whether all succeeded. Each wave sees the results of those before it, and
     /// nothing else, so a step's input does not depend on timing.
-    async fn execute(&mut self, round: u32, steps: &[Step]) -> Result<bool, Error> {
+    async fn execute(&mut self, round: u32, steps: &[PlanStep]) -> Result<bool, Error> {
         let mut left: Vec<_> = (1..).zip(steps).collect();
         while !left.is_empty() {
-            let waits = |(number, step): &(usize, &Step)| {
+            let waits = |(number, step): &(usize, &PlanStep)| {
                 left.iter().any(|(other, _)| other < number && step.after.contains(other))
             };
             let (later, wave): (Vec<_>, Vec<_>) = left.iter().copied().partition(waits);
@@ -127,7 +127,7 @@ impl Job {
         Ok(true)
     }
 
-    async fn take(&self, round: u32, number: usize, step: &Step) -> Result<StepReport, Error> {
+    async fn take(&self, round: u32, number: usize, step: &PlanStep) -> Result<StepReport, Error> {
         use FailureKind::{Context, InvalidOutput, MaxTurns, Refused, Truncated};
         let prompt = self.prompt(&format!("Do only this step of the task, and report on it:\n{}", step.task));
         match self

@@ -44,14 +44,17 @@ impl Reflect {
 
 impl From<Reflect> for Agent {
     fn from(Reflect { author, critic, max_rounds }: Reflect) -> Self {
-        let cast = Cast { author: author.name().into(), critic: critic.as_ref().map(|critic| critic.name().into()) };
-        let workflow = Workflow::around(author, move |cx, task: String| run(cx, cast.clone(), max_rounds, task));
+        let settings = ReflectSettings {
+            author: author.name().into(),
+            critic: critic.as_ref().map(|critic| critic.name().into()),
+        };
+        let workflow = Workflow::around(author, move |cx, task: String| run(cx, settings.clone(), max_rounds, task));
         critic.into_iter().fold(workflow, Workflow::agent).into()
     }
 }
 
 #[derive(Clone)]
-struct Cast {
+struct ReflectSettings {
     author: Arc<str>,
     critic: Option<Arc<str>>,
 }
@@ -65,7 +68,12 @@ struct Critique {
     problems: Vec<String>,
 }
 
-async fn run(cx: Context, Cast { author, critic }: Cast, max_rounds: u32, task: String) -> Result<Value, Error> {
+async fn run(
+    cx: Context,
+    ReflectSettings { author, critic }: ReflectSettings,
+    max_rounds: u32,
+    task: String,
+) -> Result<Value, Error> {
     let first = cx.run("draft", &author, &task).in_session("author").attach(cx.input().media.clone());
     let mut draft = answer(&cx, first).await?.output;
     for round in 1..=max_rounds {

@@ -87,7 +87,7 @@ impl From<Verify> for Agent {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Checked {
+struct CheckResult {
     passed: bool,
     output: String,
 }
@@ -138,13 +138,13 @@ async fn run(cx: Context, builder: Arc<str>, checks: Checks, task: String) -> Re
 }
 
 impl Checks {
-    async fn run_command(&self, cx: &Context, key: impl Into<StepKey>) -> Result<Option<Checked>, Error> {
+    async fn run_command(&self, cx: &Context, key: impl Into<StepKey>) -> Result<Option<CheckResult>, Error> {
         let Some(command) = &self.command else { return Ok(None) };
         let step = cx.step(key, |_| async {
             let finished = command.run(b"").await?;
             let ending = if finished.timed_out { "timed out".to_owned() } else { finished.status.to_string() };
             let output = format!("({ending})\n{}", excerpt(&finished.output(), CHECK_OUTPUT_BYTES));
-            Ok(Checked { passed: finished.success(), output })
+            Ok(CheckResult { passed: finished.success(), output })
         });
         step.idempotent().await.map(Some)
     }
@@ -160,7 +160,7 @@ impl Checks {
     ) -> Result<Result<String, String>, Error> {
         let mut praise = Vec::new();
         match self.run_command(cx, ("check", attempt)).await? {
-            Some(Checked { passed: false, output }) => return Ok(Err(format!("The check failed {output}"))),
+            Some(CheckResult { passed: false, output }) => return Ok(Err(format!("The check failed {output}"))),
             Some(_) => praise.push("The check passed."),
             None => {}
         }

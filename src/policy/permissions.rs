@@ -32,32 +32,36 @@ impl Permissions {
         self
     }
 
-    pub(crate) fn compile(&self) -> Result<Compiled, globset::Error> {
+    pub(crate) fn compile(&self) -> Result<CompiledPermissions, globset::Error> {
         let set = |patterns: &[String]| {
             GlobSet::new(patterns.iter().map(|text| Glob::new(text)).collect::<Result<Vec<_>, _>>()?)
         };
-        Ok(Compiled { allow: set(&self.allow)?, ask: set(&self.ask)?, deny: set(&self.deny)? })
+        Ok(CompiledPermissions { allow: set(&self.allow)?, ask: set(&self.ask)?, deny: set(&self.deny)? })
     }
 }
 
 /// What permissions say of a tool, from the most lenient to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Ruling {
+pub(crate) enum Permission {
     Allow,
     Ask,
     Deny,
 }
 
 #[derive(Debug)]
-pub(crate) struct Compiled {
+pub(crate) struct CompiledPermissions {
     allow: GlobSet,
     ask: GlobSet,
     deny: GlobSet,
 }
 
-impl Compiled {
-    pub(crate) fn ruling(&self, tool: &str) -> Option<Ruling> {
-        let strictest_first = [(&self.deny, Ruling::Deny), (&self.ask, Ruling::Ask), (&self.allow, Ruling::Allow)];
-        strictest_first.into_iter().find(|(set, _)| !set.is_empty() && set.is_match(tool)).map(|(_, ruling)| ruling)
+impl CompiledPermissions {
+    pub(crate) fn permission(&self, tool: &str) -> Option<Permission> {
+        let strictest_first =
+            [(&self.deny, Permission::Deny), (&self.ask, Permission::Ask), (&self.allow, Permission::Allow)];
+        strictest_first
+            .into_iter()
+            .find(|(set, _)| !set.is_empty() && set.is_match(tool))
+            .map(|(_, permission)| permission)
     }
 }

@@ -43,7 +43,7 @@ impl Finished {
 
 pub(super) async fn finish(piped: Piped, input: &[u8], timeout: Duration, limit: usize) -> io::Result<Finished> {
     let Piped { mut child, mut stdin, stdout, stderr } = piped;
-    let (mut out, mut err) = (Ends::new(limit), Ends::new(limit));
+    let (mut out, mut err) = (HeadAndTail::new(limit), HeadAndTail::new(limit));
     let (status, timed_out) = {
         // A program may exit without reading its input, so a broken pipe is no fault.
         let feed = async move { drop(stdin.write_all(input).await) };
@@ -69,14 +69,14 @@ async fn wait(child: &mut Child, timeout: Duration) -> io::Result<(ExitStatus, b
 }
 
 /// The start and the end of a stream. A build's verdict comes last, so the start alone would not do.
-struct Ends {
+struct HeadAndTail {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     half: usize,
     dropped: u64,
 }
 
-impl Ends {
+impl HeadAndTail {
     fn new(limit: usize) -> Self {
         Self { head: Vec::new(), tail: VecDeque::new(), half: limit.div_ceil(2), dropped: 0 }
     }

@@ -63,7 +63,7 @@ impl Drop for Child {
     }
 }
 
-type Request = (Launch, Handle, oneshot::Sender<io::Result<Piped>>);
+type SpawnRequest = (Launch, Handle, oneshot::Sender<io::Result<Piped>>);
 
 /// Starts `launch` on a thread that never ends: Linux sends the parent-death signal when the spawning *thread* exits,
 /// and a runtime's threads come and go.
@@ -74,13 +74,13 @@ pub(super) async fn spawn(launch: Launch) -> io::Result<Piped> {
     started.await.map_err(|_| gone())?
 }
 
-fn spawner() -> io::Result<mpsc::Sender<Request>> {
-    static SPAWNER: Mutex<Option<mpsc::Sender<Request>>> = Mutex::new(None);
+fn spawner() -> io::Result<mpsc::Sender<SpawnRequest>> {
+    static SPAWNER: Mutex<Option<mpsc::Sender<SpawnRequest>>> = Mutex::new(None);
     let mut spawner = SPAWNER.lock();
     if let Some(sender) = spawner.as_ref().filter(|sender| !sender.is_closed()) {
         return Ok(sender.clone());
     }
-    let (sender, mut requests) = mpsc::channel::<Request>(MOST_WAITING_STARTS);
+    let (sender, mut requests) = mpsc::channel::<SpawnRequest>(MOST_WAITING_STARTS);
     std::thread::Builder::new().name("greenroom-spawn".to_owned()).spawn(move || {
         while let Some((launch, runtime, reply)) = requests.blocking_recv() {
             if !reply.is_closed() {

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::difference::Mismatch;
-use crate::agent::{Brain, Seat};
-use crate::journal::{Plan, RunRequest, Step};
+use crate::agent::{AgentKind, AgentScope};
+use crate::journal::{CallPlan, RunRequest, WorkflowStep};
 use crate::machine::{Input, Machine, StepEnd};
 use crate::text::answer_text;
-use crate::tool::{CallScope, mask_json};
+use crate::tool::{CallRunner, mask_json};
 use crate::turn::judge_workflow_answer;
 use crate::util::panic::{contain, contain_now};
 use crate::workflow::Execution;
@@ -22,31 +22,31 @@ use crate::{CallId, Failure, FailureKind, MemberId, Outcome, SessionId};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Today's workflow in one recorded run. It is told how steps ended, and never to run one.
-pub(super) struct Body {
-    seat: Seat,
+pub(super) struct BodyReplay {
+    scope: AgentScope,
     request: Arc<RunRequest>,
     session: SessionId,
     member: MemberId,
     /// The recorded steps so far.
     calls: Vec<CallId>,
     keys: HashSet<Arc<str>>,
-    pass: Option<Pass>,
+    pass: Option<BodyPass>,
 }
 
 /// One pass through the body, from its start.
-struct Pass {
+struct BodyPass {
     execution: Execution,
     said: mpsc::UnboundedReceiver<Input>,
     told: u64,
     is_blocked: bool,
     /// Steps that it has reached and the recording has not, with whether each needs approval.
-    ahead: BTreeMap<Arc<str>, (Box<Step>, bool)>,
+    ahead: BTreeMap<Arc<str>, (Box<WorkflowStep>, bool)>,
     end: Option<Result<Value, Failure>>,
 }
 
-impl Body {
-    pub(super) fn new(seat: Seat, request: Arc<RunRequest>, session: SessionId, member: MemberId) -> Self {
-        Self { seat, request, session, member, calls: Vec::new(), keys: HashSet::new(), pass: None }
+impl BodyReplay {
+    pub(super) fn new(scope: AgentScope, request: Arc<RunRequest>, session: SessionId, member: MemberId) -> Self {
+        Self { scope, request, session, member, calls: Vec::new(), keys: HashSet::new(), pass: None }
     }
 
     /// Has the body start over, as it does when its run is reopened.
@@ -60,7 +60,7 @@ impl Body {
         &mut self,
         machine: &Machine,
         call: CallId,
-        step: &Step,
+        step: &WorkflowStep,
         asked: Option<bool>,
     ) -> Result<(), Mismatch> {
         let approves_all = self.request.options.approve_all;
@@ -93,14 +93,14 @@ impl Body {
     }
 
     /// Runs the body until it has returned, or can only wait for its steps.
-    async fn settle(&mut self, machine: &Machine) -> Result<&mut Pass, Mismatch> {
+    async fn settle(&mut self, machine: &Machine) -> Result<&mut BodyPass, Mismatch> {
         let broke = |why: String| Mismatch::new("the workflow's body", "it carries on", why);
         let pass = match self.pass.take() {
             Some(pass) => pass,
             None => self.start(machine).map_err(broke)?,
         };
         let pass = self.pass.insert(pass);
-        let settled = contain(pass.settle(&self.seat, &self.request, &self.keys));
+        let settled = contain(pass.settle(&self.scope, &self.request, &self.keys));
         match tokio::time::timeout(PATIENCE, settled).await {
             Ok(Ok(())) => Ok(pass),
             Ok(Err(panic)) => Err(broke(format!("it panics: {panic}"))),
@@ -108,32 +108,34 @@ impl Body {
         }
     }
 
-    fn start(&self, machine: &Machine) -> Result<Pass, String> {
-        let Brain::Workflow(body) = &self.seat.definition().brain else { return Err("it has none".to_owned()) };
+    fn start(&self, machine: &Machine) -> Result<BodyPass, String> {
+        let AgentKind::Workflow(body) = &self.scope.definition().kind else { return Err("it has none".to_owned()) };
         let (tell, said) = mpsc::unbounded_channel();
-        let (seat, request, history) = (self.seat.clone(), self.request.clone(), machine.earlier_messages(self.member));
-        let scope = CallScope {
+        let (scope, request, history) =
+            (self.scope.clone(), self.request.clone(), machine.earlier_messages(self.member));
+        let runner = CallRunner {
             session: self.session.clone(),
             request: request.clone(),
             progress: Arc::new(|_, _| {}),
             live_span: |_, _| tracing::Span::none(),
         };
-        let execution =
-            contain_now(|| Execution::start(&**body, seat, request, history, scope, move |input| _ = tell.send(input)));
+        let execution = contain_now(|| {
+            Execution::start(&**body, scope, request, history, runner, move |input| _ = tell.send(input))
+        });
         let execution = execution.map_err(|panic| format!("it panics: {panic}"))?;
-        let mut pass = Pass { execution, said, told: 0, is_blocked: false, ahead: BTreeMap::new(), end: None };
+        let mut pass = BodyPass { execution, said, told: 0, is_blocked: false, ahead: BTreeMap::new(), end: None };
         self.calls.iter().filter_map(|call| machine.step_end(self.member, *call)).for_each(|ended| pass.deliver(ended));
         Ok(pass)
     }
 }
 
-impl Pass {
+impl BodyPass {
     fn deliver(&mut self, (key, end): (Arc<str>, Box<StepEnd>)) {
         (self.told, self.is_blocked) = (self.told + 1, false);
         self.execution.deliver(key, end);
     }
 
-    async fn settle(&mut self, seat: &Seat, request: &RunRequest, recorded: &HashSet<Arc<str>>) {
+    async fn settle(&mut self, scope: &AgentScope, request: &RunRequest, recorded: &HashSet<Arc<str>>) {
         loop {
             let said = match self.said.try_recv() {
                 Ok(said) => said,
@@ -144,7 +146,7 @@ impl Pass {
                         self.end = Some(match answer {
                             Ok(mut answer) => {
                                 mask_json(&mut answer);
-                                judge_workflow_answer(seat, request, answer).await
+                                judge_workflow_answer(scope, request, answer).await
                             }
                             Err(error) => Err(error.failure),
                         });
@@ -185,16 +187,16 @@ fn ending(end: Result<&Value, &Failure>) -> String {
     }
 }
 
-fn describe(Step { key, input, plan }: &Step, asks: bool) -> String {
+fn describe(WorkflowStep { key, input, plan }: &WorkflowStep, asks: bool) -> String {
     let mut text = format!("step {key}");
     match plan {
-        Plan::Delegate(delegation) => {
+        CallPlan::Delegate(delegation) => {
             text +=
                 &format!("\nruns {}{}", delegation.agent, if delegation.without_tools { " without tools" } else { "" });
             text.extend(delegation.session.as_ref().map(|name| format!("\nin the session {name}")));
             text.extend(delegation.output_schema.as_ref().map(|schema| format!("\nfor an answer like {schema:#}")));
         }
-        Plan::Run { .. } | Plan::Settled => text += "\nruns code",
+        CallPlan::Run { .. } | CallPlan::Settled => text += "\nruns code",
     }
     text.extend(asks.then_some("\nonce a person approves"));
     text.extend((!input.media.is_empty()).then(|| format!("\nwith {} attachments", input.media.len())));

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::Arc;
 
-use super::body::Body;
+use super::body::BodyReplay;
 use super::difference::Mismatch;
 use super::stand_in::disarmed;
-use super::turn::Understudy;
+use super::turn::AgentReplay;
 use super::{Difference, Recording};
-use crate::agent::{Seat, Team};
+use crate::agent::{AgentScope, Team};
 use crate::journal::phrases::REPEAT_REASON;
-use crate::journal::{Entry, Event, Manifest, Opener, Retrieval, Rules, RunRequest};
+use crate::journal::{Entry, Event, Manifest, ParentCall, Retrieval, RunConfig, RunRequest};
 use crate::machine::Machine;
 use crate::tool::Host;
 use crate::view::Trace;
@@ -25,9 +25,9 @@ pub(super) struct Player<'a> {
     machine: Machine,
     teams: HashMap<Arc<str>, Arc<Team>>,
     manifests: HashMap<Arc<str>, Arc<Manifest>>,
-    seats: HashMap<MemberId, Seat>,
-    understudies: HashMap<MemberId, Understudy>,
-    bodies: HashMap<MemberId, Body>,
+    scopes: HashMap<MemberId, AgentScope>,
+    replays: HashMap<MemberId, AgentReplay>,
+    bodies: HashMap<MemberId, BodyReplay>,
 }
 
 impl<'a> Player<'a> {
@@ -39,8 +39,8 @@ impl<'a> Player<'a> {
             host,
             teams: HashMap::new(),
             manifests: HashMap::new(),
-            seats: HashMap::new(),
-            understudies: HashMap::new(),
+            scopes: HashMap::new(),
+            replays: HashMap::new(),
             bodies: HashMap::new(),
         }
     }
@@ -62,7 +62,7 @@ impl<'a> Player<'a> {
     async fn take(&mut self, entry: &Entry, later: &[Arc<Entry>]) -> Result<(), Mismatch> {
         let id = entry.member;
         match &entry.event {
-            Event::RunStarted { request, opener } => return self.start_run(entry, request, *opener),
+            Event::RunStarted { request, parent_call } => return self.start_run(entry, request, *parent_call),
             Event::InputAccepted(accepted) => self.check_sources(id, &accepted.retrievals)?,
             Event::ManifestRecorded { manifest } => {
                 drop(self.manifests.insert(manifest.hash.clone(), manifest.clone()))
@@ -76,7 +76,7 @@ impl<'a> Player<'a> {
                 self.check_turn(entry, &record.manifest, later).await?;
             }
             // The scale of its token estimates is not in the journal. A fresh one never shortens sooner.
-            Event::Compacted(_) => drop(self.understudies.remove(&id)),
+            Event::Compacted(_) => drop(self.replays.remove(&id)),
             Event::CallStarted { call, .. } => {
                 if let Some(obstacle) = self.machine.obstacle_to(id, *call) {
                     return Err(Mismatch::new("a limit", "the call starts", obstacle));
@@ -94,7 +94,7 @@ impl<'a> Player<'a> {
                     body.check_step(&self.machine, call, step, asked).await?;
                 }
             }
-            Event::RunReopened { .. } => self.bodies.get_mut(&id).into_iter().for_each(Body::restart),
+            Event::RunReopened { .. } => self.bodies.get_mut(&id).into_iter().for_each(BodyReplay::restart),
             Event::RunFinished { outcome, .. } => self.end_run(id, outcome).await?,
             _ => {}
         }
@@ -105,33 +105,39 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn start_run(&mut self, entry: &Entry, request: &RunRequest, opener: Option<Opener>) -> Result<(), Mismatch> {
+    fn start_run(
+        &mut self,
+        entry: &Entry,
+        request: &RunRequest,
+        parent_call: Option<ParentCall>,
+    ) -> Result<(), Mismatch> {
         let (id, name) = (entry.member, &request.agent);
-        let kind = |rules: Rules| if rules.workflow { "a workflow" } else { "an agent" };
+        let kind = |config: RunConfig| if config.workflow { "a workflow" } else { "an agent" };
         let differs =
-            |today: String| Mismatch::new("the definition", format!("{name} is {}", kind(request.rules)), today);
-        let seat = match opener {
-            Some(opener) => self.seats.get(&opener.member).and_then(|above| above.worker(name)),
+            |today: String| Mismatch::new("the definition", format!("{name} is {}", kind(request.config)), today);
+        let scope = match parent_call {
+            Some(parent_call) => self.scopes.get(&parent_call.member).and_then(|above| above.worker(name)),
             None => {
-                (self.seats, self.bodies) = Default::default();
-                self.team(name).map_err(differs)?.map(Seat::lead)
+                (self.scopes, self.bodies) = Default::default();
+                self.team(name).map_err(differs)?.map(AgentScope::lead)
             }
         };
-        let seat = seat.ok_or_else(|| differs(format!("{name} is not defined")))?;
-        let mut rules = Rules { prepares: request.rules.prepares, ..seat.definition().rules() };
-        if rules.workflow != request.rules.workflow {
-            return Err(differs(format!("{name} is {}", kind(rules))));
+        let scope = scope.ok_or_else(|| differs(format!("{name} is not defined")))?;
+        let mut config = RunConfig { prepares: request.config.prepares, ..scope.definition().config() };
+        if config.workflow != request.config.workflow {
+            return Err(differs(format!("{name} is {}", kind(config))));
         }
-        if opener.is_none() {
-            rules.limits = rules.limits.or_root_defaults();
+        if parent_call.is_none() {
+            config.limits = config.limits.or_root_defaults();
         }
-        let request = Arc::new(RunRequest { rules, ..request.clone() });
-        if rules.workflow {
-            self.bodies.insert(id, Body::new(seat.clone(), request.clone(), self.recording.session().clone(), id));
+        let request = Arc::new(RunRequest { config, ..request.clone() });
+        if config.workflow {
+            self.bodies
+                .insert(id, BodyReplay::new(scope.clone(), request.clone(), self.recording.session().clone(), id));
         }
-        self.seats.insert(id, seat);
-        self.machine.apply(&Entry { event: Event::RunStarted { request, opener }, ..*entry });
-        if rules.prepares { Ok(()) } else { self.check_sources(id, &[]) }
+        self.scopes.insert(id, scope);
+        self.machine.apply(&Entry { event: Event::RunStarted { request, parent_call }, ..*entry });
+        if config.prepares { Ok(()) } else { self.check_sources(id, &[]) }
     }
 
     fn team(&mut self, name: &Arc<str>) -> Result<Option<Arc<Team>>, String> {
@@ -144,7 +150,7 @@ impl<'a> Player<'a> {
 
     fn check_sources(&self, id: MemberId, recorded: &[Retrieval]) -> Result<(), Mismatch> {
         let list = |names: Vec<&str>| if names.is_empty() { "none".to_owned() } else { names.join("\n") };
-        let today = self.seats.get(&id).into_iter().flat_map(|seat| &seat.definition().context);
+        let today = self.scopes.get(&id).into_iter().flat_map(|scope| &scope.definition().context);
         let recorded = list(recorded.iter().map(|retrieval| &*retrieval.source).collect());
         Mismatch::unless_equal(
             "the list of context sources",
@@ -155,20 +161,20 @@ impl<'a> Player<'a> {
 
     async fn check_turn(&mut self, reply: &Entry, manifest: &str, later: &[Arc<Entry>]) -> Result<(), Mismatch> {
         let id = reply.member;
-        let (Some(seat), Some(request), Some(ask)) =
-            (self.seats.get(&id), self.machine.request(id), self.machine.ask_of(id, reply.span))
+        let (Some(scope), Some(request), Some(ask)) =
+            (self.scopes.get(&id), self.machine.request(id), self.machine.ask_of(id, reply.span))
         else {
             return Err(Mismatch::new("the run", "a reply comes", "no run is in progress; the recording is damaged"));
         };
-        let understudy = match self.understudies.entry(id) {
+        let replay = match self.replays.entry(id) {
             Occupied(known) => known.into_mut(),
-            Vacant(slot) => slot.insert(Understudy::new(seat, request)?),
+            Vacant(slot) => slot.insert(AgentReplay::new(scope, request)?),
         };
-        understudy.check(&ask, self.host, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
+        replay.check(&ask, self.host, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
     }
 
     async fn end_run(&mut self, id: MemberId, outcome: &Outcome) -> Result<(), Mismatch> {
-        self.understudies.remove(&id);
+        self.replays.remove(&id);
         if let Some(body) = self.bodies.get_mut(&id) {
             body.check_end(&self.machine, outcome).await?;
         } else if let Outcome::Failed(failure) = outcome
@@ -184,7 +190,7 @@ impl<'a> Player<'a> {
 
     /// Whether the limit that ended a run would not end it today. A limit on time is taken as it was recorded.
     fn is_lifted(&self, id: MemberId, failure: &Failure) -> bool {
-        let is_timed = self.machine.request(id).is_some_and(|request| request.rules.limits.time.is_some());
+        let is_timed = self.machine.request(id).is_some_and(|request| request.config.limits.time.is_some());
         (failure.kind == FailureKind::MaxTurns || (failure.kind == FailureKind::Limit && !is_timed))
             && self.machine.limit_on_turn(id).or_else(|| self.machine.limit_on_call(id)).is_none()
     }

@@ -30,7 +30,7 @@ pub struct Recording {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct RecordingHeader {
     greenroom: u32,
     session: SessionId,
 }
@@ -85,8 +85,8 @@ impl Recording {
         // A file that was cut off may end in half a character.
         let malformed = malformed && !text.ends_with(char::REPLACEMENT_CHARACTER);
         let mut lines = text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).peekable();
-        let header = lines.next().and_then(|(text, _)| serde_json::from_str::<Header>(text).ok());
-        let Header { greenroom: format, session } = header.ok_or(RecordingError::NotARecording)?;
+        let header = lines.next().and_then(|(text, _)| serde_json::from_str::<RecordingHeader>(text).ok());
+        let RecordingHeader { greenroom: format, session } = header.ok_or(RecordingError::NotARecording)?;
         if format > FORMAT_VERSION {
             return Err(RecordingError::TooNew(format));
         }
@@ -110,7 +110,7 @@ impl Recording {
     /// Writes it as JSON Lines. Control characters are escaped, so the text cannot drive a terminal.
     pub fn write(&self, to: impl Write) -> io::Result<()> {
         let mut to = BufWriter::new(to);
-        write_line(&mut to, &Header { greenroom: FORMAT_VERSION, session: self.session.clone() })?;
+        write_line(&mut to, &RecordingHeader { greenroom: FORMAT_VERSION, session: self.session.clone() })?;
         self.entries.iter().try_for_each(|entry| write_line(&mut to, entry))?;
         to.flush()
     }
@@ -160,10 +160,12 @@ impl Shape {
         if entry.position != expected {
             return Err(format!("it holds entry {}, where entry {expected} belongs", entry.position));
         }
-        if let Event::RunStarted { opener, .. } = &entry.event {
-            let depth = match opener {
+        if let Event::RunStarted { parent_call, .. } = &entry.event {
+            let depth = match parent_call {
                 None if entry.member.is_root() => Some(0),
-                Some(opener) if opener.member < entry.member => self.depths.get(&opener.member).map(|depth| depth + 1),
+                Some(parent_call) if parent_call.member < entry.member => {
+                    self.depths.get(&parent_call.member).map(|depth| depth + 1)
+                }
                 _ => None,
             };
             let depth = depth.ok_or("its run is not started by a session above it")?;

@@ -47,13 +47,13 @@ impl ToolSelector for FindsNothing {
 }
 
 /// A model with the name and window of today's, which gives the recorded reply.
-pub(super) struct Playback {
+pub(super) struct RecordedModel {
     pub(super) info: ModelInfo,
     pub(super) reply: Mutex<Vec<Part>>,
 }
 
 #[async_trait]
-impl Model for Playback {
+impl Model for RecordedModel {
     fn info(&self) -> &ModelInfo {
         &self.info
     }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::difference::Mismatch;
-use super::stand_in::Playback;
-use crate::agent::Seat;
+use super::stand_in::RecordedModel;
+use crate::agent::AgentScope;
 use crate::journal::phrases::{GUARDRAIL_BLOCKED, REPEAT_REASON};
-use crate::journal::{CallOutcome, CallResult, Entry, Event, Manifest, Plan, RunRequest};
-use crate::machine::{Ask, Input, Judged, Planned, Verdict};
+use crate::journal::{CallOutcome, CallPlan, CallResult, Entry, Event, Manifest, RunRequest};
+use crate::machine::{Ask, CheckedReply, Input, Planned, Verdict};
 use crate::model::ModelInfo;
 use crate::tool::Host;
 use crate::turn::Turns;
@@ -16,23 +16,23 @@ use crate::{CallId, Failure, Part};
 const ACCEPTED: &str = "the answer is accepted";
 
 /// Today's agent in one recorded run.
-pub(super) struct Understudy {
+pub(super) struct AgentReplay {
     turns: Turns,
-    model: Arc<Playback>,
+    model: Arc<RecordedModel>,
     approves_all: bool,
     guards_calls: bool,
 }
 
-impl Understudy {
-    pub(super) fn new(seat: &Seat, request: &Arc<RunRequest>) -> Result<Self, Mismatch> {
-        let own = seat.role().agent.model().map(|model| model.info().clone());
+impl AgentReplay {
+    pub(super) fn new(scope: &AgentScope, request: &Arc<RunRequest>) -> Result<Self, Mismatch> {
+        let own = scope.linked().agent.model().map(|model| model.info().clone());
         let info = request.options.model.clone().map(ModelInfo::new).or(own).unwrap_or_else(|| ModelInfo::new(""));
-        let model = Arc::new(Playback { info, reply: Default::default() });
+        let model = Arc::new(RecordedModel { info, reply: Default::default() });
         Ok(Self {
-            turns: Turns::new(seat.clone(), request.clone(), model.clone()).map_err(failed_request)?,
+            turns: Turns::new(scope.clone(), request.clone(), model.clone()).map_err(failed_request)?,
             model,
             approves_all: request.options.approve_all,
-            guards_calls: seat.chain().any(|agent| !agent.call_guardrails.is_empty()),
+            guards_calls: scope.chain().any(|agent| !agent.call_guardrails.is_empty()),
         })
     }
 
@@ -50,10 +50,10 @@ impl Understudy {
             _ => Default::default(),
         };
         *self.model.reply.lock() = parts.to_vec();
-        let Input::Replied(judged) = self.turns.take(ask, host, &()).await.map_err(failed_request)? else {
+        let Input::Replied(checked) = self.turns.take(ask, host, &()).await.map_err(failed_request)? else {
             return Err(Mismatch::new("the request", "the history is sent as it is", "the history is shortened first"));
         };
-        let Judged { manifest: today, verdict, .. } = *judged;
+        let CheckedReply { manifest: today, verdict, .. } = *checked;
         if let Some(recorded) = manifest.filter(|recorded| recorded.hash != today.hash) {
             Mismatch::unless_equal("the request", describe(recorded), describe(&today))?;
         }
@@ -77,7 +77,7 @@ impl Understudy {
         &self,
         position: u64,
         parts: &[Part],
-        plans: &[Plan],
+        plans: &[CallPlan],
         planned: &[Planned],
         later: &[Arc<Entry>],
     ) -> Result<(), Mismatch> {
@@ -86,7 +86,7 @@ impl Understudy {
         for (index, (call, (plan, planned))) in (0..).zip(Part::calls_of(parts).zip(plans.iter().zip(planned))) {
             let id = CallId { position, index };
             let sequel = later.next_if(|event| match event {
-                Event::CallFinished { call, .. } => *call == id && *plan == Plan::Settled,
+                Event::CallFinished { call, .. } => *call == id && *plan == CallPlan::Settled,
                 Event::ApprovalRequested(pending) => pending.call == id,
                 _ => false,
             });
@@ -117,8 +117,8 @@ fn failed_request(failure: Failure) -> Mismatch {
     Mismatch::new("the request", "it is sent", format!("the run fails: {failure}"))
 }
 
-fn started(plan: &Plan, asks: bool) -> String {
-    let action = if matches!(plan, Plan::Delegate(_)) { "it goes to a worker" } else { "it runs" };
+fn started(plan: &CallPlan, asks: bool) -> String {
+    let action = if matches!(plan, CallPlan::Delegate(_)) { "it goes to a worker" } else { "it runs" };
     format!("{action} {}", if asks { "once a person approves" } else { "without approval" })
 }
 

@@ -16,27 +16,27 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Error;
-use super::actors::store::{Answer, StoreActor, Submit};
+use super::actors::store::{StoreActor, Submit, WriteResult};
 use super::actors::supervisor::{Drain, KillTrees, Supervisor};
 use super::actors::{background, observers};
-use super::api::builder::Settings;
+use super::api::builder::RuntimeSettings;
 use super::shared::capacity::Capacity;
-use super::shared::watchers::{Line, Lines};
+use super::shared::watchers::{WatcherRegistry, Watchers};
 use crate::agent::Team;
-use crate::journal::Letter;
+use crate::journal::InboxMessage;
 use crate::model::Model;
 use crate::store::{Commit, Lease, NodeId, Post, Query, Receipt, Store, StoreError, Write};
 use crate::tool::Host;
 use crate::{BoxError, SessionId, Status, Timestamp};
 
 /// How long shutting down waits for each of its last duties.
-const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Node {
     pub(crate) id: NodeId,
     pub(crate) store: Arc<dyn Store>,
-    pub(crate) settings: Settings,
-    pub(crate) lines: Lines,
+    pub(crate) settings: RuntimeSettings,
+    pub(crate) watchers: WatcherRegistry,
     /// Cancelled when shutdown begins, and when it has ended.
     pub(crate) draining: CancellationToken,
     pub(crate) stopped: CancellationToken,
@@ -44,7 +44,7 @@ pub(crate) struct Node {
     /// Whether the store may hold work that nobody is doing, for a reason of this node's own.
     pub(crate) backlog: AtomicBool,
     /// Whether a failed write may have left this node holding a tree without knowing.
-    pub(crate) unsure: AtomicBool,
+    pub(crate) must_rescan: AtomicBool,
     /// When the store last renewed this node's lease, by the time at which it was asked.
     renewed: Mutex<Instant>,
     teams: DashMap<Arc<str>, Arc<Team>>,
@@ -68,17 +68,17 @@ pub(crate) fn spawn_actor<A: Actor<Args = A>>(build: impl FnOnce(&ActorRef<A>) -
 }
 
 impl Node {
-    pub(crate) fn new(store: Arc<dyn Store>, settings: Settings) -> Self {
+    pub(crate) fn new(store: Arc<dyn Store>, settings: RuntimeSettings) -> Self {
         Self {
             id: NodeId(rand::random()),
             store,
             capacity: Capacity::new(settings.capacity),
             settings,
-            lines: Lines::default(),
+            watchers: WatcherRegistry::default(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),
             backlog: AtomicBool::new(false),
-            unsure: AtomicBool::new(false),
+            must_rescan: AtomicBool::new(false),
             renewed: Mutex::new(Instant::now()),
             teams: DashMap::new(),
             models: DashMap::new(),
@@ -126,7 +126,7 @@ impl Node {
     }
 
     /// Whether others may soon take this node's trees, so that it should start no more work on them.
-    pub(crate) fn is_lapsing(&self) -> bool {
+    pub(crate) fn lease_expiring(&self) -> bool {
         self.store.is_shared() && self.renewed.lock().elapsed() > self.settings.lease.mul_f64(0.8)
     }
 
@@ -157,16 +157,16 @@ impl Node {
         if self.draining.is_cancelled() { 0 } else { self.capacity.room() }
     }
 
-    /// Says why waiting on `line` is of no use, if it is not.
-    pub(crate) fn check_alive(&self, line: &Line) -> Result<(), Error> {
+    /// Says why waiting on `watchers` is of no use, if it is not.
+    pub(crate) fn check_alive(&self, watchers: &Watchers) -> Result<(), Error> {
         if self.stopped.is_cancelled() {
             return Err(Error::ShutDown);
         }
-        line.fault().map_or(Ok(()), |fault| Err(fault.into()))
+        watchers.fault().map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     /// Joins the next group commit. Once submitted, the write goes ahead even if the future is dropped.
-    pub(crate) async fn submit(self: &Arc<Self>, write: Write) -> Answer {
+    pub(crate) async fn submit(self: &Arc<Self>, write: Write) -> WriteResult {
         // Only writes that take or release a tree need the order that the store's actor gives them.
         if matches!(write, Write::Commit(Commit { release: false, .. }))
             && let Some(answer) = self.store.write_now(self.id, &write)
@@ -177,7 +177,7 @@ impl Node {
         let actors = self.actors().await?;
         let _ = actors.store.read().tell(Submit { write, reply, node: self.clone() }).try_send();
         answer.await.unwrap_or_else(|_| {
-            self.unsure.store(true, Ordering::Relaxed);
+            self.must_rescan.store(true, Ordering::Relaxed);
             Err(StoreError::Unavailable("its actor is restarting".to_owned()))
         })
     }
@@ -192,10 +192,10 @@ impl Node {
     }
 
     /// A letter for an existing tree, which this node takes if it has room.
-    pub(crate) fn post(&self, session: &SessionId, letter: Letter) -> Post {
+    pub(crate) fn post(&self, session: &SessionId, message: InboxMessage) -> Post {
         Post {
             session: session.clone(),
-            letter,
+            message,
             at: Timestamp::now(),
             create: None,
             once: false,
@@ -205,7 +205,7 @@ impl Node {
     }
 
     /// Takes a tree if nobody else holds it. The store's actor has it activated, or passes it its mail.
-    pub(crate) async fn claim(self: &Arc<Self>, session: SessionId) -> Answer {
+    pub(crate) async fn claim(self: &Arc<Self>, session: SessionId) -> WriteResult {
         self.submit(Write::Claim { session, lease: Lease(rand::random()) }).await
     }
 
@@ -237,25 +237,31 @@ impl Node {
             };
             if !drained(self.settings.grace).await {
                 let _ = actors.supervisor.tell(KillTrees).try_send();
-                drained(FAREWELL).await;
+                drained(SHUTDOWN_STEP_TIMEOUT).await;
             }
             actors.tasks.iter().for_each(AbortOnDropHandle::abort);
-            if let Ok(Err(error)) = tokio::time::timeout(FAREWELL, self.store.leave(self.id)).await {
+            if let Ok(Err(error)) = tokio::time::timeout(SHUTDOWN_STEP_TIMEOUT, self.store.leave(self.id)).await {
                 tracing::warn!("unfinished runs will wait for this process's lease to end: {error}");
             }
         }
         let teams: Vec<_> = self.teams.iter().map(|team| team.clone()).collect();
         let toolsets: Vec<_> =
             teams.iter().flat_map(|team| team.definitions()).flat_map(|agent| agent.toolsets.clone()).collect();
-        let _ = tokio::time::timeout(FAREWELL, futures::future::join_all(toolsets.iter().map(|set| set.close()))).await;
+        let _ = tokio::time::timeout(
+            SHUTDOWN_STEP_TIMEOUT,
+            futures::future::join_all(toolsets.iter().map(|set| set.close())),
+        )
+        .await;
         let flushes = self.settings.hooks.iter().filter(|_| !self.stopped.is_cancelled()).cloned().map(|hook| {
             tokio::task::spawn_blocking(move || {
                 observers::call(|| hook.flush());
             })
         });
-        let _ = tokio::time::timeout(self.settings.grace.max(FAREWELL), futures::future::join_all(flushes)).await;
+        let _ =
+            tokio::time::timeout(self.settings.grace.max(SHUTDOWN_STEP_TIMEOUT), futures::future::join_all(flushes))
+                .await;
         self.stopped.cancel();
-        self.lines.disturb_all();
+        self.watchers.wake_all();
     }
 }
 

@@ -9,10 +9,10 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::actors::supervisor::FindTree;
-use super::actors::tree::Notice;
+use super::actors::tree::TreeMessage;
 use super::{Run, Runtime};
 use crate::journal::{CallOutcome, Event};
-use crate::machine::Lost;
+use crate::machine::ActorKind;
 use crate::model::ScriptedModel;
 use crate::store::MemoryStore;
 use crate::testing::audit;
@@ -46,14 +46,14 @@ impl Office {
         Self { runtime, victim, bystander, writes }
     }
 
-    async fn tree(&self) -> kameo::actor::ActorRef<super::actors::tree::Tree> {
+    async fn tree(&self) -> kameo::actor::ActorRef<super::actors::tree::TreeActor> {
         let supervisor = &self.runtime.node.started().unwrap().supervisor;
         supervisor.ask(FindTree(self.victim.session().id().clone())).await.unwrap().unwrap()
     }
 
-    async fn kill_in_first_worker(&self, lost: Lost) {
+    async fn kill_in_first_worker(&self, lost: ActorKind) {
         let worker = MemberId("4.0".parse().unwrap());
-        assert!(self.tree().await.tell(Notice::Kill(worker, lost)).try_send().is_ok());
+        assert!(self.tree().await.tell(TreeMessage::Kill(worker, lost)).try_send().is_ok());
     }
 
     /// The victim's restarts and writes of unknown outcome, once both runs have finished soundly.
@@ -73,7 +73,7 @@ impl Office {
         sleep(TICK).await;
         assert_eq!(self.runtime.active_sessions(), 0);
         drop((self.victim, self.bystander));
-        assert!(self.runtime.node.lines.all().is_empty(), "an idle session holds nothing");
+        assert!(self.runtime.node.watchers.all().is_empty(), "an idle session holds nothing");
         damage[0]
     }
 }
@@ -82,7 +82,7 @@ impl Office {
 async fn a_killed_agent_asks_again() {
     let office = Office::open().await;
     sleep(TICK * 3 / 2).await;
-    office.kill_in_first_worker(Lost::Agent).await;
+    office.kill_in_first_worker(ActorKind::Agent).await;
     assert_eq!(office.damage().await, (1, 0));
 }
 
@@ -90,7 +90,7 @@ async fn a_killed_agent_asks_again() {
 async fn a_killed_agent_leaves_its_running_write_alone() {
     let office = Office::open().await;
     sleep(TICK * 5 / 2).await;
-    office.kill_in_first_worker(Lost::Agent).await;
+    office.kill_in_first_worker(ActorKind::Agent).await;
     assert_eq!(office.damage().await, (1, 0));
 }
 
@@ -98,7 +98,7 @@ async fn a_killed_agent_leaves_its_running_write_alone() {
 async fn a_killed_executor_loses_only_its_own_write() {
     let office = Office::open().await;
     sleep(TICK * 5 / 2).await;
-    office.kill_in_first_worker(Lost::Executor).await;
+    office.kill_in_first_worker(ActorKind::Executor).await;
     assert_eq!(office.damage().await, (1, 1));
 }
 

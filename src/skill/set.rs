@@ -23,10 +23,10 @@ type ByName = BTreeMap<String, Arc<Skill>>;
 ///
 /// Skills are shown in the order of their names, so the prompt is the same in every process.
 #[derive(Debug, Clone, Default)]
-pub struct Skills(Arc<Mutex<State>>);
+pub struct Skills(Arc<Mutex<SkillsState>>);
 
 #[derive(Debug, Default)]
-struct State {
+struct SkillsState {
     skills: ByName,
     activated: BTreeSet<String>,
     warnings: Vec<String>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Head, Mail, StoreError};
+use super::{Head, InboxItem, StoreError};
 use crate::RunId;
 use crate::journal::Entry;
 
@@ -14,7 +14,7 @@ pub struct Archive {
     /// Its whole journal.
     pub entries: Vec<Arc<Entry>>,
     /// Its waiting mail, in order.
-    pub mail: Vec<Mail>,
+    pub mail: Vec<InboxItem>,
     /// The number of the last letter ever posted to it.
     pub posted: u64,
     /// The run ids that were posted with [`Post::once`](super::Post::once), in ascending order.

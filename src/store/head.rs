@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::journal::Standing;
+use crate::journal::TreeSummary;
 use crate::{RunId, SessionId, Status, Timestamp};
 
 /// A tree's entry in the store's index.
@@ -18,17 +18,17 @@ pub struct Head {
     pub position: u64,
     /// How many letters wait in its inbox.
     pub mail: u64,
-    /// The run of the last [`Letter::Start`](crate::journal::Letter::Start) that was posted.
+    /// The run of the last [`InboxMessage::Start`](crate::journal::InboxMessage::Start) that was posted.
     pub last_posted: Option<RunId>,
     /// What its owner last said of it.
     #[serde(flatten)]
-    pub standing: Standing,
+    pub summary: TreeSummary,
 }
 
 impl Head {
     /// Whether an owner would have something to do.
     pub fn has_work(&self) -> bool {
-        self.mail > 0 || self.standing.status == Status::Running
+        self.mail > 0 || self.summary.status == Status::Running
     }
 }
 

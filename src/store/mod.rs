@@ -27,7 +27,7 @@ pub use error::{Refusal, StoreError};
 pub use head::{Head, Query};
 pub use interface::Store;
 pub use spec::Spec;
-pub use write::{Commit, Lease, Mail, NodeId, Post, Receipt, Write};
+pub use write::{Commit, InboxItem, Lease, NodeId, Post, Receipt, Write};
 
 #[doc(no_inline)]
-pub use crate::journal::Standing;
+pub use crate::journal::TreeSummary;

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Archive, Commit, Head, Lease, Mail, NodeId, Post, Receipt, Refusal, Standing, Write};
-use crate::journal::{Entry, Letter};
+use super::{Archive, Commit, Head, InboxItem, Lease, NodeId, Post, Receipt, Refusal, TreeSummary, Write};
+use crate::journal::{Entry, InboxMessage};
 use crate::{RunId, SessionId, Status, Timestamp, Usage};
 
 /// All of a tree but its journal and its deduplicated run ids, which grow without bound.
@@ -17,8 +17,8 @@ pub(crate) struct Tree {
     pub(crate) posted: u64,
     pub(crate) last_posted: Option<RunId>,
     pub(crate) owner: Option<(NodeId, Lease)>,
-    pub(crate) standing: Standing,
-    pub(crate) inbox: Vec<Mail>,
+    pub(crate) summary: TreeSummary,
+    pub(crate) inbox: Vec<InboxItem>,
 }
 
 /// What the store looked up for a write.
@@ -32,7 +32,7 @@ pub(crate) struct Facts {
 
 /// What a store must keep of a write, besides the tree itself.
 #[derive(Debug, Default)]
-pub(crate) struct Change<'a> {
+pub(crate) struct TreeChange<'a> {
     /// Entries to append to the journal.
     pub(crate) entries: &'a [Arc<Entry>],
     /// Whether the last letter of the inbox is new.
@@ -49,7 +49,7 @@ pub(crate) struct Change<'a> {
 /// The run id that `write` is deduplicated by.
 pub(crate) fn once(write: &Write) -> Option<RunId> {
     match write {
-        Write::Post(Post { once: true, letter: Letter::Start { request }, .. }) => Some(request.run),
+        Write::Post(Post { once: true, message: InboxMessage::Start { request }, .. }) => Some(request.run),
         _ => None,
     }
 }
@@ -70,7 +70,7 @@ pub(crate) fn create(write: &Write) -> Result<Tree, Refusal> {
         posted: 0,
         last_posted: None,
         owner: None,
-        standing: Standing::new(agent.clone()),
+        summary: TreeSummary::new(agent.clone()),
         inbox: Vec::new(),
     })
 }
@@ -82,17 +82,20 @@ impl Tree {
         node: NodeId,
         write: &'a Write,
         facts: Facts,
-    ) -> Result<(Receipt, Change<'a>), Refusal> {
+    ) -> Result<(Receipt, TreeChange<'a>), Refusal> {
         let change = match write {
             Write::Post(post) => {
-                let mut change = if facts.posted_before { Change::default() } else { self.post(post, once(write))? };
+                let mut change =
+                    if facts.posted_before { TreeChange::default() } else { self.post(post, once(write))? };
                 change.header |= post.claim.is_some_and(|lease| self.claim(node, lease, facts));
                 change
             }
-            Write::Claim { lease, .. } => Change { header: self.claim(node, *lease, facts), ..Change::default() },
+            Write::Claim { lease, .. } => {
+                TreeChange { header: self.claim(node, *lease, facts), ..TreeChange::default() }
+            }
             Write::Commit(commit) => self.commit(commit)?,
             Write::Prune { before, .. }
-                if self.has_work() || !self.standing.status.is_finished() || self.updated >= *before =>
+                if self.has_work() || !self.summary.status.is_finished() || self.updated >= *before =>
             {
                 return Err(Refusal::Busy);
             }
@@ -101,7 +104,7 @@ impl Tree {
         let lease = self.owner.filter(|(holder, _)| *holder == node).map(|(_, lease)| lease);
         let receipt = Receipt {
             position: self.position,
-            fold_after: self.standing.fold_after,
+            fold_after: self.summary.fold_after,
             lease,
             mail: if lease.is_some() { self.inbox.clone() } else { Vec::new() },
             duplicate: facts.posted_before,
@@ -109,24 +112,24 @@ impl Tree {
         Ok((receipt, change))
     }
 
-    fn post(&mut self, post: &Post, once: Option<RunId>) -> Result<Change<'static>, Refusal> {
-        let waiting = self.standing.queued.saturating_add(self.inbox.len() as u64);
+    fn post(&mut self, post: &Post, once: Option<RunId>) -> Result<TreeChange<'static>, Refusal> {
+        let waiting = self.summary.queued.saturating_add(self.inbox.len() as u64);
         if post.max_waiting.is_some_and(|most| waiting >= most) {
             return Err(Refusal::QueueFull);
         }
-        if let Letter::Start { request } = &post.letter {
+        if let InboxMessage::Start { request } = &post.message {
             self.last_posted = Some(request.run);
-            if self.standing.status.is_finished() {
-                self.standing.agent = request.agent.clone();
-                self.standing.run = Some(request.run);
-                self.standing.status = Status::Running;
-                self.standing.usage = Usage::default();
+            if self.summary.status.is_finished() {
+                self.summary.agent = request.agent.clone();
+                self.summary.run = Some(request.run);
+                self.summary.status = Status::Running;
+                self.summary.usage = Usage::default();
             }
         }
         self.posted += 1;
-        self.inbox.push(Mail { number: self.posted, letter: post.letter.clone() });
+        self.inbox.push(InboxItem { number: self.posted, message: post.message.clone() });
         self.updated = self.updated.max(post.at);
-        Ok(Change { posted: true, once, header: true, ..Change::default() })
+        Ok(TreeChange { posted: true, once, header: true, ..TreeChange::default() })
     }
 
     fn claim(&mut self, node: NodeId, lease: Lease, facts: Facts) -> bool {
@@ -137,7 +140,7 @@ impl Tree {
         free
     }
 
-    fn commit<'a>(&mut self, commit: &'a Commit) -> Result<Change<'a>, Refusal> {
+    fn commit<'a>(&mut self, commit: &'a Commit) -> Result<TreeChange<'a>, Refusal> {
         let end = commit
             .entries
             .iter()
@@ -147,14 +150,14 @@ impl Tree {
             .filter(|end| is_owner && (self.position == commit.after || self.position == *end))
             .ok_or(Refusal::Fenced)?;
 
-        let mut change = Change::default();
+        let mut change = TreeChange::default();
         // A repeat must not put its standing back: a letter may have started the next run since.
         if self.position == commit.after {
             change.entries = &commit.entries;
             self.position = end;
             self.updated = self.updated.max(commit.at);
-            if let Some(standing) = commit.standing.as_deref().filter(|standing| **standing != self.standing) {
-                self.standing.clone_from(standing);
+            if let Some(summary) = commit.summary.as_deref().filter(|summary| **summary != self.summary) {
+                self.summary.clone_from(summary);
                 change.header = true;
             }
         }
@@ -176,7 +179,7 @@ impl Tree {
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        !self.inbox.is_empty() || self.standing.status == Status::Running
+        !self.inbox.is_empty() || self.summary.status == Status::Running
     }
 
     pub(crate) fn head(&self, session: &SessionId) -> Head {
@@ -187,7 +190,7 @@ impl Tree {
             position: self.position,
             mail: self.inbox.len() as u64,
             last_posted: self.last_posted,
-            standing: self.standing.clone(),
+            summary: self.summary.clone(),
         }
     }
 
@@ -211,7 +214,7 @@ impl Tree {
             posted: archive.posted,
             last_posted: archive.head.last_posted,
             owner: None,
-            standing: archive.head.standing.clone(),
+            summary: archive.head.summary.clone(),
             inbox: archive.mail.clone(),
         }
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Standing;
-use crate::journal::{Entry, Letter};
+use super::TreeSummary;
+use crate::journal::{Entry, InboxMessage};
 use crate::{SessionId, Timestamp};
 
 /// Names one runtime for as long as it lives.
@@ -87,7 +87,7 @@ pub struct Post {
     /// The tree.
     pub session: SessionId,
     /// The letter.
-    pub letter: Letter,
+    pub message: InboxMessage,
     /// The time.
     pub at: Timestamp,
     /// The agent to create the tree for if it is missing. Without one, a missing tree is refused.
@@ -117,7 +117,7 @@ pub struct Commit {
     /// Removes the mail up to this number.
     pub consumed: u64,
     /// The new standing, if it changed.
-    pub standing: Option<Box<Standing>>,
+    pub summary: Option<Box<TreeSummary>>,
     /// The time.
     pub at: Timestamp,
     /// Gives up the lease, unless mail is still waiting.
@@ -126,11 +126,11 @@ pub struct Commit {
 
 /// A letter in an inbox.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Mail {
+pub struct InboxItem {
     /// Its place among all the letters ever posted to the tree: 1, 2, 3 and so on.
     pub number: u64,
     /// The letter.
-    pub letter: Letter,
+    pub message: InboxMessage,
 }
 
 /// How a tree stands after a write. `Delete`, `Prune` and `Set` answer with the default.
@@ -138,12 +138,12 @@ pub struct Mail {
 pub struct Receipt {
     /// The position of its last entry.
     pub position: u64,
-    /// Its [`Standing::fold_after`].
+    /// Its [`TreeSummary::fold_after`].
     pub fold_after: u64,
     /// The lease under which the writing node holds it, if it does.
     pub lease: Option<Lease>,
     /// All its waiting mail, in order, if the writing node holds it.
-    pub mail: Vec<Mail>,
+    pub mail: Vec<InboxItem>,
     /// Whether a post was dropped as a duplicate.
     pub duplicate: bool,
 }

@@ -20,7 +20,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::conventions::CAPTURE_VARIABLE;
 use super::ids::{JournalIds, NestingTracer};
 use super::metrics::Metrics;
-use super::recorder::{Outlet, Recorder};
+use super::recorder::{Recorder, SpanSink};
 use crate::journal::Entry;
 use crate::{Hook, SessionId};
 
@@ -31,12 +31,12 @@ use crate::{Hook, SessionId};
 /// sends what is queued.
 #[derive(Clone)]
 pub struct Telemetry {
-    shared: Arc<Shared>,
+    shared: Arc<Exporter>,
     with_content: bool,
     flush_timeout: Duration,
 }
 
-struct Shared {
+struct Exporter {
     traces: SdkTracerProvider,
     meters: SdkMeterProvider,
     tracer: SdkTracer,
@@ -89,7 +89,7 @@ impl Telemetry {
         let scope = InstrumentationScope::builder("greenroom").with_version(env!("CARGO_PKG_VERSION")).build();
         let (tracer, metrics) =
             (traces.tracer_with_scope(scope.clone()), Metrics::new(&meters.meter_with_scope(scope)));
-        let shared = Shared { traces, meters, tracer, metrics, recorders: DashMap::new() };
+        let shared = Exporter { traces, meters, tracer, metrics, recorders: DashMap::new() };
         Self { shared: Arc::new(shared), with_content: false, flush_timeout: Duration::from_secs(2) }
     }
 
@@ -114,8 +114,8 @@ impl Telemetry {
         Self { flush_timeout, ..self }
     }
 
-    fn take(&self, session: &SessionId, entry: &Entry, outlet: Option<&Outlet<'_>>) {
-        self.shared.recorders.entry(activation(session)).or_default().take(entry, self.with_content, outlet);
+    fn take(&self, session: &SessionId, entry: &Entry, sink: Option<&SpanSink<'_>>) {
+        self.shared.recorders.entry(activation(session)).or_default().take(entry, self.with_content, sink);
     }
 
     #[cfg(test)]
@@ -129,7 +129,7 @@ impl Hook for Telemetry {
         self.take(
             session,
             entry,
-            Some(&Outlet { session, tracer: &self.shared.tracer, metrics: &self.shared.metrics }),
+            Some(&SpanSink { session, tracer: &self.shared.tracer, metrics: &self.shared.metrics }),
         );
     }
 
@@ -150,7 +150,7 @@ impl Hook for Telemetry {
     }
 }
 
-impl Shared {
+impl Exporter {
     /// The SDK waits many seconds for a collector that does not answer, so each provider gets a thread of its own.
     fn in_background(
         &self,
@@ -166,7 +166,7 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for Exporter {
     fn drop(&mut self) {
         self.in_background(SdkTracerProvider::shutdown, SdkMeterProvider::shutdown);
     }

@@ -15,7 +15,7 @@ use crate::view::{Step, StepStatus, Trace};
 use crate::{CallId, Part, SessionId, SpanId, Timestamp, TraceParent};
 
 /// Where ended steps go.
-pub(super) struct Outlet<'a> {
+pub(super) struct SpanSink<'a> {
     pub(super) session: &'a SessionId,
     pub(super) tracer: &'a SdkTracer,
     pub(super) metrics: &'a Metrics,
@@ -34,9 +34,9 @@ pub(super) struct Recorder {
 
 impl Recorder {
     /// Takes in an entry. Steps that it ends are exported if there is an outlet: a past entry's were exported before.
-    pub(super) fn take(&mut self, entry: &Entry, with_content: bool, outlet: Option<&Outlet<'_>>) {
+    pub(super) fn take(&mut self, entry: &Entry, with_content: bool, sink: Option<&SpanSink<'_>>) {
         match &entry.event {
-            Event::RunStarted { request, opener: None } => {
+            Event::RunStarted { request, parent_call: None } => {
                 *self = Self { parent: request.parent_span, ..Self::default() }
             }
             Event::CallStarted { call, .. } => drop(self.began.insert(*call, entry.at)),
@@ -54,11 +54,11 @@ impl Recorder {
             let input = self.inputs.remove(&number);
             // A call that never ran took no time, and its name is the model's invention.
             let began = step.call.map_or(Some(step.start), |call| self.began.remove(&call));
-            let Some(outlet) = outlet else { continue };
+            let Some(sink) = sink else { continue };
             let ended = Ended { step, event: &entry.event };
-            began.into_iter().for_each(|began| outlet.metrics.record(&ended, entry.at.since(began)));
+            began.into_iter().for_each(|began| sink.metrics.record(&ended, entry.at.since(began)));
 
-            let mut attributes = ended.attributes(outlet.session);
+            let mut attributes = ended.attributes(sink.session);
             if with_content {
                 attributes.extend(ended.content(input.as_deref()));
             }
@@ -71,7 +71,7 @@ impl Recorder {
             let parent = parent.map(|parent| parent.span).or(self.parent);
             let context = parent.map_or_else(Context::new, |span| context_of(TraceParent { trace, span }));
             let ids = TraceParent { trace, span: step.span };
-            let mut span = with_ids(ids, || outlet.tracer.build_with_context(builder, &context));
+            let mut span = with_ids(ids, || sink.tracer.build_with_context(builder, &context));
             span.set_status(match ended.error_type() {
                 Some(_) if with_content && step.status == StepStatus::Failed => Status::error(step.output.clone()),
                 Some(kind) => Status::error(kind),

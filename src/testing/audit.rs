@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::journal::{Effect, Entry, Event, Plan};
+use crate::journal::{CallPlan, Effect, Entry, Event};
 use crate::{CallId, MemberId, Usage};
 
 /// A broken promise, or something that kept a test from finding out.
@@ -14,11 +14,11 @@ pub struct Violation(pub(super) String);
 /// Checks the whole journal of a tree whose runs have all ended: no write started twice, no held call started without
 /// its approval, every call has one result, and each root run's usage is the sum of its parts.
 pub fn audit(entries: &[Arc<Entry>]) -> Result<(), Violation> {
-    let mut books = Books::default();
+    let mut state = AuditState::default();
     for entry in entries {
-        books.enter(entry).map_err(|problem| Violation(format!("entry {}: {problem}", entry.position)))?;
+        state.enter(entry).map_err(|problem| Violation(format!("entry {}: {problem}", entry.position)))?;
     }
-    match (books.open_calls.keys().next(), books.open_runs.first()) {
+    match (state.open_calls.keys().next(), state.open_runs.first()) {
         (Some(call), _) => Err(Violation(format!("call {call} has no result"))),
         (None, Some(member)) => Err(Violation(format!("the run in session {member} never ended"))),
         (None, None) => Ok(()),
@@ -26,7 +26,7 @@ pub fn audit(entries: &[Arc<Entry>]) -> Result<(), Violation> {
 }
 
 #[derive(Default)]
-struct Books {
+struct AuditState {
     open_runs: BTreeSet<MemberId>,
     open_calls: BTreeMap<CallId, MemberId>,
     unstarted_writes: BTreeSet<CallId>,
@@ -36,7 +36,7 @@ struct Books {
     usage: Usage,
 }
 
-impl Books {
+impl AuditState {
     fn enter(&mut self, entry: &Entry) -> Result<(), String> {
         let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
         match &entry.event {
@@ -87,10 +87,10 @@ impl Books {
         Ok(())
     }
 
-    fn open_call(&mut self, entry: &Entry, index: u32, plan: &Plan) {
+    fn open_call(&mut self, entry: &Entry, index: u32, plan: &CallPlan) {
         let call = CallId { position: entry.position, index };
         self.open_calls.insert(call, entry.member);
-        if *plan == (Plan::Run { effect: Effect::Write }) {
+        if *plan == (CallPlan::Run { effect: Effect::Write }) {
             self.unstarted_writes.insert(call);
         }
     }

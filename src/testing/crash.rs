@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::crashing_store::Fuse;
+use super::crashing_store::CrashingStore;
 use super::{Violation, audit};
 use crate::journal::Entry;
 use crate::store::{MemoryStore, Store};
@@ -93,7 +93,7 @@ impl CrashTest {
 
     async fn crash_and_recover(&mut self, agent: Agent, trial: usize) -> Result<Recovered, crate::BoxError> {
         let session = SessionId::random();
-        let fuse = Arc::new(Fuse::new(self.store.clone(), trial));
+        let fuse = Arc::new(CrashingStore::new(self.store.clone(), trial));
         let doomed = Runtime::builder(fuse.clone()).adopt(false).grace(Duration::ZERO).build();
         let first_life = fuse.blown.run_until_cancelled(self.live(&doomed, &agent, &session)).await;
         doomed.shutdown().await;

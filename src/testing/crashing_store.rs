@@ -11,14 +11,14 @@ use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::{Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
 
-pub(super) struct Fuse {
+pub(super) struct CrashingStore {
     store: Arc<dyn Store>,
     /// Each batch has two moments: just before it lands, and just after, when nobody has yet heard of it.
     moments_left: AtomicUsize,
     pub(super) blown: CancellationToken,
 }
 
-impl Fuse {
+impl CrashingStore {
     pub(super) fn new(store: Arc<dyn Store>, moments: usize) -> Self {
         Self { store, moments_left: AtomicUsize::new(moments), blown: CancellationToken::new() }
     }
@@ -33,7 +33,7 @@ impl Fuse {
 }
 
 #[async_trait]
-impl Store for Fuse {
+impl Store for CrashingStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
         self.pass_moment()?;
         let answers = self.store.write(node, batch).await?;

@@ -14,7 +14,7 @@ use super::{Context, Effect, IntoOutput, Output, Schema, ToolError, ToolSpec, sc
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
-type Body = dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type ToolBody = dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
 type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
 
 /// Something that an agent can call. It is cheap to clone.
@@ -22,13 +22,13 @@ type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
 /// Unless told otherwise it counts as a [write](Effect::Write), needs no approval, and may take two minutes.
 #[derive(Clone)]
 #[must_use]
-pub struct Tool(Arc<Definition>);
+pub struct Tool(Arc<ToolDefinition>);
 
 #[derive(Clone)]
-struct Definition {
+struct ToolDefinition {
     spec: Arc<ToolSpec>,
     schema: Arc<OnceLock<Result<Schema, String>>>,
-    body: Arc<Body>,
+    body: Arc<ToolBody>,
     effect: Effect,
     timeout: Duration,
     external: bool,
@@ -95,7 +95,7 @@ impl Tool {
         F: Future<Output = R> + Send + 'static,
         R: IntoOutput + 'static,
     {
-        Self(Arc::new(Definition {
+        Self(Arc::new(ToolDefinition {
             spec: Arc::new(ToolSpec { name: name.into(), description: description.into(), parameters }),
             schema: Arc::default(),
             body: Arc::new(move |arguments, context| body(arguments, context).map(R::into_output).boxed()),
@@ -107,7 +107,7 @@ impl Tool {
         }))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+    fn with(mut self, change: impl FnOnce(&mut ToolDefinition)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }

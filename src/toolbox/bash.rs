@@ -31,7 +31,7 @@ const UNATTENDED: [(&str, &str); 10] = [
 ];
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct BashArguments {
     command: String,
     /// Seconds, 120 by default
     timeout: Option<f64>,
@@ -45,13 +45,13 @@ pub(super) fn tool(workspace: Workspace) -> Tool {
         .timeout(Duration::from_secs_f64(MOST_SECONDS + 30.0))
         .needs_approval_if(|_| Some("It runs a shell command.".to_owned()))
         .preview(move |arguments| {
-            let Arguments { command, working_dir, .. } = Arguments::deserialize(arguments).ok()?;
+            let BashArguments { command, working_dir, .. } = BashArguments::deserialize(arguments).ok()?;
             let place = working_dir.map(|dir| format!("In {dir}:\n")).unwrap_or_default();
             Some(format!("{place}$ {command}\n\n{}", shown.describe_sandbox()))
         })
 }
 
-async fn run(workspace: Workspace, arguments: Arguments) -> Result<Output, ToolError> {
+async fn run(workspace: Workspace, arguments: BashArguments) -> Result<Output, ToolError> {
     let seconds = arguments.timeout.filter(|seconds| *seconds > 0.0).unwrap_or(DEFAULT_SECONDS).min(MOST_SECONDS);
     if arguments.command.trim().is_empty() {
         return Err("The command is empty.".into());

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::read::open_text;
-use super::walk::{Entry, Walk};
+use super::walk::{Walk, WalkEntry};
 use super::{FileError, Workspace};
 
 const LARGEST_SHOWN: u64 = 1 << 20;
@@ -74,9 +74,9 @@ impl Workspace {
     }
 }
 
-fn level(entries: &mut Peekable<impl Iterator<Item = Entry>>, depth: usize) -> Vec<TreeNode> {
+fn level(entries: &mut Peekable<impl Iterator<Item = WalkEntry>>, depth: usize) -> Vec<TreeNode> {
     let mut nodes = Vec::new();
-    while let Some(Entry { place, is_dir, .. }) = entries.next_if(|entry| entry.depth == depth) {
+    while let Some(WalkEntry { place, is_dir, .. }) = entries.next_if(|entry| entry.depth == depth) {
         let (name, path) = (place.name.rsplit('/').next().unwrap_or_default().to_owned(), place.name);
         nodes.push(if is_dir {
             TreeNode::Directory { name, path, children: level(entries, depth + 1) }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Workspace;
 use super::replace::Document;
-use super::save::{self, Change, LARGEST_FILE};
+use super::save::{self, FileChange, LARGEST_FILE};
 use crate::tool::{Tool, ToolError};
 
 // Unknown fields are refused: a misspelt `new_content` would otherwise delete the match.
@@ -24,7 +24,7 @@ pub(super) fn edit_tool(workspace: Workspace) -> Tool {
     save::tool::<Edit>(workspace, "edit_file", "Replace old_content, which must occur exactly once, with new_content.")
 }
 
-impl Change for Edit {
+impl FileChange for Edit {
     fn path(&self) -> &str {
         &self.path
     }
@@ -67,7 +67,7 @@ pub(super) fn write_tool(workspace: Workspace) -> Tool {
     save::tool::<Overwrite>(workspace, "write_file", "Create a file, or replace all of one.")
 }
 
-impl Change for Overwrite {
+impl FileChange for Overwrite {
     fn path(&self) -> &str {
         &self.path
     }

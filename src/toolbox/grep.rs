@@ -22,7 +22,7 @@ const MOST_FAULTS_SHOWN: usize = 5;
 const LOCK_FILES: [&str; 4] = ["*.lock", "package-lock.json", "pnpm-lock.yaml", "go.sum"];
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct GrepArguments {
     pattern: String,
     path: Option<String>,
     /// Globs, like *.rs
@@ -39,7 +39,7 @@ pub(super) fn tool(workspace: Workspace) -> Tool {
     Tool::blocking("grep_search", "Find lines that match a regular expression.", body).read_only()
 }
 
-fn search(workspace: &Workspace, arguments: Arguments, context: &Context) -> Result<String, ToolError> {
+fn search(workspace: &Workspace, arguments: GrepArguments, context: &Context) -> Result<String, ToolError> {
     let rule = workspace.rule();
     let start = rule.readable(arguments.path.as_deref().unwrap_or("."))?;
     workspace.0.dir.metadata(&start.relative).map_err(|error| FileError::io(&start.name, error))?;
@@ -77,7 +77,7 @@ fn search(workspace: &Workspace, arguments: Arguments, context: &Context) -> Res
     Ok(format!("{}{}", if found.matches == 0 { none } else { found.text.trim_end_matches('\n') }, faults.concat()))
 }
 
-fn matcher(arguments: &Arguments) -> Result<RegexMatcher, String> {
+fn matcher(arguments: &GrepArguments) -> Result<RegexMatcher, String> {
     RegexMatcherBuilder::new()
         .case_insensitive(arguments.case_sensitive == Some(false))
         .word(arguments.whole_word == Some(true))
@@ -87,7 +87,7 @@ fn matcher(arguments: &Arguments) -> Result<RegexMatcher, String> {
         .map_err(|error| format!("{error}\nA pattern matches within one line. Escape ( ) [ ] {{ }} . * + ? with \\."))
 }
 
-fn searcher(arguments: &Arguments) -> Searcher {
+fn searcher(arguments: &GrepArguments) -> Searcher {
     let around = arguments.context_lines.unwrap_or(0).min(MOST_CONTEXT_LINES);
     SearcherBuilder::new()
         .line_terminator(LineTerminator::crlf())

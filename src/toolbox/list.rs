@@ -3,14 +3,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::walk::{Entry, Walk, globs};
+use super::walk::{Walk, WalkEntry, globs};
 use super::{FileError, Workspace};
 use crate::tool::{Context, Tool, ToolError};
 
 const MOST_ENTRIES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct ListArguments {
     path: Option<String>,
     recursive: Option<bool>,
     max_depth: Option<usize>,
@@ -27,7 +27,7 @@ pub(super) fn tool(workspace: Workspace) -> Tool {
     Tool::blocking("list_files", "List the files in a folder.", body).read_only()
 }
 
-fn list(workspace: &Workspace, arguments: Arguments, context: &Context) -> Result<String, ToolError> {
+fn list(workspace: &Workspace, arguments: ListArguments, context: &Context) -> Result<String, ToolError> {
     let rule = workspace.rule();
     let start = rule.readable(arguments.path.as_deref().unwrap_or("."))?;
     workspace.0.dir.metadata(&start.relative).map_err(|error| FileError::io(&start.name, error))?;
@@ -59,7 +59,7 @@ fn list(workspace: &Workspace, arguments: Arguments, context: &Context) -> Resul
     })
 }
 
-fn line(workspace: &Workspace, Entry { place, is_dir, .. }: Entry, details: bool) -> String {
+fn line(workspace: &Workspace, WalkEntry { place, is_dir, .. }: WalkEntry, details: bool) -> String {
     if is_dir {
         return format!("{}/", place.name);
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::access::{LEARNINGS, NOTES, Rule};
 use super::read::{NOT_UTF8, open_text};
 use super::replace::Document;
-use super::save::{self, Change};
+use super::save::{self, FileChange};
 use super::{FileError, Workspace};
 use crate::BoxError;
 use crate::text::unify_line_ends;
@@ -28,11 +28,11 @@ const LONGEST_LESSON: usize = 1000;
 #[derive(Debug, Clone)]
 pub struct Notes {
     workspace: Workspace,
-    last: Arc<Mutex<Reading>>,
+    last: Arc<Mutex<LoadedNotes>>,
 }
 
 #[derive(Debug, Default)]
-struct Reading {
+struct LoadedNotes {
     offer: Arc<Offer>,
     faults: Vec<String>,
 }
@@ -102,17 +102,17 @@ fn note(workspace: &Workspace, rule: &Rule, name: &str) -> Result<String, FileEr
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Lesson {
+struct NoteArguments {
     lesson: String,
 }
 
 pub(super) fn lesson_tool(workspace: Workspace) -> Tool {
     let description =
         "Propose one sentence for learnings.md: a fact about this project that would have saved you time.";
-    save::tool::<Lesson>(workspace, "propose_lesson", description)
+    save::tool::<NoteArguments>(workspace, "propose_lesson", description)
 }
 
-impl Change for Lesson {
+impl FileChange for NoteArguments {
     fn path(&self) -> &str {
         LEARNINGS
     }

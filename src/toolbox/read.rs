@@ -21,7 +21,7 @@ const ATTACHED: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "pdf"];
 pub(super) const NOT_UTF8: &str = "[This text is not UTF-8. Bytes that could not be read are shown as \u{fffd}.]";
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct ReadArguments {
     path: String,
     start_line: Option<u64>,
     end_line: Option<u64>,
@@ -32,7 +32,7 @@ pub(super) fn tool(workspace: Workspace) -> Tool {
     Tool::blocking("read_file", "Read a text file, image or PDF. Lines count from 1.", body).read_only()
 }
 
-fn read(workspace: &Workspace, arguments: &Arguments, context: &Context) -> Result<Output, ToolError> {
+fn read(workspace: &Workspace, arguments: &ReadArguments, context: &Context) -> Result<Output, ToolError> {
     let place = workspace.rule().readable(&arguments.path)?;
     let extension = place.relative.extension().unwrap_or_default();
     let output = if ATTACHED.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
@@ -58,7 +58,12 @@ pub(super) fn open_text(workspace: &Workspace, place: &Place) -> Result<impl Buf
     Ok(io::Cursor::new(start).chain(rest))
 }
 
-fn lines(workspace: &Workspace, place: &Place, arguments: &Arguments, context: &Context) -> Result<String, ToolError> {
+fn lines(
+    workspace: &Workspace,
+    place: &Place,
+    arguments: &ReadArguments,
+    context: &Context,
+) -> Result<String, ToolError> {
     let (first, last) = (arguments.start_line.unwrap_or(1).max(1), arguments.end_line.unwrap_or(u64::MAX));
     if last < first {
         return Err(format!("end_line {last} is before line {first}. Leave it out to read to the end.").into());

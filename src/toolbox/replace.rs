@@ -14,7 +14,7 @@ pub(super) const DIFF_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Why an edit was not made. Each message follows the file's name.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Mismatch {
+pub(super) enum NoMatch {
     #[error("does not contain old_content. Read the file again and copy the text exactly, without line numbers.")]
     Absent,
     #[error("has old_content near line {0}, but with other white space. Read the file again and copy it exactly.")]
@@ -35,21 +35,21 @@ pub(super) struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn open(bytes: &'a [u8]) -> Result<Self, Mismatch> {
+    pub(super) fn open(bytes: &'a [u8]) -> Result<Self, NoMatch> {
         let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
         let (mark, rest) = bytes.split_at(mark_length);
         let body: Cow<[u8]> = if encoding == UTF_8 {
             rest.into()
         } else {
-            let text = encoding.decode_without_bom_handling_and_without_replacement(rest).ok_or(Mismatch::Binary)?;
+            let text = encoding.decode_without_bom_handling_and_without_replacement(rest).ok_or(NoMatch::Binary)?;
             text.into_owned().into_bytes().into()
         };
-        if body.contains(&0) { Err(Mismatch::Binary) } else { Ok(Self { mark, encoding, body }) }
+        if body.contains(&0) { Err(NoMatch::Binary) } else { Ok(Self { mark, encoding, body }) }
     }
 
     /// The file with `old` replaced by `new`, and the number of places. `\n` in either stands for any line end.
     /// It gives up and returns what it has once that is longer than `limit`.
-    pub(super) fn replace(&self, old: &str, new: &str, all: bool, limit: usize) -> Result<(Vec<u8>, usize), Mismatch> {
+    pub(super) fn replace(&self, old: &str, new: &str, all: bool, limit: usize) -> Result<(Vec<u8>, usize), NoMatch> {
         let unix = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let (old, new, plain) = (unix(old), unix(new), Plain::of(&self.body));
         self.check_writable(&old).and(self.check_writable(&new))?;
@@ -70,7 +70,7 @@ impl<'a> Document<'a> {
     }
 
     /// The file with one more line at its end.
-    pub(super) fn append_line(&self, line: &str) -> Result<Vec<u8>, Mismatch> {
+    pub(super) fn append_line(&self, line: &str) -> Result<Vec<u8>, NoMatch> {
         self.check_writable(line)?;
         let plain = Plain::of(&self.body);
         let end = plain.line_end_near(plain.text.len());
@@ -82,8 +82,8 @@ impl<'a> Document<'a> {
         String::from_utf8_lossy(&self.body)
     }
 
-    fn check_writable(&self, text: &str) -> Result<(), Mismatch> {
-        if text.is_ascii() || str::from_utf8(&self.body).is_ok() { Ok(()) } else { Err(Mismatch::NotUtf8) }
+    fn check_writable(&self, text: &str) -> Result<(), NoMatch> {
+        if text.is_ascii() || str::from_utf8(&self.body).is_ok() { Ok(()) } else { Err(NoMatch::NotUtf8) }
     }
 
     fn encode(&self, body: Vec<u8>) -> Vec<u8> {
@@ -118,7 +118,7 @@ impl Plain {
         plain
     }
 
-    fn find(&self, old: &str, all: bool) -> Result<Vec<usize>, Mismatch> {
+    fn find(&self, old: &str, all: bool) -> Result<Vec<usize>, NoMatch> {
         let finder = memmem::Finder::new(old);
         let Some(first) = finder.find(&self.text) else { return Err(self.near_miss(old)) };
         if all {
@@ -130,15 +130,15 @@ impl Plain {
         if places.len() == 1 {
             return Ok(places);
         }
-        Err(Mismatch::Ambiguous(places.into_iter().map(|at| self.line_number(at)).collect()))
+        Err(NoMatch::Ambiguous(places.into_iter().map(|at| self.line_number(at)).collect()))
     }
 
-    fn near_miss(&self, old: &str) -> Mismatch {
+    fn near_miss(&self, old: &str) -> NoMatch {
         let squeeze = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
         let wanted = squeeze(old.as_bytes());
         let found = memmem::find(&squeeze(&self.text), &wanted).filter(|_| !wanted.is_empty());
         let mut solid = self.text.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-        found.and_then(|nth| solid.nth(nth)).map_or(Mismatch::Absent, |(at, _)| Mismatch::Spacing(self.line_number(at)))
+        found.and_then(|nth| solid.nth(nth)).map_or(NoMatch::Absent, |(at, _)| NoMatch::Spacing(self.line_number(at)))
     }
 
     fn line_number(&self, at: usize) -> usize {
@@ -158,9 +158,9 @@ impl Plain {
 }
 
 /// The new text, line by line. Lines that the old text shares are copied from the file, with their own ends.
-struct LineEdit<'a>(Vec<Line<'a>>);
+struct LineEdit<'a>(Vec<SourceLine<'a>>);
 
-enum Line<'a> {
+enum SourceLine<'a> {
     Kept(usize),
     New(&'a [u8]),
 }
@@ -172,8 +172,8 @@ impl<'a> LineEdit<'a> {
         let mut result = Vec::with_capacity(new.len());
         for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline) {
             match step.tag() {
-                DiffTag::Equal => result.extend(step.old_range().map(Line::Kept)),
-                _ => result.extend(new[step.new_range()].iter().copied().map(Line::New)),
+                DiffTag::Equal => result.extend(step.old_range().map(SourceLine::Kept)),
+                _ => result.extend(new[step.new_range()].iter().copied().map(SourceLine::New)),
             }
         }
         Self(result)
@@ -183,8 +183,8 @@ impl<'a> LineEdit<'a> {
         let found: Vec<_> = lines(found).collect();
         for line in &self.0 {
             match line {
-                Line::Kept(index) => out.extend_from_slice(found.get(*index).copied().unwrap_or_default()),
-                Line::New(line) => match line.strip_suffix(b"\n") {
+                SourceLine::Kept(index) => out.extend_from_slice(found.get(*index).copied().unwrap_or_default()),
+                SourceLine::New(line) => match line.strip_suffix(b"\n") {
                     Some(content) => out.extend(content.iter().chain(line_end)),
                     None => out.extend_from_slice(line),
                 },

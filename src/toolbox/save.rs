@@ -21,7 +21,7 @@ const LONGEST_DIFF: usize = 256 << 10;
 const MOST_BACKUPS: u32 = 1000;
 
 /// The arguments of a tool that changes one file.
-pub(super) trait Change: DeserializeOwned + JsonSchema + Send + 'static {
+pub(super) trait FileChange: DeserializeOwned + JsonSchema + Send + 'static {
     fn path(&self) -> &str;
 
     /// The file's new bytes, given its present ones, and a sentence for the model.
@@ -32,39 +32,39 @@ pub(super) trait Change: DeserializeOwned + JsonSchema + Send + 'static {
     }
 }
 
-pub(super) fn tool<C: Change>(workspace: Workspace, name: &str, description: &str) -> Tool {
+pub(super) fn tool<C: FileChange>(workspace: Workspace, name: &str, description: &str) -> Tool {
     let (asked, shown) = (workspace.clone(), workspace.clone());
     Tool::new(name, description, move |change: C, _| run(workspace.clone(), change))
         .needs_approval_if(move |arguments| {
             let place = asked.rule().writable(C::deserialize(arguments).ok()?.path()).ok()?;
             (place.access == Access::Steering).then(|| format!("{} steers the agent.", place.name))
         })
-        .preview(move |arguments| match Draft::new(&shown, &C::deserialize(arguments).ok()?) {
+        .preview(move |arguments| match FileDraft::new(&shown, &C::deserialize(arguments).ok()?) {
             Ok(draft) => Some(draft.diff()),
             Err(error) => Some(format!("As things stand, this will fail: {}", error.message())),
         })
 }
 
-async fn run(workspace: Workspace, change: impl Change) -> Result<Output, ToolError> {
+async fn run(workspace: Workspace, change: impl FileChange) -> Result<Output, ToolError> {
     let guard = workspace.lock(change.path()).await?;
     let saving = tokio::task::spawn_blocking(move || {
         // The save finishes even if the call is dropped, so the lock must go with it.
         let _guard = guard;
-        Draft::new(&workspace, &change)?.save(&workspace, change.wants_backup())
+        FileDraft::new(&workspace, &change)?.save(&workspace, change.wants_backup())
     });
     saving.await.map_err(|error| ToolError::outcome_unknown(format!("saving was interrupted: {error}")))?
 }
 
 /// A change that has been worked out and not yet made.
-struct Draft {
+struct FileDraft {
     place: Place,
     before: Option<Vec<u8>>,
     after: Vec<u8>,
     summary: String,
 }
 
-impl Draft {
-    fn new(workspace: &Workspace, change: &impl Change) -> Result<Self, ToolError> {
+impl FileDraft {
+    fn new(workspace: &Workspace, change: &impl FileChange) -> Result<Self, ToolError> {
         let place = workspace.rule().writable(change.path())?;
         let before = match workspace.read_bytes(&place, LARGEST_FILE as u64) {
             Err(FileError::Missing { .. }) => None,

@@ -23,7 +23,7 @@ const SCHEMA_PRAGMAS: &str =
 const ONLY_READS: &str = "run_sql only reads. Send one SELECT statement.";
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct SqlArguments {
     database: String,
     query: String,
 }
@@ -33,7 +33,7 @@ pub(super) fn tool(workspace: Workspace) -> Tool {
     Tool::blocking("run_sql", "Run one SELECT on the SQLite file at the path `database`.", body).read_only()
 }
 
-fn run(workspace: &Workspace, arguments: &Arguments, context: Context) -> Result<String, ToolError> {
+fn run(workspace: &Workspace, arguments: &SqlArguments, context: Context) -> Result<String, ToolError> {
     let place = workspace.rule().readable(&arguments.database)?;
     // The file is not opened here: closing it would release the locks of any connection that the host has to it.
     if !workspace.0.dir.metadata(&place.relative).map_err(|error| FileError::io(&place.name, error))?.is_file() {

@@ -16,7 +16,7 @@ pub(super) struct Walk {
     pub(super) exclude_dirs: GlobSet,
 }
 
-pub(super) struct Entry {
+pub(super) struct WalkEntry {
     pub(super) place: Place,
     pub(super) is_dir: bool,
     pub(super) is_link: bool,
@@ -27,7 +27,7 @@ pub(super) struct Entry {
 impl Walk {
     /// What is in `start`, depth first and by name, or `start` itself if it is a file. Links are listed if the rule
     /// admits their target, and never entered. Folders that cannot be read count as empty.
-    pub(super) fn run(self, rule: Rule, start: &Place) -> impl Iterator<Item = Entry> + use<> {
+    pub(super) fn run(self, rule: Rule, start: &Place) -> impl Iterator<Item = WalkEntry> + use<> {
         let top: std::path::PathBuf = rule.root.join(&start.relative).components().collect();
         let (Self { dot_files, ignored, max_depth, exclude_dirs }, judge) = (self, rule.clone());
         let mut walk = project_files::walk(&rule.root, &top, ignored, move |entry| {
@@ -40,7 +40,7 @@ impl Walk {
     }
 }
 
-fn describe(rule: &Rule, entry: &DirEntry) -> Option<Entry> {
+fn describe(rule: &Rule, entry: &DirEntry) -> Option<WalkEntry> {
     let (kind, relative) = (entry.file_type()?, entry.path().strip_prefix(&rule.root).ok()?);
     let name = slashed(relative);
     if (entry.depth() == 0 && kind.is_dir()) || (kind.is_symlink() && rule.readable(&name).is_err()) {
@@ -48,7 +48,7 @@ fn describe(rule: &Rule, entry: &DirEntry) -> Option<Entry> {
     }
     let is_dir = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
     let place = Place { relative: relative.to_owned(), name, access: rule.access(entry.path(), is_dir) };
-    Some(Entry { place, is_dir, is_link: kind.is_symlink(), depth: entry.depth() })
+    Some(WalkEntry { place, is_dir, is_link: kind.is_symlink(), depth: entry.depth() })
 }
 
 /// Globs that match the end of a path, so that both `*.rs` and `src/*.rs` mean what a model expects.

@@ -27,10 +27,10 @@ use crate::Tool;
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Workspace(pub(super) Arc<Settings>);
+pub struct Workspace(pub(super) Arc<WorkspaceSettings>);
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(super) struct WorkspaceSettings {
     root: PathBuf,
     /// Files are opened through this, so a link that appears after the check still cannot lead outside.
     pub(super) dir: Arc<Dir>,
@@ -56,10 +56,18 @@ impl Workspace {
         let mut marks = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];
         marks.extend(NOTES.map(|name| (name.into(), Access::Steering)));
         let lock = Arc::new(InProcess);
-        Ok(Self(Arc::new(Settings { root, dir, marks, lock, network: false, writable: Vec::new(), sandbox: None })))
+        Ok(Self(Arc::new(WorkspaceSettings {
+            root,
+            dir,
+            marks,
+            lock,
+            network: false,
+            writable: Vec::new(),
+            sandbox: None,
+        })))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn with(mut self, change: impl FnOnce(&mut WorkspaceSettings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }

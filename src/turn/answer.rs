@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Turns;
-use crate::agent::Seat;
+use crate::agent::AgentScope;
 use crate::guardrail::check_all;
 use crate::journal::RunRequest;
 use crate::machine::{Ask, Verdict};
@@ -27,7 +27,7 @@ impl Turns {
         let checked = if text.trim().is_empty() {
             parts.clear();
             Err("The reply was empty.".to_owned())
-        } else if let Err(failure) = guard(&self.seat, &said).await {
+        } else if let Err(failure) = guard(&self.scope, &said).await {
             return Verdict::Fail(failure);
         } else {
             self.check(text, ask.sources)
@@ -46,7 +46,7 @@ impl Turns {
         if let Some(schema) = &self.schema {
             return read_json(&text, schema);
         }
-        let cites = sources > 0 || self.seat.definition().context.iter().any(|source| source.is_cited());
+        let cites = sources > 0 || self.scope.definition().context.iter().any(|source| source.is_cited());
         match cited(&text).into_iter().find(|n| cites && !(1..=sources).contains(n)) {
             Some(n) => {
                 Err(format!("The answer cites [{n}], but there is no such passage. Cite only those you were given."))
@@ -57,11 +57,15 @@ impl Turns {
 }
 
 /// Checks what a workflow returned. There is no model to send it back to.
-pub(crate) async fn judge_workflow_answer(seat: &Seat, request: &RunRequest, answer: Value) -> Result<Value, Failure> {
+pub(crate) async fn judge_workflow_answer(
+    scope: &AgentScope,
+    request: &RunRequest,
+    answer: Value,
+) -> Result<Value, Failure> {
     check_nesting(&answer).map_err(|rule| Failure::new(FailureKind::InvalidOutput, rule))?;
     let text = answer_text(&answer);
-    guard(seat, &text).await?;
-    match output_schema(seat, request)? {
+    guard(scope, &text).await?;
+    match output_schema(scope, request)? {
         Some(schema) if schema.check(&answer).is_err() => {
             read_json(&text, &schema).map_err(|problem| Failure::new(FailureKind::InvalidOutput, problem))
         }
@@ -69,17 +73,17 @@ pub(crate) async fn judge_workflow_answer(seat: &Seat, request: &RunRequest, ans
     }
 }
 
-pub(super) fn output_schema(seat: &Seat, request: &RunRequest) -> Result<Option<Arc<Schema>>, Failure> {
-    let Some(schema) = &request.options.output_schema else { return Ok(seat.role().output_schema.clone()) };
+pub(super) fn output_schema(scope: &AgentScope, request: &RunRequest) -> Result<Option<Arc<Schema>>, Failure> {
+    let Some(schema) = &request.options.output_schema else { return Ok(scope.linked().output_schema.clone()) };
     let invalid = |error| Failure::new(FailureKind::InvalidOutput, format!("the output schema is not valid: {error}"));
     Ok(Some(Arc::new(Schema::compile(schema).map_err(invalid)?)))
 }
 
-async fn guard(seat: &Seat, text: &str) -> Result<(), Failure> {
+async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {
     let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the answer: {reason}"));
     // A step's answer is stored before its workflow can return it, so that workflow's guardrails must judge it now.
-    let own = seat.definition();
-    for agent in seat.chain().filter(|agent| std::ptr::eq(*agent, own) || agent.rules().workflow) {
+    let own = scope.definition();
+    for agent in scope.chain().filter(|agent| std::ptr::eq(*agent, own) || agent.config().workflow) {
         check_all(&agent.output_guardrails, text).await.map_err(blocked)?;
     }
     Ok(())

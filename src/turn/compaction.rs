@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use super::sizing::tokens_of;
-use super::tool_table::Menu;
+use super::tool_table::ToolTable;
 use super::{Turns, record_of};
-use crate::journal::{Compaction, Summary, TurnRecord};
+use crate::journal::{Compaction, HistorySummary, TurnRecord};
 use crate::machine::{Ask, Transcript};
 use crate::model::{ModelErrorKind, Request, Settings, Stop};
 use crate::text::{estimate_tokens, excerpt, shorten};
@@ -30,12 +30,12 @@ impl Turns {
     pub(super) async fn compact(
         &mut self,
         ask: &Ask,
-        menu: &Menu,
+        table: &ToolTable,
         reported: Option<u64>,
     ) -> Result<Option<Compaction>, Failure> {
         let history = &ask.history;
         let overflowed = std::mem::take(&mut self.overflowed);
-        let size = self.sizer.measure(history, menu.tokens);
+        let size = self.sizer.measure(history, table.tokens);
         // A refusal shows that the window is below this size, whatever is said of it.
         let learned = overflowed.then(|| reported.unwrap_or(u64::MAX).min(self.sizer.to_theirs(size)));
         let Some(window) = self.window(ask).into_iter().chain(learned).min() else { return Ok(None) };
@@ -46,18 +46,18 @@ impl Turns {
         let mut compaction = shortening(history, newest, STUB_BYTES, false);
         compaction.window = learned;
         let sizes = sizes_after(history, &compaction);
-        if compaction.shortened > 0 && menu.tokens + sizes.iter().sum::<u64>() <= goal + goal / 2 {
+        if compaction.shortened > 0 && table.tokens + sizes.iter().sum::<u64>() <= goal + goal / 2 {
             return Ok(Some(compaction));
         }
 
         let room = (budget / 8).clamp(LEAST_SUMMARISED / 2, LONGEST_SUMMARY);
-        let before = summary_end(history, &sizes, newest, goal.saturating_sub(menu.tokens + room));
+        let before = summary_end(history, &sizes, newest, goal.saturating_sub(table.tokens + room));
         let replaced: u64 = (0..before).filter(|index| !history.pinned.contains(index)).map(|index| sizes[index]).sum();
         if replaced > if overflowed { LEAST_SUMMARISED } else { LEAST_SUMMARISED.max(2 * room) } {
             let (text, record) =
-                self.summarise(&history.messages[..before], menu, budget, room.min(replaced / 3)).await?;
+                self.summarise(&history.messages[..before], table, budget, room.min(replaced / 3)).await?;
             compaction.record = Some(record);
-            compaction.summary = Some(Summary { text, before }).filter(|summary| !summary.text.is_empty());
+            compaction.summary = Some(HistorySummary { text, before }).filter(|summary| !summary.text.is_empty());
             self.empty_summaries = if compaction.summary.is_none() { self.empty_summaries + 1 } else { 0 };
             if self.empty_summaries > MOST_EMPTY_SUMMARIES {
                 let message = "the history is too long for the window, and the model gave no summary of it";
@@ -83,13 +83,13 @@ impl Turns {
     async fn summarise(
         &self,
         messages: &[Message],
-        menu: &Menu,
+        table: &ToolTable,
         budget: u64,
         tokens: u64,
     ) -> Result<(String, TurnRecord), Failure> {
         let script = script_of(messages);
         let mut shown = bytes_for(&script, budget.saturating_sub(estimate_tokens(SUMMARISER)));
-        let settings = Settings { reasoning_effort: None, ..self.seat.definition().settings.clone() };
+        let settings = Settings { reasoning_effort: None, ..self.scope.definition().settings.clone() };
         let mut tries = 0;
         let reply = loop {
             // The start holds any earlier summary, and the end the latest work.
@@ -111,7 +111,7 @@ impl Turns {
         let usable = matches!(reply.stop, Stop::Finished | Stop::Truncated | Stop::WindowFull);
         let text = if usable { Part::text_of(&reply.parts) } else { String::new() };
         let text = Secret::mask(text.trim());
-        Ok((shorten(&text, bytes_for(&text, tokens)).into_owned(), record_of(&reply, menu)))
+        Ok((shorten(&text, bytes_for(&text, tokens)).into_owned(), record_of(&reply, table)))
     }
 }
 

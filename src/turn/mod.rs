@@ -17,10 +17,10 @@ pub(crate) use prepare::prepare;
 pub(crate) use tool_table::{all_tools, find_tool};
 
 use self::sizing::Sizer;
-use self::tool_table::Menu;
-use crate::agent::Seat;
+use self::tool_table::ToolTable;
+use crate::agent::AgentScope;
 use crate::journal::{Compaction, RunRequest, TurnRecord};
-use crate::machine::{Ask, Input, Judged, Verdict};
+use crate::machine::{Ask, CheckedReply, Input, Verdict};
 use crate::model::{Listener, Model, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
 use crate::tool::{Host, Schema};
 use crate::util::json_depth::check_nesting;
@@ -28,11 +28,11 @@ use crate::{Failure, FailureKind, Message, Part, Secret};
 
 /// Takes the turns of one run, and keeps what they can reuse.
 pub(crate) struct Turns {
-    seat: Seat,
+    scope: AgentScope,
     request: Arc<RunRequest>,
     model: Arc<dyn Model>,
     schema: Option<Arc<Schema>>,
-    menu: Option<Arc<Menu>>,
+    table: Option<Arc<ToolTable>>,
     sizer: Sizer,
     scratch: Scratch,
     /// The manifest, history epoch and `reasoning_from` that the scratch was filled under.
@@ -43,13 +43,13 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    pub(crate) fn new(seat: Seat, request: Arc<RunRequest>, model: Arc<dyn Model>) -> Result<Self, Failure> {
+    pub(crate) fn new(scope: AgentScope, request: Arc<RunRequest>, model: Arc<dyn Model>) -> Result<Self, Failure> {
         Ok(Self {
-            schema: answer::output_schema(&seat, &request)?,
-            seat,
+            schema: answer::output_schema(&scope, &request)?,
+            scope,
             request,
             model,
-            menu: None,
+            table: None,
             sizer: Sizer::default(),
             scratch: Scratch::default(),
             scratch_key: None,
@@ -64,11 +64,11 @@ impl Turns {
 
     /// Gets and judges a reply, or shortens the history if it has to.
     pub(crate) async fn take(&mut self, ask: &Ask, host: &dyn Host, listener: &dyn Listener) -> Result<Input, Failure> {
-        let menu = self.menu(ask, host).await?;
-        if self.is_too_long(ask, &menu) {
+        let table = self.table(ask, host).await?;
+        if self.is_too_long(ask, &table) {
             // Our own estimate may be too high, but the provider's word is final.
             let is_certain = self.overflowed;
-            match Box::pin(self.compact(ask, &menu, None)).await? {
+            match Box::pin(self.compact(ask, &table, None)).await? {
                 Some(compaction) => return Ok(Input::Compacted(Box::new(compaction))),
                 None if is_certain => {
                     let message = "the reply filled the model's window, and the history cannot be made shorter";
@@ -77,21 +77,21 @@ impl Turns {
                 None => {}
             }
         }
-        let reply = match self.ask(ask, &menu, listener).await {
+        let reply = match self.ask(ask, &table, listener).await {
             Ok(reply) => reply,
             Err(error) => {
-                return Ok(match Box::pin(self.make_room(ask, &menu, error)).await {
+                return Ok(match Box::pin(self.make_room(ask, &table, error)).await {
                     Ok(compaction) => Input::Compacted(Box::new(compaction)),
-                    Err(failure) => Input::Unanswered(menu.manifest.clone(), failure),
+                    Err(failure) => Input::Unanswered(table.manifest.clone(), failure),
                 });
             }
         };
-        let record = record_of(&reply, &menu);
+        let record = record_of(&reply, &table);
         let mut parts = tidy(reply.parts);
         let fail = |kind, message: String| Verdict::Fail(Failure::new(kind, message));
         let verdict = match reply.stop {
             Stop::Finished if Part::calls_of(&parts).next().is_some() => {
-                Verdict::Calls(self.plan(&parts, ask, &menu).await)
+                Verdict::Calls(self.plan(&parts, ask, &table).await)
             }
             Stop::Finished => Box::pin(self.judge_answer(&mut parts, ask)).await,
             Stop::WindowFull => {
@@ -105,12 +105,12 @@ impl Turns {
             Stop::Refused(reason) => fail(FailureKind::Refused, format!("the model refused: {reason}")),
             Stop::Abnormal(reason) => fail(FailureKind::Provider, format!("the reply ended abnormally: {reason}")),
         };
-        let (manifest, record, page) = (menu.manifest.clone(), Box::new(record), self.page(ask));
-        Ok(Input::Replied(Box::new(Judged { manifest, record, parts, verdict, page })))
+        let (manifest, record, page) = (table.manifest.clone(), Box::new(record), self.page(ask));
+        Ok(Input::Replied(Box::new(CheckedReply { manifest, record, parts, verdict, page })))
     }
 
-    async fn ask(&mut self, ask: &Ask, menu: &Menu, listener: &dyn Listener) -> Result<Reply, ModelError> {
-        let (history, manifest) = (&ask.history, &*menu.manifest);
+    async fn ask(&mut self, ask: &Ask, table: &ToolTable, listener: &dyn Listener) -> Result<Reply, ModelError> {
+        let (history, manifest) = (&ask.history, &*table.manifest);
         let same_prefix = history.manifest.as_ref() == Some(&manifest.hash);
         let reasoning_from = if same_prefix { history.reasoning_from } else { history.messages.len() };
         let key = Some((manifest.hash.clone(), history.epoch, reasoning_from));
@@ -119,12 +119,12 @@ impl Turns {
         }
         // Some servers call no tool once they are given a schema, so it is enforced only when no call is expected.
         let enforce = manifest.tools.is_empty() || ask.corrections > 0;
-        let output_schema = menu.output_schema.as_deref().filter(|schema| enforce && schema["type"] == "object");
+        let output_schema = table.output_schema.as_deref().filter(|schema| enforce && schema["type"] == "object");
         let request = Request {
             system: &manifest.system,
             tools: &manifest.tools,
             messages: &history.messages,
-            settings: &self.seat.definition().settings,
+            settings: &self.scope.definition().settings,
             output_schema,
             reasoning_from,
             scratch: Some(&self.scratch),
@@ -147,11 +147,11 @@ impl Turns {
     }
 
     /// A history that the provider may accept, where shortening can help with `error`.
-    async fn make_room(&mut self, ask: &Ask, menu: &Menu, error: ModelError) -> Result<Compaction, Failure> {
+    async fn make_room(&mut self, ask: &Ask, table: &ToolTable, error: ModelError) -> Result<Compaction, Failure> {
         let (kind, compaction) = match error.kind {
             ModelErrorKind::Overflow { window } => {
                 self.overflowed = true;
-                (FailureKind::Context, self.compact(ask, menu, window).await?)
+                (FailureKind::Context, self.compact(ask, table, window).await?)
             }
             ModelErrorKind::Media => (FailureKind::Provider, compaction::without_media(&ask.history)),
             ModelErrorKind::Transient | ModelErrorKind::Permanent => (FailureKind::Provider, None),
@@ -160,10 +160,10 @@ impl Turns {
     }
 }
 
-fn record_of(reply: &Reply, menu: &Menu) -> TurnRecord {
+fn record_of(reply: &Reply, table: &ToolTable) -> TurnRecord {
     TurnRecord {
         model: reply.model.clone(),
-        manifest: menu.manifest.hash.clone(),
+        manifest: table.manifest.hash.clone(),
         tokens: reply.tokens,
         prompt_tokens: reply.prompt_tokens,
         cost: reply.cost,

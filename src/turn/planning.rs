@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::Turns;
-use super::tool_table::{Action, Menu};
+use super::tool_table::{Action, ToolTable};
 use crate::context::select_tools;
 use crate::guardrail::check_all;
 use crate::journal::phrases::GUARDRAIL_BLOCKED;
-use crate::journal::{Approval, CallOutcome, CallResult, Delegation, Plan};
+use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Delegation};
 use crate::machine::{Ask, Planned, read_page};
-use crate::policy::permissions::Ruling;
+use crate::policy::permissions::Permission;
 use crate::text::shorten;
 use crate::util::json_depth::check_nesting;
 use crate::util::panic::contain_now;
@@ -19,11 +19,11 @@ use crate::{Part, Secret, Tool, ToolCall};
 const FOUND_TOOLS: usize = 5;
 
 impl Turns {
-    pub(super) async fn plan(&self, parts: &[Part], ask: &Ask, menu: &Menu) -> Vec<Planned> {
+    pub(super) async fn plan(&self, parts: &[Part], ask: &Ask, table: &ToolTable) -> Vec<Planned> {
         let mut planned = Vec::new();
         for call in Part::calls_of(parts) {
             planned.push(
-                self.plan_call(call, ask, menu)
+                self.plan_call(call, ask, table)
                     .await
                     .unwrap_or_else(|(outcome, text)| Planned::Settled(CallResult::new(outcome, Secret::mask(&text)))),
             );
@@ -31,10 +31,10 @@ impl Turns {
         planned
     }
 
-    async fn plan_call(&self, call: &ToolCall, ask: &Ask, menu: &Menu) -> Result<Planned, (CallOutcome, String)> {
+    async fn plan_call(&self, call: &ToolCall, ask: &Ask, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {
         let invalid = |text: String| (CallOutcome::Invalid, text);
-        let ruling = self.seat.ruling(&call.name);
-        let action = menu.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, ruling, menu))?;
+        let permission = self.scope.permission(&call.name);
+        let action = table.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;
         let arguments = parse_arguments(&call.arguments).map_err(invalid)?;
         let text_argument = |name: &str| {
             let text = arguments[name].as_str().filter(|text| !text.trim().is_empty());
@@ -43,33 +43,34 @@ impl Turns {
         let (plan, tool) = match action {
             Action::Tool(tool) => {
                 tool.check_arguments(&arguments).map_err(invalid)?;
-                (Plan::Run { effect: tool.declared_effect() }, Some(tool))
+                (CallPlan::Run { effect: tool.declared_effect() }, Some(tool))
             }
             Action::Delegate => {
                 text_argument("task")?;
-                let worker = self.seat.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, ruling, menu))?;
-                let rules = worker.definition().rules();
-                let delegation = Delegation::new(call.name.clone(), rules);
-                (Plan::Delegate(Box::new(delegation)), None)
+                let worker =
+                    self.scope.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;
+                let config = worker.definition().config();
+                let delegation = Delegation::new(call.name.clone(), config);
+                (CallPlan::Delegate(Box::new(delegation)), None)
             }
             Action::ReadMore => {
                 let offset = arguments["offset"].as_u64().and_then(|offset| offset.try_into().ok()).unwrap_or(0);
-                return Ok(Planned::Settled(read_page(&ask.rests, text_argument("id")?, offset, self.page(ask))));
+                return Ok(Planned::Settled(read_page(&ask.overflows, text_argument("id")?, offset, self.page(ask))));
             }
-            Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, menu)).await,
+            Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, table)).await,
         };
 
-        for definition in self.seat.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
+        for definition in self.scope.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
             let text = json!({ "agent": self.request.agent, "tool": call.name, "arguments": arguments }).to_string();
             let blocked = |reason| (CallOutcome::Blocked, format!("{GUARDRAIL_BLOCKED}{reason}"));
             Box::pin(check_all(&definition.call_guardrails, &text)).await.map_err(blocked)?;
         }
-        Ok(Planned::Start(plan, approval(tool, ruling, &arguments)))
+        Ok(Planned::Start(plan, approval(tool, permission, &arguments)))
     }
 
-    async fn search_tools(&self, query: &str, menu: &Menu) -> Result<Planned, (CallOutcome, String)> {
-        let found = match &self.seat.definition().selector {
-            Some((selector, _)) => select_tools(&**selector, query, &menu.selectable, FOUND_TOOLS).await,
+    async fn search_tools(&self, query: &str, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {
+        let found = match &self.scope.definition().selector {
+            Some((selector, _)) => select_tools(&**selector, query, &table.selectable, FOUND_TOOLS).await,
             None => Ok(Vec::new()),
         };
         let reveals = found.map_err(|error| (CallOutcome::Failed, format!("The search failed: {error}")))?;
@@ -96,25 +97,26 @@ pub(crate) fn parse_arguments(text: &str) -> Result<Value, String> {
     }
 }
 
-fn no_such_tool(name: &str, ruling: Option<Ruling>, menu: &Menu) -> (CallOutcome, String) {
+fn no_such_tool(name: &str, permission: Option<Permission>, table: &ToolTable) -> (CallOutcome, String) {
     let name = shorten(name, 80);
-    if ruling == Some(Ruling::Deny) {
+    if permission == Some(Permission::Deny) {
         return (CallOutcome::Blocked, format!("Not run: the tool {name:?} is not permitted here."));
     }
-    let names: Vec<_> = menu.manifest.tools.iter().map(|spec| &*spec.name).collect();
+    let names: Vec<_> = table.manifest.tools.iter().map(|spec| &*spec.name).collect();
     let choice =
         if names.is_empty() { "You have none.".to_owned() } else { format!("Your tools are: {}.", names.join(", ")) };
     (CallOutcome::Invalid, format!("There is no tool named {name:?}. {choice}"))
 }
 
-fn approval(tool: Option<&Tool>, ruling: Option<Ruling>, arguments: &Value) -> Option<Approval> {
-    if ruling == Some(Ruling::Allow) {
+fn approval(tool: Option<&Tool>, permission: Option<Permission>, arguments: &Value) -> Option<Approval> {
+    if permission == Some(Permission::Allow) {
         return None;
     }
     // A rule that panics has not said that the call is harmless.
     let own = contain_now(|| tool?.approval_reason(arguments))
         .unwrap_or_else(|panic| Some(format!("The tool's approval rule panicked: {panic}")));
-    let reason = own.or_else(|| ruling.map(|_| "The agent's permissions ask for approval of this tool.".to_owned()))?;
+    let reason =
+        own.or_else(|| permission.map(|_| "The agent's permissions ask for approval of this tool.".to_owned()))?;
     let preview = contain_now(|| tool?.preview_of(arguments)).ok().flatten();
     let masked = |text: String| Secret::mask(&text).into_owned();
     Some(Approval { reason: masked(reason), preview: preview.map(masked) })

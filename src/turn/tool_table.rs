@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Turns;
-use crate::agent::Seat;
+use crate::agent::AgentScope;
 use crate::journal::{Manifest, ToolSpec};
 use crate::machine::{Ask, READ_MORE};
-use crate::policy::permissions::Ruling;
+use crate::policy::permissions::Permission;
 use crate::text::{estimate_tokens, shorten};
 use crate::tool::{Host, Offer};
 use crate::types::id::stable_hash;
@@ -17,10 +17,10 @@ use crate::{Failure, FailureKind, Secret, Tool};
 
 pub(super) const SEARCH_TOOLS: &str = "search_tools";
 /// How many menus a role keeps for its next sessions.
-const KEPT_MENUS: usize = 8;
+const KEPT_TABLES: usize = 8;
 
-pub(super) struct Menu {
-    key: Key,
+pub(super) struct ToolTable {
+    key: TableKey,
     pub(super) manifest: Arc<Manifest>,
     /// Everything that may be called, whether or not it is shown.
     pub(super) actions: HashMap<Arc<str>, Action>,
@@ -39,7 +39,7 @@ pub(super) enum Action {
 }
 
 /// All that a role's menu depends on.
-struct Key {
+struct TableKey {
     above: Vec<usize>,
     model: Arc<str>,
     offers: Vec<Arc<Offer>>,
@@ -49,55 +49,55 @@ struct Key {
     output_schema: Option<Arc<Value>>,
 }
 
-impl Key {
+impl TableKey {
     fn has_same_offer(&self, offers: &[Arc<Offer>], ask: &Ask) -> bool {
         self.offers.iter().map(Arc::as_ptr).eq(offers.iter().map(Arc::as_ptr))
             && self.selected == ask.tools
-            && self.can_read_more != ask.rests.is_empty()
+            && self.can_read_more != ask.overflows.is_empty()
     }
 }
 
 impl Turns {
-    pub(super) async fn menu(&mut self, ask: &Ask, host: &dyn Host) -> Result<Arc<Menu>, Failure> {
-        let offers = offers(&self.seat, host).await?;
-        if let Some(menu) = self.menu.as_ref().filter(|menu| menu.key.has_same_offer(&offers, ask)) {
-            return Ok(menu.clone());
+    pub(super) async fn table(&mut self, ask: &Ask, host: &dyn Host) -> Result<Arc<ToolTable>, Failure> {
+        let offers = offers(&self.scope, host).await?;
+        if let Some(table) = self.table.as_ref().filter(|table| table.key.has_same_offer(&offers, ask)) {
+            return Ok(table.clone());
         }
-        let seat = &self.seat;
+        let scope = &self.scope;
         let model = &self.model.info().id;
-        let schema = self.request.options.output_schema.as_ref().or(seat.definition().output_schema.as_ref());
-        let menu = seat.role().menus.with(|kept: &mut VecDeque<Arc<Menu>>| {
-            let fits = |Menu { key, .. }: &Menu| {
+        let schema = self.request.options.output_schema.as_ref().or(scope.definition().output_schema.as_ref());
+        let table = scope.linked().tool_tables.with(|kept: &mut VecDeque<Arc<ToolTable>>| {
+            let fits = |ToolTable { key, .. }: &ToolTable| {
                 key.has_same_offer(&offers, ask)
-                    && key.above == seat.above()
+                    && key.above == scope.above()
                     && key.model == *model
                     && key.without_tools == self.request.options.without_tools
                     && key.output_schema.as_ref() == schema
             };
-            if let Some(menu) = kept.iter().find(|menu| fits(menu)) {
-                return menu.clone();
+            if let Some(table) = kept.iter().find(|table| fits(table)) {
+                return table.clone();
             }
-            let key = Key {
-                above: seat.above().to_vec(),
+            let key = TableKey {
+                above: scope.above().to_vec(),
                 model: model.clone(),
                 offers: offers.clone(),
                 selected: ask.tools.clone(),
-                can_read_more: !ask.rests.is_empty(),
+                can_read_more: !ask.overflows.is_empty(),
                 without_tools: self.request.options.without_tools,
                 output_schema: schema.cloned(),
             };
-            let menu = Arc::new(Menu::build(seat, key));
-            kept.truncate(KEPT_MENUS - 1);
-            kept.push_front(menu.clone());
-            menu
+            let table = Arc::new(ToolTable::build(scope, key));
+            kept.truncate(KEPT_TABLES - 1);
+            kept.push_front(table.clone());
+            table
         });
-        Ok(self.menu.insert(menu).clone())
+        Ok(self.table.insert(table).clone())
     }
 }
 
-impl Menu {
-    fn build(seat: &Seat, key: Key) -> Self {
-        let tools = permitted_tools(seat, &key.offers);
+impl ToolTable {
+    fn build(scope: &AgentScope, key: TableKey) -> Self {
+        let tools = permitted_tools(scope, &key.offers);
         let selectable: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
         let mut shown = match &key.selected {
             None => selectable.clone(),
@@ -108,7 +108,11 @@ impl Menu {
         let mut actions: HashMap<_, _> =
             tools.into_iter().map(|tool| (tool.spec().name.clone(), Action::Tool(tool))).collect();
 
-        let workers = seat.role().workers.iter().filter(|worker| seat.ruling(&worker.spec.name) != Some(Ruling::Deny));
+        let workers = scope
+            .linked()
+            .workers
+            .iter()
+            .filter(|worker| scope.permission(&worker.spec.name) != Some(Permission::Deny));
         let extras = workers
             .map(|worker| (worker.spec.clone(), Action::Delegate))
             .chain(key.selected.as_ref().map(|_| (search_tools_spec(), Action::SearchTools)))
@@ -129,7 +133,7 @@ impl Menu {
             format!("{first}Give your final answer as JSON alone, matching this JSON Schema:\n{schema}")
         });
         let offered = key.offers.iter().map(|offer| offer.instructions.as_str());
-        let sections = [seat.definition().instructions.as_str()]
+        let sections = [scope.definition().instructions.as_str()]
             .into_iter()
             .chain(offered)
             .chain(out_of_reach.as_deref())
@@ -155,38 +159,41 @@ impl Menu {
     }
 }
 
-async fn offers(seat: &Seat, host: &dyn Host) -> Result<Vec<Arc<Offer>>, Failure> {
+async fn offers(scope: &AgentScope, host: &dyn Host) -> Result<Vec<Arc<Offer>>, Failure> {
     let mut offers = Vec::new();
-    for toolset in &seat.definition().toolsets {
+    for toolset in &scope.definition().toolsets {
         offers.push(toolset.offer(host).await.map_err(|error| Failure::new(FailureKind::Definition, error))?);
     }
     Ok(offers)
 }
 
-fn permitted_tools(seat: &Seat, offers: &[Arc<Offer>]) -> Vec<Tool> {
+fn permitted_tools(scope: &AgentScope, offers: &[Arc<Offer>]) -> Vec<Tool> {
     let offered = offers.iter().flat_map(|offer| &offer.tools).filter(|tool| {
         let checked = tool.check_definition();
         checked.inspect_err(|problem| tracing::warn!("the tool {:?} is left out: {problem}", tool.name())).is_ok()
     });
     let mut names = HashSet::new();
-    let tools = seat.definition().tools.iter().chain(offered);
-    tools.filter(|tool| names.insert(tool.name()) && seat.ruling(tool.name()) != Some(Ruling::Deny)).cloned().collect()
+    let tools = scope.definition().tools.iter().chain(offered);
+    tools
+        .filter(|tool| names.insert(tool.name()) && scope.permission(tool.name()) != Some(Permission::Deny))
+        .cloned()
+        .collect()
 }
 
 /// Every tool that the agent may use now, apart from its workers.
-pub(crate) async fn all_tools(seat: &Seat, host: &dyn Host) -> Result<Vec<Tool>, Failure> {
-    Ok(permitted_tools(seat, &offers(seat, host).await?))
+pub(crate) async fn all_tools(scope: &AgentScope, host: &dyn Host) -> Result<Vec<Tool>, Failure> {
+    Ok(permitted_tools(scope, &offers(scope, host).await?))
 }
 
 /// The tool of that name as it is defined now, which after a restart may differ from when its call was planned.
-pub(crate) async fn find_tool(seat: &Seat, name: &str, host: &dyn Host) -> Result<Option<Tool>, Failure> {
-    if seat.ruling(name) == Some(Ruling::Deny) {
+pub(crate) async fn find_tool(scope: &AgentScope, name: &str, host: &dyn Host) -> Result<Option<Tool>, Failure> {
+    if scope.permission(name) == Some(Permission::Deny) {
         return Ok(None);
     }
-    if let Some(tool) = seat.role().tools.get(name) {
+    if let Some(tool) = scope.linked().tools.get(name) {
         return Ok(Some(tool.clone()));
     }
-    Ok(offers(seat, host).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())
+    Ok(offers(scope, host).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())
 }
 
 fn read_more_spec() -> Arc<ToolSpec> {

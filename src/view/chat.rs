@@ -49,7 +49,7 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
             (Event::RunStarted { request, .. }, true) => {
                 (input, run_from, blocked) = (&request.input.text, lines.len(), false);
                 held = Some(line(Speaker::User, input));
-                lines.extend(held.take_if(|_| !request.rules.prepares));
+                lines.extend(held.take_if(|_| !request.config.prepares));
             }
             (Event::InputAccepted(_), true) => lines.extend(held.take()),
             (Event::Steered { input }, true) => lines.push(line(Speaker::User, &input.text)),
@@ -57,8 +57,8 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
                 lines.push(line(Speaker::Assistant, &answer_text(answer)));
             }
             (Event::RunFinished { .. }, true) if blocked => lines.truncate(run_from),
-            (Event::RunStarted { request, opener: Some(opener) }, false)
-                if opener.member.is_root() && request.rules.prepares && request.input.text.contains(input) =>
+            (Event::RunStarted { request, parent_call: Some(parent_call) }, false)
+                if parent_call.member.is_root() && request.config.prepares && request.input.text.contains(input) =>
             {
                 judges.insert(entry.member);
             }

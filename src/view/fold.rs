@@ -7,7 +7,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Finding, FindingKind, Mark, Step, StepKind, StepStatus, Trace};
-use crate::journal::{CallOutcome, CallResult, Compaction, Entry, Event, Opener, Retrieval, RunRequest, TurnRecord};
+use crate::journal::{
+    CallOutcome, CallResult, Compaction, Entry, Event, ParentCall, Retrieval, RunRequest, TurnRecord,
+};
 use crate::machine::derive_id;
 use crate::text::{answer_text, shorten};
 use crate::{CallId, FailureKind, MemberId, Outcome, Part, RunId, SpanId, Timestamp, Usage};
@@ -32,7 +34,7 @@ pub(super) struct Open {
 struct OpenRun {
     id: RunId,
     step: usize,
-    opener: Option<Opener>,
+    parent_call: Option<ParentCall>,
     /// Whether every run above it is a workflow.
     speaks_for_root: bool,
     /// Its latest turn, which may have ended.
@@ -53,8 +55,8 @@ struct OpenCall {
 
 impl Trace {
     pub(super) fn fold(&mut self, entry: &Entry) {
-        if let Event::RunStarted { request, opener } = &entry.event {
-            return self.start_run(entry, request, *opener);
+        if let Event::RunStarted { request, parent_call } = &entry.event {
+            return self.start_run(entry, request, *parent_call);
         }
         let Some(&OpenRun { id, step: run, turn, speaks_for_root, .. }) = self.open.runs.get(&entry.member) else {
             return;
@@ -142,12 +144,12 @@ impl Trace {
         }
     }
 
-    fn start_run(&mut self, entry: &Entry, request: &RunRequest, opener: Option<Opener>) {
-        if opener.is_none() {
+    fn start_run(&mut self, entry: &Entry, request: &RunRequest, parent_call: Option<ParentCall>) {
+        if parent_call.is_none() {
             self.open.runs.clear();
             self.open.calls.clear();
         }
-        let above = self.call_served(opener).and_then(|call| self.step(call));
+        let above = self.call_served(parent_call).and_then(|call| self.step(call));
         let step = Step {
             number: self.steps.len() + 1,
             parent: above.map(|above| above.number),
@@ -155,7 +157,7 @@ impl Trace {
             run: above.map_or(request.run, |above| above.run),
             trace: request.trace,
             span: entry.span,
-            kind: if request.rules.workflow { StepKind::Workflow } else { StepKind::Run },
+            kind: if request.config.workflow { StepKind::Workflow } else { StepKind::Run },
             agent: request.agent.clone(),
             name: request.agent.clone(),
             call: None,
@@ -171,13 +173,13 @@ impl Trace {
             opened: entry.position,
             closed: None,
         };
-        let caller = opener.and_then(|opener| self.open.runs.get(&opener.member));
+        let caller = parent_call.and_then(|parent_call| self.open.runs.get(&parent_call.member));
         let speaks_for_root =
             caller.is_none_or(|run| run.speaks_for_root && self.steps[run.step - 1].kind == StepKind::Workflow);
         let run = OpenRun {
             id: request.run,
             step: step.number,
-            opener,
+            parent_call,
             speaks_for_root,
             turn: None,
             recent: VecDeque::new(),
@@ -188,15 +190,15 @@ impl Trace {
     }
 
     /// The step of the call that a child's run serves.
-    fn call_served(&mut self, opener: Option<Opener>) -> Option<usize> {
-        let call = self.open.calls.get_mut(&opener?.call)?;
+    fn call_served(&mut self, parent_call: Option<ParentCall>) -> Option<usize> {
+        let call = self.open.calls.get_mut(&parent_call?.call)?;
         call.delegates = true;
         Some(call.step)
     }
 
     fn reopen(&mut self, entry: &Entry, before: usize) {
-        let opener = self.open.runs.get(&entry.member).and_then(|run| run.opener);
-        let parent = self.call_served(opener);
+        let parent_call = self.open.runs.get(&entry.member).and_then(|run| run.parent_call);
+        let parent = self.call_served(parent_call);
         let Step { kind, name, depth, input, opened, .. } = self.steps[before - 1].clone();
         let step = self.add(entry, before, kind, name);
         (step.parent, step.depth, step.input, step.opened) = (parent, depth, input, opened);

@@ -7,25 +7,25 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::slots::Board;
+use super::slots::StepSlots;
 use super::{AgentStep, CodeStep};
-use crate::agent::Seat;
+use crate::agent::AgentScope;
 use crate::journal::RunRequest;
 use crate::machine::Input;
-use crate::tool::{self, CallScope, ToolError};
+use crate::tool::{self, CallRunner, ToolError};
 use crate::{Attempt, Content, Message, Secret};
 
 /// A workflow's way to take steps. It is cheap to clone.
 #[derive(Clone)]
-pub struct Context(pub(super) Arc<Shared>);
+pub struct Context(pub(super) Arc<BodyState>);
 
-pub(super) struct Shared {
-    pub(super) seat: Seat,
+pub(super) struct BodyState {
+    pub(super) scope: AgentScope,
     pub(super) request: Arc<RunRequest>,
     pub(super) history: Vec<Message>,
-    pub(super) scope: CallScope,
+    pub(super) runner: CallRunner,
     pub(super) tell: Box<dyn Fn(Input) + Send + Sync>,
-    pub(super) board: Board,
+    pub(super) slots: StepSlots,
 }
 
 impl Context {
@@ -74,7 +74,7 @@ impl Context {
 
     /// The JSON Schema that the workflow's answer must match, if there is one.
     pub fn output_schema(&self) -> Option<&Value> {
-        self.0.request.options.output_schema.as_deref().or(self.0.seat.definition().output_schema.as_deref())
+        self.0.request.options.output_schema.as_deref().or(self.0.scope.definition().output_schema.as_deref())
     }
 }
 

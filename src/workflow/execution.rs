@@ -8,33 +8,33 @@ use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
 use serde_json::Value;
 
-use super::context::Shared;
-use super::slots::Order;
+use super::context::BodyState;
+use super::slots::StepCommand;
 use super::{Body, Context, Error};
 use crate::Message;
-use crate::agent::Seat;
+use crate::agent::AgentScope;
 use crate::journal::RunRequest;
 use crate::machine::{CallOrder, Input, StepEnd};
-use crate::tool::CallScope;
+use crate::tool::CallRunner;
 
 /// Runs a body, and tells the machine when it can only wait for its steps, so that a waiting run can be put away.
 pub(crate) struct Execution {
     context: Context,
     body: BoxFuture<'static, Result<Value, Error>>,
-    alarm: Arc<Alarm>,
+    waker_state: Arc<BodyWaker>,
     last_blocked: Option<(u64, u64)>,
 }
 
 /// Notices when the body is woken, since one that yields to be fair is not blocked.
 #[derive(Default)]
-struct Alarm {
-    rang: AtomicBool,
+struct BodyWaker {
+    woken: AtomicBool,
     task: AtomicWaker,
 }
 
-impl Wake for Alarm {
+impl Wake for BodyWaker {
     fn wake(self: Arc<Self>) {
-        self.rang.store(true, Ordering::SeqCst);
+        self.woken.store(true, Ordering::SeqCst);
         self.task.wake();
     }
 }
@@ -42,37 +42,47 @@ impl Wake for Alarm {
 impl Execution {
     pub(crate) fn start(
         body: &Body,
-        seat: Seat,
+        scope: AgentScope,
         request: Arc<RunRequest>,
         history: Vec<Message>,
-        scope: CallScope,
+        runner: CallRunner,
         tell: impl Fn(Input) + Send + Sync + 'static,
     ) -> Self {
-        let shared =
-            Shared { seat, request, history, scope, tell: Box::new(tell), board: super::slots::Board::default() };
+        let shared = BodyState {
+            scope,
+            request,
+            history,
+            runner,
+            tell: Box::new(tell),
+            slots: super::slots::StepSlots::default(),
+        };
         let context = Context(Arc::new(shared));
-        Self { body: body(context.clone()), context, alarm: Arc::default(), last_blocked: None }
+        Self { body: body(context.clone()), context, waker_state: Arc::default(), last_blocked: None }
     }
 
     pub(crate) fn run_step(&self, order: CallOrder) {
-        self.context.0.board.post(order.tool.clone(), Order::Run(order));
+        self.context.0.slots.post(order.tool.clone(), StepCommand::Run(order));
     }
 
     pub(crate) fn deliver(&self, key: Arc<str>, end: Box<StepEnd>) {
-        self.context.0.board.post(key, Order::End(end));
+        self.context.0.slots.post(key, StepCommand::End(end));
     }
 
     /// What the body returns. Dropping the future loses nothing.
     pub(crate) async fn answer(&mut self) -> Result<Value, Error> {
         std::future::poll_fn(|context| {
-            self.alarm.task.register(context.waker());
-            self.alarm.rang.store(false, Ordering::SeqCst);
-            let waker = Waker::from(self.alarm.clone());
+            self.waker_state.task.register(context.waker());
+            self.waker_state.woken.store(false, Ordering::SeqCst);
+            let waker = Waker::from(self.waker_state.clone());
             if let Poll::Ready(answer) = self.body.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
                 return Poll::Ready(answer);
             }
-            let blocked =
-                self.context.0.board.progress_while_waiting().filter(|_| !self.alarm.rang.load(Ordering::SeqCst));
+            let blocked = self
+                .context
+                .0
+                .slots
+                .progress_while_waiting()
+                .filter(|_| !self.waker_state.woken.load(Ordering::SeqCst));
             if let Some((heard, _)) = blocked.filter(|_| blocked != self.last_blocked) {
                 self.last_blocked = blocked;
                 (self.context.0.tell)(Input::BodyBlocked { heard });

@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use step::{AgentStep, CodeStep, Work};
 
-use crate::agent::Brain;
+use crate::agent::AgentKind;
 use crate::guardrail::Guardrail;
 use crate::types::outcome::read_answer;
 use crate::{Agent, Hook, Limits, Permissions};
@@ -52,7 +52,7 @@ impl Workflow {
             }
             .boxed()
         };
-        Self(Agent::with_brain(name.into(), Brain::Workflow(Arc::new(erased))))
+        Self(Agent::of_kind(name.into(), AgentKind::Workflow(Arc::new(erased))))
     }
 
     /// A workflow that stands in for `agent`, and whose steps can run it by that same name.

@@ -8,31 +8,31 @@ use parking_lot::Mutex;
 
 use crate::machine::{CallOrder, StepEnd};
 
-pub(super) enum Order {
+pub(super) enum StepCommand {
     Run(CallOrder),
     End(Box<StepEnd>),
 }
 
 #[derive(Default)]
-struct Slot {
+struct StepSlot {
     reached: bool,
     /// An order can come before the body has reached its step again.
-    order: Option<Order>,
+    order: Option<StepCommand>,
     waiter: Option<Waker>,
 }
 
 #[derive(Default)]
-struct State {
-    slots: HashMap<Arc<str>, Slot>,
+struct SlotTable {
+    slots: HashMap<Arc<str>, StepSlot>,
     reached: u64,
     heard: u64,
     waiting: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Board(Mutex<State>);
+pub(super) struct StepSlots(Mutex<SlotTable>);
 
-impl Board {
+impl StepSlots {
     /// Notes that the body has reached this step. `false` if it had before.
     pub(super) fn reach(&self, key: &Arc<str>) -> bool {
         let mut state = self.0.lock();
@@ -40,7 +40,7 @@ impl Board {
         !std::mem::replace(&mut state.slots.entry(key.clone()).or_default().reached, true)
     }
 
-    pub(super) fn post(&self, key: Arc<str>, order: Order) {
+    pub(super) fn post(&self, key: Arc<str>, order: StepCommand) {
         let mut state = self.0.lock();
         state.heard += 1;
         let slot = state.slots.entry(key).or_default();
@@ -51,7 +51,7 @@ impl Board {
         }
     }
 
-    pub(super) async fn next_order(&self, key: &Arc<str>) -> Order {
+    pub(super) async fn next_order(&self, key: &Arc<str>) -> StepCommand {
         std::future::poll_fn(|context| {
             let mut state = self.0.lock();
             let slot = state.slots.entry(key.clone()).or_default();

@@ -12,10 +12,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::slots::Order;
+use super::slots::StepCommand;
 use super::{Context, Error};
 use crate::journal::phrases::step_failed;
-use crate::journal::{Approval, CallOutcome, Delegation, Effect, Plan, Step};
+use crate::journal::{Approval, CallOutcome, CallPlan, Delegation, Effect, WorkflowStep};
 use crate::machine::{Input, StepEnd};
 use crate::text::answer_text;
 use crate::tool::{self, IntoOutput, Json, Output, ToolError, schema_for};
@@ -25,24 +25,24 @@ use crate::{Change, Content, Failure, Media, Outcome, Secret};
 type Code<'a> = Box<dyn FnOnce(tool::Context) -> BoxFuture<'a, Result<Output, ToolError>> + Send + 'a>;
 
 /// A step of either kind, before and after it starts.
-struct Progress<'a> {
-    draft: Option<Draft<'a>>,
+struct StepFuture<'a> {
+    draft: Option<StepDraft<'a>>,
     started: Option<BoxFuture<'a, Result<StepEnd, Error>>>,
 }
 
-struct Draft<'a> {
+struct StepDraft<'a> {
     context: Context,
-    step: Result<Step, Error>,
+    step: Result<WorkflowStep, Error>,
     approval: Option<Approval>,
     code: Option<Code<'a>>,
 }
 
-impl<'a> Progress<'a> {
-    fn new(context: Context, step: Result<Step, Error>, code: Option<Code<'a>>) -> Self {
-        Self { draft: Some(Draft { context, step, approval: None, code }), started: None }
+impl<'a> StepFuture<'a> {
+    fn new(context: Context, step: Result<WorkflowStep, Error>, code: Option<Code<'a>>) -> Self {
+        Self { draft: Some(StepDraft { context, step, approval: None, code }), started: None }
     }
 
-    fn edit(mut self, change: impl FnOnce(&mut Step) -> Result<(), Error>) -> Self {
+    fn edit(mut self, change: impl FnOnce(&mut WorkflowStep) -> Result<(), Error>) -> Self {
         if let Some(draft) = &mut self.draft
             && let Ok(step) = &mut draft.step
             && let Err(error) = change(step)
@@ -54,7 +54,7 @@ impl<'a> Progress<'a> {
 
     fn edit_delegation(self, change: impl FnOnce(&mut Delegation)) -> Self {
         self.edit(|step| {
-            if let Plan::Delegate(delegation) = &mut step.plan {
+            if let CallPlan::Delegate(delegation) = &mut step.plan {
                 change(delegation);
             }
             Ok(())
@@ -76,13 +76,13 @@ impl<'a> Progress<'a> {
     }
 }
 
-impl Draft<'_> {
+impl StepDraft<'_> {
     /// Takes the step, or learns how it ended when it was taken before.
     async fn take(self) -> Result<StepEnd, Error> {
         let Self { context: Context(shared), step, approval, mut code } = self;
         let mut step = step?;
         let key = step.key.clone();
-        if !shared.board.reach(&key) {
+        if !shared.slots.reach(&key) {
             return Err(Error::new(format!(
                 "two steps are named {key:?}; give each its own name, as in (\"part\", n)"
             )));
@@ -91,15 +91,15 @@ impl Draft<'_> {
         let input = step.input.text.clone();
         (shared.tell)(Input::StepReached(Box::new(step), approval));
         let end = loop {
-            match (shared.board.next_order(&key).await, code.take()) {
-                (Order::End(end), _) => break *end,
+            match (shared.slots.next_order(&key).await, code.take()) {
+                (StepCommand::End(end), _) => break *end,
                 // It was recorded, and perhaps approved, with another input. The machine is about to fail the run.
-                (Order::Run(order), _) if order.arguments != input => {}
-                (Order::Run(order), Some(code)) => {
-                    let result = shared.scope.run(order.call, order.span, &key, order.effect, None, code).await;
+                (StepCommand::Run(order), _) if order.arguments != input => {}
+                (StepCommand::Run(order), Some(code)) => {
+                    let result = shared.runner.run(order.call, order.span, &key, order.effect, None, code).await;
                     (shared.tell)(Input::CallEnded(order.call, Box::new(result)));
                 }
-                (Order::Run(_), None) => {}
+                (StepCommand::Run(_), None) => {}
             }
         };
         let error = match &end.outcome {
@@ -131,7 +131,7 @@ impl<T> Work<T> {
 /// A step that runs an agent. Await it for the answer.
 #[must_use = "a step is not taken until it is awaited"]
 pub struct AgentStep<T = String> {
-    progress: Progress<'static>,
+    progress: StepFuture<'static>,
     output: PhantomData<fn() -> T>,
 }
 
@@ -139,21 +139,21 @@ impl AgentStep {
     pub(super) fn new(context: Context, key: Arc<str>, agent: &str, input: impl Serialize) -> Self {
         let step = || {
             let unknown = || Error::new(format!("step {key} runs {agent:?}; add that agent with `Workflow::agent`"));
-            let rules = context.0.seat.worker(agent).ok_or_else(unknown)?.definition().rules();
+            let config = context.0.scope.worker(agent).ok_or_else(unknown)?.definition().config();
             let input = answer_text(&serde_json::to_value(input)?);
             if input.trim().is_empty() {
                 return Err(Error::new(format!("step {key} gives {agent} no input")));
             }
-            let delegation = Delegation::new(agent.into(), rules);
-            Ok(Step { key: key.clone(), input: input.into(), plan: Plan::Delegate(Box::new(delegation)) })
+            let delegation = Delegation::new(agent.into(), config);
+            Ok(WorkflowStep { key: key.clone(), input: input.into(), plan: CallPlan::Delegate(Box::new(delegation)) })
         };
         let step = step();
-        Self { progress: Progress::new(context, step, None), output: PhantomData }
+        Self { progress: StepFuture::new(context, step, None), output: PhantomData }
     }
 }
 
 impl<T> AgentStep<T> {
-    fn with(self, change: impl FnOnce(Progress<'static>) -> Progress<'static>) -> Self {
+    fn with(self, change: impl FnOnce(StepFuture<'static>) -> StepFuture<'static>) -> Self {
         Self { progress: change(self.progress), output: PhantomData }
     }
 
@@ -219,7 +219,7 @@ impl<T: DeserializeOwned> Future for AgentStep<T> {
 /// A step that runs code. Await it for what the code returned.
 #[must_use = "a step is not taken until it is awaited"]
 pub struct CodeStep<'a, T> {
-    progress: Progress<'a>,
+    progress: StepFuture<'a>,
     output: PhantomData<fn() -> T>,
 }
 
@@ -230,19 +230,19 @@ impl<'a, T: Serialize> CodeStep<'a, T> {
     {
         // Steps of one name in different runs are different writes, unless their input says that they are the same.
         let input = Content::from(serde_json::json!({ "run": context.0.request.run }).to_string());
-        let step = Step { key, input, plan: Plan::Run { effect: Effect::Write } };
+        let step = WorkflowStep { key, input, plan: CallPlan::Run { effect: Effect::Write } };
         let code: Code<'a> = Box::new(|call| async move { work(call).await.map(Json).into_output() }.boxed());
-        Self { progress: Progress::new(context, Ok(step), Some(code)), output: PhantomData }
+        Self { progress: StepFuture::new(context, Ok(step), Some(code)), output: PhantomData }
     }
 
-    fn edit(self, change: impl FnOnce(&mut Step) -> Result<(), Error>) -> Self {
+    fn edit(self, change: impl FnOnce(&mut WorkflowStep) -> Result<(), Error>) -> Self {
         Self { progress: self.progress.edit(change), output: PhantomData }
     }
 
     /// Says what the code does to the world.
     pub fn effect(self, effect: Effect) -> Self {
         self.edit(|step| {
-            step.plan = Plan::Run { effect };
+            step.plan = CallPlan::Run { effect };
             Ok(())
         })
     }

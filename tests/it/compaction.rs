@@ -95,7 +95,7 @@ async fn waking_a_long_chat_reads_only_its_recent_journal() {
         say(n).await.unwrap();
     }
     let head = session.head().await.unwrap();
-    assert!(head.position - head.standing.fold_after < 40, "{head:?}");
+    assert!(head.position - head.summary.fold_after < 40, "{head:?}");
     assert!(session.history().await.unwrap()[0].text().contains("They chatted."));
     assert_eq!(say(0).await.unwrap(), first);
 }

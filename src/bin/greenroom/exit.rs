@@ -19,7 +19,7 @@ pub(crate) enum Exit {
 /// A mistake in how the command was used.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Mistake(pub(crate) String);
+pub(crate) struct UsageError(pub(crate) String);
 
 impl Exit {
     /// Prints `error`, and gives the code that goes with it.
@@ -51,7 +51,7 @@ fn is_mistake(error: &anyhow::Error) -> bool {
                 | Error::NotPending(_)
         )
     };
-    error.is::<Mistake>()
+    error.is::<UsageError>()
         || error.is::<MediaError>()
         || error.downcast_ref().is_some_and(ConfigError::is_mistake)
         || error.downcast_ref().is_some_and(is_bad_request)

@@ -138,7 +138,7 @@ impl Follower {
             return Ok(());
         }
         let session = self.run.session().clone();
-        if !session.head().await?.standing.pending.iter().any(|still| still.call == pending.call) {
+        if !session.head().await?.summary.pending.iter().any(|still| still.call == pending.call) {
             return Ok(());
         }
         self.answered.insert(pending.call);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use greenroom::config::Config;
 
-use crate::exit::Mistake;
+use crate::exit::UsageError;
 use crate::terminal::{self, Line};
 
 /// The user's own folder for what greenroom keeps outside projects.
@@ -75,7 +75,7 @@ pub(crate) async fn require(folder: &Path) -> Result<()> {
         if matches!(answer, Line::Text(text) if terminal::is_yes(&text)) {
             return grant(folder);
         }
-        return Err(Mistake("the config was not trusted, so nothing was done".to_owned()).into());
+        return Err(UsageError("the config was not trusted, so nothing was done".to_owned()).into());
     }
-    Err(Mistake(format!("{risk}. Read it, then run `greenroom trust` or name it with --config")).into())
+    Err(UsageError(format!("{risk}. Read it, then run `greenroom trust` or name it with --config")).into())
 }

@@ -39,9 +39,9 @@ const SCHEMA: &str = "
 type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
 
 /// Keeps rusqlite's error type out of the public API, while `?` still works in this file.
-struct Fault(KnowledgeError);
+struct IndexFault(KnowledgeError);
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for IndexFault {
     fn from(error: rusqlite::Error) -> Self {
         Self(KnowledgeError::index(error))
     }
@@ -63,7 +63,7 @@ impl SqliteIndex {
 
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, Fault> + Send + 'static,
+        work: impl FnOnce(&mut Connection) -> Result<T, IndexFault> + Send + 'static,
     ) -> Result<T> {
         let permit = self.permits.clone().acquire_owned().await.map_err(KnowledgeError::index)?;
         let (path, idle) = (self.path.clone(), self.idle.clone());
@@ -85,12 +85,14 @@ impl SqliteIndex {
     async fn read<T: Default + Send + 'static>(
         &self,
         collection: &str,
-        work: impl FnOnce(&Connection, Totals) -> Result<T, Fault> + Send + 'static,
+        work: impl FnOnce(&Connection, CollectionTotals) -> Result<T, IndexFault> + Send + 'static,
     ) -> Result<T> {
         let name = collection.to_owned();
         self.with(move |db| {
             let snapshot = db.transaction()?;
-            Totals::of(&snapshot, &name).optional()?.map_or_else(|| Ok(T::default()), |totals| work(&snapshot, totals))
+            CollectionTotals::of(&snapshot, &name)
+                .optional()?
+                .map_or_else(|| Ok(T::default()), |totals| work(&snapshot, totals))
         })
         .await
     }
@@ -132,7 +134,7 @@ fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
 }
 
 /// A collection's row.
-struct Totals {
+struct CollectionTotals {
     id: i64,
     next: i64,
     chunks: i64,
@@ -141,7 +143,7 @@ struct Totals {
     gained: HashMap<String, i64>,
 }
 
-impl Totals {
+impl CollectionTotals {
     fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
         db.prepare_cached("SELECT id, next, chunks, terms FROM collections WHERE name = ?")?.query_row([name], |row| {
             Ok(Self {
@@ -205,7 +207,11 @@ fn fetch(db: &Connection, id: i64, score: f32) -> rusqlite::Result<(Match, Strin
     })
 }
 
-fn remove<'a>(db: &Connection, totals: &mut Totals, sources: impl Iterator<Item = &'a String>) -> rusqlite::Result<()> {
+fn remove<'a>(
+    db: &Connection,
+    totals: &mut CollectionTotals,
+    sources: impl Iterator<Item = &'a String>,
+) -> rusqlite::Result<()> {
     let mut gone: Vec<(i64, String)> = Vec::new();
     for source in sources {
         let sql = "DELETE FROM records WHERE collection = ? AND source = ? RETURNING first, last";
@@ -227,7 +233,12 @@ fn remove<'a>(db: &Connection, totals: &mut Totals, sources: impl Iterator<Item 
     Ok(())
 }
 
-fn insert(db: &Connection, totals: &mut Totals, records: &[Record], terms: &[String]) -> rusqlite::Result<()> {
+fn insert(
+    db: &Connection,
+    totals: &mut CollectionTotals,
+    records: &[Record],
+    terms: &[String],
+) -> rusqlite::Result<()> {
     let start = totals.ids().1 + 1;
     let (mut id, mut each_terms) = (start, terms.iter());
     for Record { listing: Listing { source, note, embedder }, chunks } in records {
@@ -273,7 +284,7 @@ impl Index for SqliteIndex {
             let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
             let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             execute(&change, "INSERT OR IGNORE INTO collections (name) VALUES (?)", [&name])?;
-            let mut totals = Totals::of(&change, &name)?;
+            let mut totals = CollectionTotals::of(&change, &name)?;
             remove(&change, &mut totals, removed.iter().chain(records.iter().map(|record| &record.listing.source)))?;
             insert(&change, &mut totals, &records, &terms)?;
             totals.save(&change)?;
@@ -341,7 +352,7 @@ impl Index for SqliteIndex {
             let sql = "SELECT embedder FROM records WHERE collection = ?1 AND embedder < ?2 UNION ALL
                        SELECT embedder FROM records WHERE collection = ?1 AND embedder > ?2 LIMIT 1";
             if let Some(before) = rows(db, sql, (totals.id, &now), |row| row.get(0))?.pop() {
-                return Err(Fault(KnowledgeError::EmbedderChanged { before: named(before), now }));
+                return Err(IndexFault(KnowledgeError::EmbedderChanged { before: named(before), now }));
             }
             let (query_scale, query) = quantise(&vector);
             let mut scan = db.prepare_cached("SELECT id, scale, numbers FROM vectors WHERE id BETWEEN ? AND ?")?;
@@ -349,7 +360,7 @@ impl Index for SqliteIndex {
             while let Some(row) = vectors.next()? {
                 let numbers = row.get_ref(2)?.as_blob().unwrap_or_default();
                 if numbers.len() != query.len() {
-                    return Err(Fault(KnowledgeError::Dimensions { before: numbers.len(), now: query.len() }));
+                    return Err(IndexFault(KnowledgeError::Dimensions { before: numbers.len(), now: query.len() }));
                 }
                 cosines.push((dot(numbers, &query) as f32 * query_scale * row.get::<_, f32>(1)?, row.get(0)?));
             }

@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-pub use writer::Change;
+pub use writer::MemoryChange;
 
 use super::collection::{Collection, fingerprint};
 use super::index::MOST_SCRUBBED;
 use super::{Chunk, KnowledgeError, Record};
-use crate::context::{ContextSource, Query};
+use crate::context::{ContextSource, Lookup};
 use crate::model::Model;
 use crate::{BoxError, Passage, Secret, Timestamp};
 
@@ -76,7 +76,7 @@ impl Fact {
     }
 
     /// Recency, which halves every three days, plus importance.
-    fn standing(&self, now: Timestamp) -> f32 {
+    fn weight(&self, now: Timestamp) -> f32 {
         0.5_f32.powf(now.since(self.stated_at).as_secs_f32() / 3600.0 / HALF_LIFE_HOURS) + self.importance
     }
 }
@@ -176,7 +176,7 @@ impl Memory {
         for listing in &listings {
             let fact = parse(&listing.note)?;
             if fact.retired_at.is_none() {
-                scored.push((relevance.get(&*fact.id).unwrap_or(&0.0) + fact.standing(now), fact));
+                scored.push((relevance.get(&*fact.id).unwrap_or(&0.0) + fact.weight(now), fact));
             }
         }
         scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.stated_at.cmp(&a.1.stated_at)));
@@ -205,7 +205,7 @@ impl ContextSource for Memory {
         false
     }
 
-    async fn search(&self, query: &Query) -> Result<Vec<Passage>, BoxError> {
+    async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
         let facts = self.to_show(query.user.as_deref(), &query.text).await?;
         Ok(facts.into_iter().map(|fact| Passage::background("memory", fact.content)).collect())
     }

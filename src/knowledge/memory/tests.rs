@@ -36,13 +36,13 @@ async fn moving_to_lisbon_retires_oslo_and_saying_it_twice_adds_nothing() {
     let update = r#"{"op": "UPDATE", "index": N, "content": "Lives in Lisbon"}"#;
     let memory = in_oslo().await.writer(writer("Lives in Lisbon.", update));
     let changes = memory.learn(ADA, "I moved to Lisbon").await.unwrap();
-    let [Change::Replaced { old, new }] = &changes[..] else { panic!("{changes:?}") };
+    let [MemoryChange::Replaced { old, new }] = &changes[..] else { panic!("{changes:?}") };
     assert_eq!((&*old.content, old.replaced_by.as_ref()), ("Lives in Oslo", Some(&new.id)));
     assert_eq!(contents(memory.recall(ADA, "where does she live? Oslo?", 5).await.unwrap()), ["Lives in Lisbon"]);
 
     let before = memory.list(ADA).await.unwrap();
     assert_eq!(before.iter().map(|fact| fact.retired_at.is_some()).collect::<Vec<_>>(), [true, false, false]);
-    assert_eq!(memory.learn(ADA, "I moved to Lisbon").await.unwrap(), [Change::Known("Lives in Lisbon.".into())]);
+    assert_eq!(memory.learn(ADA, "I moved to Lisbon").await.unwrap(), [MemoryChange::Known("Lives in Lisbon.".into())]);
     assert_eq!(memory.list(ADA).await.unwrap(), before);
 }
 
@@ -73,7 +73,7 @@ async fn tools_and_context_see_only_the_runs_user() {
         remember.call(json!({ "content": content }), user("ada")).await.unwrap();
     }
     assert_eq!(memory.list(ADA).await.unwrap().len(), 1);
-    let dinner = Query::new("Plan my dinner");
+    let dinner = Lookup::new("Plan my dinner");
     assert_eq!(memory.search(&dinner.clone().for_user("ada")).await.unwrap().len(), 1);
     assert_eq!(memory.search(&dinner.clone().for_user("lin")).await.unwrap(), []);
     assert_eq!(memory.search(&dinner).await.unwrap(), []);

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Change, DEFAULT_IMPORTANCE, Fact, Memory, SHOWN};
+use super::{DEFAULT_IMPORTANCE, Fact, Memory, MemoryChange, SHOWN};
 use crate::Tool;
 use crate::tool::{Context, ToolError};
 
@@ -55,10 +55,10 @@ async fn remember(memory: Memory, arguments: Remember, context: Context) -> Resu
     let importance = arguments.importance.unwrap_or(DEFAULT_IMPORTANCE);
     let changes = memory.learn_as(context.user(), &arguments.content, importance).await?;
     let lines = changes.iter().map(|change| match change {
-        Change::Added(fact) => format!("Remembered: {}", fact.content),
-        Change::Replaced { old, new } => format!("Remembered: {} (in place of: {})", new.content, old.content),
-        Change::Retired(fact) => format!("No longer believed: {}", fact.content),
-        Change::Known(content) => format!("Already known: {content}"),
+        MemoryChange::Added(fact) => format!("Remembered: {}", fact.content),
+        MemoryChange::Replaced { old, new } => format!("Remembered: {} (in place of: {})", new.content, old.content),
+        MemoryChange::Retired(fact) => format!("No longer believed: {}", fact.content),
+        MemoryChange::Known(content) => format!("Already known: {content}"),
     });
     let lines: Vec<_> = lines.collect();
     Ok(if lines.is_empty() { "Nothing was saved: it holds no lasting fact.".to_owned() } else { lines.join("\n") })

@@ -28,7 +28,7 @@ const DECIDE: &str = "You keep a person's memories tidy. Compare the new fact wi
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Change {
+pub enum MemoryChange {
     /// It was new.
     Added(Fact),
     /// It took the place of another, which is now retired.
@@ -45,7 +45,7 @@ pub enum Change {
 }
 
 #[derive(Default, Deserialize)]
-struct Decision {
+struct MemoryDecision {
     op: String,
     index: Option<usize>,
     content: Option<String>,
@@ -56,7 +56,7 @@ impl Memory {
     ///
     /// The [writer](Self::writer) picks out up to 32 facts, and compares each with the nearest memories. Without a
     /// writer, or when its reply makes no sense, the words are added as they are: a duplicate is better than a loss.
-    pub async fn learn(&self, user: Option<&str>, text: &str) -> Result<Vec<Change>, KnowledgeError> {
+    pub async fn learn(&self, user: Option<&str>, text: &str) -> Result<Vec<MemoryChange>, KnowledgeError> {
         self.learn_as(user, text, DEFAULT_IMPORTANCE).await
     }
 
@@ -65,12 +65,12 @@ impl Memory {
         user: Option<&str>,
         text: &str,
         importance: f32,
-    ) -> Result<Vec<Change>, KnowledgeError> {
+    ) -> Result<Vec<MemoryChange>, KnowledgeError> {
         let Some(model) = &self.writer else {
             let fact = Fact::new(text, importance)?;
             let known = self.list(user).await?.iter().any(|held| held.id == fact.id && held.retired_at.is_none());
             self.save(user, &[&fact]).await?;
-            return Ok(vec![if known { Change::Known(fact.content) } else { Change::Added(fact) }]);
+            return Ok(vec![if known { MemoryChange::Known(fact.content) } else { MemoryChange::Added(fact) }]);
         };
         let facts = ask::<Vec<String>>(&**model, EXTRACT, text).await.map_err(KnowledgeError::Writer)?;
         let mut facts = facts.unwrap_or_else(|| vec![text.to_owned()]);
@@ -80,41 +80,41 @@ impl Memory {
         for fact in facts {
             let change = self.decide(&**model, user, Fact::new(&fact, importance)?).await?;
             match &change {
-                Change::Added(fact) | Change::Retired(fact) => self.save(user, &[fact]).await?,
-                Change::Replaced { old, new } => self.save(user, &[old, new]).await?,
-                Change::Known(_) => {}
+                MemoryChange::Added(fact) | MemoryChange::Retired(fact) => self.save(user, &[fact]).await?,
+                MemoryChange::Replaced { old, new } => self.save(user, &[old, new]).await?,
+                MemoryChange::Known(_) => {}
             }
             changes.push(change);
         }
         Ok(changes)
     }
 
-    async fn decide(&self, model: &dyn Model, user: Option<&str>, fact: Fact) -> Result<Change, KnowledgeError> {
+    async fn decide(&self, model: &dyn Model, user: Option<&str>, fact: Fact) -> Result<MemoryChange, KnowledgeError> {
         let nearest = self.to_show(user, &fact.content).await?;
         if nearest.is_empty() {
-            return Ok(Change::Added(fact));
+            return Ok(MemoryChange::Added(fact));
         }
         if nearest.iter().any(|held| held.id == fact.id) {
-            return Ok(Change::Known(fact.content));
+            return Ok(MemoryChange::Known(fact.content));
         }
         let memories: String =
             nearest.iter().zip(1..).map(|(held, n)| format!("{n}. {}\n", json!(held.content))).collect();
         let question = format!("Memories:\n{memories}\nNew fact: {}", json!(fact.content));
-        let decision: Decision =
+        let decision: MemoryDecision =
             ask(model, DECIDE, &question).await.map_err(KnowledgeError::Writer)?.unwrap_or_default();
 
         let old = decision.index.and_then(|n| nearest.get(n.checked_sub(1)?));
         let old = old.map(|old| Fact { retired_at: Some(Timestamp::now()), ..old.clone() });
         Ok(match (&*decision.op.to_ascii_uppercase(), old) {
-            ("NOOP", _) => Change::Known(fact.content),
-            ("DELETE", Some(old)) => Change::Retired(old),
+            ("NOOP", _) => MemoryChange::Known(fact.content),
+            ("DELETE", Some(old)) => MemoryChange::Retired(old),
             ("UPDATE", Some(old)) => {
                 let reworded = decision.content.and_then(|content| Fact::new(&content, fact.importance).ok());
                 let mut new = reworded.filter(|new| new.id != old.id).unwrap_or(fact);
                 new.importance = new.importance.max(old.importance);
-                Change::Replaced { old: Fact { replaced_by: Some(new.id.clone()), ..old }, new }
+                MemoryChange::Replaced { old: Fact { replaced_by: Some(new.id.clone()), ..old }, new }
             }
-            _ => Change::Added(fact),
+            _ => MemoryChange::Added(fact),
         })
     }
 }

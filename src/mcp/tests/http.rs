@@ -28,19 +28,19 @@ struct Peer {
     deleted: bool,
 }
 
-type Shared = Arc<Mutex<Peer>>;
+type SharedServer = Arc<Mutex<Peer>>;
 
-async fn serve(temper: Temper) -> (String, Shared, AbortOnDropHandle<()>) {
+async fn serve(temper: Temper) -> (String, SharedServer, AbortOnDropHandle<()>) {
     let peer =
         Arc::new(Mutex::new(Peer { temper, session: 1, calls: vec![], headers: HeaderMap::new(), deleted: false }));
-    let delete = async |State(peer): State<Shared>| peer.lock().deleted = true;
+    let delete = async |State(peer): State<SharedServer>| peer.lock().deleted = true;
     let app = Router::new().route("/mcp", axum::routing::post(answer).delete(delete)).with_state(peer.clone());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     (address, peer, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, app).await.unwrap() })))
 }
 
-async fn answer(State(peer): State<Shared>, headers: HeaderMap, Json(request): Json<Value>) -> Response {
+async fn answer(State(peer): State<SharedServer>, headers: HeaderMap, Json(request): Json<Value>) -> Response {
     if peer.lock().temper == Temper::OldAndSilent && request["method"] == "server/discover" {
         return std::future::pending().await;
     }

@@ -8,14 +8,14 @@ use tokio::task::JoinHandle;
 
 use super::*;
 use crate::mcp::content::output_of;
-use crate::mcp::session::{Generation, Session};
+use crate::mcp::session::{Generation, McpSession};
 use crate::model::ScriptedModel;
 use crate::store::{MemoryStore, Query};
 use crate::{Agent, Runtime, Status, TraceParent};
 
 struct Served {
     runtime: Runtime,
-    client: Session,
+    client: McpSession,
     serving: JoinHandle<Result<(), McpError>>,
     is_working: Arc<Notify>,
 }
@@ -42,7 +42,7 @@ impl Served {
         let (ours, theirs) = tokio::io::duplex(4096);
         let (input, output) = tokio::io::split(theirs);
         let serving = tokio::spawn(serve(runtime.agents(), input, output));
-        Self { runtime, client: Session::open(ours, generation).await.unwrap(), serving, is_working }
+        Self { runtime, client: McpSession::open(ours, generation).await.unwrap(), serving, is_working }
     }
 
     async fn call(&self, agent: &str, arguments: Value) -> CallToolResult {
@@ -50,7 +50,7 @@ impl Served {
     }
 
     async fn only_status(&self) -> Status {
-        self.runtime.sessions(&Query::default()).await.unwrap()[0].standing.status
+        self.runtime.sessions(&Query::default()).await.unwrap()[0].summary.status
     }
 
     async fn start_work(&self) -> impl Future {

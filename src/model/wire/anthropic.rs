@@ -130,7 +130,7 @@ impl Wire for Anthropic {
     }
 
     fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        let Some(event) = parse_event::<Event<'_>>(data, EVENTS)? else { return Ok(()) };
+        let Some(event) = parse_event::<AnthropicEvent<'_>>(data, EVENTS)? else { return Ok(()) };
         match (&*event.r#type, event.delta) {
             ("content_block_delta", Some(delta)) => {
                 let block = draft.blocks.iter_mut().rfind(|block| block.index == Some(event.index));
@@ -142,7 +142,7 @@ impl Wire for Anthropic {
                 start_block(block, draft, listener)?.index = Some(event.index);
             }
             ("message_start", _) => {
-                let message = event.message.map(|message| parse::<Whole<'_>>(message.get())).transpose()?;
+                let message = event.message.map(|message| parse::<AnthropicMessage<'_>>(message.get())).transpose()?;
                 count(message.and_then(|message| message.usage), &mut draft.tokens);
             }
             ("message_delta", delta) => {
@@ -162,7 +162,7 @@ impl Wire for Anthropic {
     }
 
     fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        let message: Whole<'_> = parse(body)?;
+        let message: AnthropicMessage<'_> = parse(body)?;
         if message.error.is_some() {
             return Err(Fault::of_body(body));
         }
@@ -210,20 +210,20 @@ fn write_content(out: &mut Writer, target: &Target, content: &Content) {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event<'a> {
+struct AnthropicEvent<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     index: u64,
-    delta: Option<Delta<'a>>,
+    delta: Option<AnthropicDelta<'a>>,
     content_block: Option<&'a RawValue>,
     message: Option<&'a RawValue>,
-    usage: Option<Usage>,
+    usage: Option<AnthropicUsage>,
     error: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Delta<'a> {
+struct AnthropicDelta<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     text: Text<'a>,
@@ -236,18 +236,18 @@ struct Delta<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Whole<'a> {
+struct AnthropicMessage<'a> {
     #[serde(borrow)]
     content: Option<Vec<&'a RawValue>>,
     stop_reason: Text<'a>,
     stop_details: Option<Box<Value>>,
-    usage: Option<Usage>,
+    usage: Option<AnthropicUsage>,
     error: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Opening<'a> {
+struct MessageStart<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     text: Text<'a>,
@@ -259,7 +259,7 @@ struct Opening<'a> {
 }
 
 #[derive(Deserialize)]
-struct Usage {
+struct AnthropicUsage {
     input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
@@ -273,7 +273,7 @@ struct OutputDetails {
 }
 
 fn start_block<'d>(json: &RawValue, draft: &'d mut Draft, listener: &dyn Listener) -> Result<&'d mut Block, Fault> {
-    let opening: Opening<'_> = parse(json.get())?;
+    let opening: MessageStart<'_> = parse(json.get())?;
     let mut block = Block::new(Kind::Reasoning);
     match &*opening.r#type {
         "text" => {
@@ -295,7 +295,7 @@ fn start_block<'d>(json: &RawValue, draft: &'d mut Draft, listener: &dyn Listene
     Ok(draft.push(block))
 }
 
-fn extend_block(block: &mut Block, delta: &Delta<'_>, listener: &dyn Listener) {
+fn extend_block(block: &mut Block, delta: &AnthropicDelta<'_>, listener: &dyn Listener) {
     match &*delta.r#type {
         "text_delta" => block.say(&delta.text, listener),
         "thinking_delta" => block.say(&delta.thinking, listener),
@@ -329,7 +329,7 @@ fn ending(reason: &str, details: Option<&Value>) -> Ending {
 }
 
 /// Counts are running totals, so the last one that is stated holds. `input_tokens` leaves out the cache.
-fn count(usage: Option<Usage>, tokens: &mut Tokens) {
+fn count(usage: Option<AnthropicUsage>, tokens: &mut Tokens) {
     let Some(usage) = usage else { return };
     let fresh =
         usage.input_tokens.unwrap_or(tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write));

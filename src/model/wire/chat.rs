@@ -166,7 +166,7 @@ impl Wire for Chat {
 struct Completion<'a> {
     #[serde(borrow)]
     choices: First<Choice<'a>>,
-    usage: Option<Box<Usage>>,
+    usage: Option<Box<ChatUsage>>,
     error: Option<IgnoredAny>,
 }
 
@@ -174,28 +174,28 @@ struct Completion<'a> {
 #[serde(default)]
 struct Choice<'a> {
     #[serde(borrow)]
-    delta: Option<Said<'a>>,
-    message: Option<Box<Said<'a>>>,
+    delta: Option<ChatDelta<'a>>,
+    message: Option<Box<ChatDelta<'a>>>,
     finish_reason: Text<'a>,
     error: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Said<'a> {
+struct ChatDelta<'a> {
     #[serde(borrow)]
     content: Text<'a>,
     refusal: Text<'a>,
     reasoning_content: Text<'a>,
     reasoning: Text<'a>,
     reasoning_details: Option<Vec<Value>>,
-    tool_calls: Option<Vec<Call<'a>>>,
+    tool_calls: Option<Vec<ChatCall<'a>>>,
     function_call: Option<Box<Function<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Call<'a> {
+struct ChatCall<'a> {
     index: Option<i64>,
     #[serde(borrow)]
     id: Text<'a>,
@@ -213,17 +213,17 @@ struct Function<'a> {
 }
 
 #[derive(Deserialize)]
-struct Usage {
+struct ChatUsage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
     prompt_cache_hit_tokens: Option<u64>,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
+    prompt_tokens_details: Option<ChatDetails>,
+    completion_tokens_details: Option<ChatDetails>,
 }
 
 #[derive(Default, Deserialize)]
-struct Details {
+struct ChatDetails {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
     reasoning_tokens: Option<u64>,
@@ -262,7 +262,7 @@ fn read(json: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fa
     Ok(())
 }
 
-fn hear(said: Said<'_>, in_pieces: bool, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+fn hear(said: ChatDelta<'_>, in_pieces: bool, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
     // Some servers send the same text in both fields.
     let fields = [("reasoning_content", &said.reasoning_content), ("reasoning", &said.reasoning)];
     if let Some((field, thought)) = fields.into_iter().find(|(_, thought)| !thought.is_empty()) {
@@ -278,11 +278,11 @@ fn hear(said: Said<'_>, in_pieces: bool, draft: &mut Draft, listener: &dyn Liste
     }
     draft.refusal.push_str(&said.refusal);
     let legacy = said.function_call.filter(|function| !function.name.is_empty() || function.arguments.is_some());
-    let legacy = legacy.map(|function| Call { function: Some(*function), ..Call::default() });
+    let legacy = legacy.map(|function| ChatCall { function: Some(*function), ..ChatCall::default() });
     said.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| add_call(call, in_pieces, draft))
 }
 
-fn add_call(call: Call<'_>, in_pieces: bool, draft: &mut Draft) -> Result<(), Fault> {
+fn add_call(call: ChatCall<'_>, in_pieces: bool, draft: &mut Draft) -> Result<(), Fault> {
     let Function { name, arguments } = call.function.unwrap_or_default();
     let raw = arguments.map_or("", RawValue::get);
     let quoted: Option<Text<'_>> = raw.starts_with('"').then(|| parse(raw)).transpose()?;
@@ -342,7 +342,7 @@ fn keep_detail(block: &mut Block, detail: Value) {
 }
 
 /// Counts are running totals, so the last one that is stated holds.
-fn count(usage: Usage, tokens: &mut Tokens) {
+fn count(usage: ChatUsage, tokens: &mut Tokens) {
     let prompt = usage.prompt_tokens_details.unwrap_or_default();
     let completion = usage.completion_tokens_details.unwrap_or_default();
     let input = usage.prompt_tokens.filter(|count| *count > 0).unwrap_or(tokens.input);

@@ -115,7 +115,7 @@ impl Wire for Gemini {
     }
 
     fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        let response: Response<'_> = parse(data)?;
+        let response: GeminiResponse<'_> = parse(data)?;
         if response.error.is_some() {
             return Err(Fault::of_body(data));
         }
@@ -154,10 +154,10 @@ impl Wire for Gemini {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Response<'a> {
+struct GeminiResponse<'a> {
     #[serde(borrow)]
     candidates: First<Candidate<'a>>,
-    usage_metadata: Option<Usage>,
+    usage_metadata: Option<GeminiUsage>,
     prompt_feedback: Option<Value>,
     error: Option<IgnoredAny>,
 }
@@ -166,31 +166,31 @@ struct Response<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Candidate<'a> {
     #[serde(borrow)]
-    content: Option<Said<'a>>,
+    content: Option<GeminiContent<'a>>,
     finish_reason: Text<'a>,
     finish_message: Text<'a>,
     continuation_token: Text<'a>,
 }
 
 #[derive(Deserialize)]
-struct Said<'a> {
+struct GeminiContent<'a> {
     #[serde(borrow)]
-    parts: Option<Vec<Piece<'a>>>,
+    parts: Option<Vec<GeminiPart<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Piece<'a> {
+struct GeminiPart<'a> {
     #[serde(borrow)]
     text: Text<'a>,
     thought: Option<bool>,
     thought_signature: Text<'a>,
-    function_call: Option<Call<'a>>,
+    function_call: Option<GeminiCall<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Call<'a> {
+struct GeminiCall<'a> {
     #[serde(borrow)]
     id: Text<'a>,
     name: Text<'a>,
@@ -199,7 +199,7 @@ struct Call<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Usage {
+struct GeminiUsage {
     prompt_token_count: Option<u64>,
     tool_use_prompt_token_count: Option<u64>,
     cached_content_token_count: Option<u64>,
@@ -207,7 +207,7 @@ struct Usage {
     thoughts_token_count: Option<u64>,
 }
 
-fn add_part(part: &Piece<'_>, draft: &mut Draft, listener: &dyn Listener) {
+fn add_part(part: &GeminiPart<'_>, draft: &mut Draft, listener: &dyn Listener) {
     let kind = if part.thought == Some(true) { Kind::Reasoning } else { Kind::Text };
     let block = match &part.function_call {
         Some(call) => draft.push(Block::call(&call.id, &call.name, call.args.map_or("", RawValue::get))),
@@ -249,7 +249,7 @@ fn ending(candidate: &Candidate<'_>, can_continue: bool) -> Ending {
 }
 
 /// Counts are running totals, so the last one that is stated holds. The candidates' count leaves out thoughts.
-fn count(usage: &Usage, tokens: &mut Tokens) {
+fn count(usage: &GeminiUsage, tokens: &mut Tokens) {
     let spoken = usage.candidates_token_count.unwrap_or(tokens.output.saturating_sub(tokens.reasoning));
     let prompt =
         usage.prompt_token_count.map(|count| count.saturating_add(usage.tool_use_prompt_token_count.unwrap_or(0)));

@@ -110,7 +110,7 @@ impl Wire for Responses {
     }
 
     fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        let Some(event) = parse_event::<Event<'_>>(data, EVENTS)? else { return Ok(()) };
+        let Some(event) = parse_event::<ResponsesEvent<'_>>(data, EVENTS)? else { return Ok(()) };
         // Deltas are only for listeners. The reply is made of finished items, which all servers send alike.
         match (&*event.r#type, event.item, event.response) {
             ("response.output_text.delta", ..) => {
@@ -168,7 +168,7 @@ fn write_content(out: &mut Writer, target: &Target, content: &Content) {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event<'a> {
+struct ResponsesEvent<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     delta: Text<'a>,
@@ -184,7 +184,7 @@ struct Response<'a> {
     status: Text<'a>,
     output: Option<Vec<&'a RawValue>>,
     incomplete_details: Option<Value>,
-    usage: Option<Usage>,
+    usage: Option<ResponsesUsage>,
     error: Option<&'a RawValue>,
 }
 
@@ -194,34 +194,34 @@ struct Item<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     id: Text<'a>,
-    content: Option<Vec<Piece<'a>>>,
+    content: Option<Vec<ResponsesPart<'a>>>,
     phase: Text<'a>,
     call_id: Text<'a>,
     name: Text<'a>,
     namespace: Text<'a>,
     arguments: Text<'a>,
-    summary: Option<Vec<Piece<'a>>>,
+    summary: Option<Vec<ResponsesPart<'a>>>,
     encrypted_content: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Piece<'a> {
+struct ResponsesPart<'a> {
     #[serde(borrow)]
     text: Text<'a>,
     refusal: Text<'a>,
 }
 
 #[derive(Deserialize)]
-struct Usage {
+struct ResponsesUsage {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
-    input_tokens_details: Option<Details>,
-    output_tokens_details: Option<Details>,
+    input_tokens_details: Option<ResponsesDetails>,
+    output_tokens_details: Option<ResponsesDetails>,
 }
 
 #[derive(Default, Deserialize)]
-struct Details {
+struct ResponsesDetails {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
     reasoning_tokens: Option<u64>,

@@ -11,9 +11,9 @@ use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{Context, Message};
 use tracing::Instrument;
 
-use super::children::Station;
-use crate::agent::Brain;
-use crate::machine::{Ask, Command, Input, Lost};
+use super::children::ActorContext;
+use crate::agent::AgentKind;
+use crate::machine::{ActorCommand, ActorKind, Ask, Input};
 use crate::model::{Listener, Model};
 use crate::runtime::shared::watchers::{Delta, DeltaKind};
 use crate::turn::{Turns, judge_workflow_answer, prepare};
@@ -21,22 +21,22 @@ use crate::workflow::Execution;
 use crate::{Failure, FailureKind, Secret, SpanId, TraceParent, telemetry};
 
 pub(crate) struct AgentActor {
-    station: Station,
+    context: ActorContext,
     turns: Option<Box<Turns>>,
     body: Option<Box<Execution>>,
 }
 
 impl AgentActor {
-    pub(crate) fn new(station: Station) -> Self {
-        Self { station, turns: None, body: None }
+    pub(crate) fn new(context: ActorContext) -> Self {
+        Self { context, turns: None, body: None }
     }
 
     fn model(&self) -> Result<Arc<dyn Model>, Failure> {
-        let Station { node, seat, request, .. } = &self.station;
-        let found = match (&request.options.model, &seat.definition().brain) {
+        let ActorContext { node, scope, request, .. } = &self.context;
+        let found = match (&request.options.model, &scope.definition().kind) {
             (Some(name), _) => node.model(name),
-            (None, Brain::Model(model)) => Ok(model.clone()),
-            (None, Brain::Workflow(_)) => Err("a workflow has no model".into()),
+            (None, AgentKind::Model(model)) => Ok(model.clone()),
+            (None, AgentKind::Workflow(_)) => Err("a workflow has no model".into()),
         };
         found.map_err(|error| Failure::new(FailureKind::Definition, error))
     }
@@ -44,21 +44,22 @@ impl AgentActor {
     async fn take_turn(&mut self, ask: Box<Ask>) -> Result<Input, Failure> {
         let turns = match self.turns.take() {
             Some(turns) => turns,
-            None => Box::new(Turns::new(self.station.seat.clone(), self.station.request.clone(), self.model()?)?),
+            None => Box::new(Turns::new(self.context.scope.clone(), self.context.request.clone(), self.model()?)?),
         };
-        let (turns, station) = (self.turns.insert(turns), &self.station);
-        let withheld = station.seat.chain().any(|agent| !agent.output_guardrails.is_empty());
-        let relay = Relay { station, turn: ask.span, withheld, sent: AtomicUsize::new(0) };
-        let span = telemetry::turn_span(turns.model_id(), TraceParent { trace: station.request.trace, span: ask.span });
-        turns.take(&ask, &*station.node, &relay).instrument(span).await
+        let (turns, context) = (self.turns.insert(turns), &self.context);
+        let withheld = context.scope.chain().any(|agent| !agent.output_guardrails.is_empty());
+        let publisher = DeltaPublisher { context, turn: ask.span, withheld, sent: AtomicUsize::new(0) };
+        let span = telemetry::turn_span(turns.model_id(), TraceParent { trace: context.request.trace, span: ask.span });
+        turns.take(&ask, &*context.node, &publisher).instrument(span).await
     }
 
     fn start_body(&mut self, history: Vec<crate::Message>) {
-        let Station { seat, request, .. } = &self.station;
-        if let Brain::Workflow(body) = &seat.definition().brain {
-            let (scope, station) = (self.station.call_scope(), self.station.clone());
-            let tell = move |input| station.tell(input);
-            self.body = Some(Box::new(Execution::start(&**body, seat.clone(), request.clone(), history, scope, tell)));
+        let ActorContext { scope, request, .. } = &self.context;
+        if let AgentKind::Workflow(body) = &scope.definition().kind {
+            let (runner, context) = (self.context.call_runner(), self.context.clone());
+            let tell = move |input| context.tell(input);
+            self.body =
+                Some(Box::new(Execution::start(&**body, scope.clone(), request.clone(), history, runner, tell)));
         }
     }
 
@@ -71,15 +72,15 @@ impl AgentActor {
                 answer = body.answer() => answer,
             };
             self.body = None;
-            let Station { seat, request, .. } = &self.station;
-            let judged = match answer {
+            let ActorContext { scope, request, .. } = &self.context;
+            let checked = match answer {
                 Ok(mut answer) => {
                     crate::tool::mask_json(&mut answer);
-                    judge_workflow_answer(seat, request, answer).await
+                    judge_workflow_answer(scope, request, answer).await
                 }
                 Err(error) => Err(error.failure),
             };
-            self.station.tell(judged.map_or_else(Input::Failed, Input::Answered));
+            self.context.tell(checked.map_or_else(Input::Failed, Input::Answered));
         }
         mailbox.recv().await
     }
@@ -104,48 +105,50 @@ impl Actor for AgentActor {
     async fn on_stop(&mut self, _: WeakActorRef<Self>, reason: ActorStopReason) -> Result<(), Infallible> {
         // Its code steps must have ended before they are started again.
         self.body = None;
-        self.station.stopped(Lost::Agent, &reason);
+        self.context.stopped(ActorKind::Agent, &reason);
         Ok(())
     }
 }
 
-impl Message<Command> for AgentActor {
+impl Message<ActorCommand> for AgentActor {
     type Reply = ();
 
-    async fn handle(&mut self, command: Command, _: &mut Context<Self, ()>) {
+    async fn handle(&mut self, command: ActorCommand, _: &mut Context<Self, ()>) {
         let found = match (command, &mut self.body) {
-            (Command::Ask(ask), _) => self.take_turn(ask).await,
-            (Command::Prepare, _) => {
-                let Station { node, seat, request, .. } = &self.station;
-                Box::pin(prepare(seat, request, &**node)).await.map(|accepted| Input::Accepted(Box::new(accepted)))
+            (ActorCommand::Ask(ask), _) => self.take_turn(ask).await,
+            (ActorCommand::Prepare, _) => {
+                let ActorContext { node, scope, request, .. } = &self.context;
+                Box::pin(prepare(scope, request, &**node)).await.map(|accepted| Input::Accepted(Box::new(accepted)))
             }
-            (Command::Drive(history), _) => return self.start_body(history),
-            (Command::RunStep(order), Some(body)) => return body.run_step(order),
-            (Command::Deliver(key, end), Some(body)) => return body.deliver(key, end),
+            (ActorCommand::Drive(history), _) => return self.start_body(history),
+            (ActorCommand::RunStep(order), Some(body)) => return body.run_step(order),
+            (ActorCommand::Deliver(key, end), Some(body)) => return body.deliver(key, end),
             _ => return,
         };
-        self.station.tell(found.unwrap_or_else(Input::Failed));
+        self.context.tell(found.unwrap_or_else(Input::Failed));
     }
 }
 
 /// Passes a reply's pieces to whoever follows the tree.
-struct Relay<'a> {
-    station: &'a Station,
+struct DeltaPublisher<'a> {
+    context: &'a ActorContext,
     turn: SpanId,
     withheld: bool,
     /// Bytes of text so far, by which a follower knows whether it has missed any.
     sent: AtomicUsize,
 }
 
-impl Relay<'_> {
+impl DeltaPublisher<'_> {
     fn publish(&self, kind: DeltaKind, text: &str) {
         if !self.withheld {
-            self.station.line.publish_delta(Delta { member: self.station.badge.member, turn: self.turn, kind }, text);
+            self.context
+                .watchers
+                .publish_delta(Delta { member: self.context.incarnation.member, turn: self.turn, kind }, text);
         }
     }
 }
 
-impl Listener for Relay<'_> {
+impl Listener for DeltaPublisher<'_> {
     fn text(&self, delta: &str) {
         self.publish(DeltaKind::Text { offset: self.sent.fetch_add(delta.len(), Ordering::Relaxed) }, delta);
     }
@@ -157,6 +160,6 @@ impl Listener for Relay<'_> {
     fn retry(&self, reason: &str) {
         self.sent.store(0, Ordering::Relaxed);
         self.publish(DeltaKind::Discard, "");
-        self.station.tell(Input::Retried(Secret::mask(reason).into_owned()));
+        self.context.tell(Input::Retried(Secret::mask(reason).into_owned()));
     }
 }

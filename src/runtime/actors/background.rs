@@ -43,30 +43,30 @@ pub(crate) async fn poll_store(node: Weak<Node>) {
         let Some(node) = node.upgrade() else { return };
         // A store that is ours alone changes only when we write to it.
         let backlog = node.backlog.swap(false, Ordering::Relaxed);
-        let is_due = backlog || node.store.is_shared() || node.unsure.load(Ordering::Relaxed);
+        let is_due = backlog || node.store.is_shared() || node.must_rescan.load(Ordering::Relaxed);
         if is_due && let Err(error) = poll(&node, backlog || tick == 0).await {
             tracing::debug!("the store was not polled: {error}");
             node.backlog.store(true, Ordering::Relaxed);
-            node.unsure.store(true, Ordering::Relaxed);
+            node.must_rescan.store(true, Ordering::Relaxed);
         }
     }
 }
 
 async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
-    let unsure = node.unsure.swap(false, Ordering::Relaxed);
-    if unsure || node.capacity.active() > 0 {
-        claim_all(node, node.store.held(node.id, !unsure).await?).await?;
+    let must_rescan = node.must_rescan.swap(false, Ordering::Relaxed);
+    if must_rescan || node.capacity.active() > 0 {
+        claim_all(node, node.store.held(node.id, !must_rescan).await?).await?;
     }
 
-    let mut elsewhere = node.lines.all();
-    elsewhere.retain(|line| !line.is_owned());
+    let mut elsewhere = node.watchers.all();
+    elsewhere.retain(|watchers| !watchers.is_owned());
     let mut orphans = Vec::new();
-    for lines in elsewhere.chunks(PAGE) {
-        let sessions: Vec<_> = lines.iter().map(|line| line.session().clone()).collect();
-        for (line, head) in lines.iter().zip(node.store.heads(&sessions).await?) {
-            line.note_polled(head.as_ref().map(|head| (head.position, head.mail)));
-            let ours = head.filter(|head| head.has_work() && (head.mail > 0 || node.knows(&head.standing.agent)));
-            orphans.extend(ours.filter(|_| try_awaited && line.is_awaited()).map(|head| head.session));
+    for watchers in elsewhere.chunks(PAGE) {
+        let sessions: Vec<_> = watchers.iter().map(|watchers| watchers.session().clone()).collect();
+        for (watchers, head) in watchers.iter().zip(node.store.heads(&sessions).await?) {
+            watchers.note_polled(head.as_ref().map(|head| (head.position, head.mail)));
+            let ours = head.filter(|head| head.has_work() && (head.mail > 0 || node.knows(&head.summary.agent)));
+            orphans.extend(ours.filter(|_| try_awaited && watchers.is_awaited()).map(|head| head.session));
         }
     }
     let room = node.room();
@@ -75,7 +75,7 @@ async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
     claim_all(node, orphans).await?;
 
     let agents = node.agent_names();
-    while node.settings.adopt && !agents.is_empty() && !node.is_lapsing() {
+    while node.settings.adopt && !agents.is_empty() && !node.lease_expiring() {
         let wanted = node.room().min(PAGE);
         let mut found = if wanted == 0 { Vec::new() } else { node.store.runnable(&agents, wanted).await? };
         // New input may have taken some of the room meanwhile.

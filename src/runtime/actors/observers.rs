@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::agent::Seat;
+use crate::agent::AgentScope;
 use crate::journal::{Entry, Event};
 use crate::runtime::node::Node;
 use crate::util::panic::contain_now;
@@ -11,7 +11,7 @@ use crate::{MemberId, SessionId};
 #[derive(Default)]
 pub(crate) struct Observers {
     /// The seat of each session in the current root run. Empty unless an agent of its team has a hook.
-    seats: HashMap<MemberId, Seat>,
+    scopes: HashMap<MemberId, AgentScope>,
 }
 
 impl Observers {
@@ -22,7 +22,8 @@ impl Observers {
 
     pub(crate) fn observe(&mut self, node: &Node, session: &SessionId, entry: &Entry) {
         self.follow(node, entry);
-        let of_agents = self.seats.get(&entry.member).into_iter().flat_map(Seat::chain).flat_map(|agent| &agent.hooks);
+        let of_agents =
+            self.scopes.get(&entry.member).into_iter().flat_map(AgentScope::chain).flat_map(|agent| &agent.hooks);
         node.settings.hooks.iter().chain(of_agents).for_each(|hook| call(|| hook.observe(session, entry)));
     }
 
@@ -31,16 +32,16 @@ impl Observers {
     }
 
     fn follow(&mut self, node: &Node, entry: &Entry) {
-        let Event::RunStarted { request, opener } = &entry.event else { return };
-        let seat = match opener {
-            Some(opener) => self.seats.get(&opener.member).and_then(|parent| parent.worker(&request.agent)),
+        let Event::RunStarted { request, parent_call } = &entry.event else { return };
+        let scope = match parent_call {
+            Some(parent_call) => self.scopes.get(&parent_call.member).and_then(|parent| parent.worker(&request.agent)),
             None => {
-                self.seats.clear();
+                self.scopes.clear();
                 let team = node.team(&request.agent);
-                team.filter(|team| team.definitions().any(|agent| !agent.hooks.is_empty())).map(Seat::lead)
+                team.filter(|team| team.definitions().any(|agent| !agent.hooks.is_empty())).map(AgentScope::lead)
             }
         };
-        self.seats.extend(seat.map(|seat| (entry.member, seat)));
+        self.scopes.extend(scope.map(|scope| (entry.member, scope)));
     }
 }
 

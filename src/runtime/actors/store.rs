@@ -13,25 +13,25 @@ use tokio::sync::oneshot;
 
 use super::supervisor::{Activate, StoreStopped};
 use crate::runtime::node::Node;
-use crate::runtime::shared::capacity::Slot;
+use crate::runtime::shared::capacity::Reservation;
 use crate::store::{Post, Receipt, Refusal, StoreError, Write};
 
 const LARGEST_BATCH: usize = 512;
 
-pub(crate) type Answer = Result<Result<Receipt, Refusal>, StoreError>;
+pub(crate) type WriteResult = Result<Result<Receipt, Refusal>, StoreError>;
 
 pub(crate) struct StoreActor {
     node: Weak<Node>,
     /// Keeps the node alive while a write is in hand, so that input is run even if its sender has gone.
     busy: Option<Arc<Node>>,
     writes: Vec<Write>,
-    replies: Vec<(oneshot::Sender<Answer>, Option<Slot>)>,
+    replies: Vec<(oneshot::Sender<WriteResult>, Option<Reservation>)>,
     has_written: bool,
 }
 
 pub(crate) struct Submit {
     pub(crate) write: Write,
-    pub(crate) reply: oneshot::Sender<Answer>,
+    pub(crate) reply: oneshot::Sender<WriteResult>,
     pub(crate) node: Arc<Node>,
 }
 
@@ -45,7 +45,7 @@ impl StoreActor {
         let answers = match node.store.write(node.id, batch.clone()).await {
             Ok(answers) => answers,
             Err(error) => {
-                node.unsure.store(true, Ordering::Relaxed);
+                node.must_rescan.store(true, Ordering::Relaxed);
                 return self.replies.drain(..).for_each(|(reply, _)| drop(reply.send(Err(error.clone()))));
             }
         };

@@ -13,15 +13,15 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::store::StoreActor;
-use super::tree::{Crash, Notice, STORE_RETRY, Tree};
+use super::tree::{Crash, STORE_RETRY, TreeActor, TreeMessage};
 use crate::SessionId;
 use crate::runtime::node::{Node, spawn_actor};
-use crate::runtime::shared::capacity::Slot;
+use crate::runtime::shared::capacity::Reservation;
 use crate::store::{Lease, Receipt, StoreError};
 
 pub(crate) struct Supervisor {
     node: Weak<Node>,
-    trees: HashMap<SessionId, (Lease, ActorRef<Tree>)>,
+    trees: HashMap<SessionId, (Lease, ActorRef<TreeActor>)>,
     /// Trees that have crashed since they last made progress.
     crashes: HashMap<SessionId, Crash>,
     store_crashes: u32,
@@ -35,7 +35,7 @@ pub(crate) struct Activate {
     pub(crate) session: SessionId,
     pub(crate) lease: Lease,
     pub(crate) receipt: Receipt,
-    pub(crate) slot: Option<Slot>,
+    pub(crate) slot: Option<Reservation>,
 }
 
 pub(crate) struct TreeStopped {
@@ -91,7 +91,7 @@ impl Supervisor {
         tracing::error!("session {session} crashed: {reason}");
         // At the limit it is started once more, only to record its failure. If even that crashes, all we can do is say so.
         if crashes > policy.max_crashes {
-            node.lines
+            node.watchers
                 .open(&session)
                 .report_fault(Some(StoreError::Other(format!("the session keeps crashing: {reason}"))));
         }
@@ -123,14 +123,15 @@ impl Message<Activate> for Supervisor {
         // A tree under an earlier lease has released it or lost it, and stops by itself.
         if let Some((_, tree)) = self.trees.get(&session).filter(|(held, _)| *held == lease) {
             if !receipt.mail.is_empty() {
-                let _ = tree.tell(Notice::Mail(receipt.mail)).try_send();
+                let _ = tree.tell(TreeMessage::Inbox(receipt.mail)).try_send();
             }
             return;
         }
         let crash = self.crashes.get(&session).cloned();
-        let tree = spawn_actor(|me| Tree::new(me.downgrade(), node.clone(), session.clone(), lease, receipt, crash));
+        let tree =
+            spawn_actor(|me| TreeActor::new(me.downgrade(), node.clone(), session.clone(), lease, receipt, crash));
         if let Some((_, earlier)) = self.trees.insert(session, (lease, tree)) {
-            let _ = earlier.tell(Notice::Fenced).try_send();
+            let _ = earlier.tell(TreeMessage::Fenced).try_send();
         }
         self.count(&node);
         drop(slot);
@@ -178,7 +179,7 @@ impl Message<Drain> for Supervisor {
     type Reply = ();
 
     async fn handle(&mut self, Drain { done }: Drain, _: &mut Context<Self, ()>) {
-        self.trees.values().for_each(|(_, tree)| _ = tree.tell(Notice::Wake).try_send());
+        self.trees.values().for_each(|(_, tree)| _ = tree.tell(TreeMessage::Wake).try_send());
         self.drained.push(done);
         if let Some(node) = self.node.upgrade() {
             self.count(&node);
@@ -199,7 +200,7 @@ impl Message<Deleted> for Supervisor {
 
     async fn handle(&mut self, Deleted(session): Deleted, _: &mut Context<Self, ()>) {
         if let Some((_, tree)) = self.trees.get(&session) {
-            let _ = tree.tell(Notice::Check).try_send();
+            let _ = tree.tell(TreeMessage::Check).try_send();
         }
     }
 }
@@ -209,7 +210,7 @@ pub(crate) struct FindTree(pub(crate) SessionId);
 
 #[cfg(test)]
 impl Message<FindTree> for Supervisor {
-    type Reply = Option<ActorRef<Tree>>;
+    type Reply = Option<ActorRef<TreeActor>>;
 
     async fn handle(&mut self, FindTree(session): FindTree, _: &mut Context<Self, Self::Reply>) -> Self::Reply {
         self.trees.get(&session).map(|(_, tree)| tree.clone())

@@ -12,14 +12,14 @@ use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{Context, Message};
 use tokio::time::Instant;
 
-use super::children::{Badge, Crews};
+use super::children::{Children, Incarnation};
 use super::observers::Observers;
 use super::supervisor::TreeStopped;
-use crate::machine::{Command, Input, Lost, Machine};
+use crate::machine::{ActorCommand, ActorKind, Input, Machine};
 use crate::runtime::node::Node;
 use crate::runtime::shared::reading::read_page;
-use crate::runtime::shared::watchers::Line;
-use crate::store::{Commit, Lease, Mail, Receipt, StoreError, Write};
+use crate::runtime::shared::watchers::Watchers;
+use crate::store::{Commit, InboxItem, Lease, Receipt, StoreError, Write};
 use crate::{Failure, FailureKind, MemberId, RestartPolicy, SessionId, Status, Timestamp};
 
 /// How often a store that is away is tried again.
@@ -36,13 +36,13 @@ pub(crate) struct Crash {
     pub(crate) count: u32,
 }
 
-pub(crate) struct Tree {
+pub(crate) struct TreeActor {
     node: Arc<Node>,
     session: SessionId,
     lease: Lease,
-    line: Line,
+    watchers: Watchers,
     machine: Machine,
-    crews: Crews,
+    children: Children,
     observers: Observers,
     /// What the claim found, until the journal has been read.
     claimed: Option<(Receipt, Option<Crash>)>,
@@ -61,12 +61,12 @@ pub(crate) struct Tree {
 }
 
 /// Everything that a tree is told.
-pub(crate) enum Notice {
-    Mail(Vec<Mail>),
+pub(crate) enum TreeMessage {
+    Inbox(Vec<InboxItem>),
     /// One of its sessions' actors has found something out.
-    Found(Badge, Input),
+    Found(Incarnation, Input),
     /// One of those actors has crashed.
-    Crashed(Badge, Lost, String),
+    Crashed(Incarnation, ActorKind, String),
     /// The runtime's state has changed.
     Wake,
     /// The lease may be gone: find out.
@@ -74,13 +74,13 @@ pub(crate) enum Notice {
     /// The lease is gone.
     Fenced,
     #[cfg(test)]
-    Kill(MemberId, Lost),
+    Kill(MemberId, ActorKind),
 }
 
 /// The tree's actor has nothing more to do.
 struct Done;
 
-impl Tree {
+impl TreeActor {
     pub(crate) fn new(
         me: WeakActorRef<Self>,
         node: Arc<Node>,
@@ -89,10 +89,10 @@ impl Tree {
         receipt: Receipt,
         crash: Option<Crash>,
     ) -> Self {
-        let line = node.lines.open(&session).owned();
+        let watchers = node.watchers.open(&session).owned();
         Self {
             machine: Machine::new(session.clone(), receipt.fold_after),
-            crews: Crews::new(me, node.clone(), line.clone()),
+            children: Children::new(me, node.clone(), watchers.clone()),
             observers: Observers::default(),
             claimed: Some((receipt, crash)),
             mail_seen: 0,
@@ -106,7 +106,7 @@ impl Tree {
             node,
             session,
             lease,
-            line,
+            watchers,
         }
     }
 
@@ -115,7 +115,7 @@ impl Tree {
     }
 
     fn can_work(&self) -> bool {
-        !self.node.draining.is_cancelled() && self.crews.know(self.machine.agent())
+        !self.node.draining.is_cancelled() && self.children.know(self.machine.agent())
     }
 
     async fn load(&mut self, receipt: Receipt, crash: Option<Crash>) -> Result<(), Done> {
@@ -138,7 +138,7 @@ impl Tree {
             }
         }
         if failures > 0 {
-            self.line.report_fault(None);
+            self.watchers.report_fault(None);
         }
         self.machine.set_time(self.now());
         if self.can_work() {
@@ -158,7 +158,7 @@ impl Tree {
             tracing::warn!("session {} is held up: {error}", self.session);
         }
         if !error.is_transient() {
-            self.line.report_fault(Some(error));
+            self.watchers.report_fault(Some(error));
             if self.node.draining.is_cancelled() {
                 return Err(Done);
             }
@@ -167,12 +167,12 @@ impl Tree {
         Ok(())
     }
 
-    fn take_mail(&mut self, mail: Vec<Mail>) {
-        for Mail { number, letter } in mail {
+    fn take_mail(&mut self, mail: Vec<InboxItem>) {
+        for InboxItem { number, message } in mail {
             if number > self.mail_seen {
                 self.mail_seen = number;
                 self.unhandled += 1;
-                self.machine.handle_letter(letter);
+                self.machine.handle_message(message);
             }
         }
     }
@@ -181,11 +181,11 @@ impl Tree {
     async fn step(&mut self) -> Result<(), Done> {
         self.unhandled = 0;
         self.machine.set_time(self.now());
-        self.crews.restart_due(&mut self.machine);
-        self.stalled = self.node.is_lapsing();
+        self.children.restart_due(&mut self.machine);
+        self.stalled = self.node.lease_expiring();
         while !self.stalled && self.can_work() && self.machine.advance() {}
         let is_idle = self.machine.status() != Status::Running || (!self.can_work() && !self.machine.is_writing());
-        let (entries, standing) = self.machine.take_entries();
+        let (entries, summary) = self.machine.take_entries();
 
         let mut receipt = None;
         if !entries.is_empty()
@@ -199,23 +199,23 @@ impl Tree {
                 after: self.machine.position() - entries.len() as u64,
                 entries,
                 consumed: self.mail_seen,
-                standing,
+                summary,
                 at: self.now(),
                 release: is_idle,
             };
             receipt = Some(self.commit(&commit).await?);
             self.mail_consumed = commit.consumed;
-            self.line.publish(&commit.entries);
+            self.watchers.publish(&commit.entries);
             commit.entries.iter().for_each(|entry| self.observers.observe(&self.node, &self.session, entry));
         }
 
         let released = receipt.as_ref().is_some_and(|receipt| receipt.lease != Some(self.lease));
         for (member, command) in self.machine.take_commands() {
             match command {
-                Command::Report(report) => self.line.deliver(report),
+                ActorCommand::Report(report) => self.watchers.deliver(report),
                 _ if released => {}
                 command => {
-                    if let Err(failure) = self.crews.order(&self.machine, member, command) {
+                    if let Err(failure) = self.children.order(&self.machine, member, command) {
                         self.machine.handle_input(member, Input::Failed(failure));
                         self.unhandled += 1;
                     }
@@ -236,7 +236,7 @@ impl Tree {
             match self.node.submit(Write::Commit(commit.clone())).await {
                 Ok(answer) => {
                     if failures > 0 {
-                        self.line.report_fault(None);
+                        self.watchers.report_fault(None);
                     }
                     return answer.map_err(|_| Done);
                 }
@@ -251,7 +251,7 @@ impl Tree {
         }
         let deadline = self.machine.next_deadline().filter(|_| self.can_work());
         let deadline = deadline.and_then(|at| self.epoch.1.checked_add(at.since(self.epoch.0)));
-        deadline.into_iter().chain(self.crews.next_restart()).min()
+        deadline.into_iter().chain(self.children.next_restart()).min()
     }
 
     async fn next_signal(&mut self, mailbox: &mut MailboxReceiver<Self>) -> Result<Option<Signal<Self>>, Done> {
@@ -284,7 +284,7 @@ impl Crash {
     }
 }
 
-impl Actor for Tree {
+impl Actor for TreeActor {
     type Args = Self;
     type Error = Infallible;
 
@@ -302,9 +302,9 @@ impl Actor for Tree {
     }
 
     async fn on_stop(&mut self, _: WeakActorRef<Self>, reason: ActorStopReason) -> Result<(), Infallible> {
-        self.crews.dismiss_all();
+        self.children.stop_all();
         self.observers.release(&self.node, &self.session);
-        self.line.disown();
+        self.watchers.disown();
         if let Some(actors) = self.node.started() {
             let crash = (!reason.is_normal()).then(|| reason.to_string());
             let (node, session) = (self.node.clone(), self.session.clone());
@@ -315,28 +315,30 @@ impl Actor for Tree {
     }
 }
 
-impl Message<Notice> for Tree {
+impl Message<TreeMessage> for TreeActor {
     type Reply = ();
 
-    async fn handle(&mut self, notice: Notice, _: &mut Context<Self, ()>) {
+    async fn handle(&mut self, message: TreeMessage, _: &mut Context<Self, ()>) {
         self.unhandled += 1;
         self.machine.set_time(self.now());
-        match notice {
-            Notice::Mail(mail) => self.take_mail(mail),
-            Notice::Found(badge, input) if self.crews.employs(badge) => {
+        match message {
+            TreeMessage::Inbox(mail) => self.take_mail(mail),
+            TreeMessage::Found(incarnation, input) if self.children.is_current(incarnation) => {
                 let (before, is_retry) = (self.machine.position(), matches!(input, Input::Retried(_)));
-                self.machine.handle_input(badge.member, input);
+                self.machine.handle_input(incarnation.member, input);
                 if self.machine.position() > before && !is_retry {
                     self.progressed = true;
-                    self.crews.note_progress(badge.member);
+                    self.children.note_progress(incarnation.member);
                 }
             }
-            Notice::Crashed(badge, lost, reason) => self.crews.handle_crash(&mut self.machine, badge, lost, reason),
-            Notice::Check => self.must_commit = true,
-            Notice::Fenced => self.fenced = true,
-            Notice::Found(..) | Notice::Wake => {}
+            TreeMessage::Crashed(incarnation, lost, reason) => {
+                self.children.handle_crash(&mut self.machine, incarnation, lost, reason)
+            }
+            TreeMessage::Check => self.must_commit = true,
+            TreeMessage::Fenced => self.fenced = true,
+            TreeMessage::Found(..) | TreeMessage::Wake => {}
             #[cfg(test)]
-            Notice::Kill(member, lost) => self.crews.kill(member, lost),
+            TreeMessage::Kill(member, lost) => self.children.kill(member, lost),
         }
     }
 }

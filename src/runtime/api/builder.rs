@@ -15,7 +15,7 @@ type FindModel = dyn Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync;
 /// A shorter lease would be lost to an ordinary slow commit.
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 
-pub(crate) struct Settings {
+pub(crate) struct RuntimeSettings {
     pub(crate) lease: Duration,
     pub(crate) grace: Duration,
     pub(crate) restart: RestartPolicy,
@@ -31,12 +31,12 @@ pub(crate) struct Settings {
 #[must_use]
 pub struct RuntimeBuilder {
     store: Arc<dyn Store>,
-    settings: Settings,
+    settings: RuntimeSettings,
 }
 
 impl RuntimeBuilder {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        let settings = Settings {
+        let settings = RuntimeSettings {
             lease: Duration::from_secs(15),
             grace: Duration::from_secs(15),
             restart: RestartPolicy::default(),

@@ -63,6 +63,6 @@ fn history_after(session: &SessionId, entries: &[Arc<Entry>], turn: usize) -> Re
 
     // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
     rest.for_each(|entry| machine.apply(entry));
-    replacement.doubtful = machine.doubtful().to_vec();
+    replacement.unknown_writes = machine.unknown_writes().to_vec();
     Ok(replacement)
 }

@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Error, Session, Updates};
-use crate::journal::Letter;
+use crate::journal::InboxMessage;
 use crate::runtime::actors::tree::STORE_RETRY;
 use crate::runtime::shared::reading::report_on;
-use crate::runtime::shared::watchers::{Line, Waiter};
+use crate::runtime::shared::watchers::{Waiter, Watchers};
 use crate::store::Receipt;
 use crate::types::outcome::read_answer;
 use crate::{Report, RunId, Status};
@@ -28,7 +28,7 @@ pub struct Run<T = String> {
 #[derive(Clone)]
 pub(crate) struct Watch {
     pub(crate) session: Session,
-    pub(crate) line: Line,
+    pub(crate) watchers: Watchers,
     pub(crate) waiter: Arc<Waiter>,
     /// The run's entries all come after this position.
     pub(crate) starts_after: u64,
@@ -40,8 +40,8 @@ pub(crate) struct Watch {
 
 impl<T> Run<T> {
     pub(crate) fn attach(session: Session, run: RunId, starts_after: u64, ends_from: u64) -> Self {
-        let line = session.node.lines.open(&session.id);
-        let watch = Watch { waiter: line.wait_for(run), session, line, starts_after, ends_from, is_new: false };
+        let watchers = session.node.watchers.open(&session.id);
+        let watch = Watch { waiter: watchers.wait_for(run), session, watchers, starts_after, ends_from, is_new: false };
         Self { watch, output: PhantomData }
     }
 
@@ -77,7 +77,7 @@ impl<T> Run<T> {
 
     /// Stops the run and all its workers. Await it to know that it has stopped.
     pub async fn cancel(&self) -> Result<(), Error> {
-        self.watch.session.post(Letter::Cancel { run: Some(self.id()) }).await
+        self.watch.session.post(InboxMessage::Cancel { run: Some(self.id()) }).await
     }
 
     /// Waits until the run has ended in any way, or can only wait for a person.
@@ -119,15 +119,15 @@ impl Watch {
     async fn until(&self, waiting_counts: bool) -> Result<Report, Error> {
         let (mut folded_at, mut failures) = (None, 0);
         loop {
-            let rung = self.waiter.bell.notified();
+            let woken = self.waiter.notify.notified();
             let delivered = self.waiter.report.lock().as_deref().cloned();
             if let Some(report) = delivered {
                 return Ok(report);
             }
-            if !self.is_new || self.waiter.was_rung() {
+            if !self.is_new || self.waiter.was_woken() {
                 match Box::pin(self.look(waiting_counts, &mut folded_at)).await {
                     Ok(Some(report)) => return Ok(report),
-                    Ok(None) => self.session.node.check_alive(&self.line)?,
+                    Ok(None) => self.session.node.check_alive(&self.watchers)?,
                     Err(Error::Store(error)) if error.is_transient() && !self.session.node.stopped.is_cancelled() => {
                         failures += 1;
                         Box::pin(tokio::time::sleep(STORE_RETRY.pause(failures))).await;
@@ -136,7 +136,7 @@ impl Watch {
                     Err(error) => return Err(error),
                 }
             }
-            rung.await;
+            woken.await;
         }
     }
 
@@ -148,24 +148,24 @@ impl Watch {
         folded_at: &mut Option<(Option<RunId>, u64)>,
     ) -> Result<Option<Report>, Error> {
         let (head, run) = (self.session.head().await?, self.waiter.run);
-        let standing = &head.standing;
+        let summary = &head.summary;
         let is_still = head.mail == 0 && head.position >= self.ends_from;
-        let is_parked = is_still && waiting_counts && standing.status == Status::Waiting;
-        let is_worth_reading = if standing.run == Some(run) {
-            is_parked || (is_still && standing.status.is_finished())
+        let is_parked = is_still && waiting_counts && summary.status == Status::Waiting;
+        let is_worth_reading = if summary.run == Some(run) {
+            is_parked || (is_still && summary.status.is_finished())
         } else {
-            is_parked || *folded_at != Some((standing.run, standing.queued))
+            is_parked || *folded_at != Some((summary.run, summary.queued))
         };
         if !is_worth_reading {
             return Ok(None);
         }
-        *folded_at = Some((standing.run, standing.queued));
+        *folded_at = Some((summary.run, summary.queued));
         Ok(match report_on(&*self.session.node.store, &head, run).await? {
             Some(report) if report.status.is_finished() => Some(report),
             Some(report) if is_parked && report.status == Status::Waiting => Some(report),
             // It is queued behind a run that waits, so the same decisions hold it up.
-            Some(report) if is_parked && standing.run != Some(run) => {
-                Some(Report { status: Status::Waiting, pending: head.standing.pending, ..report })
+            Some(report) if is_parked && summary.run != Some(run) => {
+                Some(Report { status: Status::Waiting, pending: head.summary.pending, ..report })
             }
             _ => None,
         })

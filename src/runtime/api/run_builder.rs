@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Error, Run, Runtime, Session};
-use crate::journal::{Letter, RunOptions, RunRequest};
+use crate::journal::{InboxMessage, RunOptions, RunRequest};
 use crate::store::{MemoryStore, Post, StoreError, Write};
 use crate::tool::{Schema, schema_for};
 use crate::types::id::stable_hash;
@@ -22,7 +22,7 @@ use crate::{
 /// The most text in one input: more than the largest window holds.
 const LONGEST_INPUT: usize = 8 << 20;
 
-pub(crate) enum Target {
+pub(crate) enum RunTarget {
     Session(Session),
     /// An agent that gets a runtime of its own, in memory.
     Unspawned(Agent),
@@ -31,7 +31,7 @@ pub(crate) enum Target {
 /// A run that has not started. Await it for the answer, or [`start`](Self::start) it for a handle.
 #[must_use = "a run does nothing until it is awaited or started"]
 pub struct RunBuilder<T = String> {
-    target: Target,
+    target: RunTarget,
     input: Content,
     options: RunOptions,
     key: Option<String>,
@@ -42,7 +42,7 @@ pub struct RunBuilder<T = String> {
 impl Agent {
     /// One run on a store in memory, which nothing survives. For durable sessions, [`spawn`](Runtime::spawn) the agent.
     pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
-        RunBuilder::new(Target::Unspawned(self.clone()), input.into())
+        RunBuilder::new(RunTarget::Unspawned(self.clone()), input.into())
     }
 }
 
@@ -54,7 +54,7 @@ impl Workflow {
 }
 
 impl RunBuilder {
-    pub(crate) fn new(target: Target, input: Content) -> Self {
+    pub(crate) fn new(target: RunTarget, input: Content) -> Self {
         Self { target, input, options: RunOptions::default(), key: None, parent: None, output: PhantomData }
     }
 }
@@ -117,28 +117,28 @@ impl<T> RunBuilder<T> {
         let Self { target, input, options, key, parent, .. } = self;
         let (input, parent) = (checked_input(input)?, parent.or_else(telemetry::current_parent));
         let session = match target {
-            Target::Session(session) => session,
-            Target::Unspawned(agent) => {
+            RunTarget::Session(session) => session,
+            RunTarget::Unspawned(agent) => {
                 Box::pin(Runtime::new(MemoryStore::new()).spawn(agent)).await?.session(SessionId::random())
             }
         };
         session.id.check()?;
         let team = match &session.team {
             Some(team) => team.clone(),
-            None => session.team_named(&Box::pin(session.head()).await?.standing.agent)?,
+            None => session.team_named(&Box::pin(session.head()).await?.summary.agent)?,
         };
 
         let lead = &team.lead().0;
         check_options(&session, &options, &lead.limits)?;
-        let mut rules = lead.rules();
-        rules.limits = rules.limits.or_root_defaults();
+        let mut config = lead.config();
+        config.limits = config.limits.or_root_defaults();
         let keyed = key.map(|key| RunId(stable_hash([session.id.as_str().as_bytes(), key.as_bytes()])));
         let request = RunRequest {
             run: keyed.unwrap_or_else(RunId::random),
             agent: lead.name.clone(),
             input,
             options,
-            rules,
+            config,
             trace: parent.map_or_else(TraceId::random, |parent| parent.trace),
             parent_span: parent.map(|parent| parent.span),
         };
@@ -147,7 +147,7 @@ impl<T> RunBuilder<T> {
             create: Some(lead.name.clone()),
             once: keyed.is_some(),
             max_waiting: Some(node.settings.max_queued),
-            ..node.post(&session.id, Letter::Start { request: Arc::new(request) })
+            ..node.post(&session.id, InboxMessage::Start { request: Arc::new(request) })
         };
         run.posted(&node.write(Write::Post(post)).await?);
         Ok(run)

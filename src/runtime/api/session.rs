@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::run_builder::{Target, checked_input};
+use super::run_builder::{RunTarget, checked_input};
 use super::{Error, Run, RunBuilder, Updates};
 use crate::agent::Team;
 use crate::guardrail::check_all;
-use crate::journal::{Entry, Letter, Origin, Replacement};
+use crate::journal::{Entry, InboxMessage, Origin, Replacement};
 use crate::runtime::actors::supervisor::Deleted;
 use crate::runtime::node::Node;
 use crate::runtime::shared::reading::{fold, latest_run, report_on, visit_entries};
@@ -35,24 +35,24 @@ impl Session {
 
     /// A run on `input`. If the session is busy, it waits its turn.
     pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
-        RunBuilder::new(Target::Session(self.clone()), input.into())
+        RunBuilder::new(RunTarget::Session(self.clone()), input.into())
     }
 
     /// The latest run, carried on if it was interrupted or if an outside fault ended it.
     pub async fn resume(&self) -> Result<Run, Error> {
         let head = self.head().await?;
         let id = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
-        let mut run = Run::attach(self.clone(), id, head.standing.fold_after, head.position);
-        let failure = match head.standing.status {
-            Status::Failed if head.standing.run == Some(id) => self.report().await?.error,
+        let mut run = Run::attach(self.clone(), id, head.summary.fold_after, head.position);
+        let failure = match head.summary.status {
+            Status::Failed if head.summary.run == Some(id) => self.report().await?.error,
             _ => None,
         };
         let reopens = failure.is_some_and(|failure| failure.kind.is_resumable());
-        if reopens || head.standing.status == Status::Running {
-            self.team_named(&head.standing.agent)?;
+        if reopens || head.summary.status == Status::Running {
+            self.team_named(&head.summary.agent)?;
         }
         if reopens {
-            self.post(Letter::Reopen { run: id }).await?;
+            self.post(InboxMessage::Reopen { run: id }).await?;
             run.ends_after(head.position);
         } else if head.has_work() && self.node.room() > 0 {
             // Taken at once, so that a burst of these does not all see the same room.
@@ -76,43 +76,43 @@ impl Session {
     }
 
     async fn decide(&self, call: CallId, approved: bool, reason: Option<String>) -> Result<(), Error> {
-        if !self.head().await?.standing.pending.iter().any(|pending| pending.call == call) {
+        if !self.head().await?.summary.pending.iter().any(|pending| pending.call == call) {
             return Err(Error::NotPending(call));
         }
-        self.post(Letter::Decide { call, approved, reason }).await
+        self.post(InboxMessage::Decide { call, approved, reason }).await
     }
 
     /// Adds input to the run in progress. The agent sees it before its next model request.
     pub async fn steer(&self, input: impl Into<Content>) -> Result<(), Error> {
         let (input, head) = (checked_input(input.into())?, self.head().await?);
-        if head.standing.status.is_finished() {
+        if head.summary.status.is_finished() {
             return Err(Error::NotRunning(self.id.clone()));
         }
-        let team = self.team_named(&head.standing.agent)?;
+        let team = self.team_named(&head.summary.agent)?;
         check_all(&team.lead().0.input_guardrails, &input.text).await.map_err(Error::Blocked)?;
         let post = Post {
             max_waiting: Some(self.node.settings.max_queued),
-            ..self.node.post(&self.id, Letter::Steer { input })
+            ..self.node.post(&self.id, InboxMessage::Steer { input })
         };
         self.node.write(Write::Post(post)).await.map(drop)
     }
 
     /// Stops the run in progress with all its workers, and drops any queued input. The history is kept.
     pub async fn cancel(&self) -> Result<(), Error> {
-        self.post(Letter::Cancel { run: None }).await
+        self.post(InboxMessage::Cancel { run: None }).await
     }
 
     /// Cancels any run, and has the next start with no history. The journal keeps everything.
     pub async fn reset(&self) -> Result<(), Error> {
-        let agent = self.head().await?.standing.agent;
-        let (messages, sources, doubtful, named) = Default::default();
+        let agent = self.head().await?.summary.agent;
+        let (messages, sources, unknown_writes, named) = Default::default();
         self.replace_history(Replacement {
             origin: Origin::Reset,
             agent,
             user: None,
             messages,
             sources,
-            doubtful,
+            unknown_writes,
             named,
         })
         .await
@@ -122,19 +122,20 @@ impl Session {
     pub(crate) async fn replace_history(&self, replacement: Replacement) -> Result<(), Error> {
         self.id.check()?;
         let create = Some(replacement.agent.clone());
-        let post = Post { create, ..self.node.post(&self.id, Letter::Replace { replacement: Arc::new(replacement) }) };
+        let post =
+            Post { create, ..self.node.post(&self.id, InboxMessage::Replace { replacement: Arc::new(replacement) }) };
         self.node.write(Write::Post(post)).await?;
         self.mail_taken().await
     }
 
     /// Waits until all that was asked of the session so far is in its journal, as after [`cancel`](Self::cancel).
     pub async fn mail_taken(&self) -> Result<(), Error> {
-        let line = self.node.lines.open(&self.id);
+        let watchers = self.node.watchers.open(&self.id);
         // A waiter makes this node take the tree if nobody holds it. A follower hears each commit.
-        let (_waiter, follower) = (line.wait_for(crate::RunId(0)), line.follow());
+        let (_waiter, subscriber) = (watchers.wait_for(crate::RunId(0)), watchers.follow());
         while self.head().await?.mail > 0 {
-            self.node.check_alive(&line)?;
-            follower.bell.notified().await;
+            self.node.check_alive(&watchers)?;
+            subscriber.notify.notified().await;
         }
         Ok(())
     }
@@ -144,7 +145,7 @@ impl Session {
         self.head().await?;
         self.node.write(Write::Delete { session: self.id.clone() }).await?;
         let _ = self.node.actors().await?.supervisor.tell(Deleted(self.id.clone())).try_send();
-        self.node.lines.open(&self.id).disturb();
+        self.node.watchers.open(&self.id).wake_all();
         Ok(())
     }
 
@@ -160,7 +161,7 @@ impl Session {
         let run = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
         let report = report_on(&*self.node.store, &head, run).await?;
         let mut report =
-            report.unwrap_or_else(|| Report::blank(self.id.clone(), run, head.standing.agent, Status::Running));
+            report.unwrap_or_else(|| Report::blank(self.id.clone(), run, head.summary.agent, Status::Running));
         // Mail for a waiting run is most likely the decision that it waits for.
         if report.status == Status::Waiting && head.mail > 0 {
             report.status = Status::Running;
@@ -195,8 +196,8 @@ impl Session {
         Updates::of_session(self.clone(), position)
     }
 
-    pub(crate) async fn post(&self, letter: Letter) -> Result<(), Error> {
-        self.node.write(Write::Post(self.node.post(&self.id, letter))).await.map(drop)
+    pub(crate) async fn post(&self, message: InboxMessage) -> Result<(), Error> {
+        self.node.write(Write::Post(self.node.post(&self.id, message))).await.map(drop)
     }
 
     pub(crate) fn team_named(&self, agent: &str) -> Result<Arc<Team>, Error> {

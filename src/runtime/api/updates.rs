@@ -14,7 +14,7 @@ use super::{Error, Session};
 use crate::journal::{Entry, Event};
 use crate::runtime::actors::tree::STORE_RETRY;
 use crate::runtime::shared::reading::{PAGE, read_page};
-use crate::runtime::shared::watchers::{Delta, DeltaKind, Follower, Line, Live};
+use crate::runtime::shared::watchers::{Delta, DeltaKind, LiveUpdate, Subscriber, Watchers};
 use crate::{CallId, MemberId, Part, Pending, RunId, SpanId, Status};
 
 /// Something that happened in a tree.
@@ -82,14 +82,14 @@ pub struct Updates {
 
 impl Updates {
     pub(crate) fn of_session(session: Session, after: u64) -> Self {
-        let line = session.node.lines.open(&session.id);
-        Self { reader: Some(Reader::new(session, line, after, None)), stream: None }
+        let watchers = session.node.watchers.open(&session.id);
+        Self { reader: Some(Reader::new(session, watchers, after, None)), stream: None }
     }
 
     pub(crate) fn of_run(watch: Watch) -> Self {
-        let (session, line, after) = (watch.session.clone(), watch.line.clone(), watch.starts_after);
-        let scope = Scope { watch, stage: Stage::Before, ends_when_parked: true, may_be_parked: true };
-        Self { reader: Some(Reader::new(session, line, after, Some(scope))), stream: None }
+        let (session, watchers, after) = (watch.session.clone(), watch.watchers.clone(), watch.starts_after);
+        let scope = RunScope { watch, stage: Stage::Before, ends_when_parked: true, may_be_parked: true };
+        Self { reader: Some(Reader::new(session, watchers, after, Some(scope))), stream: None }
     }
 
     /// Keeps a run's stream open while the run waits for someone else to decide.
@@ -127,30 +127,30 @@ impl fmt::Debug for Updates {
 
 struct Reader {
     session: Session,
-    line: Line,
-    follower: Arc<Follower>,
+    watchers: Watchers,
+    subscriber: Arc<Subscriber>,
     /// The last entry that was taken in.
     position: u64,
     is_behind: bool,
     ready: VecDeque<Update>,
-    voices: HashMap<MemberId, Voice>,
+    streams: HashMap<MemberId, StreamState>,
     /// Requests for approval, held back until the store confirms that they still stand.
     undecided: BTreeMap<CallId, Box<Pending>>,
     /// Whether the tree may have changed since the store was last asked about those.
     has_news: bool,
-    scope: Option<Scope>,
+    scope: Option<RunScope>,
 }
 
 /// What has been passed on of one session's latest turn.
 #[derive(Default)]
-struct Voice {
+struct StreamState {
     agent: Arc<str>,
     turn: Option<SpanId>,
     said: usize,
 }
 
 /// The one run that a reader follows.
-struct Scope {
+struct RunScope {
     watch: Watch,
     stage: Stage,
     ends_when_parked: bool,
@@ -166,7 +166,7 @@ enum Stage {
     Over,
 }
 
-impl Scope {
+impl RunScope {
     /// Whether `entry` belongs to the run.
     fn admits(&mut self, entry: &Entry) -> bool {
         let (before, ours) = (self.stage, |run: &RunId| *run == self.watch.waiter.run);
@@ -193,16 +193,16 @@ impl Scope {
 }
 
 impl Reader {
-    fn new(session: Session, line: Line, position: u64, scope: Option<Scope>) -> Self {
-        let follower = line.follow();
+    fn new(session: Session, watchers: Watchers, position: u64, scope: Option<RunScope>) -> Self {
+        let subscriber = watchers.follow();
         Self {
             session,
-            line,
-            follower,
+            watchers,
+            subscriber,
             position,
             is_behind: true,
             ready: VecDeque::new(),
-            voices: HashMap::new(),
+            streams: HashMap::new(),
             undecided: BTreeMap::new(),
             has_news: false,
             scope,
@@ -222,7 +222,7 @@ impl Reader {
                 Box::pin(self.catch_up()).await
             } else if self.has_news && !self.undecided.is_empty() {
                 Box::pin(self.confirm_approvals()).await
-            } else if let Some(live) = self.follower.pop() {
+            } else if let Some(live) = self.subscriber.pop() {
                 self.take_live(live);
                 continue;
             } else {
@@ -243,7 +243,7 @@ impl Reader {
         // Other processes' commits are noticed only by a node that has started.
         self.session.node.actors().await?;
         let page = read_page(&*self.session.node.store, &self.session.id, self.position).await?;
-        if page.is_empty() && !self.line.is_owned() {
+        if page.is_empty() && !self.watchers.is_owned() {
             self.session.head().await?;
         }
         self.is_behind = page.len() == PAGE;
@@ -258,51 +258,51 @@ impl Reader {
         // Mail may be the decision, stored just before a crash.
         if head.mail == 0 {
             let undecided = std::mem::take(&mut self.undecided).into_values();
-            let standing: HashSet<_> = head.standing.pending.iter().map(|pending| pending.call).collect();
-            self.ready.extend(undecided.filter(|pending| standing.contains(&pending.call)).map(Update::Approval));
+            let summary: HashSet<_> = head.summary.pending.iter().map(|pending| pending.call).collect();
+            self.ready.extend(undecided.filter(|pending| summary.contains(&pending.call)).map(Update::Approval));
         }
         Ok(true)
     }
 
     async fn wait(&mut self) -> Result<bool, Error> {
-        self.session.node.check_alive(&self.line)?;
+        self.session.node.check_alive(&self.watchers)?;
         let may_end = self.scope.as_ref().is_some_and(|scope| scope.ends_when_parked && scope.may_be_parked);
         if may_end && self.undecided.is_empty() {
             let head = Box::pin(self.session.head()).await?;
-            if head.standing.status == Status::Waiting && head.mail == 0 && head.position == self.position {
+            if head.summary.status == Status::Waiting && head.mail == 0 && head.position == self.position {
                 return Ok(false);
             }
         }
-        self.follower.bell.notified().await;
+        self.subscriber.notify.notified().await;
         // Pieces come in bursts. Letting the rest of one arrive makes it one update, not a wake-up for each piece.
         tokio::task::yield_now().await;
         Ok(true)
     }
 
-    fn take_live(&mut self, live: Live) {
+    fn take_live(&mut self, live: LiveUpdate) {
         let is_inside = self.scope.as_ref().is_none_or(|scope| scope.stage == Stage::Inside);
         match live {
-            Live::Entry(entry) if entry.position == self.position + 1 => self.take_entry(entry),
-            Live::Entry(entry) => self.is_behind = entry.position > self.position,
-            Live::Stale => self.is_behind = true,
-            Live::Overrun => {
+            LiveUpdate::Entry(entry) if entry.position == self.position + 1 => self.take_entry(entry),
+            LiveUpdate::Entry(entry) => self.is_behind = entry.position > self.position,
+            LiveUpdate::Stale => self.is_behind = true,
+            LiveUpdate::Overrun => {
                 // A retry may have been among what was dropped.
                 self.discard_open_turns();
                 self.is_behind = true;
             }
-            Live::Delta(delta, text) => self.take_delta(delta, text),
-            Live::Progress(member, call, text) => {
+            LiveUpdate::Delta(delta, text) => self.take_delta(delta, text),
+            LiveUpdate::Progress(member, call, text) => {
                 self.ready.extend(is_inside.then_some(Update::Progress { member, call, text }))
             }
         }
     }
 
     fn take_delta(&mut self, Delta { member, turn, kind }: Delta, text: String) {
-        let Some(voice) = self.voices.get_mut(&member).filter(|voice| voice.turn == Some(turn)) else { return };
+        let Some(stream) = self.streams.get_mut(&member).filter(|stream| stream.turn == Some(turn)) else { return };
         match kind {
-            DeltaKind::Text { offset } if offset == voice.said => {
-                voice.said += text.len();
-                self.ready.push_back(Update::Text { member, agent: voice.agent.clone(), text });
+            DeltaKind::Text { offset } if offset == stream.said => {
+                stream.said += text.len();
+                self.ready.push_back(Update::Text { member, agent: stream.agent.clone(), text });
             }
             // A piece was missed, so the rest comes with the stored reply.
             DeltaKind::Text { .. } => {}
@@ -317,27 +317,27 @@ impl Reader {
             return;
         }
         let member = entry.member;
-        let voice = self.voices.entry(member).or_default();
+        let stream = self.streams.entry(member).or_default();
         match &entry.event {
-            Event::RunStarted { request, .. } => voice.agent = request.agent.clone(),
-            Event::TurnStarted => (voice.turn, voice.said) = (Some(entry.span), 0),
+            Event::RunStarted { request, .. } => stream.agent = request.agent.clone(),
+            Event::TurnStarted => (stream.turn, stream.said) = (Some(entry.span), 0),
             Event::Replied { parts, .. } => {
                 let whole = Part::text_of(parts);
-                let unsaid = whole.get(voice.said..).filter(|unsaid| !unsaid.is_empty());
+                let unsaid = whole.get(stream.said..).filter(|unsaid| !unsaid.is_empty());
                 self.ready.extend(unsaid.map(|text| Update::Text {
                     member,
-                    agent: voice.agent.clone(),
+                    agent: stream.agent.clone(),
                     text: text.to_owned(),
                 }));
-                (voice.turn, voice.said) = (None, whole.len());
+                (stream.turn, stream.said) = (None, whole.len());
             }
             Event::ApprovalRequested(pending) => drop(self.undecided.insert(pending.call, pending.clone())),
             Event::ApprovalDecided { call, .. } | Event::CallFinished { call, .. } => drop(self.undecided.remove(call)),
             Event::ReplyDiscarded { .. } | Event::Corrected { .. } => self.discard(member),
-            Event::Compacted(_) | Event::Restarted { tree: false, .. } if voice.turn.is_some() => self.discard(member),
+            Event::Compacted(_) | Event::Restarted { tree: false, .. } if stream.turn.is_some() => self.discard(member),
             Event::Restarted { tree: true, .. } => self.discard_open_turns(),
             Event::RunFinished { outcome, .. } if outcome.status() == Status::Completed => {
-                drop(self.voices.remove(&member))
+                drop(self.streams.remove(&member))
             }
             _ => {}
         }
@@ -346,12 +346,12 @@ impl Reader {
 
     fn discard_open_turns(&mut self) {
         let speaking: Vec<_> =
-            self.voices.iter().filter(|(_, voice)| voice.turn.is_some()).map(|(id, _)| *id).collect();
+            self.streams.iter().filter(|(_, stream)| stream.turn.is_some()).map(|(id, _)| *id).collect();
         speaking.into_iter().for_each(|member| self.discard(member));
     }
 
     fn discard(&mut self, member: MemberId) {
-        if self.voices.get_mut(&member).is_some_and(|voice| std::mem::take(&mut voice.said) > 0) {
+        if self.streams.get_mut(&member).is_some_and(|stream| std::mem::take(&mut stream.said) > 0) {
             self.ready.push_back(Update::Discard { member });
         }
     }

@@ -11,7 +11,7 @@ pub(crate) struct Capacity {
 }
 
 /// Room for one tree, held from when it is claimed until it is active or the claim has failed.
-pub(crate) struct Slot(Arc<AtomicUsize>);
+pub(crate) struct Reservation(Arc<AtomicUsize>);
 
 impl Capacity {
     pub(crate) fn new(limit: usize) -> Self {
@@ -32,13 +32,13 @@ impl Capacity {
         self.limit.saturating_sub(claimed + self.active())
     }
 
-    pub(crate) fn reserve(&self) -> Slot {
+    pub(crate) fn reserve(&self) -> Reservation {
         self.claimed.fetch_add(1, SeqCst);
-        Slot(self.claimed.clone())
+        Reservation(self.claimed.clone())
     }
 }
 
-impl Drop for Slot {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
     }

@@ -40,15 +40,15 @@ pub(crate) async fn visit_entries(
 }
 
 pub(crate) async fn fold(store: &dyn Store, head: &Head) -> Result<Machine, StoreError> {
-    let mut machine = Machine::new(head.session.clone(), head.standing.fold_after);
-    visit_entries(store, &head.session, head.standing.fold_after, |entry| machine.apply(entry)).await?;
+    let mut machine = Machine::new(head.session.clone(), head.summary.fold_after);
+    visit_entries(store, &head.session, head.summary.fold_after, |entry| machine.apply(entry)).await?;
     Ok(machine)
 }
 
 /// The report on any run of a tree, or `None` if its journal has not heard of the run.
 pub(crate) async fn report_on(store: &dyn Store, head: &Head, run: RunId) -> Result<Option<Report>, StoreError> {
-    let recent = report_from(store, &head.session, head.standing.fold_after, run).await?;
-    if recent.is_some() || head.standing.fold_after == 0 {
+    let recent = report_from(store, &head.session, head.summary.fold_after, run).await?;
+    if recent.is_some() || head.summary.fold_after == 0 {
         return Ok(recent);
     }
     report_from(store, &head.session, 0, run).await
@@ -79,6 +79,6 @@ async fn report_from(
 
 /// The run that a tree is at: the one in progress, else one that is about to start, else the last.
 pub(crate) fn latest_run(head: &Head) -> Option<RunId> {
-    let may_have_next = head.mail > 0 && head.standing.status.is_finished();
-    head.last_posted.filter(|_| may_have_next).or(head.standing.run)
+    let may_have_next = head.mail > 0 && head.summary.status.is_finished();
+    head.last_posted.filter(|_| may_have_next).or(head.summary.run)
 }

@@ -15,21 +15,21 @@ use crate::{CallId, MemberId, Report, RunId, Secret, SessionId, SpanId};
 /// A follower that falls this far behind loses its place, and catches up from the journal.
 const LONGEST_QUEUE: usize = 1024;
 
-type Registry = DashMap<SessionId, Weak<Shared>>;
+type Registry = DashMap<SessionId, Weak<WatchedSession>>;
 
 /// The lines that anyone holds.
 #[derive(Default)]
-pub(crate) struct Lines(Arc<Registry>);
+pub(crate) struct WatcherRegistry(Arc<Registry>);
 
-impl Lines {
-    pub(crate) fn open(&self, session: &SessionId) -> Line {
+impl WatcherRegistry {
+    pub(crate) fn open(&self, session: &SessionId) -> Watchers {
         let mut slot = self.0.entry(session.clone()).or_default();
-        Line(slot.upgrade().unwrap_or_else(|| {
-            let shared = Arc::new(Shared {
+        Watchers(slot.upgrade().unwrap_or_else(|| {
+            let shared = Arc::new(WatchedSession {
                 session: session.clone(),
                 registry: self.0.clone(),
                 owners: AtomicUsize::new(0),
-                has_followers: AtomicBool::new(false),
+                has_subscribers: AtomicBool::new(false),
                 state: Mutex::default(),
             });
             *slot = Arc::downgrade(&shared);
@@ -37,38 +37,38 @@ impl Lines {
         }))
     }
 
-    pub(crate) fn all(&self) -> Vec<Line> {
+    pub(crate) fn all(&self) -> Vec<Watchers> {
         // Dropping a line locks the registry, so none may be dropped while it is being walked.
-        self.0.iter().filter_map(|slot| slot.upgrade().map(Line)).collect()
+        self.0.iter().filter_map(|slot| slot.upgrade().map(Watchers)).collect()
     }
 
-    pub(crate) fn disturb_all(&self) {
-        self.all().iter().for_each(Line::disturb);
+    pub(crate) fn wake_all(&self) {
+        self.all().iter().for_each(Watchers::wake_all);
     }
 }
 
 /// One session's meeting place.
 #[derive(Clone)]
-pub(crate) struct Line(Arc<Shared>);
+pub(crate) struct Watchers(Arc<WatchedSession>);
 
-struct Shared {
+struct WatchedSession {
     session: SessionId,
     registry: Arc<Registry>,
     owners: AtomicUsize,
-    has_followers: AtomicBool,
-    state: Mutex<State>,
+    has_subscribers: AtomicBool,
+    state: Mutex<WatcherLists>,
 }
 
-impl Drop for Shared {
+impl Drop for WatchedSession {
     fn drop(&mut self) {
-        self.registry.remove_if(&self.session, |_, line| line.strong_count() == 0);
+        self.registry.remove_if(&self.session, |_, watchers| watchers.strong_count() == 0);
     }
 }
 
 #[derive(Default)]
-struct State {
+struct WatcherLists {
     waiters: Vec<Weak<Waiter>>,
-    followers: Vec<Weak<Follower>>,
+    subscribers: Vec<Weak<Subscriber>>,
     fault: Option<StoreError>,
     /// The position and mail count at which the store was last seen.
     polled: Option<(u64, u64)>,
@@ -79,29 +79,29 @@ pub(crate) struct Waiter {
     pub(crate) run: RunId,
     pub(crate) report: Mutex<Option<Box<Report>>>,
     /// Rung when the report is there, or when the store is worth another look.
-    pub(crate) bell: Notify,
-    was_rung: AtomicBool,
+    pub(crate) notify: Notify,
+    was_woken: AtomicBool,
 }
 
 impl Waiter {
-    pub(crate) fn was_rung(&self) -> bool {
-        self.was_rung.load(Ordering::SeqCst)
+    pub(crate) fn was_woken(&self) -> bool {
+        self.was_woken.load(Ordering::SeqCst)
     }
 
-    fn ring(&self) {
-        self.was_rung.store(true, Ordering::SeqCst);
-        self.bell.notify_waiters();
+    fn wake(&self) {
+        self.was_woken.store(true, Ordering::SeqCst);
+        self.notify.notify_waiters();
     }
 }
 
 /// Someone who wants everything as it happens.
 #[derive(Default)]
-pub(crate) struct Follower {
-    queue: Mutex<VecDeque<Live>>,
-    pub(crate) bell: Notify,
+pub(crate) struct Subscriber {
+    queue: Mutex<VecDeque<LiveUpdate>>,
+    pub(crate) notify: Notify,
 }
 
-pub(crate) enum Live {
+pub(crate) enum LiveUpdate {
     Entry(Arc<Entry>),
     Delta(Delta, String),
     Progress(MemberId, CallId, String),
@@ -125,26 +125,26 @@ pub(crate) enum DeltaKind {
     Discard,
 }
 
-impl Follower {
-    pub(crate) fn pop(&self) -> Option<Live> {
+impl Subscriber {
+    pub(crate) fn pop(&self) -> Option<LiveUpdate> {
         self.queue.lock().pop_front()
     }
 
-    fn push(&self, item: Live) {
+    fn push(&self, item: LiveUpdate) {
         let mut queue = self.queue.lock();
         if queue.len() >= LONGEST_QUEUE {
             queue.clear();
-            queue.push_back(Live::Overrun);
+            queue.push_back(LiveUpdate::Overrun);
         }
-        if !matches!((queue.back(), &item), (Some(Live::Stale), Live::Stale)) {
+        if !matches!((queue.back(), &item), (Some(LiveUpdate::Stale), LiveUpdate::Stale)) {
             queue.push_back(item);
         }
-        self.bell.notify_one();
+        self.notify.notify_one();
     }
 
     /// Pieces that the reader has not yet taken are joined, so a burst costs one update.
     fn push_delta(&self, delta: Delta, text: &str) {
-        if let Some(Live::Delta(last, so_far)) = self.queue.lock().back_mut() {
+        if let Some(LiveUpdate::Delta(last, so_far)) = self.queue.lock().back_mut() {
             let continued = match last.kind {
                 DeltaKind::Text { offset } => DeltaKind::Text { offset: offset + so_far.len() },
                 other => other,
@@ -153,11 +153,11 @@ impl Follower {
                 return so_far.push_str(text);
             }
         }
-        self.push(Live::Delta(delta, text.to_owned()));
+        self.push(LiveUpdate::Delta(delta, text.to_owned()));
     }
 }
 
-impl Line {
+impl Watchers {
     pub(crate) fn session(&self) -> &SessionId {
         &self.0.session
     }
@@ -171,7 +171,7 @@ impl Line {
     pub(crate) fn disown(&self) {
         self.0.owners.fetch_sub(1, Ordering::SeqCst);
         self.0.state.lock().fault = None;
-        self.disturb();
+        self.wake_all();
     }
 
     pub(crate) fn is_owned(&self) -> bool {
@@ -183,39 +183,47 @@ impl Line {
     }
 
     pub(crate) fn wait_for(&self, run: RunId) -> Arc<Waiter> {
-        let waiter =
-            Arc::new(Waiter { run, report: Mutex::default(), bell: Notify::new(), was_rung: AtomicBool::new(false) });
+        let waiter = Arc::new(Waiter {
+            run,
+            report: Mutex::default(),
+            notify: Notify::new(),
+            was_woken: AtomicBool::new(false),
+        });
         let waiters = &mut self.0.state.lock().waiters;
         waiters.retain(|waiter| waiter.strong_count() > 0);
         waiters.push(Arc::downgrade(&waiter));
         waiter
     }
 
-    pub(crate) fn follow(&self) -> Arc<Follower> {
-        let follower = Arc::<Follower>::default();
+    pub(crate) fn follow(&self) -> Arc<Subscriber> {
+        let subscriber = Arc::<Subscriber>::default();
         let mut state = self.0.state.lock();
-        state.followers.retain(|follower| follower.strong_count() > 0);
-        state.followers.push(Arc::downgrade(&follower));
-        self.0.has_followers.store(true, Ordering::SeqCst);
-        follower
+        state.subscribers.retain(|subscriber| subscriber.strong_count() > 0);
+        state.subscribers.push(Arc::downgrade(&subscriber));
+        self.0.has_subscribers.store(true, Ordering::SeqCst);
+        subscriber
     }
 
-    fn each_follower(&self, mut tell: impl FnMut(&Follower)) {
-        if self.0.has_followers.load(Ordering::SeqCst) {
-            self.0.state.lock().followers.iter().filter_map(Weak::upgrade).for_each(|follower| tell(&follower));
+    fn each_subscriber(&self, mut tell: impl FnMut(&Subscriber)) {
+        if self.0.has_subscribers.load(Ordering::SeqCst) {
+            self.0.state.lock().subscribers.iter().filter_map(Weak::upgrade).for_each(|subscriber| tell(&subscriber));
         }
     }
 
     pub(crate) fn publish(&self, entries: &[Arc<Entry>]) {
-        self.each_follower(|follower| entries.iter().for_each(|entry| follower.push(Live::Entry(entry.clone()))));
+        self.each_subscriber(|subscriber| {
+            entries.iter().for_each(|entry| subscriber.push(LiveUpdate::Entry(entry.clone())))
+        });
     }
 
     pub(crate) fn publish_delta(&self, delta: Delta, text: &str) {
-        self.each_follower(|follower| follower.push_delta(delta, text));
+        self.each_subscriber(|subscriber| subscriber.push_delta(delta, text));
     }
 
     pub(crate) fn publish_progress(&self, member: MemberId, call: CallId, text: &str) {
-        self.each_follower(|follower| follower.push(Live::Progress(member, call, Secret::mask(text).into_owned())));
+        self.each_subscriber(|subscriber| {
+            subscriber.push(LiveUpdate::Progress(member, call, Secret::mask(text).into_owned()))
+        });
     }
 
     /// Hands a finished run's report to those who wait for it.
@@ -225,29 +233,29 @@ impl Line {
         let waiters: Vec<_> = waiters.into_iter().filter(|waiter| waiter.run == run).collect();
         for (waiter, report) in waiters.iter().zip(std::iter::repeat_n(report, waiters.len())) {
             *waiter.report.lock() = Some(report);
-            waiter.ring();
+            waiter.wake();
         }
     }
 
     /// Has everyone look at the store again.
-    pub(crate) fn disturb(&self) {
+    pub(crate) fn wake_all(&self) {
         for waiter in self.0.state.lock().waiters.iter().filter_map(Weak::upgrade) {
-            waiter.ring();
+            waiter.wake();
         }
-        self.each_follower(|follower| follower.push(Live::Stale));
+        self.each_subscriber(|subscriber| subscriber.push(LiveUpdate::Stale));
     }
 
     /// Notes how the store shows the tree, and disturbs everyone if that is news.
     pub(crate) fn note_polled(&self, position_and_mail: Option<(u64, u64)>) {
         if std::mem::replace(&mut self.0.state.lock().polled, position_and_mail) != position_and_mail {
-            self.disturb();
+            self.wake_all();
         }
     }
 
     /// Sets or clears the fault that holds the tree up.
     pub(crate) fn report_fault(&self, fault: Option<StoreError>) {
         self.0.state.lock().fault = fault;
-        self.disturb();
+        self.wake_all();
     }
 
     pub(crate) fn fault(&self) -> Option<StoreError> {

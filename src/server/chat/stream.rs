@@ -56,8 +56,8 @@ pub(in crate::server) async fn stream(
     };
     let events = match started {
         Ok(run) => {
-            let telling = Telling::new(run, server.workspace.clone());
-            slot.send(stream::unfold(telling, async |mut telling| Some((telling.next().await?, telling))))
+            let stream = ChatEvents::new(run, server.workspace.clone());
+            slot.send(stream::unfold(stream, async |mut stream| Some((stream.next().await?, stream))))
         }
         // Clients look for these in the stream.
         Err(Error::InvalidInput(message)) => slot.send(stream::iter([error("invalid_input", &message)])),
@@ -70,7 +70,7 @@ fn error(kind: &str, message: &str) -> Frame {
     Frame::new("error", json!({ "type": kind, "message": message }))
 }
 
-struct Telling {
+struct ChatEvents {
     run: Run,
     updates: Updates,
     workspace: Option<Workspace>,
@@ -82,7 +82,7 @@ struct Telling {
     is_over: bool,
 }
 
-impl Telling {
+impl ChatEvents {
     fn new(run: Run, workspace: Option<Workspace>) -> Self {
         let updates = run.updates().through_approvals();
         Self { run, updates, workspace, ready: VecDeque::new(), calls: BTreeMap::new(), replies: 0, is_over: false }

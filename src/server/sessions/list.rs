@@ -50,9 +50,9 @@ struct SessionSummary {
 }
 
 impl From<Head> for SessionSummary {
-    fn from(Head { session, created, updated, standing, .. }: Head) -> Self {
-        let (agent, status, title) = (standing.agent, standing.status, standing.title);
-        Self { session, agent, status, title, created, updated, usage: standing.usage, pending: standing.pending }
+    fn from(Head { session, created, updated, summary, .. }: Head) -> Self {
+        let (agent, status, title) = (summary.agent, summary.status, summary.title);
+        Self { session, agent, status, title, created, updated, usage: summary.usage, pending: summary.pending }
     }
 }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::journal::Entry;
-use crate::store::support::index::{self, Facets, Index, Key};
+use crate::store::support::index::{self, Facets, Key, KeyIndex};
 use crate::store::support::liveness::Liveness;
 use crate::store::transition::{self, Facts, Tree};
 use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
@@ -44,13 +44,13 @@ impl fmt::Debug for MemoryStore {
 
 #[derive(Default)]
 struct Data {
-    trees: HashMap<SessionId, Box<Kept>>,
+    trees: HashMap<SessionId, Box<MemoryTree>>,
     index: BTreeSet<Key>,
     nodes: Liveness,
     settings: BTreeMap<String, String>,
 }
 
-struct Kept {
+struct MemoryTree {
     tree: Tree,
     entries: Vec<Arc<Entry>>,
     once: BTreeSet<RunId>,
@@ -91,7 +91,7 @@ impl Data {
         let (before, kept) = match self.trees.get_mut(session) {
             Some(kept) => (Some(Facets::of(&kept.tree)), kept),
             None => {
-                let kept = Kept { tree: transition::create(write)?, entries: Vec::new(), once: BTreeSet::new() };
+                let kept = MemoryTree { tree: transition::create(write)?, entries: Vec::new(), once: BTreeSet::new() };
                 (None, created.insert(Box::new(kept)))
             }
         };
@@ -116,13 +116,13 @@ impl Data {
         }
         let tree = Tree::restore(archive);
         reindex(&mut self.index, session, None, Some(&Facets::of(&tree)));
-        let kept = Kept { tree, entries: archive.entries.clone(), once: archive.once.iter().copied().collect() };
+        let kept = MemoryTree { tree, entries: archive.entries.clone(), once: archive.once.iter().copied().collect() };
         self.trees.insert(session.clone(), Box::new(kept));
         true
     }
 }
 
-impl Index for Data {
+impl KeyIndex for Data {
     fn keys(&self, start: Key, end: Key) -> impl DoubleEndedIterator<Item = Result<impl AsRef<[u8]>, StoreError>> {
         self.index.range(start..end).map(Ok)
     }

@@ -3,7 +3,7 @@
 //! ```
 //! use greenroom::store::{MemoryStore, conformance};
 //!
-//! # #[tokio::main] async fn main() -> Result<(), conformance::Violation> {
+//! # #[tokio::main] async fn main() -> Result<(), conformance::CheckFailed> {
 //! conformance::check(async || Ok(MemoryStore::new())).await?;
 //! conformance::check_copying(async || Ok(MemoryStore::new())).await?;
 //! # Ok(()) }
@@ -29,7 +29,7 @@ use super::{Store, StoreError};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the store fails the check `{check}`: {detail}")]
 #[non_exhaustive]
-pub struct Violation {
+pub struct CheckFailed {
     /// The name of the check, which states the promise.
     pub check: &'static str,
     /// What was expected and what was found.
@@ -47,7 +47,7 @@ type Check = (&'static str, fn(&dyn Store) -> BoxFuture<'_, Checked>);
 /// Checks all that the runtime relies on, and stops at the first violation. `empty` makes a new, empty store.
 ///
 /// One check waits for a short lease to run out, so the store's clock must keep pace with tokio's.
-pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) -> Result<(), Violation> {
+pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) -> Result<(), CheckFailed> {
     let checks: &[Check] = checks![
         writes::a_post_creates_a_tree_only_when_asked,
         writes::a_start_wakes_only_a_finished_tree,
@@ -74,26 +74,26 @@ pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) 
 }
 
 /// Checks the three methods that only [`copy`](super::copy()) needs.
-pub async fn check_copying<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) -> Result<(), Violation> {
+pub async fn check_copying<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) -> Result<(), CheckFailed> {
     run(checks![copying::a_copied_tree_carries_on, copying::an_import_overwrites_nothing], empty).await
 }
 
 async fn run<S: Store>(
     checks: &[Check],
     mut empty: impl AsyncFnMut() -> Result<S, StoreError>,
-) -> Result<(), Violation> {
+) -> Result<(), CheckFailed> {
     for &(check, body) in checks {
-        let store = empty().await.map_err(|error| Violation { check, detail: error.to_string() })?;
-        body(&store).await.map_err(|Fault(detail)| Violation { check, detail })?;
+        let store = empty().await.map_err(|error| CheckFailed { check, detail: error.to_string() })?;
+        body(&store).await.map_err(|Mismatched(detail)| CheckFailed { check, detail })?;
     }
     Ok(())
 }
 
-type Checked<T = ()> = Result<T, Fault>;
+type Checked<T = ()> = Result<T, Mismatched>;
 
-struct Fault(String);
+struct Mismatched(String);
 
-impl<E: std::error::Error> From<E> for Fault {
+impl<E: std::error::Error> From<E> for Mismatched {
     #[track_caller]
     fn from(error: E) -> Self {
         Self(format!("{error} (at {})", Location::caller()))
@@ -106,5 +106,5 @@ fn same<T: PartialEq + Debug>(found: T, expected: T) -> Checked {
         return Ok(());
     }
     let show = |value: T| crate::text::shorten(&format!("{value:?}"), 2000).into_owned();
-    Err(Fault(format!("expected {}, found {} (at {})", show(expected), show(found), Location::caller())))
+    Err(Mismatched(format!("expected {}, found {} (at {})", show(expected), show(found), Location::caller())))
 }

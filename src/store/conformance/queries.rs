@@ -2,7 +2,7 @@
 
 use super::sample::*;
 use super::{Checked, same};
-use crate::store::{Commit, Post, Query, Standing, Store, Write};
+use crate::store::{Commit, Post, Query, Store, TreeSummary, Write};
 use crate::{Status, Timestamp};
 
 pub(super) async fn reading_pages_through_a_long_journal(store: &dyn Store) -> Checked {
@@ -32,16 +32,13 @@ pub(super) async fn listing_filters_and_pages(store: &dyn Store) -> Checked {
     ];
     for ((session, created, status), updated) in trees.into_iter().zip([50, 40, 30, 20, 10]) {
         let post = Post { at: Timestamp(created), ..begin(session) };
-        let mut standing = standing(status);
+        let mut summary = summary(status);
         if status == Status::Running {
-            standing.pending = super::sample::standing(Status::Waiting).pending;
+            summary.pending = super::sample::summary(Status::Waiting).pending;
         }
         send_all(
             store,
-            [
-                post.into(),
-                Commit { at: Timestamp(updated), standing: Some(standing), ..settle(session, status) }.into(),
-            ],
+            [post.into(), Commit { at: Timestamp(updated), summary: Some(summary), ..settle(session, status) }.into()],
         )
         .await?;
     }
@@ -77,8 +74,8 @@ pub(super) async fn runnable_finds_unheld_work_of_known_agents(store: &dyn Store
     ] {
         send_all(store, [begin(session).into(), settle(session, status).into()]).await?;
     }
-    let handed_on = Box::new(Standing { agent: "leader".into(), ..*standing(Status::Running) });
-    let handed_on = Commit { standing: Some(handed_on), ..settle("foreign", Status::Running) };
+    let handed_on = Box::new(TreeSummary { agent: "leader".into(), ..*summary(Status::Running) });
+    let handed_on = Commit { summary: Some(handed_on), ..settle("foreign", Status::Running) };
     send_all(
         store,
         [post("mailed", steer("Hi.")).into(), begin("held").into(), begin("foreign").into(), handed_on.into()],

@@ -60,17 +60,16 @@ fn any_write(random: &mut StdRng, session: &str, lease: Lease, position: u64, at
         2..5 => claim(session, lease),
         5..10 => {
             let agent = if random.random_bool(0.8) { "lead" } else { "writer" };
-            let letter = if random.random_bool(0.6) { start(agent, random.random_range(0..4)) } else { steer("Hi.") };
+            let message = if random.random_bool(0.6) { start(agent, random.random_range(0..4)) } else { steer("Hi.") };
             let (once, claim) = (random.random(), random.random_bool(0.5).then_some(lease));
-            Post { at, once, claim, max_waiting: random.random_bool(0.3).then_some(2), ..post(session, letter) }.into()
+            Post { at, once, claim, max_waiting: random.random_bool(0.3).then_some(2), ..post(session, message) }.into()
         }
         _ => {
             let after = position.saturating_sub(random.random_bool(0.1).into());
             let consumed = random.random_range(0..8);
-            let standing = random.random_bool(0.4).then(|| standing(any_status(random)));
+            let summary = random.random_bool(0.4).then(|| summary(any_status(random)));
             let release = random.random_bool(0.2);
-            Commit { lease, at, consumed, standing, release, ..commit(session, after, random.random_range(0..3)) }
-                .into()
+            Commit { lease, at, consumed, summary, release, ..commit(session, after, random.random_range(0..3)) }.into()
         }
     }
 }

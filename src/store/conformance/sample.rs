@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::journal::{Entry, Event, Letter, Rules, RunOptions, RunRequest};
-use crate::store::{Commit, Head, Lease, NodeId, Post, Receipt, Refusal, Standing, Store, StoreError, Write};
+use crate::journal::{Entry, Event, InboxMessage, RunConfig, RunOptions, RunRequest};
+use crate::store::{Commit, Head, Lease, NodeId, Post, Receipt, Refusal, Store, StoreError, TreeSummary, Write};
 use crate::{CallId, MemberId, Pending, RunId, SessionId, SpanId, Status, Timestamp, TraceId};
 
 // Ids use all 64 bits, which signed columns get wrong.
@@ -15,27 +15,27 @@ pub(crate) const LEASE: Lease = Lease(u64::MAX - 1);
 pub(crate) const OTHER_LEASE: Lease = Lease(0);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) fn start(agent: &str, run: u64) -> Letter {
+pub(crate) fn start(agent: &str, run: u64) -> InboxMessage {
     let request = RunRequest {
         run: RunId(run),
         agent: agent.into(),
         input: "Go.".into(),
         options: RunOptions::default(),
-        rules: Rules::default(),
+        config: RunConfig::default(),
         trace: TraceId(1),
         parent_span: None,
     };
-    Letter::Start { request: Arc::new(request) }
+    InboxMessage::Start { request: Arc::new(request) }
 }
 
-pub(crate) fn steer(text: &str) -> Letter {
-    Letter::Steer { input: text.into() }
+pub(crate) fn steer(text: &str) -> InboxMessage {
+    InboxMessage::Steer { input: text.into() }
 }
 
 /// A post that creates its tree for the agent `lead`.
-pub(crate) fn post(session: &str, letter: Letter) -> Post {
+pub(crate) fn post(session: &str, message: InboxMessage) -> Post {
     let create = Some("lead".into());
-    Post { session: session.into(), letter, at: Timestamp(10), create, once: false, max_waiting: None, claim: None }
+    Post { session: session.into(), message, at: Timestamp(10), create, once: false, max_waiting: None, claim: None }
 }
 
 /// A post that creates a tree, starts run 1 and claims it under [`LEASE`].
@@ -63,16 +63,16 @@ pub(crate) fn entries(positions: RangeInclusive<u64>) -> Vec<Arc<Entry>> {
 /// A commit of `count` entries under [`LEASE`].
 pub(crate) fn commit(session: &str, after: u64, count: u64) -> Commit {
     let (session, entries) = (session.into(), entries(after + 1..=after + count));
-    Commit { session, lease: LEASE, after, entries, consumed: 0, standing: None, at: Timestamp(20), release: false }
+    Commit { session, lease: LEASE, after, entries, consumed: 0, summary: None, at: Timestamp(20), release: false }
 }
 
 /// The first commit of a tree that was [begun](begin): it takes the letter, and leaves the tree unheld in `status`.
 pub(crate) fn settle(session: &str, status: Status) -> Commit {
-    Commit { consumed: 1, standing: Some(standing(status)), release: true, ..commit(session, 0, 2) }
+    Commit { consumed: 1, summary: Some(summary(status)), release: true, ..commit(session, 0, 2) }
 }
 
 /// Run 1 of `lead`, with a pending call if it is waiting.
-pub(crate) fn standing(status: Status) -> Box<Standing> {
+pub(crate) fn summary(status: Status) -> Box<TreeSummary> {
     let call = Pending {
         call: CallId { position: 2, index: 0 },
         agent: "lead".into(),
@@ -83,7 +83,13 @@ pub(crate) fn standing(status: Status) -> Box<Standing> {
         preview: None,
     };
     let pending = if status == Status::Waiting { vec![call] } else { Vec::new() };
-    Box::new(Standing { run: Some(RunId(1)), status, title: "Go.".into(), pending, ..Standing::new("lead".into()) })
+    Box::new(TreeSummary {
+        run: Some(RunId(1)),
+        status,
+        title: "Go.".into(),
+        pending,
+        ..TreeSummary::new("lead".into())
+    })
 }
 
 pub(crate) async fn send(

@@ -2,7 +2,7 @@
 
 use super::sample::*;
 use super::{Checked, same};
-use crate::store::{Commit, Head, Mail, Post, Query, Receipt, Refusal, Standing, Store, Write};
+use crate::store::{Commit, Head, InboxItem, Post, Query, Receipt, Refusal, Store, TreeSummary, Write};
 use crate::{RunId, Status, Timestamp};
 
 pub(super) async fn a_post_creates_a_tree_only_when_asked(store: &dyn Store) -> Checked {
@@ -14,8 +14,8 @@ pub(super) async fn a_post_creates_a_tree_only_when_asked(store: &dyn Store) -> 
     same(journal(store, "s").await?, vec![])?;
 
     same(send(store, NODE, post("s", steer("Hello."))).await?, Ok(Receipt::default()))?;
-    let (session, at, standing) = ("s".into(), Timestamp(10), Standing::new("lead".into()));
-    let head = Head { session, created: at, updated: at, position: 0, mail: 1, last_posted: None, standing };
+    let (session, at, summary) = ("s".into(), Timestamp(10), TreeSummary::new("lead".into()));
+    let head = Head { session, created: at, updated: at, position: 0, mail: 1, last_posted: None, summary };
     same(store.heads(&ids(&["s", "other", "s"])).await?, vec![Some(head.clone()), None, Some(head)])
 }
 
@@ -24,14 +24,14 @@ pub(super) async fn a_start_wakes_only_a_finished_tree(store: &dyn Store) -> Che
         let session = status.as_str();
         let next = Post { at: Timestamp(30), ..post(session, start("writer", u64::MAX)) };
         send_all(store, [begin(session).into(), settle(session, status).into(), next.into()]).await?;
-        let Head { standing, last_posted, created, updated, .. } = head(store, session).await?;
+        let Head { summary, last_posted, created, updated, .. } = head(store, session).await?;
         same((last_posted, created, updated), (Some(RunId(u64::MAX)), Timestamp(10), Timestamp(30)))?;
         let expected = if status.is_finished() {
             ("writer", last_posted, Status::Running)
         } else {
             ("lead", Some(RunId(1)), status)
         };
-        same((&*standing.agent, standing.run, standing.status), expected)?;
+        same((&*summary.agent, summary.run, summary.status), expected)?;
     }
     Ok(())
 }
@@ -57,8 +57,8 @@ pub(super) async fn a_run_is_posted_once(store: &dyn Store) -> Checked {
 }
 
 pub(super) async fn a_full_queue_refuses_all_but_duplicates(store: &dyn Store) -> Checked {
-    let queued = Box::new(Standing { queued: 2, ..*standing(Status::Running) });
-    send_all(store, [begin("s").into(), Commit { standing: Some(queued), ..settle("s", Status::Running) }.into()])
+    let queued = Box::new(TreeSummary { queued: 2, ..*summary(Status::Running) });
+    send_all(store, [begin("s").into(), Commit { summary: Some(queued), ..settle("s", Status::Running) }.into()])
         .await?;
     let bounded = |run| Post { once: true, max_waiting: Some(3), ..post("s", start("lead", run)) };
     send(store, NODE, bounded(2)).await??;
@@ -70,19 +70,19 @@ pub(super) async fn a_full_queue_refuses_all_but_duplicates(store: &dyn Store) -
 }
 
 pub(super) async fn commits_append_and_consume_mail(store: &dyn Store) -> Checked {
-    same(send(store, NODE, begin("s")).await??.mail, vec![Mail { number: 1, letter: start("lead", 1) }])?;
+    same(send(store, NODE, begin("s")).await??.mail, vec![InboxItem { number: 1, message: start("lead", 1) }])?;
     same(send(store, OTHER_NODE, post("s", steer("Two."))).await?, Ok(Receipt::default()))?;
-    let folded = Box::new(Standing { fold_after: 1, ..*standing(Status::Waiting) });
+    let folded = Box::new(TreeSummary { fold_after: 1, ..*summary(Status::Waiting) });
     let receipt =
-        send(store, NODE, Commit { consumed: 1, standing: Some(folded.clone()), ..commit("s", 0, 2) }).await??;
-    let mail = vec![Mail { number: 2, letter: steer("Two.") }];
+        send(store, NODE, Commit { consumed: 1, summary: Some(folded.clone()), ..commit("s", 0, 2) }).await??;
+    let mail = vec![InboxItem { number: 2, message: steer("Two.") }];
     same(receipt, Receipt { position: 2, fold_after: 1, lease: Some(LEASE), mail, duplicate: false })?;
 
     same(numbers(&send(store, NODE, Commit { consumed: 2, ..commit("s", 2, 0) }).await??), vec![])?;
     same(numbers(&send(store, NODE, post("s", steer("Three."))).await??), vec![3])?;
     send(store, NODE, Commit { at: Timestamp(40), ..commit("s", 2, 1) }).await??;
-    let Head { position, mail, updated, standing, .. } = head(store, "s").await?;
-    same((position, mail, updated, standing), (3, 1, Timestamp(40), *folded))?;
+    let Head { position, mail, updated, summary, .. } = head(store, "s").await?;
+    same((position, mail, updated, summary), (3, 1, Timestamp(40), *folded))?;
     same(journal(store, "s").await?, entries(1..=3))
 }
 
@@ -92,7 +92,7 @@ pub(super) async fn a_commit_out_of_place_is_fenced(store: &dyn Store) -> Checke
     for wrong in
         [commit("s", 3, 1), commit("s", 1, 2), commit("s", 0, 0), Commit { lease: OTHER_LEASE, ..commit("s", 2, 1) }]
     {
-        let wrong = Commit { consumed: 1, standing: Some(standing(Status::Failed)), release: true, ..wrong };
+        let wrong = Commit { consumed: 1, summary: Some(summary(Status::Failed)), release: true, ..wrong };
         same(send(store, NODE, wrong).await?, Err(Refusal::Fenced))?;
     }
     same(head(store, "s").await?, before)?;
@@ -134,7 +134,7 @@ pub(super) async fn a_batch_applies_in_order_around_refusals(store: &dyn Store) 
 }
 
 pub(super) async fn deleting_leaves_nothing_behind(store: &dyn Store) -> Checked {
-    let waiting = Commit { standing: Some(standing(Status::Waiting)), ..commit("s", 0, 300) };
+    let waiting = Commit { summary: Some(summary(Status::Waiting)), ..commit("s", 0, 300) };
     send_all(store, [begin("s2").into(), settle("s2", Status::Completed).into(), begin("s").into(), waiting.into()])
         .await?;
     for _ in 0..2 {
@@ -161,16 +161,16 @@ pub(super) async fn any_text_of_any_size_is_kept(store: &dyn Store) -> Checked {
     send_all(store, [Post { claim: Some(LEASE), ..post(session, start(awkward, 1)) }.into()]).await?;
     same(store.runnable(&[awkward.into()], 9).await?, ids(&[session]))?;
     for (text, position) in texts.into_iter().zip(1..) {
-        let titled = Box::new(Standing { title: text.into(), ..*standing(Status::Running) });
+        let titled = Box::new(TreeSummary { title: text.into(), ..*summary(Status::Running) });
         let commit =
-            Commit { entries: vec![entry(position, text)], standing: Some(titled), ..commit(session, position - 1, 1) };
+            Commit { entries: vec![entry(position, text)], summary: Some(titled), ..commit(session, position - 1, 1) };
         send_all(store, [commit.into(), post(session, steer(text)).into(), set(awkward, Some(text))]).await?;
-        same(head(store, session).await?.standing.title.as_str(), text)?;
+        same(head(store, session).await?.summary.title.as_str(), text)?;
         same(store.setting(awkward).await?.as_deref(), Some(text))?;
     }
     same(journal(store, session).await?, (1..).zip(texts).map(|(position, text)| entry(position, text)).collect())?;
     let mail = send(store, OTHER_NODE, claim(session, OTHER_LEASE)).await??.mail;
-    same(mail.into_iter().skip(1).map(|mail| mail.letter).collect(), texts.map(steer).to_vec())?;
+    same(mail.into_iter().skip(1).map(|mail| mail.message).collect(), texts.map(steer).to_vec())?;
 
     same((store.setting("nul ").await?, store.heads(&ids(&[awkward])).await?), (None, vec![None]))?;
     send_all(store, [set(awkward, None)]).await?;

@@ -32,9 +32,9 @@ impl Facets {
     pub(crate) fn of(tree: &Tree) -> Self {
         Self {
             created: tree.created,
-            status: tree.standing.status,
-            pending: !tree.standing.pending.is_empty(),
-            agent: tree.standing.agent.clone(),
+            status: tree.summary.status,
+            pending: !tree.summary.pending.is_empty(),
+            agent: tree.summary.agent.clone(),
             holder: tree.holder(),
             work: tree.has_work(),
             mail: !tree.inbox.is_empty(),
@@ -109,7 +109,7 @@ fn malformed() -> StoreError {
 }
 
 /// A store's index keys, with the queries that they answer.
-pub(crate) trait Index {
+pub(crate) trait KeyIndex {
     /// The keys from `start` up to, but not including, `end`.
     fn keys(&self, start: Key, end: Key) -> impl DoubleEndedIterator<Item = Result<impl AsRef<[u8]>, StoreError>>;
 
@@ -132,7 +132,7 @@ pub(crate) trait Index {
                 break;
             }
             let head = self.head(&session_in(key?.as_ref(), prefix.len() + 8)?)?.ok_or_else(malformed)?;
-            if query.status.is_none_or(|status| status == head.standing.status)
+            if query.status.is_none_or(|status| status == head.summary.status)
                 && query.updated_before.is_none_or(|time| head.updated < time)
             {
                 heads.push(head);

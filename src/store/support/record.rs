@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::SessionId;
 use crate::journal::{Entry, FORMAT_VERSION};
-use crate::store::{Mail, StoreError};
+use crate::store::{InboxItem, StoreError};
 
 /// How many entries an import puts in one record. A read decodes whole records.
 pub(crate) const IMPORTED_TOGETHER: usize = 16;
@@ -47,14 +47,14 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], session: &SessionId, par
 /// The inbox whose `waiting` letters end with number `posted`.
 pub(crate) fn inbox(
     session: &SessionId,
-    letters: &[Vec<u8>],
+    messages: &[Vec<u8>],
     waiting: u64,
     posted: u64,
-) -> Result<Vec<Mail>, StoreError> {
-    let consumed = posted.checked_sub(waiting).filter(|_| letters.len() as u64 == waiting);
+) -> Result<Vec<InboxItem>, StoreError> {
+    let consumed = posted.checked_sub(waiting).filter(|_| messages.len() as u64 == waiting);
     let consumed = consumed.ok_or_else(|| damaged(session, "some of its mail is missing"))?;
-    let numbered = letters.iter().zip(consumed + 1..);
-    numbered.map(|(bytes, number)| Ok(Mail { number, letter: decode(bytes, session, "mail")? })).collect()
+    let numbered = messages.iter().zip(consumed + 1..);
+    numbered.map(|(bytes, number)| Ok(InboxItem { number, message: decode(bytes, session, "mail")? })).collect()
 }
 
 pub(crate) fn damaged(session: &SessionId, fault: impl Display) -> StoreError {

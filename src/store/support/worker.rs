@@ -10,12 +10,12 @@ use crate::store::StoreError;
 /// Callers beyond this many wait to join the queue.
 const QUEUE: usize = 64;
 
-type Job<S> = Box<dyn FnOnce(&mut S) + Send>;
+type StoreJob<S> = Box<dyn FnOnce(&mut S) + Send>;
 
 /// Dropping it waits for the jobs that are queued, and for `S` to be dropped, so its files can be opened again.
-pub(crate) struct Worker<S> {
+pub(crate) struct StoreThread<S> {
     // Fields drop in this order: the queue closes, which ends the thread that is then joined.
-    jobs: mpsc::Sender<Job<S>>,
+    jobs: mpsc::Sender<StoreJob<S>>,
     _thread: Joined,
 }
 
@@ -29,9 +29,9 @@ impl Drop for Joined {
     }
 }
 
-impl<S: Send + 'static> Worker<S> {
+impl<S: Send + 'static> StoreThread<S> {
     pub(crate) fn spawn(name: &str, mut state: S) -> Result<Self, StoreError> {
-        let (jobs, mut queue) = mpsc::channel::<Job<S>>(QUEUE);
+        let (jobs, mut queue) = mpsc::channel::<StoreJob<S>>(QUEUE);
         let work = move || {
             while let Some(job) = queue.blocking_recv() {
                 // A panic may leave the state half changed, so nothing more is done with it.

@@ -34,7 +34,7 @@ pub struct WebFetch {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct FetchArguments {
     url: String,
     /// Seconds
     timeout: Option<u64>,
@@ -128,7 +128,7 @@ async fn present(url: Url, response: Response) -> Result<Output, ToolError> {
 impl IntoTool for WebFetch {
     fn into_tool(self) -> Tool {
         let fetcher = Arc::new(self);
-        let body = move |Arguments { url, timeout }, _| {
+        let body = move |FetchArguments { url, timeout }, _| {
             let (fetcher, seconds) = (fetcher.clone(), timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MOST_SECONDS));
             async move {
                 let fetched = tokio::time::timeout(Duration::from_secs(seconds), fetcher.fetch(&url)).await;

@@ -27,7 +27,7 @@ pub struct WebSearch {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct SearchArguments {
     query: String,
     max_results: Option<u32>,
     topic: Option<Topic>,
@@ -42,13 +42,13 @@ enum Topic {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     answer: Option<String>,
-    results: Vec<Hit>,
+    results: Vec<WebHit>,
 }
 
 #[derive(Deserialize)]
-struct Hit {
+struct WebHit {
     url: String,
     title: Option<String>,
     content: Option<String>,
@@ -65,7 +65,7 @@ impl WebSearch {
         Self { base_url: base_url.into(), ..self }
     }
 
-    async fn search(&self, arguments: Arguments) -> Result<String, ToolError> {
+    async fn search(&self, arguments: SearchArguments) -> Result<String, ToolError> {
         if arguments.query.trim().is_empty() {
             return Err("The query is empty.".into());
         }
@@ -85,12 +85,12 @@ impl WebSearch {
             let said = String::from_utf8_lossy(&body);
             return Err(format!("The search service answered {status}: {}", shorten(&Secret::mask(&said), 500)).into());
         }
-        let Answer { answer, results } = serde_json::from_slice(&body)
+        let SearchResponse { answer, results } = serde_json::from_slice(&body)
             .map_err(|error| format!("The search service's answer could not be read: {error}"))?;
         if results.is_empty() {
             return Ok("No results. Try other words.".to_owned());
         }
-        let hits = results.into_iter().map(|Hit { url, title, content }| {
+        let hits = results.into_iter().map(|WebHit { url, title, content }| {
             format!(
                 "{}\n{url}\n{}",
                 title.unwrap_or_default(),

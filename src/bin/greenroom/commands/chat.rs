@@ -8,7 +8,7 @@ use greenroom::{AgentHandle, Content, Error, Media, RunId, Session, SessionId, S
 
 use super::run::Choices;
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::follow::{Follower, Format};
 use crate::terminal::{self, Line, report};
 use crate::trust;
@@ -110,7 +110,7 @@ impl Conversation<'_> {
 
     async fn resume_if_unfinished(&mut self) -> Result<Exit> {
         match self.session.head().await {
-            Ok(head) if head.has_work() || head.standing.status == Status::Waiting => self.resume().await,
+            Ok(head) if head.has_work() || head.summary.status == Status::Waiting => self.resume().await,
             Ok(_) | Err(Error::UnknownSession(_)) => Ok(Exit::Done),
             Err(error) => Err(error.into()),
         }
@@ -152,13 +152,13 @@ impl Conversation<'_> {
             }
             ("skills" | "skill", "") => self.list_skills().await?,
             ("skill", name) => self.switch_skill(name).await?,
-            _ => return Err(Mistake(format!("/{command} is not a command as written; /help lists them")).into()),
+            _ => return Err(UsageError(format!("/{command} is not a command as written; /help lists them")).into()),
         }
         Ok(Exit::Done)
     }
 
     fn skills(&self) -> Result<&Skills> {
-        let none = || Mistake(format!("{} has no skills; name a folder of them in the config", self.agent.name()));
+        let none = || UsageError(format!("{} has no skills; name a folder of them in the config", self.agent.name()));
         Ok(self.context.config.skills(self.agent.name()).ok_or_else(none)?)
     }
 

@@ -5,7 +5,7 @@ use greenroom::knowledge::Knowledge;
 use greenroom::store::{self, Spec};
 
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::follow::Format;
 use crate::terminal::{self, counted};
 
@@ -30,14 +30,14 @@ struct Summary<'a> {
 
 impl Copy {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
-        let parse = |text: &str| Spec::parse(text, ".").map_err(|error| Mistake(error.to_string()));
+        let parse = |text: &str| Spec::parse(text, ".").map_err(|error| UsageError(error.to_string()));
         let (from, to) = (self.from.as_deref().map(parse).transpose()?, parse(&self.to)?);
         // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
         if to == Spec::Memory {
-            return Err(Mistake("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()).into());
+            return Err(UsageError("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()).into());
         }
         if let Some(path) = from.as_ref().and_then(Spec::path).filter(|path| !path.exists()) {
-            return Err(Mistake(format!("there is no store at {}", path.display())).into());
+            return Err(UsageError(format!("there is no store at {}", path.display())).into());
         }
         let (from, index) = match from {
             Some(spec) => (spec.open().await?, Knowledge::for_store(&spec).await?),

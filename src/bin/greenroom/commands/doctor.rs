@@ -9,7 +9,7 @@ use serde_json::json;
 use super::recording::Source;
 use super::show::print_findings;
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ impl Diagnose {
         let recording = self.source.read(context).await?;
         let trace = Trace::of(recording.entries());
         let run = self.run.or(trace.latest_run()).filter(|run| trace.steps().iter().any(|step| step.run == *run));
-        let run = run.ok_or_else(|| Mistake("the session has no such run".to_owned()))?;
+        let run = run.ok_or_else(|| UsageError("the session has no such run".to_owned()))?;
         let findings: Vec<_> = trace.findings().iter().filter(|finding| finding.run == run).collect();
         match (self.json, findings.is_empty()) {
             (true, _) => {}

@@ -9,7 +9,7 @@ use greenroom::knowledge::{KnowledgeError, Progress};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::follow::Format;
 use crate::terminal::{self, counted};
 
@@ -88,7 +88,7 @@ impl Search {
 
 fn classify(error: KnowledgeError) -> anyhow::Error {
     match error {
-        KnowledgeError::Path { .. } | KnowledgeError::Refused(_) => Mistake(error.to_string()).into(),
+        KnowledgeError::Path { .. } | KnowledgeError::Refused(_) => UsageError(error.to_string()).into(),
         error => error.into(),
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::follow::Format;
 use crate::terminal;
 
@@ -57,7 +57,9 @@ impl Memories {
             }
             Self::Erase { owner, id: Some(id), .. } => {
                 if !memory.forget(owner.user.as_deref(), &id).await? {
-                    return Err(Mistake(format!("that user has no memory {id}; see `greenroom memories list`")).into());
+                    return Err(
+                        UsageError(format!("that user has no memory {id}; see `greenroom memories list`")).into()
+                    );
                 }
                 terminal::note("Memories erased: 1.");
             }

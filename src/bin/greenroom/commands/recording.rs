@@ -10,7 +10,7 @@ use greenroom::journal::Event;
 use greenroom::replay::Recording;
 
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::terminal::{self, counted, shell_word};
 
 /// Where a journal is read from.
@@ -27,7 +27,7 @@ pub(super) struct Source {
 impl Source {
     pub(super) async fn read(&self, context: &Context) -> Result<Recording> {
         if let Some(path) = &self.file {
-            return Ok(Recording::open(path).map_err(|error| Mistake(error.to_string()))?);
+            return Ok(Recording::open(path).map_err(|error| UsageError(error.to_string()))?);
         }
         Ok(Recording::of(&context.session(self.session.as_deref().unwrap_or_default()).await?).await?)
     }
@@ -91,13 +91,13 @@ impl Replay {
         // Each root agent, with the model that was chosen in place of its own, unless some run used its own.
         let mut roots = BTreeMap::new();
         for entry in recording.entries() {
-            if let Event::RunStarted { request, opener: None } = &entry.event {
+            if let Event::RunStarted { request, parent_call: None } = &entry.event {
                 let chosen = request.options.model.as_deref();
                 roots.entry(&*request.agent).or_insert(chosen).take_if(|_| chosen.is_none());
             }
         }
         if roots.is_empty() {
-            return Err(Mistake("the session has had no run, so there is nothing to replay".to_owned()).into());
+            return Err(UsageError("the session has had no run, so there is nothing to replay".to_owned()).into());
         }
         let (runtime, config) = (context.runtime().await?, context.config.for_replay(&recording));
         // An agent that has left the config is a difference, which the replay names.

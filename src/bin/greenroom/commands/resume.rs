@@ -53,7 +53,7 @@ impl Approve {
     /// Approves, unless there is a reason to deny.
     async fn decide(self, context: &Context, denial: Option<&str>) -> Result<Exit> {
         let (session, position) = prepare(context, &self.session).await?;
-        let mut chosen = session.head().await?.standing.pending;
+        let mut chosen = session.head().await?.summary.pending;
         chosen.retain(|pending| self.call.is_none_or(|call| call == pending.call));
         match (self.call, chosen.is_empty()) {
             (Some(call), true) => return Err(Error::NotPending(call).into()),
@@ -88,14 +88,14 @@ impl Deny {
 async fn prepare(context: &Context, id: &str) -> Result<(Session, u64)> {
     let session = context.session(id).await?;
     let head = session.head().await?;
-    let may_go_on = match head.standing.status {
+    let may_go_on = match head.summary.status {
         Status::Running | Status::Waiting => true,
         _ if head.has_work() => true,
         Status::Failed => session.report().await?.error.is_some_and(|failure| failure.kind.is_resumable()),
         Status::Completed | Status::Cancelled => false,
     };
     if may_go_on {
-        context.spawn(&head.standing.agent, chosen_model(&session).await?.as_deref()).await?;
+        context.spawn(&head.summary.agent, chosen_model(&session).await?.as_deref()).await?;
     }
     Ok((session, head.position))
 }
@@ -104,7 +104,7 @@ async fn prepare(context: &Context, id: &str) -> Result<(Session, u64)> {
 async fn chosen_model(session: &Session) -> Result<Option<Arc<str>>> {
     let entries = session.entries().await?;
     let latest = entries.iter().rev().find_map(|entry| match &entry.event {
-        Event::RunStarted { request, opener: None } => Some(request),
+        Event::RunStarted { request, parent_call: None } => Some(request),
         _ => None,
     });
     Ok(latest.and_then(|request| request.options.model.clone()))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use greenroom::{AgentHandle, Content, Error, Media, RunBuilder, Session, SessionId};
 
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::follow::{Follower, Format};
 use crate::terminal;
 
@@ -41,7 +41,7 @@ fn read_stdin() -> Result<String> {
         _ => "",
     };
     let prompt = greenroom::text::read(io::stdin(), terminal::LONGEST_INPUT_MIB);
-    Ok(prompt.map_err(|error| Mistake(format!("cannot read the prompt: {error}{}", advice(&error))))?)
+    Ok(prompt.map_err(|error| UsageError(format!("cannot read the prompt: {error}{}", advice(&error))))?)
 }
 
 #[derive(clap::Args)]
@@ -80,7 +80,7 @@ impl Choices {
         let Some(id) = &self.session else { return Ok(None) };
         SessionId::from(id).check().map_err(Error::from)?;
         match context.runtime().await?.session(id).head().await {
-            Ok(head) => Ok(Some(head.standing.agent.to_string())),
+            Ok(head) => Ok(Some(head.summary.agent.to_string())),
             Err(Error::UnknownSession(_)) => Ok(None),
             Err(error) => Err(error.into()),
         }

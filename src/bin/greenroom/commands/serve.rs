@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, lookup_host};
 
 use crate::context::Context;
 use crate::demo::Demo;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -87,8 +87,8 @@ impl Serve {
     }
 }
 
-fn mistake(error: ServeError) -> Mistake {
-    Mistake(error.to_string())
+fn mistake(error: ServeError) -> UsageError {
+    UsageError(error.to_string())
 }
 
 async fn configured(context: &Context) -> Result<Server> {

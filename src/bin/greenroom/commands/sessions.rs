@@ -52,19 +52,19 @@ impl List {
 }
 
 fn as_json(head: &Head) -> serde_json::Value {
-    let standing = &head.standing;
+    let summary = &head.summary;
     json!({
-        "session": head.session, "agent": standing.agent, "status": standing.status, "title": standing.title,
+        "session": head.session, "agent": summary.agent, "status": summary.status, "title": summary.title,
         "created": head.created.to_string(), "updated": head.updated.to_string(),
-        "usage": standing.usage, "pending": standing.pending,
+        "usage": summary.usage, "pending": summary.pending,
     })
 }
 
 fn table(heads: &[Head]) -> String {
     let mut rows = vec![["SESSION", "STATUS", "AGENT", "UPDATED", "TITLE"].map(str::to_owned)];
-    rows.extend(heads.iter().map(|Head { session, standing, updated, .. }| {
-        let title = one_line(&standing.title, 50);
-        [session.to_string(), standing.status.to_string(), standing.agent.to_string(), updated.to_string(), title]
+    rows.extend(heads.iter().map(|Head { session, summary, updated, .. }| {
+        let title = one_line(&summary.title, 50);
+        [session.to_string(), summary.status.to_string(), summary.agent.to_string(), updated.to_string(), title]
     }));
     let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; 5] = std::array::from_fn(widest);
@@ -85,7 +85,7 @@ impl Cancel {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let session = context.session(&self.session).await?;
         let head = session.head().await?;
-        if head.standing.status.is_finished() && !head.has_work() {
+        if head.summary.status.is_finished() && !head.has_work() {
             terminal::note(&format!("Session {} has no run to cancel.", self.session));
             return Ok(Exit::Done);
         }

@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use greenroom::config::Config;
 
 use super::Cli;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::{terminal, trust};
 
 const STARTER: &str = include_str!("starter.toml");
@@ -37,7 +37,7 @@ impl Init {
         match File::create_new(file).and_then(|mut file| file.write_all(text.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 let advice = "edit it, or read it and run `greenroom trust`";
-                return Err(Mistake(format!("{} exists already; {advice}", file.display())).into());
+                return Err(UsageError(format!("{} exists already; {advice}", file.display())).into());
             }
             written => written.with_context(|| format!("cannot write {}", file.display()))?,
         }
@@ -73,7 +73,7 @@ impl Trust {
             ));
         } else {
             let advice = "`greenroom init` writes one, and a file named with --config needs no trust";
-            return Err(Mistake(format!("there is no {} to trust; {advice}", Config::FILE_NAME)).into());
+            return Err(UsageError(format!("there is no {} to trust; {advice}", Config::FILE_NAME)).into());
         }
         Ok(Exit::Done)
     }

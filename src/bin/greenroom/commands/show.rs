@@ -10,7 +10,7 @@ use greenroom::view::{self, Finding, Severity, Step, StepKind, StepStatus, Trace
 
 use super::recording::Source;
 use crate::context::Context;
-use crate::exit::{Exit, Mistake};
+use crate::exit::{Exit, UsageError};
 use crate::terminal::{self, report};
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ impl Show {
         let recording = self.source.read(context).await?;
         let trace = Trace::of(recording.entries());
         if let Some(number) = self.step {
-            let missing = || Mistake(format!("there is no step {number}; the session has {}", trace.steps().len()));
+            let missing = || UsageError(format!("there is no step {number}; the session has {}", trace.steps().len()));
             let step = trace.step(number).ok_or_else(missing)?;
             terminal::print(format!("{step}\n{}", view::detail(recording.entries(), step)).trim_end())?;
             return Ok(Exit::Done);
@@ -56,7 +56,7 @@ async fn follow(context: &Context, id: &str, mut trace: Trace) -> Result<Trace> 
     loop {
         if std::mem::take(&mut may_be_over) {
             let head = session.head().await?;
-            if head.position <= trace.position() && head.standing.status.is_finished() && !head.has_work() {
+            if head.position <= trace.position() && head.summary.status.is_finished() && !head.has_work() {
                 return Ok(trace);
             }
         }

@@ -1,6 +1,6 @@
 //! `serve --demo`: a scripted team that looks into an incident. Only its models and outside services are pretend.
 
-mod actor;
+mod model;
 mod team;
 
 use anyhow::Result;

@@ -10,7 +10,7 @@ use greenroom::toolbox::Workspace;
 use greenroom::{Agent, Message, Tool};
 use serde_json::{Value, json};
 
-use super::actor::{Actor, say_and_call};
+use super::model::{DemoModel, say_and_call};
 
 const CHARGE: &str = "src/charge.py";
 const FAULTY_LINE: &str = "        key = uuid4().hex\n";
@@ -67,7 +67,7 @@ pub(super) fn check_out(root: &Path) -> io::Result<()> {
 
 pub(super) fn lead(workspace: &Workspace) -> Agent {
     let task = |task: &str| json!({ "task": task });
-    let model = Actor::new("large", move |line, _| match line {
+    let model = DemoModel::new("large", move |line, _| match line {
         0 => say_and_call(
             "I'll have the logs, the tickets and the code looked at side by side.",
             [
@@ -90,7 +90,7 @@ pub(super) fn lead(workspace: &Workspace) -> Agent {
 }
 
 fn analyst() -> Agent {
-    let model = Actor::new("small", |line, _| match line {
+    let model = DemoModel::new("small", |line, _| match line {
         0 => Reply::calls([
             ("search_logs", json!({ "query": "service:checkout TimeoutError" })),
             ("query_metrics", json!({ "query": "gateway_latency_p99[30d]" })),
@@ -111,7 +111,7 @@ fn analyst() -> Agent {
 }
 
 fn support() -> Agent {
-    let model = Actor::new("small", |line, _| match line {
+    let model = DemoModel::new("small", |line, _| match line {
         0 => Reply::call("search_tickets", json!({ "query": "charged twice" })),
         _ => Reply::say("Three customers saw a slow checkout, and then two equal charges."),
     });
@@ -124,7 +124,7 @@ fn support() -> Agent {
 }
 
 fn reviewer(workspace: &Workspace) -> Agent {
-    let model = Actor::new("small", |line, _| match line {
+    let model = DemoModel::new("small", |line, _| match line {
         0 => Reply::call("read_file", json!({ "path": CHARGE })),
         _ => Reply::say("`charge()` makes a new idempotency key inside its retry loop, so a retry is a new payment."),
     });
@@ -134,7 +134,7 @@ fn reviewer(workspace: &Workspace) -> Agent {
 fn engineer(workspace: &Workspace) -> Agent {
     let fix =
         json!({ "path": CHARGE, "old_content": FAULTY_LINE, "new_content": "        key = f\"order-{order.id}\"\n" });
-    let model = Actor::new("large", move |line, succeeded| match line {
+    let model = DemoModel::new("large", move |line, succeeded| match line {
         0 => Reply::calls([
             ("create_branch", json!({ "name": "fix-double-charge" })),
             ("edit_file", fix.clone()),

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
-use crate::exit::Mistake;
+use crate::exit::UsageError;
 
 const HISTORY_LINES: usize = 1000;
 pub(crate) const LONGEST_INPUT_MIB: u64 = 8;
@@ -64,7 +64,7 @@ fn piped_line() -> Result<Line> {
         return Ok(Line::End);
     }
     let text = greenroom::text::read(&*line, LONGEST_INPUT_MIB);
-    let text = text.map_err(|error| Mistake(format!("cannot read the input: {error}")))?;
+    let text = text.map_err(|error| UsageError(format!("cannot read the input: {error}")))?;
     Ok(Line::Text(text.trim_end_matches('\n').to_owned()))
 }
 

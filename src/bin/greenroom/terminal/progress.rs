@@ -23,7 +23,7 @@ pub(crate) struct Progress {
     /// The entry that was last passed in.
     position: u64,
     members: HashMap<MemberId, Member>,
-    calls: BTreeMap<CallId, Call>,
+    calls: BTreeMap<CallId, RunningCall>,
     /// The lead's words in its latest turn.
     streamed: String,
     /// What a running tool last said.
@@ -40,7 +40,7 @@ struct Member {
 }
 
 #[derive(Default)]
-struct Call {
+struct RunningCall {
     summary: String,
     running: Option<(Arc<str>, Timestamp)>,
 }
@@ -122,8 +122,8 @@ impl Progress {
     fn learn(&mut self, entry: &Entry) {
         let id = |index| CallId { position: entry.position, index };
         match &entry.event {
-            Event::RunStarted { request, opener } => {
-                let above = opener.and_then(|opener| self.members.get(&opener.member));
+            Event::RunStarted { request, parent_call } => {
+                let above = parent_call.and_then(|parent_call| self.members.get(&parent_call.member));
                 let depth = above.map_or(0, |above| above.depth + 1);
                 self.members.insert(entry.member, Member { agent: request.agent.clone(), depth, is_thinking: false });
             }
@@ -136,11 +136,11 @@ impl Progress {
             Event::Replied { parts, .. } => {
                 self.members.entry(entry.member).or_default().is_thinking = false;
                 for (index, call) in (0..).zip(Part::calls_of(parts)) {
-                    self.calls.insert(id(index), Call { summary: summary(&call.arguments), running: None });
+                    self.calls.insert(id(index), RunningCall { summary: summary(&call.arguments), running: None });
                 }
             }
             Event::StepOpened(step) => {
-                self.calls.insert(id(0), Call { summary: summary(&step.input.text), running: None });
+                self.calls.insert(id(0), RunningCall { summary: summary(&step.input.text), running: None });
             }
             Event::CallStarted { call, tool } => {
                 self.calls.entry(*call).or_default().running = Some((tool.clone(), entry.at));

@@ -48,7 +48,7 @@ impl Pool {
         work: impl AsyncFnOnce(&mut ClientWrapper) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let attempt = async {
-            let mut loan = Loan(None);
+            let mut loan = BorrowedConnection(None);
             let value = work(loan.0.insert(self.connections.get().await.map_err(unconnected)?)).await?;
             loan.0.take();
             Ok(value)
@@ -64,9 +64,9 @@ impl Pool {
 }
 
 /// Closes the connection that it still has when it is dropped.
-struct Loan(Option<Object>);
+struct BorrowedConnection(Option<Object>);
 
-impl Drop for Loan {
+impl Drop for BorrowedConnection {
     fn drop(&mut self) {
         drop(self.0.take().map(Object::take));
     }

@@ -24,20 +24,20 @@ pub(super) const LOAD: &str = "
     FROM greenroom_trees t WHERE session = ANY($1) AND standing IS NOT NULL";
 
 /// A row of [`LOAD`].
-pub(super) struct Loaded {
+pub(super) struct LoadedTree {
     pub(super) tree: Tree,
     pub(super) once: HashSet<RunId>,
     pub(super) holder_is_alive: bool,
 }
 
-impl Loaded {
+impl LoadedTree {
     pub(super) fn read(row: &Row) -> Result<Self, StoreError> {
-        let Head { session, created, updated, position, mail, last_posted, standing } = head(row)?;
+        let Head { session, created, updated, position, mail, last_posted, summary } = head(row)?;
         let posted = number(row, "posted")?;
         let inbox = record::inbox(&session, &row.try_get::<_, Vec<Vec<u8>>>("letters")?, mail, posted)?;
         let owner = optional(row, "node")?.map(NodeId).zip(optional(row, "lease")?.map(Lease));
         Ok(Self {
-            tree: Tree { created, updated, position, posted, last_posted, owner, standing, inbox },
+            tree: Tree { created, updated, position, posted, last_posted, owner, summary, inbox },
             once: row.try_get::<_, Vec<i64>>("once")?.into_iter().map(|run| RunId(unsigned(run))).collect(),
             holder_is_alive: row.try_get("alive")?,
         })
@@ -72,7 +72,7 @@ fn head(row: &Row) -> Result<Head, StoreError> {
         position: number(row, "position")?,
         mail: number(row, "mail")?,
         last_posted: optional(row, "last_posted")?.map(RunId),
-        standing: record::decode(row.try_get("standing")?, &session, "standing")?,
+        summary: record::decode(row.try_get("standing")?, &session, "standing")?,
         session,
     })
 }
@@ -180,8 +180,11 @@ pub(super) async fn settings(client: &ClientWrapper) -> Result<BTreeMap<String, 
 
 pub(super) async fn export(client: &ClientWrapper, session: &SessionId) -> Result<Option<Archive>, StoreError> {
     client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-    let loaded =
-        rows(client, LOAD, &[&vec![bytes(session)], &None::<Vec<i64>>]).await?.first().map(Loaded::read).transpose()?;
+    let loaded = rows(client, LOAD, &[&vec![bytes(session)], &None::<Vec<i64>>])
+        .await?
+        .first()
+        .map(LoadedTree::read)
+        .transpose()?;
     let entries = entries(client, session, 0, usize::MAX).await?;
     client.batch_execute("COMMIT").await?;
     Ok(loaded

@@ -13,11 +13,11 @@ use crate::store::support::sql::signed;
 use crate::store::transition::Tree;
 use crate::{RunId, SessionId};
 
-pub(super) type Drafts<'a> = BTreeMap<&'a SessionId, Draft>;
+pub(super) type StagedTrees<'a> = BTreeMap<&'a SessionId, StagedTree>;
 
 /// A locked tree, and how it differs from its rows.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct StagedTree {
     /// `None` if it was deleted, or its row is only a placeholder.
     pub(super) tree: Option<Tree>,
     /// Whether it was deleted, though it may have been created again since.
@@ -78,7 +78,7 @@ const SETTINGS: &str = "INSERT INTO greenroom_settings SELECT * FROM unnest($1::
 /// Writes the drafts and settings, and commits.
 pub(super) async fn save(
     client: &ClientWrapper,
-    drafts: &Drafts<'_>,
+    drafts: &StagedTrees<'_>,
     settings: &BTreeMap<&[u8], Option<&[u8]>>,
 ) -> Result<(), StoreError> {
     let Statements(statements) = statements(drafts, settings)?;
@@ -93,16 +93,16 @@ pub(super) async fn save(
 }
 
 fn statements<'a>(
-    drafts: &'a Drafts<'_>,
+    drafts: &'a StagedTrees<'_>,
     settings: &BTreeMap<&'a [u8], Option<&'a [u8]>>,
 ) -> Result<Statements<'a>, StoreError> {
     let drafts = || drafts.iter().map(|(session, draft)| (bytes(session), draft));
     let trees = || drafts().filter_map(|(session, draft)| Some((session, draft, draft.tree.as_ref()?)));
     let (mut headers, mut mail) = (Vec::new(), Vec::new());
     for (session, draft, tree) in trees().filter(|(_, draft, _)| draft.header) {
-        headers.push((session, tree, record::encode(&tree.standing)?));
-        for letter in tree.inbox.iter().filter(|mail| mail.number > draft.mail_saved) {
-            mail.push((session, letter.number, record::encode(&letter.letter)?));
+        headers.push((session, tree, record::encode(&tree.summary)?));
+        for message in tree.inbox.iter().filter(|mail| mail.number > draft.mail_saved) {
+            mail.push((session, message.number, record::encode(&message.message)?));
         }
     }
 
@@ -111,7 +111,7 @@ fn statements<'a>(
     add!(all, REMOVE, drafts().filter(|(_, draft)| draft.tree.is_none()), |(session, _)| [session]);
     let tips = trees().filter(|(_, draft, _)| draft.tip && !draft.header);
     add!(all, TIPS, tips, |(session, _, tree)| [session, signed(tree.position), signed(tree.updated.0)]);
-    add!(all, HEADERS, headers.iter(), |&(session, tree, ref standing)| [
+    add!(all, HEADERS, headers.iter(), |&(session, tree, ref summary)| [
         session,
         signed(tree.position),
         signed(tree.updated.0),
@@ -121,18 +121,18 @@ fn statements<'a>(
         tree.last_posted.map(|run| signed(run.0)),
         tree.owner.map(|(node, _)| signed(node.0)),
         tree.owner.map(|(_, lease)| signed(lease.0)),
-        !tree.standing.pending.is_empty(),
+        !tree.summary.pending.is_empty(),
         tree.has_work(),
-        tree.standing.status.as_str(),
-        tree.standing.agent.as_bytes(),
-        standing.clone(),
+        tree.summary.status.as_str(),
+        tree.summary.agent.as_bytes(),
+        summary.clone(),
     ]);
     let commits =
         drafts().flat_map(|(session, draft)| draft.commits.iter().map(move |(end, record)| (session, *end, record)));
     add!(all, COMMITS, commits, |(session, end, record)| [session, signed(end), record]);
     let consumed = drafts().filter_map(|(session, draft)| Some((session, draft.consumed?)));
     add!(all, CONSUME, consumed, |(session, number)| [session, signed(number)]);
-    add!(all, MAIL, mail.iter(), |&(session, number, ref letter)| [session, signed(number), letter.clone()]);
+    add!(all, MAIL, mail.iter(), |&(session, number, ref message)| [session, signed(number), message.clone()]);
     let once = drafts().flat_map(|(session, draft)| draft.new_once.iter().map(move |run| (session, *run)));
     add!(all, ONCE, once, |(session, run)| [session, signed(run.0)]);
     add!(all, SETTINGS, settings.iter(), |(key, value)| [*key, *value]);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use deadpool_postgres::ClientWrapper;
 
 use super::migrate::VERSION;
-use super::read::{self, LOAD, Loaded, bytes};
-use super::save::{Draft, Drafts, save};
+use super::read::{self, LOAD, LoadedTree, bytes};
+use super::save::{StagedTree, StagedTrees, save};
 use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::support::record;
@@ -65,18 +65,18 @@ pub(super) async fn write(
         if let Write::Commit(commit) = write { record::encode(&commit.entries) } else { Ok(Vec::new()) }
     };
     let records = batch.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
-    let mut drafts: Drafts<'_> =
-        batch.iter().filter_map(session_of).map(|session| (session, Draft::default())).collect();
+    let mut drafts: StagedTrees<'_> =
+        batch.iter().filter_map(session_of).map(|session| (session, StagedTree::default())).collect();
     let runs: Vec<_> = batch.iter().filter_map(transition::once).map(|run| signed(run.0)).collect();
 
     let mut alive = HashSet::new();
     let mut unreadable = BTreeMap::new();
     for row in lock(client, &drafts.keys().copied().map(bytes).collect::<Vec<_>>(), &runs).await? {
         let session = read::session(&row)?;
-        match (Loaded::read(&row), drafts.get_mut(&session)) {
-            (Ok(Loaded { tree, once, holder_is_alive }), Some(draft)) => {
+        match (LoadedTree::read(&row), drafts.get_mut(&session)) {
+            (Ok(LoadedTree { tree, once, holder_is_alive }), Some(draft)) => {
                 alive.extend(tree.holder().filter(|_| holder_is_alive));
-                *draft = Draft { mail_saved: tree.posted, tree: Some(tree), once, ..Draft::default() };
+                *draft = StagedTree { mail_saved: tree.posted, tree: Some(tree), once, ..StagedTree::default() };
             }
             (Ok(_), None) => {}
             (Err(damage), _) => drop(unreadable.insert(session, damage)),
@@ -95,12 +95,12 @@ pub(super) async fn write(
             }
             // Even a damaged tree can be deleted.
             (Write::Delete { .. }, Some(draft), _) => {
-                *draft = Draft { wiped: true, ..Draft::default() };
+                *draft = StagedTree { wiped: true, ..StagedTree::default() };
                 Ok(Receipt::default())
             }
             (.., Some(damage)) => return Err(damage),
             (Write::Prune { .. }, Some(draft), None) => change(draft, node, write, record, &alive)
-                .inspect(|_| *draft = Draft { wiped: true, ..Draft::default() }),
+                .inspect(|_| *draft = StagedTree { wiped: true, ..StagedTree::default() }),
             (_, Some(draft), None) => change(draft, node, write, record, &alive),
             (_, None, None) => Err(Refusal::Missing),
         });
@@ -110,7 +110,7 @@ pub(super) async fn write(
 }
 
 fn change(
-    draft: &mut Draft,
+    draft: &mut StagedTree,
     node: NodeId,
     write: &Write,
     record: Vec<u8>,
@@ -146,7 +146,7 @@ pub(super) async fn import(client: &ClientWrapper, archives: &[Archive]) -> Resu
     let existing = lock(client, &Vec::from_iter(sessions), &[]).await?;
     let mut taken = existing.iter().map(read::session).collect::<Result<HashSet<_>, _>>()?;
 
-    let mut drafts = Drafts::new();
+    let mut drafts = StagedTrees::new();
     let mut added = Vec::with_capacity(archives.len());
     for (archive, draft) in archives.iter().zip(prepared) {
         let is_new = taken.insert(archive.head.session.clone());
@@ -157,15 +157,15 @@ pub(super) async fn import(client: &ClientWrapper, archives: &[Archive]) -> Resu
     Ok(added)
 }
 
-fn draft_of(archive: &Archive) -> Result<Draft, StoreError> {
+fn draft_of(archive: &Archive) -> Result<StagedTree, StoreError> {
     archive.check()?;
     let commit =
         |entries: &[Arc<Entry>]| Ok((entries.last().map_or(0, |entry| entry.position), record::encode(entries)?));
-    Ok(Draft {
+    Ok(StagedTree {
         tree: Some(Tree::restore(archive)),
         header: true,
         commits: archive.entries.chunks(record::IMPORTED_TOGETHER).map(commit).collect::<Result<_, StoreError>>()?,
         new_once: archive.once.clone(),
-        ..Draft::default()
+        ..StagedTree::default()
     })
 }

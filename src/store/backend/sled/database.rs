@@ -8,7 +8,7 @@ use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::redo::{Edit, Redo};
+use super::redo::{KeyEdit, Redo};
 use crate::journal::FORMAT_VERSION;
 use crate::store::StoreError;
 use crate::store::support::index::{Key, end_of};
@@ -30,9 +30,9 @@ const REDO_FILE: &str = "redo";
 
 /// Keys to set or remove, all or none.
 #[derive(Default)]
-pub(super) struct Edits(Vec<Edit>);
+pub(super) struct KeyEdits(Vec<KeyEdit>);
 
-impl Edits {
+impl KeyEdits {
     /// Adds or removes a key that has no value.
     pub(super) fn mark(&mut self, key: Key, present: bool) {
         self.0.push((key, present.then(sled::IVec::default)));
@@ -46,7 +46,7 @@ impl Edits {
     }
 }
 
-pub(super) struct Database {
+pub(super) struct SledDatabase {
     db: sled::Db,
     folder: PathBuf,
     /// The edits that sled has not been given yet. Reads see them over its own.
@@ -62,7 +62,7 @@ pub(super) struct Database {
     is_unsound: bool,
 }
 
-impl Database {
+impl SledDatabase {
     pub(super) fn open(folder: &Path) -> Result<Self, StoreError> {
         let io = |error| disk::fault(folder, &error);
         private_file::create_folder(folder).map_err(io)?;
@@ -109,7 +109,7 @@ impl Database {
     }
 
     /// Lets reads see `edits`. They are durable after the next [`sync`](Self::sync).
-    pub(super) fn apply(&mut self, Edits(edits): Edits) {
+    pub(super) fn apply(&mut self, KeyEdits(edits): KeyEdits) {
         for (key, value) in edits {
             self.redo.push(&key, value.as_deref());
             self.recent.insert(key, value);
@@ -179,8 +179,8 @@ impl Database {
         Ok(self.get(key)?.is_some())
     }
 
-    /// Adds to `edits` the removal of the value that was [put](Edits::put) under `key`. This is quicker than a scan.
-    pub(super) fn remove(&self, key: &[u8], edits: &mut Edits) -> Result<(), StoreError> {
+    /// Adds to `edits` the removal of the value that was [put](KeyEdits::put) under `key`. This is quicker than a scan.
+    pub(super) fn remove(&self, key: &[u8], edits: &mut KeyEdits) -> Result<(), StoreError> {
         for piece in (0u32..).map(|number| [key, &number.to_be_bytes()].concat()) {
             let is_last = self.get(&piece)?.is_none_or(|value| value.len() < PIECE);
             edits.mark(piece, false);
@@ -195,7 +195,7 @@ impl Database {
         self.range(start, end).map(|pair| pair.map(|(key, _)| key))
     }
 
-    /// Each value that was [put](Edits::put) in this range, with its key.
+    /// Each value that was [put](KeyEdits::put) in this range, with its key.
     pub(super) fn values(&self, start: Key, end: Key) -> impl Iterator<Item = Result<(Key, Vec<u8>), StoreError>> {
         let mut pieces = self.range(start, end).peekable();
         let owner = |key: &[u8]| key.split_last_chunk::<4>().map(|(owner, _)| owner.to_vec()).unwrap_or_default();
@@ -215,13 +215,13 @@ impl Database {
     }
 
     /// Adds to `edits` the removal of every key that begins with `prefix`.
-    pub(super) fn clear(&self, prefix: Key, edits: &mut Edits) -> Result<(), StoreError> {
+    pub(super) fn clear(&self, prefix: Key, edits: &mut KeyEdits) -> Result<(), StoreError> {
         let end = end_of(&prefix);
         self.keys(prefix, end).try_for_each(|key| key.map(|key| edits.mark(key.to_vec(), false)))
     }
 }
 
-impl Drop for Database {
+impl Drop for SledDatabase {
     /// Leaves everything in sled's own files. Otherwise the next opening does.
     fn drop(&mut self) {
         if !self.is_unsound && !self.redo.has_unsynced() && self.checkpoint().is_ok() {

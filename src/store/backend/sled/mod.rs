@@ -15,12 +15,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use self::database::Database;
+use self::database::SledDatabase;
 use self::trees::Trees;
 use crate::SessionId;
 use crate::journal::Entry;
-use crate::store::support::index::Index;
-use crate::store::support::worker::Worker;
+use crate::store::support::index::KeyIndex;
+use crate::store::support::worker::StoreThread;
 use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
 
 /// Keeps sessions in a folder, in pure Rust. One process can use it at a time.
@@ -31,14 +31,14 @@ use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreE
 pub struct SledStore {
     folder: Arc<Path>,
     /// It also does the reading, so that no one sees a write before it is synced.
-    worker: Arc<Worker<Trees>>,
+    worker: Arc<StoreThread<Trees>>,
 }
 
 impl SledStore {
     /// Opens the store in `folder`. A missing folder is created, readable by its owner only.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, StoreError> {
         let folder = folder.as_ref();
-        let worker = Worker::spawn("sled-store", Trees::new(Database::open(folder)?))?;
+        let worker = StoreThread::spawn("sled-store", Trees::new(SledDatabase::open(folder)?))?;
         Ok(Self { folder: folder.into(), worker: Arc::new(worker) })
     }
 

@@ -9,7 +9,7 @@ use std::io::{self, Read, Seek, Write};
 use sled::IVec;
 
 /// A key with its new value, or with none if it is removed.
-pub(super) type Edit = (Vec<u8>, Option<IVec>);
+pub(super) type KeyEdit = (Vec<u8>, Option<IVec>);
 
 /// In place of a value's length.
 const REMOVED: u32 = u32::MAX;
@@ -30,7 +30,7 @@ impl Redo {
     }
 
     /// The whole groups that follow number `last` without a gap. One that a crash cut short was never acknowledged.
-    pub(super) fn groups_after(&mut self, last: u64) -> io::Result<Vec<Vec<Edit>>> {
+    pub(super) fn groups_after(&mut self, last: u64) -> io::Result<Vec<Vec<KeyEdit>>> {
         let mut bytes = Vec::new();
         self.file.read_to_end(&mut bytes)?;
         let mut rest = bytes.as_slice();
@@ -79,7 +79,7 @@ impl Redo {
     }
 }
 
-fn take_group(rest: &mut &[u8], number: u64) -> Option<Vec<Edit>> {
+fn take_group(rest: &mut &[u8], number: u64) -> Option<Vec<KeyEdit>> {
     let whole = *rest;
     let length = usize::try_from(u64::from_be_bytes(take(rest)?)).ok()?;
     let found = u64::from_be_bytes(take(rest)?);

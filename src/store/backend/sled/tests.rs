@@ -2,7 +2,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tempfile::{TempDir, tempdir};
 
-use super::database::Edits;
+use super::database::KeyEdits;
 use super::*;
 use crate::journal::FORMAT_VERSION;
 use crate::store::conformance::sample::*;
@@ -20,9 +20,9 @@ async fn written() -> TempDir {
     folder
 }
 
-fn tamper(folder: &TempDir, edit: impl FnOnce(&Database, &mut Edits)) {
-    let mut database = Database::open(folder.path()).unwrap();
-    let mut edits = Edits::default();
+fn tamper(folder: &TempDir, edit: impl FnOnce(&SledDatabase, &mut KeyEdits)) {
+    let mut database = SledDatabase::open(folder.path()).unwrap();
+    let mut edits = KeyEdits::default();
     edit(&database, &mut edits);
     database.apply(edits);
     database.sync().unwrap();
@@ -135,9 +135,9 @@ fn it_reads_as_an_ordered_map_across_checkpoints_and_crashes() {
     let mut random = StdRng::seed_from_u64(7);
     let (mut folder, mut model) = (tempdir().unwrap(), BTreeMap::new());
     for _ in 0..4 {
-        let mut database = Database::open(folder.path()).unwrap();
+        let mut database = SledDatabase::open(folder.path()).unwrap();
         for _ in 0..120 {
-            let (key, mut edits) = (vec![b'k', random.random_range(0..40)], Edits::default());
+            let (key, mut edits) = (vec![b'k', random.random_range(0..40)], KeyEdits::default());
             database.clear(key.clone(), &mut edits).unwrap();
             model.remove(&key);
             if random.random_bool(0.7) {

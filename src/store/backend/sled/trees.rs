@@ -2,7 +2,7 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `t` session | the tree's [`Header`] |
+//! | `t` session | the tree's [`TreeHeader`] |
 //! | `j` session position updated | the entries of the commits that end at that position |
 //! | `m` session number | a letter |
 //! | `o` session run | none: the run id was posted once |
@@ -14,15 +14,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::database::{Database, Edits};
+use super::database::{KeyEdits, SledDatabase};
 use super::packing::JOURNAL;
 use crate::journal::Entry;
 use crate::store::support::cache::Cache;
-use crate::store::support::index::{self, Facets, Index, Key, end_of, number_in};
+use crate::store::support::index::{self, Facets, Key, KeyIndex, end_of, number_in};
 use crate::store::support::liveness::Liveness;
 use crate::store::support::record::{self, Page};
 use crate::store::transition::{self, Facts, Tree};
-use crate::store::{Archive, Commit, Head, Lease, Mail, NodeId, Post, Receipt, Refusal, Standing, StoreError, Write};
+use crate::store::{
+    Archive, Commit, Head, InboxItem, Lease, NodeId, Post, Receipt, Refusal, StoreError, TreeSummary, Write,
+};
 use crate::{RunId, SessionId, Timestamp};
 
 const HEADER: u8 = b't';
@@ -32,7 +34,7 @@ const SETTING: u8 = b'v';
 
 /// A commit that only appends leaves this alone, so the last journal key may have a later position and time.
 #[derive(Serialize, Deserialize)]
-struct Header<'a> {
+struct TreeHeader<'a> {
     created: Timestamp,
     updated: Timestamp,
     position: u64,
@@ -40,7 +42,8 @@ struct Header<'a> {
     posted: u64,
     last_posted: Option<RunId>,
     owner: Option<(NodeId, Lease)>,
-    standing: Cow<'a, Standing>,
+    #[serde(rename = "standing")]
+    summary: Cow<'a, TreeSummary>,
 }
 
 fn key(kind: u8, name: &str, numbers: &[u64]) -> Key {
@@ -60,7 +63,7 @@ fn span(kind: u8, name: &str) -> (Key, Key) {
 }
 
 pub(super) struct Trees {
-    database: Database,
+    database: SledDatabase,
     /// Kept in memory only, so the nodes of earlier processes are dead.
     pub(super) nodes: Liveness,
     cache: Cache<Tree>,
@@ -69,7 +72,7 @@ pub(super) struct Trees {
 }
 
 impl Trees {
-    pub(super) fn new(database: Database) -> Self {
+    pub(super) fn new(database: SledDatabase) -> Self {
         Self { database, nodes: Liveness::default(), cache: Cache::new(), broken: None }
     }
 
@@ -90,7 +93,7 @@ impl Trees {
     }
 
     fn write_one(&mut self, node: NodeId, write: &Write) -> Result<Result<Receipt, Refusal>, StoreError> {
-        let mut edits = Edits::default();
+        let mut edits = KeyEdits::default();
         match write {
             Write::Post(Post { session, .. })
             | Write::Claim { session, .. }
@@ -140,7 +143,7 @@ impl Trees {
             Err(refusal) => return Ok(Err(refusal)),
         };
 
-        let mut edits = Edits::default();
+        let mut edits = KeyEdits::default();
         if change.header || (change.entries.is_empty() && tree.updated != updated) {
             self.put_header(session, before.as_ref(), &tree, &mut edits)?;
         }
@@ -165,7 +168,7 @@ impl Trees {
         if self.value(HEADER, name)?.is_some() {
             return Ok(false);
         }
-        let mut edits = Edits::default();
+        let mut edits = KeyEdits::default();
         self.put_header(session, None, &Tree::restore(archive), &mut edits)?;
         for entries in archive.entries.chunks(record::IMPORTED_TOGETHER) {
             put_entries(name, entries, archive.head.updated, &mut edits)?;
@@ -176,7 +179,7 @@ impl Trees {
         Ok(true)
     }
 
-    fn delete(&mut self, session: &SessionId, edits: &mut Edits) -> Result<(), StoreError> {
+    fn delete(&mut self, session: &SessionId, edits: &mut KeyEdits) -> Result<(), StoreError> {
         self.cache.take(session);
         let before = self.load(session)?.as_ref().map(Facets::of);
         index::update(session, before.as_ref(), None, |key, present| edits.mark(key, present));
@@ -190,10 +193,10 @@ impl Trees {
         session: &SessionId,
         before: Option<&Facets>,
         tree: &Tree,
-        edits: &mut Edits,
+        edits: &mut KeyEdits,
     ) -> Result<(), StoreError> {
         let Tree { created, updated, position, posted, last_posted, owner, .. } = *tree;
-        let (mail, standing) = (tree.inbox.len() as u64, Cow::Borrowed(&tree.standing));
+        let (mail, summary) = (tree.inbox.len() as u64, Cow::Borrowed(&tree.summary));
         let key = key(HEADER, session.as_str(), &[]);
         if before.is_some() {
             // The old header may have had more pieces.
@@ -201,7 +204,7 @@ impl Trees {
         }
         edits.put(
             &key,
-            &record::encode(&Header { created, updated, position, mail, posted, last_posted, owner, standing })?,
+            &record::encode(&TreeHeader { created, updated, position, mail, posted, last_posted, owner, summary })?,
         );
         index::update(session, before, Some(&Facets::of(tree)), |key, present| edits.mark(key, present));
         Ok(())
@@ -213,9 +216,9 @@ impl Trees {
     }
 
     /// The tree's header, brought up to its last commit.
-    fn header(&self, session: &SessionId) -> Result<Option<Header<'static>>, StoreError> {
+    fn header(&self, session: &SessionId) -> Result<Option<TreeHeader<'static>>, StoreError> {
         let Some(bytes) = self.value(HEADER, session.as_str())? else { return Ok(None) };
-        let mut header: Header<'_> = record::decode(&bytes, session, "standing")?;
+        let mut header: TreeHeader<'_> = record::decode(&bytes, session, "standing")?;
         let (start, end) = span(JOURNAL, session.as_str());
         let offset = start.len();
         if let Some(last) = self.database.keys(start, end).next_back().transpose()? {
@@ -227,21 +230,12 @@ impl Trees {
 
     fn load(&self, session: &SessionId) -> Result<Option<Tree>, StoreError> {
         let Some(header) = self.header(session)? else { return Ok(None) };
-        let Header { created, updated, position, mail, posted, last_posted, owner, standing } = header;
+        let TreeHeader { created, updated, position, mail, posted, last_posted, owner, summary } = header;
         let (start, end) = span(MAIL, session.as_str());
-        let letters =
+        let messages =
             self.database.values(start, end).map(|value| Ok(value?.1)).collect::<Result<Vec<_>, StoreError>>()?;
-        let inbox = record::inbox(session, &letters, mail, posted)?;
-        Ok(Some(Tree {
-            created,
-            updated,
-            position,
-            posted,
-            last_posted,
-            owner,
-            standing: standing.into_owned(),
-            inbox,
-        }))
+        let inbox = record::inbox(session, &messages, mail, posted)?;
+        Ok(Some(Tree { created, updated, position, posted, last_posted, owner, summary: summary.into_owned(), inbox }))
     }
 
     pub(super) fn entries(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -275,36 +269,38 @@ impl Trees {
     }
 }
 
-fn put_entries(name: &str, entries: &[Arc<Entry>], updated: Timestamp, edits: &mut Edits) -> Result<(), StoreError> {
+fn put_entries(name: &str, entries: &[Arc<Entry>], updated: Timestamp, edits: &mut KeyEdits) -> Result<(), StoreError> {
     if let Some(last) = entries.last() {
         edits.put(&key(JOURNAL, name, &[last.position, updated.0]), &record::encode(entries)?);
     }
     Ok(())
 }
 
-fn put_mail(name: &str, mail: &Mail, edits: &mut Edits) -> Result<(), StoreError> {
-    record::encode(&mail.letter).map(|letter| edits.put(&key(MAIL, name, &[mail.number]), &letter))
+fn put_mail(name: &str, mail: &InboxItem, edits: &mut KeyEdits) -> Result<(), StoreError> {
+    record::encode(&mail.message).map(|message| edits.put(&key(MAIL, name, &[mail.number]), &message))
 }
 
 fn decode_setting(bytes: &[u8]) -> Result<(String, String), StoreError> {
     record::parse(bytes).map_err(|fault| StoreError::Damaged(format!("a setting {fault}")))
 }
 
-impl Index for Trees {
+impl KeyIndex for Trees {
     fn keys(&self, start: Key, end: Key) -> impl DoubleEndedIterator<Item = Result<impl AsRef<[u8]>, StoreError>> {
         self.database.keys(start, end)
     }
 
     fn head(&self, session: &SessionId) -> Result<Option<Head>, StoreError> {
-        Ok(self.header(session)?.map(|Header { created, updated, position, mail, last_posted, standing, .. }| Head {
-            session: session.clone(),
-            created,
-            updated,
-            position,
-            mail,
-            last_posted,
-            standing: standing.into_owned(),
-        }))
+        Ok(self.header(session)?.map(
+            |TreeHeader { created, updated, position, mail, last_posted, summary, .. }| Head {
+                session: session.clone(),
+                created,
+                updated,
+                position,
+                mail,
+                last_posted,
+                summary: summary.into_owned(),
+            },
+        ))
     }
 
     fn is_alive(&self, node: NodeId) -> bool {

@@ -19,7 +19,7 @@ use self::database::Database;
 use self::write::Writer;
 use crate::SessionId;
 use crate::journal::Entry;
-use crate::store::support::worker::Worker;
+use crate::store::support::worker::StoreThread;
 use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
 
 /// Keeps sessions in a SQLite file on a local disk. Several processes can use it at once.
@@ -32,9 +32,9 @@ pub struct SqliteStore(Arc<Threads>);
 struct Threads {
     path: Arc<Path>,
     /// Reads journals, which may be long, so that polls need not wait for them.
-    journals: Worker<Database>,
-    indexes: Worker<Database>,
-    writer: Worker<Writer>,
+    journals: StoreThread<Database>,
+    indexes: StoreThread<Database>,
+    writer: StoreThread<Writer>,
 }
 
 impl SqliteStore {
@@ -44,9 +44,9 @@ impl SqliteStore {
         let database = Database::connect(&path)?;
         database.set_up()?;
         Ok(Self(Arc::new(Threads {
-            journals: Worker::spawn("sqlite-journals", Database::connect(&path)?)?,
-            indexes: Worker::spawn("sqlite-indexes", Database::connect(&path)?)?,
-            writer: Worker::spawn("sqlite-writer", Writer::new(database))?,
+            journals: StoreThread::spawn("sqlite-journals", Database::connect(&path)?)?,
+            indexes: StoreThread::spawn("sqlite-indexes", Database::connect(&path)?)?,
+            writer: StoreThread::spawn("sqlite-writer", Writer::new(database))?,
             path,
         })))
     }

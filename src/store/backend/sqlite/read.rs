@@ -36,7 +36,7 @@ struct TreeRow {
     posted: u64,
     last_posted: Option<RunId>,
     owner: Option<(NodeId, Lease)>,
-    standing: Vec<u8>,
+    summary: Vec<u8>,
     position: u64,
     updated: Timestamp,
     last_commit: i64,
@@ -64,7 +64,7 @@ impl TreeRow {
             posted: number(4)?,
             last_posted: optional(5)?.map(RunId),
             owner: optional(6)?.map(NodeId).zip(optional(7)?.map(Lease)),
-            standing: row.get(8)?,
+            summary: row.get(8)?,
             position: number(9)?,
             updated: Timestamp(number(10)?),
             last_commit: row.get(11)?,
@@ -73,8 +73,8 @@ impl TreeRow {
 
     fn head(self) -> Result<Head, StoreError> {
         let Self { session, created, updated, position, mail, last_posted, .. } = self;
-        let standing = record::decode(&self.standing, &session, "standing")?;
-        Ok(Head { session, created, updated, position, mail, last_posted, standing })
+        let summary = record::decode(&self.summary, &session, "standing")?;
+        Ok(Head { session, created, updated, position, mail, last_posted, summary })
     }
 }
 
@@ -89,7 +89,7 @@ impl Database {
 
     pub(super) fn load(&self, session: &SessionId) -> Result<Option<Stored>, StoreError> {
         let Some(row) = self.tree_row(session)? else { return Ok(None) };
-        let letters = match row.mail {
+        let messages = match row.mail {
             0 => Vec::new(),
             _ => self.rows("SELECT letter FROM mail WHERE tree = ? ORDER BY number", [row.id], |row| row.get(0))?,
         };
@@ -100,8 +100,8 @@ impl Database {
             posted: row.posted,
             last_posted: row.last_posted,
             owner: row.owner,
-            standing: record::decode(&row.standing, session, "standing")?,
-            inbox: record::inbox(session, &letters, row.mail, row.posted)?,
+            summary: record::decode(&row.summary, session, "standing")?,
+            inbox: record::inbox(session, &messages, row.mail, row.posted)?,
         };
         Ok(Some(Stored { id: row.id, last_commit: row.last_commit, tree }))
     }

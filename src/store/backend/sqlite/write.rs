@@ -10,7 +10,7 @@ use crate::store::support::cache::Cache;
 use crate::store::support::record;
 use crate::store::support::sql::signed;
 use crate::store::transition::{self, Facts, Tree};
-use crate::store::{Archive, Commit, Mail, NodeId, Post, Receipt, Refusal, StoreError, Write};
+use crate::store::{Archive, Commit, InboxItem, NodeId, Post, Receipt, Refusal, StoreError, Write};
 use crate::{RunId, SessionId};
 
 /// A commit is marked when it takes its journal past a multiple of this.
@@ -154,18 +154,18 @@ impl Database {
 
     fn save_header(&self, session: &SessionId, stored: &mut Stored) -> Result<(), StoreError> {
         let tree = &stored.tree;
-        let standing = record::encode(&tree.standing)?;
+        let summary = record::encode(&tree.summary)?;
         let columns = rusqlite::params![
-            &*tree.standing.agent,
-            tree.standing.status.as_str(),
-            !tree.standing.pending.is_empty(),
+            &*tree.summary.agent,
+            tree.summary.status.as_str(),
+            !tree.summary.pending.is_empty(),
             tree.has_work(),
             signed(tree.inbox.len() as u64),
             signed(tree.posted),
             tree.last_posted.map(|run| signed(run.0)),
             tree.owner.map(|(node, _)| signed(node.0)),
             tree.owner.map(|(_, lease)| signed(lease.0)),
-            standing,
+            summary,
         ];
         if stored.id == 0 {
             let sql = "INSERT INTO trees VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
@@ -195,8 +195,8 @@ impl Database {
         self.execute("INSERT OR REPLACE INTO tips VALUES (?, ?, ?, ?)", tip)
     }
 
-    fn save_mail(&self, tree: i64, mail: &Mail) -> Result<(), StoreError> {
-        self.execute("INSERT INTO mail VALUES (?, ?, ?)", (tree, signed(mail.number), record::encode(&mail.letter)?))
+    fn save_mail(&self, tree: i64, mail: &InboxItem) -> Result<(), StoreError> {
+        self.execute("INSERT INTO mail VALUES (?, ?, ?)", (tree, signed(mail.number), record::encode(&mail.message)?))
     }
 
     fn save_once(&self, tree: i64, run: RunId) -> Result<(), StoreError> {

@@ -17,7 +17,7 @@ use crate::{CallId, Secret, SessionId, SpanId, TraceParent};
 
 /// What the calls of one run have in common.
 #[derive(Clone)]
-pub(crate) struct CallScope {
+pub(crate) struct CallRunner {
     pub(crate) session: SessionId,
     pub(crate) request: Arc<RunRequest>,
     pub(crate) progress: ProgressSink,
@@ -25,7 +25,7 @@ pub(crate) struct CallScope {
     pub(crate) live_span: fn(&str, TraceParent) -> tracing::Span,
 }
 
-impl CallScope {
+impl CallRunner {
     pub(crate) async fn run<'a>(
         &self,
         call: CallId,

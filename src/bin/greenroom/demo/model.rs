@@ -12,13 +12,13 @@ const PER_WORD: Duration = Duration::from_millis(12);
 /// Made-up dollars for a million tokens, so that the trace has costs to show.
 const RATES: (f64, f64) = (3.0, 15.0);
 
-pub(super) struct Actor {
+pub(super) struct DemoModel {
     script: ScriptedModel,
     /// The line whose first request is retried.
     stumbles_on: Option<usize>,
 }
 
-impl Actor {
+impl DemoModel {
     /// `line` is given the number of replies so far in the run, and whether the last call succeeded.
     pub(super) fn new(name: &str, line: impl Fn(usize, bool) -> Reply + Send + Sync + 'static) -> Self {
         let script = ScriptedModel::from_fn(move |request| {
@@ -49,7 +49,7 @@ fn replies_in_run(request: &Request<'_>) -> usize {
 }
 
 #[async_trait]
-impl Model for Actor {
+impl Model for DemoModel {
     fn info(&self) -> &ModelInfo {
         self.script.info()
     }
