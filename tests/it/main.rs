@@ -14,6 +14,7 @@ mod formats;
 mod insight;
 #[cfg(feature = "knowledge")]
 mod knowledge;
+mod layout;
 mod patterns;
 #[cfg(all(feature = "cli", unix))]
 mod project;
