@@ -13,12 +13,11 @@ use crate::text::answer_text;
 use crate::tool::Schema;
 use crate::types::citation::cited;
 use crate::util::json_depth::check_nesting;
+use crate::util::json_in_text::json_values;
 use crate::{Failure, FailureKind, Part};
 
 /// How often one run's answer is sent back.
 pub(super) const MOST_CORRECTIONS: u32 = 2;
-/// How many opening brackets are tried as the start of the JSON in an answer.
-const MOST_STARTS: usize = 32;
 
 impl Turns {
     /// The verdict on a reply without calls. An empty one is left with no parts.
@@ -92,7 +91,7 @@ async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {
 /// The JSON in `text` that matches `schema`. Models put it in fences and prose, however they are told not to.
 fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
     let mut complaint = None;
-    for value in json_values(text) {
+    for value in json_values::<Value>(text) {
         match check_nesting(&value).and_then(|()| schema.check(&value)) {
             Ok(()) => return Ok(value),
             Err(problem) => complaint = Some(problem),
@@ -102,29 +101,6 @@ fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
         Some(problem) => format!("The answer does not match the schema: {problem}."),
         None => "The answer is not JSON.".to_owned(),
     })
-}
-
-/// The outermost JSON values in `text`. What lies inside one is never taken for the answer.
-fn json_values(text: &str) -> Vec<Value> {
-    let unfenced = text.trim().trim_start_matches("```json").trim_matches('`');
-    if let Ok(whole) = serde_json::from_str(unfenced) {
-        return vec![whole];
-    }
-    let (mut values, mut rest) = (Vec::new(), text);
-    for _ in 0..MOST_STARTS {
-        let Some(start) = rest.find(['{', '[']) else { break };
-        let mut stream = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
-        let length = match stream.next() {
-            Some(Ok(value)) => {
-                values.push(value);
-                stream.byte_offset()
-            }
-            Some(Err(error)) if error.is_eof() => break,
-            _ => 1,
-        };
-        rest = &rest[start + length..];
-    }
-    values
 }
 
 #[cfg(test)]

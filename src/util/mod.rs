@@ -7,5 +7,6 @@ pub(crate) mod fs;
 pub(crate) mod html;
 pub(crate) mod http;
 pub(crate) mod json_depth;
+pub(crate) mod json_in_text;
 pub(crate) mod panic;
 pub mod text;

@@ -148,7 +148,8 @@ impl Crate {
             }
             seen
         };
-        let circle = |node| Vec::from_iter(reach(node).into_iter().filter(|other| reach(other).contains(node)).cloned());
+        let circle =
+            |node| Vec::from_iter(reach(node).into_iter().filter(|other| reach(other).contains(node)).cloned());
         graph.keys().map(|node| circle(node).join(" ")).filter(|circle| !circle.is_empty()).collect()
     }
 
