@@ -5,6 +5,8 @@ mod util;
 
 mod types;
 
+mod supervisor;
+
 pub mod journal;
 
 mod machine;
@@ -48,7 +50,7 @@ pub mod server;
 #[cfg(all(doctest, feature = "cli"))]
 mod manual;
 
-pub use agent::{Agent, DefinitionError};
+pub use agent::{Agent, DefinitionError, Workflow};
 pub use async_trait::async_trait;
 pub use greenroom_macros::tool;
 pub use policy::guardrail;
@@ -60,14 +62,13 @@ pub use types::citation::{Passage, Source};
 pub use types::id::{CallId, InvalidId, MemberId, RunId, SessionId, SpanId, Timestamp, TraceId, TraceParent};
 pub use types::limits::Limits;
 pub use types::media::{Media, MediaError, MediaSource, MediaType};
-pub use types::message::{Content, Echo, Message, Part, ToolCall, ToolResult};
+pub use types::message::{Author, Content, Echo, Message, Part, ToolCall, ToolResult};
 pub use types::outcome::{Attempt, Change, Failure, FailureKind, Outcome, Pending, Status};
 pub use types::report::Report;
 pub use types::restart_policy::RestartPolicy;
 pub use types::secret::Secret;
 pub use types::usage::{Cost, Tokens, Usage};
 pub use util::text;
-pub use workflow::Workflow;
 
 /// Any error from code that the host supplies.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

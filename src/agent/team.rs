@@ -10,6 +10,7 @@ use crate::Tool;
 use crate::machine::READ_MORE;
 use crate::policy::permissions::{CompiledPermissions, Permission};
 use crate::tool::{Schema, ToolSpec};
+use crate::workflow::Surroundings;
 
 /// A mistake in an agent's definition.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -33,7 +34,7 @@ pub(crate) struct LinkedAgent {
     pub(crate) tools: HashMap<Arc<str>, Tool>,
     pub(crate) workers: Vec<Worker>,
     pub(crate) output_schema: Option<Arc<Schema>>,
-    /// Where turns keep the menus that all this role's sessions share.
+    /// Where turns keep the tool tables that all this agent's sessions share.
     pub(crate) tool_tables: crate::model::Scratch,
     permissions: CompiledPermissions,
 }
@@ -153,7 +154,7 @@ impl Worker {
     }
 }
 
-/// A role, with the roles above it in one tree. Those bind it too.
+/// An agent, with the agents above it in one tree. Those bind it too.
 #[derive(Clone)]
 pub(crate) struct AgentScope {
     team: Arc<Team>,
@@ -183,7 +184,15 @@ impl AgentScope {
         &self.linked().agent.0
     }
 
-    /// Tells apart seats of one role that may be bound differently.
+    pub(crate) fn surroundings(&self) -> Surroundings {
+        let scope = self.clone();
+        Surroundings {
+            worker: Box::new(move |name| Some(scope.worker(name)?.definition().config())),
+            output_schema: self.definition().output_schema.clone(),
+        }
+    }
+
+    /// Tells apart scopes of one agent that may be bound differently.
     pub(crate) fn above(&self) -> &[usize] {
         &self.above
     }

@@ -114,6 +114,9 @@ pub enum CallOutcome {
 pub struct CallResult {
     /// How it ended.
     pub outcome: CallOutcome,
+    /// Whether it was a guardrail that blocked it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_guardrail: bool,
     /// What the model is told.
     #[serde(flatten)]
     pub content: Content,

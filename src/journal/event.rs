@@ -7,24 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Accepted, CallPlan, CallResult, Compaction, Manifest, ParentCall, Replacement, RunRequest, TurnRecord, WorkflowStep,
 };
-use crate::{Attempt, CallId, Content, MemberId, Outcome, Part, Pending, RunId, SpanId, Timestamp, Usage};
-
-/// One event, with its place in the tree and in the trace.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// Its place in the tree's journal: 1, 2, 3 and so on.
-    pub position: u64,
-    /// When it was decided. Never earlier than the entry before it.
-    pub at: Timestamp,
-    /// The session that it happened in.
-    #[serde(default, skip_serializing_if = "MemberId::is_root")]
-    pub member: MemberId,
-    /// The span of the call, turn or run that the event is about.
-    pub span: SpanId,
-    /// What happened.
-    #[serde(flatten)]
-    pub event: Event,
-}
+use crate::journal::DiscardReason;
+use crate::{Attempt, CallId, Content, Outcome, Part, Pending, RunId, Usage};
 
 /// Something that happened in one session.
 ///
@@ -81,7 +65,7 @@ pub enum Event {
     /// A reply was paid for, but is not part of the history: it was truncated, refused, empty or blocked.
     ReplyDiscarded {
         /// Why.
-        reason: String,
+        reason: DiscardReason,
         /// The facts of the request.
         record: Box<TurnRecord>,
     },
@@ -162,4 +146,51 @@ pub enum Event {
     },
     /// The root's history was replaced, between runs.
     HistoryReplaced(Arc<Replacement>),
+}
+
+impl Event {
+    /// The call that it holds for a person, if it does.
+    pub fn pending(&self) -> Option<&Pending> {
+        if let Self::ApprovalRequested(pending) = self { Some(pending) } else { None }
+    }
+
+    /// The call that it ends, with the result, if it does.
+    pub fn result(&self) -> Option<(CallId, &CallResult)> {
+        if let Self::CallFinished { call, result, .. } = self { Some((*call, result)) } else { None }
+    }
+
+    /// The instructions and tools that it records, if it does.
+    pub fn manifest(&self) -> Option<&Arc<Manifest>> {
+        if let Self::ManifestRecorded { manifest } = self { Some(manifest) } else { None }
+    }
+
+    /// The model request that it accounts for, if there was one.
+    pub fn record(&self) -> Option<&TurnRecord> {
+        match self {
+            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(record),
+            Event::Compacted(compaction) => compaction.record.as_ref(),
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::RunStarted { .. }
+            | Event::InputAccepted(_)
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::Corrected { .. }
+            | Event::Steered { .. }
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalRequested(_)
+            | Event::ApprovalDecided { .. }
+            | Event::CallStarted { .. }
+            | Event::CallFinished { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::RunFinished { .. }
+            | Event::RunReopened { .. }
+            | Event::HistoryReplaced(_) => None,
+        }
+    }
 }

@@ -29,7 +29,7 @@ pub enum InboxMessage {
     },
     /// Stop a run.
     Cancel {
-        /// The run, or `None` for every run asked for before this letter.
+        /// The run, or `None` for every run asked for before this message.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         run: Option<RunId>,
     },

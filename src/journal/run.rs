@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Content, Limits, MemberId, Message, Passage, RunId, SessionId, Source, SpanId, TraceId};
+use crate::{
+    CallId, Content, Limits, MemberId, Message, Passage, Report, RunId, SessionId, Source, SpanId, Status, TraceId,
+};
 
 /// Everything that is fixed when a run is asked for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,13 @@ pub struct RunRequest {
     /// The span above the run's own: the host's, or that of the call that it serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_span: Option<SpanId>,
+}
+
+impl RunRequest {
+    /// The report on this run before it has done anything.
+    pub(crate) fn report(&self, session: &SessionId, status: Status) -> Report {
+        Report { trace_id: Some(self.trace), ..Report::blank(session.clone(), self.run, self.agent.clone(), status) }
+    }
 }
 
 /// A caller's choices for one run. Children inherit `user` and `approve_all`.

@@ -8,6 +8,7 @@ use crate::{Pending, RunId, Status, Usage};
 
 /// Where a tree stands. Its owner writes this whenever a run starts, pauses or ends, or its pending calls change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TreeSummary {
     /// The agent of the current, next or last run. Only a node that knows it can carry the tree on.
     pub agent: Arc<str>,

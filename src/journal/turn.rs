@@ -1,11 +1,12 @@
 //! The parts of events about model requests.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cost, Tokens, Usage};
+use crate::{Cost, FailureKind, Tokens, Usage};
 
 /// A tool as the model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,4 +90,22 @@ pub struct HistorySummary {
     pub text: String,
     /// It replaces the messages before this index.
     pub before: usize,
+}
+
+/// Why a reply is not part of the history.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DiscardReason {
+    /// It said nothing, and the model is asked again.
+    Empty,
+    /// It ended the run with this kind of failure.
+    #[serde(untagged)]
+    Failed(FailureKind),
+}
+
+impl fmt::Display for DiscardReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

@@ -15,7 +15,7 @@ const LONGEST_REST: usize = 8 << 20;
 const MOST_OVERFLOWS: usize = 16;
 
 /// What was cut from a session's latest huge results. Cheap to clone.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Overflows(Option<Arc<[Overflow]>>);
 
 type Overflow = (CallId, Arc<str>);

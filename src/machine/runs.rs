@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
-use super::state::{CallRecord, CallState, derive_id};
+use super::run_state::{CallRecord, CallState, derive_id};
 use super::{ActorCommand, ActorKind, Machine};
-use crate::journal::phrases::step_failed;
 use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Event, Origin, ParentCall, RunOptions, RunRequest};
+use crate::machine::run_state::RunState;
 use crate::text::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
 
 impl Machine {
     pub(super) fn start_root_run(&mut self, mut request: Arc<RunRequest>) {
         // What is remembered from one person's conversation must not become everyone's.
-        if request.options.user.is_none() && self.user.is_some() {
-            Arc::make_mut(&mut request).options.user.clone_from(&self.user);
+        if request.options.user.is_none() && self.state.user.is_some() {
+            Arc::make_mut(&mut request).options.user.clone_from(&self.state.user);
         }
         // Waking folds from the last replacement, so that must hold all that the past left behind.
-        let root = self.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
-        let nothing_waits = self.queue.is_empty() && self.run(MemberId::ROOT).is_none_or(|last| last.steers.is_empty());
+        let root =
+            self.state.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
+        let nothing_waits =
+            self.state.queue.is_empty() && self.state.run(MemberId::ROOT).is_none_or(|last| last.steers.is_empty());
         if root.is_some() && nothing_waits {
-            self.replace_history(self.snapshot(Origin::Checkpoint));
+            self.replace_history(self.state.snapshot(Origin::Checkpoint));
         }
         self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, parent_call: None });
     }
@@ -27,16 +29,16 @@ impl Machine {
     /// The session that a delegation runs in.
     pub(super) fn session_for(&self, id: MemberId, call: &CallRecord) -> MemberId {
         let name = if let CallPlan::Delegate(delegation) = &call.plan { delegation.session.as_ref() } else { None };
-        let named = name.and_then(|name| self.members.get(&id)?.named.get(name));
+        let named = name.and_then(|name| self.state.members.get(&id)?.named.get(name));
         named.copied().unwrap_or(MemberId(call.id))
     }
 
     /// Starts the run that serves a delegation, or reopens the one that served it before.
     pub(super) fn start_child(&mut self, id: MemberId, call_id: CallId) {
-        let Some((run, call)) = self.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
+        let Some((run, call)) = self.state.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
         let CallPlan::Delegate(delegation) = &call.plan else { return };
         let (child, parent_call) = (self.session_for(id, call), ParentCall { member: id, call: call_id });
-        if self.run(child).is_some_and(|earlier| earlier.parent_call == Some(parent_call)) {
+        if self.state.run(child).is_some_and(|earlier| earlier.parent_call == Some(parent_call)) {
             return self.reopen(child);
         }
         let input = if run.is_workflow() {
@@ -67,7 +69,7 @@ impl Machine {
 
     /// Ends a run, after giving each of its open calls a result and ending the runs below it.
     pub(super) fn finish_run(&mut self, id: MemberId, outcome: Outcome) {
-        let Some(run) = self.active(id) else { return };
+        let Some(run) = self.state.active(id) else { return };
         let open: Vec<_> =
             run.open_calls().map(|call| (call.id, call.is_running(), call.effect(), call.child)).collect();
         for (call, is_running, effect, child) in open {
@@ -82,7 +84,7 @@ impl Machine {
             };
             self.finish_call(id, call, result);
         }
-        let Some(run) = self.active(id) else { return };
+        let Some(run) = self.state.active(id) else { return };
         let (parent_call, result) = (run.parent_call, run.parent_call.map(|_| result_of(&run.request.agent, &outcome)));
         self.emit_on_run(id, Event::RunFinished { run: run.request.run, outcome, usage: Box::new(run.usage) });
         self.commands.retain(|(member, command)| {
@@ -92,17 +94,17 @@ impl Machine {
         if let Some((parent_call, result)) = parent_call.zip(result) {
             return self.finish_call(parent_call.member, parent_call.call, result);
         }
-        if let Some(report) = self.latest_run().and_then(|run| self.report(run)) {
+        if let Some(report) = self.state.latest_run().and_then(|run| self.state.report(run)) {
             self.commands.push((id, ActorCommand::Report(Box::new(report))));
         }
-        if let Some(next) = self.queue.front().cloned() {
+        if let Some(next) = self.state.queue.front().cloned() {
             self.start_root_run(next);
         }
     }
 
     /// Carries on with an ended run. A workflow gets back the steps that its end cut short, and the one that caused it.
     pub(super) fn reopen(&mut self, id: MemberId) {
-        let Some(run) = self.run(id) else { return };
+        let Some(run) = self.state.run(id) else { return };
         let cause = if let Some(Outcome::Failed(failure)) = &run.outcome { Some(failure) } else { None };
         let last_opened = run.calls.last().map_or(0, |step| step.id.position);
         let steps: Vec<_> =
@@ -114,13 +116,14 @@ impl Machine {
 
     pub(super) fn handle_restart(&mut self, id: MemberId, lost: ActorKind, reason: String) {
         self.emit_on_run(id, Event::Restarted { reason, tree: false });
-        let Some(run) = self.run_mut(id) else { return };
+        let is_workflow = self.state.run(id).is_some_and(RunState::is_workflow);
+        let live = self.live_mut(id);
         if lost == ActorKind::Agent {
-            run.ordered = false;
+            live.ordered = None;
         }
         // A workflow's code steps run inside its body.
-        if lost == ActorKind::Executor || run.is_workflow() {
-            run.calls.iter_mut().for_each(|call| call.ordered = false);
+        if lost == ActorKind::Executor || is_workflow {
+            live.calls.clear();
         }
     }
 }
@@ -128,7 +131,7 @@ impl Machine {
 fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
     match outcome {
         Outcome::Completed(answer) => CallResult::new(CallOutcome::Succeeded, answer_text(answer)),
-        Outcome::Failed(Failure { kind, message }) => {
+        Outcome::Failed(Failure { kind, message, .. }) => {
             CallResult::new(CallOutcome::Failed, format!("{agent} failed ({kind}): {message}"))
         }
         Outcome::Cancelled => {
@@ -144,8 +147,7 @@ fn was_cut_short(step: &CallRecord, cause: Option<&Failure>, last_opened: u64) -
     let CallState::Done(result) = &step.state else { return false };
     match step.child_end.as_deref() {
         Some((Outcome::Failed(failure), _)) => {
-            let named = step_failed(&step.tool, &failure.message);
-            let is_cause = cause.is_some_and(|cause| cause.message.contains(&named));
+            let is_cause = cause.is_some_and(|cause| cause.step.as_ref() == Some(&step.tool));
             failure.kind.is_resumable() && (is_cause || step.finished_at > last_opened)
         }
         _ => matches!(result.outcome, CallOutcome::NotStarted | CallOutcome::Interrupted),

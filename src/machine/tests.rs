@@ -1,6 +1,6 @@
-//! The machine under random interleavings of replies, results, letters and crashes.
+//! The machine under random interleavings of replies, results, messages and crashes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +8,14 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::journal::{Approval, CallPlan, Delegation, InboxMessage, Manifest, RunConfig, RunOptions, TurnRecord};
+use crate::journal::{
+    Approval, CallPlan, Delegation, Entry, Event, InboxMessage, Manifest, RunConfig, RunOptions, RunRequest, TurnRecord,
+};
 use crate::testing::audit;
-use crate::{Failure, FailureKind, Limits, Message, Part, Tokens, ToolCall, TraceId};
+use crate::tool::Effect;
+use crate::{
+    CallId, Failure, FailureKind, Limits, MemberId, Message, Part, RunId, Status, Timestamp, Tokens, ToolCall, TraceId,
+};
 
 /// Plays every part around a machine: the store, the actors, the model and the people.
 struct World {
@@ -44,7 +49,7 @@ impl World {
         ];
         Self {
             random: StdRng::seed_from_u64(seed),
-            machine: Machine::new("s".into(), 0),
+            machine: Machine::new(TreeState::new("s".into(), 0)),
             journal: Vec::new(),
             in_flight: Vec::new(),
             asked_for: kinds.into_iter().map(|(name, effect, gated)| (name.into(), (effect, gated))).collect(),
@@ -65,9 +70,11 @@ impl World {
                     RunRequest { run, agent, input, options, config: config(), trace: TraceId(1), parent_span: None };
                 self.machine.handle_message(InboxMessage::Start { request: Arc::new(request) });
             }
-            2 => self.machine.handle_message(InboxMessage::Cancel { run: self.machine.latest_run() }),
+            2 => self.machine.handle_message(InboxMessage::Cancel { run: self.machine.state().latest_run() }),
             3 => self.machine.handle_message(InboxMessage::Steer { input: "Also this.".into() }),
-            4 => self.machine.handle_message(InboxMessage::Reopen { run: self.machine.latest_run().unwrap_or(run) }),
+            4 => self
+                .machine
+                .handle_message(InboxMessage::Reopen { run: self.machine.state().latest_run().unwrap_or(run) }),
             5..=9 => self.decide(),
             _ => self.answer_one(),
         }
@@ -147,10 +154,13 @@ impl World {
         let (entries, _) = self.machine.take_entries();
         self.journal.extend(entries.into_iter().filter(|_| crash != 0));
         if crash <= 1 {
-            self.machine = self.fold();
+            self.machine = Machine::new(self.fold());
             self.machine.set_time(self.time);
             self.machine.recover("a crash");
             return self.in_flight.clear();
+        }
+        if crash == 2 {
+            assert_eq!(self.fold(), *self.machine.state(), "the journal folds to another state than its owner has");
         }
         for (member, command) in self.machine.take_commands() {
             match &command {
@@ -167,17 +177,17 @@ impl World {
             );
         }
         assert_eq!(
-            self.machine.status() == Status::Running,
+            self.machine.state().status() == Status::Running,
             !self.in_flight.is_empty(),
             "a run is asleep, or works while it waits"
         );
     }
 
     /// What another process would make of the journal.
-    fn fold(&self) -> Machine {
-        let mut machine = Machine::new("s".into(), 0);
-        self.journal.iter().for_each(|entry| machine.apply(entry));
-        machine
+    fn fold(&self) -> TreeState {
+        let mut state = TreeState::new("s".into(), 0);
+        self.journal.iter().for_each(|entry| state.apply(entry));
+        state
     }
 }
 
@@ -210,7 +220,7 @@ fn no_interleaving_breaks_a_promise() {
         world.machine.handle_message(InboxMessage::Cancel { run: None });
         world.step(false);
         audit(&world.journal).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
-        assert_eq!(world.fold().summary(), world.machine.summary(), "seed {seed}");
+        assert_eq!(world.fold(), *world.machine.state(), "seed {seed}");
         writes += world.writes_run.len();
         for entry in world.journal.iter().filter(|_| seed < 30) {
             let stored = serde_json::to_value(entry).unwrap();

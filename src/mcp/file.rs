@@ -86,7 +86,7 @@ impl McpEntry {
             _ => {}
         }
         let server = self.filled_in(name, folder).map_err(|error| invalid(error.to_string()))?;
-        server.supervisor()?;
+        server.connector()?;
         Ok(server)
     }
 

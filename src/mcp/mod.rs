@@ -13,13 +13,13 @@ mod incoming;
 mod listing;
 mod names;
 mod offer;
+mod reconnect;
 mod requests;
 mod schema;
 mod serve;
 mod server;
 mod session;
 mod stdio;
-mod supervisor;
 #[cfg(test)]
 mod tests;
 

@@ -8,8 +8,8 @@ use super::connection::StartCall;
 use super::content::bounded;
 use super::listing::ToolList;
 use super::names::offered_name;
+use super::reconnect::Connector;
 use super::schema::Parameters;
-use super::supervisor::Supervisor;
 use crate::Tool;
 use crate::text::shorten;
 use crate::tool::Offer;
@@ -19,7 +19,7 @@ pub(super) struct OfferSettings<'a> {
     pub(super) name: &'a str,
     pub(super) trusted: bool,
     pub(super) timeout: Duration,
-    pub(super) supervisor: &'a Arc<Supervisor>,
+    pub(super) connector: &'a Arc<Connector>,
 }
 
 pub(super) struct Offered {
@@ -48,13 +48,13 @@ impl OfferSettings<'_> {
     fn tool(&self, listed: &McpTool) -> Result<Tool, String> {
         let parameters = Parameters::new(&listed.input_schema)?;
         let shown = parameters.shown.clone();
-        let (supervisor, original) = (self.supervisor.clone(), Arc::<str>::from(&*listed.name));
+        let (connector, original) = (self.connector.clone(), Arc::<str>::from(&*listed.name));
         let body = move |arguments, context| {
             let checked = parameters.check(&arguments);
-            let (supervisor, tool) = (supervisor.clone(), original.clone());
+            let (connector, tool) = (connector.clone(), original.clone());
             async move {
                 checked?;
-                bounded(supervisor.call(StartCall { tool, arguments, context }).await)
+                bounded(connector.call(StartCall { tool, arguments, context }).await)
             }
         };
         let tool = Tool::raw(offered_name(self.name, &listed.name), &listed.description, shown, body);

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use super::http::{Endpoint, HttpClient};
 use super::listing::ToolList;
 use super::offer::{OfferSettings, Offered};
+use super::reconnect::{Connect, ConnectionSpec, Connector};
 use super::stdio::StdioClient;
-use super::supervisor::{Connect, ConnectionSpec, Supervisor};
 use super::{McpClient, McpError};
 use crate::process::Command;
 use crate::process::env_expand::credential;
@@ -32,7 +32,7 @@ pub struct McpServer(Arc<SharedServer>);
 
 struct SharedServer {
     settings: McpSettings,
-    supervisor: OnceLock<Result<Arc<Supervisor>, McpError>>,
+    connector: OnceLock<Result<Arc<Connector>, McpError>>,
     offered: Mutex<Option<Offered>>,
 }
 
@@ -93,7 +93,7 @@ impl McpServer {
     }
 
     fn new(settings: McpSettings) -> Self {
-        Self(Arc::new(SharedServer { settings, supervisor: OnceLock::new(), offered: Mutex::new(None) }))
+        Self(Arc::new(SharedServer { settings, connector: OnceLock::new(), offered: Mutex::new(None) }))
     }
 
     fn with(self, change: impl FnOnce(&mut McpSettings)) -> Self {
@@ -156,7 +156,7 @@ impl McpServer {
     /// Its tools as they are now, for calling them yourself or giving an agent only some. Dropping the future does not
     /// stop the server from starting.
     pub async fn tools(&self) -> Result<Vec<Tool>, McpError> {
-        Ok(self.offer_of(self.supervisor()?.listing().await?)?.tools.clone())
+        Ok(self.offer_of(self.connector()?.listing().await?)?.tools.clone())
     }
 
     /// What was left out of its latest list of tools, and why. This is empty until it has connected.
@@ -165,10 +165,10 @@ impl McpServer {
     }
 
     /// Fails if the settings are wrong. It starts nothing.
-    pub(super) fn supervisor(&self) -> Result<&Arc<Supervisor>, McpError> {
+    pub(super) fn connector(&self) -> Result<&Arc<Connector>, McpError> {
         let invalid = |reason| McpError::Invalid { server: self.name().to_owned(), reason };
-        let build = || self.0.settings.plan().map(|plan| Arc::new(Supervisor::new(plan))).map_err(invalid);
-        self.0.supervisor.get_or_init(build).as_ref().map_err(Clone::clone)
+        let build = || self.0.settings.plan().map(|plan| Arc::new(Connector::new(plan))).map_err(invalid);
+        self.0.connector.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 
     fn offer_of(&self, listing: Arc<ToolList>) -> Result<Arc<Offer>, McpError> {
@@ -179,7 +179,7 @@ impl McpServer {
             return Ok(offered.offer.clone());
         }
         let McpSettings { name, trusted, timeout, .. } = &self.0.settings;
-        let terms = OfferSettings { name, trusted: *trusted, timeout: *timeout, supervisor: self.supervisor()? };
+        let terms = OfferSettings { name, trusted: *trusted, timeout: *timeout, connector: self.connector()? };
         Ok(offered.insert(terms.offer(listing)).offer.clone())
     }
 }
@@ -215,18 +215,19 @@ impl McpSettings {
 
 #[async_trait]
 impl Toolset for McpServer {
-    async fn offer(&self, _: &dyn Host) -> Result<Arc<Offer>, BoxError> {
-        let supervisor = self.supervisor()?;
+    async fn offer(&self, host: &dyn Host) -> Result<Arc<Offer>, BoxError> {
+        let connector = self.connector()?;
+        host.supervisor().into_iter().for_each(|supervisor| connector.supervise_under(supervisor));
         let Some(known) = self.0.offered.lock().as_ref().map(|offered| offered.offer.clone()) else {
-            return Ok(self.offer_of(supervisor.listing().await?)?);
+            return Ok(self.offer_of(connector.listing().await?)?);
         };
         // While the server is away its tools stay on offer, so the run goes on and the prompt stays the same.
-        Ok(supervisor.listing_if_connected().await.map_or(Ok(known), |listing| self.offer_of(listing))?)
+        Ok(connector.listing_if_connected().await.map_or(Ok(known), |listing| self.offer_of(listing))?)
     }
 
     async fn close(&self) {
-        if let Some(Ok(supervisor)) = self.0.supervisor.get() {
-            supervisor.close().await;
+        if let Some(Ok(connector)) = self.0.connector.get() {
+            connector.close().await;
         }
         self.0.offered.lock().take();
     }

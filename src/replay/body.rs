@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::difference::Mismatch;
 use crate::agent::{AgentKind, AgentScope};
 use crate::journal::{CallPlan, RunRequest, WorkflowStep};
-use crate::machine::{Input, Machine, StepEnd};
+use crate::machine::{Input, StepEnd, TreeState};
 use crate::text::answer_text;
 use crate::tool::{CallRunner, mask_json};
 use crate::turn::judge_workflow_answer;
@@ -58,13 +58,13 @@ impl BodyReplay {
     /// the recording tells.
     pub(super) async fn check_step(
         &mut self,
-        machine: &Machine,
+        state: &TreeState,
         call: CallId,
         step: &WorkflowStep,
         asked: Option<bool>,
     ) -> Result<(), Mismatch> {
         let approves_all = self.request.options.approve_all;
-        let pass = self.settle(machine).await?;
+        let pass = self.settle(state).await?;
         let Some((taken, asks)) = pass.ahead.remove(&step.key) else {
             return Err(Mismatch::new("the next step", describe(step, asked == Some(true)), pass.describe()));
         };
@@ -74,30 +74,30 @@ impl BodyReplay {
         Mismatch::unless_equal("a step", describe(step, asked.unwrap_or(asks)), describe(&taken, asks))
     }
 
-    /// Tells the body of a step that `machine` has just seen end.
-    pub(super) async fn step_ended(&mut self, machine: &Machine, call: CallId) -> Result<(), Mismatch> {
-        if let Some((pass, ended)) = self.pass.as_mut().zip(machine.step_end(self.member, call)) {
+    /// Tells the body of a step that `state` has just seen end.
+    pub(super) async fn step_ended(&mut self, state: &TreeState, call: CallId) -> Result<(), Mismatch> {
+        if let Some((pass, ended)) = self.pass.as_mut().zip(state.step_end(self.member, call)) {
             pass.deliver(ended);
-            self.settle(machine).await?;
+            self.settle(state).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn check_end(&mut self, machine: &Machine, outcome: &Outcome) -> Result<(), Mismatch> {
+    pub(super) async fn check_end(&mut self, state: &TreeState, outcome: &Outcome) -> Result<(), Mismatch> {
         let recorded = match outcome {
             Outcome::Completed(answer) => ending(Ok(answer)),
             Outcome::Failed(failure) if !may_come_from_outside(failure.kind) => ending(Err(failure)),
             Outcome::Failed(_) | Outcome::Cancelled => return Ok(()),
         };
-        Mismatch::unless_equal("the end of the run", recorded, self.settle(machine).await?.describe())
+        Mismatch::unless_equal("the end of the run", recorded, self.settle(state).await?.describe())
     }
 
     /// Runs the body until it has returned, or can only wait for its steps.
-    async fn settle(&mut self, machine: &Machine) -> Result<&mut BodyPass, Mismatch> {
+    async fn settle(&mut self, state: &TreeState) -> Result<&mut BodyPass, Mismatch> {
         let broke = |why: String| Mismatch::new("the workflow's body", "it carries on", why);
         let pass = match self.pass.take() {
             Some(pass) => pass,
-            None => self.start(machine).map_err(broke)?,
+            None => self.start(state).map_err(broke)?,
         };
         let pass = self.pass.insert(pass);
         let settled = contain(pass.settle(&self.scope, &self.request, &self.keys));
@@ -108,11 +108,10 @@ impl BodyReplay {
         }
     }
 
-    fn start(&self, machine: &Machine) -> Result<BodyPass, String> {
+    fn start(&self, state: &TreeState) -> Result<BodyPass, String> {
         let AgentKind::Workflow(body) = &self.scope.definition().kind else { return Err("it has none".to_owned()) };
         let (tell, said) = mpsc::unbounded_channel();
-        let (scope, request, history) =
-            (self.scope.clone(), self.request.clone(), machine.earlier_messages(self.member));
+        let (scope, request, history) = (self.scope.clone(), self.request.clone(), state.earlier_messages(self.member));
         let runner = CallRunner {
             session: self.session.clone(),
             request: request.clone(),
@@ -120,11 +119,11 @@ impl BodyReplay {
             live_span: |_, _| tracing::Span::none(),
         };
         let execution = contain_now(|| {
-            Execution::start(&**body, scope, request, history, runner, move |input| _ = tell.send(input))
+            Execution::start(&**body, scope.surroundings(), request, history, runner, move |input| _ = tell.send(input))
         });
         let execution = execution.map_err(|panic| format!("it panics: {panic}"))?;
         let mut pass = BodyPass { execution, said, told: 0, is_blocked: false, ahead: BTreeMap::new(), end: None };
-        self.calls.iter().filter_map(|call| machine.step_end(self.member, *call)).for_each(|ended| pass.deliver(ended));
+        self.calls.iter().filter_map(|call| state.step_end(self.member, *call)).for_each(|ended| pass.deliver(ended));
         Ok(pass)
     }
 }

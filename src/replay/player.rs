@@ -10,19 +10,32 @@ use super::stand_in::disarmed;
 use super::turn::AgentReplay;
 use super::{Difference, Recording};
 use crate::agent::{AgentScope, Team};
-use crate::journal::phrases::REPEAT_REASON;
 use crate::journal::{Entry, Event, Manifest, ParentCall, Retrieval, RunConfig, RunRequest};
-use crate::machine::Machine;
+use crate::machine::TreeState;
 use crate::tool::Host;
 use crate::view::Trace;
-use crate::{Agent, CallId, Failure, FailureKind, MemberId, Outcome};
+use crate::{Agent, CallId, Failure, FailureKind, MemberId, Outcome, Runtime};
 
-pub(super) struct Player<'a> {
+impl Recording {
+    /// Checks that `agent` and its workers would do today what was recorded. See the [module](super) for what runs.
+    pub async fn replay(&self, agent: impl Into<Agent>) -> Result<(), Difference> {
+        Player::new(self, vec![agent.into()], &()).play().await
+    }
+
+    /// Like [`replay`](Self::replay), with the agents that `runtime` has spawned and the settings in its store, such
+    /// as which skills are active. Nothing is written to the store.
+    pub async fn replay_on(&self, runtime: &Runtime) -> Result<(), Difference> {
+        let agents = runtime.agents().iter().map(|agent| agent.definition().clone()).collect();
+        Player::new(self, agents, runtime).play().await
+    }
+}
+
+struct Player<'a> {
     recording: &'a Recording,
     agents: Vec<Agent>,
     host: &'a dyn Host,
     /// The recorded past, under today's limits.
-    machine: Machine,
+    state: TreeState,
     teams: HashMap<Arc<str>, Arc<Team>>,
     manifests: HashMap<Arc<str>, Arc<Manifest>>,
     scopes: HashMap<MemberId, AgentScope>,
@@ -31,9 +44,9 @@ pub(super) struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    pub(super) fn new(recording: &'a Recording, agents: Vec<Agent>, host: &'a dyn Host) -> Self {
+    fn new(recording: &'a Recording, agents: Vec<Agent>, host: &'a dyn Host) -> Self {
         Self {
-            machine: Machine::new(recording.session().clone(), 0),
+            state: TreeState::new(recording.session().clone(), 0),
             recording,
             agents,
             host,
@@ -45,7 +58,7 @@ impl<'a> Player<'a> {
         }
     }
 
-    pub(super) async fn play(mut self) -> Result<(), Difference> {
+    async fn play(mut self) -> Result<(), Difference> {
         let entries = self.recording.entries();
         for (index, entry) in entries.iter().enumerate() {
             let (past, later) = entries.split_at(index + 1);
@@ -68,7 +81,7 @@ impl<'a> Player<'a> {
                 drop(self.manifests.insert(manifest.hash.clone(), manifest.clone()))
             }
             Event::TurnStarted => {
-                if let Some(limit) = self.machine.limit_on_turn(id) {
+                if let Some(limit) = self.state.limit_on_turn(id) {
                     return Err(Mismatch::new("a limit", "the model is asked", format!("the run fails: {limit}")));
                 }
             }
@@ -78,31 +91,42 @@ impl<'a> Player<'a> {
             // The scale of its token estimates is not in the journal. A fresh one never shortens sooner.
             Event::Compacted(_) => drop(self.replays.remove(&id)),
             Event::CallStarted { call, .. } => {
-                if let Some(obstacle) = self.machine.obstacle_to(id, *call) {
+                if let Some(obstacle) = self.state.obstacle_to(id, *call) {
                     return Err(Mismatch::new("a limit", "the call starts", obstacle));
                 }
             }
             Event::StepOpened(step) => {
                 let call = CallId { position: entry.position, index: 0 };
-                let asked = later.first().and_then(|next| match &next.event {
-                    Event::ApprovalRequested(pending) if pending.call == call => {
-                        (pending.reason != REPEAT_REASON).then_some(true)
-                    }
-                    _ => Some(false),
+                let asked = later.first().and_then(|next| {
+                    let pending = next.event.pending().filter(|pending| pending.call == call);
+                    pending.map_or(Some(false), |pending| (!pending.may_repeat).then_some(true))
                 });
                 if let Some(body) = self.bodies.get_mut(&id) {
-                    body.check_step(&self.machine, call, step, asked).await?;
+                    body.check_step(&self.state, call, step, asked).await?;
                 }
             }
             Event::RunReopened { .. } => self.bodies.get_mut(&id).into_iter().for_each(BodyReplay::restart),
             Event::RunFinished { outcome, .. } => self.end_run(id, outcome).await?,
-            _ => {}
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::TurnRetried { .. }
+            | Event::Corrected { .. }
+            | Event::Steered { .. }
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalRequested(_)
+            | Event::ApprovalDecided { .. }
+            | Event::CallFinished { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::HistoryReplaced(_) => {}
         }
-        self.machine.apply(entry);
-        match (&entry.event, self.bodies.get_mut(&id)) {
-            (Event::CallFinished { call, .. }, Some(body)) => body.step_ended(&self.machine, *call).await,
-            _ => Ok(()),
+        self.state.apply(entry);
+        if let (Event::CallFinished { call, .. }, Some(body)) = (&entry.event, self.bodies.get_mut(&id)) {
+            body.step_ended(&self.state, *call).await?;
         }
+        Ok(())
     }
 
     fn start_run(
@@ -136,7 +160,7 @@ impl<'a> Player<'a> {
                 .insert(id, BodyReplay::new(scope.clone(), request.clone(), self.recording.session().clone(), id));
         }
         self.scopes.insert(id, scope);
-        self.machine.apply(&Entry { event: Event::RunStarted { request, parent_call }, ..*entry });
+        self.state.apply(&Entry { event: Event::RunStarted { request, parent_call }, ..*entry });
         if config.prepares { Ok(()) } else { self.check_sources(id, &[]) }
     }
 
@@ -162,7 +186,7 @@ impl<'a> Player<'a> {
     async fn check_turn(&mut self, reply: &Entry, manifest: &str, later: &[Arc<Entry>]) -> Result<(), Mismatch> {
         let id = reply.member;
         let (Some(scope), Some(request), Some(ask)) =
-            (self.scopes.get(&id), self.machine.request(id), self.machine.ask_of(id, reply.span))
+            (self.scopes.get(&id), self.state.request(id), self.state.ask_of(id, reply.span))
         else {
             return Err(Mismatch::new("the run", "a reply comes", "no run is in progress; the recording is damaged"));
         };
@@ -176,7 +200,7 @@ impl<'a> Player<'a> {
     async fn end_run(&mut self, id: MemberId, outcome: &Outcome) -> Result<(), Mismatch> {
         self.replays.remove(&id);
         if let Some(body) = self.bodies.get_mut(&id) {
-            body.check_end(&self.machine, outcome).await?;
+            body.check_end(&self.state, outcome).await?;
         } else if let Outcome::Failed(failure) = outcome
             && self.is_lifted(id, failure)
         {
@@ -190,8 +214,8 @@ impl<'a> Player<'a> {
 
     /// Whether the limit that ended a run would not end it today. A limit on time is taken as it was recorded.
     fn is_lifted(&self, id: MemberId, failure: &Failure) -> bool {
-        let is_timed = self.machine.request(id).is_some_and(|request| request.config.limits.time.is_some());
+        let is_timed = self.state.request(id).is_some_and(|request| request.config.limits.time.is_some());
         (failure.kind == FailureKind::MaxTurns || (failure.kind == FailureKind::Limit && !is_timed))
-            && self.machine.limit_on_turn(id).or_else(|| self.machine.limit_on_call(id)).is_none()
+            && self.state.limit_on_turn(id).or_else(|| self.state.limit_on_call(id)).is_none()
     }
 }

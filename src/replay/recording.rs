@@ -8,12 +8,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Difference;
-use super::player::Player;
 use crate::journal::{Entry, Event, FORMAT_VERSION};
 use crate::util::fs::private_file;
 use crate::view::Trace;
-use crate::{Agent, Error, MemberId, Runtime, Session, SessionId, text};
+use crate::{Error, MemberId, Session, SessionId, text};
 
 const LARGEST_FILE: u64 = 1 << 30;
 /// Far beyond any real team, and shallow enough for a fold's stack.
@@ -128,18 +126,6 @@ impl Recording {
     /// Its journal, for the functions of [`view`](crate::view).
     pub fn entries(&self) -> &[Arc<Entry>] {
         &self.entries
-    }
-
-    /// Checks that `agent` and its workers would do today what was recorded. See the [module](super) for what runs.
-    pub async fn replay(&self, agent: impl Into<Agent>) -> Result<(), Difference> {
-        Player::new(self, vec![agent.into()], &()).play().await
-    }
-
-    /// Like [`replay`](Self::replay), with the agents that `runtime` has spawned and the settings in its store, such
-    /// as which skills are active. Nothing is written to the store.
-    pub async fn replay_on(&self, runtime: &Runtime) -> Result<(), Difference> {
-        let agents = runtime.agents().iter().map(|agent| agent.definition().clone()).collect();
-        Player::new(self, agents, runtime).play().await
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::difference::Mismatch;
 use super::stand_in::RecordedModel;
 use crate::agent::AgentScope;
-use crate::journal::phrases::{GUARDRAIL_BLOCKED, REPEAT_REASON};
 use crate::journal::{CallOutcome, CallPlan, CallResult, Entry, Event, Manifest, RunRequest};
 use crate::machine::{Ask, CheckedReply, Input, Planned, Verdict};
 use crate::model::ModelInfo;
@@ -45,9 +44,10 @@ impl AgentReplay {
         reply: &Entry,
         later: &[Arc<Entry>],
     ) -> Result<(), Mismatch> {
-        let (parts, plans) = match &reply.event {
-            Event::Replied { parts, plans, .. } => (&parts[..], &plans[..]),
-            _ => Default::default(),
+        let (parts, plans) = if let Event::Replied { parts, plans, .. } = &reply.event {
+            (&parts[..], &plans[..])
+        } else {
+            Default::default()
         };
         *self.model.reply.lock() = parts.to_vec();
         let Input::Replied(checked) = self.turns.take(ask, host, &()).await.map_err(failed_request)? else {
@@ -85,25 +85,20 @@ impl AgentReplay {
         let mut later = later.iter().map(|entry| &entry.event).peekable();
         for (index, (call, (plan, planned))) in (0..).zip(Part::calls_of(parts).zip(plans.iter().zip(planned))) {
             let id = CallId { position, index };
-            let sequel = later.next_if(|event| match event {
-                Event::CallFinished { call, .. } => *call == id && *plan == CallPlan::Settled,
-                Event::ApprovalRequested(pending) => pending.call == id,
-                _ => false,
+            let sequel = later.next_if(|event| {
+                event.pending().is_some_and(|pending| pending.call == id)
+                    || event.result().is_some_and(|(call, _)| call == id && *plan == CallPlan::Settled)
             });
             let asks_today = matches!(planned, Planned::Start(_, Some(_))) && !self.approves_all;
             let today = match planned {
                 Planned::Start(plan, _) => started(plan, asks_today),
                 Planned::Settled(result) => settled(result),
             };
-            let recorded = match sequel {
+            let recorded = match (sequel.and_then(Event::result), sequel.and_then(Event::pending)) {
                 // Guardrails do not run, so their recorded verdicts stand.
-                Some(Event::CallFinished { result, .. })
-                    if self.guards_calls && result.content.text.starts_with(GUARDRAIL_BLOCKED) =>
-                {
-                    continue;
-                }
-                Some(Event::CallFinished { result, .. }) => settled(result),
-                Some(Event::ApprovalRequested(pending)) => started(plan, asks_today || pending.reason != REPEAT_REASON),
+                (Some((_, result)), _) if self.guards_calls && result.by_guardrail => continue,
+                (Some((_, result)), _) => settled(result),
+                (_, Some(pending)) => started(plan, asks_today || !pending.may_repeat),
                 _ if later.peek().is_none() => continue,
                 _ => started(plan, false),
             };

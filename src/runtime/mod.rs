@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! Supervisor ─┬─ StoreActor            one group commit at a time
-//!             └─ Tree, per active tree  decide ▶ commit ▶ publish ▶ order
+//!             ├─ the lease, poll and prune loops, and MCP connections
+//!             └─ TreeActor, per active tree  decide ▶ commit ▶ publish ▶ order
 //!                  ├─ AgentActor, per running session   model requests, guardrails, a workflow's body
 //!                  └─ Executor, per session with calls  tool tasks
 //! ```
@@ -12,9 +13,12 @@
 
 mod actors;
 mod api;
+mod error;
 mod node;
+mod protocol;
 mod shared;
 #[cfg(test)]
 mod tests;
 
-pub use api::{AgentHandle, Error, Run, RunBuilder, Runtime, RuntimeBuilder, Session, Update, Updates};
+pub use api::{AgentHandle, Run, RunBuilder, Runtime, RuntimeBuilder, Session, Update, Updates};
+pub use error::Error;

@@ -8,8 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::actors::supervisor::FindTree;
-use super::actors::tree::TreeMessage;
+use super::protocol::TreeMessage;
 use super::{Run, Runtime};
 use crate::journal::{CallOutcome, Event};
 use crate::machine::ActorKind;
@@ -46,14 +45,13 @@ impl Office {
         Self { runtime, victim, bystander, writes }
     }
 
-    async fn tree(&self) -> kameo::actor::ActorRef<super::actors::tree::TreeActor> {
-        let supervisor = &self.runtime.node.started().unwrap().supervisor;
-        supervisor.ask(FindTree(self.victim.session().id().clone())).await.unwrap().unwrap()
+    fn tree(&self) -> kameo::actor::Recipient<TreeMessage> {
+        self.runtime.node.trees.get(self.victim.session().id()).unwrap().1
     }
 
     async fn kill_in_first_worker(&self, lost: ActorKind) {
         let worker = MemberId("4.0".parse().unwrap());
-        assert!(self.tree().await.tell(TreeMessage::Kill(worker, lost)).try_send().is_ok());
+        assert!(self.tree().tell(TreeMessage::Kill(worker, lost)).try_send().is_ok());
     }
 
     /// The victim's restarts and writes of unknown outcome, once both runs have finished soundly.
@@ -106,7 +104,7 @@ async fn a_killed_executor_loses_only_its_own_write() {
 async fn a_killed_tree_carries_on_from_its_journal() {
     let office = Office::open().await;
     sleep(TICK * 5 / 2).await;
-    office.tree().await.kill();
+    office.tree().kill();
     assert_eq!(office.damage().await, (1, 2));
 }
 
@@ -114,7 +112,7 @@ async fn a_killed_tree_carries_on_from_its_journal() {
 async fn a_killed_store_actor_costs_only_time() {
     let office = Office::open().await;
     sleep(TICK * 2 - Duration::from_millis(1)).await;
-    office.runtime.node.started().unwrap().store.read().kill();
+    office.runtime.node.writer.read().as_ref().unwrap().kill();
     assert_eq!(office.damage().await, (0, 0));
 }
 
@@ -123,7 +121,7 @@ async fn a_tree_that_keeps_crashing_fails_alone() {
     let office = Office::open().await;
     for _ in 0..3 {
         sleep(Duration::from_secs(1)).await;
-        office.tree().await.kill();
+        office.tree().kill();
     }
     assert!(office.victim.finish().await.unwrap_err().to_string().contains("crashed 3 times"));
     assert_eq!(office.bystander.finish().await.unwrap().output, "Done.");
@@ -134,7 +132,7 @@ async fn a_node_whose_lease_is_running_out_starts_nothing_until_it_is_renewed() 
     let model = ScriptedModel::new().say("Done.");
     let runtime = Runtime::new(MemoryStore::shared());
     let agent = runtime.spawn(Agent::new("a", model.clone())).await.unwrap();
-    runtime.node.started().unwrap().tasks.iter().for_each(|task| task.abort());
+    runtime.node.loops.lock().clear();
     sleep(Duration::from_secs(13)).await;
 
     let run = agent.run("Go.").start().await.unwrap();

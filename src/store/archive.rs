@@ -8,14 +8,15 @@ use crate::journal::Entry;
 
 /// All that a store holds of one tree, but its lease.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Archive {
     /// Its head.
     pub head: Head,
     /// Its whole journal.
     pub entries: Vec<Arc<Entry>>,
-    /// Its waiting mail, in order.
-    pub mail: Vec<InboxItem>,
-    /// The number of the last letter ever posted to it.
+    /// Its waiting messages, in order.
+    pub inbox: Vec<InboxItem>,
+    /// The number of the last message ever posted to it.
     pub posted: u64,
     /// The run ids that were posted with [`Post::once`](super::Post::once), in ascending order.
     pub once: Vec<RunId>,
@@ -24,13 +25,13 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// Checks that the journal and the mail are complete, and agree with the head.
+    /// Checks that the journal and the messages are complete, and agree with the head.
     pub fn check(&self) -> Result<(), StoreError> {
-        let consumed = self.posted.checked_sub(self.head.mail);
+        let consumed = self.posted.checked_sub(self.head.unread);
         let whole = self.entries.iter().map(|entry| entry.position).eq(1..=self.head.position)
             && self.head.created <= self.head.updated
             && consumed.is_some_and(|consumed| {
-                self.mail.iter().map(|mail| mail.number.wrapping_sub(1)).eq(consumed..self.posted)
+                self.inbox.iter().map(|mail| mail.number.wrapping_sub(1)).eq(consumed..self.posted)
             });
         if whole {
             return Ok(());

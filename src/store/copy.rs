@@ -98,5 +98,5 @@ fn continues(theirs: &Archive, ours: &Archive) -> bool {
     theirs.head.created == ours.head.created
         && theirs.entries.starts_with(&ours.entries)
         && theirs.posted >= ours.posted
-        && ours.mail.iter().all(|mail| theirs.mail.iter().all(|other| other.number != mail.number || other == mail))
+        && ours.inbox.iter().all(|mail| theirs.inbox.iter().all(|other| other.number != mail.number || other == mail))
 }

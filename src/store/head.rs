@@ -7,17 +7,19 @@ use crate::{RunId, SessionId, Status, Timestamp};
 
 /// A tree's entry in the store's index.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Head {
     /// The root session.
     pub session: SessionId,
-    /// When its first letter was posted.
+    /// When its first message was posted.
     pub created: Timestamp,
     /// When it was last posted or committed to.
     pub updated: Timestamp,
     /// The position of its last entry, or 0.
     pub position: u64,
-    /// How many letters wait in its inbox.
-    pub mail: u64,
+    /// How many messages wait in its inbox.
+    #[serde(rename = "mail")]
+    pub unread: u64,
     /// The run of the last [`InboxMessage::Start`](crate::journal::InboxMessage::Start) that was posted.
     pub last_posted: Option<RunId>,
     /// What its owner last said of it.
@@ -28,7 +30,7 @@ pub struct Head {
 impl Head {
     /// Whether an owner would have something to do.
     pub fn has_work(&self) -> bool {
-        self.mail > 0 || self.summary.status == Status::Running
+        self.unread > 0 || self.summary.status == Status::Running
     }
 }
 
@@ -48,6 +50,14 @@ pub struct Query {
 }
 
 impl Query {
+    /// Whether `head` is one to list.
+    pub fn matches(&self, head: &Head) -> bool {
+        (head.created, head.session.as_str()) < self.bound()
+            && self.status.is_none_or(|status| status == head.summary.status)
+            && (!self.pending || !head.summary.pending.is_empty())
+            && self.updated_before.is_none_or(|time| head.updated < time)
+    }
+
     /// The creation time and session that every match sorts below.
     pub(crate) fn bound(&self) -> (Timestamp, &str) {
         // No tree was updated before it was created.

@@ -38,8 +38,8 @@ pub trait Store: Send + Sync + 'static {
     /// Up to `limit` trees of these agents that [have work](Head::has_work) and that no live node holds.
     async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError>;
 
-    /// The trees that `node` holds: all of them, or only those with mail waiting.
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError>;
+    /// The trees that `node` holds: all of them, or only those with messages waiting.
+    async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError>;
 
     /// Keeps `node` alive for `lease` from now.
     async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError>;
@@ -72,63 +72,4 @@ pub trait Store: Send + Sync + 'static {
 
 fn cannot_copy(method: &str) -> StoreError {
     StoreError::Other(format!("this store cannot take part in a copy; implement `Store::{method}` for it"))
-}
-
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        (**self).write(node, batch).await
-    }
-
-    fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {
-        (**self).write_now(node, write)
-    }
-
-    async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
-        (**self).read(session, after, limit).await
-    }
-
-    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {
-        (**self).heads(sessions).await
-    }
-
-    async fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError> {
-        (**self).list(query).await
-    }
-
-    async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError> {
-        (**self).runnable(agents, limit).await
-    }
-
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        (**self).held(node, only_with_mail).await
-    }
-
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
-        (**self).renew(node, lease).await
-    }
-
-    async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
-        (**self).leave(node).await
-    }
-
-    async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
-        (**self).setting(key).await
-    }
-
-    fn is_shared(&self) -> bool {
-        (**self).is_shared()
-    }
-
-    async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
-        (**self).export(session).await
-    }
-
-    async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        (**self).import(archives).await
-    }
-
-    async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
-        (**self).settings().await
-    }
 }

@@ -12,6 +12,8 @@ mod support;
 #[cfg(test)]
 mod tests;
 mod transition;
+mod tree_record;
+mod wrapper;
 mod write;
 
 pub use archive::Archive;
@@ -27,6 +29,9 @@ pub use error::{Refusal, StoreError};
 pub use head::{Head, Query};
 pub use interface::Store;
 pub use spec::Spec;
+pub use transition::{Tables, TreeChange, apply, restore};
+pub use tree_record::TreeRecord;
+pub use wrapper::StoreWrapper;
 pub use write::{Commit, InboxItem, Lease, NodeId, Post, Receipt, Write};
 
 #[doc(no_inline)]

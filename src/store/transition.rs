@@ -1,115 +1,113 @@
-//! What a write does to a tree. Every store applies this one transition, and only decides how to keep its result.
+//! What a write does to a store. Every store applies this one transition, and only decides how to keep its result.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Archive, Commit, Head, InboxItem, Lease, NodeId, Post, Receipt, Refusal, TreeSummary, Write};
+use super::{Archive, Commit, InboxItem, Lease, NodeId, Post, Receipt, Refusal, StoreError, TreeRecord, Write};
 use crate::journal::{Entry, InboxMessage};
-use crate::{RunId, SessionId, Status, Timestamp, Usage};
+use crate::{RunId, SessionId, Status, Usage};
 
-/// All of a tree but its journal and its deduplicated run ids, which grow without bound.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Tree {
-    pub(crate) created: Timestamp,
-    pub(crate) updated: Timestamp,
-    pub(crate) position: u64,
-    /// The number of the last letter ever posted.
-    pub(crate) posted: u64,
-    pub(crate) last_posted: Option<RunId>,
-    pub(crate) owner: Option<(NodeId, Lease)>,
-    pub(crate) summary: TreeSummary,
-    pub(crate) inbox: Vec<InboxItem>,
+/// A store's data inside one transaction, as [`apply`] reads and changes it.
+pub trait Tables {
+    /// The tree's record, if it exists. Changes to it are followed by [`save`](Self::save).
+    fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError>;
+
+    /// Takes the record of a new tree. [`save`](Self::save) follows.
+    fn insert(&mut self, session: &SessionId, tree: TreeRecord);
+
+    /// Keeps the tree's record as it now is, together with `change`.
+    fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError>;
+
+    /// Removes the tree with all that it holds, if it exists.
+    fn delete(&mut self, session: &SessionId) -> Result<(), StoreError>;
+
+    /// Whether an earlier change to the tree had this [`once`](TreeChange::once).
+    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError>;
+
+    /// Whether the node's lease is still running.
+    fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError>;
+
+    /// Sets or removes a setting.
+    fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError>;
 }
 
-/// What the store looked up for a write.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Facts {
-    /// Whether the write's [`rival`] is alive.
-    pub(crate) rival_is_alive: bool,
-    /// Whether the write's [`once`] was posted to the tree before.
-    pub(crate) posted_before: bool,
-}
-
-/// What a store must keep of a write, besides the tree itself.
+/// What a store must keep of a write, besides the tree's record.
 #[derive(Debug, Default)]
-pub(crate) struct TreeChange<'a> {
+#[non_exhaustive]
+pub struct TreeChange<'a> {
     /// Entries to append to the journal.
-    pub(crate) entries: &'a [Arc<Entry>],
-    /// Whether the last letter of the inbox is new.
-    #[cfg_attr(not(any(feature = "sled", feature = "sqlite")), allow(dead_code))]
-    pub(crate) posted: bool,
-    /// The numbers of the letters that left the inbox.
-    pub(crate) consumed: Option<RangeInclusive<u64>>,
-    /// A run id to remember.
-    pub(crate) once: Option<RunId>,
-    /// Whether any field of the tree changed but `position` and `updated`. Most commits change no other.
-    pub(crate) header: bool,
+    pub entries: &'a [Arc<Entry>],
+    /// Run ids to remember.
+    pub once: Vec<RunId>,
+    /// How many messages at the end of the inbox are new.
+    pub posted: usize,
+    /// The numbers of the messages that left the inbox.
+    pub consumed: Option<RangeInclusive<u64>>,
+    /// Whether more of the record changed than its position and time. Most commits change nothing else.
+    pub header: bool,
 }
 
-/// The run id that `write` is deduplicated by.
-pub(crate) fn once(write: &Write) -> Option<RunId> {
-    match write {
-        Write::Post(Post { once: true, message: InboxMessage::Start { request }, .. }) => Some(request.run),
-        _ => None,
+/// Applies one write from `node`. A refused one changes nothing.
+pub fn apply(tables: &mut impl Tables, node: NodeId, write: &Write) -> Result<Result<Receipt, Refusal>, StoreError> {
+    let session = match write {
+        Write::Post(Post { session, .. }) | Write::Claim { session, .. } | Write::Commit(Commit { session, .. }) => {
+            return change_tree(tables, node, session, write);
+        }
+        Write::Set { key, value } => return tables.set(key, value.as_deref()).map(|()| Ok(Receipt::default())),
+        Write::Delete { session } => session,
+        Write::Prune { session, before } => match tables.tree(session)? {
+            Some(tree) if !tree.has_work() && tree.summary.status.is_finished() && tree.updated < *before => session,
+            Some(_) => return Ok(Err(Refusal::Busy)),
+            None => return Ok(Err(Refusal::Missing)),
+        },
+    };
+    tables.delete(session).map(|()| Ok(Receipt::default()))
+}
+
+fn change_tree(
+    tables: &mut impl Tables,
+    node: NodeId,
+    session: &SessionId,
+    write: &Write,
+) -> Result<Result<Receipt, Refusal>, StoreError> {
+    let (mut is_free, mut duplicate) = (false, false);
+    if !matches!(write, Write::Commit(_)) {
+        let holder = tables.tree(session)?.and_then(|tree| tree.holder());
+        is_free = holder.map_or(Ok(true), |holder| Ok::<_, StoreError>(holder != node && !tables.is_alive(holder)?))?;
+        duplicate = write.once().map_or(Ok(false), |run| tables.was_posted(session, run))?;
     }
+    let mut created = None;
+    let tree = match (tables.tree(session)?, write) {
+        (Some(tree), _) => tree,
+        (None, Write::Post(Post { create: Some(agent), at, .. })) => {
+            created.insert(TreeRecord::new(agent.clone(), *at))
+        }
+        (None, _) => return Ok(Err(Refusal::Missing)),
+    };
+    let changed = match write {
+        Write::Post(post) if !duplicate => tree.post(post, write.once()),
+        Write::Commit(commit) => tree.commit(commit),
+        _ => Ok(TreeChange::default()),
+    };
+    let mut change = match changed {
+        Ok(change) => change,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    if let Some(lease) = write.claim().filter(|_| is_free) {
+        (tree.owner, change.header) = (Some((node, lease)), true);
+    }
+    let lease = tree.lease_of(node);
+    let inbox = if lease.is_some() { tree.inbox.clone() } else { Vec::new() };
+    let receipt = Receipt { position: tree.position, fold_after: tree.summary.fold_after, lease, inbox, duplicate };
+    if let Some(tree) = created {
+        tables.insert(session, tree);
+    }
+    tables.save(session, &change).map(|()| Ok(receipt))
 }
 
-/// The other node that `write` would take `tree` from.
-pub(crate) fn rival(tree: &Tree, node: NodeId, write: &Write) -> Option<NodeId> {
-    let claims = matches!(write, Write::Claim { .. } | Write::Post(Post { claim: Some(_), .. }));
-    tree.holder().filter(|holder| claims && *holder != node)
-}
-
-/// The tree that `write` creates where there is none. The store keeps it only if the write is then accepted.
-pub(crate) fn create(write: &Write) -> Result<Tree, Refusal> {
-    let Write::Post(Post { create: Some(agent), at, .. }) = write else { return Err(Refusal::Missing) };
-    Ok(Tree {
-        created: *at,
-        updated: *at,
-        position: 0,
-        posted: 0,
-        last_posted: None,
-        owner: None,
-        summary: TreeSummary::new(agent.clone()),
-        inbox: Vec::new(),
-    })
-}
-
-impl Tree {
-    /// Applies a post, claim or commit from `node`, or says whether a prune may go ahead. A refusal leaves the tree as it was.
-    pub(crate) fn apply<'a>(
-        &mut self,
-        node: NodeId,
-        write: &'a Write,
-        facts: Facts,
-    ) -> Result<(Receipt, TreeChange<'a>), Refusal> {
-        let change = match write {
-            Write::Post(post) => {
-                let mut change =
-                    if facts.posted_before { TreeChange::default() } else { self.post(post, once(write))? };
-                change.header |= post.claim.is_some_and(|lease| self.claim(node, lease, facts));
-                change
-            }
-            Write::Claim { lease, .. } => {
-                TreeChange { header: self.claim(node, *lease, facts), ..TreeChange::default() }
-            }
-            Write::Commit(commit) => self.commit(commit)?,
-            Write::Prune { before, .. }
-                if self.has_work() || !self.summary.status.is_finished() || self.updated >= *before =>
-            {
-                return Err(Refusal::Busy);
-            }
-            Write::Prune { .. } | Write::Delete { .. } | Write::Set { .. } => return Ok(Default::default()),
-        };
-        let lease = self.owner.filter(|(holder, _)| *holder == node).map(|(_, lease)| lease);
-        let receipt = Receipt {
-            position: self.position,
-            fold_after: self.summary.fold_after,
-            lease,
-            mail: if lease.is_some() { self.inbox.clone() } else { Vec::new() },
-            duplicate: facts.posted_before,
-        };
-        Ok((receipt, change))
+impl TreeRecord {
+    fn lease_of(&self, node: NodeId) -> Option<Lease> {
+        self.owner.filter(|(holder, _)| *holder == node).map(|(_, lease)| lease)
     }
 
     fn post(&mut self, post: &Post, once: Option<RunId>) -> Result<TreeChange<'static>, Refusal> {
@@ -129,15 +127,7 @@ impl Tree {
         self.posted += 1;
         self.inbox.push(InboxItem { number: self.posted, message: post.message.clone() });
         self.updated = self.updated.max(post.at);
-        Ok(TreeChange { posted: true, once, header: true, ..TreeChange::default() })
-    }
-
-    fn claim(&mut self, node: NodeId, lease: Lease, facts: Facts) -> bool {
-        let free = self.holder().is_none_or(|holder| holder != node && !facts.rival_is_alive);
-        if free {
-            self.owner = Some((node, lease));
-        }
-        free
+        Ok(TreeChange { posted: 1, once: Vec::from_iter(once), header: true, ..TreeChange::default() })
     }
 
     fn commit<'a>(&mut self, commit: &'a Commit) -> Result<TreeChange<'a>, Refusal> {
@@ -151,7 +141,7 @@ impl Tree {
             .ok_or(Refusal::Fenced)?;
 
         let mut change = TreeChange::default();
-        // A repeat must not put its standing back: a letter may have started the next run since.
+        // A repeat must not put its summary back: a message may have started the next run since.
         if self.position == commit.after {
             change.entries = &commit.entries;
             self.position = end;
@@ -173,49 +163,21 @@ impl Tree {
         }
         Ok(change)
     }
+}
 
-    pub(crate) fn holder(&self) -> Option<NodeId> {
-        self.owner.map(|(node, _)| node)
-    }
-
-    pub(crate) fn has_work(&self) -> bool {
-        !self.inbox.is_empty() || self.summary.status == Status::Running
-    }
-
-    pub(crate) fn head(&self, session: &SessionId) -> Head {
-        Head {
-            session: session.clone(),
-            created: self.created,
-            updated: self.updated,
-            position: self.position,
-            mail: self.inbox.len() as u64,
-            last_posted: self.last_posted,
-            summary: self.summary.clone(),
+/// Adds whole trees, as [`Store::import`](super::Store::import) does.
+pub fn restore(tables: &mut impl Tables, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
+    archives.iter().try_for_each(Archive::check)?;
+    let add = |archive: &Archive| {
+        let session = &archive.head.session;
+        if tables.tree(session)?.is_some() {
+            return Ok(false);
         }
-    }
-
-    pub(crate) fn archive(
-        &self,
-        session: &SessionId,
-        entries: Vec<Arc<Entry>>,
-        mut once: Vec<RunId>,
-        in_use: bool,
-    ) -> Archive {
-        once.sort_unstable();
-        Archive { head: self.head(session), entries, mail: self.inbox.clone(), posted: self.posted, once, in_use }
-    }
-
-    /// The tree in `archive`, held by nobody.
-    pub(crate) fn restore(archive: &Archive) -> Self {
-        Self {
-            created: archive.head.created,
-            updated: archive.head.updated,
-            position: archive.head.position,
-            posted: archive.posted,
-            last_posted: archive.head.last_posted,
-            owner: None,
-            summary: archive.head.summary.clone(),
-            inbox: archive.mail.clone(),
-        }
-    }
+        tables.insert(session, TreeRecord::restore(archive));
+        let (entries, once) = (archive.entries.as_slice(), archive.once.clone());
+        tables
+            .save(session, &TreeChange { entries, once, posted: archive.inbox.len(), consumed: None, header: true })?;
+        Ok(true)
+    };
+    archives.iter().map(add).collect()
 }

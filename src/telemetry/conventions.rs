@@ -66,7 +66,7 @@ impl Ended<'_> {
         match (self.step.status, self.event) {
             (StepStatus::Succeeded, _) => None,
             (_, Event::RunFinished { outcome: Outcome::Failed(failure), .. }) => Some(failure.kind.to_string()),
-            (_, Event::ReplyDiscarded { reason, .. }) => Some(reason.clone()),
+            (_, Event::ReplyDiscarded { reason, .. }) => Some(reason.to_string()),
             (StepStatus::Failed, Event::CallFinished { result, .. }) => {
                 Some(if result.outcome == CallOutcome::Invalid { "invalid_call" } else { "tool_error" }.to_owned())
             }

@@ -82,7 +82,20 @@ impl AuditState {
                     "the run's usage is not the sum of its parts",
                 )?;
             }
-            _ => {}
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::InputAccepted(_)
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::Corrected { .. }
+            | Event::Steered { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalDecided { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::HistoryReplaced(_) => {}
         }
         Ok(())
     }

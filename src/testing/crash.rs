@@ -93,24 +93,24 @@ impl CrashTest {
 
     async fn crash_and_recover(&mut self, agent: Agent, trial: usize) -> Result<Recovered, crate::BoxError> {
         let session = SessionId::random();
-        let fuse = Arc::new(CrashingStore::new(self.store.clone(), trial));
-        let doomed = Runtime::builder(fuse.clone()).adopt(false).grace(Duration::ZERO).build();
-        let first_life = fuse.blown.run_until_cancelled(self.live(&doomed, &agent, &session)).await;
-        doomed.shutdown().await;
-        if !fuse.blown.is_cancelled() {
+        let crashing = Arc::new(CrashingStore::new(self.store.clone(), trial));
+        let first = Runtime::builder(crashing.clone()).adopt(false).grace(Duration::ZERO).build();
+        let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &agent, &session)).await;
+        first.shutdown().await;
+        if !crashing.crashed.is_cancelled() {
             first_life.transpose()?;
             self.is_done = true;
         }
 
-        let heir = Runtime::builder(self.store.clone()).adopt(false).build();
-        if heir.session(&session).head().await.is_ok_and(|head| head.has_work())
+        let successor = Runtime::builder(self.store.clone()).adopt(false).build();
+        if successor.session(&session).head().await.is_ok_and(|head| head.has_work())
             && !self.store.runnable(&[agent.name().into()], 1000).await?.contains(&session)
         {
             return Err("the store does not offer the unfinished run to another process".into());
         }
-        let report = self.live(&heir, &agent, &session).await?;
-        let entries = heir.session(&session).entries().await?;
-        heir.shutdown().await;
+        let report = self.live(&successor, &agent, &session).await?;
+        let entries = successor.session(&session).entries().await?;
+        successor.shutdown().await;
         Ok(Recovered { report, entries })
     }
 

@@ -43,6 +43,12 @@ pub struct Offer {
 pub trait Host: Send + Sync {
     /// A value in the store, which is the same on every node.
     async fn setting(&self, key: &str) -> Result<Option<String>, BoxError>;
+
+    /// What restarts the connections that greenroom's own toolsets make.
+    #[doc(hidden)]
+    fn supervisor(&self) -> Option<&crate::supervisor::Supervisor> {
+        None
+    }
 }
 
 #[async_trait]

@@ -1,10 +1,9 @@
 //! Judging an answer: guardrails, its schema and its citations.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::Turns;
+use super::turns::output_schema;
 use crate::agent::AgentScope;
 use crate::guardrail::check_all;
 use crate::journal::RunRequest;
@@ -70,12 +69,6 @@ pub(crate) async fn judge_workflow_answer(
         }
         _ => Ok(answer),
     }
-}
-
-pub(super) fn output_schema(scope: &AgentScope, request: &RunRequest) -> Result<Option<Arc<Schema>>, Failure> {
-    let Some(schema) = &request.options.output_schema else { return Ok(scope.linked().output_schema.clone()) };
-    let invalid = |error| Failure::new(FailureKind::InvalidOutput, format!("the output schema is not valid: {error}"));
-    Ok(Some(Arc::new(Schema::compile(schema).map_err(invalid)?)))
 }
 
 async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::sizing::tokens_of;
+use super::Turns;
+use super::sizer::tokens_of;
 use super::tool_table::ToolTable;
-use super::{Turns, record_of};
 use crate::journal::{Compaction, HistorySummary, TurnRecord};
 use crate::machine::{Ask, Transcript};
 use crate::model::{ModelErrorKind, Request, Settings, Stop};
@@ -111,7 +111,7 @@ impl Turns {
         let usable = matches!(reply.stop, Stop::Finished | Stop::Truncated | Stop::WindowFull);
         let text = if usable { Part::text_of(&reply.parts) } else { String::new() };
         let text = Secret::mask(text.trim());
-        Ok((shorten(&text, bytes_for(&text, tokens)).into_owned(), record_of(&reply, table)))
+        Ok((shorten(&text, bytes_for(&text, tokens)).into_owned(), table.record_of(&reply)))
     }
 }
 

@@ -6,7 +6,6 @@ use super::Turns;
 use super::tool_table::{Action, ToolTable};
 use crate::context::select_tools;
 use crate::guardrail::check_all;
-use crate::journal::phrases::GUARDRAIL_BLOCKED;
 use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Delegation};
 use crate::machine::{Ask, Planned, read_page};
 use crate::policy::permissions::Permission;
@@ -62,8 +61,11 @@ impl Turns {
 
         for definition in self.scope.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
             let text = json!({ "agent": self.request.agent, "tool": call.name, "arguments": arguments }).to_string();
-            let blocked = |reason| (CallOutcome::Blocked, format!("{GUARDRAIL_BLOCKED}{reason}"));
-            Box::pin(check_all(&definition.call_guardrails, &text)).await.map_err(blocked)?;
+            if let Err(reason) = Box::pin(check_all(&definition.call_guardrails, &text)).await {
+                let text = format!("Not run: a guardrail blocked this call: {}", Secret::mask(&reason));
+                let result = CallResult { by_guardrail: true, ..CallResult::new(CallOutcome::Blocked, text) };
+                return Ok(Planned::Settled(result));
+            }
         }
         Ok(Planned::Start(plan, approval(tool, permission, &arguments)))
     }

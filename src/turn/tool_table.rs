@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Turns;
 use crate::agent::AgentScope;
-use crate::journal::{Manifest, ToolSpec};
+use crate::journal::{Manifest, RunRequest, ToolSpec, TurnRecord};
 use crate::machine::{Ask, READ_MORE};
 use crate::policy::permissions::Permission;
 use crate::text::{estimate_tokens, shorten};
@@ -16,7 +15,7 @@ use crate::types::id::stable_hash;
 use crate::{Failure, FailureKind, Secret, Tool};
 
 pub(super) const SEARCH_TOOLS: &str = "search_tools";
-/// How many menus a role keeps for its next sessions.
+/// How many tool tables an agent keeps for its next sessions.
 const KEPT_TABLES: usize = 8;
 
 pub(super) struct ToolTable {
@@ -38,7 +37,7 @@ pub(super) enum Action {
     SearchTools,
 }
 
-/// All that a role's menu depends on.
+/// All that an agent's tool table depends on.
 struct TableKey {
     above: Vec<usize>,
     model: Arc<str>,
@@ -57,21 +56,27 @@ impl TableKey {
     }
 }
 
-impl Turns {
-    pub(super) async fn table(&mut self, ask: &Ask, host: &dyn Host) -> Result<Arc<ToolTable>, Failure> {
-        let offers = offers(&self.scope, host).await?;
-        if let Some(table) = self.table.as_ref().filter(|table| table.key.has_same_offer(&offers, ask)) {
+impl ToolTable {
+    /// The table for this turn. `last` is that of the turn before, and becomes this one.
+    pub(super) async fn for_turn(
+        scope: &AgentScope,
+        request: &RunRequest,
+        model: &Arc<str>,
+        last: &mut Option<Arc<Self>>,
+        ask: &Ask,
+        host: &dyn Host,
+    ) -> Result<Arc<ToolTable>, Failure> {
+        let offers = offers(scope, host).await?;
+        if let Some(table) = last.as_ref().filter(|table| table.key.has_same_offer(&offers, ask)) {
             return Ok(table.clone());
         }
-        let scope = &self.scope;
-        let model = &self.model.info().id;
-        let schema = self.request.options.output_schema.as_ref().or(scope.definition().output_schema.as_ref());
+        let schema = request.options.output_schema.as_ref().or(scope.definition().output_schema.as_ref());
         let table = scope.linked().tool_tables.with(|kept: &mut VecDeque<Arc<ToolTable>>| {
             let fits = |ToolTable { key, .. }: &ToolTable| {
                 key.has_same_offer(&offers, ask)
                     && key.above == scope.above()
                     && key.model == *model
-                    && key.without_tools == self.request.options.without_tools
+                    && key.without_tools == request.options.without_tools
                     && key.output_schema.as_ref() == schema
             };
             if let Some(table) = kept.iter().find(|table| fits(table)) {
@@ -83,7 +88,7 @@ impl Turns {
                 offers: offers.clone(),
                 selected: ask.tools.clone(),
                 can_read_more: !ask.overflows.is_empty(),
-                without_tools: self.request.options.without_tools,
+                without_tools: request.options.without_tools,
                 output_schema: schema.cloned(),
             };
             let table = Arc::new(ToolTable::build(scope, key));
@@ -91,11 +96,19 @@ impl Turns {
             kept.push_front(table.clone());
             table
         });
-        Ok(self.table.insert(table).clone())
+        Ok(last.insert(table).clone())
     }
-}
 
-impl ToolTable {
+    pub(super) fn record_of(&self, reply: &crate::model::Reply) -> TurnRecord {
+        TurnRecord {
+            model: reply.model.clone(),
+            manifest: self.manifest.hash.clone(),
+            tokens: reply.tokens,
+            prompt_tokens: reply.prompt_tokens,
+            cost: reply.cost,
+        }
+    }
+
     fn build(scope: &AgentScope, key: TableKey) -> Self {
         let tools = permitted_tools(scope, &key.offers);
         let selectable: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();

@@ -9,15 +9,47 @@ use crate::Media;
 
 /// Text with any attachments: what people and tools say.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Content {
     /// The text, which may be empty.
     pub text: Arc<str>,
     /// Images and PDFs. Models see them ahead of the text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub media: Vec<Media>,
+    /// Whose words these are, where they are a [user message](Message::User).
+    #[serde(default, skip_serializing_if = "Author::is_person")]
+    pub author: Author,
+}
+
+/// Who wrote a message that the model gets as input.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Author {
+    /// A person, or the host program on their behalf.
+    #[default]
+    Person,
+    /// The runtime, which adds reference material and summaries.
+    Runtime,
+}
+
+impl Author {
+    /// Whether it is a person.
+    pub fn is_person(&self) -> bool {
+        *self == Self::Person
+    }
 }
 
 impl Content {
+    /// Text with these attachments.
+    pub fn new(text: impl Into<Arc<str>>, media: Vec<Media>) -> Self {
+        Self { text: text.into(), media, author: Author::Person }
+    }
+
+    pub(crate) fn by(self, author: Author) -> Self {
+        Self { author, ..self }
+    }
+
     /// Adds an attachment.
     #[must_use]
     pub fn attach(mut self, media: Media) -> Self {
@@ -28,7 +60,7 @@ impl Content {
 
 impl<T: AsRef<str>> From<T> for Content {
     fn from(text: T) -> Self {
-        Self { text: text.as_ref().into(), media: Vec::new() }
+        Self::new(text.as_ref(), Vec::new())
     }
 }
 

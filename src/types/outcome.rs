@@ -84,12 +84,15 @@ pub struct Failure {
     pub kind: FailureKind,
     /// The cause, for people.
     pub message: String,
+    /// The workflow step that caused it, if one did. Resuming the run tries that step again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<Arc<str>>,
 }
 
 impl Failure {
     /// A failure, with any secrets in its message masked.
     pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: Secret::mask(&message.to_string()).into_owned() }
+        Self { kind, message: Secret::mask(&message.to_string()).into_owned(), step: None }
     }
 }
 
@@ -153,6 +156,9 @@ pub struct Pending {
     pub arguments: Value,
     /// Why it needs approval.
     pub reason: String,
+    /// Whether the same write was interrupted earlier, so that approving this one may repeat it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_repeat: bool,
     /// What the call would do, such as a diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::journal::RunRequest;
 use crate::{Attempt, Failure, Message, Pending, RunId, SessionId, Source, Status, TraceId, Usage};
 
 /// Where a run stands, and what it has to show.
@@ -60,11 +59,6 @@ impl Report {
             trace_id: None,
             messages: Vec::new(),
         }
-    }
-
-    pub(crate) fn of_request(session: &SessionId, request: &RunRequest, status: Status) -> Self {
-        let blank = Self::blank(session.clone(), request.run, request.agent.clone(), status);
-        Self { trace_id: Some(request.trace), ..blank }
     }
 
     /// The answer as text, with JSON written out.

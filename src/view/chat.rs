@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::journal::{Entry, Event, Origin, Replacement};
-use crate::machine::is_inserted;
 use crate::text::answer_text;
 use crate::{FailureKind, Message, Outcome, Part};
 
@@ -45,31 +44,53 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
     let (mut input, mut judges, mut blocked) = ("", HashSet::new(), false);
     for (index, entry) in entries.iter().map(Borrow::borrow).enumerate() {
         let line = |role, text: &str| Line { role, text: text.to_owned(), position: entry.position };
-        match (&entry.event, entry.member.is_root()) {
-            (Event::RunStarted { request, .. }, true) => {
+        let is_root = entry.member.is_root();
+        match &entry.event {
+            Event::RunStarted { request, parent_call: None } => {
                 (input, run_from, blocked) = (&request.input.text, lines.len(), false);
                 held = Some(line(Speaker::User, input));
                 lines.extend(held.take_if(|_| !request.config.prepares));
             }
-            (Event::InputAccepted(_), true) => lines.extend(held.take()),
-            (Event::Steered { input }, true) => lines.push(line(Speaker::User, &input.text)),
-            (Event::RunFinished { outcome: Outcome::Completed(answer), .. }, true) => {
-                lines.push(line(Speaker::Assistant, &answer_text(answer)));
+            Event::RunStarted { request, parent_call: Some(parent_call) } => {
+                if parent_call.member.is_root() && request.config.prepares && request.input.text.contains(input) {
+                    judges.insert(entry.member);
+                }
             }
-            (Event::RunFinished { .. }, true) if blocked => lines.truncate(run_from),
-            (Event::RunStarted { request, parent_call: Some(parent_call) }, false)
-                if parent_call.member.is_root() && request.config.prepares && request.input.text.contains(input) =>
-            {
-                judges.insert(entry.member);
-            }
-            (Event::InputAccepted(_), false) => drop(judges.remove(&entry.member)),
-            (Event::RunFinished { outcome: Outcome::Failed(failure), .. }, false) => {
-                blocked |= judges.remove(&entry.member) && failure.kind == FailureKind::Guardrail;
-            }
-            (Event::HistoryReplaced(replacement), _) if replacement.origin != Origin::Checkpoint || index == 0 => {
+            Event::InputAccepted(_) if is_root => lines.extend(held.take()),
+            Event::InputAccepted(_) => drop(judges.remove(&entry.member)),
+            Event::Steered { input } => lines.push(line(Speaker::User, &input.text)),
+            Event::RunFinished { outcome, .. } => match outcome {
+                Outcome::Completed(answer) if is_root => lines.push(line(Speaker::Assistant, &answer_text(answer))),
+                _ if is_root && blocked => lines.truncate(run_from),
+                Outcome::Failed(failure) => {
+                    blocked |= judges.remove(&entry.member) && failure.kind == FailureKind::Guardrail
+                }
+                _ => {}
+            },
+            Event::HistoryReplaced(replacement) if replacement.origin != Origin::Checkpoint || index == 0 => {
                 lines = spoken(replacement).map(|(role, text)| line(role, &text)).collect();
             }
-            _ => {}
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::Replied { .. }
+            | Event::ReplyDiscarded { .. }
+            | Event::Corrected { .. }
+            | Event::Compacted(_)
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalRequested(_)
+            | Event::ApprovalDecided { .. }
+            | Event::CallStarted { .. }
+            | Event::CallFinished { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::RunReopened { .. }
+            | Event::HistoryReplaced(_) => {}
         }
     }
     lines.retain(|line| !line.text.trim().is_empty());
@@ -78,7 +99,7 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
 
 fn spoken(replacement: &Replacement) -> impl Iterator<Item = (Speaker, String)> {
     replacement.messages.iter().filter_map(|message| match message {
-        Message::User(content) if !is_inserted(content) => Some((Speaker::User, message.text())),
+        Message::User(content) if content.author.is_person() => Some((Speaker::User, message.text())),
         Message::Assistant(parts) if Part::calls_of(parts).next().is_none() => {
             Some((Speaker::Assistant, message.text()))
         }

@@ -17,18 +17,39 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     };
     let mut sections: Vec<(String, String)> = Vec::new();
     let mut add = |heading: &str, text: String| sections.push((heading.to_owned(), text));
-    match event_at(step.opened) {
-        Some(Event::RunStarted { request, .. }) => add("input", request.input.text.to_string()),
-        Some(Event::StepOpened(opened)) => add("input", opened.input.text.to_string()),
-        Some(Event::Replied { parts, .. }) => {
+    let Some(opening) = event_at(step.opened) else { return String::new() };
+    match opening {
+        Event::RunStarted { request, .. } => add("input", request.input.text.to_string()),
+        Event::StepOpened(opened) => add("input", opened.input.text.to_string()),
+        Event::Replied { parts, .. } => {
             let call = step.call.and_then(|call| Part::calls_of(parts).nth(call.index as usize));
             add("arguments", call.map(|call| call.arguments.to_string()).unwrap_or_default());
         }
-        Some(Event::ApprovalRequested(pending)) => {
+        Event::ApprovalRequested(pending) => {
             add("reason", pending.reason.clone());
             add("preview", pending.preview.clone().unwrap_or_default());
         }
-        _ => {}
+        Event::RunQueued { .. }
+        | Event::RunWithdrawn { .. }
+        | Event::InputAccepted(_)
+        | Event::ManifestRecorded { .. }
+        | Event::TurnStarted
+        | Event::TurnRetried { .. }
+        | Event::ReplyDiscarded { .. }
+        | Event::Corrected { .. }
+        | Event::Compacted(_)
+        | Event::Steered { .. }
+        | Event::StepReopened { .. }
+        | Event::AttemptRecorded(_)
+        | Event::ApprovalDecided { .. }
+        | Event::CallStarted { .. }
+        | Event::CallFinished { .. }
+        | Event::Paused
+        | Event::Resumed
+        | Event::Restarted { .. }
+        | Event::RunFinished { .. }
+        | Event::RunReopened { .. }
+        | Event::HistoryReplaced(_) => {}
     }
     if let Some(sent) = (step.kind == StepKind::Turn).then(|| request(entries, step.opened)).flatten() {
         if let Some(manifest) = &sent.manifest {
@@ -45,22 +66,42 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     }
     step.retries.iter().for_each(|mark| add("retried", mark.reason.clone()));
     step.restarts.iter().for_each(|mark| add("restarted", mark.reason.clone()));
-    match step.closed.and_then(event_at) {
-        Some(Event::Replied { parts, .. }) => add("reply", words_and_calls(parts)),
-        Some(Event::CallFinished { result, .. }) => {
+    match step.closed.and_then(event_at).unwrap_or(&Event::TurnStarted) {
+        Event::Replied { parts, .. } => add("reply", words_and_calls(parts)),
+        Event::CallFinished { result, .. } => {
             add("result", result.content.text.to_string());
             result.passages.iter().for_each(|passage| add(&passage.source, passage.text.clone()));
         }
-        Some(Event::InputAccepted(accepted)) => {
+        Event::InputAccepted(accepted) => {
             add("outcome", step.output.clone());
             accepted.passages.iter().for_each(|passage| add(&passage.source, passage.text.clone()));
         }
-        Some(Event::Compacted(compaction)) => {
+        Event::Compacted(compaction) => {
             add("summary", compaction.summary.as_ref().map_or(&step.output, |summary| &summary.text).clone());
         }
-        Some(Event::RunFinished { outcome: Outcome::Completed(answer), .. }) => add("answer", answer_text(answer)),
-        Some(Event::RunFinished { outcome: Outcome::Failed(failure), .. }) => add("error", failure.message.clone()),
-        _ => add("outcome", step.output.clone()),
+        Event::RunFinished { outcome: Outcome::Completed(answer), .. } => add("answer", answer_text(answer)),
+        Event::RunFinished { outcome: Outcome::Failed(failure), .. } => add("error", failure.message.clone()),
+        Event::RunQueued { .. }
+        | Event::RunWithdrawn { .. }
+        | Event::RunStarted { .. }
+        | Event::ManifestRecorded { .. }
+        | Event::TurnStarted
+        | Event::TurnRetried { .. }
+        | Event::ReplyDiscarded { .. }
+        | Event::Corrected { .. }
+        | Event::Steered { .. }
+        | Event::StepOpened(_)
+        | Event::StepReopened { .. }
+        | Event::AttemptRecorded(_)
+        | Event::ApprovalRequested(_)
+        | Event::ApprovalDecided { .. }
+        | Event::CallStarted { .. }
+        | Event::Paused
+        | Event::Resumed
+        | Event::Restarted { .. }
+        | Event::RunFinished { .. }
+        | Event::RunReopened { .. }
+        | Event::HistoryReplaced(_) => add("outcome", step.output.clone()),
     }
     let filled = sections.iter().filter(|(_, text)| !text.trim().is_empty());
     filled.map(|(heading, text)| format!("── {heading}\n{}\n", text.trim_end())).collect()

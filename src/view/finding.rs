@@ -1,13 +1,10 @@
 //! Signs of trouble that can be read from a journal without a model.
 
-use std::borrow::Borrow;
 use std::fmt;
 
 use serde::Serialize;
 
-use super::Trace;
 use crate::RunId;
-use crate::journal::Entry;
 
 /// Something that went wrong in one step.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -108,9 +105,4 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at step {} ({}): {}", self.severity, self.step, self.kind, crate::text::printable(&self.message))
     }
-}
-
-/// What went wrong in `entries`, in the order that it happened.
-pub fn findings(entries: &[impl Borrow<Entry>]) -> Vec<Finding> {
-    Trace::of(entries).findings
 }

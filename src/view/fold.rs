@@ -1,14 +1,16 @@
 //! What each event does to a trace.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::open::{OpenCall, OpenRun};
 use super::{Finding, FindingKind, Mark, Step, StepKind, StepStatus, Trace};
 use crate::journal::{
-    CallOutcome, CallResult, Compaction, Entry, Event, ParentCall, Retrieval, RunRequest, TurnRecord,
+    CallOutcome, CallResult, Compaction, DiscardReason, Entry, Event, ParentCall, Retrieval, RootRelation, RunRequest,
+    TurnRecord,
 };
 use crate::machine::derive_id;
 use crate::text::{answer_text, shorten};
@@ -19,46 +21,12 @@ const EXCERPT_BYTES: usize = 240;
 const LOOP_REPEATS: usize = 3;
 const LOOP_WINDOW: usize = 12;
 
-/// What later entries refer back to.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Open {
-    runs: HashMap<MemberId, OpenRun>,
-    calls: HashMap<CallId, OpenCall>,
-    /// The model that last answered each agent.
-    models: HashMap<Arc<str>, Arc<str>>,
-    /// How many replies have spoken for the root.
-    turns: usize,
-}
-
-#[derive(Debug, Clone)]
-struct OpenRun {
-    id: RunId,
-    step: usize,
-    parent_call: Option<ParentCall>,
-    /// Whether every run above it is a workflow.
-    speaks_for_root: bool,
-    /// Its latest turn, which may have ended.
-    turn: Option<usize>,
-    /// Its latest calls: the position of the reply, and a hash of the tool, arguments and result.
-    recent: VecDeque<(u64, u64)>,
-}
-
-#[derive(Debug, Clone)]
-struct OpenCall {
-    step: usize,
-    approval: Option<usize>,
-    /// A hash of the arguments.
-    arguments: u64,
-    started: bool,
-    delegates: bool,
-}
-
 impl Trace {
     pub(super) fn fold(&mut self, entry: &Entry) {
         if let Event::RunStarted { request, parent_call } = &entry.event {
             return self.start_run(entry, request, *parent_call);
         }
-        let Some(&OpenRun { id, step: run, turn, speaks_for_root, .. }) = self.open.runs.get(&entry.member) else {
+        let Some(&OpenRun { id, step: run, turn, .. }) = self.open.runs.get(&entry.member) else {
             return;
         };
         match &entry.event {
@@ -86,7 +54,7 @@ impl Trace {
             Event::Replied { parts, record, .. } => {
                 let Some(turn) = turn else { return };
                 self.end_turn(entry, turn, record, StepStatus::Succeeded, &Part::text_of(parts));
-                if speaks_for_root {
+                if self.open.runs.get(&entry.member).is_some_and(|run| run.relation.speaks_for_root()) {
                     self.open.turns += 1;
                     self.edit(turn).turn = Some(self.open.turns);
                 }
@@ -99,7 +67,7 @@ impl Trace {
             Event::ReplyDiscarded { reason, record } => {
                 let Some(turn) = turn else { return };
                 self.end_turn(entry, turn, record, StepStatus::Failed, &format!("reply discarded: {reason}"));
-                if *reason == FailureKind::Truncated.to_string() {
+                if *reason == DiscardReason::Failed(FailureKind::Truncated) {
                     self.note(turn, FindingKind::Truncated, "had its reply cut off", "raise max_output_tokens");
                 }
             }
@@ -174,13 +142,11 @@ impl Trace {
             closed: None,
         };
         let caller = parent_call.and_then(|parent_call| self.open.runs.get(&parent_call.member));
-        let speaks_for_root =
-            caller.is_none_or(|run| run.speaks_for_root && self.steps[run.step - 1].kind == StepKind::Workflow);
         let run = OpenRun {
             id: request.run,
             step: step.number,
             parent_call,
-            speaks_for_root,
+            relation: RootRelation::of(request, caller.map(|run| &run.relation)),
             turn: None,
             recent: VecDeque::new(),
         };

@@ -6,6 +6,7 @@ mod chat;
 mod detail;
 mod finding;
 mod fold;
+mod open;
 mod outline;
 mod request;
 mod step;
@@ -13,7 +14,7 @@ mod trace;
 
 pub use chat::{Line, Speaker, transcript};
 pub use detail::detail;
-pub use finding::{Finding, FindingKind, Severity, findings};
+pub use finding::{Finding, FindingKind, Severity};
 pub use request::{SentRequest, request};
 pub use step::{Mark, Step, StepKind, StepStatus};
-pub use trace::Trace;
+pub use trace::{Trace, findings};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::Message;
 use crate::journal::{Entry, Event, Manifest};
-use crate::machine::Machine;
+use crate::machine::TreeState;
 
 /// What a model was sent in one turn.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -26,18 +26,14 @@ pub struct SentRequest {
 pub fn request(entries: &[impl Borrow<Entry>], position: u64) -> Option<SentRequest> {
     let entries = || entries.iter().map(Borrow::borrow);
     let turn = entries().find(|entry| entry.position == position).filter(|entry| entry.event == Event::TurnStarted)?;
-    let mut machine = Machine::new("".into(), 0);
-    entries().take_while(|entry| entry.position <= position).for_each(|entry| machine.apply(entry));
+    let mut state = TreeState::new("".into(), 0);
+    entries().take_while(|entry| entry.position <= position).for_each(|entry| state.apply(entry));
 
-    let hash = entries().filter(|entry| entry.span == turn.span).find_map(|entry| match &entry.event {
-        Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(&record.manifest),
-        Event::ManifestRecorded { manifest } => Some(&manifest.hash),
-        _ => None,
-    });
-    let manifest = entries().find_map(|entry| match &entry.event {
-        Event::ManifestRecorded { manifest } if Some(&manifest.hash) == hash => Some(manifest.clone()),
-        _ => None,
-    });
-    let messages = machine.history(turn.member)?.transcript.messages.to_vec();
-    Some(SentRequest { agent: machine.request(turn.member)?.agent.clone(), manifest, messages })
+    let mut events = entries().filter(|entry| entry.span == turn.span).map(|entry| &entry.event);
+    let hash =
+        events.find_map(|event| event.record().map(|record| &record.manifest).or(event.manifest().map(|m| &m.hash)));
+    let manifest =
+        entries().filter_map(|entry| entry.event.manifest()).find(|known| Some(&known.hash) == hash).cloned();
+    let messages = state.history(turn.member)?.transcript.messages.to_vec();
+    Some(SentRequest { agent: state.request(turn.member)?.agent.clone(), manifest, messages })
 }

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use serde::Serialize;
 
-use super::fold::Open;
+use super::open::Open;
 use super::{Finding, Step};
 use crate::RunId;
 use crate::journal::Entry;
@@ -84,4 +84,9 @@ impl Trace {
     pub fn latest_run(&self) -> Option<RunId> {
         self.steps.last().map(|step| step.run)
     }
+}
+
+/// What went wrong in `entries`, in the order that it happened.
+pub fn findings(entries: &[impl Borrow<Entry>]) -> Vec<Finding> {
+    Trace::of(entries).findings
 }

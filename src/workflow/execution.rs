@@ -10,12 +10,13 @@ use serde_json::Value;
 
 use super::context::BodyState;
 use super::slots::StepCommand;
-use super::{Body, Context, Error};
+use super::{Context, Error, Surroundings};
 use crate::Message;
-use crate::agent::AgentScope;
 use crate::journal::RunRequest;
 use crate::machine::{CallOrder, Input, StepEnd};
 use crate::tool::CallRunner;
+
+pub(crate) type Body = dyn Fn(Context) -> BoxFuture<'static, Result<Value, Error>> + Send + Sync;
 
 /// Runs a body, and tells the machine when it can only wait for its steps, so that a waiting run can be put away.
 pub(crate) struct Execution {
@@ -42,14 +43,14 @@ impl Wake for BodyWaker {
 impl Execution {
     pub(crate) fn start(
         body: &Body,
-        scope: AgentScope,
+        surroundings: Surroundings,
         request: Arc<RunRequest>,
         history: Vec<Message>,
         runner: CallRunner,
         tell: impl Fn(Input) + Send + Sync + 'static,
     ) -> Self {
         let shared = BodyState {
-            scope,
+            surroundings,
             request,
             history,
             runner,

@@ -1,5 +1,6 @@
 //! Steps, as futures that can be refined until they are first polled.
 
+use std::fmt::Display;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,13 +15,63 @@ use serde_json::Value;
 
 use super::slots::StepCommand;
 use super::{Context, Error};
-use crate::journal::phrases::step_failed;
 use crate::journal::{Approval, CallOutcome, CallPlan, Delegation, Effect, WorkflowStep};
 use crate::machine::{Input, StepEnd};
 use crate::text::answer_text;
 use crate::tool::{self, IntoOutput, Json, Output, ToolError, schema_for};
 use crate::types::outcome::read_answer;
-use crate::{Change, Content, Failure, Media, Outcome, Secret};
+use crate::{Change, Content, Media, Outcome, Secret};
+
+impl Context {
+    /// A step that runs the agent of this name on `input`, which is sent as JSON unless it is a string.
+    pub fn run(&self, key: impl Into<StepKey>, agent: &str, input: impl Serialize) -> AgentStep {
+        AgentStep::new(self.clone(), key.into().0, agent, input)
+    }
+
+    /// A step that runs code, and records what it returns.
+    ///
+    /// Like a tool, it counts as a write unless it says otherwise: if a crash interrupts it, it is not run again, and
+    /// gives an error whose [`step_outcome`](super::Error::step_outcome) is unknown.
+    pub fn step<'a, T, F>(
+        &self,
+        key: impl Into<StepKey>,
+        work: impl FnOnce(tool::Context) -> F + Send + 'a,
+    ) -> CodeStep<'a, T>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, ToolError>> + Send + 'a,
+    {
+        CodeStep::new(self.clone(), key.into().0, work)
+    }
+}
+
+/// A step's name, which must be unique in its run: text, or a tuple such as `("part", 3)` for `part/3`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StepKey(Arc<str>);
+
+impl From<&str> for StepKey {
+    fn from(name: &str) -> Self {
+        Self(name.into())
+    }
+}
+
+impl From<String> for StepKey {
+    fn from(name: String) -> Self {
+        Self(name.into())
+    }
+}
+
+impl<A: Display, B: Display> From<(A, B)> for StepKey {
+    fn from((a, b): (A, B)) -> Self {
+        format!("{a}/{b}").into()
+    }
+}
+
+impl<A: Display, B: Display, C: Display> From<(A, B, C)> for StepKey {
+    fn from((a, b, c): (A, B, C)) -> Self {
+        format!("{a}/{b}/{c}").into()
+    }
+}
 
 type Code<'a> = Box<dyn FnOnce(tool::Context) -> BoxFuture<'a, Result<Output, ToolError>> + Send + 'a>;
 
@@ -102,11 +153,12 @@ impl StepDraft<'_> {
                 (StepCommand::Run(_), None) => {}
             }
         };
-        let error = match &end.outcome {
+        let mut error = match &end.outcome {
             _ if end.result.outcome == CallOutcome::Succeeded => return Ok(end),
-            Some(Outcome::Failed(Failure { kind, message })) => Error::of_kind(*kind, step_failed(&key, message)),
-            _ => Error::new(step_failed(&key, &end.result.content.text)),
+            Some(Outcome::Failed(failure)) => Error::of_kind(failure.kind, format!("step {key}: {failure}")),
+            _ => Error::new(format!("step {key}: {}", end.result.content.text)),
         };
+        error.failure.step = Some(key);
         Err(Error { step: Some(end.result.outcome), changes: end.changes, ..error })
     }
 }
@@ -139,7 +191,7 @@ impl AgentStep {
     pub(super) fn new(context: Context, key: Arc<str>, agent: &str, input: impl Serialize) -> Self {
         let step = || {
             let unknown = || Error::new(format!("step {key} runs {agent:?}; add that agent with `Workflow::agent`"));
-            let config = context.0.scope.worker(agent).ok_or_else(unknown)?.definition().config();
+            let config = (context.0.surroundings.worker)(agent).ok_or_else(unknown)?;
             let input = answer_text(&serde_json::to_value(input)?);
             if input.trim().is_empty() {
                 return Err(Error::new(format!("step {key} gives {agent} no input")));

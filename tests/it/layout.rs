@@ -19,6 +19,8 @@ struct Module {
     bindings: BTreeMap<String, Vec<String>>,
     /// Paths in its code and its private imports. A re-export alone is no use of a name.
     paths: Vec<Vec<String>>,
+    /// Whether a match on journal events has an arm for anything else.
+    has_wildcard: bool,
 }
 
 fn is_test(attributes: &[syn::Attribute]) -> bool {
@@ -59,6 +61,14 @@ impl Visit<'_> for Module {
             _ => {}
         }
         visit::visit_item(self, item);
+    }
+
+    fn visit_expr_match(&mut self, found: &syn::ExprMatch) {
+        let mut patterns = Self::default();
+        found.arms.iter().for_each(|arm| patterns.visit_pat(&arm.pat));
+        self.has_wildcard |= patterns.paths.iter().any(|path| path.len() == 2 && path[0] == "Event")
+            && found.arms.iter().any(|arm| matches!(arm.pat, syn::Pat::Wild(_)) && arm.guard.is_none());
+        visit::visit_expr_match(self, found);
     }
 
     fn visit_visibility(&mut self, _: &syn::Visibility) {}
@@ -201,6 +211,13 @@ fn one_name_is_one_type() {
         places.retain(|name, places| places.len() > 1 && !["Context", "Error"].contains(name));
         assert_eq!(places, BTreeMap::new());
     }
+}
+
+#[test]
+fn a_new_kind_of_event_cannot_slip_past_a_reader() {
+    let library = Crate::read(&project("src/lib.rs"));
+    let lenient = library.0.iter().filter(|(_, module)| module.has_wildcard).map(|(path, _)| path.join("/"));
+    assert_eq!(Vec::from_iter(lenient), [""; 0]);
 }
 
 #[test]

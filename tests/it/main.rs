@@ -15,6 +15,7 @@ mod insight;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod layout;
+mod own_store;
 mod patterns;
 #[cfg(all(feature = "cli", unix))]
 mod project;

@@ -158,7 +158,7 @@ async fn another_runtime_follows_and_cancels_a_run_that_it_does_not_own() {
     let second = owner.run("More.").start().await.unwrap();
     probe.started("b").await;
     visitor.cancel().await.unwrap();
-    visitor.mail_taken().await.unwrap();
+    visitor.inbox_taken().await.unwrap();
     assert_eq!(
         (visitor.report().await.unwrap().status, second.settled().await.unwrap().status),
         (Status::Cancelled, Status::Cancelled)

@@ -132,5 +132,5 @@ fn attachments_of(results: &[(Arc<str>, &ToolResult)]) -> Option<Content> {
         return None;
     }
     let calls: Vec<String> = owners().map(|(id, result)| format!("{} (call {id})", result.name)).collect();
-    Some(Content { text: format!("These attachments belong to the results of {}.", calls.join(", ")).into(), media })
+    Some(Content::new(format!("These attachments belong to the results of {}.", calls.join(", ")), media))
 }

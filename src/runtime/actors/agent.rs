@@ -11,7 +11,7 @@ use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{Context, Message};
 use tracing::Instrument;
 
-use super::children::ActorContext;
+use super::context::ActorContext;
 use crate::agent::AgentKind;
 use crate::machine::{ActorCommand, ActorKind, Ask, Input};
 use crate::model::{Listener, Model};
@@ -59,7 +59,7 @@ impl AgentActor {
             let (runner, context) = (self.context.call_runner(), self.context.clone());
             let tell = move |input| context.tell(input);
             self.body =
-                Some(Box::new(Execution::start(&**body, scope.clone(), request.clone(), history, runner, tell)));
+                Some(Box::new(Execution::start(&**body, scope.surroundings(), request.clone(), history, runner, tell)));
         }
     }
 
@@ -134,7 +134,7 @@ struct DeltaPublisher<'a> {
     context: &'a ActorContext,
     turn: SpanId,
     withheld: bool,
-    /// Bytes of text so far, by which a follower knows whether it has missed any.
+    /// Bytes of text so far, by which a subscriber knows whether it has missed any.
     sent: AtomicUsize,
 }
 

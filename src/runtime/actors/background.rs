@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::SessionId;
-use crate::runtime::node::Node;
+use crate::runtime::shared::state::NodeState;
 use crate::store::StoreError;
+use crate::supervisor::{ChildName, Crash, Exit, Supervised};
+use crate::{RestartPolicy, SessionId};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A tree that someone here awaits, and that another node holds, is tried for on every so many polls.
@@ -17,7 +19,45 @@ const CLAIM_EVERY: u32 = 4;
 const PAGE: usize = 500;
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
 
-pub(crate) async fn renew_lease(node: Weak<Node>, lease: Duration) {
+pub(crate) fn start(node: &Arc<NodeState>) {
+    let (lease, retention) = (node.settings.lease, node.settings.retention);
+    keep_running(node, "lease", move |node| renew_lease(node, lease));
+    keep_running(node, "poll", poll_store);
+    keep_running(node, "prune", move |node| prune_old(node, retention));
+}
+
+fn keep_running<F: Future<Output = ()> + Send>(
+    node: &Arc<NodeState>,
+    name: &'static str,
+    body: impl Fn(Weak<NodeState>) -> F + Send + 'static,
+) {
+    let child = Loop { name, policy: node.settings.restart, node: Arc::downgrade(node), body };
+    node.loops.lock().push(AbortOnDropHandle::new(node.supervisor.start(child)));
+}
+
+struct Loop<B> {
+    name: &'static str,
+    policy: RestartPolicy,
+    node: Weak<NodeState>,
+    body: B,
+}
+
+impl<F: Future<Output = ()> + Send, B: Fn(Weak<NodeState>) -> F + Send + 'static> Supervised for Loop<B> {
+    fn name(&self) -> ChildName {
+        ChildName::Loop(self.name)
+    }
+
+    fn policy(&self) -> RestartPolicy {
+        self.policy
+    }
+
+    async fn run(&mut self, _: Option<Crash>) -> Exit {
+        (self.body)(self.node.clone()).await;
+        Exit::Finished
+    }
+}
+
+async fn renew_lease(node: Weak<NodeState>, lease: Duration) {
     loop {
         sleep(lease / 4).await;
         let Some(node) = node.upgrade() else { return };
@@ -27,7 +67,7 @@ pub(crate) async fn renew_lease(node: Weak<Node>, lease: Duration) {
     }
 }
 
-pub(crate) async fn prune_old(node: Weak<Node>, retention: Option<Duration>) {
+async fn prune_old(node: Weak<NodeState>, retention: Option<Duration>) {
     while let Some((node, age)) = node.upgrade().zip(retention) {
         if let Err(error) = node.prune(age).await {
             tracing::warn!("old sessions were not pruned: {error}");
@@ -37,7 +77,9 @@ pub(crate) async fn prune_old(node: Weak<Node>, retention: Option<Duration>) {
     }
 }
 
-pub(crate) async fn poll_store(node: Weak<Node>) {
+async fn poll_store(node: Weak<NodeState>) {
+    // An earlier life may have taken the flags and done nothing about them.
+    node.upgrade().iter().for_each(|node| node.backlog.store(true, Ordering::Relaxed));
     for tick in (0..CLAIM_EVERY).cycle() {
         sleep(POLL).await;
         let Some(node) = node.upgrade() else { return };
@@ -52,9 +94,9 @@ pub(crate) async fn poll_store(node: Weak<Node>) {
     }
 }
 
-async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
+async fn poll(node: &Arc<NodeState>, try_awaited: bool) -> Result<(), StoreError> {
     let must_rescan = node.must_rescan.swap(false, Ordering::Relaxed);
-    if must_rescan || node.capacity.active() > 0 {
+    if must_rescan || node.trees.count() > 0 {
         claim_all(node, node.store.held(node.id, !must_rescan).await?).await?;
     }
 
@@ -64,8 +106,9 @@ async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
     for watchers in elsewhere.chunks(PAGE) {
         let sessions: Vec<_> = watchers.iter().map(|watchers| watchers.session().clone()).collect();
         for (watchers, head) in watchers.iter().zip(node.store.heads(&sessions).await?) {
-            watchers.note_polled(head.as_ref().map(|head| (head.position, head.mail)));
-            let ours = head.filter(|head| head.has_work() && (head.mail > 0 || node.knows(&head.summary.agent)));
+            watchers.note_polled(head.as_ref().map(|head| (head.position, head.unread)));
+            let ours =
+                head.filter(|head| head.has_work() && (head.unread > 0 || node.registry.knows(&head.summary.agent)));
             orphans.extend(ours.filter(|_| try_awaited && watchers.is_awaited()).map(|head| head.session));
         }
     }
@@ -74,7 +117,7 @@ async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
     orphans.truncate(room);
     claim_all(node, orphans).await?;
 
-    let agents = node.agent_names();
+    let agents = node.registry.names();
     while node.settings.adopt && !agents.is_empty() && !node.lease_expiring() {
         let wanted = node.room().min(PAGE);
         let mut found = if wanted == 0 { Vec::new() } else { node.store.runnable(&agents, wanted).await? };
@@ -93,7 +136,7 @@ async fn poll(node: &Arc<Node>, try_awaited: bool) -> Result<(), StoreError> {
 }
 
 /// Claims these trees in one batch, and says how many this node now holds.
-async fn claim_all(node: &Arc<Node>, sessions: Vec<SessionId>) -> Result<usize, StoreError> {
+async fn claim_all(node: &Arc<NodeState>, sessions: Vec<SessionId>) -> Result<usize, StoreError> {
     let answers = join_all(sessions.into_iter().map(|session| node.claim(session))).await;
     answers.into_iter().map(|answer| Ok(usize::from(answer?.is_ok_and(|receipt| receipt.lease.is_some())))).sum()
 }

@@ -4,61 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kameo::actor::{ActorRef, WeakActorRef};
-use kameo::error::ActorStopReason;
+use kameo::actor::{ActorRef, WeakRecipient};
 use tokio::time::Instant;
 
 use super::agent::AgentActor;
+use super::context::ActorContext;
 use super::executor::Executor;
-use super::tree::{Crash, TreeActor, TreeMessage};
 use crate::agent::AgentScope;
-use crate::journal::RunRequest;
 use crate::machine::{ActorCommand, ActorKind, Input, Machine};
-use crate::runtime::node::{Node, spawn_actor};
+use crate::runtime::protocol::{Incarnation, TreeMessage};
+use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::watchers::Watchers;
-use crate::tool::CallRunner;
-use crate::{Failure, FailureKind, MemberId, Secret, telemetry};
+use crate::supervisor::{Crash, prepare};
+use crate::{Failure, FailureKind, MemberId};
 
 const QUICK_TURN: Duration = Duration::from_millis(50);
 
-/// Names one life of one actor, so that what an earlier life still says is ignored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Incarnation {
-    pub(crate) member: MemberId,
-    number: u64,
-}
-
-/// All that a session's actor knows of its place.
-#[derive(Clone)]
-pub(crate) struct ActorContext {
-    pub(crate) node: Arc<Node>,
-    pub(crate) watchers: Watchers,
-    pub(crate) scope: AgentScope,
-    pub(crate) request: Arc<RunRequest>,
-    pub(crate) incarnation: Incarnation,
-    tree: ActorRef<TreeActor>,
-}
-
-impl ActorContext {
-    pub(crate) fn tell(&self, input: Input) {
-        let _ = self.tree.tell(TreeMessage::Found(self.incarnation, input)).try_send();
-    }
-
-    /// Reports the actor's end. The tree ignores it if it dismissed the actor itself.
-    pub(crate) fn stopped(&self, lost: ActorKind, reason: &ActorStopReason) {
-        let reason = Secret::mask(&reason.to_string()).into_owned();
-        let _ = self.tree.tell(TreeMessage::Crashed(self.incarnation, lost, reason)).try_send();
-    }
-
-    pub(crate) fn call_runner(&self) -> CallRunner {
-        let (watchers, member) = (self.watchers.clone(), self.incarnation.member);
-        CallRunner {
-            session: self.watchers.session().clone(),
-            request: self.request.clone(),
-            progress: Arc::new(move |call, text| watchers.publish_progress(member, call, text)),
-            live_span: telemetry::call_span,
-        }
-    }
+fn spawn<A: kameo::Actor<Args = A>>(actor: A) -> ActorRef<A> {
+    let prepared = prepare();
+    let actor_ref = prepared.actor_ref().clone();
+    // Its end is reported from `on_stop`, so the task's own handle is not needed.
+    drop(prepared.spawn(actor));
+    actor_ref
 }
 
 /// One session's actors, each started when it is first needed.
@@ -91,8 +58,8 @@ impl Drop for SessionActors {
 }
 
 pub(crate) struct Children {
-    tree: WeakActorRef<TreeActor>,
-    node: Arc<Node>,
+    tree: WeakRecipient<TreeMessage>,
+    node: Arc<NodeState>,
     watchers: Watchers,
     children: BTreeMap<MemberId, Box<SessionActors>>,
     restarts: Vec<(Instant, MemberId, ActorKind, String)>,
@@ -100,12 +67,12 @@ pub(crate) struct Children {
 }
 
 impl Children {
-    pub(crate) fn new(tree: WeakActorRef<TreeActor>, node: Arc<Node>, watchers: Watchers) -> Self {
+    pub(crate) fn new(tree: WeakRecipient<TreeMessage>, node: Arc<NodeState>, watchers: Watchers) -> Self {
         Self { tree, node, watchers, children: BTreeMap::new(), restarts: Vec::new(), incarnations: 0 }
     }
 
     pub(crate) fn know(&self, agent: &str) -> bool {
-        self.node.knows(agent)
+        self.node.registry.knows(agent)
     }
 
     pub(crate) fn is_current(&self, incarnation: Incarnation) -> bool {
@@ -138,10 +105,10 @@ impl Children {
         let actors = self.children.entry(member).or_default();
         match (context, lost) {
             (Some(context), ActorKind::Agent) => {
-                actors.agent = Some((context.incarnation, spawn_actor(|_| AgentActor::new(context))))
+                actors.agent = Some((context.incarnation, spawn(AgentActor::new(context))))
             }
             (Some(context), ActorKind::Executor) => {
-                actors.executor = Some((context.incarnation, spawn_actor(|_| Executor::new(context))))
+                actors.executor = Some((context.incarnation, spawn(Executor::new(context))))
             }
             (None, _) => {}
         }
@@ -158,9 +125,9 @@ impl Children {
     }
 
     fn new_context(&mut self, machine: &Machine, member: MemberId) -> Result<Option<ActorContext>, Failure> {
-        let Some((request, tree)) = machine.request(member).zip(self.tree.upgrade()) else { return Ok(None) };
-        let path = machine.path(member);
-        let lead = path.first().and_then(|name| self.node.team(name)).map(AgentScope::lead);
+        let Some((request, tree)) = machine.state().request(member).zip(self.tree.upgrade()) else { return Ok(None) };
+        let path = machine.state().path(member);
+        let lead = path.first().and_then(|name| self.node.registry.team(name)).map(AgentScope::lead);
         let scope = lead.and_then(|lead| path.iter().skip(1).try_fold(lead, |scope, name| scope.worker(name)));
         let scope =
             scope.filter(|scope| scope.definition().config().workflow == request.config.workflow).ok_or_else(|| {

@@ -9,7 +9,7 @@ use kameo::error::ActorStopReason;
 use kameo::message::{Context, Message};
 use tokio::task::JoinSet;
 
-use super::children::ActorContext;
+use super::context::ActorContext;
 use crate::journal::{CallOutcome, CallResult, Effect};
 use crate::machine::{ActorKind, CallOrder, Input};
 use crate::tool::CallRunner;

@@ -1,10 +1,11 @@
 //! The actors, and the loops that run beside them.
 
-pub(super) mod agent;
+mod activation;
+mod agent;
 pub(super) mod background;
-pub(super) mod children;
-pub(super) mod executor;
+mod children;
+mod context;
+mod executor;
 pub(super) mod observers;
 pub(super) mod store;
-pub(super) mod supervisor;
-pub(super) mod tree;
+mod tree;

@@ -4,40 +4,40 @@ use std::collections::HashMap;
 
 use crate::agent::AgentScope;
 use crate::journal::{Entry, Event};
-use crate::runtime::node::Node;
+use crate::runtime::shared::state::NodeState;
 use crate::util::panic::contain_now;
 use crate::{MemberId, SessionId};
 
 #[derive(Default)]
 pub(crate) struct Observers {
-    /// The seat of each session in the current root run. Empty unless an agent of its team has a hook.
+    /// The scope of each session in the current root run. Empty unless an agent of its team has a hook.
     scopes: HashMap<MemberId, AgentScope>,
 }
 
 impl Observers {
-    pub(crate) fn recall(&mut self, node: &Node, session: &SessionId, entry: &Entry) {
+    pub(crate) fn recall(&mut self, node: &NodeState, session: &SessionId, entry: &Entry) {
         self.follow(node, entry);
         node.settings.hooks.iter().for_each(|hook| call(|| hook.recall(session, entry)));
     }
 
-    pub(crate) fn observe(&mut self, node: &Node, session: &SessionId, entry: &Entry) {
+    pub(crate) fn observe(&mut self, node: &NodeState, session: &SessionId, entry: &Entry) {
         self.follow(node, entry);
         let of_agents =
             self.scopes.get(&entry.member).into_iter().flat_map(AgentScope::chain).flat_map(|agent| &agent.hooks);
         node.settings.hooks.iter().chain(of_agents).for_each(|hook| call(|| hook.observe(session, entry)));
     }
 
-    pub(crate) fn release(&self, node: &Node, session: &SessionId) {
+    pub(crate) fn release(&self, node: &NodeState, session: &SessionId) {
         node.settings.hooks.iter().for_each(|hook| call(|| hook.release(session)));
     }
 
-    fn follow(&mut self, node: &Node, entry: &Entry) {
+    fn follow(&mut self, node: &NodeState, entry: &Entry) {
         let Event::RunStarted { request, parent_call } = &entry.event else { return };
         let scope = match parent_call {
             Some(parent_call) => self.scopes.get(&parent_call.member).and_then(|parent| parent.worker(&request.agent)),
             None => {
                 self.scopes.clear();
-                let team = node.team(&request.agent);
+                let team = node.registry.team(&request.agent);
                 team.filter(|team| team.definitions().any(|agent| !agent.hooks.is_empty())).map(AgentScope::lead)
             }
         };

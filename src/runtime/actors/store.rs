@@ -5,42 +5,67 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use kameo::Actor;
-use kameo::actor::{ActorRef, WeakActorRef};
-use kameo::error::ActorStopReason;
+use kameo::actor::{ActorRef, PreparedActor, WeakActorRef};
 use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{Context, Message};
 use tokio::sync::oneshot;
 
-use super::supervisor::{Activate, StoreStopped};
-use crate::runtime::node::Node;
-use crate::runtime::shared::capacity::Reservation;
-use crate::store::{Post, Receipt, Refusal, StoreError, Write};
+use super::activation::activate;
+use crate::RestartPolicy;
+use crate::runtime::shared::active_trees::Reservation;
+use crate::runtime::shared::state::{NodeState, Submit, WriteResult};
+use crate::store::{Post, Receipt, Write};
+use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
 
 const LARGEST_BATCH: usize = 512;
 
-pub(crate) type WriteResult = Result<Result<Receipt, Refusal>, StoreError>;
+/// Starts the node's store actor, which lives as long as the node.
+pub(crate) fn start(node: &Arc<NodeState>) {
+    let mut child = StoreChild { node: Arc::downgrade(node), policy: node.settings.restart, next: None };
+    child.next = child.open_mailbox();
+    drop(node.supervisor.start(child));
+}
 
-pub(crate) struct StoreActor {
-    node: Weak<Node>,
-    /// Keeps the node alive while a write is in hand, so that input is run even if its sender has gone.
-    busy: Option<Arc<Node>>,
+struct StoreChild {
+    node: Weak<NodeState>,
+    policy: RestartPolicy,
+    next: Option<PreparedActor<StoreActor>>,
+}
+
+impl StoreChild {
+    fn open_mailbox(&self) -> Option<PreparedActor<StoreActor>> {
+        let prepared = prepare::<StoreActor>();
+        *self.node.upgrade()?.writer.write() = Some(prepared.actor_ref().clone().recipient());
+        Some(prepared)
+    }
+}
+
+impl Supervised for StoreChild {
+    fn name(&self) -> ChildName {
+        ChildName::Store
+    }
+
+    fn policy(&self) -> RestartPolicy {
+        self.policy
+    }
+
+    async fn run(&mut self, _: Option<Crash>) -> Exit {
+        let Some(prepared) = self.next.take().or_else(|| self.open_mailbox()) else { return Exit::Finished };
+        run_actor(prepared, StoreActor::default(), |actor| actor.has_written).await
+    }
+}
+
+#[derive(Default)]
+struct StoreActor {
+    /// The node of the writes in hand.
+    busy: Option<Arc<NodeState>>,
     writes: Vec<Write>,
     replies: Vec<(oneshot::Sender<WriteResult>, Option<Reservation>)>,
     has_written: bool,
 }
 
-pub(crate) struct Submit {
-    pub(crate) write: Write,
-    pub(crate) reply: oneshot::Sender<WriteResult>,
-    pub(crate) node: Arc<Node>,
-}
-
 impl StoreActor {
-    pub(crate) fn new(node: Weak<Node>) -> Self {
-        Self { node, busy: None, writes: Vec::new(), replies: Vec::new(), has_written: false }
-    }
-
-    async fn flush(&mut self, node: Arc<Node>) {
+    async fn flush(&mut self, node: Arc<NodeState>) {
         let batch: Arc<[Write]> = self.writes.drain(..).collect();
         let answers = match node.store.write(node.id, batch.clone()).await {
             Ok(answers) => answers,
@@ -58,14 +83,16 @@ impl StoreActor {
             // never overtakes the release before it.
             if let (Write::Post(Post { session, .. }) | Write::Claim { session, .. }, Ok(receipt)) =
                 (write, &mut answer)
-                && let Some((lease, actors)) = receipt.lease.zip(node.started())
+                && let Some(lease) = receipt.lease
             {
-                let receipt = Receipt { mail: std::mem::take(&mut receipt.mail), ..receipt.clone() };
-                let _ = actors
-                    .supervisor
-                    .tell(Activate { node: node.clone(), session: session.clone(), lease, receipt, slot })
-                    .try_send();
+                activate(
+                    &node,
+                    session,
+                    lease,
+                    Receipt { inbox: std::mem::take(&mut receipt.inbox), ..receipt.clone() },
+                );
             }
+            drop(slot);
             let _ = reply.send(Ok(answer));
         }
     }
@@ -94,16 +121,6 @@ impl Actor for StoreActor {
         }
         Ok(mailbox.recv().await)
     }
-
-    async fn on_stop(&mut self, _: WeakActorRef<Self>, reason: ActorStopReason) -> Result<(), Infallible> {
-        if let Some(actors) = self.node.upgrade().as_deref().and_then(Node::started) {
-            let _ = actors
-                .supervisor
-                .tell(StoreStopped { reason: reason.to_string(), progressed: self.has_written })
-                .try_send();
-        }
-        Ok(())
-    }
 }
 
 impl Message<Submit> for StoreActor {
@@ -116,7 +133,7 @@ impl Message<Submit> for StoreActor {
                 *claim = None;
                 None
             }
-            Write::Post(Post { claim: Some(_), .. }) | Write::Claim { .. } => Some(node.capacity.reserve()),
+            Write::Post(Post { claim: Some(_), .. }) | Write::Claim { .. } => Some(node.trees.reserve()),
             _ => None,
         };
         self.writes.push(write);

@@ -6,38 +6,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kameo::Actor;
-use kameo::actor::{ActorRef, WeakActorRef};
+use kameo::actor::{ActorRef, WeakActorRef, WeakRecipient};
 use kameo::error::ActorStopReason;
 use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{Context, Message};
 use tokio::time::Instant;
 
-use super::children::{Children, Incarnation};
+use super::children::Children;
 use super::observers::Observers;
-use super::supervisor::TreeStopped;
-use crate::machine::{ActorCommand, ActorKind, Input, Machine};
-use crate::runtime::node::Node;
+use crate::machine::{ActorCommand, Input, Machine, TreeState};
+use crate::runtime::protocol::TreeMessage;
 use crate::runtime::shared::reading::read_page;
+use crate::runtime::shared::state::{NodeState, STORE_RETRY};
 use crate::runtime::shared::watchers::Watchers;
 use crate::store::{Commit, InboxItem, Lease, Receipt, StoreError, Write};
-use crate::{Failure, FailureKind, MemberId, RestartPolicy, SessionId, Status, Timestamp};
+use crate::supervisor::Crash;
+use crate::{MemberId, SessionId, Status, Timestamp};
 
-/// How often a store that is away is tried again.
-pub(crate) const STORE_RETRY: RestartPolicy =
-    RestartPolicy::unlimited(Duration::from_millis(50), Duration::from_secs(1));
 const STALL: Duration = Duration::from_millis(50);
 /// How many messages may share one commit, so that a busy tree still makes progress.
 const LARGEST_BATCH: usize = 256;
 
-/// How a tree's actor has crashed since it last made progress.
-#[derive(Clone)]
-pub(crate) struct Crash {
-    pub(crate) reason: String,
-    pub(crate) count: u32,
-}
-
 pub(crate) struct TreeActor {
-    node: Arc<Node>,
+    node: Arc<NodeState>,
     session: SessionId,
     lease: Lease,
     watchers: Watchers,
@@ -46,9 +37,9 @@ pub(crate) struct TreeActor {
     observers: Observers,
     /// What the claim found, until the journal has been read.
     claimed: Option<(Receipt, Option<Crash>)>,
-    /// The number of the last letter that the machine has seen, and of the last whose effects are committed.
-    mail_seen: u64,
-    mail_consumed: u64,
+    /// The number of the last message that the machine has seen, and of the last whose effects are committed.
+    inbox_seen: u64,
+    inbox_consumed: u64,
     /// How many messages have come since the machine last advanced.
     unhandled: usize,
     must_commit: bool,
@@ -60,30 +51,13 @@ pub(crate) struct TreeActor {
     epoch: (Timestamp, Instant),
 }
 
-/// Everything that a tree is told.
-pub(crate) enum TreeMessage {
-    Inbox(Vec<InboxItem>),
-    /// One of its sessions' actors has found something out.
-    Found(Incarnation, Input),
-    /// One of those actors has crashed.
-    Crashed(Incarnation, ActorKind, String),
-    /// The runtime's state has changed.
-    Wake,
-    /// The lease may be gone: find out.
-    Check,
-    /// The lease is gone.
-    Fenced,
-    #[cfg(test)]
-    Kill(MemberId, ActorKind),
-}
-
 /// The tree's actor has nothing more to do.
-struct Done;
+struct Stopped;
 
 impl TreeActor {
     pub(crate) fn new(
-        me: WeakActorRef<Self>,
-        node: Arc<Node>,
+        me: WeakRecipient<TreeMessage>,
+        node: Arc<NodeState>,
         session: SessionId,
         lease: Lease,
         receipt: Receipt,
@@ -91,12 +65,12 @@ impl TreeActor {
     ) -> Self {
         let watchers = node.watchers.open(&session).owned();
         Self {
-            machine: Machine::new(session.clone(), receipt.fold_after),
+            machine: Machine::new(TreeState::new(session.clone(), 0)),
             children: Children::new(me, node.clone(), watchers.clone()),
             observers: Observers::default(),
             claimed: Some((receipt, crash)),
-            mail_seen: 0,
-            mail_consumed: 0,
+            inbox_seen: 0,
+            inbox_consumed: 0,
             unhandled: 1,
             must_commit: false,
             stalled: false,
@@ -110,28 +84,33 @@ impl TreeActor {
         }
     }
 
+    pub(super) fn has_progressed(&self) -> bool {
+        self.progressed
+    }
+
     fn now(&self) -> Timestamp {
         self.epoch.0 + self.epoch.1.elapsed()
     }
 
     fn can_work(&self) -> bool {
-        !self.node.draining.is_cancelled() && self.children.know(self.machine.agent())
+        !self.node.draining.is_cancelled() && self.children.know(self.machine.state().agent())
     }
 
-    async fn load(&mut self, receipt: Receipt, crash: Option<Crash>) -> Result<(), Done> {
+    async fn load(&mut self, receipt: Receipt, crash: Option<Crash>) -> Result<(), Stopped> {
         let mut failures = 0;
-        while self.machine.position() < receipt.position {
-            match read_page(&*self.node.store, &self.session, self.machine.position()).await {
+        let mut state = TreeState::new(self.session.clone(), receipt.fold_after);
+        while state.position() < receipt.position {
+            match read_page(&*self.node.store, &self.session, state.position()).await {
                 Ok(entries) if entries.is_empty() => {
                     if matches!(self.node.store.heads(std::slice::from_ref(&self.session)).await.as_deref(), Ok([None]))
                     {
-                        return Err(Done);
+                        return Err(Stopped);
                     }
                     let damage = format!("the journal of {} ends before entry {}", self.session, receipt.position);
                     self.wait_for_store(StoreError::Damaged(damage), &mut failures).await?;
                 }
                 Ok(entries) => entries.iter().for_each(|entry| {
-                    self.machine.apply(entry);
+                    state.apply(entry);
                     self.observers.recall(&self.node, &self.session, entry);
                 }),
                 Err(error) => self.wait_for_store(error, &mut failures).await?,
@@ -140,6 +119,7 @@ impl TreeActor {
         if failures > 0 {
             self.watchers.report_fault(None);
         }
+        self.machine = Machine::new(state);
         self.machine.set_time(self.now());
         if self.can_work() {
             self.machine.recover(crash.as_ref().map_or("its process stopped", |crash| &crash.reason));
@@ -147,12 +127,12 @@ impl TreeActor {
         if let Some(crash) = crash.filter(|crash| crash.count >= self.node.settings.restart.max_crashes) {
             self.machine.handle_input(MemberId::ROOT, Input::Failed(crash.failure()));
         }
-        self.take_mail(receipt.mail);
+        self.take_inbox(receipt.inbox);
         Ok(())
     }
 
     /// Pauses after a failure of the store. Work waits for it, but callers hear of a fault that needs a person.
-    async fn wait_for_store(&self, error: StoreError, failures: &mut u32) -> Result<(), Done> {
+    async fn wait_for_store(&self, error: StoreError, failures: &mut u32) -> Result<(), Stopped> {
         *failures += 1;
         if *failures == 1 {
             tracing::warn!("session {} is held up: {error}", self.session);
@@ -160,17 +140,17 @@ impl TreeActor {
         if !error.is_transient() {
             self.watchers.report_fault(Some(error));
             if self.node.draining.is_cancelled() {
-                return Err(Done);
+                return Err(Stopped);
             }
         }
         tokio::time::sleep(STORE_RETRY.pause(*failures)).await;
         Ok(())
     }
 
-    fn take_mail(&mut self, mail: Vec<InboxItem>) {
-        for InboxItem { number, message } in mail {
-            if number > self.mail_seen {
-                self.mail_seen = number;
+    fn take_inbox(&mut self, inbox: Vec<InboxItem>) {
+        for InboxItem { number, message } in inbox {
+            if number > self.inbox_seen {
+                self.inbox_seen = number;
                 self.unhandled += 1;
                 self.machine.handle_message(message);
             }
@@ -178,33 +158,34 @@ impl TreeActor {
     }
 
     /// Advances the machine, commits what it decided, and only then acts on it.
-    async fn step(&mut self) -> Result<(), Done> {
+    async fn step(&mut self) -> Result<(), Stopped> {
         self.unhandled = 0;
         self.machine.set_time(self.now());
         self.children.restart_due(&mut self.machine);
         self.stalled = self.node.lease_expiring();
         while !self.stalled && self.can_work() && self.machine.advance() {}
-        let is_idle = self.machine.status() != Status::Running || (!self.can_work() && !self.machine.is_writing());
+        let is_idle =
+            self.machine.state().status() != Status::Running || (!self.can_work() && !self.machine.is_writing());
         let (entries, summary) = self.machine.take_entries();
 
         let mut receipt = None;
         if !entries.is_empty()
             || is_idle
-            || self.mail_seen > self.mail_consumed
+            || self.inbox_seen > self.inbox_consumed
             || std::mem::take(&mut self.must_commit)
         {
             let commit = Commit {
                 session: self.session.clone(),
                 lease: self.lease,
-                after: self.machine.position() - entries.len() as u64,
+                after: self.machine.state().position() - entries.len() as u64,
                 entries,
-                consumed: self.mail_seen,
+                consumed: self.inbox_seen,
                 summary,
                 at: self.now(),
                 release: is_idle,
             };
             receipt = Some(self.commit(&commit).await?);
-            self.mail_consumed = commit.consumed;
+            self.inbox_consumed = commit.consumed;
             self.watchers.publish(&commit.entries);
             commit.entries.iter().for_each(|entry| self.observers.observe(&self.node, &self.session, entry));
         }
@@ -223,14 +204,14 @@ impl TreeActor {
             }
         }
         if released {
-            return Err(Done);
+            return Err(Stopped);
         }
-        self.take_mail(receipt.map(|receipt| receipt.mail).unwrap_or_default());
+        self.take_inbox(receipt.map(|receipt| receipt.inbox).unwrap_or_default());
         Ok(())
     }
 
     /// A commit is idempotent, so one that may or may not have landed is simply sent again.
-    async fn commit(&self, commit: &Commit) -> Result<Receipt, Done> {
+    async fn commit(&self, commit: &Commit) -> Result<Receipt, Stopped> {
         let mut failures = 0;
         loop {
             match self.node.submit(Write::Commit(commit.clone())).await {
@@ -238,7 +219,7 @@ impl TreeActor {
                     if failures > 0 {
                         self.watchers.report_fault(None);
                     }
-                    return answer.map_err(|_| Done);
+                    return answer.map_err(|_| Stopped);
                 }
                 Err(error) => Box::pin(self.wait_for_store(error, &mut failures)).await?,
             }
@@ -254,7 +235,7 @@ impl TreeActor {
         deadline.into_iter().chain(self.children.next_restart()).min()
     }
 
-    async fn next_signal(&mut self, mailbox: &mut MailboxReceiver<Self>) -> Result<Option<Signal<Self>>, Done> {
+    async fn next_signal(&mut self, mailbox: &mut MailboxReceiver<Self>) -> Result<Option<Signal<Self>>, Stopped> {
         if let Some((receipt, crash)) = self.claimed.take() {
             Box::pin(self.load(receipt, crash)).await?;
         }
@@ -274,13 +255,7 @@ impl TreeActor {
                 Err(_) => self.unhandled += 1,
             }
         }
-        Err(Done)
-    }
-}
-
-impl Crash {
-    pub(crate) fn failure(&self) -> Failure {
-        Failure::new(FailureKind::Crashed, format!("it crashed {} times without progress: {}", self.count, self.reason))
+        Err(Stopped)
     }
 }
 
@@ -301,16 +276,10 @@ impl Actor for TreeActor {
         Ok(self.next_signal(mailbox).await.unwrap_or(None))
     }
 
-    async fn on_stop(&mut self, _: WeakActorRef<Self>, reason: ActorStopReason) -> Result<(), Infallible> {
+    async fn on_stop(&mut self, _: WeakActorRef<Self>, _: ActorStopReason) -> Result<(), Infallible> {
         self.children.stop_all();
         self.observers.release(&self.node, &self.session);
         self.watchers.disown();
-        if let Some(actors) = self.node.started() {
-            let crash = (!reason.is_normal()).then(|| reason.to_string());
-            let (node, session) = (self.node.clone(), self.session.clone());
-            let stopped = TreeStopped { node, session, lease: self.lease, crash, progressed: self.progressed };
-            let _ = actors.supervisor.tell(stopped).try_send();
-        }
         Ok(())
     }
 }
@@ -322,11 +291,11 @@ impl Message<TreeMessage> for TreeActor {
         self.unhandled += 1;
         self.machine.set_time(self.now());
         match message {
-            TreeMessage::Inbox(mail) => self.take_mail(mail),
+            TreeMessage::Inbox(inbox) => self.take_inbox(inbox),
             TreeMessage::Found(incarnation, input) if self.children.is_current(incarnation) => {
-                let (before, is_retry) = (self.machine.position(), matches!(input, Input::Retried(_)));
+                let (before, is_retry) = (self.machine.state().position(), matches!(input, Input::Retried(_)));
                 self.machine.handle_input(incarnation.member, input);
-                if self.machine.position() > before && !is_retry {
+                if self.machine.state().position() > before && !is_retry {
                     self.progressed = true;
                     self.children.note_progress(incarnation.member);
                 }

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Error, RunBuilder, Session};
+use super::{RunBuilder, Session};
 use crate::agent::{AgentScope, Team};
 use crate::runtime::node::Node;
 use crate::turn::all_tools;
-use crate::{Agent, Content, DefinitionError, SessionId, Tool};
+use crate::{Agent, Content, DefinitionError, Error, SessionId, Tool};
 
 /// An agent that a runtime knows. It is cheap to clone.
 #[derive(Clone)]
 pub struct AgentHandle {
-    pub(crate) node: Arc<Node>,
+    pub(crate) node: Node,
     pub(crate) team: Arc<Team>,
 }
 
@@ -39,7 +39,7 @@ impl AgentHandle {
 
     /// The tools that the agent may use now, apart from its workers. This connects to its MCP servers.
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        let tools = all_tools(&AgentScope::lead(self.team.clone()), &*self.node).await;
+        let tools = all_tools(&AgentScope::lead(self.team.clone()), &**self.node).await;
         tools.map_err(|failure| DefinitionError { agent: self.name().to_owned(), problem: failure.message }.into())
     }
 }

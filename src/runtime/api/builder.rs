@@ -1,4 +1,4 @@
-//! A runtime's settings.
+//! Making a runtime.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,25 +7,12 @@ use std::time::Duration;
 use super::Runtime;
 use crate::model::Model;
 use crate::runtime::node::Node;
+use crate::runtime::shared::settings::RuntimeSettings;
 use crate::store::Store;
 use crate::{BoxError, Hook, RestartPolicy};
 
-type FindModel = dyn Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync;
-
 /// A shorter lease would be lost to an ordinary slow commit.
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
-
-pub(crate) struct RuntimeSettings {
-    pub(crate) lease: Duration,
-    pub(crate) grace: Duration,
-    pub(crate) restart: RestartPolicy,
-    pub(crate) adopt: bool,
-    pub(crate) capacity: usize,
-    pub(crate) max_queued: u64,
-    pub(crate) retention: Option<Duration>,
-    pub(crate) hooks: Vec<Arc<dyn Hook>>,
-    pub(crate) find_model: Box<FindModel>,
-}
 
 /// Chooses a [`Runtime`]'s settings.
 #[must_use]
@@ -34,22 +21,19 @@ pub struct RuntimeBuilder {
     settings: RuntimeSettings,
 }
 
-impl RuntimeBuilder {
-    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        let settings = RuntimeSettings {
-            lease: Duration::from_secs(15),
-            grace: Duration::from_secs(15),
-            restart: RestartPolicy::default(),
-            adopt: true,
-            capacity: 20_000,
-            max_queued: 64,
-            retention: None,
-            hooks: Vec::new(),
-            find_model: Box::new(|name| Ok(crate::model::from_env(name)?)),
-        };
-        Self { store, settings }
+impl Runtime {
+    /// A runtime with default settings.
+    pub fn new(store: impl Store) -> Self {
+        Self::builder(store).build()
     }
 
+    /// A runtime with settings to choose.
+    pub fn builder(store: impl Store) -> RuntimeBuilder {
+        RuntimeBuilder { store: Arc::new(store), settings: RuntimeSettings::default() }
+    }
+}
+
+impl RuntimeBuilder {
     /// How soon others take over the work of this process if it is lost or frozen. The default is 15 seconds.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease.max(SHORTEST_LEASE);
@@ -109,7 +93,7 @@ impl RuntimeBuilder {
 
     /// The runtime.
     pub fn build(self) -> Runtime {
-        Runtime { node: Arc::new(Node::new(self.store, self.settings)) }
+        Runtime { node: Node::new(self.store, self.settings) }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Error, Session};
-use crate::SessionId;
+use super::Session;
 use crate::journal::{Entry, Event, Origin, Replacement};
-use crate::machine::Machine;
+use crate::machine::TreeState;
 use crate::view::Trace;
+use crate::{Error, SessionId};
 
 impl Session {
     /// A new session whose conversation is this one's just after its first `at` replies, with their results. Nothing
@@ -42,27 +42,46 @@ fn history_after(session: &SessionId, entries: &[Arc<Entry>], turn: usize) -> Re
         return Err(format!("session {session:?} has no turn {turn}; fork at 0 to {}", replies.len()));
     }
 
-    let mut machine = Machine::new(session.clone(), 0);
-    let is_settled = |machine: &Machine| {
-        reply.is_none_or(|reply| machine.position() >= reply.position && !machine.awaits_results(reply.member))
+    let mut state = TreeState::new(session.clone(), 0);
+    let is_settled = |state: &TreeState| {
+        reply.is_none_or(|reply| state.position() >= reply.position && !state.awaits_results(reply.member))
     };
     let mut rest = entries.iter().peekable();
     // What follows the results, such as a workflow's answer, is kept up to the next thing that anyone says.
     let moves_on = |entry: &Entry| match entry.event {
         Event::TurnStarted | Event::Replied { .. } | Event::Corrected { .. } => true,
         Event::RunStarted { .. } | Event::HistoryReplaced(_) => reply.is_some(),
-        _ => false,
+        Event::RunQueued { .. }
+        | Event::RunWithdrawn { .. }
+        | Event::InputAccepted(_)
+        | Event::ManifestRecorded { .. }
+        | Event::TurnRetried { .. }
+        | Event::ReplyDiscarded { .. }
+        | Event::Compacted(_)
+        | Event::Steered { .. }
+        | Event::StepOpened(_)
+        | Event::StepReopened { .. }
+        | Event::AttemptRecorded(_)
+        | Event::ApprovalRequested(_)
+        | Event::ApprovalDecided { .. }
+        | Event::CallStarted { .. }
+        | Event::CallFinished { .. }
+        | Event::Paused
+        | Event::Resumed
+        | Event::Restarted { .. }
+        | Event::RunFinished { .. }
+        | Event::RunReopened { .. } => false,
     };
-    while let Some(entry) = rest.next_if(|entry| !(is_settled(&machine) && moves_on(entry))) {
-        machine.apply(entry);
+    while let Some(entry) = rest.next_if(|entry| !(is_settled(&state) && moves_on(entry))) {
+        state.apply(entry);
     }
-    if !is_settled(&machine) {
+    if !is_settled(&state) {
         return Err(format!("calls of turn {turn} have no result yet; let them finish, or fork at {}", turn - 1));
     }
-    let mut replacement = machine.snapshot(Origin::Fork { session: session.clone(), turn });
+    let mut replacement = state.snapshot(Origin::Fork { session: session.clone(), turn });
 
     // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
-    rest.for_each(|entry| machine.apply(entry));
-    replacement.unknown_writes = machine.unknown_writes().to_vec();
+    rest.for_each(|entry| state.apply(entry));
+    replacement.unknown_writes = state.unknown_writes().to_vec();
     Ok(replacement)
 }

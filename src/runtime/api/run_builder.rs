@@ -10,17 +10,17 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Error, Run, Runtime, Session};
+use super::session::checked_input;
+use super::{Run, Session};
+use crate::agent::Team;
 use crate::journal::{InboxMessage, RunOptions, RunRequest};
+use crate::runtime::node::Node;
 use crate::store::{MemoryStore, Post, StoreError, Write};
 use crate::tool::{Schema, schema_for};
 use crate::types::id::stable_hash;
 use crate::{
-    Agent, Content, Limits, Media, Report, RunId, Secret, SessionId, TraceId, TraceParent, Workflow, telemetry,
+    Agent, Content, Error, Limits, Media, Report, RunId, SessionId, TraceId, TraceParent, Workflow, telemetry,
 };
-
-/// The most text in one input: more than the largest window holds.
-const LONGEST_INPUT: usize = 8 << 20;
 
 pub(crate) enum RunTarget {
     Session(Session),
@@ -39,8 +39,15 @@ pub struct RunBuilder<T = String> {
     output: PhantomData<fn() -> T>,
 }
 
+impl Session {
+    /// A run on `input`. If the session is busy, it waits its turn.
+    pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
+        RunBuilder::new(RunTarget::Session(self.clone()), input.into())
+    }
+}
+
 impl Agent {
-    /// One run on a store in memory, which nothing survives. For durable sessions, [`spawn`](Runtime::spawn) the agent.
+    /// One run on a store in memory, which nothing survives. For durable sessions, [`spawn`](super::Runtime::spawn) the agent.
     pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
         RunBuilder::new(RunTarget::Unspawned(self.clone()), input.into())
     }
@@ -119,7 +126,10 @@ impl<T> RunBuilder<T> {
         let session = match target {
             RunTarget::Session(session) => session,
             RunTarget::Unspawned(agent) => {
-                Box::pin(Runtime::new(MemoryStore::new()).spawn(agent)).await?.session(SessionId::random())
+                let (node, team) =
+                    (Node::new(Arc::new(MemoryStore::new()), Default::default()), Team::assemble(&agent)?);
+                node.registry.add(team.clone());
+                Session { node, id: SessionId::random(), team: Some(team) }
             }
         };
         session.id.check()?;
@@ -181,18 +191,6 @@ impl<T> fmt::Debug for RunBuilder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunBuilder").field("options", &self.options).field("key", &self.key).finish_non_exhaustive()
     }
-}
-
-/// `input` as it may be stored, with secrets masked.
-pub(crate) fn checked_input(mut input: Content) -> Result<Content, Error> {
-    if input.text.len() > LONGEST_INPUT {
-        return Err(Error::InputTooLarge { size: input.text.len(), limit: LONGEST_INPUT });
-    }
-    if input.text.trim().is_empty() && input.media.is_empty() {
-        return Err(Error::InvalidInput("the input is empty; say what the agent should do".to_owned()));
-    }
-    Secret::mask_in_place(&mut input.text);
-    Ok(input)
 }
 
 fn check_options(session: &Session, options: &RunOptions, limits: &Limits) -> Result<(), Error> {

@@ -2,54 +2,44 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{AgentHandle, Error, RuntimeBuilder, Session};
+use super::{AgentHandle, Session};
 use crate::agent::Team;
 use crate::runtime::node::Node;
 use crate::store::{Head, Query, Store, Write};
 use crate::tool::Host;
-use crate::{Agent, BoxError, SessionId};
+use crate::{Agent, BoxError, Error, SessionId};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
 ///
 /// Its actors start on the Tokio runtime from which it is first used.
 #[derive(Clone)]
 pub struct Runtime {
-    pub(crate) node: Arc<Node>,
+    pub(crate) node: Node,
 }
 
 impl Runtime {
-    /// A runtime with default settings.
-    pub fn new(store: impl Store) -> Self {
-        Self::builder(store).build()
-    }
-
-    /// A runtime with settings to choose.
-    pub fn builder(store: impl Store) -> RuntimeBuilder {
-        RuntimeBuilder::new(Arc::new(store))
-    }
-
     /// Checks `agent` and its workers, and makes it known by its name, in place of any agent that had that name.
     ///
-    /// Its unfinished runs in the store carry on from here, unless [`adopt`](RuntimeBuilder::adopt) is off.
+    /// Its unfinished runs in the store carry on from here, unless [`adopt`](super::RuntimeBuilder::adopt) is off.
     pub async fn spawn(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
         let team = Team::assemble(&agent.into())?;
-        self.node.actors().await?;
-        self.node.add_team(team.clone());
+        self.node.start().await?;
+        self.node.registry.add(team.clone());
+        self.node.backlog.store(true, Ordering::Relaxed);
         Ok(AgentHandle { node: self.node.clone(), team })
     }
 
     /// The spawned agent of that name.
     pub fn agent(&self, name: &str) -> Option<AgentHandle> {
-        self.node.team(name).map(|team| AgentHandle { node: self.node.clone(), team })
+        self.node.registry.team(name).map(|team| AgentHandle { node: self.node.clone(), team })
     }
 
     /// Every spawned agent, by name.
     pub fn agents(&self) -> Vec<AgentHandle> {
-        let mut names = self.node.agent_names();
-        names.sort();
-        names.iter().filter_map(|name| self.agent(name)).collect()
+        self.node.registry.teams().into_iter().map(|team| AgentHandle { node: self.node.clone(), team }).collect()
     }
 
     /// A stored session, whichever agent it belongs to.
@@ -64,7 +54,8 @@ impl Runtime {
 
     /// Deletes finished sessions that have not changed for `age`, and says how many.
     pub async fn prune(&self, age: Duration) -> Result<usize, Error> {
-        self.node.prune(age).await
+        self.node.start().await?;
+        Ok(self.node.prune(age).await?)
     }
 
     /// A value that every process on the store sees.
@@ -84,10 +75,10 @@ impl Runtime {
 
     /// How many trees hold an actor in this process. Idle and waiting ones hold none.
     pub fn active_sessions(&self) -> usize {
-        self.node.capacity.active()
+        self.node.trees.count()
     }
 
-    /// Starts nothing new, gives started writes their [grace](RuntimeBuilder::grace), and hands every unfinished run
+    /// Starts nothing new, gives started writes their [grace](super::RuntimeBuilder::grace), and hands every unfinished run
     /// back to the store, from where this or another process can carry it on.
     pub async fn shutdown(&self) {
         self.node.shutdown().await;
@@ -104,6 +95,6 @@ impl Host for Runtime {
 
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Runtime").field("agents", &self.node.agent_names()).finish_non_exhaustive()
+        f.debug_struct("Runtime").field("agents", &self.node.registry.names()).finish_non_exhaustive()
     }
 }

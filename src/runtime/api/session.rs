@@ -2,26 +2,23 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use super::run_builder::{RunTarget, checked_input};
-use super::{Error, Run, RunBuilder, Updates};
 use crate::agent::Team;
 use crate::guardrail::check_all;
 use crate::journal::{Entry, InboxMessage, Origin, Replacement};
-use crate::runtime::actors::supervisor::Deleted;
 use crate::runtime::node::Node;
+use crate::runtime::protocol::{TreeMessage, send};
 use crate::runtime::shared::reading::{fold, latest_run, report_on, visit_entries};
 use crate::store::{Head, Post, Write};
 use crate::view::Trace;
-use crate::{CallId, Content, MemberId, Message, Report, Secret, SessionId, Status};
+use crate::{CallId, Content, Error, MemberId, Message, Report, Secret, SessionId, Status};
 
 /// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
 ///
 /// Requests are stored before their methods return, and take effect whichever process owns the session.
 #[derive(Clone)]
 pub struct Session {
-    pub(crate) node: Arc<Node>,
+    pub(crate) node: Node,
     pub(crate) id: SessionId,
     /// The agent for new runs. Without one, they go to the agent of the last.
     pub(crate) team: Option<Arc<Team>>,
@@ -31,37 +28,6 @@ impl Session {
     /// The session's id.
     pub fn id(&self) -> &SessionId {
         &self.id
-    }
-
-    /// A run on `input`. If the session is busy, it waits its turn.
-    pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
-        RunBuilder::new(RunTarget::Session(self.clone()), input.into())
-    }
-
-    /// The latest run, carried on if it was interrupted or if an outside fault ended it.
-    pub async fn resume(&self) -> Result<Run, Error> {
-        let head = self.head().await?;
-        let id = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
-        let mut run = Run::attach(self.clone(), id, head.summary.fold_after, head.position);
-        let failure = match head.summary.status {
-            Status::Failed if head.summary.run == Some(id) => self.report().await?.error,
-            _ => None,
-        };
-        let reopens = failure.is_some_and(|failure| failure.kind.is_resumable());
-        if reopens || head.summary.status == Status::Running {
-            self.team_named(&head.summary.agent)?;
-        }
-        if reopens {
-            self.post(InboxMessage::Reopen { run: id }).await?;
-            run.ends_after(head.position);
-        } else if head.has_work() && self.node.room() > 0 {
-            // Taken at once, so that a burst of these does not all see the same room.
-            let _slot = self.node.capacity.reserve();
-            self.node.claim(self.id.clone()).await?.map_err(|refusal| Error::refused(&self.id, refusal))?;
-        } else if head.has_work() {
-            self.node.backlog.store(true, Ordering::Relaxed);
-        }
-        Ok(run)
     }
 
     /// Lets a pending call run.
@@ -125,15 +91,15 @@ impl Session {
         let post =
             Post { create, ..self.node.post(&self.id, InboxMessage::Replace { replacement: Arc::new(replacement) }) };
         self.node.write(Write::Post(post)).await?;
-        self.mail_taken().await
+        self.inbox_taken().await
     }
 
     /// Waits until all that was asked of the session so far is in its journal, as after [`cancel`](Self::cancel).
-    pub async fn mail_taken(&self) -> Result<(), Error> {
+    pub async fn inbox_taken(&self) -> Result<(), Error> {
         let watchers = self.node.watchers.open(&self.id);
-        // A waiter makes this node take the tree if nobody holds it. A follower hears each commit.
+        // A waiter makes this node take the tree if nobody holds it. A subscriber hears each commit.
         let (_waiter, subscriber) = (watchers.wait_for(crate::RunId(0)), watchers.follow());
-        while self.head().await?.mail > 0 {
+        while self.head().await?.unread > 0 {
             self.node.check_alive(&watchers)?;
             subscriber.notify.notified().await;
         }
@@ -144,7 +110,8 @@ impl Session {
     pub async fn delete(&self) -> Result<(), Error> {
         self.head().await?;
         self.node.write(Write::Delete { session: self.id.clone() }).await?;
-        let _ = self.node.actors().await?.supervisor.tell(Deleted(self.id.clone())).try_send();
+        // Its work is to stop now, rather than at its next commit.
+        self.node.trees.get(&self.id).iter().for_each(|(_, tree)| send(tree, TreeMessage::Check));
         self.node.watchers.open(&self.id).wake_all();
         Ok(())
     }
@@ -162,8 +129,8 @@ impl Session {
         let report = report_on(&*self.node.store, &head, run).await?;
         let mut report =
             report.unwrap_or_else(|| Report::blank(self.id.clone(), run, head.summary.agent, Status::Running));
-        // Mail for a waiting run is most likely the decision that it waits for.
-        if report.status == Status::Waiting && head.mail > 0 {
+        // A message for a waiting run is most likely the decision that it waits for.
+        if report.status == Status::Waiting && head.unread > 0 {
             report.status = Status::Running;
         }
         Ok(report)
@@ -171,8 +138,8 @@ impl Session {
 
     /// The conversation as the model would see it now, after any compaction.
     pub async fn history(&self) -> Result<Vec<Message>, Error> {
-        let machine = fold(&*self.node.store, &self.head().await?).await?;
-        Ok(machine.history(MemberId::ROOT).map(|history| history.transcript.messages.to_vec()).unwrap_or_default())
+        let state = fold(&*self.node.store, &self.head().await?).await?;
+        Ok(state.history(MemberId::ROOT).map(|history| history.transcript.messages.to_vec()).unwrap_or_default())
     }
 
     /// The whole journal of the tree so far.
@@ -191,17 +158,12 @@ impl Session {
         Ok(trace)
     }
 
-    /// Everything in the tree after the entry at `position` (0 for all): the backlog, then live, without end.
-    pub fn updates_after(&self, position: u64) -> Updates {
-        Updates::of_session(self.clone(), position)
-    }
-
     pub(crate) async fn post(&self, message: InboxMessage) -> Result<(), Error> {
         self.node.write(Write::Post(self.node.post(&self.id, message))).await.map(drop)
     }
 
     pub(crate) fn team_named(&self, agent: &str) -> Result<Arc<Team>, Error> {
-        self.node.team(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))
+        self.node.registry.team(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))
     }
 }
 
@@ -209,4 +171,19 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Session").field(&self.id).finish()
     }
+}
+
+/// The most text in one input: more than the largest window holds.
+const LONGEST_INPUT: usize = 8 << 20;
+
+/// `input` as it may be stored, with secrets masked.
+pub(crate) fn checked_input(mut input: Content) -> Result<Content, Error> {
+    if input.text.len() > LONGEST_INPUT {
+        return Err(Error::InputTooLarge { size: input.text.len(), limit: LONGEST_INPUT });
+    }
+    if input.text.trim().is_empty() && input.media.is_empty() {
+        return Err(Error::InvalidInput("the input is empty; say what the agent should do".to_owned()));
+    }
+    Secret::mask_in_place(&mut input.text);
+    Ok(input)
 }

@@ -9,13 +9,13 @@ use std::task::{Context, Poll};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 
-use super::run::Watch;
-use super::{Error, Session};
+use super::Session;
+use super::watch::Watch;
 use crate::journal::{Entry, Event};
-use crate::runtime::actors::tree::STORE_RETRY;
 use crate::runtime::shared::reading::{PAGE, read_page};
+use crate::runtime::shared::state::STORE_RETRY;
 use crate::runtime::shared::watchers::{Delta, DeltaKind, LiveUpdate, Subscriber, Watchers};
-use crate::{CallId, MemberId, Part, Pending, RunId, SpanId, Status};
+use crate::{CallId, Error, MemberId, Part, Pending, RunId, SpanId, Status};
 
 /// Something that happened in a tree.
 #[derive(Debug, Clone, PartialEq)]
@@ -78,6 +78,13 @@ impl Update {
 pub struct Updates {
     reader: Option<Reader>,
     stream: Option<BoxStream<'static, Update>>,
+}
+
+impl Session {
+    /// Everything in the tree after the entry at `position` (0 for all): the backlog, then live, without end.
+    pub fn updates_after(&self, position: u64) -> Updates {
+        Updates::of_session(self.clone(), position)
+    }
 }
 
 impl Updates {
@@ -170,19 +177,42 @@ impl RunScope {
     /// Whether `entry` belongs to the run.
     fn admits(&mut self, entry: &Entry) -> bool {
         let (before, ours) = (self.stage, |run: &RunId| *run == self.watch.waiter.run);
-        let root_event = Some(&entry.event).filter(|_| entry.member.is_root());
-        self.stage = match (root_event, before) {
-            (Some(Event::RunStarted { request, .. }), _) if ours(&request.run) => Stage::Inside,
-            (Some(Event::RunReopened { run }), _) if ours(run) => Stage::Inside,
-            (Some(Event::RunFinished { run, .. }), _) if ours(run) => Stage::Ended,
-            (Some(Event::RunWithdrawn { run }), _) if ours(run) => Stage::Over,
-            (Some(Event::RunStarted { .. } | Event::HistoryReplaced(_)), Stage::Ended) => Stage::Over,
-            _ => before,
-        };
-        match root_event {
-            Some(Event::Paused) => self.may_be_parked = true,
-            Some(Event::Resumed | Event::RunStarted { .. }) => self.may_be_parked = false,
-            _ => {}
+        if entry.member.is_root() {
+            match &entry.event {
+                Event::RunStarted { request, .. } if ours(&request.run) => {
+                    (self.stage, self.may_be_parked) = (Stage::Inside, false);
+                }
+                Event::RunReopened { run } if ours(run) => self.stage = Stage::Inside,
+                Event::RunFinished { run, .. } if ours(run) => self.stage = Stage::Ended,
+                Event::RunWithdrawn { run } if ours(run) => self.stage = Stage::Over,
+                Event::RunStarted { .. } | Event::HistoryReplaced(_) if before == Stage::Ended => {
+                    self.stage = Stage::Over
+                }
+                Event::Paused => self.may_be_parked = true,
+                Event::Resumed | Event::RunStarted { .. } => self.may_be_parked = false,
+                Event::RunQueued { .. }
+                | Event::RunWithdrawn { .. }
+                | Event::InputAccepted(_)
+                | Event::ManifestRecorded { .. }
+                | Event::TurnStarted
+                | Event::TurnRetried { .. }
+                | Event::Replied { .. }
+                | Event::ReplyDiscarded { .. }
+                | Event::Corrected { .. }
+                | Event::Compacted(_)
+                | Event::Steered { .. }
+                | Event::StepOpened(_)
+                | Event::StepReopened { .. }
+                | Event::AttemptRecorded(_)
+                | Event::ApprovalRequested(_)
+                | Event::ApprovalDecided { .. }
+                | Event::CallStarted { .. }
+                | Event::CallFinished { .. }
+                | Event::Restarted { .. }
+                | Event::RunFinished { .. }
+                | Event::RunReopened { .. }
+                | Event::HistoryReplaced(_) => {}
+            }
         }
         let admitted = before == Stage::Inside || self.stage == Stage::Inside;
         if self.stage == Stage::Ended && entry.position >= self.watch.ends_from {
@@ -241,7 +271,7 @@ impl Reader {
 
     async fn catch_up(&mut self) -> Result<bool, Error> {
         // Other processes' commits are noticed only by a node that has started.
-        self.session.node.actors().await?;
+        self.session.node.start().await?;
         let page = read_page(&*self.session.node.store, &self.session.id, self.position).await?;
         if page.is_empty() && !self.watchers.is_owned() {
             self.session.head().await?;
@@ -255,8 +285,8 @@ impl Reader {
     async fn confirm_approvals(&mut self) -> Result<bool, Error> {
         let head = self.session.head().await?;
         self.has_news = false;
-        // Mail may be the decision, stored just before a crash.
-        if head.mail == 0 {
+        // A message may be the decision, stored just before a crash.
+        if head.unread == 0 {
             let undecided = std::mem::take(&mut self.undecided).into_values();
             let summary: HashSet<_> = head.summary.pending.iter().map(|pending| pending.call).collect();
             self.ready.extend(undecided.filter(|pending| summary.contains(&pending.call)).map(Update::Approval));
@@ -269,7 +299,7 @@ impl Reader {
         let may_end = self.scope.as_ref().is_some_and(|scope| scope.ends_when_parked && scope.may_be_parked);
         if may_end && self.undecided.is_empty() {
             let head = Box::pin(self.session.head()).await?;
-            if head.summary.status == Status::Waiting && head.mail == 0 && head.position == self.position {
+            if head.summary.status == Status::Waiting && head.unread == 0 && head.position == self.position {
                 return Ok(false);
             }
         }
@@ -339,7 +369,23 @@ impl Reader {
             Event::RunFinished { outcome, .. } if outcome.status() == Status::Completed => {
                 drop(self.streams.remove(&member))
             }
-            _ => {}
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::InputAccepted(_)
+            | Event::ManifestRecorded { .. }
+            | Event::TurnRetried { .. }
+            | Event::Compacted(_)
+            | Event::Steered { .. }
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::CallStarted { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::RunFinished { .. }
+            | Event::RunReopened { .. }
+            | Event::HistoryReplaced(_) => {}
         }
         self.ready.push_back(Update::Entry(entry));
     }

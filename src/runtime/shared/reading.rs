@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::journal::{Entry, Event, RunRequest};
-use crate::machine::Machine;
+use crate::machine::TreeState;
 use crate::store::{Head, Store, StoreError};
 use crate::{Report, RunId, SessionId, Status};
 
@@ -39,10 +39,10 @@ pub(crate) async fn visit_entries(
     }
 }
 
-pub(crate) async fn fold(store: &dyn Store, head: &Head) -> Result<Machine, StoreError> {
-    let mut machine = Machine::new(head.session.clone(), head.summary.fold_after);
-    visit_entries(store, &head.session, head.summary.fold_after, |entry| machine.apply(entry)).await?;
-    Ok(machine)
+pub(crate) async fn fold(store: &dyn Store, head: &Head) -> Result<TreeState, StoreError> {
+    let mut state = TreeState::new(head.session.clone(), head.summary.fold_after);
+    visit_entries(store, &head.session, head.summary.fold_after, |entry| state.apply(entry)).await?;
+    Ok(state)
 }
 
 /// The report on any run of a tree, or `None` if its journal has not heard of the run.
@@ -60,25 +60,49 @@ async fn report_from(
     after: u64,
     run: RunId,
 ) -> Result<Option<Report>, StoreError> {
-    let mut machine = Machine::new(session.clone(), after);
+    let mut state = TreeState::new(session.clone(), after);
     let (mut queued, mut ended): (Option<Arc<RunRequest>>, _) = (None, None);
     visit_entries(store, session, after, |entry| {
-        machine.apply(entry);
+        state.apply(entry);
         match &entry.event {
             Event::RunQueued { request } if request.run == run => queued = Some(request.clone()),
             Event::RunWithdrawn { run: withdrawn } if *withdrawn == run => {
-                ended = queued.as_ref().map(|request| Report::of_request(session, request, Status::Cancelled));
+                ended = queued.as_ref().map(|request| request.report(session, Status::Cancelled));
             }
-            Event::RunFinished { run: finished, .. } if *finished == run => ended = machine.report(run),
-            _ => {}
+            Event::RunFinished { run: finished, .. } if *finished == run => ended = state.report(run),
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::RunStarted { .. }
+            | Event::InputAccepted(_)
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::Replied { .. }
+            | Event::ReplyDiscarded { .. }
+            | Event::Corrected { .. }
+            | Event::Compacted(_)
+            | Event::Steered { .. }
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalRequested(_)
+            | Event::ApprovalDecided { .. }
+            | Event::CallStarted { .. }
+            | Event::CallFinished { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::RunFinished { .. }
+            | Event::RunReopened { .. }
+            | Event::HistoryReplaced(_) => {}
         }
     })
     .await?;
-    Ok(machine.report(run).or(ended))
+    Ok(state.report(run).or(ended))
 }
 
 /// The run that a tree is at: the one in progress, else one that is about to start, else the last.
 pub(crate) fn latest_run(head: &Head) -> Option<RunId> {
-    let may_have_next = head.mail > 0 && head.summary.status.is_finished();
+    let may_have_next = head.unread > 0 && head.summary.status.is_finished();
     head.last_posted.filter(|_| may_have_next).or(head.summary.run)
 }

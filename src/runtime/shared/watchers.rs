@@ -12,12 +12,12 @@ use crate::journal::Entry;
 use crate::store::StoreError;
 use crate::{CallId, MemberId, Report, RunId, Secret, SessionId, SpanId};
 
-/// A follower that falls this far behind loses its place, and catches up from the journal.
+/// A subscriber that falls this far behind loses its place, and catches up from the journal.
 const LONGEST_QUEUE: usize = 1024;
 
 type Registry = DashMap<SessionId, Weak<WatchedSession>>;
 
-/// The lines that anyone holds.
+/// The watchers that anyone holds.
 #[derive(Default)]
 pub(crate) struct WatcherRegistry(Arc<Registry>);
 
@@ -38,7 +38,7 @@ impl WatcherRegistry {
     }
 
     pub(crate) fn all(&self) -> Vec<Watchers> {
-        // Dropping a line locks the registry, so none may be dropped while it is being walked.
+        // Dropping watchers locks the registry, so none may be dropped while it is being walked.
         self.0.iter().filter_map(|slot| slot.upgrade().map(Watchers)).collect()
     }
 
@@ -47,7 +47,7 @@ impl WatcherRegistry {
     }
 }
 
-/// One session's meeting place.
+/// One session's watchers.
 #[derive(Clone)]
 pub(crate) struct Watchers(Arc<WatchedSession>);
 
@@ -70,7 +70,7 @@ struct WatcherLists {
     waiters: Vec<Weak<Waiter>>,
     subscribers: Vec<Weak<Subscriber>>,
     fault: Option<StoreError>,
-    /// The position and mail count at which the store was last seen.
+    /// The position and inbox length at which the store was last seen.
     polled: Option<(u64, u64)>,
 }
 
@@ -78,7 +78,7 @@ struct WatcherLists {
 pub(crate) struct Waiter {
     pub(crate) run: RunId,
     pub(crate) report: Mutex<Option<Box<Report>>>,
-    /// Rung when the report is there, or when the store is worth another look.
+    /// Notified when the report is there, or when the store is worth another look.
     pub(crate) notify: Notify,
     was_woken: AtomicBool,
 }
@@ -245,7 +245,7 @@ impl Watchers {
         self.each_subscriber(|subscriber| subscriber.push(LiveUpdate::Stale));
     }
 
-    /// Notes how the store shows the tree, and disturbs everyone if that is news.
+    /// Notes how the store shows the tree, and wakes everyone if that is news.
     pub(crate) fn note_polled(&self, position_and_mail: Option<(u64, u64)>) {
         if std::mem::replace(&mut self.0.state.lock().polled, position_and_mail) != position_and_mail {
             self.wake_all();

@@ -39,5 +39,5 @@ pub(in crate::server) async fn content(text: String, attachments: Vec<Attachment
         return Ok(text.into());
     }
     let media = blocking(|| attachments.into_iter().map(Attachment::media).collect::<ApiResult<_>>()).await??;
-    Ok(Content { text: text.into(), media })
+    Ok(Content::new(text, media))
 }

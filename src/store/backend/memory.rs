@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 use crate::journal::Entry;
 use crate::store::support::index::{self, Facets, Key, KeyIndex};
 use crate::store::support::liveness::Liveness;
-use crate::store::transition::{self, Facts, Tree};
-use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
+use crate::store::{
+    Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Tables, TreeChange, TreeRecord, Write, apply,
+    restore,
+};
 use crate::{RunId, SessionId};
 
 /// Keeps sessions in memory, for tests and throw-away runs. Clones are handles to the same data.
@@ -51,74 +53,58 @@ struct Data {
 }
 
 struct MemoryTree {
-    tree: Tree,
+    tree: TreeRecord,
+    /// What the index has of it.
+    facets: Option<Facets>,
     entries: Vec<Arc<Entry>>,
     once: BTreeSet<RunId>,
 }
 
 fn reindex(keys: &mut BTreeSet<Key>, session: &SessionId, before: Option<&Facets>, after: Option<&Facets>) {
     index::update(session, before, after, |key, present| {
-        if present {
-            keys.insert(key);
-        } else {
-            keys.remove(&key);
-        }
+        _ = if present { keys.insert(key) } else { keys.remove(&key) }
     });
 }
 
-impl Data {
-    fn write(&mut self, node: NodeId, write: &Write) -> Result<Receipt, Refusal> {
-        match write {
-            Write::Post(post) => return self.change(node, &post.session, write),
-            Write::Claim { session, .. } => return self.change(node, session, write),
-            Write::Commit(commit) => return self.change(node, &commit.session, write),
-            Write::Prune { session, .. } => {
-                self.change(node, session, write)?;
-                return self.write(node, &Write::Delete { session: session.clone() });
-            }
-            Write::Delete { session } => {
-                let before = self.trees.remove(session).map(|kept| Facets::of(&kept.tree));
-                reindex(&mut self.index, session, before.as_ref(), None);
-            }
-            Write::Set { key, value: Some(value) } => drop(self.settings.insert(key.clone(), value.clone())),
-            Write::Set { key, value: None } => drop(self.settings.remove(key)),
-        }
-        Ok(Receipt::default())
+impl Tables for Data {
+    fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError> {
+        Ok(self.trees.get_mut(session).map(|kept| &mut kept.tree))
     }
 
-    fn change(&mut self, node: NodeId, session: &SessionId, write: &Write) -> Result<Receipt, Refusal> {
-        let mut created = None;
-        let (before, kept) = match self.trees.get_mut(session) {
-            Some(kept) => (Some(Facets::of(&kept.tree)), kept),
-            None => {
-                let kept = MemoryTree { tree: transition::create(write)?, entries: Vec::new(), once: BTreeSet::new() };
-                (None, created.insert(Box::new(kept)))
-            }
-        };
-        let facts = Facts {
-            rival_is_alive: transition::rival(&kept.tree, node, write).is_some_and(|rival| self.nodes.is_alive(rival)),
-            posted_before: transition::once(write).is_some_and(|run| kept.once.contains(&run)),
-        };
-        let (receipt, change) = kept.tree.apply(node, write, facts)?;
-        kept.entries.extend_from_slice(change.entries);
-        kept.once.extend(change.once);
-        if change.header {
-            reindex(&mut self.index, session, before.as_ref(), Some(&Facets::of(&kept.tree)));
-        }
-        self.trees.extend(created.map(|kept| (session.clone(), kept)));
-        Ok(receipt)
-    }
-
-    fn import(&mut self, archive: &Archive) -> bool {
-        let session = &archive.head.session;
-        if self.trees.contains_key(session) {
-            return false;
-        }
-        let tree = Tree::restore(archive);
-        reindex(&mut self.index, session, None, Some(&Facets::of(&tree)));
-        let kept = MemoryTree { tree, entries: archive.entries.clone(), once: archive.once.iter().copied().collect() };
+    fn insert(&mut self, session: &SessionId, tree: TreeRecord) {
+        let kept = MemoryTree { tree, facets: None, entries: Vec::new(), once: BTreeSet::new() };
         self.trees.insert(session.clone(), Box::new(kept));
-        true
+    }
+
+    fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError> {
+        let Some(kept) = self.trees.get_mut(session) else { return Ok(()) };
+        kept.entries.extend_from_slice(change.entries);
+        kept.once.extend(&change.once);
+        if change.header {
+            let before = kept.facets.replace(Facets::of(&kept.tree));
+            reindex(&mut self.index, session, before.as_ref(), kept.facets.as_ref());
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self, session: &SessionId) -> Result<(), StoreError> {
+        let before = self.trees.remove(session).and_then(|kept| kept.facets);
+        reindex(&mut self.index, session, before.as_ref(), None);
+        Ok(())
+    }
+
+    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
+        Ok(self.trees.get(session).is_some_and(|kept| kept.once.contains(&run)))
+    }
+
+    fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
+        Ok(self.nodes.is_alive(node))
+    }
+
+    fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {
+        self.settings.remove(key);
+        self.settings.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+        Ok(())
     }
 }
 
@@ -140,11 +126,11 @@ impl KeyIndex for Data {
 impl Store for MemoryStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
         let mut data = self.data.lock();
-        Ok(batch.iter().map(|write| data.write(node, write)).collect())
+        batch.iter().map(|write| apply(&mut *data, node, write)).collect()
     }
 
     fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {
-        Some(self.data.lock().write(node, write))
+        apply(&mut *self.data.lock(), node, write).ok()
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -166,8 +152,8 @@ impl Store for MemoryStore {
         self.data.lock().runnable(agents, limit)
     }
 
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        self.data.lock().held(node, only_with_mail)
+    async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
+        self.data.lock().held(node, only_unread)
     }
 
     async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
@@ -191,15 +177,13 @@ impl Store for MemoryStore {
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
         let data = self.data.lock();
         Ok(data.trees.get(session).map(|kept| {
-            let in_use = kept.tree.holder().is_some_and(|node| data.is_alive(node));
+            let in_use = kept.tree.holder().is_some_and(|node| data.nodes.is_alive(node));
             kept.tree.archive(session, kept.entries.clone(), kept.once.iter().copied().collect(), in_use)
         }))
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        archives.iter().try_for_each(Archive::check)?;
-        let mut data = self.data.lock();
-        Ok(archives.iter().map(|archive| data.import(archive)).collect())
+        restore(&mut *self.data.lock(), &archives)
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

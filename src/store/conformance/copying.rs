@@ -1,11 +1,11 @@
 //! Export and import.
 
+use super::expect::{Checked, same};
 use super::sample::*;
-use super::{Checked, same};
 use crate::Status;
 use crate::store::{Archive, Commit, Copied, MemoryStore, Post, Query, Store, copy};
 
-/// A long tree that waits for a decision, with a letter unread, and a short one that is done.
+/// A long tree that waits for a decision, with a message unread, and a short one that is done.
 async fn source() -> Checked<MemoryStore> {
     let source = MemoryStore::new();
     let writes = [

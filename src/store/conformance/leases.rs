@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio::time::sleep;
 
+use super::expect::{Checked, same};
 use super::sample::*;
-use super::{Checked, same};
 use crate::Status;
 use crate::store::{Commit, Lease, NodeId, Post, Receipt, Refusal, Store, Write};
 

@@ -12,6 +12,7 @@
 //! They cannot see whether a write was synced, or what a crash leaves behind. Test that on your own store.
 
 mod copying;
+mod expect;
 mod leases;
 mod queries;
 mod random;
@@ -19,10 +20,10 @@ pub(super) mod sample;
 mod writes;
 
 use std::fmt::Debug;
-use std::panic::Location;
 
 use futures::future::BoxFuture;
 
+use self::expect::{Checked, Mismatched};
 use super::{Store, StoreError};
 
 /// A promise that a store broke.
@@ -87,24 +88,4 @@ async fn run<S: Store>(
         body(&store).await.map_err(|Mismatched(detail)| CheckFailed { check, detail })?;
     }
     Ok(())
-}
-
-type Checked<T = ()> = Result<T, Mismatched>;
-
-struct Mismatched(String);
-
-impl<E: std::error::Error> From<E> for Mismatched {
-    #[track_caller]
-    fn from(error: E) -> Self {
-        Self(format!("{error} (at {})", Location::caller()))
-    }
-}
-
-#[track_caller]
-fn same<T: PartialEq + Debug>(found: T, expected: T) -> Checked {
-    if found == expected {
-        return Ok(());
-    }
-    let show = |value: T| crate::text::shorten(&format!("{value:?}"), 2000).into_owned();
-    Err(Mismatched(format!("expected {}, found {} (at {})", show(expected), show(found), Location::caller())))
 }

@@ -1,7 +1,7 @@
 //! Reading, listing and polling.
 
+use super::expect::{Checked, same};
 use super::sample::*;
-use super::{Checked, same};
 use crate::store::{Commit, Post, Query, Store, TreeSummary, Write};
 use crate::{Status, Timestamp};
 

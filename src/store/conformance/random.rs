@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use super::expect::{Checked, same};
 use super::sample::*;
-use super::{Checked, same};
 use crate::store::{Commit, Lease, MemoryStore, NodeId, Post, Query, Store, Write};
 use crate::{Status, Timestamp};
 

@@ -66,7 +66,7 @@ pub(crate) fn commit(session: &str, after: u64, count: u64) -> Commit {
     Commit { session, lease: LEASE, after, entries, consumed: 0, summary: None, at: Timestamp(20), release: false }
 }
 
-/// The first commit of a tree that was [begun](begin): it takes the letter, and leaves the tree unheld in `status`.
+/// The first commit of a tree that was [begun](begin): it takes the message, and leaves the tree unheld in `status`.
 pub(crate) fn settle(session: &str, status: Status) -> Commit {
     Commit { consumed: 1, summary: Some(summary(status)), release: true, ..commit(session, 0, 2) }
 }
@@ -80,6 +80,7 @@ pub(crate) fn summary(status: Status) -> Box<TreeSummary> {
         tool: "pay".into(),
         arguments: serde_json::json!({ "amount": 1.5, "to": "a\0b" }),
         reason: "It spends money.".into(),
+        may_repeat: false,
         preview: None,
     };
     let pending = if status == Status::Waiting { vec![call] } else { Vec::new() };
@@ -119,7 +120,7 @@ pub(crate) async fn journal(store: &dyn Store, session: &str) -> Result<Vec<Arc<
 }
 
 pub(crate) fn numbers(receipt: &Receipt) -> Vec<u64> {
-    receipt.mail.iter().map(|mail| mail.number).collect()
+    receipt.inbox.iter().map(|mail| mail.number).collect()
 }
 
 pub(crate) fn ids(names: &[&str]) -> Vec<SessionId> {

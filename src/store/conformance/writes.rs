@@ -1,7 +1,7 @@
 //! Posts, commits, deletions and settings.
 
+use super::expect::{Checked, same};
 use super::sample::*;
-use super::{Checked, same};
 use crate::store::{Commit, Head, InboxItem, Post, Query, Receipt, Refusal, Store, TreeSummary, Write};
 use crate::{RunId, Status, Timestamp};
 
@@ -15,7 +15,7 @@ pub(super) async fn a_post_creates_a_tree_only_when_asked(store: &dyn Store) -> 
 
     same(send(store, NODE, post("s", steer("Hello."))).await?, Ok(Receipt::default()))?;
     let (session, at, summary) = ("s".into(), Timestamp(10), TreeSummary::new("lead".into()));
-    let head = Head { session, created: at, updated: at, position: 0, mail: 1, last_posted: None, summary };
+    let head = Head { session, created: at, updated: at, position: 0, unread: 1, last_posted: None, summary };
     same(store.heads(&ids(&["s", "other", "s"])).await?, vec![Some(head.clone()), None, Some(head)])
 }
 
@@ -39,7 +39,7 @@ pub(super) async fn a_start_wakes_only_a_finished_tree(store: &dyn Store) -> Che
 pub(super) async fn a_run_is_posted_once(store: &dyn Store) -> Checked {
     send_all(store, [begin("s").into(), begin("s").into(), settle("s", Status::Completed).into()]).await?;
     let before = head(store, "s").await?;
-    same(before.mail, 0)?;
+    same(before.unread, 0)?;
     let again = send(store, NODE, Post { at: Timestamp(99), ..begin("s") }).await??;
     same(again, Receipt { position: 2, lease: Some(LEASE), duplicate: true, ..Receipt::default() })?;
     same(head(store, "s").await?, before)?;
@@ -66,23 +66,23 @@ pub(super) async fn a_full_queue_refuses_all_but_duplicates(store: &dyn Store) -
     same(store.held(NODE, false).await?, vec![])?;
     same(send(store, NODE, bounded(2)).await??.duplicate, true)?;
     same(send(store, NODE, Post { max_waiting: None, ..bounded(3) }).await??.duplicate, false)?;
-    same(head(store, "s").await?.mail, 2)
+    same(head(store, "s").await?.unread, 2)
 }
 
 pub(super) async fn commits_append_and_consume_mail(store: &dyn Store) -> Checked {
-    same(send(store, NODE, begin("s")).await??.mail, vec![InboxItem { number: 1, message: start("lead", 1) }])?;
+    same(send(store, NODE, begin("s")).await??.inbox, vec![InboxItem { number: 1, message: start("lead", 1) }])?;
     same(send(store, OTHER_NODE, post("s", steer("Two."))).await?, Ok(Receipt::default()))?;
     let folded = Box::new(TreeSummary { fold_after: 1, ..*summary(Status::Waiting) });
     let receipt =
         send(store, NODE, Commit { consumed: 1, summary: Some(folded.clone()), ..commit("s", 0, 2) }).await??;
-    let mail = vec![InboxItem { number: 2, message: steer("Two.") }];
-    same(receipt, Receipt { position: 2, fold_after: 1, lease: Some(LEASE), mail, duplicate: false })?;
+    let inbox = vec![InboxItem { number: 2, message: steer("Two.") }];
+    same(receipt, Receipt { position: 2, fold_after: 1, lease: Some(LEASE), inbox, duplicate: false })?;
 
     same(numbers(&send(store, NODE, Commit { consumed: 2, ..commit("s", 2, 0) }).await??), vec![])?;
     same(numbers(&send(store, NODE, post("s", steer("Three."))).await??), vec![3])?;
     send(store, NODE, Commit { at: Timestamp(40), ..commit("s", 2, 1) }).await??;
-    let Head { position, mail, updated, summary, .. } = head(store, "s").await?;
-    same((position, mail, updated, summary), (3, 1, Timestamp(40), *folded))?;
+    let Head { position, unread, updated, summary, .. } = head(store, "s").await?;
+    same((position, unread, updated, summary), (3, 1, Timestamp(40), *folded))?;
     same(journal(store, "s").await?, entries(1..=3))
 }
 
@@ -169,7 +169,7 @@ pub(super) async fn any_text_of_any_size_is_kept(store: &dyn Store) -> Checked {
         same(store.setting(awkward).await?.as_deref(), Some(text))?;
     }
     same(journal(store, session).await?, (1..).zip(texts).map(|(position, text)| entry(position, text)).collect())?;
-    let mail = send(store, OTHER_NODE, claim(session, OTHER_LEASE)).await??.mail;
+    let mail = send(store, OTHER_NODE, claim(session, OTHER_LEASE)).await??.inbox;
     same(mail.into_iter().skip(1).map(|mail| mail.message).collect(), texts.map(steer).to_vec())?;
 
     same((store.setting("nul ").await?, store.heads(&ids(&[awkward])).await?), (None, vec![None]))?;

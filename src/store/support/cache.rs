@@ -3,38 +3,46 @@
 use std::collections::HashMap;
 
 use crate::SessionId;
-use crate::store::transition::Tree;
+use crate::store::StoreError;
 
 const MOST_TREES: usize = 16_384;
 
 pub(crate) struct Cache<T>(HashMap<SessionId, Box<T>>);
 
-impl<T: AsRef<Tree>> Cache<T> {
+impl<T> Cache<T> {
     pub(crate) fn new() -> Self {
         Self(HashMap::new())
     }
 
-    pub(crate) fn take(&mut self, session: &SessionId) -> Option<Box<T>> {
-        self.0.remove(session)
+    pub(crate) fn get_or_load(
+        &mut self,
+        session: &SessionId,
+        load: impl FnOnce() -> Result<Option<T>, StoreError>,
+    ) -> Result<Option<&mut T>, StoreError> {
+        if !self.0.contains_key(session)
+            && let Some(value) = load()?
+        {
+            self.insert(session, value);
+        }
+        Ok(self.get(session))
     }
 
-    /// Keeps a tree only while it is held: one that is not may never be written again.
-    pub(crate) fn put(&mut self, session: &SessionId, value: Box<T>) {
-        if (*value).as_ref().owner.is_some() {
-            if self.0.len() >= MOST_TREES {
-                self.clear();
-            }
-            self.0.insert(session.clone(), value);
+    pub(crate) fn get(&mut self, session: &SessionId) -> Option<&mut T> {
+        self.0.get_mut(session).map(Box::as_mut)
+    }
+
+    pub(crate) fn insert(&mut self, session: &SessionId, value: T) {
+        if self.0.len() >= MOST_TREES {
+            self.clear();
         }
+        self.0.insert(session.clone(), Box::new(value));
+    }
+
+    pub(crate) fn remove(&mut self, session: &SessionId) {
+        self.0.remove(session);
     }
 
     pub(crate) fn clear(&mut self) {
         self.0.clear();
-    }
-}
-
-impl AsRef<Tree> for Tree {
-    fn as_ref(&self) -> &Tree {
-        self
     }
 }

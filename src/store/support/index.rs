@@ -10,8 +10,7 @@
 
 use std::sync::Arc;
 
-use crate::store::transition::Tree;
-use crate::store::{Head, NodeId, Query, StoreError};
+use crate::store::{Head, NodeId, Query, StoreError, TreeRecord};
 use crate::{SessionId, Status, Timestamp};
 
 pub(crate) type Key = Vec<u8>;
@@ -29,7 +28,7 @@ pub(crate) struct Facets {
 }
 
 impl Facets {
-    pub(crate) fn of(tree: &Tree) -> Self {
+    pub(crate) fn of(tree: &TreeRecord) -> Self {
         Self {
             created: tree.created,
             status: tree.summary.status,
@@ -132,11 +131,7 @@ pub(crate) trait KeyIndex {
                 break;
             }
             let head = self.head(&session_in(key?.as_ref(), prefix.len() + 8)?)?.ok_or_else(malformed)?;
-            if query.status.is_none_or(|status| status == head.summary.status)
-                && query.updated_before.is_none_or(|time| head.updated < time)
-            {
-                heads.push(head);
-            }
+            heads.extend(Some(head).filter(|head| query.matches(head)));
         }
         Ok(heads)
     }
@@ -164,8 +159,8 @@ pub(crate) trait KeyIndex {
         Ok(oldest(found, limit))
     }
 
-    fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        let start = held_prefix(node, only_with_mail);
+    fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
+        let start = held_prefix(node, only_unread);
         let offset = start.len();
         self.keys(start, end_of(&held_prefix(node, true))).map(|key| session_in(key?.as_ref(), offset)).collect()
     }

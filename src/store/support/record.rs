@@ -1,4 +1,4 @@
-//! Values as bytes: JSON, followed by its CRC-32, so that a changed letter is noticed as surely as a lost one.
+//! Values as bytes: JSON, followed by its CRC-32, so that a changed byte is noticed as surely as a lost one.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use crate::SessionId;
 use crate::journal::{Entry, FORMAT_VERSION};
 use crate::store::{InboxItem, StoreError};
 
-/// How many entries an import puts in one record. A read decodes whole records.
-pub(crate) const IMPORTED_TOGETHER: usize = 16;
+/// The most entries in one record. A read decodes whole records.
+pub(crate) const ENTRIES_PER_RECORD: usize = 32;
 
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreError> {
     let mut bytes = Vec::with_capacity(1024);
@@ -44,7 +44,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], session: &SessionId, par
     parse(bytes).map_err(|fault| damaged(session, format_args!("its {part} {fault}")))
 }
 
-/// The inbox whose `waiting` letters end with number `posted`.
+/// The inbox whose `waiting` messages end with number `posted`.
 pub(crate) fn inbox(
     session: &SessionId,
     messages: &[Vec<u8>],

@@ -4,14 +4,12 @@
 pub(super) mod process;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 
 use super::conformance::sample::*;
 use super::*;
-use crate::journal::Entry;
-use crate::{SessionId, Status};
+use crate::Status;
 
 #[tokio::test(start_paused = true)]
 async fn the_memory_store_conforms() {
@@ -23,36 +21,15 @@ async fn the_memory_store_conforms() {
 struct Careless(MemoryStore, fn(Write) -> Write);
 
 #[async_trait]
-impl Store for Careless {
-    async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
+impl StoreWrapper for Careless {
+    type Inner = MemoryStore;
+
+    fn inner(&self) -> &Self::Inner {
+        &self.0
+    }
+
+    async fn pass_write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
         self.0.write(node, batch.iter().cloned().map(self.1).collect()).await
-    }
-    async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
-        self.0.read(session, after, limit).await
-    }
-    async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {
-        self.0.heads(sessions).await
-    }
-    async fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError> {
-        self.0.list(query).await
-    }
-    async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError> {
-        self.0.runnable(agents, limit).await
-    }
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        self.0.held(node, only_with_mail).await
-    }
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
-        self.0.renew(node, lease).await
-    }
-    async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
-        self.0.leave(node).await
-    }
-    async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
-        self.0.setting(key).await
-    }
-    fn is_shared(&self) -> bool {
-        false
     }
 }
 
@@ -70,10 +47,6 @@ async fn the_suite_names_the_promise_that_a_store_breaks() {
         other => other,
     };
     assert_eq!(broken(forgetful).await, "a_run_is_posted_once");
-
-    let violation =
-        conformance::check_copying(async || Ok(Careless(MemoryStore::new(), |write| write))).await.unwrap_err();
-    assert!(violation.detail.contains("implement `Store::settings`"), "{violation}");
 }
 
 #[tokio::test]

@@ -103,7 +103,7 @@ impl Conversation<'_> {
     }
 
     async fn send(&mut self, text: &str) -> Result<Exit> {
-        let input = Content { text: text.into(), media: std::mem::take(&mut self.attachments) };
+        let input = Content::new(text, std::mem::take(&mut self.attachments));
         let run = self.choices.run(&self.session, input);
         self.follow(Follower::of(run.start(), Format::default()).await?).await
     }

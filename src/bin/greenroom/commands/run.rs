@@ -29,7 +29,7 @@ impl Run {
         let text = if self.prompt == "-" { read_stdin()? } else { self.prompt };
         let media = self.attach.iter().map(Media::from_path).collect::<Result<_, _>>()?;
         let (_, session) = self.choices.open(context).await?;
-        let run = self.choices.run(&session, Content { text: text.into(), media });
+        let run = self.choices.run(&session, Content::new(text, media));
         Follower::of(run.start(), self.format).await?.conclude().await
     }
 }

@@ -90,7 +90,7 @@ impl Cancel {
             return Ok(Exit::Done);
         }
         session.cancel().await?;
-        session.mail_taken().await?;
+        session.inbox_taken().await?;
         terminal::note(&format!("Cancelled the run of session {}.", self.session));
         Ok(Exit::Done)
     }

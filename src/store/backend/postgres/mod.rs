@@ -20,7 +20,7 @@ pub(crate) use self::pool::Pool;
 use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::support::sql::signed;
-use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
+use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write, apply, restore};
 
 const CONNECTIONS: usize = 8;
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -72,7 +72,10 @@ impl fmt::Debug for PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        self.pool.run(async |client| write::write(client, node, &batch).await).await
+        let (sessions, runs) = (batch.iter().filter_map(Write::session).cloned(), batch.iter().filter_map(Write::once));
+        let (sessions, runs) = (Vec::from_iter(sessions), Vec::from_iter(runs));
+        let work = |tables: &mut _| batch.iter().map(|write| apply(tables, node, write)).collect();
+        self.pool.run(async |client| write::transaction(client, sessions, runs, work).await).await
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -91,8 +94,8 @@ impl Store for PostgresStore {
         self.pool.run(async |client| read::runnable(client, agents, limit).await).await
     }
 
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        self.pool.run(async |client| read::held(client, node, only_with_mail).await).await
+    async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
+        self.pool.run(async |client| read::held(client, node, only_unread).await).await
     }
 
     async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
@@ -125,7 +128,9 @@ impl Store for PostgresStore {
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        self.pool.run(async |client| write::import(client, &archives).await).await
+        let sessions = archives.iter().map(|archive| archive.head.session.clone()).collect();
+        let work = |tables: &mut _| restore(tables, &archives);
+        self.pool.run(async |client| write::transaction(client, sessions, Vec::new(), work).await).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

@@ -10,8 +10,7 @@ use tokio_postgres::types::ToSql;
 use crate::journal::Entry;
 use crate::store::support::record::{self, Page};
 use crate::store::support::sql::{clamped, signed, unsigned};
-use crate::store::transition::Tree;
-use crate::store::{Archive, Head, Lease, NodeId, Query, StoreError};
+use crate::store::{Archive, Head, Lease, NodeId, Query, StoreError, TreeRecord};
 use crate::{RunId, SessionId, Timestamp};
 
 /// Trees with their mail, their holder's health and those of the run ids `$2` (or all, if null) that they have had.
@@ -25,19 +24,19 @@ pub(super) const LOAD: &str = "
 
 /// A row of [`LOAD`].
 pub(super) struct LoadedTree {
-    pub(super) tree: Tree,
+    pub(super) tree: TreeRecord,
     pub(super) once: HashSet<RunId>,
     pub(super) holder_is_alive: bool,
 }
 
 impl LoadedTree {
     pub(super) fn read(row: &Row) -> Result<Self, StoreError> {
-        let Head { session, created, updated, position, mail, last_posted, summary } = head(row)?;
+        let Head { session, created, updated, position, unread, last_posted, summary } = head(row)?;
         let posted = number(row, "posted")?;
-        let inbox = record::inbox(&session, &row.try_get::<_, Vec<Vec<u8>>>("letters")?, mail, posted)?;
+        let inbox = record::inbox(&session, &row.try_get::<_, Vec<Vec<u8>>>("letters")?, unread, posted)?;
         let owner = optional(row, "node")?.map(NodeId).zip(optional(row, "lease")?.map(Lease));
         Ok(Self {
-            tree: Tree { created, updated, position, posted, last_posted, owner, summary, inbox },
+            tree: TreeRecord { created, updated, position, posted, last_posted, owner, summary, inbox },
             once: row.try_get::<_, Vec<i64>>("once")?.into_iter().map(|run| RunId(unsigned(run))).collect(),
             holder_is_alive: row.try_get("alive")?,
         })
@@ -70,7 +69,7 @@ fn head(row: &Row) -> Result<Head, StoreError> {
         created: Timestamp(number(row, "created")?),
         updated: Timestamp(number(row, "updated")?),
         position: number(row, "position")?,
-        mail: number(row, "mail")?,
+        unread: number(row, "mail")?,
         last_posted: optional(row, "last_posted")?.map(RunId),
         summary: record::decode(row.try_get("standing")?, &session, "standing")?,
         session,
@@ -162,10 +161,10 @@ pub(super) async fn runnable(
 pub(super) async fn held(
     client: &ClientWrapper,
     node: NodeId,
-    only_with_mail: bool,
+    only_unread: bool,
 ) -> Result<Vec<SessionId>, StoreError> {
     let sql = "SELECT session FROM greenroom_trees WHERE node = $1 AND mail >= $2";
-    rows(client, sql, &[&signed(node.0), &i64::from(only_with_mail)]).await?.iter().map(session).collect()
+    rows(client, sql, &[&signed(node.0), &i64::from(only_unread)]).await?.iter().map(session).collect()
 }
 
 pub(super) async fn setting(client: &ClientWrapper, key: &str) -> Result<Option<String>, StoreError> {

@@ -7,19 +7,27 @@ use futures::future::try_join_all;
 use tokio_postgres::types::ToSql;
 
 use super::read::bytes;
-use crate::store::StoreError;
 use crate::store::support::record;
 use crate::store::support::sql::signed;
-use crate::store::transition::Tree;
+use crate::store::{NodeId, StoreError, TreeRecord};
 use crate::{RunId, SessionId};
 
-pub(super) type StagedTrees<'a> = BTreeMap<&'a SessionId, StagedTree>;
+/// What a transaction has read, and what it will write.
+#[derive(Default)]
+pub(super) struct Staged {
+    pub(super) trees: BTreeMap<SessionId, StagedTree>,
+    /// The holders of those trees that are alive.
+    pub(super) alive: HashSet<NodeId>,
+    pub(super) settings: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+}
 
 /// A locked tree, and how it differs from its rows.
 #[derive(Default)]
 pub(super) struct StagedTree {
     /// `None` if it was deleted, or its row is only a placeholder.
-    pub(super) tree: Option<Tree>,
+    pub(super) tree: Option<TreeRecord>,
+    /// Why its row cannot be read. It can still be deleted.
+    pub(super) damage: Option<StoreError>,
     /// Whether it was deleted, though it may have been created again since.
     pub(super) wiped: bool,
     /// Whether its whole row must be written.
@@ -28,9 +36,9 @@ pub(super) struct StagedTree {
     pub(super) tip: bool,
     /// New records, each with its last position.
     pub(super) commits: Vec<(u64, Vec<u8>)>,
-    /// Letters up to this number were posted before this batch.
-    pub(super) mail_saved: u64,
-    /// The last letter that this batch consumed.
+    /// Messages up to this number were posted before this batch.
+    pub(super) inbox_saved: u64,
+    /// The last message that this batch consumed.
     pub(super) consumed: Option<u64>,
     /// Those of the batch's run ids that the tree has had.
     pub(super) once: HashSet<RunId>,
@@ -75,13 +83,9 @@ const ONCE: &str = "INSERT INTO greenroom_once SELECT * FROM unnest($1::bytea[],
 const SETTINGS: &str = "INSERT INTO greenroom_settings SELECT * FROM unnest($1::bytea[], $2::bytea[]) ORDER BY 1
     ON CONFLICT (sha256(key)) DO UPDATE SET value = excluded.value";
 
-/// Writes the drafts and settings, and commits.
-pub(super) async fn save(
-    client: &ClientWrapper,
-    drafts: &StagedTrees<'_>,
-    settings: &BTreeMap<&[u8], Option<&[u8]>>,
-) -> Result<(), StoreError> {
-    let Statements(statements) = statements(drafts, settings)?;
+/// Writes what is staged, and commits.
+pub(super) async fn save(client: &ClientWrapper, staged: &Staged) -> Result<(), StoreError> {
+    let Statements(statements) = statements(staged)?;
     let prepared = try_join_all(statements.iter().map(|(sql, _)| client.prepare_cached(sql))).await?;
     let requests = prepared.iter().zip(&statements).map(|(statement, (_, columns))| async move {
         let columns: Vec<&(dyn ToSql + Sync)> = columns.iter().map(|column| &**column as _).collect();
@@ -92,23 +96,22 @@ pub(super) async fn save(
     Ok(())
 }
 
-fn statements<'a>(
-    drafts: &'a StagedTrees<'_>,
-    settings: &BTreeMap<&'a [u8], Option<&'a [u8]>>,
-) -> Result<Statements<'a>, StoreError> {
-    let drafts = || drafts.iter().map(|(session, draft)| (bytes(session), draft));
+fn statements(staged: &Staged) -> Result<Statements<'_>, StoreError> {
+    let drafts = || staged.trees.iter().map(|(session, draft)| (bytes(session), draft));
     let trees = || drafts().filter_map(|(session, draft)| Some((session, draft, draft.tree.as_ref()?)));
     let (mut headers, mut mail) = (Vec::new(), Vec::new());
     for (session, draft, tree) in trees().filter(|(_, draft, _)| draft.header) {
         headers.push((session, tree, record::encode(&tree.summary)?));
-        for message in tree.inbox.iter().filter(|mail| mail.number > draft.mail_saved) {
+        for message in tree.inbox.iter().filter(|mail| mail.number > draft.inbox_saved) {
             mail.push((session, message.number, record::encode(&message.message)?));
         }
     }
 
     let mut all = Statements::default();
     add!(all, WIPE, drafts().filter(|(_, draft)| draft.wiped), |(session, _)| [session]);
-    add!(all, REMOVE, drafts().filter(|(_, draft)| draft.tree.is_none()), |(session, _)| [session]);
+    add!(all, REMOVE, drafts().filter(|(_, draft)| draft.tree.is_none() && draft.damage.is_none()), |(session, _)| [
+        session
+    ]);
     let tips = trees().filter(|(_, draft, _)| draft.tip && !draft.header);
     add!(all, TIPS, tips, |(session, _, tree)| [session, signed(tree.position), signed(tree.updated.0)]);
     add!(all, HEADERS, headers.iter(), |&(session, tree, ref summary)| [
@@ -135,6 +138,6 @@ fn statements<'a>(
     add!(all, MAIL, mail.iter(), |&(session, number, ref message)| [session, signed(number), message.clone()]);
     let once = drafts().flat_map(|(session, draft)| draft.new_once.iter().map(move |run| (session, *run)));
     add!(all, ONCE, once, |(session, run)| [session, signed(run.0)]);
-    add!(all, SETTINGS, settings.iter(), |(key, value)| [*key, *value]);
+    add!(all, SETTINGS, staged.settings.iter(), |(key, value)| [key, value]);
     Ok(all)
 }

@@ -1,19 +1,14 @@
 //! A batch as one transaction of two round trips: lock and load its trees; then save what became of them, and commit.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
-
 use deadpool_postgres::ClientWrapper;
 
 use super::migrate::VERSION;
 use super::read::{self, LOAD, LoadedTree, bytes};
-use super::save::{StagedTree, StagedTrees, save};
-use crate::SessionId;
-use crate::journal::Entry;
+use super::save::{Staged, StagedTree, save};
 use crate::store::support::record;
 use crate::store::support::sql::signed;
-use crate::store::transition::{self, Facts, Tree};
-use crate::store::{Archive, Commit, NodeId, Post, Receipt, Refusal, StoreError, Write};
+use crate::store::{NodeId, StoreError, Tables, TreeChange, TreeRecord};
+use crate::{RunId, SessionId};
 
 /// The server ends a transaction whose node froze between the round trips, and so frees its trees for the others.
 /// Plans are cached, and one made while the tables were small would otherwise go on scanning them as they grow.
@@ -23,17 +18,6 @@ const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '2s'
 /// Locks the rows that exist and inserts placeholders for the rest, all in one order, so that batches cannot deadlock.
 const LOCK: &str = "INSERT INTO greenroom_trees (session) SELECT unnest($1::bytea[]) ORDER BY 1
     ON CONFLICT (session) DO UPDATE SET position = 0 WHERE false";
-
-fn session_of(write: &Write) -> Option<&SessionId> {
-    match write {
-        Write::Post(Post { session, .. })
-        | Write::Claim { session, .. }
-        | Write::Commit(Commit { session, .. })
-        | Write::Prune { session, .. }
-        | Write::Delete { session } => Some(session),
-        Write::Set { .. } => None,
-    }
-}
 
 /// Begins the transaction, and returns the rows of those `sessions` that exist.
 pub(super) async fn lock(
@@ -55,117 +39,67 @@ pub(super) async fn lock(
     Ok(rows)
 }
 
-pub(super) async fn write(
+/// Locks `sessions`, lets `work` change them, and commits. `runs` are the run ids that it may ask about.
+pub(super) async fn transaction<T>(
     client: &ClientWrapper,
-    node: NodeId,
-    batch: &[Write],
-) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-    // Entries can be large, so they are encoded before any lock is held.
-    let encode = |write: &Write| {
-        if let Write::Commit(commit) = write { record::encode(&commit.entries) } else { Ok(Vec::new()) }
-    };
-    let records = batch.iter().map(encode).collect::<Result<Vec<_>, _>>()?;
-    let mut drafts: StagedTrees<'_> =
-        batch.iter().filter_map(session_of).map(|session| (session, StagedTree::default())).collect();
-    let runs: Vec<_> = batch.iter().filter_map(transition::once).map(|run| signed(run.0)).collect();
-
-    let mut alive = HashSet::new();
-    let mut unreadable = BTreeMap::new();
-    for row in lock(client, &drafts.keys().copied().map(bytes).collect::<Vec<_>>(), &runs).await? {
-        let session = read::session(&row)?;
-        match (LoadedTree::read(&row), drafts.get_mut(&session)) {
-            (Ok(LoadedTree { tree, once, holder_is_alive }), Some(draft)) => {
-                alive.extend(tree.holder().filter(|_| holder_is_alive));
-                *draft = StagedTree { mail_saved: tree.posted, tree: Some(tree), once, ..StagedTree::default() };
+    sessions: Vec<SessionId>,
+    runs: Vec<RunId>,
+    work: impl FnOnce(&mut Staged) -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
+    let mut staged = Staged::default();
+    staged.trees.extend(sessions.into_iter().map(|session| (session, StagedTree::default())));
+    let runs: Vec<_> = runs.iter().map(|run| signed(run.0)).collect();
+    for row in lock(client, &staged.trees.keys().map(bytes).collect::<Vec<_>>(), &runs).await? {
+        let found = match LoadedTree::read(&row) {
+            Ok(LoadedTree { tree, once, holder_is_alive }) => {
+                staged.alive.extend(tree.holder().filter(|_| holder_is_alive));
+                StagedTree { inbox_saved: tree.posted, tree: Some(tree), once, ..StagedTree::default() }
             }
-            (Ok(_), None) => {}
-            (Err(damage), _) => drop(unreadable.insert(session, damage)),
+            Err(damage) => StagedTree { damage: Some(damage), ..StagedTree::default() },
+        };
+        staged.trees.insert(read::session(&row)?, found);
+    }
+    let done = work(&mut staged)?;
+    save(client, &staged).await.map(|()| done)
+}
+
+impl Tables for Staged {
+    fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError> {
+        let Some(staged) = self.trees.get_mut(session) else { return Ok(None) };
+        staged.damage.clone().map_or(Ok(staged.tree.as_mut()), Err)
+    }
+
+    fn insert(&mut self, session: &SessionId, tree: TreeRecord) {
+        self.trees.entry(session.clone()).or_default().tree = Some(tree);
+    }
+
+    fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError> {
+        let staged = self.trees.entry(session.clone()).or_default();
+        for entries in change.entries.chunks(record::ENTRIES_PER_RECORD) {
+            staged.commits.push((entries.last().map_or(0, |entry| entry.position), record::encode(entries)?));
         }
+        staged.once.extend(&change.once);
+        staged.new_once.extend(&change.once);
+        staged.consumed = change.consumed.as_ref().map(|numbers| *numbers.end()).or(staged.consumed);
+        (staged.header, staged.tip) = (staged.header || change.header, true);
+        Ok(())
     }
 
-    let mut settings = BTreeMap::new();
-    let mut answers = Vec::with_capacity(batch.len());
-    for (write, record) in batch.iter().zip(records) {
-        let session = session_of(write);
-        let damage = session.and_then(|session| unreadable.remove(session));
-        answers.push(match (write, session.and_then(|session| drafts.get_mut(session)), damage) {
-            (Write::Set { key, value }, ..) => {
-                settings.insert(key.as_bytes(), value.as_deref().map(str::as_bytes));
-                Ok(Receipt::default())
-            }
-            // Even a damaged tree can be deleted.
-            (Write::Delete { .. }, Some(draft), _) => {
-                *draft = StagedTree { wiped: true, ..StagedTree::default() };
-                Ok(Receipt::default())
-            }
-            (.., Some(damage)) => return Err(damage),
-            (Write::Prune { .. }, Some(draft), None) => change(draft, node, write, record, &alive)
-                .inspect(|_| *draft = StagedTree { wiped: true, ..StagedTree::default() }),
-            (_, Some(draft), None) => change(draft, node, write, record, &alive),
-            (_, None, None) => Err(Refusal::Missing),
-        });
+    fn delete(&mut self, session: &SessionId) -> Result<(), StoreError> {
+        self.trees.insert(session.clone(), StagedTree { wiped: true, ..StagedTree::default() });
+        Ok(())
     }
-    save(client, &drafts, &settings).await?;
-    Ok(answers)
-}
 
-fn change(
-    draft: &mut StagedTree,
-    node: NodeId,
-    write: &Write,
-    record: Vec<u8>,
-    alive: &HashSet<NodeId>,
-) -> Result<Receipt, Refusal> {
-    let mut created = None;
-    let tree = match &mut draft.tree {
-        Some(tree) => tree,
-        None => created.insert(transition::create(write)?),
-    };
-    let facts = Facts {
-        rival_is_alive: transition::rival(tree, node, write).is_some_and(|rival| alive.contains(&rival)),
-        posted_before: transition::once(write).is_some_and(|run| draft.once.contains(&run)),
-    };
-    let (receipt, change) = tree.apply(node, write, facts)?;
-    if created.is_some() {
-        draft.tree = created;
+    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
+        Ok(self.trees.get(session).is_some_and(|staged| staged.once.contains(&run)))
     }
-    if !change.entries.is_empty() {
-        draft.commits.push((receipt.position, record));
+
+    fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
+        Ok(self.alive.contains(&node))
     }
-    draft.once.extend(change.once);
-    draft.new_once.extend(change.once);
-    draft.consumed = change.consumed.map(|numbers| *numbers.end()).or(draft.consumed);
-    draft.header |= change.header;
-    draft.tip |= matches!(write, Write::Commit(_));
-    Ok(receipt)
-}
 
-pub(super) async fn import(client: &ClientWrapper, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
-    let prepared = archives.iter().map(draft_of).collect::<Result<Vec<_>, _>>()?;
-    let sessions: HashSet<_> = archives.iter().map(|archive| bytes(&archive.head.session)).collect();
-    let existing = lock(client, &Vec::from_iter(sessions), &[]).await?;
-    let mut taken = existing.iter().map(read::session).collect::<Result<HashSet<_>, _>>()?;
-
-    let mut drafts = StagedTrees::new();
-    let mut added = Vec::with_capacity(archives.len());
-    for (archive, draft) in archives.iter().zip(prepared) {
-        let is_new = taken.insert(archive.head.session.clone());
-        drafts.extend(is_new.then_some((&archive.head.session, draft)));
-        added.push(is_new);
+    fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {
+        self.settings.insert(key.into(), value.map(Vec::from));
+        Ok(())
     }
-    save(client, &drafts, &BTreeMap::new()).await?;
-    Ok(added)
-}
-
-fn draft_of(archive: &Archive) -> Result<StagedTree, StoreError> {
-    archive.check()?;
-    let commit =
-        |entries: &[Arc<Entry>]| Ok((entries.last().map_or(0, |entry| entry.position), record::encode(entries)?));
-    Ok(StagedTree {
-        tree: Some(Tree::restore(archive)),
-        header: true,
-        commits: archive.entries.chunks(record::IMPORTED_TOGETHER).map(commit).collect::<Result<_, StoreError>>()?,
-        new_once: archive.once.clone(),
-        ..StagedTree::default()
-    })
 }

@@ -8,6 +8,7 @@ use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::packing::PIECE;
 use super::redo::{KeyEdit, Redo};
 use crate::journal::FORMAT_VERSION;
 use crate::store::StoreError;
@@ -15,8 +16,6 @@ use crate::store::support::index::{Key, end_of};
 use crate::store::support::{disk, record};
 use crate::util::fs::private_file;
 
-/// sled puts a large page in a file of its own, which it never syncs. Pages of values this small stay in the log.
-pub(super) const PIECE: usize = 4096;
 const CACHE_BYTES: u64 = 6 << 20;
 /// sled is given the latest edits once they amount to this.
 const CHECKPOINT_BYTES: u64 = 512 << 10;

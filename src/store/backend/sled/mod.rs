@@ -64,7 +64,7 @@ impl Store for SledStore {
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
         let session = session.clone();
-        self.run(move |trees| trees.entries(&session, after, limit)).await
+        self.run(move |trees| trees.database.entries(&session, after, limit)).await
     }
 
     async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {
@@ -82,8 +82,8 @@ impl Store for SledStore {
         self.run(move |trees| trees.runnable(&agents, limit)).await
     }
 
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        self.run(move |trees| trees.held(node, only_with_mail)).await
+    async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
+        self.run(move |trees| trees.held(node, only_unread)).await
     }
 
     async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
@@ -104,7 +104,7 @@ impl Store for SledStore {
 
     async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
         let key = key.to_owned();
-        self.run(move |trees| trees.setting(&key)).await
+        self.run(move |trees| trees.database.setting(&key)).await
     }
 
     fn is_shared(&self) -> bool {
@@ -113,7 +113,7 @@ impl Store for SledStore {
 
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
         let session = session.clone();
-        self.run(move |trees| trees.export(&session)).await
+        self.run(move |trees| trees.database.export(&session, &trees.nodes)).await
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
@@ -121,6 +121,6 @@ impl Store for SledStore {
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
-        self.run(|trees| trees.settings()).await
+        self.run(|trees| trees.database.settings()).await
     }
 }

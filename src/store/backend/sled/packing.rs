@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use sled::IVec;
 
-use super::database::PIECE;
 use crate::store::support::index::Key;
 use crate::store::support::record;
 
+/// sled puts a large page in a file of its own, which it never syncs. Pages of values this small stay in the log.
+pub(super) const PIECE: usize = 4096;
 pub(super) const JOURNAL: u8 = b'j';
 /// A journal key ends in a position, a time and the number of its piece.
 const NUMBERS: usize = 8 + 8 + 4;

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `t` session | the tree's [`TreeHeader`] |
 //! | `j` session position updated | the entries of the commits that end at that position |
-//! | `m` session number | a letter |
+//! | `m` session number | a message |
 //! | `o` session run | none: the run id was posted once |
 //! | `v` name | a setting |
 
@@ -21,9 +21,9 @@ use crate::store::support::cache::Cache;
 use crate::store::support::index::{self, Facets, Key, KeyIndex, end_of, number_in};
 use crate::store::support::liveness::Liveness;
 use crate::store::support::record::{self, Page};
-use crate::store::transition::{self, Facts, Tree};
 use crate::store::{
-    Archive, Commit, Head, InboxItem, Lease, NodeId, Post, Receipt, Refusal, StoreError, TreeSummary, Write,
+    Archive, Head, InboxItem, Lease, NodeId, Receipt, Refusal, StoreError, Tables, TreeChange, TreeRecord, TreeSummary,
+    Write, apply, restore,
 };
 use crate::{RunId, SessionId, Timestamp};
 
@@ -63,10 +63,10 @@ fn span(kind: u8, name: &str) -> (Key, Key) {
 }
 
 pub(super) struct Trees {
-    database: SledDatabase,
+    pub(super) database: SledDatabase,
     /// Kept in memory only, so the nodes of earlier processes are dead.
     pub(super) nodes: Liveness,
-    cache: Cache<Tree>,
+    cache: Cache<CachedTree>,
     /// The fault that left memory ahead of the disk. Nothing that it says can be trusted after that.
     pub(super) broken: Option<StoreError>,
 }
@@ -77,13 +77,12 @@ impl Trees {
     }
 
     pub(super) fn write(&mut self, node: NodeId, batch: &[Write]) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        let answers = batch.iter().map(|write| self.write_one(node, write)).collect();
+        let answers = batch.iter().map(|write| apply(self, node, write)).collect();
         self.sync().and(answers)
     }
 
     pub(super) fn import(&mut self, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
-        archives.iter().try_for_each(Archive::check)?;
-        let answers = archives.iter().map(|archive| self.import_one(archive)).collect();
+        let answers = restore(self, archives);
         self.sync().and(answers)
     }
 
@@ -91,116 +90,93 @@ impl Trees {
     fn sync(&mut self) -> Result<(), StoreError> {
         self.database.sync().inspect_err(|error| self.broken = Some(error.clone()))
     }
+}
 
-    fn write_one(&mut self, node: NodeId, write: &Write) -> Result<Result<Receipt, Refusal>, StoreError> {
-        let mut edits = KeyEdits::default();
-        match write {
-            Write::Post(Post { session, .. })
-            | Write::Claim { session, .. }
-            | Write::Commit(Commit { session, .. }) => {
-                return self.change(node, session, write);
-            }
-            Write::Prune { session, .. } => match self.change(node, session, write)? {
-                Ok(_) => self.delete(session, &mut edits)?,
-                refused => return Ok(refused),
-            },
-            Write::Delete { session } => self.delete(session, &mut edits)?,
-            Write::Set { key: name, value } => {
-                self.database.clear(key(SETTING, name, &[]), &mut edits)?;
-                if let Some(value) = value {
-                    edits.put(&key(SETTING, name, &[]), &record::encode(&(name, value))?);
-                }
-            }
-        }
-        self.database.apply(edits);
-        Ok(Ok(Receipt::default()))
+/// A tree, with what the keys say of it.
+struct CachedTree {
+    tree: TreeRecord,
+    facets: Option<Facets>,
+    updated: Timestamp,
+}
+
+impl Tables for Trees {
+    fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError> {
+        let cached = |tree: TreeRecord| CachedTree { facets: Some(Facets::of(&tree)), updated: tree.updated, tree };
+        let found = self.cache.get_or_load(session, || Ok(self.database.load(session)?.map(cached)))?;
+        Ok(found.map(|cached| &mut cached.tree))
     }
 
-    fn change(
-        &mut self,
-        node: NodeId,
-        session: &SessionId,
-        write: &Write,
-    ) -> Result<Result<Receipt, Refusal>, StoreError> {
-        let name = session.as_str();
-        let found = match self.cache.take(session) {
-            Some(tree) => Some(tree),
-            None => self.load(session)?.map(Box::new),
-        };
-        let before = found.as_deref().map(Facets::of);
-        let mut tree = match found.map_or_else(|| transition::create(write).map(Box::new), Ok) {
-            Ok(tree) => tree,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let facts = Facts {
-            rival_is_alive: transition::rival(&tree, node, write).is_some_and(|rival| self.nodes.is_alive(rival)),
-            posted_before: transition::once(write)
-                .map_or(Ok(false), |run| self.database.contains(&key(ONCE, name, &[run.0])))?,
-        };
-        let updated = tree.updated;
-        let (receipt, change) = match tree.apply(node, write, facts) {
-            Ok(applied) => applied,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
+    fn insert(&mut self, session: &SessionId, tree: TreeRecord) {
+        self.cache.insert(session, CachedTree { facets: None, updated: tree.updated, tree });
+    }
 
-        let mut edits = KeyEdits::default();
-        if change.header || (change.entries.is_empty() && tree.updated != updated) {
-            self.put_header(session, before.as_ref(), &tree, &mut edits)?;
+    fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError> {
+        let Some(CachedTree { tree, facets, updated }) = self.cache.get(session) else { return Ok(()) };
+        let (name, mut edits) = (session.as_str(), KeyEdits::default());
+        if change.header || (change.entries.is_empty() && tree.updated != *updated) {
+            self.database.put_header(session, facets.as_ref(), tree, &mut edits)?;
         }
-        put_entries(name, change.entries, tree.updated, &mut edits)?;
-        for number in change.consumed.into_iter().flatten() {
+        for entries in change.entries.chunks(record::ENTRIES_PER_RECORD) {
+            put_entries(name, entries, tree.updated, &mut edits)?;
+        }
+        for number in change.consumed.clone().into_iter().flatten() {
             self.database.remove(&key(MAIL, name, &[number]), &mut edits)?;
         }
-        if let Some(mail) = tree.inbox.last().filter(|_| change.posted) {
-            put_mail(name, mail, &mut edits)?;
-        }
-        if let Some(run) = change.once {
-            edits.mark(key(ONCE, name, &[run.0]), true);
-        }
+        tree.newest_messages(change.posted).iter().try_for_each(|item| put_message(name, item, &mut edits))?;
+        change.once.iter().for_each(|run| edits.mark(key(ONCE, name, &[run.0]), true));
         self.database.apply(edits);
-        self.cache.put(session, tree);
-        Ok(Ok(receipt))
+        (*facets, *updated) = (Some(Facets::of(tree)), tree.updated);
+        // A tree that nobody holds may never be written again.
+        if tree.owner.is_none() {
+            self.cache.remove(session);
+        }
+        Ok(())
     }
 
-    fn import_one(&mut self, archive: &Archive) -> Result<bool, StoreError> {
-        let session = &archive.head.session;
-        let name = session.as_str();
-        if self.value(HEADER, name)?.is_some() {
-            return Ok(false);
-        }
-        let mut edits = KeyEdits::default();
-        self.put_header(session, None, &Tree::restore(archive), &mut edits)?;
-        for entries in archive.entries.chunks(record::IMPORTED_TOGETHER) {
-            put_entries(name, entries, archive.head.updated, &mut edits)?;
-        }
-        archive.mail.iter().try_for_each(|mail| put_mail(name, mail, &mut edits))?;
-        archive.once.iter().for_each(|run| edits.mark(key(ONCE, name, &[run.0]), true));
-        self.database.apply(edits);
-        Ok(true)
-    }
-
-    fn delete(&mut self, session: &SessionId, edits: &mut KeyEdits) -> Result<(), StoreError> {
-        self.cache.take(session);
-        let before = self.load(session)?.as_ref().map(Facets::of);
+    fn delete(&mut self, session: &SessionId) -> Result<(), StoreError> {
+        self.cache.remove(session);
+        let (before, mut edits) = (self.database.load(session)?.as_ref().map(Facets::of), KeyEdits::default());
         index::update(session, before.as_ref(), None, |key, present| edits.mark(key, present));
-        [HEADER, JOURNAL, MAIL, ONCE]
-            .into_iter()
-            .try_for_each(|kind| self.database.clear(key(kind, session.as_str(), &[]), edits))
+        for kind in [HEADER, JOURNAL, MAIL, ONCE] {
+            self.database.clear(key(kind, session.as_str(), &[]), &mut edits)?;
+        }
+        self.database.apply(edits);
+        Ok(())
     }
 
+    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
+        self.database.contains(&key(ONCE, session.as_str(), &[run.0]))
+    }
+
+    fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
+        Ok(self.nodes.is_alive(node))
+    }
+
+    fn set(&mut self, name: &str, value: Option<&str>) -> Result<(), StoreError> {
+        let mut edits = KeyEdits::default();
+        self.database.clear(key(SETTING, name, &[]), &mut edits)?;
+        if let Some(value) = value {
+            edits.put(&key(SETTING, name, &[]), &record::encode(&(name, value))?);
+        }
+        self.database.apply(edits);
+        Ok(())
+    }
+}
+
+impl SledDatabase {
     fn put_header(
         &self,
         session: &SessionId,
         before: Option<&Facets>,
-        tree: &Tree,
+        tree: &TreeRecord,
         edits: &mut KeyEdits,
     ) -> Result<(), StoreError> {
-        let Tree { created, updated, position, posted, last_posted, owner, .. } = *tree;
+        let TreeRecord { created, updated, position, posted, last_posted, owner, .. } = *tree;
         let (mail, summary) = (tree.inbox.len() as u64, Cow::Borrowed(&tree.summary));
         let key = key(HEADER, session.as_str(), &[]);
         if before.is_some() {
             // The old header may have had more pieces.
-            self.database.remove(&key, edits)?;
+            self.remove(&key, edits)?;
         }
         edits.put(
             &key,
@@ -212,7 +188,7 @@ impl Trees {
 
     fn value(&self, kind: u8, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let (start, end) = span(kind, name);
-        Ok(self.database.values(start, end).next().transpose()?.map(|(_, value)| value))
+        Ok(self.values(start, end).next().transpose()?.map(|(_, value)| value))
     }
 
     /// The tree's header, brought up to its last commit.
@@ -221,27 +197,35 @@ impl Trees {
         let mut header: TreeHeader<'_> = record::decode(&bytes, session, "standing")?;
         let (start, end) = span(JOURNAL, session.as_str());
         let offset = start.len();
-        if let Some(last) = self.database.keys(start, end).next_back().transpose()? {
+        if let Some(last) = self.keys(start, end).next_back().transpose()? {
             header.position = header.position.max(number_in(&last, offset)?);
             header.updated = header.updated.max(Timestamp(number_in(&last, offset + 8)?));
         }
         Ok(Some(header))
     }
 
-    fn load(&self, session: &SessionId) -> Result<Option<Tree>, StoreError> {
+    fn load(&self, session: &SessionId) -> Result<Option<TreeRecord>, StoreError> {
         let Some(header) = self.header(session)? else { return Ok(None) };
         let TreeHeader { created, updated, position, mail, posted, last_posted, owner, summary } = header;
         let (start, end) = span(MAIL, session.as_str());
-        let messages =
-            self.database.values(start, end).map(|value| Ok(value?.1)).collect::<Result<Vec<_>, StoreError>>()?;
+        let messages = self.values(start, end).map(|value| Ok(value?.1)).collect::<Result<Vec<_>, StoreError>>()?;
         let inbox = record::inbox(session, &messages, mail, posted)?;
-        Ok(Some(Tree { created, updated, position, posted, last_posted, owner, summary: summary.into_owned(), inbox }))
+        Ok(Some(TreeRecord {
+            created,
+            updated,
+            position,
+            posted,
+            last_posted,
+            owner,
+            summary: summary.into_owned(),
+            inbox,
+        }))
     }
 
     pub(super) fn entries(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
         let mut page = Page::new(session, after, limit, self.header(session)?.map_or(0, |header| header.position));
         let (_, end) = span(JOURNAL, session.as_str());
-        let mut records = self.database.values(key(JOURNAL, session.as_str(), &[after.saturating_add(1)]), end);
+        let mut records = self.values(key(JOURNAL, session.as_str(), &[after.saturating_add(1)]), end);
         while !page.is_full()
             && let Some((_, record)) = records.next().transpose()?
         {
@@ -255,16 +239,15 @@ impl Trees {
     }
 
     pub(super) fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {
-        self.database.values(vec![SETTING], vec![SETTING + 1]).map(|value| decode_setting(&value?.1)).collect()
+        self.values(vec![SETTING], vec![SETTING + 1]).map(|value| decode_setting(&value?.1)).collect()
     }
 
-    pub(super) fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
+    pub(super) fn export(&self, session: &SessionId, nodes: &Liveness) -> Result<Option<Archive>, StoreError> {
         let Some(tree) = self.load(session)? else { return Ok(None) };
         let (start, end) = span(ONCE, session.as_str());
         let offset = start.len();
-        let once =
-            self.database.keys(start, end).map(|key| number_in(&key?, offset).map(RunId)).collect::<Result<_, _>>()?;
-        let in_use = tree.holder().is_some_and(|node| self.is_alive(node));
+        let once = self.keys(start, end).map(|key| number_in(&key?, offset).map(RunId)).collect::<Result<_, _>>()?;
+        let in_use = tree.holder().is_some_and(|node| nodes.is_alive(node));
         Ok(Some(tree.archive(session, self.entries(session, 0, usize::MAX)?, once, in_use)))
     }
 }
@@ -276,7 +259,7 @@ fn put_entries(name: &str, entries: &[Arc<Entry>], updated: Timestamp, edits: &m
     Ok(())
 }
 
-fn put_mail(name: &str, mail: &InboxItem, edits: &mut KeyEdits) -> Result<(), StoreError> {
+fn put_message(name: &str, mail: &InboxItem, edits: &mut KeyEdits) -> Result<(), StoreError> {
     record::encode(&mail.message).map(|message| edits.put(&key(MAIL, name, &[mail.number]), &message))
 }
 
@@ -290,13 +273,13 @@ impl KeyIndex for Trees {
     }
 
     fn head(&self, session: &SessionId) -> Result<Option<Head>, StoreError> {
-        Ok(self.header(session)?.map(
+        Ok(self.database.header(session)?.map(
             |TreeHeader { created, updated, position, mail, last_posted, summary, .. }| Head {
                 session: session.clone(),
                 created,
                 updated,
                 position,
-                mail,
+                unread: mail,
                 last_posted,
                 summary: summary.into_owned(),
             },

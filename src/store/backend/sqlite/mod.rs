@@ -16,11 +16,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use self::database::Database;
-use self::write::Writer;
+use self::write::SqliteWriter;
 use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::support::worker::StoreThread;
-use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
+use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write, apply, restore};
 
 /// Keeps sessions in a SQLite file on a local disk. Several processes can use it at once.
 ///
@@ -34,7 +34,7 @@ struct Threads {
     /// Reads journals, which may be long, so that polls need not wait for them.
     journals: StoreThread<Database>,
     indexes: StoreThread<Database>,
-    writer: StoreThread<Writer>,
+    writer: StoreThread<SqliteWriter>,
 }
 
 impl SqliteStore {
@@ -46,7 +46,7 @@ impl SqliteStore {
         Ok(Self(Arc::new(Threads {
             journals: StoreThread::spawn("sqlite-journals", Database::connect(&path)?)?,
             indexes: StoreThread::spawn("sqlite-indexes", Database::connect(&path)?)?,
-            writer: StoreThread::spawn("sqlite-writer", Writer::new(database))?,
+            writer: StoreThread::spawn("sqlite-writer", SqliteWriter::new(database))?,
             path,
         })))
     }
@@ -61,7 +61,12 @@ impl fmt::Debug for SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        self.0.writer.run(move |writer| writer.write(node, &batch)).await
+        self.0
+            .writer
+            .run(move |writer| {
+                writer.transaction(|tables| batch.iter().map(|write| apply(tables, node, write)).collect())
+            })
+            .await
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -84,8 +89,8 @@ impl Store for SqliteStore {
         self.0.indexes.run(move |database| database.reading(|| database.runnable(&agents, limit))).await
     }
 
-    async fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
-        self.0.indexes.run(move |database| database.held(node, only_with_mail)).await
+    async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
+        self.0.indexes.run(move |database| database.held(node, only_unread)).await
     }
 
     async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
@@ -111,7 +116,7 @@ impl Store for SqliteStore {
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        self.0.writer.run(move |writer| writer.import(&archives)).await
+        self.0.writer.run(move |writer| writer.transaction(|tables| restore(tables, &archives))).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

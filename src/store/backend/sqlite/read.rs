@@ -9,8 +9,7 @@ use super::database::Database;
 use crate::journal::Entry;
 use crate::store::support::record::{self, Page};
 use crate::store::support::sql::{clamped, signed, unsigned};
-use crate::store::transition::Tree;
-use crate::store::{Archive, Head, Lease, NodeId, Query, StoreError};
+use crate::store::{Archive, Head, Lease, NodeId, Query, StoreError, TreeRecord};
 use crate::{RunId, SessionId, Timestamp};
 
 /// A tree, and where its rows are.
@@ -18,13 +17,7 @@ pub(super) struct Stored {
     /// Its row in `trees`, or 0 before it has one.
     pub(super) id: i64,
     pub(super) last_commit: i64,
-    pub(super) tree: Tree,
-}
-
-impl AsRef<Tree> for Stored {
-    fn as_ref(&self) -> &Tree {
-        &self.tree
-    }
+    pub(super) tree: TreeRecord,
 }
 
 /// A row of `trees` with its tip.
@@ -74,7 +67,7 @@ impl TreeRow {
     fn head(self) -> Result<Head, StoreError> {
         let Self { session, created, updated, position, mail, last_posted, .. } = self;
         let summary = record::decode(&self.summary, &session, "standing")?;
-        Ok(Head { session, created, updated, position, mail, last_posted, summary })
+        Ok(Head { session, created, updated, position, unread: mail, last_posted, summary })
     }
 }
 
@@ -93,7 +86,7 @@ impl Database {
             0 => Vec::new(),
             _ => self.rows("SELECT letter FROM mail WHERE tree = ? ORDER BY number", [row.id], |row| row.get(0))?,
         };
-        let tree = Tree {
+        let tree = TreeRecord {
             created: row.created,
             updated: row.updated,
             position: row.position,
@@ -193,9 +186,9 @@ impl Database {
         Ok(crate::store::support::index::oldest(found, limit))
     }
 
-    pub(super) fn held(&self, node: NodeId, only_with_mail: bool) -> Result<Vec<SessionId>, StoreError> {
+    pub(super) fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
         let sql = "SELECT session FROM trees INDEXED BY trees_held WHERE node = ? AND mail >= ?";
-        self.rows(sql, (signed(node.0), only_with_mail), session)
+        self.rows(sql, (signed(node.0), only_unread), session)
     }
 
     pub(super) fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {

@@ -9,15 +9,14 @@ use crate::journal::Entry;
 use crate::store::support::cache::Cache;
 use crate::store::support::record;
 use crate::store::support::sql::signed;
-use crate::store::transition::{self, Facts, Tree};
-use crate::store::{Archive, Commit, InboxItem, NodeId, Post, Receipt, Refusal, StoreError, Write};
+use crate::store::{InboxItem, NodeId, StoreError, Tables, TreeChange, TreeRecord};
 use crate::{RunId, SessionId};
 
 /// A commit is marked when it takes its journal past a multiple of this.
 const ENTRIES_PER_MARK: u64 = 128;
 
 /// The connection that writes, with what it remembers between batches.
-pub(super) struct Writer {
+pub(super) struct SqliteWriter {
     pub(super) database: Database,
     pub(super) locks: NodeLocks,
     cache: Cache<Stored>,
@@ -25,14 +24,18 @@ pub(super) struct Writer {
     cached_at: Option<i64>,
 }
 
-impl Writer {
+impl SqliteWriter {
     pub(super) fn new(database: Database) -> Self {
         Self { database, locks: NodeLocks::default(), cache: Cache::new(), cached_at: None }
     }
 
-    pub(super) fn write(&mut self, node: NodeId, batch: &[Write]) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
+    /// Runs `work` in one transaction, and syncs it.
+    pub(super) fn transaction<T>(
+        &mut self,
+        work: impl FnOnce(&mut SqliteTables<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let Self { database, cache, cached_at, .. } = self;
-        let answers = database.writing(|| {
+        let done = database.writing(|| {
             let version = database.row("PRAGMA data_version", [], |row| row.get(0))?;
             if version != *cached_at {
                 cache.clear();
@@ -40,116 +43,74 @@ impl Writer {
                 database.check_format()?;
                 *cached_at = version;
             }
-            batch.iter().map(|write| database.write(cache, node, write)).collect()
+            work(&mut SqliteTables { database, cache })
         });
-        answers.inspect_err(|_| cache.clear())
+        done.inspect_err(|_| cache.clear())
+    }
+}
+
+pub(super) struct SqliteTables<'a> {
+    database: &'a Database,
+    cache: &'a mut Cache<Stored>,
+}
+
+impl Tables for SqliteTables<'_> {
+    fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError> {
+        Ok(self.cache.get_or_load(session, || self.database.load(session))?.map(|stored| &mut stored.tree))
     }
 
-    pub(super) fn import(&self, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
-        archives.iter().try_for_each(Archive::check)?;
-        self.database.writing(|| {
-            self.database.check_format()?;
-            archives.iter().map(|archive| self.database.import(archive)).collect()
-        })
+    fn insert(&mut self, session: &SessionId, tree: TreeRecord) {
+        self.cache.insert(session, Stored { id: 0, last_commit: 0, tree });
+    }
+
+    fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError> {
+        let (database, Some(stored)) = (self.database, self.cache.get(session)) else { return Ok(()) };
+        if change.header {
+            database.save_header(session, stored)?;
+        }
+        change.entries.chunks(record::ENTRIES_PER_RECORD).try_for_each(|entries| database.append(stored, entries))?;
+        database.save_tip(stored)?;
+        if let Some(numbers) = &change.consumed {
+            database.execute("DELETE FROM mail WHERE tree = ? AND number <= ?", (stored.id, signed(*numbers.end())))?;
+        }
+        stored
+            .tree
+            .newest_messages(change.posted)
+            .iter()
+            .try_for_each(|item| database.save_message(stored.id, item))?;
+        change.once.iter().try_for_each(|run| database.save_once(stored.id, *run))?;
+        // A tree that nobody holds may never be written again.
+        if stored.tree.owner.is_none() {
+            self.cache.remove(session);
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self, session: &SessionId) -> Result<(), StoreError> {
+        self.cache.remove(session);
+        self.database.delete(session)
+    }
+
+    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
+        let sql = "SELECT 1 FROM trees JOIN once ON tree = id WHERE session = ? AND run = ?";
+        Ok(self.database.row(sql, (session.as_str(), signed(run.0)), |_| Ok(()))?.is_some())
+    }
+
+    fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
+        self.database.is_alive(node)
+    }
+
+    fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {
+        match value {
+            Some(value) => self.database.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value)),
+            None => self.database.execute("DELETE FROM settings WHERE key = ?", [key]),
+        }
     }
 }
 
 impl Database {
-    fn write(
-        &self,
-        cache: &mut Cache<Stored>,
-        node: NodeId,
-        write: &Write,
-    ) -> Result<Result<Receipt, Refusal>, StoreError> {
-        match write {
-            Write::Post(Post { session, .. })
-            | Write::Claim { session, .. }
-            | Write::Commit(Commit { session, .. }) => {
-                return self.change(cache, node, session, write);
-            }
-            Write::Prune { session, .. } => {
-                let verdict = self.change(cache, node, session, write)?;
-                let delete = |_| self.write(cache, node, &Write::Delete { session: session.clone() });
-                return verdict.map_or_else(|refusal| Ok(Err(refusal)), delete);
-            }
-            Write::Delete { session } => {
-                cache.take(session);
-                self.delete(session)?;
-            }
-            Write::Set { key, value: Some(value) } => {
-                self.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value))?
-            }
-            Write::Set { key, value: None } => self.execute("DELETE FROM settings WHERE key = ?", [key])?,
-        }
-        Ok(Ok(Receipt::default()))
-    }
-
-    fn change(
-        &self,
-        cache: &mut Cache<Stored>,
-        node: NodeId,
-        session: &SessionId,
-        write: &Write,
-    ) -> Result<Result<Receipt, Refusal>, StoreError> {
-        let found = match cache.take(session) {
-            Some(stored) => Some(stored),
-            None => self.load(session)?.map(Box::new),
-        };
-        let create = || transition::create(write).map(|tree| Box::new(Stored { id: 0, last_commit: 0, tree }));
-        let mut stored = match found.map_or_else(create, Ok) {
-            Ok(stored) => stored,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let facts = Facts {
-            rival_is_alive: transition::rival(&stored.tree, node, write)
-                .map_or(Ok(false), |rival| self.is_alive(rival))?,
-            posted_before: transition::once(write).map_or(Ok(false), |run| self.was_posted(stored.id, run))?,
-        };
-        let (receipt, change) = match stored.tree.apply(node, write, facts) {
-            Ok(applied) => applied,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-
-        if change.header {
-            self.save_header(session, &mut stored)?;
-        }
-        self.append(&mut stored, change.entries)?;
-        if !matches!(write, Write::Claim { .. }) {
-            self.save_tip(&stored)?;
-        }
-        if let Some(numbers) = change.consumed {
-            self.execute("DELETE FROM mail WHERE tree = ? AND number <= ?", (stored.id, signed(*numbers.end())))?;
-        }
-        if let Some(mail) = stored.tree.inbox.last().filter(|_| change.posted) {
-            self.save_mail(stored.id, mail)?;
-        }
-        if let Some(run) = change.once {
-            self.save_once(stored.id, run)?;
-        }
-        cache.put(session, stored);
-        Ok(Ok(receipt))
-    }
-
-    fn import(&self, archive: &Archive) -> Result<bool, StoreError> {
-        let session = &archive.head.session;
-        if self.find(session)?.is_some() {
-            return Ok(false);
-        }
-        let mut stored = Stored { id: 0, last_commit: 0, tree: Tree::restore(archive) };
-        self.save_header(session, &mut stored)?;
-        archive.entries.chunks(record::IMPORTED_TOGETHER).try_for_each(|entries| self.append(&mut stored, entries))?;
-        self.save_tip(&stored)?;
-        archive.mail.iter().try_for_each(|mail| self.save_mail(stored.id, mail))?;
-        archive.once.iter().try_for_each(|run| self.save_once(stored.id, *run))?;
-        Ok(true)
-    }
-
     fn find(&self, session: &SessionId) -> Result<Option<i64>, StoreError> {
         self.row("SELECT id FROM trees WHERE session = ?", [session.as_str()], |row| row.get(0))
-    }
-
-    fn was_posted(&self, tree: i64, run: RunId) -> Result<bool, StoreError> {
-        Ok(self.row("SELECT 1 FROM once WHERE tree = ? AND run = ?", (tree, signed(run.0)), |_| Ok(()))?.is_some())
     }
 
     fn save_header(&self, session: &SessionId, stored: &mut Stored) -> Result<(), StoreError> {
@@ -195,7 +156,7 @@ impl Database {
         self.execute("INSERT OR REPLACE INTO tips VALUES (?, ?, ?, ?)", tip)
     }
 
-    fn save_mail(&self, tree: i64, mail: &InboxItem) -> Result<(), StoreError> {
+    fn save_message(&self, tree: i64, mail: &InboxItem) -> Result<(), StoreError> {
         self.execute("INSERT INTO mail VALUES (?, ?, ?)", (tree, signed(mail.number), record::encode(&mail.message)?))
     }
 

@@ -3,20 +3,24 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::clock::WorkClock;
-use super::state::{CallRecord, CallState, Phase, RunState};
-use super::{DEFAULT_PAGE, Machine};
-use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Entry, Event, ParentCall, Replacement, RunRequest};
+use super::TreeState;
+use super::limits::levels;
+use super::run_state::{CallRecord, CallState, Phase, RunState};
+use super::work_clock::WorkClock;
+use crate::journal::{
+    CallOutcome, CallPlan, CallResult, Effect, Entry, Event, ParentCall, Replacement, RootRelation, RunRequest,
+};
 use crate::text::{answer_text, shorten};
 use crate::types::citation::cited;
 use crate::{CallId, Change, Content, MemberId, Message, Outcome, Part, Usage};
 
 const TITLE_BYTES: usize = 120;
 
-impl Machine {
+impl TreeState {
     /// Folds in the next entry.
     pub(crate) fn apply(&mut self, entry: &Entry) {
         let id = entry.member;
+        self.summary_changed = false;
         match &entry.event {
             Event::RunQueued { request } => {
                 self.queue.push_back(request.clone());
@@ -72,7 +76,6 @@ impl Machine {
             | Event::Restarted { tree: false, .. } => {}
         }
         self.apply_to_member(entry);
-        self.mark_dirty(id);
         self.position = entry.position;
         self.last_at = entry.at;
     }
@@ -86,12 +89,12 @@ impl Machine {
                 history.push_passages(&accepted.passages);
                 history.push_input(run.request.input.clone());
                 run.tools = accepted.tools.as_deref().map(Arc::from);
-                run.enter(run.working_phase());
+                run.enter(run.working_phase(), entry.position);
             }
             Event::Replied { parts, plans, record } => {
                 history.push_reply(parts, record);
                 let calls = (0..).zip(Part::calls_of(parts).zip(plans)).map(|(index, (call, plan))| {
-                    let input = Content { text: call.arguments.clone(), media: Vec::new() };
+                    let input = Content::new(call.arguments.clone(), Vec::new());
                     CallRecord::new(
                         CallId { position: entry.position, index },
                         call.id.clone(),
@@ -102,23 +105,24 @@ impl Machine {
                 });
                 run.calls.extend(calls);
                 run.turns += 1;
-                run.enter(if run.calls.is_empty() { Phase::Ready } else { Phase::Calling });
+                run.enter(if run.calls.is_empty() { Phase::Ready } else { Phase::Calling }, entry.position);
             }
             Event::ReplyDiscarded { .. } => {
                 run.turns += 1;
-                run.enter(Phase::Ready);
+                run.enter(Phase::Ready, entry.position);
             }
             Event::Corrected { feedback } => {
-                history.push(Message::User(Content { text: feedback.clone(), media: Vec::new() }));
+                history.push(Message::User(Content::new(feedback.clone(), Vec::new())));
                 run.corrections += 1;
             }
             Event::Compacted(compaction) => {
                 history.compact(compaction);
-                run.enter(Phase::Ready);
+                run.enter(Phase::Ready, entry.position);
             }
             Event::Steered { input } => run.steers.push(input.clone()),
             Event::StepOpened(step) => {
                 let id = CallId { position: entry.position, index: 0 };
+                run.relation.note_step(step);
                 run.steps.insert(step.key.clone(), id);
                 run.calls.push(CallRecord::new(
                     id,
@@ -166,7 +170,7 @@ impl Machine {
                         }
                     }
                     run.first_open = 0;
-                    run.enter(Phase::Ready);
+                    run.enter(Phase::Ready, entry.position);
                 }
             }
             Event::Paused => run.clock.stop(entry.at),
@@ -174,7 +178,10 @@ impl Machine {
             Event::RunReopened { .. } => {
                 (run.outcome, run.span) = (None, entry.span);
                 run.clock.go_on(entry.at);
-                run.enter(if run.phase == Phase::Preparing { Phase::Preparing } else { run.working_phase() });
+                run.enter(
+                    if run.phase == Phase::Preparing { Phase::Preparing } else { run.working_phase() },
+                    entry.position,
+                );
             }
             Event::RunQueued { .. }
             | Event::RunWithdrawn { .. }
@@ -201,11 +208,12 @@ impl Machine {
             parent_call,
             span: entry.span,
             phase: Phase::Preparing,
+            phase_since: entry.position,
             outcome: None,
             clock: WorkClock::started(entry.at),
             depth_left: tightest(limits.depth, depth_above),
             parallel_children: tightest(limits.parallel_children, parent.map(|parent| parent.parallel_children)).max(1),
-            speaks_for_root: parent.is_none_or(|parent| parent.speaks_for_root && parent.passes_steering_to(request)),
+            relation: RootRelation::of(request, parent.map(|parent| &parent.relation)),
             changes: parent.filter(|parent| parent.is_workflow() || parent.changes.is_some()).map(|_| Vec::new()),
             turns: 0,
             corrections: 0,
@@ -218,10 +226,6 @@ impl Machine {
             tools: None,
             sources: Vec::new(),
             attempts: Vec::new(),
-            ordered: false,
-            page: DEFAULT_PAGE,
-            told: 0,
-            body_blocked: false,
         };
         let member = self.members.entry(id).or_default();
         // Steering that came too late for the last run was acknowledged all the same.
@@ -264,7 +268,7 @@ impl Machine {
     fn apply_turn_started(&mut self, entry: &Entry) {
         let id = entry.member;
         self.update_lineage(id, |run| run.requests += 1);
-        let addressee = self.run(id).filter(|run| run.speaks_for_root).map(|_| MemberId::ROOT);
+        let addressee = self.run(id).filter(|run| run.relation.is_steered()).map(|_| MemberId::ROOT);
         let steers = addressee.and_then(|root| self.run_mut(root)).map(|root| std::mem::take(&mut root.steers));
         let Some(member) = self.members.get_mut(&id) else { return };
         for input in steers.into_iter().flatten() {
@@ -272,7 +276,7 @@ impl Machine {
             self.summary_changed = true;
         }
         if let Some(run) = &mut member.run {
-            run.enter(Phase::Asking(entry.span));
+            run.enter(Phase::Asking(entry.span), entry.position);
         }
     }
 
@@ -365,6 +369,18 @@ impl Machine {
         self.summary_changed = true;
     }
 
+    fn run_mut(&mut self, id: MemberId) -> Option<&mut RunState> {
+        self.members.get_mut(&id)?.run.as_mut()
+    }
+
+    fn update_lineage(&mut self, id: MemberId, mut change: impl FnMut(&mut RunState)) {
+        let mut next = Some(id);
+        while let Some(run) = next.and_then(|id| self.run_mut(id)) {
+            change(run);
+            next = run.parent_call.map(|parent_call| parent_call.member);
+        }
+    }
+
     fn forget(&mut self, id: MemberId) {
         self.forget_children(id, true);
         self.members.remove(&id);
@@ -380,9 +396,4 @@ impl Machine {
         }
         gone.into_iter().for_each(|child| self.forget(child));
     }
-}
-
-/// How many levels of depth a child costs. A workflow and the agents that do its steps are one level.
-pub(super) fn levels(parent: &RunState, child_is_workflow: bool) -> u32 {
-    u32::from(!parent.is_workflow() || child_is_workflow)
 }

@@ -1,17 +1,12 @@
 //! How large a request is, and how large it may be.
 
-use super::Turns;
-use super::tool_table::ToolTable;
-use crate::machine::{Ask, DEFAULT_PAGE, Transcript};
+use crate::machine::Transcript;
 use crate::text::estimate_tokens;
 use crate::{Content, MediaSource, MediaType, Message, Part};
 
 /// What a wire format adds to each message and call.
 const FRAMING: u64 = 12;
 const IMAGE_TOKENS: u64 = 1600;
-const DEFAULT_REPLY_ROOM: u64 = 8192;
-const SMALLEST_PAGE: usize = 1000;
-
 /// Estimates of a history's size. Each message is counted once.
 #[derive(Default)]
 pub(super) struct Sizer {
@@ -71,33 +66,4 @@ fn tokens_of_content(content: &Content) -> u64 {
         _ => IMAGE_TOKENS,
     });
     estimate_tokens(&content.text) + media.sum::<u64>()
-}
-
-impl Turns {
-    pub(super) fn window(&self, ask: &Ask) -> Option<u64> {
-        let stated = self.scope.definition().context_window.or(self.model.info().context_window);
-        stated.into_iter().chain(ask.history.window).min()
-    }
-
-    /// How large a request may grow before it is shortened, in our own tokens.
-    pub(super) fn budget(&self, window: u64) -> u64 {
-        let reply = match self.scope.definition().settings.max_output_tokens {
-            Some(stated) => stated.min(window / 2),
-            None => DEFAULT_REPLY_ROOM.min(window / 4),
-        };
-        self.sizer.to_ours((window - reply) / 100 * 85)
-    }
-
-    pub(super) fn is_too_long(&mut self, ask: &Ask, table: &ToolTable) -> bool {
-        self.overflowed
-            || self
-                .window(ask)
-                .is_some_and(|window| self.sizer.measure(&ask.history, table.tokens) > self.budget(window))
-    }
-
-    /// How many bytes of one result are shown at once: about a quarter of the window at most.
-    pub(super) fn page(&self, ask: &Ask) -> usize {
-        let bytes = self.window(ask).and_then(|window| usize::try_from(window).ok());
-        bytes.map_or(DEFAULT_PAGE, |bytes| bytes.clamp(SMALLEST_PAGE, DEFAULT_PAGE))
-    }
 }

@@ -6,21 +6,19 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::History;
-use super::clock::WorkClock;
-use crate::journal::{CallPlan, CallResult, Effect, ParentCall, RunRequest};
+use super::work_clock::WorkClock;
+use crate::journal::{CallPlan, CallResult, Effect, ParentCall, RootRelation, RunRequest};
 use crate::util::json_depth::check_nesting;
 use crate::{Attempt, CallId, Change, Content, MemberId, Outcome, Pending, RunId, Source, SpanId, Status, Usage};
 
 /// One session of the tree.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Member {
     pub(super) history: History,
     /// The current run, or the last one.
     pub(super) run: Option<RunState>,
     /// A workflow's sessions that outlive their steps.
     pub(super) named: BTreeMap<Arc<str>, MemberId>,
-    /// Whether it is in the machine's list of sessions to look at.
-    pub(super) dirty: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,19 +35,20 @@ pub(super) enum Phase {
     Driving,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct RunState {
     pub(super) request: Arc<RunRequest>,
     pub(super) parent_call: Option<ParentCall>,
     pub(super) span: SpanId,
     pub(super) phase: Phase,
+    /// The position of the entry that began the phase.
+    pub(super) phase_since: u64,
     pub(super) outcome: Option<Outcome>,
     pub(super) clock: WorkClock,
     /// Levels of delegation that may still lie below.
     pub(super) depth_left: u32,
     pub(super) parallel_children: u32,
-    /// Whether every run above is a workflow, so that steering for the root is for this run.
-    pub(super) speaks_for_root: bool,
+    pub(super) relation: RootRelation,
     /// What this run and those below changed. Only kept under a workflow.
     pub(super) changes: Option<Vec<Change>>,
     pub(super) turns: u32,
@@ -66,14 +65,6 @@ pub(super) struct RunState {
     pub(super) tools: Option<Arc<[Arc<str>]>>,
     pub(super) sources: Vec<Source>,
     pub(super) attempts: Vec<Attempt>,
-
-    // The rest is not part of the fold.
-    /// Whether a live actor has been given the phase's work.
-    pub(super) ordered: bool,
-    pub(super) page: usize,
-    /// How many orders a workflow's body has been sent, and whether it has run out of work since the last.
-    pub(super) told: u64,
-    pub(super) body_blocked: bool,
 }
 
 impl RunState {
@@ -89,21 +80,8 @@ impl RunState {
         self.request.config.workflow
     }
 
-    /// Whether steering for this run goes to `child`. A workflow that stands in for an agent passes it to that agent's
-    /// own work, and not to its reviewers and critics.
-    pub(super) fn passes_steering_to(&self, child: &RunRequest) -> bool {
-        let first_agent = || {
-            self.calls
-                .iter()
-                .find_map(|step| if let CallPlan::Delegate(task) = &step.plan { Some(&task.agent) } else { None })
-        };
-        let stands_in = || first_agent() == Some(&self.request.agent);
-        self.is_workflow() && (!stands_in() || (child.agent == self.request.agent && !child.options.without_tools))
-    }
-
-    pub(super) fn enter(&mut self, phase: Phase) {
-        self.phase = phase;
-        self.ordered = false;
+    pub(super) fn enter(&mut self, phase: Phase, position: u64) {
+        (self.phase, self.phase_since) = (phase, position);
     }
 
     /// The phase that follows the input.
@@ -130,7 +108,7 @@ impl RunState {
 }
 
 /// A call of a reply, or a step of a workflow.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct CallRecord {
     pub(super) id: CallId,
     pub(super) wire_id: Arc<str>,
@@ -148,11 +126,9 @@ pub(super) struct CallRecord {
     pub(super) child: Option<MemberId>,
     /// What a workflow is told of the child's run.
     pub(super) child_end: Option<Box<(Outcome, Vec<Change>)>>,
-    /// Whether a live actor is running it. Not part of the fold.
-    pub(super) ordered: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) enum CallState {
     Ready,
     Held,
@@ -175,7 +151,6 @@ impl CallRecord {
             finished_at: 0,
             child: None,
             child_end: None,
-            ordered: false,
         }
     }
 

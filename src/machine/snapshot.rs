@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::state::Member;
-use super::{History, Machine};
+use super::run_state::Member;
+use super::{History, TreeState};
 use crate::journal::{NamedHistory, Origin, Replacement};
 use crate::{MemberId, Message, Part};
 
-impl Machine {
+impl TreeState {
     /// The conversations of the root and its named sessions as they stand, less any reply that still lacks results.
     pub(crate) fn snapshot(&self, origin: Origin) -> Replacement {
         let mut histories = Vec::new();

@@ -16,6 +16,7 @@ use super::connection::{Connection, ConnectionHealth, ListTools, StartCall};
 use super::content::plain_text;
 use super::listing::ToolList;
 use super::{CallError, McpClient, McpError};
+use crate::supervisor::{ChildName, Crash, Exit, Supervised, Supervisor};
 use crate::tool::{Output, ToolError};
 use crate::util::panic::contain;
 use crate::{BoxError, RestartPolicy, Secret};
@@ -57,8 +58,10 @@ struct LiveConnection {
 }
 
 /// Dropping it ends the connection at once.
-pub(super) struct Supervisor {
-    plan: ConnectionSpec,
+pub(super) struct Connector {
+    spec: ConnectionSpec,
+    /// That of the runtime that last used the server, or else one of its own.
+    supervisor: Mutex<Supervisor>,
     watching: Mutex<Option<Watching>>,
 }
 
@@ -68,9 +71,13 @@ struct Watching {
     task: AbortOnDropHandle<()>,
 }
 
-impl Supervisor {
-    pub(super) fn new(plan: ConnectionSpec) -> Self {
-        Self { plan, watching: Mutex::new(None) }
+impl Connector {
+    pub(super) fn new(spec: ConnectionSpec) -> Self {
+        Self { spec, supervisor: Mutex::default(), watching: Mutex::new(None) }
+    }
+
+    pub(super) fn supervise_under(&self, supervisor: &Supervisor) {
+        self.supervisor.lock().clone_from(supervisor);
     }
 
     /// The tools, waiting for a connection if there is none.
@@ -87,7 +94,7 @@ impl Supervisor {
 
     /// A call that may have reached the server is never sent again.
     pub(super) async fn call(&self, call: StartCall) -> Result<Output, ToolError> {
-        let name = &self.plan.name;
+        let name = &self.spec.name;
         let lost = |reason| ToolError::outcome_unknown(format!("the MCP server `{name}` was lost: {reason}"));
         let mut reason = String::new();
         for _ in 0..MOST_SENDS {
@@ -110,8 +117,13 @@ impl Supervisor {
 
     /// Ends the connection and waits for that. The next use starts afresh.
     pub(super) async fn close(&self) {
-        let Some(Watching { stop, task, .. }) = self.watching.lock().take() else { return };
+        *self.supervisor.lock() = Supervisor::default();
+        let Some(Watching { stop, task, state }) = self.watching.lock().take() else { return };
         stop.cancel();
+        // Between two lives there is nothing to wind down.
+        if matches!(*state.borrow(), ConnectionState::Starting) {
+            task.abort();
+        }
         let _ = task.await;
     }
 
@@ -144,12 +156,13 @@ impl Supervisor {
         }
         let (publish, state) = watch::channel(ConnectionState::Starting);
         let stop = CancellationToken::new();
-        let task = AbortOnDropHandle::new(tokio::spawn(supervise(self.plan.clone(), publish, stop.clone())));
+        let child = McpChild { spec: self.spec.clone(), publish, stop: stop.clone(), timed_out: false };
+        let task = AbortOnDropHandle::new(self.supervisor.lock().start(child));
         watching.insert(Watching { state, stop, task }).state.clone()
     }
 
     fn unavailable(&self, reason: &str) -> McpError {
-        McpError::Unavailable { server: self.plan.name.to_string(), reason: plain_text(reason, 4096) }
+        McpError::Unavailable { server: self.spec.name.to_string(), reason: plain_text(reason, 4096) }
     }
 }
 
@@ -157,42 +170,62 @@ fn not_sent(error: McpError) -> ToolError {
     ToolError::new(format!("The call was not sent, because {error}"))
 }
 
-async fn supervise(plan: ConnectionSpec, publish: watch::Sender<ConnectionState>, stop: CancellationToken) {
-    let mut crashes = 0;
-    loop {
-        let deadline = Instant::now() + plan.startup_timeout;
-        let Some(started) = stop.run_until_cancelled(start(&plan, deadline)).await else { return };
-        // Another try after a timeout would only make the caller wait as long again.
-        let timed_out = started.is_err() && Instant::now() >= deadline;
-        let reason = match started {
-            Ok((client, listing)) => {
-                let since = Instant::now();
-                let health = run(&plan, client, listing, &publish, &stop).await;
-                if health.has_answered() || since.elapsed() >= SETTLED {
-                    crashes = 0;
-                }
-                health.reason()
+/// One server, as its supervisor sees it.
+struct McpChild {
+    spec: ConnectionSpec,
+    publish: watch::Sender<ConnectionState>,
+    stop: CancellationToken,
+    timed_out: bool,
+}
+
+impl Supervised for McpChild {
+    fn name(&self) -> ChildName {
+        ChildName::Mcp(self.spec.name.clone())
+    }
+
+    fn policy(&self) -> RestartPolicy {
+        self.spec.restart
+    }
+
+    async fn run(&mut self, _: Option<Crash>) -> Exit {
+        let deadline = Instant::now() + self.spec.startup_timeout;
+        match self.stop.run_until_cancelled(start(&self.spec, deadline)).await {
+            None => Exit::Finished,
+            Some(Err(error)) => {
+                self.timed_out = Instant::now() >= deadline;
+                Exit::Crashed { reason: error.to_string(), progressed: false }
             }
-            Err(error) => error.to_string(),
-        };
-        crashes += 1;
-        if stop.is_cancelled() || timed_out || crashes >= plan.restart.max_crashes {
-            publish.send_replace(ConnectionState::Stopped(reason));
-            return;
+            Some(Ok((client, listing))) => {
+                let since = Instant::now();
+                let health = run(&self.spec, client, listing, &self.publish, &self.stop).await;
+                if self.stop.is_cancelled() {
+                    return Exit::Finished;
+                }
+                Exit::Crashed {
+                    reason: health.reason(),
+                    progressed: health.has_answered() || since.elapsed() >= SETTLED,
+                }
+            }
         }
-        tracing::warn!(server = %plan.name, crashes, reason = plain_text(&reason, 500), "restarting an MCP server");
-        publish.send_replace(ConnectionState::Starting);
-        if stop.run_until_cancelled(tokio::time::sleep(plan.restart.pause(crashes))).await.is_none() {
-            return;
-        }
+    }
+
+    fn restarts_after(&mut self, crash: &Crash) -> bool {
+        // Another try after a timeout would only make the caller wait as long again.
+        let again = !self.timed_out && crash.count < self.spec.restart.max_crashes;
+        self.publish.send_replace(if again {
+            ConnectionState::Starting
+        } else {
+            ConnectionState::Stopped(crash.reason.clone())
+        });
+        again
     }
 }
 
 /// Connecting is done here and not in `on_start`, which nothing can interrupt.
-async fn start(plan: &ConnectionSpec, deadline: Instant) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
+async fn start(spec: &ConnectionSpec, deadline: Instant) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
     let starting = contain(async {
-        let client = (plan.connect)(deadline).await?;
-        let listing = ToolList::read(&*client, plan.most_tools).await?;
+        let client = (spec.connect)(deadline).await?;
+        let listing = ToolList::read(&*client, spec.most_tools).await?;
         Ok((client, listing))
     });
     let started = timeout_at(deadline + LAST_WORD, starting).await;
@@ -201,7 +234,7 @@ async fn start(plan: &ConnectionSpec, deadline: Instant) -> Result<(Arc<dyn McpC
 
 /// Runs one connection's actor until it has stopped.
 async fn run(
-    plan: &ConnectionSpec,
+    spec: &ConnectionSpec,
     client: Arc<dyn McpClient>,
     listing: ToolList,
     publish: &watch::Sender<ConnectionState>,
@@ -209,7 +242,7 @@ async fn run(
 ) -> Arc<ConnectionHealth> {
     let (prepared, health, listing) = (Connection::prepare(), Arc::<ConnectionHealth>::default(), Arc::new(listing));
     let actor = prepared.actor_ref().clone();
-    let connection = Connection::new(client.clone(), listing.clone(), plan.most_tools, health.clone());
+    let connection = Connection::new(client.clone(), listing.clone(), spec.most_tools, health.clone());
     let mut running = AbortOnDropHandle::new(prepared.spawn(connection));
     actor.wait_for_startup().await;
     publish.send_replace(ConnectionState::Ready(LiveConnection {

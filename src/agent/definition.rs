@@ -1,0 +1,255 @@
+//! An agent, as its author defines it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde_json::Value;
+
+use crate::context::{ContextSource, ToolSelector};
+use crate::guardrail::Guardrail;
+use crate::journal::RunConfig;
+use crate::model::{Model, ModelInfo, Settings};
+use crate::tool::{IntoTool, Toolset, schema_for};
+use crate::workflow::Body;
+use crate::{Hook, Limits, Permissions, Tool};
+
+const DEFAULT_MAX_TURNS: u32 = 25;
+
+/// A definition: a model, its instructions, its tools and its workers. It holds no conversation, and is cheap to clone.
+///
+/// [`run`](Self::run) it once, or [`spawn`](crate::Runtime::spawn) it on a runtime to have durable sessions.
+#[derive(Clone)]
+#[must_use]
+pub struct Agent(pub(crate) Arc<Definition>);
+
+#[derive(Clone)]
+pub(crate) struct Definition {
+    pub(crate) name: Arc<str>,
+    pub(crate) description: String,
+    pub(crate) kind: AgentKind,
+    pub(crate) instructions: String,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) toolsets: Vec<Arc<dyn Toolset>>,
+    pub(crate) delegates: Vec<Delegate>,
+    pub(crate) max_turns: u32,
+    pub(crate) settings: Settings,
+    pub(crate) context_window: Option<u64>,
+    pub(crate) limits: Limits,
+    pub(crate) permissions: Permissions,
+    pub(crate) output_schema: Option<Arc<Value>>,
+    pub(crate) input_guardrails: Vec<Arc<dyn Guardrail>>,
+    pub(crate) output_guardrails: Vec<Arc<dyn Guardrail>>,
+    pub(crate) call_guardrails: Vec<Arc<dyn Guardrail>>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) context: Vec<Arc<dyn ContextSource>>,
+    pub(crate) context_budget: Option<u64>,
+    pub(crate) selector: Option<(Arc<dyn ToolSelector>, usize)>,
+}
+
+/// What decides an agent's next move.
+#[derive(Clone)]
+pub(crate) enum AgentKind {
+    Model(Arc<dyn Model>),
+    Workflow(Arc<Body>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Delegate {
+    Defined(Agent),
+    Named(Arc<str>),
+}
+
+impl Definition {
+    pub(crate) fn config(&self) -> RunConfig {
+        let workflow = matches!(self.kind, AgentKind::Workflow(_));
+        RunConfig {
+            max_turns: self.max_turns,
+            limits: self.limits,
+            prepares: !self.input_guardrails.is_empty() || !self.context.is_empty() || self.selector.is_some(),
+            workflow,
+        }
+    }
+}
+
+impl Agent {
+    /// An agent with no instructions and no tools. Its name is how stored sessions find it again.
+    pub fn new(name: impl Into<Arc<str>>, model: impl Model) -> Self {
+        Self::of_kind(name.into(), AgentKind::Model(Arc::new(model)))
+    }
+
+    pub(crate) fn of_kind(name: Arc<str>, kind: AgentKind) -> Self {
+        Self(Arc::new(Definition {
+            name,
+            description: String::new(),
+            kind,
+            instructions: String::new(),
+            tools: Vec::new(),
+            toolsets: Vec::new(),
+            delegates: Vec::new(),
+            max_turns: DEFAULT_MAX_TURNS,
+            settings: Settings::default(),
+            context_window: None,
+            limits: Limits::default(),
+            permissions: Permissions::default(),
+            output_schema: None,
+            input_guardrails: Vec::new(),
+            output_guardrails: Vec::new(),
+            call_guardrails: Vec::new(),
+            hooks: Vec::new(),
+            context: Vec::new(),
+            context_budget: None,
+            selector: None,
+        }))
+    }
+
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// The agent's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What agents that delegate to this one are told of it.
+    pub fn described_as(&self) -> &str {
+        &self.0.description
+    }
+
+    /// The agent's model. A workflow has none.
+    pub fn model(&self) -> Option<&Arc<dyn Model>> {
+        if let AgentKind::Model(model) = &self.0.kind { Some(model) } else { None }
+    }
+
+    /// What is known of the agent's model, with the agent's own window and output limit where it sets them.
+    pub fn model_info(&self) -> Option<ModelInfo> {
+        let mut info = self.model()?.info().clone();
+        info.context_window = self.0.context_window.or(info.context_window);
+        info.max_output_tokens = self.0.settings.max_output_tokens.or(info.max_output_tokens);
+        Some(info)
+    }
+
+    /// Says what the agent is good for. Agents that delegate to it see this.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        self.with(|agent| agent.description = description.into())
+    }
+
+    /// Sets the system prompt.
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        self.with(|agent| agent.instructions = instructions.into())
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: impl IntoTool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds several tools.
+    pub fn tools(self, tools: impl IntoIterator<Item = impl IntoTool>) -> Self {
+        self.with(|agent| agent.tools.extend(tools.into_iter().map(IntoTool::into_tool)))
+    }
+
+    /// Adds a source of tools and instructions, such as an MCP server or skills.
+    pub fn toolset(self, toolset: impl Toolset) -> Self {
+        self.with(|agent| agent.toolsets.push(Arc::new(toolset)))
+    }
+
+    /// Adds a worker, as a tool of its name. Each call is a child session with its own history, and calls overlap.
+    pub fn delegate(self, worker: impl Into<Agent>) -> Self {
+        self.with(|agent| agent.delegates.push(Delegate::Defined(worker.into())))
+    }
+
+    /// Adds a worker that is defined elsewhere in the same team: this agent itself, one above it, or any other.
+    pub fn delegate_to(self, name: impl Into<Arc<str>>) -> Self {
+        self.with(|agent| agent.delegates.push(Delegate::Named(name.into())))
+    }
+
+    /// Fails a run that has no answer after this many replies. The default is 25.
+    pub fn max_turns(self, turns: u32) -> Self {
+        self.with(|agent| agent.max_turns = turns)
+    }
+
+    /// Limits the tokens of each reply.
+    pub fn max_output_tokens(self, tokens: u64) -> Self {
+        self.with(|agent| agent.settings.max_output_tokens = Some(tokens))
+    }
+
+    /// Sets the sampling temperature. None is sent otherwise.
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.with(|agent| agent.settings.temperature = Some(temperature))
+    }
+
+    /// Sets how hard the model thinks, in its provider's words.
+    pub fn reasoning_effort(self, effort: impl Into<String>) -> Self {
+        self.with(|agent| agent.settings.reasoning_effort = Some(effort.into()))
+    }
+
+    /// States the model's window in tokens, in place of what is known of it.
+    pub fn context_window(self, tokens: u64) -> Self {
+        self.with(|agent| agent.context_window = Some(tokens))
+    }
+
+    /// Bounds each run together with the runs below it.
+    pub fn limits(self, limits: Limits) -> Self {
+        self.with(|agent| agent.limits = limits)
+    }
+
+    /// Says which tools are hidden, which need approval and which do not.
+    pub fn permissions(self, permissions: Permissions) -> Self {
+        self.with(|agent| agent.permissions = permissions)
+    }
+
+    /// Makes every answer JSON that reads as a `T`.
+    pub fn output<T: JsonSchema>(self) -> Self {
+        self.output_schema(schema_for::<T>())
+    }
+
+    /// Makes every answer JSON that matches `schema`. One that does not goes back to the model, twice at most.
+    pub fn output_schema(self, schema: Value) -> Self {
+        self.with(|agent| agent.output_schema = Some(Arc::new(schema)))
+    }
+
+    /// Checks input and steering before any model sees it. Blocked input fails the run, and stays out of the history.
+    pub fn input_guardrail(self, guardrail: impl Guardrail) -> Self {
+        self.with(|agent| agent.input_guardrails.push(Arc::new(guardrail)))
+    }
+
+    /// Checks the answer before it is stored or shown. Nothing is streamed from this agent or those below it.
+    pub fn output_guardrail(self, guardrail: impl Guardrail) -> Self {
+        self.with(|agent| agent.output_guardrails.push(Arc::new(guardrail)))
+    }
+
+    /// Checks each call of this agent and those below it, given as `{"agent", "tool", "arguments"}`. A blocked call
+    /// does not run, and the model is told why. See [`guardrail::on_call`](crate::guardrail::on_call).
+    pub fn call_guardrail(self, guardrail: impl Guardrail) -> Self {
+        self.with(|agent| agent.call_guardrails.push(Arc::new(guardrail)))
+    }
+
+    /// Observes the runs of this agent and those below it.
+    pub fn hook(self, hook: impl Hook) -> Self {
+        self.with(|agent| agent.hooks.push(Arc::new(hook)))
+    }
+
+    /// Looks each input up in `source`, and puts what is found before the model.
+    pub fn context(self, source: impl ContextSource) -> Self {
+        self.with(|agent| agent.context.push(Arc::new(source)))
+    }
+
+    /// Limits what all sources of context add to one input. The default is a quarter of the window, up to 4,000.
+    pub fn context_budget(self, tokens: u64) -> Self {
+        self.with(|agent| agent.context_budget = Some(tokens))
+    }
+
+    /// Offers only the `most` tools that best fit each input, and `search_tools` to find the others.
+    pub fn select_tools(self, selector: impl ToolSelector, most: usize) -> Self {
+        self.with(|agent| agent.selector = Some((Arc::new(selector), most)))
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent").field("name", &self.0.name).field("tools", &self.0.tools).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,51 @@
+//! An event with its place in a journal, and how it is stored.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Event, format1};
+use crate::{MemberId, SpanId, Timestamp};
+
+/// One event, with its place in the tree and in the trace.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    /// Its place in the tree's journal: 1, 2, 3 and so on.
+    pub position: u64,
+    /// When it was decided. Never earlier than the entry before it.
+    pub at: Timestamp,
+    /// The session that it happened in.
+    pub member: MemberId,
+    /// The span of the call, turn or run that the event is about.
+    pub span: SpanId,
+    /// What happened.
+    pub event: Event,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredEntry<E> {
+    position: u64,
+    at: Timestamp,
+    #[serde(default, skip_serializing_if = "MemberId::is_root")]
+    member: MemberId,
+    span: SpanId,
+    /// The version of the event's fields. The first has no mark.
+    v: Option<u32>,
+    #[serde(flatten)]
+    event: E,
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { position, at, member, span, ref event } = *self;
+        StoredEntry { position, at, member, span, v: Some(2), event }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let StoredEntry { position, at, member, span, v, mut event } = StoredEntry::deserialize(deserializer)?;
+        if v.is_none() {
+            format1::translate(&mut event);
+        }
+        Ok(Self { position, at, member, span, event })
+    }
+}

@@ -1,0 +1,92 @@
+//! Giving a claimed tree an actor, and another if that one crashes.
+
+use std::sync::Arc;
+
+use kameo::actor::PreparedActor;
+
+use super::tree::TreeActor;
+use crate::runtime::protocol::{TreeMessage, send};
+use crate::runtime::shared::state::{NodeState, STORE_RETRY};
+use crate::store::{Lease, Receipt, StoreError};
+use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
+use crate::{RestartPolicy, SessionId};
+
+/// This node holds a tree under `lease`: starts its actor, or passes it the inbox in `receipt`.
+pub(super) fn activate(node: &Arc<NodeState>, session: &SessionId, lease: Lease, receipt: Receipt) {
+    match node.trees.get(session).filter(|(held, _)| *held == lease) {
+        Some(_) if receipt.inbox.is_empty() => {}
+        Some((_, tree)) => send(&tree, TreeMessage::Inbox(receipt.inbox)),
+        None => {
+            let prepared = prepare::<TreeActor>();
+            node.trees.insert(session.clone(), lease, prepared.actor_ref().clone().recipient());
+            let first = Some(Box::new((prepared, receipt)));
+            drop(node.supervisor.start(Activation { node: node.clone(), session: session.clone(), lease, first }));
+        }
+    }
+}
+
+/// One tree under one lease.
+struct Activation {
+    node: Arc<NodeState>,
+    session: SessionId,
+    lease: Lease,
+    first: Option<Box<(PreparedActor<TreeActor>, Receipt)>>,
+}
+
+impl Activation {
+    /// Learns how the tree stands after a crash, unless it has been released or lost meanwhile.
+    async fn claim_again(&mut self) -> Option<Box<(PreparedActor<TreeActor>, Receipt)>> {
+        let prepared = prepare::<TreeActor>();
+        let actor = prepared.actor_ref().clone().recipient();
+        self.node.trees.replace(&self.session, self.lease, Some(actor)).then_some(())?;
+        let mut failures = 0;
+        while !self.node.draining.is_cancelled() {
+            if let Ok(answer) = self.node.claim(self.session.clone()).await {
+                return Some(Box::new((prepared, answer.ok().filter(|receipt| receipt.lease == Some(self.lease))?)));
+            }
+            failures += 1;
+            tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+        }
+        None
+    }
+}
+
+impl Supervised for Activation {
+    fn name(&self) -> ChildName {
+        ChildName::Tree(self.session.clone())
+    }
+
+    fn policy(&self) -> RestartPolicy {
+        self.node.settings.restart
+    }
+
+    async fn run(&mut self, crash: Option<Crash>) -> Exit {
+        if self.first.is_none() {
+            self.first = Box::pin(self.claim_again()).await;
+        }
+        let Some(life) = self.first.take().map(|first| {
+            let (prepared, receipt) = *first;
+            let me = prepared.actor_ref().clone().recipient().downgrade();
+            let tree = TreeActor::new(me, self.node.clone(), self.session.clone(), self.lease, receipt, crash);
+            Box::pin(run_actor(prepared, tree, TreeActor::has_progressed))
+        }) else {
+            return Exit::Finished;
+        };
+        life.await
+    }
+
+    // At the limit it is started once more, only to record its failure. If even that crashes, we can only say so.
+    fn restarts_after(&mut self, crash: &Crash) -> bool {
+        if crash.count > self.policy().max_crashes {
+            let fault = StoreError::Other(format!("the session keeps crashing: {}", crash.reason));
+            self.node.watchers.open(&self.session).report_fault(Some(fault));
+        }
+        true
+    }
+}
+
+impl Drop for Activation {
+    fn drop(&mut self) {
+        self.node.trees.replace(&self.session, self.lease, None);
+    }
+}
