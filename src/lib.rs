@@ -17,7 +17,6 @@ pub mod view;
 pub mod context;
 pub mod model;
 pub mod process;
-pub mod telemetry;
 pub mod tool;
 
 mod policy;
@@ -26,6 +25,7 @@ mod policy;
 pub mod knowledge;
 #[cfg(feature = "toolbox")]
 pub mod skill;
+pub mod telemetry;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
 

@@ -66,7 +66,8 @@ impl Visit<'_> for Module {
     fn visit_expr_match(&mut self, found: &syn::ExprMatch) {
         let mut patterns = Self::default();
         found.arms.iter().for_each(|arm| patterns.visit_pat(&arm.pat));
-        self.has_wildcard |= patterns.paths.iter().any(|path| path.len() == 2 && path[0] == "Event")
+        self.has_wildcard |= self.bindings.get("Event").is_some_and(|path| path[0] == "crate")
+            && patterns.paths.iter().any(|path| path.len() == 2 && path[0] == "Event")
             && found.arms.iter().any(|arm| matches!(arm.pat, syn::Pat::Wild(_)) && arm.guard.is_none());
         visit::visit_expr_match(self, found);
     }
