@@ -1,9 +1,9 @@
 //! That every name in the file stands for something.
 
 use super::ConfigError;
+use super::names::{built_in_names, provider_of};
 use super::servers::Servers;
 use super::tables::{AgentTable, Tables};
-use super::tools::built_in_names;
 use crate::model::Catalog;
 
 /// Teams are built by recursion, which this bounds.
@@ -95,10 +95,6 @@ fn check_variable_names(tables: &Tables) -> Result<(), ConfigError> {
         Some((key, _)) => Err(ConfigError::invalid(key, "a key ending in _env takes a variable's name, not its value")),
         None => Ok(()),
     }
-}
-
-pub(super) fn provider_of(model: &str) -> &str {
-    model.trim().split(':').next().unwrap_or_default()
 }
 
 fn verify_fault(name: &str, agent: &AgentTable) -> Option<&'static str> {

@@ -24,6 +24,7 @@ mod agents;
 mod check;
 mod error;
 mod models;
+mod names;
 mod servers;
 mod storage;
 mod tables;
@@ -54,7 +55,17 @@ const LARGEST_FILE_MIB: u64 = 4;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone)]
-pub struct Config(Arc<Loaded>, models::LoadPurpose);
+pub struct Config(Arc<Loaded>, LoadPurpose);
+
+/// What a config's agents are built for.
+#[derive(Clone)]
+enum LoadPurpose {
+    Work,
+    /// No key is needed, and an agent that names no model has the recorded one.
+    Replay {
+        model: Option<Arc<str>>,
+    },
+}
 
 struct Loaded {
     path: Option<PathBuf>,
@@ -113,7 +124,7 @@ impl Config {
             knowledge: OnceCell::new(),
             secrets: Mutex::new(store.secrets),
         };
-        Ok(Self(Arc::new(loaded), models::LoadPurpose::Work))
+        Ok(Self(Arc::new(loaded), LoadPurpose::Work))
     }
 
     /// The file, if one was [read](Self::read).

@@ -3,23 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::check::provider_of;
+use super::names::provider_of;
 use super::tables::AgentTable;
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, LoadPurpose};
 use crate::journal::Event;
 use crate::model::{Catalog, Fallback, Model, Provider, ProviderConfig};
 use crate::process::env_expand::expand;
 use crate::replay::Recording;
-
-/// What a config's agents are built for.
-#[derive(Clone)]
-pub(super) enum LoadPurpose {
-    Work,
-    /// No key is needed, and an agent that names no model has the recorded one.
-    Replay {
-        model: Option<Arc<str>>,
-    },
-}
 
 impl Config {
     /// The same config, to build the agents that [replay](crate::replay) `recording`. They need no keys.

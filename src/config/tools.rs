@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::names::{WEB_FETCH, WEB_SEARCH};
 use super::tables::CommandToolTable;
 use super::values::Argv;
 use super::{Config, ConfigError};
@@ -10,13 +11,6 @@ use crate::process::Command;
 use crate::process::env_expand::{Expanded, credential, expand};
 use crate::tool::IntoTool;
 use crate::toolbox::{WebFetch, WebSearch, Workspace};
-
-const WEB_FETCH: &str = "web_fetch";
-const WEB_SEARCH: &str = "web_search";
-
-pub(super) fn built_in_names<'a>() -> impl Iterator<Item = &'a str> {
-    Workspace::TOOL_NAMES.into_iter().chain([WEB_FETCH, WEB_SEARCH])
-}
 
 /// Whether the tool works on the project's files, so that the project's notes concern its agent.
 pub(super) fn works_on_files(name: &str) -> bool {

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::collection::{Collection, fingerprint};
 use super::read::read;
-use super::survey::{FILE, Survey};
+use super::survey::{FILE, Skipped, Survey};
 use super::{Chunk, Knowledge, KnowledgeError, Record, split};
 use crate::BoxError;
 
@@ -30,16 +30,6 @@ pub struct Ingested {
     pub reembedded: usize,
     /// Files that were left out, other than hidden and ignored ones.
     pub skipped: Vec<Skipped>,
-}
-
-/// A file or folder that was not read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Skipped {
-    /// Its path.
-    pub source: String,
-    /// Why.
-    pub reason: String,
 }
 
 /// How far an ingest has come.

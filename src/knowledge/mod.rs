@@ -23,11 +23,12 @@ pub use documents::{Hit, Knowledge, Reranker};
 pub use embed::{Embedder, Purpose};
 pub use error::KnowledgeError;
 pub use index::{Chunk, Index, Listing, Match, Record};
-pub use ingest::{Ingested, Progress, Skipped};
+pub use ingest::{Ingested, Progress};
 pub use memory::{Fact, Memory, MemoryChange};
 #[cfg(feature = "config")]
 pub(crate) use open::index_file;
 pub use remote::RemoteEmbedder;
+pub use survey::Skipped;
 
 #[cfg(test)]
 mod tests;

@@ -5,13 +5,24 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ignore::DirEntry;
+use serde::Serialize;
 
-use super::{KnowledgeError, Skipped};
+use super::KnowledgeError;
 use crate::util::fs::project_files;
 use crate::util::fs::secret_file::is_secret;
 
 /// Starts the note of a record that came from a file. Only those are removed when no file is found for them.
 pub(super) const FILE: &str = "file ";
+
+/// A file or folder that was not read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Its path.
+    pub source: String,
+    /// Why.
+    pub reason: String,
+}
 
 /// What is on disk under the paths of one ingest.
 #[derive(Default)]

@@ -1,26 +1,12 @@
-//! Providers and their models, as data.
+//! Providers by name.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, de};
-
-use super::provider::Credential;
-use super::{Api, Model, Profile, Provider, SetupError};
-
-static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| {
-    #[derive(Deserialize)]
-    struct File {
-        preferred: Vec<String>,
-        providers: BTreeMap<String, ProviderConfig>,
-    }
-    let file: File = toml::from_str(include_str!("catalog.toml")).expect("the built-in catalog is valid");
-    Catalog { preferred: file.preferred, providers: file.providers }
-});
-
-/// Reads an environment variable. Tests bring their own, since a process has only one environment.
-type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+use super::endpoint::Setup;
+use super::provider_config::{Environment, PRESETS};
+use super::{Model, Provider, ProviderConfig, SetupError};
+use crate::Secret;
 
 fn process_environment(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
@@ -33,119 +19,7 @@ fn process_environment(name: &str) -> Option<String> {
 /// # Ok::<(), greenroom::model::SetupError>(())
 /// ```
 pub fn from_env(name: &str) -> Result<Arc<dyn Model>, SetupError> {
-    BUILT_IN.model(name)
-}
-
-/// How to reach a provider: one `[providers.NAME]` table. Over a preset, whatever is left unset stays as it was.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ProviderConfig {
-    /// The wire format.
-    pub api: Option<Api>,
-    /// Where it is. Setting this over a preset drops the preset's variables, so that its key goes nowhere else.
-    pub base_url: Option<String>,
-    /// A variable that replaces `base_url` when it is set.
-    pub base_url_env: Option<String>,
-    /// The variables that may hold the key, in order. With none, no key is sent.
-    #[serde(deserialize_with = "one_or_more")]
-    pub api_key_env: Option<Vec<String>>,
-    /// A variable that may hold a bearer token, to be used when none of those holds a key.
-    pub token_env: Option<String>,
-    /// Whether to go without a key when none of those variables is set.
-    pub key_optional: Option<bool>,
-    /// The longest silence, written like `"5m"`.
-    #[serde(deserialize_with = "duration")]
-    pub timeout: Option<Duration>,
-    /// How often a request is sent again after a fault that may pass.
-    pub max_retries: Option<u32>,
-    /// The most requests in flight at once.
-    pub max_concurrent: Option<usize>,
-    /// Whether replies are streamed.
-    pub stream: Option<bool>,
-    /// Headers for every request.
-    pub headers: BTreeMap<String, String>,
-    /// Headers to send when a variable is set: the header's name, then the variable's.
-    pub headers_env: BTreeMap<String, String>,
-    /// The model that the provider's name alone stands for.
-    pub default_model: Option<String>,
-    /// What holds for all of its models.
-    pub defaults: Profile,
-    /// What holds for single models, by name.
-    pub models: BTreeMap<String, Profile>,
-}
-
-impl ProviderConfig {
-    fn over(self, mut base: Self) -> Self {
-        if self.base_url.is_some() {
-            (base.base_url_env, base.api_key_env) = (None, None);
-            base.headers_env.clear();
-        }
-        if self.base_url.is_some() || self.api_key_env.is_some() {
-            base.token_env = None;
-        }
-        base.headers.extend(self.headers);
-        base.headers_env.extend(self.headers_env);
-        // The user's defaults outrank the catalog's facts about single models.
-        for known in base.models.values_mut() {
-            *known = self.defaults.clone().over(known);
-        }
-        for (name, profile) in self.models {
-            let known = base.models.entry(name).or_default();
-            *known = profile.over(known);
-        }
-        Self {
-            api: self.api.or(base.api),
-            base_url: self.base_url.or(base.base_url),
-            base_url_env: self.base_url_env.or(base.base_url_env),
-            key_optional: self.key_optional.or(base.key_optional.filter(|_| self.api_key_env.is_none())),
-            api_key_env: self.api_key_env.or(base.api_key_env),
-            token_env: self.token_env.or(base.token_env),
-            timeout: self.timeout.or(base.timeout),
-            max_retries: self.max_retries.or(base.max_retries),
-            max_concurrent: self.max_concurrent.or(base.max_concurrent),
-            stream: self.stream.or(base.stream),
-            default_model: self.default_model.or(base.default_model),
-            defaults: self.defaults.over(&base.defaults),
-            ..base
-        }
-    }
-
-    /// Everything that this table says of `model`.
-    pub(super) fn profile(&self, model: &str) -> Profile {
-        self.listed(model).cloned().unwrap_or_default().over(&self.defaults)
-    }
-
-    /// The entry for `model`, or else for its name without a date such as `-20251001` or `-2025-04-14`.
-    fn listed(&self, model: &str) -> Option<&Profile> {
-        let undated = [9, 11].into_iter().find_map(|length| {
-            let (name, date) = model.split_at_checked(model.len().checked_sub(length)?)?;
-            (date.starts_with("-20") && date.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())).then_some(name)
-        });
-        self.models.get(model).or_else(|| self.models.get(undated?))
-    }
-
-    fn credential(&self, environment: Environment<'_>) -> Option<Credential> {
-        let key = self.api_key_env.iter().flatten().find_map(|variable| environment(variable));
-        let token = || self.token_env.as_deref().and_then(environment).map(|token| Credential::Token(token.into()));
-        key.map(|key| Credential::Key(key.into())).or_else(token)
-    }
-}
-
-fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected the name of a variable, or a list of names")]
-    enum ModelNames {
-        One(String),
-        More(Vec<String>),
-    }
-    Ok(Some(match ModelNames::deserialize(deserializer)? {
-        ModelNames::One(name) => vec![name],
-        ModelNames::More(names) => names,
-    }))
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    humantime::parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(de::Error::custom)
+    Catalog::default().model(name)
 }
 
 /// The providers that names such as `openai:gpt-6.2-sol` refer to. The default holds the built-in presets.
@@ -161,21 +35,16 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
 /// ```
 #[derive(Debug, Clone)]
 pub struct Catalog {
-    preferred: Vec<String>,
     providers: BTreeMap<String, ProviderConfig>,
 }
 
 impl Default for Catalog {
     fn default() -> Self {
-        BUILT_IN.clone()
+        Self { providers: PRESETS.providers.clone() }
     }
 }
 
 impl Catalog {
-    pub(super) fn built_in() -> &'static Self {
-        &BUILT_IN
-    }
-
     /// Adds a provider, or changes the parts of a known one that `config` sets.
     pub fn set(&mut self, name: impl Into<String>, config: ProviderConfig) {
         let known = self.providers.entry(name.into()).or_default();
@@ -203,16 +72,10 @@ impl Catalog {
         Ok(Arc::new(self.provider(provider)?.model(model)?))
     }
 
-    /// The window and quirks of a listed model that is reached by another route, where its price may differ.
-    pub(super) fn facts_of(&self, model: &str) -> Profile {
-        let listed = self.providers.values().find_map(|provider| provider.listed(model)).cloned();
-        Profile { price: None, long_prompt: None, long_price: None, ..listed.unwrap_or_default() }
-    }
-
     fn first_with_key_in(&self, environment: Environment<'_>) -> Option<&str> {
         let ready =
             |config: &ProviderConfig| config.default_model.is_some() && config.credential(environment).is_some();
-        let mut names = self.preferred.iter().chain(self.providers.keys());
+        let mut names = PRESETS.preferred.iter().chain(self.providers.keys());
         names.find(|name| self.providers.get(*name).is_some_and(ready)).map(String::as_str)
     }
 
@@ -234,7 +97,23 @@ impl Catalog {
         for (header, variable) in std::mem::take(&mut config.headers_env) {
             config.headers.extend(environment(&variable).map(|value| (header, value)));
         }
-        Ok(Provider::configured(name.into(), api, base_url, credential, config))
+        Ok(Provider::configured(Setup { name: name.into(), api, base_url, credential, config }))
+    }
+}
+
+impl Provider {
+    /// A built-in provider, such as `anthropic` or `ollama`, with its key and address from the environment.
+    pub fn preset(name: &str) -> Result<Self, SetupError> {
+        Catalog::default().provider(name)
+    }
+
+    /// A built-in provider, with a key that does not come from the environment.
+    pub fn preset_with_key(name: &str, key: impl Into<Secret>) -> Result<Self, SetupError> {
+        let mut catalog = Catalog::default();
+        if catalog.providers().any(|(known, _)| known == name) {
+            catalog.set(name, ProviderConfig { api_key_env: Some(Vec::new()), ..ProviderConfig::default() });
+        }
+        Ok(catalog.provider(name)?.api_key(key))
     }
 }
 

@@ -3,11 +3,21 @@
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
-use super::Api;
-use super::provider::{Credential, Setup};
+use super::provider_config::Credential;
+use super::{Api, ProviderConfig};
 use crate::Secret;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+/// A provider's settings, with what the environment adds to them.
+#[derive(Clone)]
+pub(super) struct Setup {
+    pub(super) name: String,
+    pub(super) api: Api,
+    pub(super) base_url: String,
+    pub(super) credential: Option<Credential>,
+    pub(super) config: ProviderConfig,
+}
 
 /// The base URL, with the API's version.
 pub(super) fn root(setup: &Setup) -> Result<Url, String> {

@@ -1,4 +1,4 @@
-//! How a request fails.
+//! How a request fails, and how setting up a model does.
 
 use std::fmt;
 
@@ -37,4 +37,46 @@ pub enum ModelErrorKind {
     Media,
     /// Asking again will not help: a bad key, no credit, or an invalid request.
     Permanent,
+}
+
+/// Why a provider or model could not be set up.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// No provider has that name.
+    #[error("unknown provider `{name}`: write `provider:model` with one of {}", known.join(", "))]
+    UnknownProvider {
+        /// The name that was asked for.
+        name: String,
+        /// The names that there are.
+        known: Vec<String>,
+    },
+    /// The provider's key is not in the environment.
+    #[error("provider `{provider}` has no key: set {}", variables.join(" or "))]
+    MissingKey {
+        /// The provider's name.
+        provider: String,
+        /// The variables that were tried.
+        variables: Vec<String>,
+    },
+    /// Only a provider was named, and it has no default model.
+    #[error("provider `{provider}` has no default model: name one, as in `{provider}:MODEL`")]
+    MissingModel {
+        /// The provider's name.
+        provider: String,
+    },
+    /// A setting cannot be used.
+    #[error("provider `{provider}` cannot be used: {reason}")]
+    Invalid {
+        /// The provider's name.
+        provider: String,
+        /// Which setting, and why.
+        reason: String,
+    },
+}
+
+impl SetupError {
+    pub(super) fn invalid(provider: &str, reason: impl fmt::Display) -> Self {
+        Self::Invalid { provider: provider.into(), reason: reason.to_string() }
+    }
 }

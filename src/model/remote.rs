@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use async_trait::async_trait;
 use reqwest::Url;
 
+use super::endpoint::Setup;
 use super::fault::Fault;
-use super::provider::Setup;
 use super::transport::Transport;
 use super::wire::{Body, Decoder, Draft, Ending, Target};
 use super::{

@@ -14,9 +14,10 @@ use reqwest::{Client, Method, Response, Url};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Sleep, sleep, timeout};
 
+use super::endpoint::Setup;
 use super::fault::Fault;
 use super::limiter::Limiter;
-use super::provider::{Credential, Setup};
+use super::provider_config::Credential;
 use super::{ModelErrorKind, SetupError, endpoint};
 use crate::Secret;
 

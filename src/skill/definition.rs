@@ -21,11 +21,6 @@ impl Skill {
         Self { name: name.into(), description, instructions: instructions.into(), hidden: false, folder: None }
     }
 
-    /// Reads the `SKILL.md` in `folder`. This blocks.
-    pub fn read(folder: impl AsRef<Path>) -> Result<Self, SkillError> {
-        super::file::read(folder.as_ref())
-    }
-
     /// Keeps it from the model until the host activates it.
     pub fn hidden(self) -> Self {
         Self { hidden: true, ..self }

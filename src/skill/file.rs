@@ -25,20 +25,25 @@ pub(super) fn unreadable(path: &Path, reason: impl ToString) -> SkillError {
 pub(super) fn read_all(root: &Path) -> Result<Vec<Result<Skill, SkillError>>, SkillError> {
     let paths = entries(root)?;
     if paths.iter().any(|path| is_skill_file(path)) {
-        return Ok(vec![read(root)]);
+        return Ok(vec![Skill::read(root)]);
     }
     let folders = paths.iter().filter(|path| !name_of(path).starts_with('.') && (path.is_dir() || !path.exists()));
-    Ok(folders.map(|folder| if folder.is_symlink() { Err(unreadable(folder, LINK)) } else { read(folder) }).collect())
+    let read = |folder: &PathBuf| if folder.is_symlink() { Err(unreadable(folder, LINK)) } else { Skill::read(folder) };
+    Ok(folders.map(read).collect())
 }
 
-pub(super) fn read(folder: &Path) -> Result<Skill, SkillError> {
-    let path = entries(folder)?.into_iter().find(|path| is_skill_file(path));
-    let path = path.ok_or_else(|| unreadable(folder, "it has no SKILL.md"))?;
-    let folder = std::path::absolute(folder).map_err(|error| unreadable(folder, error))?;
-    let skill = text_of(&path).and_then(|text| parse(&name_of(&folder), &text));
-    let mut skill = skill.map_err(|reason| unreadable(&path, reason))?;
-    skill.folder = Some(folder);
-    Ok(skill)
+impl Skill {
+    /// Reads the `SKILL.md` in `folder`. This blocks.
+    pub fn read(folder: impl AsRef<Path>) -> Result<Self, SkillError> {
+        let folder = folder.as_ref();
+        let path = entries(folder)?.into_iter().find(|path| is_skill_file(path));
+        let path = path.ok_or_else(|| unreadable(folder, "it has no SKILL.md"))?;
+        let folder = std::path::absolute(folder).map_err(|error| unreadable(folder, error))?;
+        let skill = text_of(&path).and_then(|text| parse(&name_of(&folder), &text));
+        let mut skill = skill.map_err(|reason| unreadable(&path, reason))?;
+        skill.folder = Some(folder);
+        Ok(skill)
+    }
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>, SkillError> {

@@ -18,8 +18,9 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::conventions::CAPTURE_VARIABLE;
-use super::ids::{JournalIds, NestingTracer};
+use super::ids::JournalIds;
 use super::metrics::Metrics;
+use super::nesting::NestingTracer;
 use super::recorder::{Recorder, SpanSink};
 use crate::journal::Entry;
 use crate::{Hook, SessionId};

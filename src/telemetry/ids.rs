@@ -4,13 +4,10 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use opentelemetry::Context;
-use opentelemetry::global::{BoxedSpan, BoxedTracer};
-use opentelemetry::trace::noop::NoopTracer;
-use opentelemetry::trace::{self as otel, SpanBuilder, SpanContext, TraceContextExt, TraceFlags, Tracer};
-use opentelemetry_sdk::trace::{Config, IdGenerator, RandomIdGenerator, SamplingDecision, SdkTracer};
+use opentelemetry::trace::{self as otel, SpanContext, TraceContextExt, TraceFlags};
+use opentelemetry_sdk::trace::{Config, IdGenerator, RandomIdGenerator, SamplingDecision};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::{CALL_SPAN, TURN_SPAN};
 use crate::{SpanId, TraceId, TraceParent};
 
 thread_local! {
@@ -71,26 +68,5 @@ impl IdGenerator for JournalIds {
 
     fn new_span_id(&self) -> otel::SpanId {
         CHOSEN.get().map_or_else(|| self.0.new_span_id(), |ids| ids.span.0.into())
-    }
-}
-
-/// A tracer under which the live span of a call or turn only lends its ids: the journal's span is the one exported.
-pub(super) struct NestingTracer {
-    exported: BoxedTracer,
-    lending: BoxedTracer,
-}
-
-impl NestingTracer {
-    pub(super) fn new(tracer: SdkTracer) -> Self {
-        Self { exported: BoxedTracer::new(Box::new(tracer)), lending: BoxedTracer::new(Box::new(NoopTracer::new())) }
-    }
-}
-
-impl Tracer for NestingTracer {
-    type Span = BoxedSpan;
-
-    fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> BoxedSpan {
-        let tracer = if [CALL_SPAN, TURN_SPAN].contains(&&*builder.name) { &self.lending } else { &self.exported };
-        tracer.build_with_context(builder, parent)
     }
 }

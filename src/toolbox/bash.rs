@@ -47,7 +47,7 @@ pub(super) fn tool(workspace: Workspace) -> Tool {
         .preview(move |arguments| {
             let BashArguments { command, working_dir, .. } = BashArguments::deserialize(arguments).ok()?;
             let place = working_dir.map(|dir| format!("In {dir}:\n")).unwrap_or_default();
-            Some(format!("{place}$ {command}\n\n{}", shown.describe_sandbox()))
+            Some(format!("{place}$ {command}\n\n{}", describe_sandbox(&shown)))
         })
 }
 
@@ -79,6 +79,10 @@ async fn run(workspace: Workspace, arguments: BashArguments) -> Result<Output, T
     Ok(Output::text(streams(&finished) + &ending).details(json!({ "exit_code": finished.status.code() })))
 }
 
+fn describe_sandbox(workspace: &Workspace) -> String {
+    workspace.sandbox_in_use().describe(&workspace.sandbox_policy())
+}
+
 fn streams(finished: &Finished) -> String {
     match (finished.stdout.trim_end(), finished.stderr.trim_end()) {
         ("", "") => "[no output]".to_owned(),
@@ -93,5 +97,5 @@ fn sandbox_hint(workspace: &Workspace, finished: &Finished) -> String {
     let signs = ["read-only file system", "permission denied", "resource busy", "unreachable", "resol", "connect"];
     let said = finished.stderr.to_ascii_lowercase();
     let relevant = signs.iter().any(|sign| said.contains(sign)) && workspace.sandbox_in_use() != super::Sandbox::None;
-    if relevant { format!("\n[{}]", workspace.describe_sandbox()) } else { String::new() }
+    if relevant { format!("\n[{}]", describe_sandbox(workspace)) } else { String::new() }
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::read::open_text;
 use super::walk::{Walk, WalkEntry};
 use super::{FileError, Workspace};
 
@@ -65,7 +64,7 @@ impl Workspace {
     pub fn file(&self, path: &str) -> Result<TextFile, FileError> {
         let place = self.rule().readable(path)?;
         let mut bytes = Vec::new();
-        let read = open_text(self, &place)?.take(LARGEST_SHOWN + 1).read_to_end(&mut bytes);
+        let read = self.open_text(&place)?.take(LARGEST_SHOWN + 1).read_to_end(&mut bytes);
         if read.map_err(|error| FileError::io(path, error))? as u64 > LARGEST_SHOWN {
             return Err(FileError::TooLarge { path: path.to_owned(), limit: LARGEST_SHOWN });
         }

@@ -20,6 +20,7 @@ mod sql;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
+mod tools;
 mod walk;
 mod web;
 mod workspace;

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{LEARNINGS, NOTES, Rule};
-use super::read::{NOT_UTF8, open_text};
+use super::read::NOT_UTF8;
 use super::replace::Document;
 use super::save::{self, FileChange};
 use super::{FileError, Workspace};
@@ -37,11 +37,14 @@ struct LoadedNotes {
     faults: Vec<String>,
 }
 
-impl Notes {
-    pub(super) fn new(workspace: Workspace) -> Self {
-        Self { workspace, last: Arc::default() }
+impl Workspace {
+    /// The project notes, as instructions for an agent.
+    pub fn notes(&self) -> Notes {
+        Notes { workspace: self.clone(), last: Arc::default() }
     }
+}
 
+impl Notes {
     fn read(&self) -> Arc<Offer> {
         let rule = self.workspace.rule();
         let (mut notes, mut faults) = (Vec::<(&str, String)>::new(), Vec::new());
@@ -89,7 +92,7 @@ fn spelling_of<'a>(present: &'a BTreeSet<String>, name: &'a str) -> &'a str {
 
 fn note(workspace: &Workspace, rule: &Rule, name: &str) -> Result<String, FileError> {
     let mut bytes = Vec::new();
-    let mut start = open_text(workspace, &rule.readable(name)?)?.take(LONGEST_NOTE as u64 + 1);
+    let mut start = workspace.open_text(&rule.readable(name)?)?.take(LONGEST_NOTE as u64 + 1);
     start.read_to_end(&mut bytes).map_err(|error| FileError::io(name, error))?;
     let text = unify_line_ends(&String::from_utf8_lossy(&bytes));
     Ok(if bytes.len() > LONGEST_NOTE {

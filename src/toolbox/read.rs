@@ -1,16 +1,15 @@
 //! The `read_file` tool.
 
 use std::fmt::Write;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::Workspace;
 use super::access::Place;
 use super::browse::language;
-use super::{FileError, Workspace};
 use crate::Media;
 use crate::tool::{Context, Output, Tool, ToolError};
 
@@ -45,19 +44,6 @@ fn read(workspace: &Workspace, arguments: &ReadArguments, context: &Context) -> 
     Ok(output.details(json!({ "path": place.name, "language": language(&place.relative) })))
 }
 
-/// A file as UTF-8 without a byte order mark. UTF-16 with a mark is converted, and all else passes unchanged.
-pub(super) fn open_text(workspace: &Workspace, place: &Place) -> Result<impl BufRead + use<>, FileError> {
-    let decoded =
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(workspace.open_file(place)?);
-    // The decoder may hand over its first few bytes alone, so one read would be too little to judge by.
-    let (mut start, mut rest) = (Vec::new(), BufReader::with_capacity(64 << 10, decoded));
-    rest.by_ref().take(8 << 10).read_to_end(&mut start).map_err(|error| FileError::io(&place.name, error))?;
-    if start.contains(&0) {
-        return Err(FileError::Binary { path: place.name.clone() });
-    }
-    Ok(io::Cursor::new(start).chain(rest))
-}
-
 fn lines(
     workspace: &Workspace,
     place: &Place,
@@ -69,7 +55,7 @@ fn lines(
         return Err(format!("end_line {last} is before line {first}. Leave it out to read to the end.").into());
     }
     let numbered = first > 1 || arguments.end_line.is_some();
-    let mut reader = open_text(workspace, place)?;
+    let mut reader = workspace.open_text(place)?;
     let mut passed = 0;
     while passed + 1 < first && !context.is_cancelled() && reader.skip_until(b'\n')? > 0 {
         passed += 1;

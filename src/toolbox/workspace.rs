@@ -1,16 +1,18 @@
-//! A folder, its rule and the tools that follow it.
+//! A folder, and the rule for what may be done in it.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs};
 
 use cap_std::fs::Dir;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::access::{Access, NOTES, Place, Rule};
 use super::lock::InProcess;
-use super::{FileError, Notes, PathGuard, PathLock, Sandbox, bash, edit, grep, list, notes, read, sql};
-use crate::Tool;
+use super::sandbox::SandboxPolicy;
+use super::{FileError, PathGuard, PathLock, Sandbox};
+use crate::process::Command;
 
 /// The folder that an agent works in. It is cheap to clone.
 ///
@@ -36,16 +38,12 @@ pub(super) struct WorkspaceSettings {
     pub(super) dir: Arc<Dir>,
     marks: Vec<(PathBuf, Access)>,
     lock: Arc<dyn PathLock>,
-    pub(super) network: bool,
-    pub(super) writable: Vec<PathBuf>,
-    pub(super) sandbox: Option<Sandbox>,
+    network: bool,
+    writable: Vec<PathBuf>,
+    sandbox: Option<Sandbox>,
 }
 
 impl Workspace {
-    /// The names that [`tool`](Self::tool) knows.
-    pub const TOOL_NAMES: [&str; 8] =
-        ["read_file", "edit_file", "write_file", "list_files", "grep_search", "bash", "run_sql", "propose_lesson"];
-
     /// Opens the folder `root`, which must exist.
     pub fn open(root: impl AsRef<Path>) -> Result<Self, FileError> {
         let failed = |source| FileError::Io { path: format!("the workspace {}", root.as_ref().display()), source };
@@ -125,30 +123,21 @@ impl Workspace {
         &self.0.root
     }
 
-    /// The tool of that name, if it is one of [`TOOL_NAMES`](Self::TOOL_NAMES).
-    pub fn tool(&self, name: &str) -> Option<Tool> {
-        let make = match name {
-            "read_file" => read::tool,
-            "edit_file" => edit::edit_tool,
-            "write_file" => edit::write_tool,
-            "list_files" => list::tool,
-            "grep_search" => grep::tool,
-            "bash" => bash::tool,
-            "run_sql" => sql::tool,
-            "propose_lesson" => notes::lesson_tool,
-            _ => return None,
-        };
-        Some(make(self.clone()))
+    /// `command` in the sandbox that `bash` gets. It runs in the root, or in its own folder taken from there.
+    pub fn sandboxed(&self, command: Command) -> Command {
+        let dir = command.working_dir().map_or_else(|| self.root().to_owned(), |dir| self.root().join(dir));
+        let workspace = self.clone();
+        command
+            .dir(dir)
+            .confined(move |command| workspace.sandbox_in_use().launch(&workspace.sandbox_policy(), command))
     }
 
-    /// Every tool but `propose_lesson`, which only suits an agent that is given the [`notes`](Self::notes).
-    pub fn tools(&self) -> Vec<Tool> {
-        Self::TOOL_NAMES.iter().filter(|name| **name != "propose_lesson").filter_map(|name| self.tool(name)).collect()
+    pub(super) fn sandbox_in_use(&self) -> Sandbox {
+        self.0.sandbox.unwrap_or_else(Sandbox::best)
     }
 
-    /// The project notes, as instructions for an agent.
-    pub fn notes(&self) -> Notes {
-        Notes::new(self.clone())
+    pub(super) fn sandbox_policy(&self) -> SandboxPolicy {
+        SandboxPolicy { rule: self.rule(), network: self.0.network, writable: self.0.writable.clone() }
     }
 
     /// Takes the lock that edits of `path` take, for a tool of the host's own. It refuses what an edit would refuse.
@@ -170,6 +159,18 @@ impl Workspace {
             return Err(FileError::NotAFile { path: place.name.clone() });
         }
         Ok(self.0.dir.open(&place.relative).map_err(failed)?.into_std())
+    }
+
+    /// A file as UTF-8 without a byte order mark. UTF-16 with a mark is converted, and all else passes unchanged.
+    pub(super) fn open_text(&self, place: &Place) -> Result<impl BufRead + use<>, FileError> {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.open_file(place)?);
+        // The decoder may hand over its first few bytes alone, so one read would be too little to judge by.
+        let (mut start, mut rest) = (Vec::new(), BufReader::with_capacity(64 << 10, decoded));
+        rest.by_ref().take(8 << 10).read_to_end(&mut start).map_err(|error| FileError::io(&place.name, error))?;
+        if start.contains(&0) {
+            return Err(FileError::Binary { path: place.name.clone() });
+        }
+        Ok(io::Cursor::new(start).chain(rest))
     }
 
     pub(super) fn read_bytes(&self, place: &Place, limit: u64) -> Result<Vec<u8>, FileError> {

@@ -5,8 +5,6 @@ use std::process::ExitCode;
 use greenroom::config::ConfigError;
 use greenroom::{Error, MediaError, Status};
 
-use crate::terminal;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
     Done = 0,
@@ -21,18 +19,8 @@ pub(crate) enum Exit {
 #[error("{0}")]
 pub(crate) struct UsageError(pub(crate) String);
 
-impl Exit {
-    /// Prints `error`, and gives the code that goes with it.
-    pub(crate) fn report(error: &anyhow::Error) -> Self {
-        let mut message = String::new();
-        // Many errors quote their source, and some do not.
-        for cause in error.chain().map(ToString::to_string) {
-            if !message.contains(&cause) {
-                message += if message.is_empty() { "" } else { ": " };
-                message += &cause;
-            }
-        }
-        terminal::error(&message);
+impl From<&anyhow::Error> for Exit {
+    fn from(error: &anyhow::Error) -> Self {
         if is_mistake(error) { Self::Usage } else { Self::Failed }
     }
 }

@@ -14,7 +14,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Cli;
-use crate::exit::Exit;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -25,5 +24,5 @@ fn main() -> ExitCode {
         tokio.shutdown_timeout(std::time::Duration::from_millis(500));
         result
     });
-    result.unwrap_or_else(|error| Exit::report(&error)).into()
+    result.unwrap_or_else(|error| terminal::report::print_error(&error)).into()
 }

@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use super::*;
-use crate::model::Price;
+use crate::model::provider_config::Credential;
+use crate::model::{Api, Price, Profile};
 
 fn environment(pairs: &'static [(&str, &str)]) -> impl Fn(&str) -> Option<String> {
     |name| pairs.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())

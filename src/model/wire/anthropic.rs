@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::body::{safe_arguments, safe_name};
 use super::draft::{Block, Kind};
-use super::json::{Text, parse, parse_event};
-use super::{Draft, Ending, NOTHING, Target, Turn, Wire, Writer, schema};
+use super::json::{Text, Writer, parse, parse_event};
+use super::messages::{NOTHING, Turn, safe_arguments, safe_name};
+use super::{Draft, Ending, Target, Wire, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
 use crate::{Content, MediaSource, MediaType, Message, Part, Tokens, ToolResult};

@@ -1,20 +1,19 @@
 //! Builds request bodies. Each message is encoded once, into a buffer that the session keeps between turns.
 
-use std::borrow::Cow;
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::json::Writer;
-use super::{Draft, Target, is_plain};
+use super::messages::Turn;
+use super::{Draft, Target};
 use crate::model::Request;
 use crate::model::profile::merge;
-use crate::{Echo, Message, Part, ToolCall};
+use crate::{Message, Part, ToolCall};
 
 const DEFAULT_MAX_ID_LENGTH: usize = 64;
-const MAX_NAME_LENGTH: usize = 64;
 /// How many models of a fallback chain have their bodies kept.
 const MAX_KEPT: usize = 4;
 
@@ -157,52 +156,4 @@ fn spoken_bytes(part: &Part) -> usize {
         Part::Reasoning { .. } => 0,
         Part::Call(call) => call.arguments.len(),
     }
-}
-
-/// An assistant message on its way back to a provider.
-pub(in crate::model) struct Turn<'a> {
-    pub(super) parts: &'a [Part],
-    /// The wire id of each call, in order.
-    pub(super) ids: &'a [Arc<str>],
-    /// The model whose opaque state may be sent.
-    maker: &'a str,
-    /// Whether what came before this message has changed since it was made.
-    pub(super) stale: bool,
-}
-
-impl<'a> Turn<'a> {
-    /// A field of some opaque state, if that was made by the model that it would go to.
-    pub(super) fn echo(&self, echo: &'a Option<Box<Echo>>, field: &str) -> Option<&'a Value> {
-        echo.as_ref().filter(|echo| *echo.provider == *self.maker)?.data.get(field)
-    }
-
-    fn says_something(&self) -> bool {
-        self.parts.iter().any(is_spoken)
-    }
-}
-
-/// Whether a part is a call, or words that are not blank.
-pub(super) fn is_spoken(part: &Part) -> bool {
-    match part {
-        Part::Text { text, .. } => !text.trim().is_empty(),
-        Part::Reasoning { .. } => false,
-        Part::Call(_) => true,
-    }
-}
-
-/// A call's arguments if they are a JSON object, or else an empty one. Anything else fails every later request on
-/// most servers, and the call's result already tells the model what was wrong.
-pub(super) fn safe_arguments(call: &ToolCall) -> &str {
-    if serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok() { &call.arguments } else { "{}" }
-}
-
-/// A tool name that every provider takes back, even if a model made it up.
-pub(super) fn safe_name(name: &str) -> Cow<'_, str> {
-    if name.is_empty() {
-        return "_".into();
-    }
-    if name.len() <= MAX_NAME_LENGTH && name.bytes().all(is_plain) {
-        return name.into();
-    }
-    name.bytes().take(MAX_NAME_LENGTH).map(|byte| if is_plain(byte) { char::from(byte) } else { '_' }).collect()
 }

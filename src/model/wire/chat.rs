@@ -8,10 +8,10 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::body::{safe_arguments, safe_name};
 use super::draft::{Block, Kind};
-use super::json::{First, Text, parse};
-use super::{Draft, Ending, Target, Turn, Wire, Writer, attachments_of, schema, think_tags};
+use super::json::{First, Text, Writer, parse};
+use super::messages::{Turn, attachments_of, safe_arguments, safe_name};
+use super::{Draft, Ending, Target, Wire, schema, think_tags};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop, StructuredOutput};
 use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::think_tags::ThinkTags;
 use crate::model::{Listener, Stop};
 use crate::{Echo, Part, Tokens, ToolCall};
 
@@ -24,6 +23,16 @@ pub(super) enum Kind {
     Text,
     Reasoning,
     Call,
+}
+
+/// Where a stream has got to, with respect to `<think>` tags.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) enum ThinkTags {
+    #[default]
+    Before,
+    Inside,
+    JustAfter,
+    Outside,
 }
 
 /// One part of the reply.

@@ -1,6 +1,6 @@
 //! Sorts out reasoning that a server leaves in the text, as `<think>…</think>` at its start.
 
-use super::draft::{Draft, Kind};
+use super::draft::{Draft, Kind, ThinkTags};
 use crate::model::Listener;
 
 pub(super) const OPEN: &str = "<think>";
@@ -9,16 +9,6 @@ pub(super) const CLOSE: &str = "</think>";
 pub(super) const INLINE: &str = "content";
 /// After this much white space, no tag is expected any more.
 const LONGEST_LEAD: usize = 64;
-
-/// Where in the text a stream has got to.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) enum ThinkTags {
-    #[default]
-    Before,
-    Inside,
-    JustAfter,
-    Outside,
-}
 
 /// Takes more text. Whatever may be the start of a tag is held back until the next piece settles it.
 pub(super) fn feed(draft: &mut Draft, delta: &str, listener: &dyn Listener) {

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use std::sync::OnceLock;
 use std::{fs, io};
 
+use super::SandboxPolicy;
 use crate::process::{Command, Launch};
-use crate::toolbox::Workspace;
 use crate::toolbox::access::{Access, Rule};
 use crate::util::fs::project_files::is_machine_made;
 use crate::util::fs::secret_file::SECRET_PATHS;
@@ -45,16 +45,16 @@ enum Mount {
     Hidden,
 }
 
-pub(super) fn launch(program: &str, workspace: &Workspace, command: &Command) -> io::Result<Launch> {
+pub(super) fn launch(program: &str, policy: &SandboxPolicy, command: &Command) -> io::Result<Launch> {
     let mut words: Vec<OsString> = [program].into_iter().chain(BASE.split(' ')).map(OsString::from).collect();
     let mut add = |option: &str, paths: &[&Path]| {
         words.extend([OsStr::new(option)].into_iter().chain(paths.iter().map(|path| path.as_os_str())).map(Into::into));
     };
-    if workspace.0.network {
+    if policy.network {
         add("--share-net", &[]);
         RESOLVERS.iter().for_each(|folder| add("--ro-bind-try", &[folder.as_ref(), folder.as_ref()]));
     }
-    for (path, mount) in mounts(workspace) {
+    for (path, mount) in mounts(policy) {
         match mount {
             Mount::Writable => add("--bind", &[&path, &path]),
             Mount::ReadOnly => add("--ro-bind", &[&path, &path]),
@@ -66,16 +66,16 @@ pub(super) fn launch(program: &str, workspace: &Workspace, command: &Command) ->
             Mount::Hidden => add("--ro-bind", &["/dev/null".as_ref(), &path]),
         }
     }
-    add("--chdir", &[&command.working_dir().unwrap_or(workspace.root()).canonicalize()?]);
+    add("--chdir", &[&command.working_dir().unwrap_or(&policy.rule.root).canonicalize()?]);
     add("--", &[]);
     let mut command = command.to_std(&words);
-    workspace.use_temporary_folder(&mut command, "/tmp".as_ref());
+    policy.use_temporary_folder(&mut command, "/tmp".as_ref());
     Ok(Launch::new(command))
 }
 
 /// Every mount, each folder before what lies in it.
-fn mounts(workspace: &Workspace) -> Vec<(PathBuf, Mount)> {
-    let (rule, writable) = (workspace.rule(), workspace.writable_folders());
+fn mounts(policy: &SandboxPolicy) -> Vec<(PathBuf, Mount)> {
+    let (rule, writable) = (&policy.rule, policy.writable_folders());
     let mut wishes: BTreeMap<_, _> = writable.iter().map(|folder| (folder.clone(), Mount::Writable)).collect();
     let mut wish = |path: &Path, mount: Mount| {
         wishes.entry(path.to_owned()).and_modify(|other| *other = mount.max(*other)).or_insert(mount);
@@ -83,7 +83,7 @@ fn mounts(workspace: &Workspace) -> Vec<(PathBuf, Mount)> {
     let is_writable = |path: &Path| writable.iter().any(|folder| path.starts_with(folder));
 
     let home = std::env::home_dir().unwrap_or_default();
-    for path in SECRET_PATHS.split(' ').chain([DOCKER_AT_HOME]).map(|name| home.join(name)).chain(hidden_in(&rule)) {
+    for path in SECRET_PATHS.split(' ').chain([DOCKER_AT_HOME]).map(|name| home.join(name)).chain(hidden_in(rule)) {
         // A link must not hide the workspace itself, or a device.
         if let Ok(real) = path.canonicalize()
             && !rule.root.starts_with(&real)

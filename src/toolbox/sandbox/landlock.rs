@@ -9,8 +9,8 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
 
+use super::SandboxPolicy;
 use crate::process::{Command, Launch};
-use crate::toolbox::Workspace;
 
 /// Older kernels cannot stop a file outside from being truncated.
 const OLDEST: ABI = ABI::V3;
@@ -35,22 +35,22 @@ pub(super) fn describe_network() -> &'static str {
     }
 }
 
-pub(super) fn launch(workspace: &Workspace, command: &Command) -> io::Result<Launch> {
+pub(super) fn launch(policy: &SandboxPolicy, command: &Command) -> io::Result<Launch> {
     let temporary = tempfile::Builder::new().prefix("greenroom-").tempdir()?;
     let mut command = command.to_std(&[]);
-    workspace.use_temporary_folder(&mut command, temporary.path());
-    let rules = rules(workspace, temporary.path()).map_err(io::Error::other)?;
+    policy.use_temporary_folder(&mut command, temporary.path());
+    let rules = rules(policy, temporary.path()).map_err(io::Error::other)?;
     restrict(&mut command, rules);
     Ok(Launch { command, keep: Some(Box::new(temporary)) })
 }
 
-fn rules(workspace: &Workspace, temporary: &Path) -> Result<RulesetCreated, RulesetError> {
+fn rules(policy: &SandboxPolicy, temporary: &Path) -> Result<RulesetCreated, RulesetError> {
     let writes = AccessFs::from_write(NEWEST);
     let mut rules = Ruleset::default().handle_access(writes)?.scope(Scope::from_all(NEWEST))?;
-    if !workspace.0.network {
+    if !policy.network {
         rules = rules.handle_access(AccessNet::from_all(NEWEST))?;
     }
-    let writable = workspace.writable_folders().into_iter().chain([temporary.into()]).chain(DEVICES.map(PathBuf::from));
+    let writable = policy.writable_folders().into_iter().chain([temporary.into()]).chain(DEVICES.map(PathBuf::from));
     // A device node made in the workspace would be a way to write anywhere.
     rules.create()?.add_rules(path_beneath_rules(writable, writes & !(AccessFs::MakeBlock | AccessFs::MakeChar)))
 }

@@ -53,7 +53,7 @@ impl Chat {
                 Some(command) => chat.obey(command, argument).await,
                 None => chat.send(&message).await,
             };
-            let code = outcome.unwrap_or_else(|error| Exit::report(&error));
+            let code = outcome.unwrap_or_else(|error| report::print_error(&error));
             if matches!(command, None | Some("resume")) || !matches!(code, Exit::Done) {
                 exit = code;
             }

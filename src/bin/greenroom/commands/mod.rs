@@ -17,7 +17,7 @@ mod show;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::context::Context;
 use crate::exit::Exit;
@@ -99,7 +99,7 @@ impl Cli {
             Command::Serve(command) => command.execute(config).await,
             Command::Init(command) => command.execute(config),
             Command::Trust(command) => command.execute(config),
-            Command::Completions(command) => command.execute(),
+            Command::Completions(command) => command.execute(Self::command()),
             Command::Configured(command) => {
                 let context = Context::load(config, false).await?;
                 let result = command.execute(&context).await;

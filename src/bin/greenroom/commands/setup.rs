@@ -5,10 +5,8 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use greenroom::config::Config;
 
-use super::Cli;
 use crate::exit::{Exit, UsageError};
 use crate::{terminal, trust};
 
@@ -86,10 +84,10 @@ pub(super) struct Completions {
 }
 
 impl Completions {
-    pub(super) fn execute(self) -> Result<Exit> {
+    pub(super) fn execute(self, mut cli: clap::Command) -> Result<Exit> {
         // Not straight to standard output, where the generator would panic on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "greenroom", &mut script);
+        clap_complete::generate(self.shell, &mut cli, "greenroom", &mut script);
         terminal::print(String::from_utf8_lossy(&script).trim_end())?;
         Ok(Exit::Done)
     }

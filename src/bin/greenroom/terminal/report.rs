@@ -1,10 +1,11 @@
-//! How a run ended, for a person.
+//! How a run or a command ended, for a person.
 
 use std::io;
 
 use greenroom::{Report, Status, Usage};
 
 use super::{approval, aside, counted, error, is_interactive, note, print, shell_word, shows_progress};
+use crate::exit::Exit;
 
 /// Prints the answer unless it was `streamed` already, or else says why there is none and what can be done.
 pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> io::Result<()> {
@@ -44,6 +45,20 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> i
         }
     }
     Ok(())
+}
+
+/// Prints `failure` with its causes, and gives the exit code that goes with it.
+pub(crate) fn print_error(failure: &anyhow::Error) -> Exit {
+    let mut message = String::new();
+    // Many errors quote their source, and some do not.
+    for cause in failure.chain().map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message += if message.is_empty() { "" } else { ": " };
+            message += &cause;
+        }
+    }
+    error(&message);
+    failure.into()
 }
 
 /// Tells a person who is watching which session that was, and what it used.
