@@ -57,7 +57,7 @@ struct TeamBuilder<'a> {
 impl<'a> TeamBuilder<'a> {
     fn build(&mut self, name: &str, model: Arc<dyn Model>) -> Result<Agent, ConfigError> {
         let table = self.config.agent_table(name)?;
-        let mut agent = self.equipped(settled(Agent::new(name, model), table), table)?;
+        let mut agent = self.with_tools_and_guardrails(with_settings(Agent::new(name, model), table), table)?;
         for worker in &table.delegates {
             agent = match self.build_if_new(worker)? {
                 Some(worker) => agent.delegate(worker),
@@ -79,7 +79,7 @@ impl<'a> TeamBuilder<'a> {
         self.built.insert(name).then(|| self.build(name, self.config.model_of(name)?)).transpose()
     }
 
-    fn equipped(&self, mut agent: Agent, table: &AgentTable) -> Result<Agent, ConfigError> {
+    fn with_tools_and_guardrails(&self, mut agent: Agent, table: &AgentTable) -> Result<Agent, ConfigError> {
         let config = self.config;
         agent = agent.tools(table.tools.iter().map(|name| config.tool(name)).collect::<Result<Vec<_>, _>>()?);
         if table.tools.iter().any(|name| works_on_files(name)) {
@@ -118,7 +118,7 @@ impl<'a> TeamBuilder<'a> {
 }
 
 /// `agent` with the settings that are plain values.
-fn settled(mut agent: Agent, table: &AgentTable) -> Agent {
+fn with_settings(mut agent: Agent, table: &AgentTable) -> Agent {
     agent = agent.description(&table.description).instructions(&table.instructions);
     agent = table.max_turns.iter().fold(agent, |agent, turns| agent.max_turns(turns.get()));
     agent = table.max_output_tokens.iter().fold(agent, |agent, tokens| agent.max_output_tokens(tokens.get()));

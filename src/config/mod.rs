@@ -55,7 +55,7 @@ const LARGEST_FILE_MIB: u64 = 4;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone)]
-pub struct Config(Arc<Loaded>, LoadPurpose);
+pub struct Config(Arc<LoadedConfig>, LoadPurpose);
 
 /// What a config's agents are built for.
 #[derive(Clone)]
@@ -67,7 +67,7 @@ enum LoadPurpose {
     },
 }
 
-struct Loaded {
+struct LoadedConfig {
     path: Option<PathBuf>,
     folder: PathBuf,
     tables: Tables,
@@ -112,7 +112,7 @@ impl Config {
         let store_spec = Spec::parse(&store.text, folder).map_err(|error| ConfigError::invalid("store", error))?;
         check::check(&tables, &servers)?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
-        let loaded = Loaded {
+        let loaded = LoadedConfig {
             workspace: workspace::open(&tables, folder, path.as_deref(), &store_spec, &servers)?,
             skills: skills.map(|skills| (skills.clone(), Skills::from_folder(resolve(folder, skills)))).collect(),
             path,

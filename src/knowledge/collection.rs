@@ -12,7 +12,7 @@ use crate::{BoxError, Secret};
 const EMBED_BATCH: usize = 100;
 const LONGEST_QUERY: usize = 8192;
 /// How many chunks each kind of search brings to the blend.
-const POOL: usize = 100;
+const CANDIDATES_PER_SEARCH: usize = 100;
 /// The share of keywords in a blended score. The rest is meaning.
 const KEYWORD_WEIGHT: f32 = 0.4;
 const DEFAULT_MIN_SIMILARITY: f32 = 0.2;
@@ -104,7 +104,7 @@ impl Collection {
         let Some(embedder) = self.embedder.as_deref().filter(|_| !query.is_empty()) else {
             return self.index.keywords(&self.name, &query, limit).await;
         };
-        let pool = limit.max(POOL);
+        let pool = limit.max(CANDIDATES_PER_SEARCH);
         let nearest = async {
             let vector = embed(embedder, &[query.to_string()], Purpose::Query).await?.pop().unwrap_or_default();
             self.index.nearest(&self.name, embedder.id(), vector, pool).await
@@ -144,7 +144,7 @@ async fn embed(embedder: &dyn Embedder, texts: &[String], purpose: Purpose) -> R
 fn blend(keywords: Vec<Match>, nearest: Vec<Match>, min_similarity: f32, limit: usize) -> Vec<Match> {
     let top = |list: &[Match]| list.first().map_or(0.0, |found| found.score);
     let (best_keywords, best_cosine) = (top(&keywords), top(&nearest));
-    let floor = nearest.get(POOL - 1).map_or(0.0, |found| found.score);
+    let floor = nearest.get(CANDIDATES_PER_SEARCH - 1).map_or(0.0, |found| found.score);
     let mut blended: HashMap<_, _> = keywords
         .into_iter()
         .map(|found| (found.id, Match { score: KEYWORD_WEIGHT * found.score / best_keywords, ..found }))
@@ -163,6 +163,6 @@ fn blend(keywords: Vec<Match>, nearest: Vec<Match>, min_similarity: f32, limit: 
 }
 
 /// A short name for some content.
-pub(super) fn fingerprint(content: &[u8]) -> String {
+pub(super) fn content_hash(content: &[u8]) -> String {
     crate::util::digest::short_hash(content, 12)
 }

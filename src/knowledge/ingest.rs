@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 
-use super::collection::{Collection, fingerprint};
+use super::collection::{Collection, content_hash};
 use super::read::read;
-use super::survey::{FILE, Skipped, Survey};
+use super::scan::{FILE, FileScan, Skipped};
 use super::{Chunk, Knowledge, KnowledgeError, Record, split};
 use crate::BoxError;
 
@@ -65,16 +65,16 @@ impl Knowledge {
     ) -> Result<Ingested, KnowledgeError> {
         let (paths, root): (Vec<_>, _) = (paths.into_iter().map(Into::into).collect(), self.root.clone());
         let excluded = self.excluded.clone();
-        let survey =
-            spawn_blocking(move || Survey::of(paths, root, &excluded)).await.map_err(KnowledgeError::index)??;
+        let scan =
+            spawn_blocking(move || FileScan::of(paths, root, &excluded)).await.map_err(KnowledgeError::index)??;
         let mut update = DocumentUpdate::begin(&self.documents).await?;
-        let gone = survey.gone(&update.notes)?;
+        let gone = scan.gone(&update.notes)?;
         update.report.removed = gone.len();
-        update.report.skipped = survey.skipped;
+        update.report.skipped = scan.skipped;
         self.documents.write(Vec::new(), gone).await?;
 
-        let total = survey.files.len();
-        for (done, (source, path)) in survey.files.into_iter().enumerate() {
+        let total = scan.files.len();
+        for (done, (source, path)) in scan.files.into_iter().enumerate() {
             progress(Progress { source: &source, done, total });
             let (known, limit) = (update.notes.get(&source).cloned(), self.max_file_bytes);
             let loaded = spawn_blocking(move || load(&path, known.as_deref(), limit)).await;
@@ -95,7 +95,7 @@ impl Knowledge {
         let mut update = DocumentUpdate::begin(&self.documents).await?;
         for (source, text) in documents {
             let (source, text): (String, String) = (source.into(), text.into());
-            let note = fingerprint(text.as_bytes());
+            let note = content_hash(text.as_bytes());
             if update.notes.get(&source) == Some(&note) {
                 update.report.unchanged += 1;
             } else {
@@ -165,6 +165,6 @@ fn load(path: &Path, known: Option<&str>, limit: u64) -> Result<Option<(String, 
     if bytes.len() as u64 > limit {
         return Err(format!("it is larger than the limit of {limit} bytes; split it").into());
     }
-    let note = format!("{FILE}{}", fingerprint(&bytes));
+    let note = format!("{FILE}{}", content_hash(&bytes));
     Ok(if known == Some(&note) { None } else { Some((note, read(path, &bytes)?)) })
 }

@@ -15,8 +15,8 @@ mod open;
 mod read;
 mod records;
 mod remote;
+mod scan;
 mod split;
-mod survey;
 mod tools;
 
 pub use documents::{Hit, Knowledge, Reranker};
@@ -28,7 +28,7 @@ pub use memory::{Fact, Memory, MemoryChange};
 #[cfg(feature = "config")]
 pub(crate) use open::index_file;
 pub use remote::RemoteEmbedder;
-pub use survey::Skipped;
+pub use scan::Skipped;
 
 #[cfg(test)]
 mod tests;

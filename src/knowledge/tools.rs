@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use super::Chunk;
-use super::collection::{Collection, fingerprint};
+use super::collection::{Collection, content_hash};
 use super::index::spaced;
 use crate::BoxError;
 use crate::context::ToolSelector;
@@ -42,7 +42,7 @@ fn describe(tool: &ToolSpec) -> Chunk {
 #[async_trait]
 impl ToolSelector for ToolSearch {
     async fn select(&self, query: &str, tools: &[Arc<ToolSpec>], limit: usize) -> Result<Vec<Arc<str>>, BoxError> {
-        let key = |tool: &ToolSpec| format!("{} {}", tool.name, fingerprint(describe(tool).text.as_bytes()));
+        let key = |tool: &ToolSpec| format!("{} {}", tool.name, content_hash(describe(tool).text.as_bytes()));
         let keyed: Vec<_> = tools.iter().map(|tool| (key(tool), tool)).collect();
         let offered: HashMap<_, _> = keyed.iter().map(|(key, tool)| (&**key, &tool.name)).collect();
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::endpoint::Setup;
+use super::endpoint::ProviderSetup;
 use super::provider_config::{Environment, PRESETS};
 use super::{Model, Provider, ProviderConfig, SetupError};
 use crate::Secret;
@@ -97,7 +97,7 @@ impl Catalog {
         for (header, variable) in std::mem::take(&mut config.headers_env) {
             config.headers.extend(environment(&variable).map(|value| (header, value)));
         }
-        Ok(Provider::configured(Setup { name: name.into(), api, base_url, credential, config }))
+        Ok(Provider::configured(ProviderSetup { name: name.into(), api, base_url, credential, config }))
     }
 }
 

@@ -11,7 +11,7 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 /// A provider's settings, with what the environment adds to them.
 #[derive(Clone)]
-pub(super) struct Setup {
+pub(super) struct ProviderSetup {
     pub(super) name: String,
     pub(super) api: Api,
     pub(super) base_url: String,
@@ -20,7 +20,7 @@ pub(super) struct Setup {
 }
 
 /// The base URL, with the API's version.
-pub(super) fn root(setup: &Setup) -> Result<Url, String> {
+pub(super) fn root(setup: &ProviderSetup) -> Result<Url, String> {
     let mut url = Url::parse(setup.base_url.trim())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -41,7 +41,7 @@ pub(super) fn root(setup: &Setup) -> Result<Url, String> {
     Ok(url)
 }
 
-pub(super) fn headers(setup: &Setup) -> Result<HeaderMap, String> {
+pub(super) fn headers(setup: &ProviderSetup) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if setup.api == Api::Anthropic {

@@ -25,11 +25,11 @@ const DEFAULT_COOL_DOWN: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Fallback {
     info: ModelInfo,
-    links: Vec<Arc<Link>>,
+    entries: Vec<Arc<FallbackEntry>>,
     cool_down: Duration,
 }
 
-struct Link {
+struct FallbackEntry {
     model: Box<dyn Model>,
     failed_at: Mutex<Option<Instant>>,
 }
@@ -37,7 +37,7 @@ struct Link {
 impl Fallback {
     /// A chain that starts with `first`.
     pub fn new(first: impl Model) -> Self {
-        Self { info: first.info().clone(), links: Vec::new(), cool_down: DEFAULT_COOL_DOWN }.or(first)
+        Self { info: first.info().clone(), entries: Vec::new(), cool_down: DEFAULT_COOL_DOWN }.or(first)
     }
 
     /// Adds a model to ask when those before it fail.
@@ -47,7 +47,7 @@ impl Fallback {
         ours.context_window = ours.context_window.into_iter().chain(theirs.context_window).min();
         ours.max_output_tokens = ours.max_output_tokens.max(theirs.max_output_tokens);
         ours.priced &= theirs.priced;
-        self.links.push(Arc::new(Link { model: Box::new(next), failed_at: Mutex::new(None) }));
+        self.entries.push(Arc::new(FallbackEntry { model: Box::new(next), failed_at: Mutex::new(None) }));
         self
     }
 
@@ -62,7 +62,7 @@ impl Fallback {
 
 impl fmt::Debug for Fallback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.links.iter().map(|link| &link.model.info().id)).finish()
+        f.debug_list().entries(self.entries.iter().map(|entry| &entry.model.info().id)).finish()
     }
 }
 
@@ -73,18 +73,19 @@ impl Model for Fallback {
     }
 
     async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
-        let cooling = |link: &&Arc<Link>| link.failed_at.lock().is_some_and(|at| at.elapsed() < self.cool_down);
-        let (last, mut order): (Vec<_>, Vec<_>) = self.links.iter().partition(cooling);
+        let cooling =
+            |entry: &&Arc<FallbackEntry>| entry.failed_at.lock().is_some_and(|at| at.elapsed() < self.cool_down);
+        let (last, mut order): (Vec<_>, Vec<_>) = self.entries.iter().partition(cooling);
         order.extend(last);
         let (mut kind, mut reasons) = (ModelErrorKind::Permanent, Vec::<String>::new());
-        for link in order {
+        for entry in order {
             if let Some(reason) = reasons.last() {
-                tracing::warn!(model = %link.model.info().id, %reason, "falling back to another model");
+                tracing::warn!(model = %entry.model.info().id, %reason, "falling back to another model");
                 listener.retry(reason);
             }
-            let error = match link.model.complete(request, listener).await {
+            let error = match entry.model.complete(request, listener).await {
                 Ok(reply) => {
-                    *link.failed_at.lock() = None;
+                    *entry.failed_at.lock() = None;
                     return Ok(reply);
                 }
                 Err(error) => error,
@@ -94,7 +95,7 @@ impl Model for Fallback {
                 ModelErrorKind::Permanent => {}
                 ModelErrorKind::Transient => {
                     kind = ModelErrorKind::Transient;
-                    *link.failed_at.lock() = Some(Instant::now());
+                    *entry.failed_at.lock() = Some(Instant::now());
                 }
             }
             reasons.push(error.message);

@@ -106,7 +106,7 @@ impl Fault {
     }
 
     /// A reply or event that is not what the wire format promises.
-    pub(super) fn garbled(error: impl fmt::Display, text: &str) -> Self {
+    pub(super) fn malformed(error: impl fmt::Display, text: &str) -> Self {
         let text = Secret::mask(text.trim());
         Self::transient(format_args!("the reply could not be read ({error}): {}", shorten(&text, 200)))
     }
@@ -191,7 +191,7 @@ impl Fault {
         }
     }
 
-    pub(super) fn noting(self, note: impl fmt::Display) -> Self {
+    pub(super) fn with_note(self, note: impl fmt::Display) -> Self {
         Self { message: format!("{} ({note})", self.message), ..self }
     }
 

@@ -7,7 +7,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 /// Held requests start again at random within this share of their wait, so that they do not arrive as one burst.
-const SPREAD: f64 = 0.25;
+const JITTER: f64 = 0.25;
 
 pub(super) struct Limiter {
     paused_until: Mutex<Option<Instant>>,
@@ -27,7 +27,7 @@ impl Limiter {
             None => None,
         };
         while let Some(left) = self.pause_left() {
-            tokio::time::sleep(left.mul_f64(1.0 + SPREAD * rand::random::<f64>())).await;
+            tokio::time::sleep(left.mul_f64(1.0 + JITTER * rand::random::<f64>())).await;
         }
         permit
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::endpoint::Setup;
+use super::endpoint::ProviderSetup;
 use super::provider_config::{Credential, PRESETS};
 use super::transport::Transport;
 use super::{Api, ModelError, ModelErrorKind, Profile, ProviderConfig, RemoteModel, SetupError};
@@ -25,7 +25,7 @@ use crate::Secret;
 /// ```
 #[derive(Clone)]
 pub struct Provider {
-    setup: Arc<Setup>,
+    setup: Arc<ProviderSetup>,
     /// Made on first use.
     transport: Arc<OnceLock<Result<Arc<Transport>, SetupError>>>,
 }
@@ -35,10 +35,10 @@ impl Provider {
     /// [`model`](Self::model).
     pub fn new(name: impl Into<String>, api: Api, base_url: impl Into<String>) -> Self {
         let config = ProviderConfig::default();
-        Self::configured(Setup { name: name.into(), api, base_url: base_url.into(), credential: None, config })
+        Self::configured(ProviderSetup { name: name.into(), api, base_url: base_url.into(), credential: None, config })
     }
 
-    pub(super) fn configured(setup: Setup) -> Self {
+    pub(super) fn configured(setup: ProviderSetup) -> Self {
         Self { setup: Arc::new(setup), transport: Arc::default() }
     }
 
@@ -62,8 +62,8 @@ impl Provider {
 
     /// Sets the longest silence, not the longest answer. The default is five minutes.
     #[must_use]
-    pub fn timeout(self, silence: Duration) -> Self {
-        self.change(|setup| setup.config.timeout = Some(silence))
+    pub fn timeout(self, idle_timeout: Duration) -> Self {
+        self.change(|setup| setup.config.timeout = Some(idle_timeout))
     }
 
     /// Sets how often a request is sent again after a fault that may pass. The default is 3.
@@ -119,7 +119,7 @@ impl Provider {
     }
 
     #[cfg(test)]
-    pub(super) fn setup(&self) -> &Setup {
+    pub(super) fn setup(&self) -> &ProviderSetup {
         &self.setup
     }
 
@@ -127,7 +127,7 @@ impl Provider {
         self.transport.get_or_init(|| Transport::new(&self.setup).map(Arc::new)).as_ref().map_err(Clone::clone)
     }
 
-    fn change(self, change: impl FnOnce(&mut Setup)) -> Self {
+    fn change(self, change: impl FnOnce(&mut ProviderSetup)) -> Self {
         let mut setup = Arc::unwrap_or_clone(self.setup);
         change(&mut setup);
         Self::configured(setup)

@@ -128,13 +128,13 @@ impl ProviderConfig {
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected the name of a variable, or a list of names")]
-    enum ModelNames {
+    enum VariableNames {
         One(String),
         More(Vec<String>),
     }
-    Ok(Some(match ModelNames::deserialize(deserializer)? {
-        ModelNames::One(name) => vec![name],
-        ModelNames::More(names) => names,
+    Ok(Some(match VariableNames::deserialize(deserializer)? {
+        VariableNames::One(name) => vec![name],
+        VariableNames::More(names) => names,
     }))
 }
 

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use async_trait::async_trait;
 use reqwest::Url;
 
-use super::endpoint::Setup;
+use super::endpoint::ProviderSetup;
 use super::fault::Fault;
 use super::transport::Transport;
-use super::wire::{Body, Decoder, Draft, Ending, Target};
+use super::wire::{Decoder, Ending, PartialReply, RequestBody, Target};
 use super::{
     Api, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop,
     StructuredOutput,
@@ -59,7 +59,7 @@ impl Billed {
 
 impl RemoteModel {
     pub(super) fn new(
-        setup: &Setup,
+        setup: &ProviderSetup,
         transport: Arc<Transport>,
         name: &str,
         mut profile: Profile,
@@ -147,12 +147,12 @@ impl Remote {
         listener: &dyn Listener,
         billed: &mut Billed,
     ) -> Result<Reply, Fault> {
-        let mut draft = Draft::default();
+        let mut reply = PartialReply::default();
         let (mut continuations, mut prompt_tokens) = (0, None);
         let stop = loop {
-            let Body { bytes, text_bytes } = Body::of(&self.target, request, without_reasoning, &draft);
+            let RequestBody { bytes, text_bytes } = RequestBody::of(&self.target, request, without_reasoning, &reply);
             let mut incoming = self.transport.post(&self.url, bytes).await?;
-            let mut decoder = Decoder::new(self.target.wire, &mut draft, listener);
+            let mut decoder = Decoder::new(self.target.wire, &mut reply, listener);
             while let Some(chunk) = incoming.chunk().await? {
                 if decoder.feed(&chunk)?.is_break() {
                     incoming.drain().await;
@@ -160,20 +160,20 @@ impl Remote {
                 }
             }
             let ending = decoder.finish()?;
-            let tokens = self.tokens(&mut draft, text_bytes);
+            let tokens = self.tokens(&mut reply, text_bytes);
             prompt_tokens.get_or_insert(tokens.input);
             billed.add(tokens, &self.target.profile);
             match ending {
-                Ending::Stop(stop) => break self.true_stop(stop, tokens, request),
-                Ending::Slip(reason) => return Err(Fault::transient(reason)),
+                Ending::Stop(stop) => break self.corrected_stop(stop, tokens, request),
+                Ending::Invalid(reason) => return Err(Fault::transient(reason)),
                 Ending::Paused if continuations < MAX_CONTINUATIONS => continuations += 1,
                 Ending::Paused => break Stop::Abnormal(format!("still paused after {continuations} continuations")),
             }
-            draft.carry_on();
+            reply.prepare_continuation();
         };
         Ok(Reply {
             model: self.info.id.clone(),
-            parts: draft.into_parts(&self.info.id, stop == Stop::Finished),
+            parts: reply.into_parts(&self.info.id, stop == Stop::Finished),
             stop,
             tokens: billed.tokens,
             prompt_tokens: prompt_tokens.filter(|prompt| *prompt != billed.tokens.input),
@@ -182,10 +182,10 @@ impl Remote {
     }
 
     /// The tokens of one request. They are estimated if the server reports none, so that limits still bind.
-    fn tokens(&self, draft: &mut Draft, text_bytes: u64) -> Tokens {
-        let tokens = std::mem::take(&mut draft.tokens);
+    fn tokens(&self, reply: &mut PartialReply, text_bytes: u64) -> Tokens {
+        let tokens = std::mem::take(&mut reply.tokens);
         if tokens == Tokens::default() {
-            return Tokens { input: text_bytes.div_ceil(4), output: draft.size().div_ceil(4) as u64, ..tokens };
+            return Tokens { input: text_bytes.div_ceil(4), output: reply.size().div_ceil(4) as u64, ..tokens };
         }
         // No tokenizer gets 12 bytes of ordinary text into a token.
         let was_cut = text_bytes > 16_000 && (1..text_bytes / 12).contains(&tokens.input);
@@ -202,7 +202,7 @@ impl Remote {
     }
 
     /// Corrects a stop reason where the counts show that a server used it loosely.
-    fn true_stop(&self, stop: Stop, tokens: Tokens, request: &Request<'_>) -> Stop {
+    fn corrected_stop(&self, stop: Stop, tokens: Tokens, request: &Request<'_>) -> Stop {
         let at_limit = self.target.output_limit(request).is_some_and(|limit| tokens.output >= limit);
         let total = tokens.input.saturating_add(tokens.output).saturating_add(2);
         // Local servers report a full window as they do the output limit. Their windows are multiples of 1,024.

@@ -14,14 +14,14 @@ use reqwest::{Client, Method, Response, Url};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Sleep, sleep, timeout};
 
-use super::endpoint::Setup;
+use super::endpoint::ProviderSetup;
 use super::fault::Fault;
 use super::limiter::Limiter;
 use super::provider_config::Credential;
 use super::{ModelErrorKind, SetupError, endpoint};
 use crate::Secret;
 
-const DEFAULT_SILENCE: Duration = Duration::from_secs(300);
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_RETRIES: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
@@ -43,7 +43,7 @@ struct Account {
 static ACCOUNTS: Mutex<Vec<(u64, Weak<Account>)>> = Mutex::new(Vec::new());
 
 impl Account {
-    fn of(setup: &Setup, root: &Url) -> Result<Arc<Self>, reqwest::Error> {
+    fn of(setup: &ProviderSetup, root: &Url) -> Result<Arc<Self>, reqwest::Error> {
         let mut hasher = DefaultHasher::new();
         (&setup.name, root, setup.credential.as_ref().map(Credential::expose), setup.config.max_concurrent)
             .hash(&mut hasher);
@@ -70,14 +70,14 @@ pub(super) struct Transport {
     /// The base URL, with the API's version.
     root: Url,
     headers: HeaderMap,
-    silence: Duration,
+    idle_timeout: Duration,
     max_retries: u32,
     /// Kept so that the key stays masked in errors for as long as it is in use.
     _credential: Option<Credential>,
 }
 
 impl Transport {
-    pub(super) fn new(setup: &Setup) -> Result<Self, SetupError> {
+    pub(super) fn new(setup: &ProviderSetup) -> Result<Self, SetupError> {
         let invalid = |reason: String| SetupError::invalid(&setup.name, reason);
         if setup.config.max_concurrent == Some(0) || setup.config.timeout == Some(Duration::ZERO) {
             return Err(invalid("`max_concurrent` and `timeout` must be more than zero".into()));
@@ -87,7 +87,7 @@ impl Transport {
             headers: endpoint::headers(setup).map_err(invalid)?,
             account: Account::of(setup, &root).map_err(|error| invalid(causes(error)))?,
             root,
-            silence: setup.config.timeout.unwrap_or(DEFAULT_SILENCE),
+            idle_timeout: setup.config.timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
             max_retries: setup.config.max_retries.unwrap_or(DEFAULT_RETRIES),
             _credential: setup.credential.clone(),
         })
@@ -107,12 +107,15 @@ impl Transport {
     }
 
     /// Makes one attempt, when the limiter allows it. Any status but success is a fault.
-    pub(super) async fn post(&self, url: &Url, body: Bytes) -> Result<Incoming<'_>, Fault> {
+    pub(super) async fn post(&self, url: &Url, body: Bytes) -> Result<ResponseBody<'_>, Fault> {
         let permit = self.account.limiter.admit().await;
         let mut may_be_stale = self.account.has_answered.load(Ordering::Relaxed);
         let response = loop {
             let started = Instant::now();
-            match timeout(self.silence, self.send(url, body.clone())).await.map_err(|_| silent(self.silence))? {
+            match timeout(self.idle_timeout, self.send(url, body.clone()))
+                .await
+                .map_err(|_| timed_out(self.idle_timeout))?
+            {
                 Ok(response) => break response,
                 // The server had already closed the pooled connection, as llama.cpp does unannounced after a stream.
                 Err(error) if may_be_stale && !error.is_connect() && started.elapsed() < STALE_WITHIN => {
@@ -125,9 +128,13 @@ impl Transport {
             }
         };
         self.account.has_answered.store(true, Ordering::Relaxed);
-        let incoming =
-            Incoming { response, silence: self.silence, alarm: Box::pin(sleep(self.silence)), _permit: permit };
-        if incoming.response.status().is_success() { Ok(incoming) } else { Err(Box::pin(incoming.refusal()).await) }
+        let incoming = ResponseBody {
+            response,
+            idle_timeout: self.idle_timeout,
+            timer: Box::pin(sleep(self.idle_timeout)),
+            _permit: permit,
+        };
+        if incoming.response.status().is_success() { Ok(incoming) } else { Err(Box::pin(incoming.into_fault()).await) }
     }
 
     fn send(&self, url: &Url, body: Bytes) -> impl Future<Output = reqwest::Result<Response>> {
@@ -145,7 +152,7 @@ impl Transport {
         let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(retries)).min(LONGEST_BACKOFF);
         let wait = fault.wait.unwrap_or_else(|| backoff.mul_f64(1.0 - 0.25 * rand::random::<f64>()));
         if wait > LONGEST_WAIT {
-            return Err(fault.noting(format_args!("it asks for a wait of {} s", wait.as_secs())));
+            return Err(fault.with_note(format_args!("it asks for a wait of {} s", wait.as_secs())));
         }
         if fault.throttled {
             self.account.limiter.pause(wait);
@@ -153,7 +160,7 @@ impl Transport {
         match retries {
             _ if retries < self.max_retries => {}
             0 => return Err(fault),
-            _ => return Err(fault.noting(format_args!("tried {} times", retries + 1))),
+            _ => return Err(fault.with_note(format_args!("tried {} times", retries + 1))),
         }
         let reason = Secret::mask(&fault.message);
         tracing::debug!(%reason, ?wait, "retrying a request to a provider");
@@ -180,25 +187,25 @@ impl Transport {
 }
 
 /// A response whose body is still to come. It holds a slot of the limiter.
-pub(super) struct Incoming<'a> {
+pub(super) struct ResponseBody<'a> {
     response: Response,
-    silence: Duration,
-    /// Set again only when it rings, since a timer for each chunk would cost a tenth of a streamed token.
-    alarm: Pin<Box<Sleep>>,
+    idle_timeout: Duration,
+    /// Set again only when it fires, since a timer for each chunk would cost a tenth of a streamed token.
+    timer: Pin<Box<Sleep>>,
     _permit: Option<SemaphorePermit<'a>>,
 }
 
-impl Incoming<'_> {
+impl ResponseBody<'_> {
     pub(super) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let asked = tokio::time::Instant::now();
         let chunk = loop {
             tokio::select! {
                 biased;
                 chunk = self.response.chunk() => break chunk,
-                () = &mut self.alarm => {}
+                () = &mut self.timer => {}
             }
-            let left = self.silence.checked_sub(asked.elapsed()).filter(|left| !left.is_zero());
-            self.alarm.set(sleep(left.ok_or_else(|| silent(self.silence))?));
+            let left = self.idle_timeout.checked_sub(asked.elapsed()).filter(|left| !left.is_zero());
+            self.timer.set(sleep(left.ok_or_else(|| timed_out(self.idle_timeout))?));
         };
         chunk.map_err(|error| Fault::transient(format_args!("the reply broke off: {}", causes(error))))
     }
@@ -220,14 +227,14 @@ impl Incoming<'_> {
         Ok(body)
     }
 
-    async fn refusal(mut self) -> Fault {
+    async fn into_fault(mut self) -> Fault {
         let body = self.read(MAX_ERROR_BYTES).await.unwrap_or_default();
         Fault::of_response(self.response.status().as_u16(), self.response.headers(), &String::from_utf8_lossy(&body))
     }
 }
 
-fn silent(silence: Duration) -> Fault {
-    Fault::transient(format_args!("timed out: nothing was heard for {}", humantime::format_duration(silence)))
+fn timed_out(idle_timeout: Duration) -> Fault {
+    Fault::transient(format_args!("timed out: nothing was heard for {}", humantime::format_duration(idle_timeout)))
 }
 
 /// An error with all that lies below it, and without the URL, whose query may hold a credential.

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{ApiError, ApiResult, Url};
+use super::route::{ApiError, ApiResult, PathParams};
 use super::{App, Server};
 
 /// Chat clients need a number even where the window is not known.
@@ -112,11 +112,11 @@ pub(super) struct Switched {
     active: bool,
 }
 
-pub(super) async fn activate(server: App, Url(skill): Url<SkillName>) -> ApiResult<Json<Switched>> {
+pub(super) async fn activate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
     switch(&server, skill.name, true).await
 }
 
-pub(super) async fn deactivate(server: App, Url(skill): Url<SkillName>) -> ApiResult<Json<Switched>> {
+pub(super) async fn deactivate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
     switch(&server, skill.name, false).await
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::route::{ApiError, ApiResult, Params, blocking};
+use super::route::{ApiError, ApiResult, QueryParams, blocking};
 use crate::toolbox::{TextFile, TreeNode};
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -42,7 +42,7 @@ struct FileOpen {
     data: TextFile,
 }
 
-pub(super) async fn content(server: App, Params(file): Params<FilePath>) -> ApiResult<Json<FileContent>> {
+pub(super) async fn content(server: App, QueryParams(file): QueryParams<FilePath>) -> ApiResult<Json<FileContent>> {
     let workspace = server.workspace.clone().ok_or_else(|| ApiError::not_found("this server shows no files"))?;
     let file = blocking(move || workspace.file(&file.path)).await??;
     Ok(Json(FileContent { sse_events: [FileOpen { r#type: "file_open", data: file.clone() }], file }))

@@ -6,7 +6,7 @@ use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{ApiError, ApiResult, Body, blocking};
+use super::route::{ApiError, ApiResult, JsonBody, blocking};
 
 const MOST_BYTES: usize = 1 << 20;
 /// Deeper elements are dropped, and their text is kept.
@@ -39,7 +39,7 @@ pub(super) struct MarkdownElement {
     children: Vec<MarkdownNode>,
 }
 
-pub(super) async fn parse(Body(markdown): Body<MarkdownText>) -> ApiResult<Json<Vec<MarkdownNode>>> {
+pub(super) async fn parse(JsonBody(markdown): JsonBody<MarkdownText>) -> ApiResult<Json<Vec<MarkdownNode>>> {
     if markdown.text.len() > MOST_BYTES {
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "the text is over the limit of 1 MiB"));
     }

@@ -15,12 +15,12 @@ pub(super) const TOKEN_TYPE: &str = "gen_ai.token.type";
 pub(super) const CAPTURE_VARIABLE: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
 /// A step that has just ended, with the event that ended it.
-pub(super) struct Ended<'a> {
+pub(super) struct EndedStep<'a> {
     pub(super) step: &'a Step,
     pub(super) event: &'a Event,
 }
 
-impl Ended<'_> {
+impl EndedStep<'_> {
     fn operation(&self) -> &'static str {
         match self.step.kind {
             StepKind::Run => "invoke_agent",

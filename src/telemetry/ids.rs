@@ -12,7 +12,7 @@ use crate::{SpanId, TraceId, TraceParent};
 
 thread_local! {
     /// The ids of the span that this thread is about to start. The SDK takes ids only from a generator.
-    static CHOSEN: Cell<Option<TraceParent>> = const { Cell::new(None) };
+    static NEXT_IDS: Cell<Option<TraceParent>> = const { Cell::new(None) };
 }
 
 /// The host's current span, which a new run joins.
@@ -28,7 +28,7 @@ pub(crate) fn current_parent() -> Option<TraceParent> {
     of_span.or_else(|| Context::map_current(ids_of))
 }
 
-pub(super) fn hung_under(parent: TraceParent, span: tracing::Span) -> tracing::Span {
+pub(super) fn with_parent(parent: TraceParent, span: tracing::Span) -> tracing::Span {
     if !span.is_disabled() {
         // This fails when the subscriber has no OpenTelemetry layer, and then there is nothing to nest.
         let _ = span.set_parent(context_of(parent));
@@ -51,9 +51,9 @@ fn is_sampled(trace: TraceId) -> bool {
 
 /// Runs `start`, which starts one span, so that the span has these ids.
 pub(super) fn with_ids<T>(ids: TraceParent, start: impl FnOnce() -> T) -> T {
-    CHOSEN.set(Some(ids));
+    NEXT_IDS.set(Some(ids));
     let span = start();
-    CHOSEN.set(None);
+    NEXT_IDS.set(None);
     span
 }
 
@@ -63,10 +63,10 @@ pub(super) struct JournalIds(RandomIdGenerator);
 
 impl IdGenerator for JournalIds {
     fn new_trace_id(&self) -> otel::TraceId {
-        CHOSEN.get().map_or_else(|| self.0.new_trace_id(), |ids| ids.trace.0.into())
+        NEXT_IDS.get().map_or_else(|| self.0.new_trace_id(), |ids| ids.trace.0.into())
     }
 
     fn new_span_id(&self) -> otel::SpanId {
-        CHOSEN.get().map_or_else(|| self.0.new_span_id(), |ids| ids.span.0.into())
+        NEXT_IDS.get().map_or_else(|| self.0.new_span_id(), |ids| ids.span.0.into())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Histogram, Meter};
 
-use super::conventions::{Ended, OPERATION_DURATION, TOKEN_TYPE, TOKEN_USAGE};
+use super::conventions::{EndedStep, OPERATION_DURATION, TOKEN_TYPE, TOKEN_USAGE};
 
 pub(super) struct Metrics {
     tokens: Histogram<u64>,
@@ -23,7 +23,7 @@ impl Metrics {
         }
     }
 
-    pub(super) fn record(&self, ended: &Ended<'_>, took: Duration) {
+    pub(super) fn record(&self, ended: &EndedStep<'_>, took: Duration) {
         let labels = ended.labels();
         self.duration.record(took.as_secs_f64(), &labels);
         let Some(tokens) = ended.tokens() else { return };

@@ -23,7 +23,7 @@ pub use export::{Telemetry, TelemetryError};
 #[cfg(feature = "otel")]
 pub(crate) use ids::current_parent;
 #[cfg(feature = "otel")]
-use ids::hung_under;
+use ids::with_parent;
 
 use crate::TraceParent;
 
@@ -32,12 +32,12 @@ const TURN_SPAN: &str = "greenroom.turn";
 
 /// The live span in which a tool's body runs, so that its own spans nest under `call`.
 pub(crate) fn call_span(tool: &str, call: TraceParent) -> tracing::Span {
-    hung_under(call, tracing::info_span!(parent: None, CALL_SPAN, tool, trace_id = %call.trace, span_id = %call.span))
+    with_parent(call, tracing::info_span!(parent: None, CALL_SPAN, tool, trace_id = %call.trace, span_id = %call.span))
 }
 
 /// The live span in which a model request runs.
 pub(crate) fn turn_span(model: &str, turn: TraceParent) -> tracing::Span {
-    hung_under(turn, tracing::info_span!(parent: None, TURN_SPAN, model, trace_id = %turn.trace, span_id = %turn.span))
+    with_parent(turn, tracing::info_span!(parent: None, TURN_SPAN, model, trace_id = %turn.trace, span_id = %turn.span))
 }
 
 /// Without OpenTelemetry, the host's spans have no ids to join.
@@ -47,6 +47,6 @@ pub(crate) fn current_parent() -> Option<TraceParent> {
 }
 
 #[cfg(not(feature = "otel"))]
-fn hung_under(_: TraceParent, span: tracing::Span) -> tracing::Span {
+fn with_parent(_: TraceParent, span: tracing::Span) -> tracing::Span {
     span
 }

@@ -7,7 +7,7 @@ use opentelemetry::trace::{Event as SpanEvent, Span, SpanBuilder, Status, Tracer
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::SdkTracer;
 
-use super::conventions::Ended;
+use super::conventions::EndedStep;
 use super::ids::{context_of, with_ids};
 use super::metrics::Metrics;
 use crate::journal::{Entry, Event};
@@ -33,7 +33,7 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    /// Takes in an entry. Steps that it ends are exported if there is an outlet: a past entry's were exported before.
+    /// Takes in an entry. Steps that it ends are exported if there is a sink: a past entry's were exported before.
     pub(super) fn take(&mut self, entry: &Entry, with_content: bool, sink: Option<&SpanSink<'_>>) {
         match &entry.event {
             Event::RunStarted { request, parent_call: None } => {
@@ -55,7 +55,7 @@ impl Recorder {
             // A call that never ran took no time, and its name is the model's invention.
             let began = step.call.map_or(Some(step.start), |call| self.began.remove(&call));
             let Some(sink) = sink else { continue };
-            let ended = Ended { step, event: &entry.event };
+            let ended = EndedStep { step, event: &entry.event };
             began.into_iter().for_each(|began| sink.metrics.record(&ended, entry.at.since(began)));
 
             let mut attributes = ended.attributes(sink.session);

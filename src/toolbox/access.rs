@@ -29,7 +29,7 @@ pub(super) enum Access {
 
 /// A path that the rule has admitted.
 #[derive(Debug, Clone)]
-pub(super) struct Place {
+pub(super) struct CheckedPath {
     /// Relative to the root, without links. The root itself is `.`.
     pub(super) relative: PathBuf,
     /// `relative` as text, with `/` between its parts.
@@ -39,19 +39,19 @@ pub(super) struct Place {
 
 /// The rule at one moment: links may change, so it is made afresh for each call.
 #[derive(Debug, Clone)]
-pub(super) struct Rule {
+pub(super) struct AccessRule {
     pub(super) root: PathBuf,
     /// Absolute, without links. [`Access::Free`] exempts a path from the names of secrets.
-    pub(super) marks: Vec<(PathBuf, Access)>,
+    pub(super) overrides: Vec<(PathBuf, Access)>,
 }
 
-impl Rule {
-    pub(super) fn new(root: &Path, marks: &[(PathBuf, Access)]) -> Self {
+impl AccessRule {
+    pub(super) fn new(root: &Path, overrides: &[(PathBuf, Access)]) -> Self {
         let real = |(path, access): &(PathBuf, Access)| Some((follow_links(&root.join(path)).ok()?, *access));
-        Self { root: root.to_owned(), marks: marks.iter().filter_map(real).collect() }
+        Self { root: root.to_owned(), overrides: overrides.iter().filter_map(real).collect() }
     }
 
-    pub(super) fn readable(&self, path: &str) -> Result<Place, FileError> {
+    pub(super) fn readable(&self, path: &str) -> Result<CheckedPath, FileError> {
         if path.len() > LONGEST_PATH {
             return Err(FileError::io(&shorten(path, 80), io::Error::other("the path is longer than 4096 bytes")));
         }
@@ -67,23 +67,24 @@ impl Rule {
             return Err(FileError::Hidden { path: path.to_owned() });
         }
         let relative = if relative.as_os_str().is_empty() { Path::new(".") } else { relative };
-        Ok(Place { relative: relative.to_owned(), name: slashed(relative), access })
+        Ok(CheckedPath { relative: relative.to_owned(), name: slashed(relative), access })
     }
 
-    pub(super) fn writable(&self, path: &str) -> Result<Place, FileError> {
+    pub(super) fn writable(&self, path: &str) -> Result<CheckedPath, FileError> {
         let place = self.readable(path)?;
         if place.access == Access::Protected { Err(FileError::Protected { path: path.to_owned() }) } else { Ok(place) }
     }
 
     /// The verdict on an absolute path, whose links are not followed.
     pub(super) fn access(&self, path: &Path, is_dir: bool) -> Access {
-        let marked = || self.marks.iter().filter(|(mark, _)| is_within(path, mark)).map(|(_, access)| *access);
+        let overridden =
+            || self.overrides.iter().filter(|(prefix, _)| is_within(path, prefix)).map(|(_, access)| *access);
         let named = path.strip_prefix(&self.root).map_or(Access::Free, |relative| {
             let relative = slashed(relative).to_ascii_lowercase();
-            let hidden = is_secret(&relative, is_dir) && !marked().any(|access| access == Access::Free);
+            let hidden = is_secret(&relative, is_dir) && !overridden().any(|access| access == Access::Free);
             if hidden { Access::Hidden } else { guarded_by_name(&relative) }
         });
-        marked().fold(named, Access::max)
+        overridden().fold(named, Access::max)
     }
 }
 
@@ -98,10 +99,10 @@ fn guarded_by_name(relative: &str) -> Access {
     }
 }
 
-fn is_within(path: &Path, mark: &Path) -> bool {
-    let (path, mark) = (path.as_os_str().as_encoded_bytes(), mark.as_os_str().as_encoded_bytes());
-    path.split_at_checked(mark.len()).is_some_and(|(start, rest)| {
-        start.eq_ignore_ascii_case(mark) && rest.first().is_none_or(|&next| std::path::is_separator(next.into()))
+fn is_within(path: &Path, prefix: &Path) -> bool {
+    let (path, prefix) = (path.as_os_str().as_encoded_bytes(), prefix.as_os_str().as_encoded_bytes());
+    path.split_at_checked(prefix.len()).is_some_and(|(start, rest)| {
+        start.eq_ignore_ascii_case(prefix) && rest.first().is_none_or(|&next| std::path::is_separator(next.into()))
     })
 }
 

@@ -17,7 +17,7 @@ const KEPT_OF_EACH_STREAM: usize = 1 << 20;
 const LONGEST_COMMAND: usize = (128 << 10) - 1;
 
 /// Nobody is there to page, edit or type a password. An editor that fails makes git say what to pass instead.
-const UNATTENDED: [(&str, &str); 10] = [
+const NON_INTERACTIVE_ENV: [(&str, &str); 10] = [
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("EDITOR", "false"),
@@ -65,7 +65,7 @@ async fn run(workspace: Workspace, arguments: BashArguments) -> Result<Output, T
         .env("GIT_CEILING_DIRECTORIES", workspace.root().parent().unwrap_or(workspace.root()))
         .timeout(Duration::from_secs_f64(seconds))
         .output_limit(KEPT_OF_EACH_STREAM);
-    let command = UNATTENDED.into_iter().fold(command, |command, (name, value)| command.env(name, value));
+    let command = NON_INTERACTIVE_ENV.into_iter().fold(command, |command, (name, value)| command.env(name, value));
     let finished = workspace.sandboxed(command).run(b"").await?;
     if finished.timed_out {
         let why = format!("the command timed out after {seconds} s and was ended. Its output so far:");

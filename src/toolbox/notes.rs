@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::access::{LEARNINGS, NOTES, Rule};
+use super::access::{AccessRule, LEARNINGS, NOTES};
 use super::read::NOT_UTF8;
 use super::replace::Document;
 use super::save::{self, FileChange};
@@ -90,7 +90,7 @@ fn spelling_of<'a>(present: &'a BTreeSet<String>, name: &'a str) -> &'a str {
         .map_or(name, |found| found)
 }
 
-fn note(workspace: &Workspace, rule: &Rule, name: &str) -> Result<String, FileError> {
+fn note(workspace: &Workspace, rule: &AccessRule, name: &str) -> Result<String, FileError> {
     let mut bytes = Vec::new();
     let mut start = workspace.open_text(&rule.readable(name)?)?.take(LONGEST_NOTE as u64 + 1);
     start.read_to_end(&mut bytes).map_err(|error| FileError::io(name, error))?;

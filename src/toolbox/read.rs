@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Workspace;
-use super::access::Place;
+use super::access::CheckedPath;
 use super::browse::language;
 use crate::Media;
 use crate::tool::{Context, Output, Tool, ToolError};
@@ -46,7 +46,7 @@ fn read(workspace: &Workspace, arguments: &ReadArguments, context: &Context) -> 
 
 fn lines(
     workspace: &Workspace,
-    place: &Place,
+    place: &CheckedPath,
     arguments: &ReadArguments,
     context: &Context,
 ) -> Result<String, ToolError> {

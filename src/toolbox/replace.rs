@@ -10,7 +10,7 @@ use similar::{Algorithm, DiffTag};
 
 const MOST_PLACES_NAMED: usize = 10;
 /// After this long a diff settles for a coarser answer.
-pub(super) const DIFF_PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why an edit was not made. Each message follows the file's name.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -120,7 +120,7 @@ impl Plain {
 
     fn find(&self, old: &str, all: bool) -> Result<Vec<usize>, NoMatch> {
         let finder = memmem::Finder::new(old);
-        let Some(first) = finder.find(&self.text) else { return Err(self.near_miss(old)) };
+        let Some(first) = finder.find(&self.text) else { return Err(self.closest_match(old)) };
         if all {
             return Ok(finder.find_iter(&self.text).collect());
         }
@@ -133,7 +133,7 @@ impl Plain {
         Err(NoMatch::Ambiguous(places.into_iter().map(|at| self.line_number(at)).collect()))
     }
 
-    fn near_miss(&self, old: &str) -> NoMatch {
+    fn closest_match(&self, old: &str) -> NoMatch {
         let squeeze = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
         let wanted = squeeze(old.as_bytes());
         let found = memmem::find(&squeeze(&self.text), &wanted).filter(|_| !wanted.is_empty());
@@ -168,7 +168,7 @@ enum SourceLine<'a> {
 impl<'a> LineEdit<'a> {
     fn between(old: &'a str, new: &'a str) -> Self {
         let (old, new): (Vec<_>, Vec<_>) = (lines(old.as_bytes()).collect(), lines(new.as_bytes()).collect());
-        let deadline = Some(Instant::now() + DIFF_PATIENCE);
+        let deadline = Some(Instant::now() + DIFF_TIMEOUT);
         let mut result = Vec::with_capacity(new.len());
         for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline) {
             match step.tag() {

@@ -13,7 +13,7 @@ use super::{FileError, Workspace};
 use crate::text::shorten;
 use crate::tool::{Context, Tool, ToolError};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: usize = 1 << 20;
 const SHOWN_OF_A_VALUE: usize = 4000;
@@ -43,7 +43,7 @@ fn run(workspace: &Workspace, arguments: &SqlArguments, context: Context) -> Res
     let mut database = Connection::open_with_flags(workspace.root().join(&place.relative), flags)?;
     database.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE)?;
     database.authorizer(Some(authorize))?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + QUERY_TIMEOUT;
     database.progress_handler(10_000, Some(move || context.is_cancelled() || Instant::now() > deadline))?;
 
     let explain = |error| explain(&place.name, &error);

@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use ignore::DirEntry;
 
-use super::access::{Access, Place, Rule, slashed};
+use super::access::{Access, AccessRule, CheckedPath, slashed};
 use crate::util::fs::project_files;
 
 /// What a walk takes in, beside ordinary files.
@@ -17,7 +17,7 @@ pub(super) struct Walk {
 }
 
 pub(super) struct WalkEntry {
-    pub(super) place: Place,
+    pub(super) place: CheckedPath,
     pub(super) is_dir: bool,
     pub(super) is_link: bool,
     /// 1 for what lies directly in the start.
@@ -27,27 +27,27 @@ pub(super) struct WalkEntry {
 impl Walk {
     /// What is in `start`, depth first and by name, or `start` itself if it is a file. Links are listed if the rule
     /// admits their target, and never entered. Folders that cannot be read count as empty.
-    pub(super) fn run(self, rule: Rule, start: &Place) -> impl Iterator<Item = WalkEntry> + use<> {
+    pub(super) fn run(self, rule: AccessRule, start: &CheckedPath) -> impl Iterator<Item = WalkEntry> + use<> {
         let top: std::path::PathBuf = rule.root.join(&start.relative).components().collect();
-        let (Self { dot_files, ignored, max_depth, exclude_dirs }, judge) = (self, rule.clone());
+        let (Self { dot_files, ignored, max_depth, exclude_dirs }, filter_rule) = (self, rule.clone());
         let mut walk = project_files::walk(&rule.root, &top, ignored, move |entry| {
             let (path, is_dir) = (entry.path(), project_files::is_folder(entry));
-            let excluded = is_dir && exclude_dirs.is_match(path.strip_prefix(&judge.root).unwrap_or(path));
-            !excluded && judge.access(path, is_dir) != Access::Hidden
+            let excluded = is_dir && exclude_dirs.is_match(path.strip_prefix(&filter_rule.root).unwrap_or(path));
+            !excluded && filter_rule.access(path, is_dir) != Access::Hidden
         });
         walk.hidden(!dot_files).max_depth(max_depth).sort_by_file_name(Ord::cmp);
         walk.build().flatten().filter_map(move |entry| describe(&rule, &entry))
     }
 }
 
-fn describe(rule: &Rule, entry: &DirEntry) -> Option<WalkEntry> {
+fn describe(rule: &AccessRule, entry: &DirEntry) -> Option<WalkEntry> {
     let (kind, relative) = (entry.file_type()?, entry.path().strip_prefix(&rule.root).ok()?);
     let name = slashed(relative);
     if (entry.depth() == 0 && kind.is_dir()) || (kind.is_symlink() && rule.readable(&name).is_err()) {
         return None;
     }
     let is_dir = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
-    let place = Place { relative: relative.to_owned(), name, access: rule.access(entry.path(), is_dir) };
+    let place = CheckedPath { relative: relative.to_owned(), name, access: rule.access(entry.path(), is_dir) };
     Some(WalkEntry { place, is_dir, is_link: kind.is_symlink(), depth: entry.depth() })
 }
 

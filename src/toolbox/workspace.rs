@@ -8,7 +8,7 @@ use std::{fmt, fs};
 use cap_std::fs::Dir;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::access::{Access, NOTES, Place, Rule};
+use super::access::{Access, AccessRule, CheckedPath, NOTES};
 use super::lock::InProcess;
 use super::sandbox::SandboxPolicy;
 use super::{FileError, PathGuard, PathLock, Sandbox};
@@ -36,7 +36,7 @@ pub(super) struct WorkspaceSettings {
     root: PathBuf,
     /// Files are opened through this, so a link that appears after the check still cannot lead outside.
     pub(super) dir: Arc<Dir>,
-    marks: Vec<(PathBuf, Access)>,
+    overrides: Vec<(PathBuf, Access)>,
     lock: Arc<dyn PathLock>,
     network: bool,
     writable: Vec<PathBuf>,
@@ -50,14 +50,14 @@ impl Workspace {
         // On Windows, the standard form starts with `\\?\`, which no path from a model would match.
         let root = dunce::canonicalize(&root).map_err(failed)?;
         let dir = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority()).map_err(failed)?);
-        // These are known by name too. As marks they also cover the file that a link of that name leads to.
-        let mut marks = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];
-        marks.extend(NOTES.map(|name| (name.into(), Access::Steering)));
+        // These are known by name too. As overrides they also cover the file that a link of that name leads to.
+        let mut overrides = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];
+        overrides.extend(NOTES.map(|name| (name.into(), Access::Steering)));
         let lock = Arc::new(InProcess);
         Ok(Self(Arc::new(WorkspaceSettings {
             root,
             dir,
-            marks,
+            overrides,
             lock,
             network: false,
             writable: Vec::new(),
@@ -70,8 +70,8 @@ impl Workspace {
         self
     }
 
-    fn mark(self, path: PathBuf, access: Access) -> Self {
-        self.with(|settings| settings.marks.push((path, access)))
+    fn set_access(self, path: PathBuf, access: Access) -> Self {
+        self.with(|settings| settings.overrides.push((path, access)))
     }
 
     /// Hides `path`, such as the store, from every tool. SQLite's `-wal`, `-shm` and `-journal` files go with it.
@@ -79,23 +79,23 @@ impl Workspace {
         ["", "-wal", "-shm", "-journal"].into_iter().fold(self, |workspace, ending| {
             let mut path = path.as_ref().as_os_str().to_owned();
             path.push(ending);
-            workspace.mark(path.into(), Access::Hidden)
+            workspace.set_access(path.into(), Access::Hidden)
         })
     }
 
     /// Shows `path` although it is named like a secret, as a test's `.env` may be. [`hide`](Self::hide) still wins.
     pub fn reveal(self, path: impl Into<PathBuf>) -> Self {
-        self.mark(path.into(), Access::Free)
+        self.set_access(path.into(), Access::Free)
     }
 
     /// Lets `path`, such as the config, be read but not changed.
     pub fn protect(self, path: impl Into<PathBuf>) -> Self {
-        self.mark(path.into(), Access::Protected)
+        self.set_access(path.into(), Access::Protected)
     }
 
     /// Says that `path` steers the agent, as a skill or a tool's script does, so that writing it needs approval.
     pub fn steering(self, path: impl Into<PathBuf>) -> Self {
-        self.mark(path.into(), Access::Steering)
+        self.set_access(path.into(), Access::Steering)
     }
 
     /// Whether sandboxed commands may use the network. By default they may not.
@@ -148,12 +148,12 @@ impl Workspace {
         held.map_err(|error| FileError::io(path, io::Error::other(format!("its lock could not be taken: {error}"))))
     }
 
-    pub(super) fn rule(&self) -> Rule {
-        Rule::new(self.root(), &self.0.marks)
+    pub(super) fn rule(&self) -> AccessRule {
+        AccessRule::new(self.root(), &self.0.overrides)
     }
 
     /// Opens a regular file. Anything else is refused unopened, because opening a pipe would block.
-    pub(super) fn open_file(&self, place: &Place) -> Result<fs::File, FileError> {
+    pub(super) fn open_file(&self, place: &CheckedPath) -> Result<fs::File, FileError> {
         let failed = |error| FileError::io(&place.name, error);
         if !self.0.dir.metadata(&place.relative).map_err(failed)?.is_file() {
             return Err(FileError::NotAFile { path: place.name.clone() });
@@ -162,7 +162,7 @@ impl Workspace {
     }
 
     /// A file as UTF-8 without a byte order mark. UTF-16 with a mark is converted, and all else passes unchanged.
-    pub(super) fn open_text(&self, place: &Place) -> Result<impl BufRead + use<>, FileError> {
+    pub(super) fn open_text(&self, place: &CheckedPath) -> Result<impl BufRead + use<>, FileError> {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.open_file(place)?);
         // The decoder may hand over its first few bytes alone, so one read would be too little to judge by.
         let (mut start, mut rest) = (Vec::new(), BufReader::with_capacity(64 << 10, decoded));
@@ -173,7 +173,7 @@ impl Workspace {
         Ok(io::Cursor::new(start).chain(rest))
     }
 
-    pub(super) fn read_bytes(&self, place: &Place, limit: u64) -> Result<Vec<u8>, FileError> {
+    pub(super) fn read_bytes(&self, place: &CheckedPath, limit: u64) -> Result<Vec<u8>, FileError> {
         let mut bytes = Vec::new();
         let read = self.open_file(place)?.take(limit + 1).read_to_end(&mut bytes);
         if read.map_err(|error| FileError::io(&place.name, error))? as u64 > limit {

@@ -21,7 +21,7 @@ pub(crate) struct Format {
     pub(crate) json: bool,
 }
 
-pub(crate) struct Follower {
+pub(crate) struct RunFollower {
     run: Run,
     #[cfg(unix)]
     interrupts: tokio::signal::unix::Signal,
@@ -35,7 +35,7 @@ pub(crate) struct Follower {
     is_chat: bool,
 }
 
-impl Follower {
+impl RunFollower {
     /// Listens for Ctrl-C from before the run is `starting`, so that an early one cancels it too.
     pub(crate) async fn of(starting: impl Future<Output = Result<Run, Error>>, format: Format) -> Result<Self> {
         #[cfg(unix)]
@@ -59,7 +59,7 @@ impl Follower {
     }
 
     /// Follows the run, prints its result, and gives the exit code for it.
-    pub(crate) async fn conclude(self) -> Result<Exit> {
+    pub(crate) async fn finish_with_exit_code(self) -> Result<Exit> {
         let session = self.run.session().clone();
         let Some(report) = self.finish().await? else { return Ok(Exit::Cancelled) };
         report::print_footer(&report);
@@ -72,8 +72,8 @@ impl Follower {
 
     /// Follows the run and prints its result. There is none if a second Ctrl-C ended the wait.
     pub(crate) async fn finish(mut self) -> Result<Option<Report>> {
-        let report = self.settle().await;
-        terminal::settle();
+        let report = self.follow_until_settled().await;
+        terminal::finish_line();
         let Some(report) = report? else { return Ok(None) };
         if self.format.json {
             terminal::print_json(&report)?;
@@ -83,7 +83,7 @@ impl Follower {
         Ok(Some(report))
     }
 
-    async fn settle(&mut self) -> Result<Option<Report>> {
+    async fn follow_until_settled(&mut self) -> Result<Option<Report>> {
         loop {
             let Some(report) = self.watch().await? else { return Ok(None) };
             let decided = self.answered.len();

@@ -1,7 +1,7 @@
 //! BM25 over any database that can list the chunks holding a token.
 //!
 //! A database's own ranking reads every matching row, which for a sentence of common words is most of them. Here a
-//! token is a term with a rough count (once, twice, or more), so the lists of holders alone give a close estimate, and
+//! token is a term with a rough count (once, twice, or more), so the posting lists alone give a close estimate, and
 //! only the best few hundred chunks are read and scored exactly. In a large collection the longest lists, which say the
 //! least, are left out of the estimate. Statistics are the collection's own.
 
@@ -13,8 +13,8 @@ const B: f32 = 0.75;
 const COUNTS: usize = 3;
 /// How many more chunks are scored exactly than are asked for.
 const MARGIN: usize = 300;
-/// How many entries of holders' lists go into the estimate.
-const MOST_HOLDERS: usize = 40_000;
+/// How many postings go into the estimate.
+const MOST_POSTINGS: usize = 40_000;
 
 /// A chunk's terms as they are stored: sorted, with repeats, between spaces.
 pub(super) fn stored_terms(chunk: &Chunk) -> String {
@@ -41,9 +41,9 @@ fn token(term: &str, count: usize) -> String {
 /// One keyword search. Call `tokens`, `choose`, `shortlist` and `rank`, in that order.
 pub(super) struct Search {
     terms: Vec<String>,
-    rarity: Vec<f32>,
-    /// What holding each chosen token is worth.
-    worth: Vec<f32>,
+    idf: Vec<f32>,
+    /// The weight of each chosen token.
+    weight: Vec<f32>,
     average_length: f32,
     limit: usize,
 }
@@ -52,7 +52,7 @@ impl Search {
     pub(super) fn new(query: &str, limit: usize) -> Self {
         let mut terms = terms::of_query(query);
         terms.sort_unstable();
-        Self { terms, rarity: Vec::new(), worth: Vec::new(), average_length: 1.0, limit }
+        Self { terms, idf: Vec::new(), weight: Vec::new(), average_length: 1.0, limit }
     }
 
     /// The tokens to look up.
@@ -60,31 +60,31 @@ impl Search {
         self.terms.iter().flat_map(|term| (1..=COUNTS).map(|count| token(term, count))).collect()
     }
 
-    /// The positions of the tokens whose holders are wanted, given how many each has, and the collection's totals of
+    /// The positions of the tokens whose postings are wanted, given how many each has, and the collection's totals of
     /// chunks and terms.
-    pub(super) fn choose(&mut self, holding: &[usize], chunks: i64, terms: i64) -> Vec<usize> {
+    pub(super) fn choose(&mut self, frequencies: &[usize], chunks: i64, terms: i64) -> Vec<usize> {
         self.average_length = terms as f32 / chunks.max(1) as f32;
-        let rarity = |holding: f32| ((chunks as f32 - holding + 0.5) / (holding + 0.5)).ln_1p();
-        self.rarity = holding.chunks(COUNTS).map(|by_count| rarity(by_count.iter().sum::<usize>() as f32)).collect();
-        let worth = |token: usize| self.rarity[token / COUNTS] * saturated(token % COUNTS + 1, 1.0);
+        let idf = |frequency: f32| ((chunks as f32 - frequency + 0.5) / (frequency + 0.5)).ln_1p();
+        self.idf = frequencies.chunks(COUNTS).map(|by_count| idf(by_count.iter().sum::<usize>() as f32)).collect();
+        let weight = |token: usize| self.idf[token / COUNTS] * saturated(token % COUNTS + 1, 1.0);
 
-        let mut chosen: Vec<_> = (0..holding.len()).filter(|&token| holding[token] > 0).collect();
-        chosen.sort_by(|&a, &b| worth(b).total_cmp(&worth(a)));
+        let mut chosen: Vec<_> = (0..frequencies.len()).filter(|&token| frequencies[token] > 0).collect();
+        chosen.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
         let mut taken = 0;
         chosen.retain(|&token| {
-            let wanted = taken < self.limit.saturating_add(MARGIN) || taken + holding[token] <= MOST_HOLDERS;
-            taken += if wanted { holding[token] } else { 0 };
+            let wanted = taken < self.limit.saturating_add(MARGIN) || taken + frequencies[token] <= MOST_POSTINGS;
+            taken += if wanted { frequencies[token] } else { 0 };
             wanted
         });
-        self.worth = chosen.iter().map(|&token| worth(token)).collect();
+        self.weight = chosen.iter().map(|&token| weight(token)).collect();
         chosen
     }
 
-    /// The chunks worth reading, given the holders of each chosen token.
-    pub(super) fn shortlist(&self, holders: Vec<Vec<i64>>) -> Vec<i64> {
-        let mut parts = Vec::with_capacity(holders.iter().map(Vec::len).sum());
-        for (ids, &worth) in holders.into_iter().zip(&self.worth) {
-            parts.extend(ids.into_iter().map(|id| (worth, id)));
+    /// The chunks worth reading, given the postings of each chosen token.
+    pub(super) fn shortlist(&self, postings: Vec<Vec<i64>>) -> Vec<i64> {
+        let mut parts = Vec::with_capacity(postings.iter().map(Vec::len).sum());
+        for (ids, &weight) in postings.into_iter().zip(&self.weight) {
+            parts.extend(ids.into_iter().map(|id| (weight, id)));
         }
         // The lists come sorted, and a stable sort merges such runs.
         parts.sort_by_key(|&(_, id)| id);
@@ -107,7 +107,7 @@ impl Search {
         let length = held.len() as f32 / self.average_length;
         let count =
             |term: &str| held[held.partition_point(|&held| held < term)..].partition_point(|&held| held == term);
-        self.terms.iter().zip(&self.rarity).map(|(term, rarity)| rarity * saturated(count(term), length)).sum()
+        self.terms.iter().zip(&self.idf).map(|(term, idf)| idf * saturated(count(term), length)).sum()
     }
 }
 
@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_very_common_token_is_read_only_when_the_others_find_too_little() {
-        let choose = |holding: [usize; 6]| Search::new("flow wing", 5).choose(&holding, 100_000, 1_000_000);
+        let choose = |frequencies: [usize; 6]| Search::new("flow wing", 5).choose(&frequencies, 100_000, 1_000_000);
         assert_eq!(choose([50_000, 9000, 0, 700, 20, 0]), [4, 3, 1]);
         assert_eq!(choose([50_000, 0, 0, 2, 0, 0]), [3, 0]);
     }

@@ -148,11 +148,11 @@ async fn keywords(db: &Transaction<'_>, name: &str, mut search: Search) -> Resul
     let collection: i64 = totals.try_get(0)?;
     let sql = "SELECT array(SELECT id FROM greenroom_chunks WHERE collection = $1 AND tokens @@ quote_literal(token)::tsquery)
                FROM unnest($2::text[]) WITH ORDINALITY AS wanted (token, n) ORDER BY n";
-    let holders = db.query(sql, &[&collection, &search.tokens()]).await?;
-    let mut holders = holders.iter().map(|row| row.try_get(0)).collect::<Result<Vec<Vec<i64>>, _>>()?;
-    let holding: Vec<_> = holders.iter().map(Vec::len).collect();
-    let chosen = search.choose(&holding, totals.try_get(1)?, totals.try_get(2)?);
-    let shortlist = search.shortlist(chosen.into_iter().map(|token| std::mem::take(&mut holders[token])).collect());
+    let postings = db.query(sql, &[&collection, &search.tokens()]).await?;
+    let mut postings = postings.iter().map(|row| row.try_get(0)).collect::<Result<Vec<Vec<i64>>, _>>()?;
+    let frequencies: Vec<_> = postings.iter().map(Vec::len).collect();
+    let chosen = search.choose(&frequencies, totals.try_get(1)?, totals.try_get(2)?);
+    let shortlist = search.shortlist(chosen.into_iter().map(|token| std::mem::take(&mut postings[token])).collect());
     let sql = "SELECT id, source, place, text, terms FROM greenroom_chunks WHERE collection = $1 AND id = ANY($2)";
     let rows = db.query(sql, &[&collection, &shortlist]).await?;
     Ok(search

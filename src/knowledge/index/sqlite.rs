@@ -139,8 +139,8 @@ struct CollectionTotals {
     next: i64,
     chunks: i64,
     terms: i64,
-    /// How many holders each token has gained or lost in this transaction.
-    gained: HashMap<String, i64>,
+    /// How many postings each token has gained or lost in this transaction.
+    frequency_changes: HashMap<String, i64>,
 }
 
 impl CollectionTotals {
@@ -151,7 +151,7 @@ impl CollectionTotals {
                 next: row.get(1)?,
                 chunks: row.get(2)?,
                 terms: row.get(3)?,
-                gained: HashMap::new(),
+                frequency_changes: HashMap::new(),
             })
         })
     }
@@ -162,16 +162,16 @@ impl CollectionTotals {
         self.terms += by * bm25::length(terms);
         let tokens = bm25::tokens(terms);
         let joined = tokens.join(" ");
-        tokens.into_iter().for_each(|token| *self.gained.entry(token).or_default() += by);
+        tokens.into_iter().for_each(|token| *self.frequency_changes.entry(token).or_default() += by);
         joined
     }
 
     /// Stores the counts, and leaves nothing behind of a token or a collection that is no longer in use.
     fn save(self, db: &Connection) -> rusqlite::Result<()> {
-        for (token, gained) in BTreeMap::from_iter(self.gained) {
+        for (token, change) in BTreeMap::from_iter(self.frequency_changes) {
             let sql = "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET holding = holding + ?3";
-            execute(db, sql, (self.id, &token, gained))?;
-            if gained < 0 {
+            execute(db, sql, (self.id, &token, change))?;
+            if change < 0 {
                 execute(db, "DELETE FROM tokens WHERE collection = ? AND token = ? AND holding = 0", (self.id, token))?;
             }
         }
@@ -333,14 +333,14 @@ impl Index for SqliteIndex {
         self.read(collection, move |db, totals| {
             let (tokens, (first, last)) = (search.tokens(), totals.ids());
             let sql = "SELECT holding FROM tokens WHERE collection = ? AND token = ?";
-            let holding =
+            let frequencies =
                 |token| Ok(rows(db, sql, (totals.id, token), |row| row.get::<_, u32>(0))?.pop().unwrap_or(0) as usize);
-            let holding = tokens.iter().map(holding).collect::<rusqlite::Result<Vec<_>>>()?;
-            let chosen = search.choose(&holding, totals.chunks, totals.terms);
+            let frequencies = tokens.iter().map(frequencies).collect::<rusqlite::Result<Vec<_>>>()?;
+            let chosen = search.choose(&frequencies, totals.chunks, totals.terms);
 
             let sql = "SELECT rowid FROM holders WHERE holders MATCH ? AND rowid BETWEEN ? AND ?";
-            let holders = |n: usize| rows(db, sql, (format!("\"{}\"", tokens[n]), first, last), |row| row.get(0));
-            let shortlist = search.shortlist(chosen.into_iter().map(holders).collect::<Result<_, _>>()?);
+            let postings = |n: usize| rows(db, sql, (format!("\"{}\"", tokens[n]), first, last), |row| row.get(0));
+            let shortlist = search.shortlist(chosen.into_iter().map(postings).collect::<Result<_, _>>()?);
             Ok(search.rank(shortlist.into_iter().map(|id| fetch(db, id, 0.0)).collect::<Result<_, _>>()?))
         })
         .await

@@ -13,7 +13,7 @@ const MOST_QUERY_TERMS: usize = 64;
 
 /// Words that say nothing of a query's subject, in sorted order.
 #[rustfmt::skip]
-const FILLER: &[&str] = &[
+const STOP_WORDS: &[&str] = &[
     "a", "about", "also", "am", "an", "and", "any", "are", "as", "at", "be", "been", "being", "but", "by", "can",
     "could", "did", "do", "does", "for", "from", "had", "has", "have", "he", "her", "him", "his", "how", "i", "if",
     "in", "into", "is", "it", "its", "me", "my", "of", "on", "or", "our", "please", "s", "she", "should", "so", "some",
@@ -46,8 +46,8 @@ pub(super) fn of_query(text: &str) -> Vec<String> {
         }
         for word in words(run) {
             let acronym = !shouted && word.len() > 1 && !word.contains(char::is_lowercase);
-            let is_filler = !acronym && FILLER.binary_search(&&*word.to_ascii_lowercase()).is_ok();
-            if is_filler { &mut filler } else { &mut terms }.push(stem(word));
+            let is_stop_word = !acronym && STOP_WORDS.binary_search(&&*word.to_ascii_lowercase()).is_ok();
+            if is_stop_word { &mut filler } else { &mut terms }.push(stem(word));
         }
     }
     let mut seen = HashSet::new();
@@ -57,7 +57,7 @@ pub(super) fn of_query(text: &str) -> Vec<String> {
 
 /// A name such as `files__readText` as separate words.
 pub(in crate::knowledge) fn spaced(name: &str) -> String {
-    runs(name).flat_map(humps).collect::<Vec<_>>().join(" ")
+    runs(name).flat_map(camel_case_parts).collect::<Vec<_>>().join(" ")
 }
 
 /// Evens out widths, ligatures and accents, and drops soft hyphens.
@@ -89,7 +89,7 @@ fn runs(mut text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The parts of a `camelCase` word.
-fn humps(mut word: &str) -> impl Iterator<Item = &str> {
+fn camel_case_parts(mut word: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let hump =
             word.as_bytes().windows(2).position(|two| two[0].is_ascii_lowercase() && two[1].is_ascii_uppercase());
@@ -101,7 +101,7 @@ fn humps(mut word: &str) -> impl Iterator<Item = &str> {
 
 /// A word, and its parts if it has several.
 fn words(run: &str) -> impl Iterator<Item = &str> {
-    std::iter::once(run).chain(humps(run).filter(move |part| part.len() < run.len()))
+    std::iter::once(run).chain(camel_case_parts(run).filter(move |part| part.len() < run.len()))
 }
 
 fn pairs(run: &str) -> impl Iterator<Item = String> {
@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn filler_is_dropped_from_a_query_unless_it_is_the_point() {
-        assert!(FILLER.is_sorted());
+        assert!(STOP_WORDS.is_sorted());
         assert_eq!(of_query("What is the tax, the tax in the US?"), ["tax", "us"]);
         assert_eq!(of_query("The Who"), ["the", "who"]);
     }

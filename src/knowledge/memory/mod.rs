@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 pub use writer::MemoryChange;
 
-use super::collection::{Collection, fingerprint};
+use super::collection::{Collection, content_hash};
 use super::index::MOST_SCRUBBED;
 use super::{Chunk, KnowledgeError, Record};
 use crate::context::{ContextSource, Lookup};
@@ -72,7 +72,7 @@ impl Fact {
 
     fn id_of(content: &str) -> String {
         let words = content.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
-        fingerprint(words.trim_end_matches(['.', '!', '。']).as_bytes())
+        content_hash(words.trim_end_matches(['.', '!', '。']).as_bytes())
     }
 
     /// Recency, which halves every three days, plus importance.

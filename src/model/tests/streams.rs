@@ -7,17 +7,17 @@ use proptest::test_runner::{Config, RngSeed};
 use super::samples::{CALLS, THOUGHT, TOKENS, WORDS, reply, streamed};
 use super::*;
 use crate::model::fault::Fault;
-use crate::model::wire::{self, Decoder, Draft, Ending};
+use crate::model::wire::{self, Decoder, Ending, PartialReply};
 
 fn decode<'a>(api: Api, chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<(Ending, Vec<Part>), Fault> {
-    let mut draft = Draft::default();
-    let mut decoder = Decoder::new(wire::of(api), &mut draft, &());
+    let mut reply = PartialReply::default();
+    let mut decoder = Decoder::new(wire::of(api), &mut reply, &());
     for chunk in chunks {
         if decoder.feed(chunk)?.is_break() {
             break;
         }
     }
-    Ok((decoder.finish()?, draft.into_parts(&"m".into(), true)))
+    Ok((decoder.finish()?, reply.into_parts(&"m".into(), true)))
 }
 
 fn split<'a>(bytes: &'a [u8], cuts: &[Index]) -> Vec<&'a [u8]> {

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::draft::{Block, Kind};
-use super::json::{Text, Writer, parse, parse_event};
-use super::messages::{NOTHING, Turn, safe_arguments, safe_name};
-use super::{Draft, Ending, Target, Wire, schema};
+use super::json::{JsonWriter, Text, parse, parse_event};
+use super::messages::{EMPTY_TEXT, Turn, safe_arguments, safe_name};
+use super::partial_reply::{Block, BlockKind};
+use super::{Ending, PartialReply, Target, Wire, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
 use crate::{Content, MediaSource, MediaType, Message, Part, Tokens, ToolResult};
@@ -28,7 +28,7 @@ impl Wire for Anthropic {
         "messages".into()
     }
 
-    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>) {
+    fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>) {
         // These marks let all sessions of an agent share its tools and prompt. `options` marks the conversation.
         let mark = if caches(target) { CACHE_MARK } else { "" };
         out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
@@ -47,13 +47,13 @@ impl Wire for Anthropic {
         out.raw(r#","messages":["#);
     }
 
-    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
         out.item(r#"{"role":"user","content":"#);
         write_content(out, target, content);
         out.raw("}");
     }
 
-    fn assistant(&self, out: &mut Writer, _: &Target, turn: &Turn<'_>) {
+    fn assistant(&self, out: &mut JsonWriter, _: &Target, turn: &Turn<'_>) {
         out.item(r#"{"role":"assistant","content":["#);
         let mut ids = turn.ids.iter();
         for part in turn.parts {
@@ -79,7 +79,7 @@ impl Wire for Anthropic {
         out.raw("]}");
     }
 
-    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
         out.item(r#"{"role":"user","content":["#);
         for (id, result) in results {
             out.item(r#"{"type":"tool_result","tool_use_id":"#).value(id).raw(r#","content":"#);
@@ -129,31 +129,31 @@ impl Wire for Anthropic {
         Some([head, CACHE_MARK.as_bytes(), &body[head.len()..]].concat())
     }
 
-    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
         let Some(event) = parse_event::<AnthropicEvent<'_>>(data, EVENTS)? else { return Ok(()) };
         match (&*event.r#type, event.delta) {
             ("content_block_delta", Some(delta)) => {
-                let block = draft.blocks.iter_mut().rfind(|block| block.index == Some(event.index));
-                let block = block.ok_or_else(|| Fault::garbled("its block was never started", data))?;
+                let block = reply.blocks.iter_mut().rfind(|block| block.index == Some(event.index));
+                let block = block.ok_or_else(|| Fault::malformed("its block was never started", data))?;
                 extend_block(block, &delta, listener);
             }
             ("content_block_start", _) => {
-                let block = event.content_block.ok_or_else(|| Fault::garbled("it has no block", data))?;
-                start_block(block, draft, listener)?.index = Some(event.index);
+                let block = event.content_block.ok_or_else(|| Fault::malformed("it has no block", data))?;
+                start_block(block, reply, listener)?.index = Some(event.index);
             }
             ("message_start", _) => {
                 let message = event.message.map(|message| parse::<AnthropicMessage<'_>>(message.get())).transpose()?;
-                count(message.and_then(|message| message.usage), &mut draft.tokens);
+                count(message.and_then(|message| message.usage), &mut reply.tokens);
             }
             ("message_delta", delta) => {
-                count(event.usage, &mut draft.tokens);
+                count(event.usage, &mut reply.tokens);
                 if let Some(delta) = delta.filter(|delta| !delta.stop_reason.is_empty()) {
-                    draft.announced = Some(ending(&delta.stop_reason, delta.stop_details.as_deref()));
+                    reply.announced = Some(ending(&delta.stop_reason, delta.stop_details.as_deref()));
                 }
             }
             ("message_stop", _) => {
-                draft.blocks.iter_mut().try_for_each(finish_block)?;
-                (draft.ending, draft.closed) = (draft.announced.take(), true);
+                reply.blocks.iter_mut().try_for_each(finish_block)?;
+                (reply.ending, reply.closed) = (reply.announced.take(), true);
             }
             (kind, _) if kind == "error" || event.error.is_some() => return Err(Fault::of_body(data)),
             _ => {}
@@ -161,16 +161,16 @@ impl Wire for Anthropic {
         Ok(())
     }
 
-    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    fn whole(&self, body: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
         let message: AnthropicMessage<'_> = parse(body)?;
         if message.error.is_some() {
             return Err(Fault::of_body(body));
         }
-        for block in message.content.ok_or_else(|| Fault::garbled("it has no content", body))? {
-            finish_block(start_block(block, draft, listener)?)?;
+        for block in message.content.ok_or_else(|| Fault::malformed("it has no content", body))? {
+            finish_block(start_block(block, reply, listener)?)?;
         }
-        count(message.usage, &mut draft.tokens);
-        draft.close(ending(&message.stop_reason, message.stop_details.as_deref()));
+        count(message.usage, &mut reply.tokens);
+        reply.close(ending(&message.stop_reason, message.stop_details.as_deref()));
         Ok(())
     }
 }
@@ -179,11 +179,11 @@ fn caches(target: &Target) -> bool {
     target.profile.prompt_caching != Some(false)
 }
 
-fn write_text(out: &mut Writer, text: &str) {
+fn write_text(out: &mut JsonWriter, text: &str) {
     out.item(r#"{"type":"text","text":"#).value(text).raw("}");
 }
 
-fn write_content(out: &mut Writer, target: &Target, content: &Content) {
+fn write_content(out: &mut JsonWriter, target: &Target, content: &Content) {
     out.raw("[");
     for media in &content.media {
         if let Some(note) = target.note_for(media) {
@@ -203,7 +203,7 @@ fn write_content(out: &mut Writer, target: &Target, content: &Content) {
     if !content.text.trim().is_empty() {
         write_text(out, &content.text);
     } else if content.media.is_empty() {
-        write_text(out, NOTHING);
+        write_text(out, EMPTY_TEXT);
     }
     out.raw("]");
 }
@@ -272,17 +272,21 @@ struct OutputDetails {
     thinking_tokens: Option<u64>,
 }
 
-fn start_block<'d>(json: &RawValue, draft: &'d mut Draft, listener: &dyn Listener) -> Result<&'d mut Block, Fault> {
+fn start_block<'d>(
+    json: &RawValue,
+    reply: &'d mut PartialReply,
+    listener: &dyn Listener,
+) -> Result<&'d mut Block, Fault> {
     let opening: MessageStart<'_> = parse(json.get())?;
-    let mut block = Block::new(Kind::Reasoning);
+    let mut block = Block::new(BlockKind::Reasoning);
     match &*opening.r#type {
         "text" => {
-            block.kind = Kind::Text;
-            block.say(&opening.text, listener);
+            block.kind = BlockKind::Text;
+            block.append(&opening.text, listener);
         }
         "thinking" => {
-            block.say(&opening.thinking, listener);
-            block.keep("signature", &opening.signature);
+            block.append(&opening.thinking, listener);
+            block.set_echo("signature", &opening.signature);
         }
         "tool_use" => {
             // A streamed call opens with an empty input, which its deltas replace.
@@ -292,15 +296,15 @@ fn start_block<'d>(json: &RawValue, draft: &'d mut Draft, listener: &dyn Listene
         // Redacted thinking, the provider's own tools and whatever is new must all go back as they came.
         _ => block.echo.extend([("block".into(), parse(json.get())?)]),
     }
-    Ok(draft.push(block))
+    Ok(reply.push(block))
 }
 
 fn extend_block(block: &mut Block, delta: &AnthropicDelta<'_>, listener: &dyn Listener) {
     match &*delta.r#type {
-        "text_delta" => block.say(&delta.text, listener),
-        "thinking_delta" => block.say(&delta.thinking, listener),
+        "text_delta" => block.append(&delta.text, listener),
+        "thinking_delta" => block.append(&delta.thinking, listener),
         "input_json_delta" => block.text.push_str(&delta.partial_json),
-        "signature_delta" => block.keep("signature", &delta.signature),
+        "signature_delta" => block.set_echo("signature", &delta.signature),
         _ => {}
     }
 }
@@ -323,7 +327,7 @@ fn ending(reason: &str, details: Option<&Value>) -> Ending {
             Stop::Refused([reason].into_iter().chain(said).collect::<Vec<_>>().join(": "))
         }
         "pause_turn" => return Ending::Paused,
-        "schema_enforcement_failed" => return Ending::Slip(format!("the reply ended with `{reason}`")),
+        "schema_enforcement_failed" => return Ending::Invalid(format!("the reply ended with `{reason}`")),
         _ => Stop::Abnormal(reason.into()),
     })
 }

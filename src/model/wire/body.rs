@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::json::Writer;
+use super::json::JsonWriter;
 use super::messages::Turn;
-use super::{Draft, Target};
+use super::{PartialReply, Target};
 use crate::model::Request;
 use crate::model::profile::merge;
 use crate::{Message, Part, ToolCall};
@@ -18,13 +18,13 @@ const DEFAULT_MAX_ID_LENGTH: usize = 64;
 const MAX_KEPT: usize = 4;
 
 /// A request, ready to send.
-pub(in crate::model) struct Body {
+pub(in crate::model) struct RequestBody {
     pub(in crate::model) bytes: Bytes,
     /// How much of it is text that the model must read.
     pub(in crate::model) text_bytes: u64,
 }
 
-impl Body {
+impl RequestBody {
     /// The body that asks for a reply, or for the rest of `so_far` if the provider paused it.
     ///
     /// With `without_reasoning`, no opaque state of these messages is sent, now or in the session's later requests.
@@ -32,7 +32,7 @@ impl Body {
         target: &Target,
         request: &Request<'_>,
         without_reasoning: bool,
-        so_far: &Draft,
+        so_far: &PartialReply,
     ) -> Self {
         let build = |kept: &mut Vec<Encoded>| {
             let place = kept.iter().position(|encoded| encoded.serial == target.serial);
@@ -64,9 +64,15 @@ struct Encoded {
 }
 
 impl Encoded {
-    fn extend(&mut self, target: &Target, request: &Request<'_>, without_reasoning: bool, so_far: &Draft) -> Body {
+    fn extend(
+        &mut self,
+        target: &Target,
+        request: &Request<'_>,
+        without_reasoning: bool,
+        so_far: &PartialReply,
+    ) -> RequestBody {
         // The buffer is taken back without a copy, unless the last request still holds it.
-        let mut out = Writer(std::mem::take(&mut self.bytes).into());
+        let mut out = JsonWriter(std::mem::take(&mut self.bytes).into());
         out.0.truncate(self.end);
         if out.0.is_empty() {
             (self.serial, self.text_bytes) = (target.serial, request.system.len());
@@ -82,7 +88,11 @@ impl Encoded {
             options.insert("continuationToken".into(), token.as_str().into());
         } else if !so_far.blocks.is_empty() {
             let parts = so_far.clone().into_parts(&target.id, false);
-            target.wire.assistant(&mut out, target, &Turn { parts: &parts, ids: &[], maker: &target.id, stale: false });
+            target.wire.assistant(
+                &mut out,
+                target,
+                &Turn { parts: &parts, ids: &[], model_id: &target.id, stale: false },
+            );
         }
         for (name, value) in &target.profile.body {
             merge(options.entry(name).or_insert(Value::Null), value.clone());
@@ -94,11 +104,20 @@ impl Encoded {
         out.raw("}");
         self.bytes = out.0.into();
         let marked = target.wire.mark_last_request(target, &self.bytes, last_end, added);
-        Body { bytes: marked.map_or_else(|| self.bytes.clone(), Bytes::from), text_bytes: self.text_bytes as u64 }
+        RequestBody {
+            bytes: marked.map_or_else(|| self.bytes.clone(), Bytes::from),
+            text_bytes: self.text_bytes as u64,
+        }
     }
 
     /// A request never ends between a call and its result, so both are always written in the same pass.
-    fn write_messages(&mut self, out: &mut Writer, target: &Target, request: &Request<'_>, without_reasoning: bool) {
+    fn write_messages(
+        &mut self,
+        out: &mut JsonWriter,
+        target: &Target,
+        request: &Request<'_>,
+        without_reasoning: bool,
+    ) {
         let (mut unanswered, mut results) = (VecDeque::new(), Vec::new());
         for (index, message) in request.messages.iter().enumerate().skip(self.messages) {
             match message {
@@ -109,12 +128,12 @@ impl Encoded {
                 Message::Assistant(parts) => {
                     let calls = Part::calls_of(parts).enumerate();
                     let ids: Vec<_> = calls.map(|(place, call)| self.wire_id(target, call, index, place)).collect();
-                    let maker = if without_reasoning { "" } else { &*target.id };
-                    let turn = Turn { parts, ids: &ids, maker, stale: index < request.reasoning_from };
-                    if turn.says_something() {
+                    let model_id = if without_reasoning { "" } else { &*target.id };
+                    let turn = Turn { parts, ids: &ids, model_id, stale: index < request.reasoning_from };
+                    if turn.has_visible_part() {
                         target.wire.assistant(out, target, &turn);
                     }
-                    self.text_bytes += parts.iter().map(spoken_bytes).sum::<usize>();
+                    self.text_bytes += parts.iter().map(visible_bytes).sum::<usize>();
                     unanswered.clear();
                     unanswered.extend(Part::calls_of(parts).map(|call| &call.id).zip(ids));
                 }
@@ -150,7 +169,7 @@ impl Encoded {
     }
 }
 
-fn spoken_bytes(part: &Part) -> usize {
+fn visible_bytes(part: &Part) -> usize {
     match part {
         Part::Text { text, .. } => text.len(),
         Part::Reasoning { .. } => 0,

@@ -8,10 +8,10 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::draft::{Block, Kind};
-use super::json::{First, Text, Writer, parse};
+use super::json::{First, JsonWriter, Text, parse};
 use super::messages::{Turn, attachments_of, safe_arguments, safe_name};
-use super::{Draft, Ending, Target, Wire, schema, think_tags};
+use super::partial_reply::{Block, BlockKind};
+use super::{Ending, PartialReply, Target, Wire, schema, think_tags};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop, StructuredOutput};
 use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
@@ -23,7 +23,7 @@ impl Wire for Chat {
         "chat/completions".into()
     }
 
-    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>) {
+    fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>) {
         out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
         if !request.tools.is_empty() {
             out.raw(r#","tools":["#);
@@ -40,7 +40,7 @@ impl Wire for Chat {
         }
     }
 
-    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
         out.item(r#"{"role":"user","content":"#);
         // A server that reads no attachments often takes no list of parts either.
         if let Some(mut lines) = content.media.iter().map(|media| target.note_for(media)).collect::<Option<Vec<_>>>() {
@@ -73,7 +73,7 @@ impl Wire for Chat {
         out.raw("]}");
     }
 
-    fn assistant(&self, out: &mut Writer, target: &Target, turn: &Turn<'_>) {
+    fn assistant(&self, out: &mut JsonWriter, target: &Target, turn: &Turn<'_>) {
         let (mut field, mut thought, mut details) = (None, String::new(), Vec::new());
         for part in turn.parts {
             let Part::Reasoning { text, echo } = part else { continue };
@@ -111,7 +111,7 @@ impl Wire for Chat {
         out.raw("}");
     }
 
-    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
         for (id, result) in results {
             out.item(r#"{"role":"tool","tool_call_id":"#).value(id);
             out.raw(r#","content":"#).value(&result.content.text).raw("}");
@@ -140,20 +140,20 @@ impl Wire for Chat {
         options
     }
 
-    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
         if data.starts_with("[DONE]") {
             // Some servers never give a reason, but one that gave nothing at all has not answered.
-            draft.ending = draft.ending.take().or(draft.announced.take());
-            draft.closed = true;
+            reply.ending = reply.ending.take().or(reply.announced.take());
+            reply.closed = true;
             return Ok(());
         }
-        read(data, draft, listener)
+        read(data, reply, listener)
     }
 
-    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        read(body, draft, listener)?;
-        draft.ending = draft.ending.take().or(draft.announced.take());
-        if draft.ending.is_none() { Err(Fault::garbled("it has no choices", body)) } else { Ok(()) }
+    fn whole(&self, body: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
+        read(body, reply, listener)?;
+        reply.ending = reply.ending.take().or(reply.announced.take());
+        if reply.ending.is_none() { Err(Fault::malformed("it has no choices", body)) } else { Ok(()) }
     }
 
     fn allows_in_id(&self, byte: u8) -> bool {
@@ -166,7 +166,7 @@ impl Wire for Chat {
 struct Completion<'a> {
     #[serde(borrow)]
     choices: First<Choice<'a>>,
-    usage: Option<Box<ChatUsage>>,
+    usage: Option<Box<CompletionUsage>>,
     error: Option<IgnoredAny>,
 }
 
@@ -213,7 +213,7 @@ struct Function<'a> {
 }
 
 #[derive(Deserialize)]
-struct ChatUsage {
+struct CompletionUsage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
@@ -230,59 +230,64 @@ struct ChatDetails {
 }
 
 /// Reads a chunk or a whole completion, which differ only in calling their content `delta` or `message`.
-fn read(json: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+fn read(json: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
     let completion: Completion<'_> = parse(json)?;
     if completion.error.is_some() {
         return Err(Fault::of_body(json));
     }
     if let Some(usage) = completion.usage {
-        count(*usage, &mut draft.tokens);
+        count(*usage, &mut reply.tokens);
     }
     let Some(choice) = completion.choices.0 else { return Ok(()) };
     if let Some(error) = choice.error {
         return Err(Fault::of_body(error.get()));
     }
     match (choice.delta, choice.message) {
-        (Some(delta), _) => hear(delta, true, draft, listener)?,
-        (None, Some(message)) => hear(*message, false, draft, listener)?,
+        (Some(delta), _) => add_delta(delta, true, reply, listener)?,
+        (None, Some(message)) => add_delta(*message, false, reply, listener)?,
         (None, None) => {}
     }
-    draft.announced.get_or_insert(Ending::Stop(Stop::Finished));
-    draft.ending = Some(match &*choice.finish_reason {
+    reply.announced.get_or_insert(Ending::Stop(Stop::Finished));
+    reply.ending = Some(match &*choice.finish_reason {
         "" => return Ok(()),
         "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "end_turn" => Ending::Stop(Stop::Finished),
         "length" => Ending::Stop(Stop::Truncated),
         "model_length" | "model_context_window_exceeded" => Ending::Stop(Stop::WindowFull),
         reason @ ("content_filter" | "sensitive") => Ending::Stop(Stop::Refused(reason.into())),
         reason @ ("error" | "network_error" | "insufficient_system_resource") => {
-            Ending::Slip(format!("the reply ended with `{reason}`"))
+            Ending::Invalid(format!("the reply ended with `{reason}`"))
         }
         reason => Ending::Stop(Stop::Abnormal(reason.into())),
     });
     Ok(())
 }
 
-fn hear(said: ChatDelta<'_>, in_pieces: bool, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+fn add_delta(
+    said: ChatDelta<'_>,
+    in_pieces: bool,
+    reply: &mut PartialReply,
+    listener: &dyn Listener,
+) -> Result<(), Fault> {
     // Some servers send the same text in both fields.
     let fields = [("reasoning_content", &said.reasoning_content), ("reasoning", &said.reasoning)];
     if let Some((field, thought)) = fields.into_iter().find(|(_, thought)| !thought.is_empty()) {
-        let block = draft.last(Kind::Reasoning);
-        block.keep("field", field);
-        block.say(thought, listener);
+        let block = reply.last(BlockKind::Reasoning);
+        block.set_echo("field", field);
+        block.append(thought, listener);
     }
     for detail in said.reasoning_details.into_iter().flatten() {
-        keep_detail(draft.last(Kind::Reasoning), detail);
+        keep_detail(reply.last(BlockKind::Reasoning), detail);
     }
     if !said.content.is_empty() {
-        think_tags::feed(draft, &said.content, listener);
+        think_tags::feed(reply, &said.content, listener);
     }
-    draft.refusal.push_str(&said.refusal);
+    reply.refusal.push_str(&said.refusal);
     let legacy = said.function_call.filter(|function| !function.name.is_empty() || function.arguments.is_some());
     let legacy = legacy.map(|function| ChatCall { function: Some(*function), ..ChatCall::default() });
-    said.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| add_call(call, in_pieces, draft))
+    said.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| add_call(call, in_pieces, reply))
 }
 
-fn add_call(call: ChatCall<'_>, in_pieces: bool, draft: &mut Draft) -> Result<(), Fault> {
+fn add_call(call: ChatCall<'_>, in_pieces: bool, reply: &mut PartialReply) -> Result<(), Fault> {
     let Function { name, arguments } = call.function.unwrap_or_default();
     let raw = arguments.map_or("", RawValue::get);
     let quoted: Option<Text<'_>> = raw.starts_with('"').then(|| parse(raw)).transpose()?;
@@ -302,11 +307,11 @@ fn add_call(call: ChatCall<'_>, in_pieces: bool, draft: &mut Draft) -> Result<()
             && !open.name.is_empty()
             && (!call.id.is_empty() && *call.id != open.id || follows_whole_call())
     };
-    let is_addressed = |block: &Block| block.kind == Kind::Call && (index.is_none() || block.index == index);
-    let open = if in_pieces { draft.blocks.iter().rposition(is_addressed) } else { None };
-    let block = match open.filter(|open| !is_another(&draft.blocks[*open])) {
-        Some(open) => &mut draft.blocks[open],
-        None => draft.push(Block { index, ..Block::new(Kind::Call) }),
+    let is_addressed = |block: &Block| block.kind == BlockKind::Call && (index.is_none() || block.index == index);
+    let open = if in_pieces { reply.blocks.iter().rposition(is_addressed) } else { None };
+    let block = match open.filter(|open| !is_another(&reply.blocks[*open])) {
+        Some(open) => &mut reply.blocks[open],
+        None => reply.push(Block { index, ..Block::new(BlockKind::Call) }),
     };
     if block.id.is_empty() {
         block.id.push_str(&call.id);
@@ -342,7 +347,7 @@ fn keep_detail(block: &mut Block, detail: Value) {
 }
 
 /// Counts are running totals, so the last one that is stated holds.
-fn count(usage: ChatUsage, tokens: &mut Tokens) {
+fn count(usage: CompletionUsage, tokens: &mut Tokens) {
     let prompt = usage.prompt_tokens_details.unwrap_or_default();
     let completion = usage.completion_tokens_details.unwrap_or_default();
     let input = usage.prompt_tokens.filter(|count| *count > 0).unwrap_or(tokens.input);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::Draft;
-use super::json::Writer;
+use super::PartialReply;
+use super::json::JsonWriter;
 use super::messages::{Turn, is_plain};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Profile, Request, StructuredOutput};
@@ -20,23 +20,23 @@ pub(in crate::model) trait Wire: Sync {
     fn path(&self, target: &Target) -> String;
 
     /// Writes the body up to its first message, leaving the list of messages open.
-    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>);
+    fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>);
 
-    fn user(&self, out: &mut Writer, target: &Target, content: &Content);
+    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content);
 
-    fn assistant(&self, out: &mut Writer, target: &Target, turn: &Turn<'_>);
+    fn assistant(&self, out: &mut JsonWriter, target: &Target, turn: &Turn<'_>);
 
     /// Writes all results of one turn, each with the id that its call was sent under.
-    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]);
+    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]);
 
     /// The fields that may differ between requests.
     fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value>;
 
     /// Takes in the data of one streamed event.
-    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault>;
+    fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault>;
 
     /// Takes in a reply that was not streamed.
-    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault>;
+    fn whole(&self, body: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault>;
 
     /// A copy of `body` that points the cache to `end`, where the last request's messages ended, if so much was
     /// `added` since that the provider would not find that place by itself.

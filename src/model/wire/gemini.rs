@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::draft::{Block, Kind};
-use super::json::{First, Text, Writer, parse};
-use super::messages::{NOTHING, Turn, attachments_of, safe_arguments, safe_name};
-use super::{Draft, Ending, Target, Wire, schema};
+use super::json::{First, JsonWriter, Text, parse};
+use super::messages::{EMPTY_TEXT, Turn, attachments_of, safe_arguments, safe_name};
+use super::partial_reply::{Block, BlockKind};
+use super::{Ending, PartialReply, Target, Wire, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
 use crate::{Content, MediaSource, Part, Tokens, ToolResult};
@@ -28,7 +28,7 @@ impl Wire for Gemini {
         format!("{}{}:{method}", if is_qualified { "" } else { "models/" }, target.name)
     }
 
-    fn open(&self, out: &mut Writer, _: &Target, request: &Request<'_>) {
+    fn open(&self, out: &mut JsonWriter, _: &Target, request: &Request<'_>) {
         out.raw("{");
         if !request.system.trim().is_empty() {
             out.item(r#""systemInstruction":{"parts":[{"text":"#).value(request.system).raw("}]}");
@@ -45,7 +45,7 @@ impl Wire for Gemini {
         out.item(r#""contents":["#);
     }
 
-    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
         out.item(r#"{"role":"user","parts":["#);
         for media in &content.media {
             let (opening, field, value) = match (target.note_for(media), media.source()) {
@@ -59,12 +59,12 @@ impl Wire for Gemini {
             out.item(opening).value(&media.media_type()).optional(field, Some(value)).raw("}}");
         }
         if !content.text.is_empty() || content.media.is_empty() {
-            out.item(r#"{"text":"#).value(if content.text.is_empty() { NOTHING } else { &content.text }).raw("}");
+            out.item(r#"{"text":"#).value(if content.text.is_empty() { EMPTY_TEXT } else { &content.text }).raw("}");
         }
         out.raw("]}");
     }
 
-    fn assistant(&self, out: &mut Writer, _: &Target, turn: &Turn<'_>) {
+    fn assistant(&self, out: &mut JsonWriter, _: &Target, turn: &Turn<'_>) {
         out.item(r#"{"role":"model","parts":["#);
         let mut ids = turn.ids.iter().enumerate();
         for part in turn.parts {
@@ -89,7 +89,7 @@ impl Wire for Gemini {
         out.raw("]}");
     }
 
-    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
         out.item(r#"{"role":"user","parts":["#);
         for (id, result) in results {
             out.item(r#"{"functionResponse":{"id":"#).value(id).raw(r#","name":"#).value(&safe_name(&result.name));
@@ -114,41 +114,45 @@ impl Wire for Gemini {
         (!config.is_empty()).then(|| ("generationConfig".into(), config.into())).into_iter().collect()
     }
 
-    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
         let response: GeminiResponse<'_> = parse(data)?;
         if response.error.is_some() {
             return Err(Fault::of_body(data));
         }
         if let Some(usage) = response.usage_metadata {
-            count(&usage, &mut draft.tokens);
+            count(&usage, &mut reply.tokens);
         }
         if let Some(reason) = response.prompt_feedback.as_ref().and_then(|feedback| feedback["blockReason"].as_str()) {
             let refusal = format!("the prompt was blocked: {reason}");
             // A block for no stated reason often passes on another attempt.
-            draft.close(if reason == "OTHER" { Ending::Slip(refusal) } else { Ending::Stop(Stop::Refused(refusal)) });
+            reply.close(if reason == "OTHER" {
+                Ending::Invalid(refusal)
+            } else {
+                Ending::Stop(Stop::Refused(refusal))
+            });
             return Ok(());
         }
         let Some(candidate) = response.candidates.0 else { return Ok(()) };
         for part in candidate.content.iter().flat_map(|content| content.parts.iter().flatten()) {
-            add_part(part, draft, listener);
+            add_part(part, reply, listener);
         }
         // The token may come before the chunk that says to continue. One that was used already would repeat a hop.
         let token = &*candidate.continuation_token;
-        if !token.is_empty() && draft.continuation.as_deref() != Some(token) {
-            (draft.continuation, draft.announced) = (Some(token.into()), Some(Ending::Paused));
+        if !token.is_empty() && reply.continuation.as_deref() != Some(token) {
+            (reply.continuation, reply.announced) = (Some(token.into()), Some(Ending::Paused));
         }
         if !candidate.finish_reason.is_empty() {
-            draft.ending = Some(ending(&candidate, draft.announced.is_some()));
+            reply.ending = Some(ending(&candidate, reply.announced.is_some()));
         }
         Ok(())
     }
 
-    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    fn whole(&self, body: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
         if !body.starts_with('[') {
-            return self.event(body, draft, listener);
+            return self.event(body, reply, listener);
         }
         // A gateway that drops `alt=sse` turns the stream into one list.
-        parse::<Vec<&RawValue>>(body)?.into_iter().try_for_each(|event| self.event(event.get(), draft, listener))
+        parse::<Vec<&RawValue>>(body)?.into_iter().try_for_each(|event| self.event(event.get(), reply, listener))
     }
 }
 
@@ -207,19 +211,19 @@ struct GeminiUsage {
     thoughts_token_count: Option<u64>,
 }
 
-fn add_part(part: &GeminiPart<'_>, draft: &mut Draft, listener: &dyn Listener) {
-    let kind = if part.thought == Some(true) { Kind::Reasoning } else { Kind::Text };
+fn add_part(part: &GeminiPart<'_>, reply: &mut PartialReply, listener: &dyn Listener) {
+    let kind = if part.thought == Some(true) { BlockKind::Reasoning } else { BlockKind::Text };
     let block = match &part.function_call {
-        Some(call) => draft.push(Block::call(&call.id, &call.name, call.args.map_or("", RawValue::get))),
+        Some(call) => reply.push(Block::call(&call.id, &call.name, call.args.map_or("", RawValue::get))),
         None if part.text.is_empty() && part.thought_signature.is_empty() => return,
         // A signature closes the part that it is on.
-        None if draft.blocks.last().is_some_and(|last| !last.echo.is_empty()) => draft.push(Block::new(kind)),
-        None => draft.last(kind),
+        None if reply.blocks.last().is_some_and(|last| !last.echo.is_empty()) => reply.push(Block::new(kind)),
+        None => reply.last(kind),
     };
-    if block.kind != Kind::Call {
-        block.say(&part.text, listener);
+    if block.kind != BlockKind::Call {
+        block.append(&part.text, listener);
     }
-    block.keep(SIGNATURE, &part.thought_signature);
+    block.set_echo(SIGNATURE, &part.thought_signature);
 }
 
 fn ending(candidate: &Candidate<'_>, can_continue: bool) -> Ending {
@@ -232,7 +236,7 @@ fn ending(candidate: &Candidate<'_>, can_continue: bool) -> Ending {
         "STOP" => Stop::Finished,
         "MAX_TOKENS" => Stop::Truncated,
         "CONTINUATION" if can_continue => return Ending::Paused,
-        "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => return Ending::Slip(told),
+        "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => return Ending::Invalid(told),
         "SAFETY"
         | "RECITATION"
         | "BLOCKLIST"

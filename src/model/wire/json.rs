@@ -12,9 +12,9 @@ use crate::model::fault::Fault;
 use crate::{Media, MediaSource};
 
 /// Appends JSON to a buffer. Structure is written with `raw`, and everything from outside with `value`.
-pub(in crate::model) struct Writer(pub(super) Vec<u8>);
+pub(in crate::model) struct JsonWriter(pub(super) Vec<u8>);
 
-impl Writer {
+impl JsonWriter {
     /// Writes text that is already JSON.
     pub(super) fn raw(&mut self, json: &str) -> &mut Self {
         self.0.extend_from_slice(json.as_bytes());
@@ -53,7 +53,7 @@ impl Writer {
 }
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
-    serde_json::from_str(text).map_err(|error| Fault::garbled(error, text))
+    serde_json::from_str(text).map_err(|error| Fault::malformed(error, text))
 }
 
 /// Parses an event, or gives `None` for one of a new type whose fields have other shapes than those of `known` types.
@@ -64,7 +64,7 @@ pub(super) fn parse_event<'a, T: Deserialize<'a>>(data: &'a str, known: &[&str])
     }
     serde_json::from_str(data).map(Some).or_else(|error| match serde_json::from_str::<Tagged>(data) {
         Ok(event) if !known.contains(&&*event.r#type) => Ok(None),
-        _ => Err(Fault::garbled(error, data)),
+        _ => Err(Fault::malformed(error, data)),
     })
 }
 

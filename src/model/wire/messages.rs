@@ -15,7 +15,7 @@ pub(super) fn is_plain(byte: u8) -> bool {
 }
 
 /// Stands in for text that is blank, which some providers refuse.
-pub(super) const NOTHING: &str = "(empty)";
+pub(super) const EMPTY_TEXT: &str = "(empty)";
 
 /// An assistant message on its way back to a provider.
 pub(in crate::model) struct Turn<'a> {
@@ -23,7 +23,7 @@ pub(in crate::model) struct Turn<'a> {
     /// The wire id of each call, in order.
     pub(super) ids: &'a [Arc<str>],
     /// The model whose opaque state may be sent.
-    pub(super) maker: &'a str,
+    pub(super) model_id: &'a str,
     /// Whether what came before this message has changed since it was made.
     pub(super) stale: bool,
 }
@@ -31,16 +31,16 @@ pub(in crate::model) struct Turn<'a> {
 impl<'a> Turn<'a> {
     /// A field of some opaque state, if that was made by the model that it would go to.
     pub(super) fn echo(&self, echo: &'a Option<Box<Echo>>, field: &str) -> Option<&'a Value> {
-        echo.as_ref().filter(|echo| *echo.provider == *self.maker)?.data.get(field)
+        echo.as_ref().filter(|echo| *echo.provider == *self.model_id)?.data.get(field)
     }
 
-    pub(super) fn says_something(&self) -> bool {
-        self.parts.iter().any(is_spoken)
+    pub(super) fn has_visible_part(&self) -> bool {
+        self.parts.iter().any(is_visible)
     }
 }
 
 /// Whether a part is a call, or words that are not blank.
-pub(super) fn is_spoken(part: &Part) -> bool {
+pub(super) fn is_visible(part: &Part) -> bool {
     match part {
         Part::Text { text, .. } => !text.trim().is_empty(),
         Part::Reasoning { .. } => false,

@@ -4,20 +4,20 @@ mod anthropic;
 mod body;
 mod chat;
 mod decoder;
-mod draft;
 mod format;
 mod gemini;
 mod json;
 mod messages;
+mod partial_reply;
 mod responses;
 mod schema;
 mod sse;
 mod think_tags;
 
-pub(super) use body::Body;
+pub(super) use body::RequestBody;
 pub(super) use decoder::Decoder;
-pub(super) use draft::{Draft, Ending};
 pub(super) use format::{Target, Wire};
+pub(super) use partial_reply::{Ending, PartialReply};
 
 use super::Api;
 

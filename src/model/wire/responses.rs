@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::draft::{Block, Kind};
-use super::json::{Text, Writer, parse, parse_event};
-use super::messages::{Turn, is_spoken, safe_arguments, safe_name};
-use super::{Draft, Ending, Target, Wire, schema};
+use super::json::{JsonWriter, Text, parse, parse_event};
+use super::messages::{Turn, is_visible, safe_arguments, safe_name};
+use super::partial_reply::{Block, BlockKind};
+use super::{Ending, PartialReply, Target, Wire, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
 use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
@@ -30,7 +30,7 @@ impl Wire for Responses {
         "responses".into()
     }
 
-    fn open(&self, out: &mut Writer, target: &Target, request: &Request<'_>) {
+    fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>) {
         out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
         if !request.tools.is_empty() {
             out.raw(r#","tools":["#);
@@ -48,15 +48,15 @@ impl Wire for Responses {
         }
     }
 
-    fn user(&self, out: &mut Writer, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
         out.item(r#"{"role":"user","content":"#);
         write_content(out, target, content);
         out.raw("}");
     }
 
-    fn assistant(&self, out: &mut Writer, _: &Target, turn: &Turn<'_>) {
+    fn assistant(&self, out: &mut JsonWriter, _: &Target, turn: &Turn<'_>) {
         // A reasoning item is refused without the item that followed it, and that item's id without the reasoning.
-        let end = turn.parts.iter().rposition(is_spoken).map_or(0, |last| last + 1);
+        let end = turn.parts.iter().rposition(is_visible).map_or(0, |last| last + 1);
         let (mut ids, mut after_reasoning) = (turn.ids.iter(), false);
         for part in &turn.parts[..end] {
             match part {
@@ -86,7 +86,7 @@ impl Wire for Responses {
         }
     }
 
-    fn results(&self, out: &mut Writer, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
         for (id, result) in results {
             out.item(r#"{"type":"function_call_output","call_id":"#).value(id).raw(r#","output":"#);
             write_content(out, target, &result.content);
@@ -109,23 +109,23 @@ impl Wire for Responses {
         options
     }
 
-    fn event(&self, data: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+    fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
         let Some(event) = parse_event::<ResponsesEvent<'_>>(data, EVENTS)? else { return Ok(()) };
         // Deltas are only for listeners. The reply is made of finished items, which all servers send alike.
         match (&*event.r#type, event.item, event.response) {
             ("response.output_text.delta", ..) => {
-                draft.pending.push_str(&event.delta);
+                reply.pending.push_str(&event.delta);
                 listener.text(&event.delta);
             }
             ("response.reasoning_summary_text.delta" | "response.reasoning_text.delta", ..) => {
                 listener.reasoning(&event.delta);
             }
-            ("response.output_item.done", Some(item), _) => add_item(item, draft, &())?,
+            ("response.output_item.done", Some(item), _) => add_item(item, reply, &())?,
             (kind @ ("response.completed" | "response.incomplete" | "response.failed"), _, Some(response)) => {
-                end(response.get(), kind.trim_start_matches("response."), draft, &())?;
-                let heard = std::mem::take(&mut draft.pending);
-                if !heard.is_empty() && !draft.blocks.iter().any(|block| block.kind == Kind::Text) {
-                    draft.push(Block { text: heard, ..Block::new(Kind::Text) });
+                end(response.get(), kind.trim_start_matches("response."), reply, &())?;
+                let heard = std::mem::take(&mut reply.pending);
+                if !heard.is_empty() && !reply.blocks.iter().any(|block| block.kind == BlockKind::Text) {
+                    reply.push(Block { text: heard, ..Block::new(BlockKind::Text) });
                 }
             }
             (kind, ..) if kind == "error" || event.error.is_some() => return Err(Fault::of_body(data)),
@@ -134,8 +134,8 @@ impl Wire for Responses {
         Ok(())
     }
 
-    fn whole(&self, body: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
-        end(body, "", draft, listener)
+    fn whole(&self, body: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
+        end(body, "", reply, listener)
     }
 
     fn hides_truncation(&self) -> bool {
@@ -143,7 +143,7 @@ impl Wire for Responses {
     }
 }
 
-fn write_content(out: &mut Writer, target: &Target, content: &Content) {
+fn write_content(out: &mut JsonWriter, target: &Target, content: &Content) {
     if content.media.is_empty() {
         out.value(&content.text);
         return;
@@ -227,30 +227,30 @@ struct ResponsesDetails {
     reasoning_tokens: Option<u64>,
 }
 
-fn add_item(json: &RawValue, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+fn add_item(json: &RawValue, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
     let Some(item) = parse_event::<Item<'_>>(json.get(), &["message", "function_call", "reasoning"])? else {
         return Ok(());
     };
-    let mut block = Block::new(Kind::Text);
+    let mut block = Block::new(BlockKind::Text);
     match &*item.r#type {
         "message" => {
             for piece in item.content.iter().flatten() {
-                block.say(&piece.text, listener);
-                draft.refusal.push_str(&piece.refusal);
+                block.append(&piece.text, listener);
+                reply.refusal.push_str(&piece.refusal);
             }
-            block.keep("item_id", &item.id);
-            block.keep("phase", &item.phase);
+            block.set_echo("item_id", &item.id);
+            block.set_echo("phase", &item.phase);
         }
         "function_call" => {
             block = Block::call(&item.call_id, &item.name, &item.arguments);
-            block.keep("item_id", &item.id);
-            block.keep("namespace", &item.namespace);
+            block.set_echo("item_id", &item.id);
+            block.set_echo("namespace", &item.namespace);
         }
         "reasoning" => {
-            block.kind = Kind::Reasoning;
+            block.kind = BlockKind::Reasoning;
             for piece in item.summary.iter().chain(&item.content).flatten() {
-                block.say(if block.text.is_empty() { "" } else { "\n\n" }, listener);
-                block.say(&piece.text, listener);
+                block.append(if block.text.is_empty() { "" } else { "\n\n" }, listener);
+                block.append(&piece.text, listener);
             }
             // An item that is only an id refers to storage, which is off, and would be refused.
             if !item.encrypted_content.is_empty() || item.content.is_some_and(|content| !content.is_empty()) {
@@ -261,25 +261,25 @@ fn add_item(json: &RawValue, draft: &mut Draft, listener: &dyn Listener) -> Resu
         }
         _ => return Ok(()),
     }
-    draft.push(block);
+    reply.push(block);
     Ok(())
 }
 
 /// Takes in a finished response, whose status is `implied` if it states none.
-fn end(json: &str, implied: &str, draft: &mut Draft, listener: &dyn Listener) -> Result<(), Fault> {
+fn end(json: &str, implied: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
     let response: Response<'_> = parse(json)?;
     if let Some(error) = response.error {
         return Err(Fault::of_body(error.get()));
     }
     let output = response.output.unwrap_or_default();
-    if output.len() > draft.blocks.len() {
-        draft.blocks.clear();
-        draft.refusal.clear();
-        output.into_iter().try_for_each(|item| add_item(item, draft, listener))?;
+    if output.len() > reply.blocks.len() {
+        reply.blocks.clear();
+        reply.refusal.clear();
+        output.into_iter().try_for_each(|item| add_item(item, reply, listener))?;
     }
     if let Some(usage) = response.usage {
         let (input, output) = (usage.input_tokens_details.unwrap_or_default(), usage.output_tokens_details);
-        draft.tokens = Tokens {
+        reply.tokens = Tokens {
             input: usage.input_tokens.unwrap_or(0),
             cached: input.cached_tokens.unwrap_or(0),
             cache_write: input.cache_write_tokens.unwrap_or(0),
@@ -289,10 +289,10 @@ fn end(json: &str, implied: &str, draft: &mut Draft, listener: &dyn Listener) ->
     }
     let status = if response.status.is_empty() { implied } else { &response.status };
     let reason = response.incomplete_details.as_ref().and_then(|details| details["reason"].as_str());
-    draft.close(match (status, reason) {
-        ("", _) => return Err(Fault::garbled("it has no status", json)),
+    reply.close(match (status, reason) {
+        ("", _) => return Err(Fault::malformed("it has no status", json)),
         ("completed", _) => Ending::Stop(Stop::Finished),
-        ("failed", _) => Ending::Slip("the response failed, and gave no reason".into()),
+        ("failed", _) => Ending::Invalid("the response failed, and gave no reason".into()),
         (_, Some("max_output_tokens")) => Ending::Stop(Stop::Truncated),
         (_, Some(reason @ "content_filter")) => Ending::Stop(Stop::Refused(reason.into())),
         (_, reason) => Ending::Stop(Stop::Abnormal(reason.unwrap_or(status).into())),

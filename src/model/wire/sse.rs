@@ -9,16 +9,16 @@ pub(super) const MAX_EVENT_BYTES: usize = 16 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Default)]
-pub(super) struct Splitter {
+pub(super) struct SseParser {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     /// The data of an event whose end has not come.
     data: Vec<u8>,
-    bare: Vec<u8>,
+    stray_lines: Vec<u8>,
     after_return: bool,
 }
 
-impl Splitter {
+impl SseParser {
     /// Calls `on_event` with the data of each event that `chunk` completes.
     pub(super) fn feed(
         &mut self,
@@ -32,7 +32,7 @@ impl Splitter {
             }
             let end = memchr::memchr2(b'\n', b'\r', chunk);
             let (line, rest) = chunk.split_at(end.unwrap_or(chunk.len()));
-            if self.line.len() + self.data.len() + self.bare.len() + line.len() > MAX_EVENT_BYTES {
+            if self.line.len() + self.data.len() + self.stray_lines.len() + line.len() > MAX_EVENT_BYTES {
                 return Err(Fault::too_large("event or reply", MAX_EVENT_BYTES));
             }
             let Some((ending, rest)) = rest.split_first() else {
@@ -61,17 +61,17 @@ impl Splitter {
     /// Ends the last event, which some servers leave open, and returns the lines that belonged to none.
     pub(super) fn finish(mut self, on_event: &mut impl FnMut(&[u8]) -> Result<(), Fault>) -> Result<Vec<u8>, Fault> {
         let line = std::mem::take(&mut self.line);
-        if line.starts_with(b"{") && self.data.is_empty() && self.bare.is_empty() {
+        if line.starts_with(b"{") && self.data.is_empty() && self.stray_lines.is_empty() {
             return Ok(line);
         }
         self.take_line(&line, on_event)?;
         dispatch(&self.data, on_event)?;
-        Ok(self.bare)
+        Ok(self.stray_lines)
     }
 
     /// The whole lines that belonged to no event.
-    pub(super) fn into_bare(self) -> Vec<u8> {
-        self.bare
+    pub(super) fn into_stray_lines(self) -> Vec<u8> {
+        self.stray_lines
     }
 
     fn take_line(&mut self, line: &[u8], on_event: &mut impl FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
@@ -86,8 +86,8 @@ impl Splitter {
             // Older builds of llama.cpp.
             return Err(Fault::of_body(&String::from_utf8_lossy(error)));
         } else if ![&b":"[..], b"event:", b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
-            self.bare.extend_from_slice(line);
-            self.bare.push(b'\n');
+            self.stray_lines.extend_from_slice(line);
+            self.stray_lines.push(b'\n');
         }
         Ok(())
     }

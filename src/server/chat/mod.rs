@@ -14,7 +14,7 @@ pub(super) use usage::{forget_usage_reset, reset_usage, usage};
 
 use self::cookie::Cookie;
 use super::App;
-use super::route::{ApiResult, Done};
+use super::route::{ApiResult, Confirmation};
 use super::sessions::if_stored;
 use crate::view::{Speaker, transcript};
 
@@ -36,9 +36,9 @@ pub(super) async fn history(server: App, cookie: Cookie) -> ApiResult<Json<ChatH
     Ok(Json(ChatHistory { messages: messages.collect() }))
 }
 
-pub(super) async fn reset(server: App, cookie: Cookie) -> ApiResult<Json<Done>> {
+pub(super) async fn reset(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
     if let Some(session) = cookie.session(&server) {
         if_stored(session.reset().await)?;
     }
-    Ok(Json(Done::new("The conversation is cleared.")))
+    Ok(Json(Confirmation::new("The conversation is cleared.")))
 }

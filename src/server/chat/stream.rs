@@ -13,7 +13,9 @@ use serde_json::json;
 use super::{Attachment, Cookie, content};
 use crate::journal::{CallOutcome, CallResult, Entry, Event};
 use crate::server::App;
-use crate::server::route::{ApiResult, Body, Describe, Events, Frame, Operation, StreamSlot, Submission, blocking};
+use crate::server::route::{
+    ApiResult, Describe, EventStream, JsonBody, Operation, RunHeaders, SseEvent, StreamSlot, blocking,
+};
 use crate::text::answer_text;
 use crate::toolbox::Workspace;
 use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};
@@ -26,7 +28,7 @@ pub(in crate::server) struct ChatRequest {
 
 pub(in crate::server) struct ChatStream {
     cookie: String,
-    events: Events,
+    events: EventStream,
 }
 
 impl IntoResponse for ChatStream {
@@ -37,21 +39,21 @@ impl IntoResponse for ChatStream {
 
 impl Describe for ChatStream {
     fn describe(operation: &mut Operation<'_>) {
-        Events::describe(operation);
+        EventStream::describe(operation);
     }
 }
 
 pub(in crate::server) async fn stream(
     server: App,
     cookie: Cookie,
-    submission: Submission,
+    headers: RunHeaders,
     slot: StreamSlot,
-    Body(request): Body<ChatRequest>,
+    JsonBody(request): JsonBody<ChatRequest>,
 ) -> ApiResult<ChatStream> {
     let (session, cookie) = cookie.renew(&server);
     let started = match content(request.message, request.attachments.unwrap_or_default()).await {
         // Each browser is a user, so that what is remembered of one never reaches another.
-        Ok(input) => submission.apply(session.run(input).user(session.id().as_str())).start().await,
+        Ok(input) => headers.apply(session.run(input).user(session.id().as_str())).start().await,
         Err(refusal) => Err(Error::InvalidInput(refusal.error)),
     };
     let events = match started {
@@ -66,17 +68,17 @@ pub(in crate::server) async fn stream(
     Ok(ChatStream { cookie, events })
 }
 
-fn error(kind: &str, message: &str) -> Frame {
-    Frame::new("error", json!({ "type": kind, "message": message }))
+fn error(kind: &str, message: &str) -> SseEvent {
+    SseEvent::new("error", json!({ "type": kind, "message": message }))
 }
 
 struct ChatEvents {
     run: Run,
     updates: Updates,
     workspace: Option<Workspace>,
-    ready: VecDeque<Frame>,
+    ready: VecDeque<SseEvent>,
     /// The root's calls whose outcomes have not been told. One that ends early waits for those before it.
-    calls: BTreeMap<CallId, Option<Frame>>,
+    calls: BTreeMap<CallId, Option<SseEvent>>,
     /// How many replies the root has had. A workflow has none.
     replies: u32,
     is_over: bool,
@@ -88,11 +90,11 @@ impl ChatEvents {
         Self { run, updates, workspace, ready: VecDeque::new(), calls: BTreeMap::new(), replies: 0, is_over: false }
     }
 
-    async fn next(&mut self) -> Option<Frame> {
+    async fn next(&mut self) -> Option<SseEvent> {
         while self.ready.is_empty() && !self.is_over {
             match self.updates.next().await {
-                Some(Update::Text { member, text, .. }) if member.is_root() => self.tell("token", text),
-                Some(Update::Discard { member }) if member.is_root() => self.tell("retry", json!({})),
+                Some(Update::Text { member, text, .. }) if member.is_root() => self.emit("token", text),
+                Some(Update::Discard { member }) if member.is_root() => self.emit("retry", json!({})),
                 Some(Update::Entry(entry)) => self.take(&entry).await,
                 Some(_) => {}
                 // The run never began, or the runtime has stopped.
@@ -105,11 +107,11 @@ impl ChatEvents {
         self.ready.pop_front()
     }
 
-    fn tell(&mut self, name: &'static str, data: impl serde::Serialize) {
-        self.ready.push_back(Frame::new(name, data));
+    fn emit(&mut self, name: &'static str, data: impl serde::Serialize) {
+        self.ready.push_back(SseEvent::new(name, data));
     }
 
-    fn end(&mut self, last: Frame) {
+    fn end(&mut self, last: SseEvent) {
         self.ready.push_back(last);
         self.is_over = true;
     }
@@ -119,7 +121,7 @@ impl ChatEvents {
             Event::ApprovalRequested(pending) => {
                 let mut approval = json!(pending);
                 approval["session"] = json!(self.run.session().id());
-                self.tell("approval", approval);
+                self.emit("approval", approval);
             }
             Event::CallFinished { call, tool, result } => {
                 self.end_call(*call, tool, result);
@@ -130,7 +132,7 @@ impl ChatEvents {
             Event::Compacted(compaction) => {
                 let summary = compaction.summary.as_ref().map(|summary| &summary.text);
                 let (truncated, summarized) = (compaction.shortened, summary.is_some());
-                self.tell("compact", json!({ "truncated": truncated, "summarized": summarized, "summary": summary }));
+                self.emit("compact", json!({ "truncated": truncated, "summarized": summarized, "summary": summary }));
             }
             Event::RunFinished { outcome, .. } => self.end_run(outcome),
             _ => {}
@@ -140,11 +142,11 @@ impl ChatEvents {
     fn start_calls(&mut self, position: u64, parts: &[Part]) {
         self.replies += 1;
         if Part::calls_of(parts).next().is_some() && !Part::text_of(parts).is_empty() {
-            self.tell("preamble_end", json!({}));
+            self.emit("preamble_end", json!({}));
         }
         for (index, call) in (0..).zip(Part::calls_of(parts)) {
             self.calls.insert(CallId { position, index }, None);
-            self.tell("tool_call", json!({ "name": call.name, "status": "started" }));
+            self.emit("tool_call", json!({ "name": call.name, "status": "started" }));
         }
     }
 
@@ -154,7 +156,7 @@ impl ChatEvents {
             CallOutcome::Succeeded => json!({ "name": tool, "status": "completed" }),
             _ => json!({ "name": tool, "status": "failed", "error": result.content.text }),
         };
-        *slot = Some(Frame::new("tool_call", outcome));
+        *slot = Some(SseEvent::new("tool_call", outcome));
         while let Some(first) = self.calls.first_entry().filter(|first| first.get().is_some()) {
             self.ready.extend(first.remove());
         }
@@ -164,13 +166,13 @@ impl ChatEvents {
         let Some(details) = &result.details else { return };
         let Some(path) = details["path"].as_str() else { return };
         if details["diff"].is_string() {
-            self.tell("file_change", json!({ "path": path, "diff": details["diff"] }));
+            self.emit("file_change", json!({ "path": path, "diff": details["diff"] }));
         } else if tool == "read_file" {
             // The result has line numbers and may be a part, so it stands in only for a file that cannot be shown.
             let (workspace, name) = (self.workspace.clone(), path.to_owned());
             let whole = blocking(move || workspace?.file(&name).ok()).await.ok().flatten();
             let content = whole.map_or_else(|| result.content.text.clone(), |file| Arc::from(file.content));
-            self.tell("file_open", json!({ "path": path, "content": content, "language": details["language"] }));
+            self.emit("file_open", json!({ "path": path, "content": content, "language": details["language"] }));
         }
     }
 
@@ -178,13 +180,13 @@ impl ChatEvents {
         match outcome {
             Outcome::Completed(answer) => {
                 if self.replies == 0 {
-                    self.tell("token", answer_text(answer));
+                    self.emit("token", answer_text(answer));
                 }
-                self.end(Frame::new("done", ""));
+                self.end(SseEvent::new("done", ""));
             }
             Outcome::Failed(failure) => {
                 if failure.kind == FailureKind::MaxTurns {
-                    self.tell("max_iterations", json!({ "iterations": self.replies }));
+                    self.emit("max_iterations", json!({ "iterations": self.replies }));
                 }
                 self.end(error(&failure.kind.to_string(), &failure.message));
             }

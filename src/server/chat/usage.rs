@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::cookie::{Cookie, SESSION_PREFIX};
 use crate::journal::{Entry, Event, TurnRecord};
 use crate::model::Price;
-use crate::server::route::{ApiError, ApiResult, Done};
+use crate::server::route::{ApiError, ApiResult, Confirmation};
 use crate::server::sessions::if_stored;
 use crate::server::{App, Server};
 use crate::{Error, Runtime, Session, SessionId, Timestamp, Tokens};
@@ -103,12 +103,12 @@ pub(in crate::server) async fn usage(server: App, cookie: Cookie) -> ApiResult<J
     }))
 }
 
-pub(in crate::server) async fn reset_usage(server: App, cookie: Cookie) -> ApiResult<Json<Done>> {
+pub(in crate::server) async fn reset_usage(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
     let session = required_session(&server, &cookie)?;
     if let Some(last) = if_stored(session.entries().await)?.unwrap_or_default().last() {
         server.runtime.set_setting(mark_key(session.id()), Some(mark_of(last))).await?;
     }
-    Ok(Json(Done::new("Usage is counted from here.")))
+    Ok(Json(Confirmation::new("Usage is counted from here.")))
 }
 
 pub(in crate::server) async fn forget_usage_reset(runtime: &Runtime, session: &SessionId) -> Result<(), Error> {

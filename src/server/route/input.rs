@@ -20,9 +20,9 @@ const SLOWEST_BODY: Duration = Duration::from_secs(60);
 const LONGEST_KEY: usize = 255;
 
 /// A request's body as it came.
-pub(in crate::server) struct Upload(pub(in crate::server) Bytes);
+pub(in crate::server) struct RawBody(pub(in crate::server) Bytes);
 
-impl<S: Sync> FromRequest<S> for Upload {
+impl<S: Sync> FromRequest<S> for RawBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
@@ -49,27 +49,27 @@ impl<S: Sync> FromRequest<S> for Upload {
     }
 }
 
-impl Describe for Upload {
+impl Describe for RawBody {
     fn describe(operation: &mut Operation<'_>) {
         operation.body("application/octet-stream", json!({ "type": "string", "format": "binary" }));
     }
 }
 
 /// A JSON body.
-pub(in crate::server) struct Body<T>(pub(in crate::server) T);
+pub(in crate::server) struct JsonBody<T>(pub(in crate::server) T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
-        let Upload(bytes) = Upload::from_request(request, state).await?;
+        let RawBody(bytes) = RawBody::from_request(request, state).await?;
         // Editors and shells on Windows start a file with a byte order mark.
         let json = axum::Json::from_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
         json.map(|json| Self(json.0)).map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))
     }
 }
 
-impl<T: JsonSchema> Describe for Body<T> {
+impl<T: JsonSchema> Describe for JsonBody<T> {
     fn describe(operation: &mut Operation<'_>) {
         let schema = operation.schema::<T>();
         operation.body("application/json", schema);
@@ -77,9 +77,9 @@ impl<T: JsonSchema> Describe for Body<T> {
 }
 
 /// The parameters in a request's path.
-pub(in crate::server) struct Url<T>(pub(in crate::server) T);
+pub(in crate::server) struct PathParams<T>(pub(in crate::server) T);
 
-impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Url<T> {
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for PathParams<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
@@ -88,16 +88,16 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Url<T> 
     }
 }
 
-impl<T: JsonSchema> Describe for Url<T> {
+impl<T: JsonSchema> Describe for PathParams<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.fields::<T>("path");
     }
 }
 
 /// The parameters in a request's query.
-pub(in crate::server) struct Params<T>(pub(in crate::server) T);
+pub(in crate::server) struct QueryParams<T>(pub(in crate::server) T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for QueryParams<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
@@ -106,19 +106,19 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for Params<T> {
+impl<T: JsonSchema> Describe for QueryParams<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.fields::<T>("query");
     }
 }
 
 /// The headers of a request that starts a run.
-pub(in crate::server) struct Submission {
+pub(in crate::server) struct RunHeaders {
     key: Option<String>,
     parent: Option<TraceParent>,
 }
 
-impl Submission {
+impl RunHeaders {
     pub(in crate::server) fn apply(self, mut run: RunBuilder) -> RunBuilder {
         if let Some(key) = self.key {
             run = run.key(key);
@@ -130,7 +130,7 @@ impl Submission {
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Submission {
+impl<S: Sync> FromRequestParts<S> for RunHeaders {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
@@ -146,7 +146,7 @@ impl<S: Sync> FromRequestParts<S> for Submission {
     }
 }
 
-impl Describe for Submission {
+impl Describe for RunHeaders {
     fn describe(operation: &mut Operation<'_>) {
         operation.text("header", "Idempotency-Key", "In one session, the same key always gives the same run.");
         operation.text("header", "traceparent", "A W3C trace context that the run continues.");

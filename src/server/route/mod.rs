@@ -7,8 +7,8 @@ mod output;
 mod spec;
 
 pub(super) use error::{ApiError, ApiResult};
-pub(super) use input::{Body, Params, Submission, Upload, Url};
-pub(super) use output::{Accepted, Done, Events, Frame, StreamSlot};
+pub(super) use input::{JsonBody, PathParams, QueryParams, RawBody, RunHeaders};
+pub(super) use output::{AcceptedJson, Confirmation, EventStream, SseEvent, StreamSlot};
 pub(super) use spec::{Describe, Operation, Routes};
 
 /// Runs `work` off the async threads.

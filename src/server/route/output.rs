@@ -33,15 +33,15 @@ impl<T: Describe> Describe for ApiResult<T> {
 }
 
 /// The answer to a request that is stored, and takes effect in its own time.
-pub(in crate::server) struct Accepted<T>(pub(in crate::server) T);
+pub(in crate::server) struct AcceptedJson<T>(pub(in crate::server) T);
 
-impl<T: Serialize> IntoResponse for Accepted<T> {
+impl<T: Serialize> IntoResponse for AcceptedJson<T> {
     fn into_response(self) -> Response {
         (StatusCode::ACCEPTED, Json(self.0)).into_response()
     }
 }
 
-impl<T: JsonSchema> Describe for Accepted<T> {
+impl<T: JsonSchema> Describe for AcceptedJson<T> {
     fn describe(operation: &mut Operation<'_>) {
         let schema = operation.schema::<T>();
         operation.response("202", "Stored.", "application/json", schema);
@@ -50,23 +50,24 @@ impl<T: JsonSchema> Describe for Accepted<T> {
 
 /// A plain yes.
 #[derive(Serialize, JsonSchema)]
-pub(in crate::server) struct Done {
+#[schemars(rename = "Done")]
+pub(in crate::server) struct Confirmation {
     /// Always `ok`.
     status: &'static str,
     /// What was done.
     message: &'static str,
 }
 
-impl Done {
+impl Confirmation {
     pub(in crate::server) fn new(message: &'static str) -> Self {
         Self { status: "ok", message }
     }
 }
 
 /// One server-sent event, whose data is a line of JSON.
-pub(in crate::server) struct Frame(Event);
+pub(in crate::server) struct SseEvent(Event);
 
-impl Frame {
+impl SseEvent {
     pub(in crate::server) fn new(name: &'static str, data: impl Serialize) -> Self {
         let event = Event::default().event(name).json_data(data);
         Self(event.unwrap_or_else(|error| Event::default().event("error").data(json!(error.to_string()).to_string())))
@@ -77,17 +78,17 @@ impl Frame {
     }
 }
 
-/// Leave to open one stream.
+/// Permission to open one stream.
 pub(in crate::server) struct StreamSlot(OwnedSemaphorePermit);
 
 impl StreamSlot {
-    /// Sends `frames` as fast as the client reads them, and holds the slot until either side stops.
-    pub(in crate::server) fn send(self, frames: impl Stream<Item = Frame> + Send + 'static) -> Events {
-        let frames = frames.map(move |frame| {
+    /// Sends `events` as fast as the client reads them, and holds the slot until either side stops.
+    pub(in crate::server) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {
+        let events = events.map(move |sse_event| {
             let _held = &self.0;
-            Ok(frame.0)
+            Ok(sse_event.0)
         });
-        Events { frames: frames.boxed(), keeps_alive: true }
+        EventStream { events: events.boxed(), keeps_alive: true }
     }
 }
 
@@ -103,21 +104,21 @@ impl FromRequestParts<Arc<Server>> for StreamSlot {
 impl Describe for StreamSlot {}
 
 /// A stream of server-sent events.
-pub(in crate::server) struct Events {
-    frames: BoxStream<'static, Result<Event, Infallible>>,
+pub(in crate::server) struct EventStream {
+    events: BoxStream<'static, Result<Event, Infallible>>,
     keeps_alive: bool,
 }
 
-impl Events {
+impl EventStream {
     pub(in crate::server) fn without_keep_alives(self) -> Self {
         Self { keeps_alive: false, ..self }
     }
 }
 
-impl IntoResponse for Events {
+impl IntoResponse for EventStream {
     fn into_response(self) -> Response {
         // Otherwise nginx holds events back.
-        let (unbuffered, events) = ([("x-accel-buffering", "no")], Sse::new(self.frames));
+        let (unbuffered, events) = ([("x-accel-buffering", "no")], Sse::new(self.events));
         if self.keeps_alive {
             return (unbuffered, events.keep_alive(KeepAlive::new())).into_response();
         }
@@ -125,7 +126,7 @@ impl IntoResponse for Events {
     }
 }
 
-impl Describe for Events {
+impl Describe for EventStream {
     fn describe(operation: &mut Operation<'_>) {
         operation.response("200", "Events, each with one line of JSON.", "text/event-stream", json!({}));
     }

@@ -8,55 +8,59 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Named;
+use super::SessionInPath;
 use crate::Update;
-use crate::server::route::{ApiError, ApiResult, Describe, Events, Frame, Operation, Params, StreamSlot};
+use crate::server::route::{ApiError, ApiResult, Describe, EventStream, Operation, QueryParams, SseEvent, StreamSlot};
 
 /// The id of the last event that the client has.
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct Resume {
+pub(in crate::server) struct LastEventId {
     /// Start after the event with this id. `Last-Event-ID` wins over it.
     #[serde(default)]
     after: u64,
 }
 
-impl<S: Sync> FromRequestParts<S> for Resume {
+impl<S: Sync> FromRequestParts<S> for LastEventId {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let Some(id) = parts.headers.get("last-event-id").filter(|id| !id.is_empty()) else {
-            return Ok(Params::from_request_parts(parts, state).await?.0);
+            return Ok(QueryParams::from_request_parts(parts, state).await?.0);
         };
         let after = id.to_str().ok().and_then(|id| id.parse().ok());
         Ok(Self { after: after.ok_or_else(|| ApiError::bad_request("Last-Event-ID must be the id of an event"))? })
     }
 }
 
-impl Describe for Resume {
+impl Describe for LastEventId {
     fn describe(operation: &mut Operation<'_>) {
         operation.fields::<Self>("query");
         operation.text("header", "Last-Event-ID", "Start after the event with this id.");
     }
 }
 
-pub(in crate::server) async fn events(Named(session): Named, resume: Resume, slot: StreamSlot) -> ApiResult<Events> {
+pub(in crate::server) async fn events(
+    SessionInPath(session): SessionInPath,
+    resume: LastEventId,
+    slot: StreamSlot,
+) -> ApiResult<EventStream> {
     if resume.after > session.head().await?.position {
         let message = format!("the session has no event {}; it may have been deleted and made again", resume.after);
         return Err(ApiError::new(StatusCode::CONFLICT, message));
     }
-    Ok(slot.send(session.updates_after(resume.after).filter_map(|update| future::ready(frame(update)))))
+    Ok(slot.send(session.updates_after(resume.after).filter_map(|update| future::ready(sse_event(update)))))
 }
 
-fn frame(update: Update) -> Option<Frame> {
+fn sse_event(update: Update) -> Option<SseEvent> {
     Some(match update {
         // The entry that asked for it has been sent.
         Update::Approval(_) => return None,
-        Update::Entry(entry) => Frame::new("entry", &entry).id(entry.position),
-        Update::Text { member, text, .. } => Frame::new("text", json!({ "member": member, "text": text })),
-        Update::Reasoning { member, text } => Frame::new("reasoning", json!({ "member": member, "text": text })),
-        Update::Discard { member } => Frame::new("discard", json!({ "member": member })),
+        Update::Entry(entry) => SseEvent::new("entry", &entry).id(entry.position),
+        Update::Text { member, text, .. } => SseEvent::new("text", json!({ "member": member, "text": text })),
+        Update::Reasoning { member, text } => SseEvent::new("reasoning", json!({ "member": member, "text": text })),
+        Update::Discard { member } => SseEvent::new("discard", json!({ "member": member })),
         Update::Progress { member, call, text } => {
-            Frame::new("progress", json!({ "member": member, "call": call, "text": text }))
+            SseEvent::new("progress", json!({ "member": member, "call": call, "text": text }))
         }
     })
 }

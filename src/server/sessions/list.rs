@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::server::App;
-use crate::server::route::{ApiError, ApiResult, Params};
+use crate::server::route::{ApiError, ApiResult, QueryParams};
 use crate::store::{Head, Query};
 use crate::{Pending, SessionId, Status, Timestamp, Usage};
 
@@ -56,7 +56,10 @@ impl From<Head> for SessionSummary {
     }
 }
 
-pub(in crate::server) async fn list(server: App, Params(filter): Params<Filter>) -> ApiResult<Json<SessionPage>> {
+pub(in crate::server) async fn list(
+    server: App,
+    QueryParams(filter): QueryParams<Filter>,
+) -> ApiResult<Json<SessionPage>> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=LARGEST_PAGE).contains(&limit) {
         return Err(ApiError::bad_request(format!("`limit` must be from 1 to {LARGEST_PAGE}")));

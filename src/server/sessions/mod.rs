@@ -13,12 +13,14 @@ pub(super) use list::list;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{Accepted, ApiError, ApiResult, Body, Describe, Done, Operation, Submission, Url};
+use super::route::{
+    AcceptedJson, ApiError, ApiResult, Confirmation, Describe, JsonBody, Operation, PathParams, RunHeaders,
+};
 use super::{App, Server, chat};
 use crate::{CallId, Error, Report, Run, RunId, Session, SessionId};
 
 /// The session in a request's path. It may not exist.
-pub(super) struct Named(pub(super) Session);
+pub(super) struct SessionInPath(pub(super) Session);
 
 #[derive(Deserialize, JsonSchema)]
 struct SessionName {
@@ -27,19 +29,19 @@ struct SessionName {
     id: SessionId,
 }
 
-impl FromRequestParts<Arc<Server>> for Named {
+impl FromRequestParts<Arc<Server>> for SessionInPath {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
-        let Url(SessionName { id }) = Url::from_request_parts(parts, server).await?;
+        let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, server).await?;
         id.check()?;
         Ok(Self(server.runtime.session(id)))
     }
 }
 
-impl Describe for Named {
+impl Describe for SessionInPath {
     fn describe(operation: &mut Operation<'_>) {
-        Url::<SessionName>::describe(operation);
+        PathParams::<SessionName>::describe(operation);
     }
 }
 
@@ -51,14 +53,14 @@ pub(super) fn if_stored<T>(asked: Result<T, Error>) -> Result<Option<T>, Error> 
     }
 }
 
-pub(super) async fn report(Named(session): Named) -> ApiResult<Json<Report>> {
+pub(super) async fn report(SessionInPath(session): SessionInPath) -> ApiResult<Json<Report>> {
     Ok(Json(session.report().await?))
 }
 
-pub(super) async fn delete(server: App, Named(session): Named) -> ApiResult<Json<Done>> {
+pub(super) async fn delete(server: App, SessionInPath(session): SessionInPath) -> ApiResult<Json<Confirmation>> {
     if_stored(session.delete().await)?;
     chat::forget_usage_reset(&server.runtime, session.id()).await?;
-    Ok(Json(Done::new("The session is deleted.")))
+    Ok(Json(Confirmation::new("The session is deleted.")))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,10 +90,10 @@ impl From<Run> for Submitted {
 
 pub(super) async fn submit(
     server: App,
-    Named(session): Named,
-    submission: Submission,
-    Body(asked): Body<NewRun>,
-) -> ApiResult<Accepted<Submitted>> {
+    SessionInPath(session): SessionInPath,
+    headers: RunHeaders,
+    JsonBody(asked): JsonBody<NewRun>,
+) -> ApiResult<AcceptedJson<Submitted>> {
     let session = match &asked.agent {
         Some(name) => {
             let unknown = || ApiError::bad_request(format!("there is no agent {name:.80?}; /api/agents lists them"));
@@ -104,11 +106,11 @@ pub(super) async fn submit(
     if let Some(user) = asked.user {
         run = run.user(user);
     }
-    Ok(Accepted(submission.apply(run).start().await?.into()))
+    Ok(AcceptedJson(headers.apply(run).start().await?.into()))
 }
 
-pub(super) async fn resume(Named(session): Named) -> ApiResult<Accepted<Submitted>> {
-    Ok(Accepted(session.resume().await?.into()))
+pub(super) async fn resume(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Submitted>> {
+    Ok(AcceptedJson(session.resume().await?.into()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -126,16 +128,16 @@ pub(super) struct Decision {
 }
 
 pub(super) async fn decide(
-    Named(session): Named,
-    Url(CallName { call }): Url<CallName>,
-    Body(decision): Body<Decision>,
-) -> ApiResult<Accepted<Done>> {
+    SessionInPath(session): SessionInPath,
+    PathParams(CallName { call }): PathParams<CallName>,
+    JsonBody(decision): JsonBody<Decision>,
+) -> ApiResult<AcceptedJson<Confirmation>> {
     if decision.approved {
         session.approve(call).await?;
     } else {
         session.deny(call, decision.reason.unwrap_or_default()).await?;
     }
-    Ok(Accepted(Done::new("The decision is stored.")))
+    Ok(AcceptedJson(Confirmation::new("The decision is stored.")))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -145,14 +147,17 @@ pub(super) struct Steering {
     input: String,
 }
 
-pub(super) async fn steer(Named(session): Named, Body(steering): Body<Steering>) -> ApiResult<Accepted<Done>> {
+pub(super) async fn steer(
+    SessionInPath(session): SessionInPath,
+    JsonBody(steering): JsonBody<Steering>,
+) -> ApiResult<AcceptedJson<Confirmation>> {
     session.steer(steering.input).await?;
-    Ok(Accepted(Done::new("The input is stored.")))
+    Ok(AcceptedJson(Confirmation::new("The input is stored.")))
 }
 
-pub(super) async fn cancel(Named(session): Named) -> ApiResult<Accepted<Done>> {
+pub(super) async fn cancel(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Confirmation>> {
     session.cancel().await?;
-    Ok(Accepted(Done::new("The request to stop is stored.")))
+    Ok(AcceptedJson(Confirmation::new("The request to stop is stored.")))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -169,7 +174,10 @@ pub(super) struct Forked {
     session: SessionId,
 }
 
-pub(super) async fn fork(Named(session): Named, Body(asked): Body<NewFork>) -> ApiResult<Json<Forked>> {
+pub(super) async fn fork(
+    SessionInPath(session): SessionInPath,
+    JsonBody(asked): JsonBody<NewFork>,
+) -> ApiResult<Json<Forked>> {
     let fork = session.fork(asked.turn, asked.session.unwrap_or_else(SessionId::random)).await?;
     Ok(Json(Forked { session: fork.id().clone() }))
 }

@@ -7,37 +7,37 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::recording::Uploaded;
+use super::recording::RecordingBody;
 use crate::RunId;
 use crate::doctor::Diagnosis;
 use crate::journal::Entry;
-use crate::server::route::{ApiError, ApiResult, Params};
-use crate::server::sessions::Named;
+use crate::server::route::{ApiError, ApiResult, QueryParams};
+use crate::server::sessions::SessionInPath;
 use crate::server::{App, Server};
 
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct Patient {
+pub(in crate::server) struct DiagnosisTarget {
     /// The root run to diagnose. The default is the latest.
     run: Option<RunId>,
 }
 
 pub(in crate::server) async fn of_session(
     server: App,
-    Named(session): Named,
-    Params(patient): Params<Patient>,
+    SessionInPath(session): SessionInPath,
+    QueryParams(target): QueryParams<DiagnosisTarget>,
 ) -> ApiResult<Json<Diagnosis>> {
-    diagnose(&server, &session.entries().await?, patient).await
+    diagnose(&server, &session.entries().await?, target).await
 }
 
 pub(in crate::server) async fn of_recording(
     server: App,
-    Params(patient): Params<Patient>,
-    Uploaded(recording): Uploaded,
+    QueryParams(target): QueryParams<DiagnosisTarget>,
+    RecordingBody(recording): RecordingBody,
 ) -> ApiResult<Json<Diagnosis>> {
-    diagnose(&server, recording.entries(), patient).await
+    diagnose(&server, recording.entries(), target).await
 }
 
-async fn diagnose(server: &Server, entries: &[Arc<Entry>], patient: Patient) -> ApiResult<Json<Diagnosis>> {
+async fn diagnose(server: &Server, entries: &[Arc<Entry>], target: DiagnosisTarget) -> ApiResult<Json<Diagnosis>> {
     let missing = || ApiError::new(StatusCode::CONFLICT, "this server has no model to diagnose with");
-    Ok(Json(server.doctor.as_ref().ok_or_else(missing)?.diagnose(entries, patient.run).await?))
+    Ok(Json(server.doctor.as_ref().ok_or_else(missing)?.diagnose(entries, target.run).await?))
 }

@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::route::{ApiError, ApiResult, Events, Frame, StreamSlot, Url, blocking};
-use super::sessions::Named;
+use super::route::{ApiError, ApiResult, EventStream, PathParams, SseEvent, StreamSlot, blocking};
+use super::sessions::SessionInPath;
 use crate::journal::{Entry, Event};
 use crate::view::{self, Step, StepKind, Trace};
 use crate::{Part, Update};
@@ -21,15 +21,15 @@ use crate::{Part, Update};
 /// The most entries whose changes are sent as one event.
 const BATCH: usize = 256;
 
-pub(super) async fn whole(Named(session): Named) -> ApiResult<Json<Trace>> {
+pub(super) async fn whole(SessionInPath(session): SessionInPath) -> ApiResult<Json<Trace>> {
     let entries = session.entries().await?;
     Ok(Json(blocking(move || Trace::of(&entries)).await?))
 }
 
-pub(super) async fn changes(named: Named, slot: StreamSlot) -> ApiResult<Events> {
+pub(super) async fn changes(named: SessionInPath, slot: StreamSlot) -> ApiResult<EventStream> {
     let session = named.0.clone();
     let Json(mut trace) = whole(named).await?;
-    let first = Frame::new("trace", &trace);
+    let first = SseEvent::new("trace", &trace);
     let entries = session
         .updates_after(trace.position())
         .filter_map(|update| future::ready(if let Update::Entry(entry) = update { Some(entry) } else { None }));
@@ -38,7 +38,7 @@ pub(super) async fn changes(named: Named, slot: StreamSlot) -> ApiResult<Events>
         entries.iter().for_each(|entry| changed.extend(trace.push(entry)));
         let steps: Vec<_> = changed.into_iter().filter_map(|number| trace.step(number)).collect();
         let findings = &trace.findings()[known..];
-        Frame::new("change", json!({ "position": trace.position(), "steps": steps, "findings": findings }))
+        SseEvent::new("change", json!({ "position": trace.position(), "steps": steps, "findings": findings }))
     });
     Ok(slot.send(stream::iter([first]).chain(later)))
 }
@@ -60,7 +60,10 @@ pub(super) struct StepDetail {
     end: Option<Value>,
 }
 
-pub(super) async fn step(Named(session): Named, Url(number): Url<StepNumber>) -> ApiResult<Json<StepDetail>> {
+pub(super) async fn step(
+    SessionInPath(session): SessionInPath,
+    PathParams(number): PathParams<StepNumber>,
+) -> ApiResult<Json<StepDetail>> {
     let entries = session.entries().await?;
     blocking(move || detail(&entries, number.step)).await?.map(Json)
 }

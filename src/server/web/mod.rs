@@ -4,7 +4,7 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
 
-use super::route::{ApiError, ApiResult, Url};
+use super::route::{ApiError, ApiResult, PathParams};
 
 macro_rules! files {
     ($($name:literal)*) => { &[$(($name, include_str!($name))),*] };
@@ -30,7 +30,7 @@ pub(super) struct FileName {
     file: String,
 }
 
-pub(super) async fn file(Url(FileName { file }): Url<FileName>) -> ApiResult<Response> {
+pub(super) async fn file(PathParams(FileName { file }): PathParams<FileName>) -> ApiResult<Response> {
     let found = FILES.iter().find(|(name, _)| *name == file);
     let (_, text) = found.ok_or_else(|| ApiError::not_found("the web UI has no such file"))?;
     let media_type = match file.rsplit('.').next() {

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use super::SandboxPolicy;
 use crate::process::{Command, Launch};
-use crate::toolbox::access::{Access, Rule};
+use crate::toolbox::access::{Access, AccessRule};
 use crate::util::fs::project_files::is_machine_made;
 use crate::util::fs::secret_file::SECRET_PATHS;
 
@@ -37,7 +37,7 @@ pub(super) fn works(program: &Path) -> bool {
     trial.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 
-/// How a path appears inside. Of two wishes for one path, the later variant wins.
+/// How a path appears inside. Of two requests for one path, the later variant wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mount {
     Writable,
@@ -76,9 +76,9 @@ pub(super) fn launch(program: &str, policy: &SandboxPolicy, command: &Command) -
 /// Every mount, each folder before what lies in it.
 fn mounts(policy: &SandboxPolicy) -> Vec<(PathBuf, Mount)> {
     let (rule, writable) = (&policy.rule, policy.writable_folders());
-    let mut wishes: BTreeMap<_, _> = writable.iter().map(|folder| (folder.clone(), Mount::Writable)).collect();
-    let mut wish = |path: &Path, mount: Mount| {
-        wishes.entry(path.to_owned()).and_modify(|other| *other = mount.max(*other)).or_insert(mount);
+    let mut requested: BTreeMap<_, _> = writable.iter().map(|folder| (folder.clone(), Mount::Writable)).collect();
+    let mut request = |path: &Path, mount: Mount| {
+        requested.entry(path.to_owned()).and_modify(|other| *other = mount.max(*other)).or_insert(mount);
     };
     let is_writable = |path: &Path| writable.iter().any(|folder| path.starts_with(folder));
 
@@ -89,23 +89,28 @@ fn mounts(policy: &SandboxPolicy) -> Vec<(PathBuf, Mount)> {
             && !rule.root.starts_with(&real)
             && !real.starts_with("/dev")
         {
-            wish(&real, Mount::Hidden);
+            request(&real, Mount::Hidden);
         }
     }
-    for (path, access) in rule.marks.iter().cloned().chain(git_controls(&rule.root)) {
+    for (path, access) in rule.overrides.iter().cloned().chain(git_controls(&rule.root)) {
         match access {
-            Access::Hidden if path.exists() => wish(&path, Mount::Hidden),
-            Access::Protected | Access::Steering if path.exists() && is_writable(&path) => wish(&path, Mount::ReadOnly),
+            Access::Hidden if path.exists() => request(&path, Mount::Hidden),
+            Access::Protected | Access::Steering if path.exists() && is_writable(&path) => {
+                request(&path, Mount::ReadOnly)
+            }
             _ => continue,
         }
         // A mount point cannot be renamed, so the guarded path cannot be moved aside and made anew.
-        path.ancestors().skip(1).filter(|folder| is_writable(folder)).for_each(|folder| wish(folder, Mount::Writable));
+        path.ancestors()
+            .skip(1)
+            .filter(|folder| is_writable(folder))
+            .for_each(|folder| request(folder, Mount::Writable));
     }
 
     // Nothing inside a guarded folder may be opened up again, and nothing can be mounted inside a hidden one.
     let mut mounts: Vec<(PathBuf, Mount)> = Vec::new();
-    for (path, mount) in &wishes {
-        let around = path.ancestors().skip(1).filter_map(|folder| wishes.get(folder)).max();
+    for (path, mount) in &requested {
+        let around = path.ancestors().skip(1).filter_map(|folder| requested.get(folder)).max();
         if around.is_none_or(|around| *around == Mount::Writable || mount > around) {
             mounts.push((path.clone(), *mount));
         }
@@ -127,7 +132,7 @@ fn git_controls(root: &Path) -> Vec<(PathBuf, Access)> {
 }
 
 /// What the rule hides, nearest the root first. Ignore files are not obeyed: they name `.env`.
-fn hidden_in(rule: &Rule) -> Vec<PathBuf> {
+fn hidden_in(rule: &AccessRule) -> Vec<PathBuf> {
     let (mut found, mut folders, mut searched) = (Vec::new(), VecDeque::from([rule.root.clone()]), 0);
     while let Some(folder) = folders.pop_front().filter(|_| searched < MOST_ENTRIES_SEARCHED) {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -3,10 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::toolbox::access::Rule;
+use crate::toolbox::access::AccessRule;
 
 pub(in crate::toolbox) struct SandboxPolicy {
-    pub(in crate::toolbox) rule: Rule,
+    pub(in crate::toolbox) rule: AccessRule,
     pub(in crate::toolbox) network: bool,
     /// Beside the root.
     pub(in crate::toolbox) writable: Vec<PathBuf>,

@@ -65,7 +65,7 @@ impl WebFetch {
                     let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
                     url = next.map_err(|error| failed(format!("it redirects to an invalid URL ({error})")))?;
                 }
-                None => return present(url, response).await,
+                None => return to_output(url, response).await,
             }
         }
         Err(format!("The page redirects more than {MOST_REDIRECTS} times.").into())
@@ -96,7 +96,7 @@ impl WebFetch {
     }
 }
 
-async fn present(url: Url, response: Response) -> Result<Output, ToolError> {
+async fn to_output(url: Url, response: Response) -> Result<Output, ToolError> {
     let status = response.status();
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let kind = kind.to_ascii_lowercase();

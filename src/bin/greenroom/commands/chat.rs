@@ -6,10 +6,10 @@ use anyhow::Result;
 use greenroom::skill::Skills;
 use greenroom::{AgentHandle, Content, Error, Media, RunId, Session, SessionId, Status, Usage};
 
-use super::run::Choices;
+use super::run::RunOptions;
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::follow::{Follower, Format};
+use crate::follow::{Format, RunFollower};
 use crate::terminal::{self, Line, report};
 use crate::trust;
 
@@ -26,12 +26,12 @@ End a line with \\ to go on in the next. Ctrl-C stops a run, and keeps the chat.
 #[derive(clap::Args)]
 pub(super) struct Chat {
     #[command(flatten)]
-    choices: Choices,
+    options: RunOptions,
 }
 
 struct Conversation<'a> {
     context: &'a Context,
-    choices: &'a Choices,
+    options: &'a RunOptions,
     agent: AgentHandle,
     session: Session,
     attachments: Vec<Media>,
@@ -41,16 +41,16 @@ struct Conversation<'a> {
 
 impl Chat {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
-        let (agent, session) = self.choices.open(context).await?;
+        let (agent, session) = self.options.open(context).await?;
         let (attachments, usage) = Default::default();
-        let mut chat = Conversation { context, choices: &self.choices, agent, session, attachments, usage };
+        let mut chat = Conversation { context, options: &self.options, agent, session, attachments, usage };
         chat.greet();
         let mut exit = chat.resume_if_unfinished().await?;
         while let Some(message) = read_message().await? {
             let (command, argument) = split_command(&message);
             let outcome = match command {
                 Some("quit" | "exit") => break,
-                Some(command) => chat.obey(command, argument).await,
+                Some(command) => chat.run_command(command, argument).await,
                 None => chat.send(&message).await,
             };
             let code = outcome.unwrap_or_else(|error| report::print_error(&error));
@@ -60,7 +60,7 @@ impl Chat {
         }
         if chat.session.head().await.is_ok() {
             let id = terminal::shell_word(chat.session.id().as_str());
-            terminal::aside(&format!("To continue: greenroom chat --session {id}"));
+            terminal::hint(&format!("To continue: greenroom chat --session {id}"));
         }
         // A person has seen how each run went. A script has only the code.
         Ok(if terminal::is_interactive() { Exit::Done } else { exit })
@@ -76,7 +76,7 @@ async fn read_message() -> Result<Option<String>> {
             Line::End => return Ok(Some(message).filter(|message| !message.trim().is_empty())),
             Line::Interrupted => {
                 message.clear();
-                terminal::aside("Ctrl-D or /quit leaves the chat.");
+                terminal::hint("Ctrl-D or /quit leaves the chat.");
             }
             Line::Text(line) => match line.strip_suffix('\\') {
                 Some(start) => message.extend([start, "\n"]),
@@ -98,14 +98,14 @@ impl Conversation<'_> {
         if terminal::is_interactive() {
             let model = self.agent.definition().model().map(|model| format!(" on {}", model.info().id));
             let (agent, model) = (self.agent.name(), model.unwrap_or_default());
-            terminal::aside(&format!("{agent}{model} · session {} · /help for commands", self.session.id()));
+            terminal::hint(&format!("{agent}{model} · session {} · /help for commands", self.session.id()));
         }
     }
 
     async fn send(&mut self, text: &str) -> Result<Exit> {
         let input = Content::new(text, std::mem::take(&mut self.attachments));
-        let run = self.choices.run(&self.session, input);
-        self.follow(Follower::of(run.start(), Format::default()).await?).await
+        let run = self.options.run(&self.session, input);
+        self.follow(RunFollower::of(run.start(), Format::default()).await?).await
     }
 
     async fn resume_if_unfinished(&mut self) -> Result<Exit> {
@@ -118,11 +118,11 @@ impl Conversation<'_> {
 
     async fn resume(&mut self) -> Result<Exit> {
         let position = self.session.head().await?.position;
-        let follower = Follower::of(self.session.resume(), Format::default()).await?;
+        let follower = RunFollower::of(self.session.resume(), Format::default()).await?;
         self.follow(follower.since(position, [])).await
     }
 
-    async fn follow(&mut self, follower: Follower) -> Result<Exit> {
+    async fn follow(&mut self, follower: RunFollower) -> Result<Exit> {
         let Some(report) = follower.in_chat().finish().await? else { return Ok(Exit::Cancelled) };
         self.usage.insert(report.run_id, report.usage);
         if terminal::is_interactive() {
@@ -131,7 +131,7 @@ impl Conversation<'_> {
         Ok(report.status.into())
     }
 
-    async fn obey(&mut self, command: &str, argument: &str) -> Result<Exit> {
+    async fn run_command(&mut self, command: &str, argument: &str) -> Result<Exit> {
         match (command, argument) {
             ("help" | "", _) => terminal::note(HELP),
             ("resume", "") => return self.resume().await,

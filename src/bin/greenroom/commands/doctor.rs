@@ -57,7 +57,7 @@ impl Diagnose {
                     step.map(|step| format!("\n\n{step}")).unwrap_or_default()
                 ))?;
             }
-            None => terminal::aside("For a root cause and a fix, name a model with --model."),
+            None => terminal::hint("For a root cause and a fix, name a model with --model."),
         }
         Ok(Exit::Done)
     }

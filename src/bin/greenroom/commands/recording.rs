@@ -74,7 +74,7 @@ impl Fork {
         let new_id = self.session.map_or_else(SessionId::random, SessionId::from);
         let fork = context.session(&self.from).await?.fork(self.at, new_id).await?;
         terminal::print(fork.id().as_str())?;
-        terminal::aside(&format!("Carry on with `greenroom run --session {} PROMPT`.", shell_word(fork.id().as_str())));
+        terminal::hint(&format!("Carry on with `greenroom run --session {} PROMPT`.", shell_word(fork.id().as_str())));
         Ok(Exit::Done)
     }
 }

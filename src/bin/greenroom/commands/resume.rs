@@ -8,7 +8,7 @@ use greenroom::{CallId, Error, Session, Status};
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::follow::{Follower, Format};
+use crate::follow::{Format, RunFollower};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub(super) struct Deny {
 impl Resume {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let (session, position) = prepare(context, &self.session).await?;
-        Follower::of(session.resume(), self.format).await?.since(position, []).conclude().await
+        RunFollower::of(session.resume(), self.format).await?.since(position, []).finish_with_exit_code().await
     }
 }
 
@@ -73,7 +73,7 @@ impl Approve {
             }
         }
         let decided = chosen.iter().map(|pending| pending.call);
-        Follower::of(session.resume(), self.format).await?.since(position, decided).conclude().await
+        RunFollower::of(session.resume(), self.format).await?.since(position, decided).finish_with_exit_code().await
     }
 }
 

@@ -8,7 +8,7 @@ use greenroom::{AgentHandle, Content, Error, Media, RunBuilder, Session, Session
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::follow::{Follower, Format};
+use crate::follow::{Format, RunFollower};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub(super) struct Run {
     /// What the agent should do, or - to read that from standard input.
     prompt: String,
     #[command(flatten)]
-    choices: Choices,
+    options: RunOptions,
     /// An image or PDF to send with the prompt. May be repeated.
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -28,9 +28,9 @@ impl Run {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let text = if self.prompt == "-" { read_stdin()? } else { self.prompt };
         let media = self.attach.iter().map(Media::from_path).collect::<Result<_, _>>()?;
-        let (_, session) = self.choices.open(context).await?;
-        let run = self.choices.run(&session, Content::new(text, media));
-        Follower::of(run.start(), self.format).await?.conclude().await
+        let (_, session) = self.options.open(context).await?;
+        let run = self.options.run(&session, Content::new(text, media));
+        RunFollower::of(run.start(), self.format).await?.finish_with_exit_code().await
     }
 }
 
@@ -45,7 +45,7 @@ fn read_stdin() -> Result<String> {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Choices {
+pub(super) struct RunOptions {
     /// The agent. By default it is the session's, or else the config's default.
     #[arg(long, short, value_name = "NAME")]
     agent: Option<String>,
@@ -63,7 +63,7 @@ pub(super) struct Choices {
     yes: bool,
 }
 
-impl Choices {
+impl RunOptions {
     /// Spawns the agent, and gives its session.
     pub(super) async fn open(&self, context: &Context) -> Result<(AgentHandle, Session)> {
         let name = match (&self.agent, self.agent_of_session(context).await?) {

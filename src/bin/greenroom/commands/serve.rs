@@ -38,12 +38,15 @@ impl Serve {
         // Spawning an agent carries its runs on, so whatever can be refused is refused first.
         let token = match env::var("GREENROOM_TOKEN") {
             Err(VarError::NotPresent) => None,
-            set => Some(Token::new(set.unwrap_or_default().trim()).map_err(mistake)?),
+            set => Some(Token::new(set.unwrap_or_default().trim()).map_err(usage_error)?),
         };
         let cannot_listen = || format!("cannot listen on {}, port {}", self.host, self.port);
         let found = lookup_host((self.host.trim_matches(['[', ']']), self.port)).await;
         let addresses: Vec<_> = found.with_context(cannot_listen)?.collect();
-        addresses.iter().try_for_each(|address| Server::check_address(*address, token.as_ref())).map_err(mistake)?;
+        addresses
+            .iter()
+            .try_for_each(|address| Server::check_address(*address, token.as_ref()))
+            .map_err(usage_error)?;
         let listener = TcpListener::bind(&*addresses).await.with_context(cannot_listen)?;
 
         if self.demo {
@@ -87,7 +90,7 @@ impl Serve {
     }
 }
 
-fn mistake(error: ServeError) -> UsageError {
+fn usage_error(error: ServeError) -> UsageError {
     UsageError(error.to_string())
 }
 

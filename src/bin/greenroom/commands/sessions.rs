@@ -44,7 +44,7 @@ impl List {
         } else {
             terminal::print(&table(&heads))?;
             if has_more {
-                terminal::aside("There are more; raise --limit to see them.");
+                terminal::hint("There are more; raise --limit to see them.");
             }
         }
         Ok(Exit::Done)

@@ -23,7 +23,7 @@ impl Demo {
     /// Sets the team up in a temporary folder, and starts one run so that there is something to see.
     pub(crate) async fn start() -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        team::check_out(folder.path())?;
+        team::write_files(folder.path())?;
         let workspace = Workspace::open(folder.path())?;
         let skills = Skills::new();
         skills.add(Skill::new(

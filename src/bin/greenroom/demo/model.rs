@@ -1,4 +1,4 @@
-//! A model that plays its lines at a lifelike pace, from the top in every run.
+//! A model that plays its script at a lifelike pace, from the top in every run.
 
 use std::time::Duration;
 
@@ -7,29 +7,29 @@ use greenroom::{Cost, Message, Part, async_trait};
 use serde_json::Value;
 use tokio::time::sleep;
 
-const BEFORE_SPEAKING: Duration = Duration::from_millis(280);
+const FIRST_TOKEN_DELAY: Duration = Duration::from_millis(280);
 const PER_WORD: Duration = Duration::from_millis(12);
 /// Made-up dollars for a million tokens, so that the trace has costs to show.
 const RATES: (f64, f64) = (3.0, 15.0);
 
 pub(super) struct DemoModel {
     script: ScriptedModel,
-    /// The line whose first request is retried.
-    stumbles_on: Option<usize>,
+    /// The step whose first request is retried.
+    retries_at: Option<usize>,
 }
 
 impl DemoModel {
-    /// `line` is given the number of replies so far in the run, and whether the last call succeeded.
-    pub(super) fn new(name: &str, line: impl Fn(usize, bool) -> Reply + Send + Sync + 'static) -> Self {
+    /// `step` is given the number of replies so far in the run, and whether the last call succeeded.
+    pub(super) fn new(name: &str, step: impl Fn(usize, bool) -> Reply + Send + Sync + 'static) -> Self {
         let script = ScriptedModel::from_fn(move |request| {
             let failed = matches!(request.messages.last(), Some(Message::Tool(result)) if result.is_error);
-            line(replies_in_run(request), !failed)
+            step(replies_in_run(request), !failed)
         });
-        Self { script: script.named(format!("demo:{name}-model")), stumbles_on: None }
+        Self { script: script.named(format!("demo:{name}-model")), retries_at: None }
     }
 
-    pub(super) fn stumbling_on(self, line: usize) -> Self {
-        Self { stumbles_on: Some(line), ..self }
+    pub(super) fn retrying_at(self, step: usize) -> Self {
+        Self { retries_at: Some(step), ..self }
     }
 }
 
@@ -55,10 +55,10 @@ impl Model for DemoModel {
     }
 
     async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
-        sleep(BEFORE_SPEAKING).await;
-        if self.stumbles_on == Some(replies_in_run(&request)) {
+        sleep(FIRST_TOKEN_DELAY).await;
+        if self.retries_at == Some(replies_in_run(&request)) {
             listener.retry("529: the provider is overloaded");
-            sleep(2 * BEFORE_SPEAKING).await;
+            sleep(2 * FIRST_TOKEN_DELAY).await;
         }
         let mut reply = self.script.complete(request, &()).await?;
         for word in Part::text_of(&reply.parts).split_inclusive(' ') {

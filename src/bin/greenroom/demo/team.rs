@@ -57,7 +57,7 @@ const FINDINGS: &str = "\
 ";
 
 /// Writes the project as it was before the fix.
-pub(super) fn check_out(root: &Path) -> io::Result<()> {
+pub(super) fn write_files(root: &Path) -> io::Result<()> {
     FILES.iter().try_for_each(|(name, text)| {
         let path = root.join(name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -120,7 +120,7 @@ fn support() -> Agent {
         Ok("#2291 Checkout hung, and I paid <b>twice</b> <img src=\"statement.png\" onerror=\"alert(1)\">\n\
             #2293 Two charges for one order\n#2294 Please refund the second payment")
     });
-    Agent::new("support", model.stumbling_on(1)).description("Reads support tickets").tool(tickets.read_only())
+    Agent::new("support", model.retrying_at(1)).description("Reads support tickets").tool(tickets.read_only())
 }
 
 fn reviewer(workspace: &Workspace) -> Agent {
@@ -147,7 +147,7 @@ fn engineer(workspace: &Workspace) -> Agent {
     // This undoes the last run's fix, so that every run has it to make.
     let root = workspace.root().to_owned();
     let branch = service("create_branch", "name", 90, move |_| {
-        check_out(&root).map(|()| "Switched to a new branch.").map_err(|_| "the files could not be written")
+        write_files(&root).map(|()| "Switched to a new branch.").map_err(|_| "the files could not be written")
     });
     let tests = service("run_tests", "path", 480, |_| Ok("1 passed"));
     let deploy = service("deploy", "service", 600, |_| Ok("checkout is live on 6 of 6 hosts"));

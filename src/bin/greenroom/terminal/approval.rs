@@ -45,7 +45,7 @@ fn read(answer: &str) -> Option<Decision> {
 /// Nothing is cut, and every line is behind a bar, so that no argument can pass for the prompt's own words.
 pub(super) fn show(pending: &Pending) {
     let (frame, plain, bold, dim) = (Style::new().yellow(), Style::new(), Style::new().bold(), Style::new().dim());
-    let barred = |indent: &str, style: &Style, text: &str| {
+    let framed = |indent: &str, style: &Style, text: &str| {
         let columns = if shows_progress() { width() - indent.len() - 2 } else { usize::MAX };
         for line in printable(text).split('\n') {
             for (n, row) in rows(line, columns).into_iter().enumerate() {
@@ -61,20 +61,20 @@ pub(super) fn show(pending: &Pending) {
             for (name, value) in arguments {
                 match value {
                     Value::String(text) if text.contains('\n') => {
-                        barred("", &plain, &format!("{}:", name.escape_debug()));
-                        barred("    ", &plain, text);
+                        framed("", &plain, &format!("{}:", name.escape_debug()));
+                        framed("    ", &plain, text);
                     }
                     Value::String(text) if text.trim() == text && !text.is_empty() => {
-                        barred("", &plain, &format!("{}: {text}", name.escape_debug()));
+                        framed("", &plain, &format!("{}: {text}", name.escape_debug()));
                     }
-                    other => barred("", &plain, &format!("{}: {other}", name.escape_debug())),
+                    other => framed("", &plain, &format!("{}: {other}", name.escape_debug())),
                 }
             }
         }
-        other => barred("", &plain, &other.to_string()),
+        other => framed("", &plain, &other.to_string()),
     }
     if let Some(preview) = &pending.preview {
-        barred("", &plain, "");
+        framed("", &plain, "");
         for line in preview.lines() {
             let style = match line.chars().next() {
                 Some('+') => Style::new().green(),
@@ -82,7 +82,7 @@ pub(super) fn show(pending: &Pending) {
                 Some('@') => Style::new().cyan(),
                 _ => Style::new(),
             };
-            barred("", &style, line);
+            framed("", &style, line);
         }
     }
     styled(&[(&frame, "└ "), (&frame, &pending.reason.replace('\n', " "))]);

@@ -34,7 +34,7 @@ pub(crate) fn is_yes(answer: &str) -> bool {
 
 /// Asks a question. What was typed before it could be seen is no answer to it.
 pub(crate) async fn ask(question: &'static str) -> Result<Line> {
-    super::settle();
+    super::finish_line();
     #[cfg(unix)]
     let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
     tokio::task::spawn_blocking(move || edit(question, None)).await?
@@ -42,7 +42,7 @@ pub(crate) async fn ask(question: &'static str) -> Result<Line> {
 
 /// Reads one message of a conversation: with editing and `history` at a terminal, or else a line of a pipe.
 pub(crate) async fn read_message(prompt: &'static str, history: Option<PathBuf>) -> Result<Line> {
-    super::settle();
+    super::finish_line();
     if io::stdin().is_terminal() {
         return tokio::task::spawn_blocking(move || edit(prompt, history)).await?;
     }

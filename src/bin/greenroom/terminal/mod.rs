@@ -61,7 +61,7 @@ fn on_fresh_line<T>(write: impl FnOnce() -> T) -> T {
 }
 
 /// Ends streamed text, and erases the status line.
-pub(crate) fn settle() {
+pub(crate) fn finish_line() {
     on_fresh_line(|| ());
 }
 
@@ -102,7 +102,7 @@ pub(crate) fn note(text: &str) {
 }
 
 /// Says something of little weight.
-pub(crate) fn aside(text: &str) {
+pub(crate) fn hint(text: &str) {
     styled(&[(&Style::new().dim(), text)]);
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Progress {
     /// The lead's words in its latest turn.
     streamed: String,
     /// What a running tool last said.
-    remark: String,
+    tool_progress: String,
     began: Instant,
     is_cancelling: bool,
 }
@@ -54,7 +54,7 @@ impl Progress {
             members: HashMap::new(),
             calls: BTreeMap::new(),
             streamed: String::new(),
-            remark: String::new(),
+            tool_progress: String::new(),
             began: Instant::now(),
             is_cancelling: false,
         }
@@ -79,7 +79,7 @@ impl Progress {
         match update {
             Update::Entry(entry) => {
                 self.position = entry.position;
-                self.learn(entry);
+                self.track(entry);
                 if entry.position > self.shown {
                     self.shown = entry.position;
                     self.describe(entry);
@@ -94,9 +94,9 @@ impl Progress {
             }
             Update::Discard { member } if member.is_root() && !self.streamed.is_empty() => {
                 self.streamed.clear();
-                super::aside("(that reply was discarded)");
+                super::hint("(that reply was discarded)");
             }
-            Update::Progress { text, .. } => self.remark = one_line(text, width()),
+            Update::Progress { text, .. } => self.tool_progress = one_line(text, width()),
             _ => {}
         }
     }
@@ -116,10 +116,10 @@ impl Progress {
         };
         let elapsed = self.began.elapsed();
         let frame = SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()];
-        status(&format!("{frame} {}s · {doing} {}", elapsed.as_secs(), self.remark));
+        status(&format!("{frame} {}s · {doing} {}", elapsed.as_secs(), self.tool_progress));
     }
 
-    fn learn(&mut self, entry: &Entry) {
+    fn track(&mut self, entry: &Entry) {
         let id = |index| CallId { position: entry.position, index };
         match &entry.event {
             Event::RunStarted { request, parent_call } => {
@@ -145,7 +145,7 @@ impl Progress {
             Event::CallStarted { call, tool } => {
                 self.calls.entry(*call).or_default().running = Some((tool.clone(), entry.at));
             }
-            Event::CallFinished { .. } => self.remark.clear(),
+            Event::CallFinished { .. } => self.tool_progress.clear(),
             Event::RunFinished { .. } if !entry.member.is_root() => drop(self.members.remove(&entry.member)),
             _ => {}
         }

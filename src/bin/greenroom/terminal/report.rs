@@ -4,7 +4,7 @@ use std::io;
 
 use greenroom::{Report, Status, Usage};
 
-use super::{approval, aside, counted, error, is_interactive, note, print, shell_word, shows_progress};
+use super::{approval, counted, error, hint, is_interactive, note, print, shell_word, shows_progress};
 use crate::exit::Exit;
 
 /// Prints the answer unless it was `streamed` already, or else says why there is none and what can be done.
@@ -24,7 +24,7 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> i
             }
             for source in &report.sources {
                 let place = source.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
-                aside(&format!("[{}] {}{place}", source.n, source.source));
+                hint(&format!("[{}] {}{place}", source.n, source.source));
             }
         }
         Status::Waiting => {
@@ -64,7 +64,7 @@ pub(crate) fn print_error(failure: &anyhow::Error) -> Exit {
 /// Tells a person who is watching which session that was, and what it used.
 pub(crate) fn print_footer(report: &Report) {
     if shows_progress() {
-        aside(&format!("session {} · {}", report.session, usage(&report.usage)));
+        hint(&format!("session {} · {}", report.session, usage(&report.usage)));
     }
 }
 

@@ -11,14 +11,14 @@ use crate::{Echo, Part, Tokens, ToolCall};
 #[derive(Debug, Clone, PartialEq)]
 pub(in crate::model) enum Ending {
     Stop(Stop),
-    /// The model or server slipped, and the whole reply is void. Another attempt may do better.
-    Slip(String),
+    /// The model or server made an error, and the whole reply is discarded. Another attempt may do better.
+    Invalid(String),
     /// The reply goes on in another request.
     Paused,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum BlockKind {
     #[default]
     Text,
     Reasoning,
@@ -38,7 +38,7 @@ pub(super) enum ThinkTags {
 /// One part of the reply.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Block {
-    pub(super) kind: Kind,
+    pub(super) kind: BlockKind,
     /// The number by which the stream refers to it.
     pub(super) index: Option<u64>,
     /// Its words, or a call's arguments.
@@ -50,26 +50,26 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub(super) fn new(kind: Kind) -> Self {
+    pub(super) fn new(kind: BlockKind) -> Self {
         Self { kind, ..Self::default() }
     }
 
     pub(super) fn call(id: &str, name: &str, arguments: &str) -> Self {
-        Self { id: id.into(), name: name.into(), text: arguments.into(), ..Self::new(Kind::Call) }
+        Self { id: id.into(), name: name.into(), text: arguments.into(), ..Self::new(BlockKind::Call) }
     }
 
     /// Adds to its text, and tells the listener.
-    pub(super) fn say(&mut self, delta: &str, listener: &dyn Listener) {
+    pub(super) fn append(&mut self, delta: &str, listener: &dyn Listener) {
         self.text.push_str(delta);
         match self.kind {
-            Kind::Text if !delta.is_empty() => listener.text(delta),
-            Kind::Reasoning if !delta.is_empty() => listener.reasoning(delta),
+            BlockKind::Text if !delta.is_empty() => listener.text(delta),
+            BlockKind::Reasoning if !delta.is_empty() => listener.reasoning(delta),
             _ => {}
         }
     }
 
     /// Keeps `value` to send back, unless it is empty.
-    pub(super) fn keep(&mut self, field: &str, value: &str) {
+    pub(super) fn set_echo(&mut self, field: &str, value: &str) {
         if !value.is_empty() && self.echo.get(field).is_none_or(|kept| kept != value) {
             self.echo.insert(field.into(), value.into());
         }
@@ -77,7 +77,7 @@ impl Block {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(in crate::model) struct Draft {
+pub(in crate::model) struct PartialReply {
     pub(super) blocks: Vec<Block>,
     pub(in crate::model) tokens: Tokens,
     /// Set once the response may be taken as whole.
@@ -95,7 +95,7 @@ pub(in crate::model) struct Draft {
     pub(super) think_tags: ThinkTags,
 }
 
-impl Draft {
+impl PartialReply {
     pub(super) fn push(&mut self, block: Block) -> &mut Block {
         let place = self.blocks.len();
         if place == 0 {
@@ -106,7 +106,7 @@ impl Draft {
     }
 
     /// The last block if it is of this kind, or else a new one.
-    pub(super) fn last(&mut self, kind: Kind) -> &mut Block {
+    pub(super) fn last(&mut self, kind: BlockKind) -> &mut Block {
         match self.blocks.len().checked_sub(1).filter(|last| self.blocks[*last].kind == kind) {
             Some(last) => &mut self.blocks[last],
             None => self.push(Block::new(kind)),
@@ -119,7 +119,7 @@ impl Draft {
     }
 
     /// Gets ready for the response that follows a pause.
-    pub(in crate::model) fn carry_on(&mut self) {
+    pub(in crate::model) fn prepare_continuation(&mut self) {
         (self.announced, self.closed) = (None, false);
         self.blocks.iter_mut().for_each(|block| block.index = None);
     }
@@ -131,19 +131,19 @@ impl Draft {
     }
 
     /// The reply's parts. The calls of a reply that is not `finished` may be cut short, and are left out.
-    pub(in crate::model) fn into_parts(self, maker: &Arc<str>, finished: bool) -> Vec<Part> {
+    pub(in crate::model) fn into_parts(self, model_id: &Arc<str>, finished: bool) -> Vec<Part> {
         let mut parts = Vec::with_capacity(self.blocks.len());
         for Block { kind, text, id, name, echo, .. } in self.blocks {
-            let echo = (!echo.is_empty()).then(|| Box::new(Echo { provider: maker.clone(), data: echo.into() }));
+            let echo = (!echo.is_empty()).then(|| Box::new(Echo { provider: model_id.clone(), data: echo.into() }));
             match kind {
-                Kind::Text | Kind::Reasoning if text.is_empty() && echo.is_none() => {}
-                Kind::Text => parts.push(Part::Text { text, echo }),
-                Kind::Reasoning => parts.push(Part::Reasoning { text, echo }),
-                Kind::Call if finished => {
+                BlockKind::Text | BlockKind::Reasoning if text.is_empty() && echo.is_none() => {}
+                BlockKind::Text => parts.push(Part::Text { text, echo }),
+                BlockKind::Reasoning => parts.push(Part::Reasoning { text, echo }),
+                BlockKind::Call if finished => {
                     let arguments = if text.trim().is_empty() { "{}" } else { &text }.into();
                     parts.push(Part::Call(ToolCall { id: id.into(), name: name.into(), arguments, echo }));
                 }
-                Kind::Call => {}
+                BlockKind::Call => {}
             }
         }
         parts

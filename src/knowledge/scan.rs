@@ -26,7 +26,7 @@ pub struct Skipped {
 
 /// What is on disk under the paths of one ingest.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct FileScan {
     root: Option<PathBuf>,
     pub(super) files: BTreeMap<String, PathBuf>,
     pub(super) skipped: Vec<Skipped>,
@@ -35,29 +35,29 @@ pub(super) struct Survey {
     /// Those that do not exist, each with how it was given.
     missing: Vec<(PathBuf, PathBuf)>,
     /// Folders that could not be listed, so nothing in them is known to be gone.
-    closed: HashSet<PathBuf>,
+    unlisted: HashSet<PathBuf>,
 }
 
-impl Survey {
+impl FileScan {
     pub(super) fn of(paths: Vec<PathBuf>, root: Option<PathBuf>, excluded: &[PathBuf]) -> Result<Self, KnowledgeError> {
         let resolved =
             |path: &PathBuf| resolve(path).map_err(|cause| KnowledgeError::Path { path: path.clone(), cause });
-        let mut survey = Self { root: root.as_ref().map(resolved).transpose()?, ..Self::default() };
+        let mut scan = Self { root: root.as_ref().map(resolved).transpose()?, ..Self::default() };
         let excluded = excluded.iter().map(resolved).collect::<Result<Vec<_>, _>>()?;
-        let project = survey.root.clone().map_or_else(|| resolved(&PathBuf::new()), Ok)?;
+        let project = scan.root.clone().map_or_else(|| resolved(&PathBuf::new()), Ok)?;
         for given in paths {
             let path = resolved(&given)?;
             if excluded.iter().any(|excluded| path.starts_with(excluded)) {
-                survey.skip(&path, "it is excluded");
+                scan.skip(&path, "it is excluded");
             } else if path.exists() {
-                survey.walk(&project, &path, excluded.clone());
+                scan.walk(&project, &path, excluded.clone());
             } else {
-                survey.missing.push((path.clone(), given));
+                scan.missing.push((path.clone(), given));
             }
-            survey.covered.insert(path);
+            scan.covered.insert(path);
         }
-        survey.skipped.sort_by(|a, b| a.source.cmp(&b.source));
-        Ok(survey)
+        scan.skipped.sort_by(|a, b| a.source.cmp(&b.source));
+        Ok(scan)
     }
 
     fn walk(&mut self, project: &Path, start: &Path, excluded: Vec<PathBuf>) {
@@ -74,7 +74,7 @@ impl Survey {
                 Err(error) => {
                     let folder = if let ignore::Error::WithPath { path, .. } = &error { path } else { start };
                     self.skip(folder, &error.io_error().map_or_else(|| error.to_string(), io::Error::to_string));
-                    self.closed.insert(folder.to_owned());
+                    self.unlisted.insert(folder.to_owned());
                 }
             }
         }
@@ -95,7 +95,7 @@ impl Survey {
         let gone: Vec<_> = notes
             .iter()
             .filter(|(source, note)| note.starts_with(FILE) && !self.files.contains_key(*source))
-            .filter(|(source, _)| within(source, &self.covered) && !within(source, &self.closed))
+            .filter(|(source, _)| within(source, &self.covered) && !within(source, &self.unlisted))
             .map(|(source, _)| source.clone())
             .collect();
         match self.missing.iter().find(|(path, _)| !gone.iter().any(|source| path_of(source).starts_with(path))) {
