@@ -5,17 +5,9 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{ApiError, ApiResult, PathParams};
+use super::api_error::{ApiError, ApiResult};
+use super::extract::PathParams;
 use super::{App, Server};
-
-/// Chat clients need a number even where the window is not known.
-const ASSUMED_WINDOW: u64 = 200_000;
-
-impl Server {
-    pub(super) fn context_window(&self) -> u64 {
-        self.agent.definition().model_info().and_then(|model| model.context_window).unwrap_or(ASSUMED_WINDOW)
-    }
-}
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Health {

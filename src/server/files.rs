@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::route::{ApiError, ApiResult, QueryParams, blocking};
+use super::api_error::{ApiError, ApiResult, blocking};
+use super::extract::QueryParams;
 use crate::toolbox::{TextFile, TreeNode};
 
 #[derive(Default, Serialize, JsonSchema)]

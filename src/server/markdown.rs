@@ -6,7 +6,8 @@ use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{ApiError, ApiResult, JsonBody, blocking};
+use super::api_error::{ApiError, ApiResult, blocking};
+use super::extract::JsonBody;
 
 const MOST_BYTES: usize = 1 << 20;
 /// Deeper elements are dropped, and their text is kept.

@@ -2,10 +2,8 @@
 
 use ring::digest::{SHA256, digest};
 
-use super::ServeError;
+use super::error::{SHORTEST_TOKEN, ServeError};
 use crate::Secret;
-
-pub(super) const SHORTEST_TOKEN: usize = 16;
 
 /// What a client must send as `Authorization: Bearer TOKEN`. Like any [`Secret`], it is masked in journals.
 #[derive(Debug, Clone)]

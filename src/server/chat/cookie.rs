@@ -7,7 +7,7 @@ use axum::http::header;
 use axum::http::request::Parts;
 
 use crate::server::Server;
-use crate::server::route::{Describe, Operation};
+use crate::server::openapi::{Describe, Operation};
 use crate::{Session, SessionId};
 
 const NAME: &str = "session_id";

@@ -1,11 +1,9 @@
 //! The chat endpoints: one conversation with the default agent for each cookie.
 
-mod attachment;
 mod cookie;
 mod stream;
 mod usage;
 
-pub(super) use attachment::{Attachment, content};
 use axum::Json;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,8 +12,8 @@ pub(super) use usage::{forget_usage_reset, reset_usage, usage};
 
 use self::cookie::Cookie;
 use super::App;
-use super::route::{ApiResult, Confirmation};
-use super::sessions::if_stored;
+use super::api_error::{ApiResult, if_stored};
+use super::response::Confirmation;
 use crate::view::{Speaker, transcript};
 
 #[derive(Default, Serialize, JsonSchema)]

@@ -10,12 +10,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Attachment, Cookie, content};
+use super::cookie::Cookie;
 use crate::journal::{CallOutcome, CallResult, Entry, Event};
 use crate::server::App;
-use crate::server::route::{
-    ApiResult, Describe, EventStream, JsonBody, Operation, RunHeaders, SseEvent, StreamSlot, blocking,
-};
+use crate::server::api_error::{ApiResult, blocking};
+use crate::server::attachment::{Attachment, content};
+use crate::server::extract::{JsonBody, RunHeaders};
+use crate::server::openapi::{Describe, Operation};
+use crate::server::response::{EventStream, SseEvent, StreamSlot};
 use crate::text::answer_text;
 use crate::toolbox::Workspace;
 use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};

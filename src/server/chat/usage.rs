@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::cookie::{Cookie, SESSION_PREFIX};
 use crate::journal::{Entry, Event, TurnRecord};
 use crate::model::Price;
-use crate::server::route::{ApiError, ApiResult, Confirmation};
-use crate::server::sessions::if_stored;
+use crate::server::api_error::{ApiError, ApiResult, if_stored};
+use crate::server::response::Confirmation;
 use crate::server::{App, Server};
 use crate::{Error, Runtime, Session, SessionId, Timestamp, Tokens};
 

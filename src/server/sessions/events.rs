@@ -8,9 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::SessionInPath;
 use crate::Update;
-use crate::server::route::{ApiError, ApiResult, Describe, EventStream, Operation, QueryParams, SseEvent, StreamSlot};
+use crate::server::api_error::{ApiError, ApiResult};
+use crate::server::extract::{QueryParams, SessionInPath};
+use crate::server::openapi::{Describe, Operation};
+use crate::server::response::{EventStream, SseEvent, StreamSlot};
 
 /// The id of the last event that the client has.
 #[derive(Deserialize, JsonSchema)]

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::server::App;
-use crate::server::route::{ApiError, ApiResult, QueryParams};
+use crate::server::api_error::{ApiError, ApiResult};
+use crate::server::extract::QueryParams;
 use crate::store::{Head, Query};
 use crate::{Pending, SessionId, Status, Timestamp, Usage};
 

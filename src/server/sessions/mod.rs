@@ -3,55 +3,17 @@
 mod events;
 mod list;
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
 pub(super) use events::events;
 pub(super) use list::list;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::route::{
-    AcceptedJson, ApiError, ApiResult, Confirmation, Describe, JsonBody, Operation, PathParams, RunHeaders,
-};
-use super::{App, Server, chat};
-use crate::{CallId, Error, Report, Run, RunId, Session, SessionId};
-
-/// The session in a request's path. It may not exist.
-pub(super) struct SessionInPath(pub(super) Session);
-
-#[derive(Deserialize, JsonSchema)]
-struct SessionName {
-    /// Any 1 to 200 bytes without control characters.
-    #[schemars(with = "String")]
-    id: SessionId,
-}
-
-impl FromRequestParts<Arc<Server>> for SessionInPath {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
-        let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, server).await?;
-        id.check()?;
-        Ok(Self(server.runtime.session(id)))
-    }
-}
-
-impl Describe for SessionInPath {
-    fn describe(operation: &mut Operation<'_>) {
-        PathParams::<SessionName>::describe(operation);
-    }
-}
-
-/// What was asked for, or nothing if there is no such session.
-pub(super) fn if_stored<T>(asked: Result<T, Error>) -> Result<Option<T>, Error> {
-    match asked {
-        Err(Error::UnknownSession(_)) => Ok(None),
-        other => other.map(Some),
-    }
-}
+use super::api_error::{ApiError, ApiResult, if_stored};
+use super::extract::{JsonBody, PathParams, RunHeaders, SessionInPath};
+use super::response::{AcceptedJson, Confirmation};
+use super::{App, attachment, chat};
+use crate::{CallId, Report, Run, RunId, SessionId};
 
 pub(super) async fn report(SessionInPath(session): SessionInPath) -> ApiResult<Json<Report>> {
     Ok(Json(session.report().await?))
@@ -73,7 +35,7 @@ pub(super) struct NewRun {
     /// The person that the run works for.
     user: Option<String>,
     #[serde(default)]
-    attachments: Vec<chat::Attachment>,
+    attachments: Vec<attachment::Attachment>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -102,7 +64,7 @@ pub(super) async fn submit(
         None if if_stored(session.head().await)?.is_some() => session,
         None => server.agent.session(session.id()),
     };
-    let mut run = session.run(chat::content(asked.input, asked.attachments).await?);
+    let mut run = session.run(attachment::content(asked.input, asked.attachments).await?);
     if let Some(user) = asked.user {
         run = run.user(user);
     }

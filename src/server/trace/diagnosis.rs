@@ -11,8 +11,8 @@ use super::recording::RecordingBody;
 use crate::RunId;
 use crate::doctor::Diagnosis;
 use crate::journal::Entry;
-use crate::server::route::{ApiError, ApiResult, QueryParams};
-use crate::server::sessions::SessionInPath;
+use crate::server::api_error::{ApiError, ApiResult};
+use crate::server::extract::{QueryParams, SessionInPath};
 use crate::server::{App, Server};
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,10 +6,11 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::{StepDetail, StepNumber, detail};
+use super::step::{StepDetail, StepNumber, detail};
 use crate::replay::Recording;
-use crate::server::route::{ApiError, ApiResult, Describe, Operation, PathParams, RawBody, blocking};
-use crate::server::sessions::SessionInPath;
+use crate::server::api_error::{ApiError, ApiResult, blocking};
+use crate::server::extract::{PathParams, RawBody, SessionInPath};
+use crate::server::openapi::{Describe, Operation};
 use crate::view::Trace;
 
 const JSON_LINES: &str = "application/jsonl";

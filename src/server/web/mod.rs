@@ -4,7 +4,8 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
 
-use super::route::{ApiError, ApiResult, PathParams};
+use super::api_error::{ApiError, ApiResult};
+use super::extract::PathParams;
 
 macro_rules! files {
     ($($name:literal)*) => { &[$(($name, include_str!($name))),*] };

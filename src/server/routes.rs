@@ -6,7 +6,8 @@ use axum::Router;
 use axum::http::{Method, StatusCode};
 use axum::routing::get;
 
-use super::route::{ApiError, Routes};
+use super::api_error::ApiError;
+use super::openapi::Routes;
 use super::trace::{diagnosis, recording};
 use super::{Server, agent, chat, files, markdown, sessions, trace, web};
 
@@ -41,7 +42,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .section("traces")
         .get("/api/sessions/{id}/trace", trace::whole, "Every step of the tree, with findings")
         .get("/api/sessions/{id}/trace/events", trace::changes, "The trace, then the steps that change")
-        .get("/api/sessions/{id}/steps/{step}", trace::step, "All that went into a step and came out of it")
+        .get("/api/sessions/{id}/steps/{step}", trace::step::of_session, "All that went into a step and came out of it")
         .post("/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
         .section("recordings")
         .get("/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")

@@ -12,35 +12,35 @@ use crate::store::StoreError;
 use crate::toolbox::FileError;
 use crate::{Error, InvalidId, Secret};
 
-pub(in crate::server) type ApiResult<T> = Result<T, ApiError>;
+pub(super) type ApiResult<T> = Result<T, ApiError>;
 
 /// A request that was refused or could not be met.
 #[derive(Debug, Serialize, JsonSchema)]
-pub(in crate::server) struct ApiError {
+pub(super) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     /// The cause, and what to do about it.
-    pub(in crate::server) error: String,
+    pub(super) error: String,
     /// The same text, on a 422 only. Chat clients read it from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
 }
 
 impl ApiError {
-    pub(in crate::server) fn new(status: StatusCode, message: impl fmt::Display) -> Self {
+    pub(super) fn new(status: StatusCode, message: impl fmt::Display) -> Self {
         let error = Secret::mask(&message.to_string()).into_owned();
         Self { status, detail: (status == StatusCode::UNPROCESSABLE_ENTITY).then(|| error.clone()), error }
     }
 
-    pub(in crate::server) fn bad_request(message: impl fmt::Display) -> Self {
+    pub(super) fn bad_request(message: impl fmt::Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub(in crate::server) fn internal(message: impl fmt::Display) -> Self {
+    pub(super) fn internal(message: impl fmt::Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    pub(in crate::server) fn not_found(message: impl fmt::Display) -> Self {
+    pub(super) fn not_found(message: impl fmt::Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
     }
 }
@@ -91,5 +91,18 @@ impl IntoResponse for ApiError {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
+    }
+}
+
+/// Runs `work` off the async threads.
+pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> ApiResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)
+}
+
+/// What was asked for, or nothing if there is no such session.
+pub(super) fn if_stored<T>(asked: Result<T, Error>) -> Result<Option<T>, Error> {
+    match asked {
+        Err(Error::UnknownSession(_)) => Ok(None),
+        other => other.map(Some),
     }
 }

@@ -16,8 +16,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{ApiError, ApiResult, Describe, Operation};
-use crate::server::Server;
+use super::Server;
+use super::api_error::{ApiError, ApiResult};
+use super::openapi::{Describe, Operation};
 
 impl<T: JsonSchema> Describe for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
@@ -33,7 +34,7 @@ impl<T: Describe> Describe for ApiResult<T> {
 }
 
 /// The answer to a request that is stored, and takes effect in its own time.
-pub(in crate::server) struct AcceptedJson<T>(pub(in crate::server) T);
+pub(super) struct AcceptedJson<T>(pub(super) T);
 
 impl<T: Serialize> IntoResponse for AcceptedJson<T> {
     fn into_response(self) -> Response {
@@ -51,7 +52,7 @@ impl<T: JsonSchema> Describe for AcceptedJson<T> {
 /// A plain yes.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Done")]
-pub(in crate::server) struct Confirmation {
+pub(super) struct Confirmation {
     /// Always `ok`.
     status: &'static str,
     /// What was done.
@@ -59,31 +60,31 @@ pub(in crate::server) struct Confirmation {
 }
 
 impl Confirmation {
-    pub(in crate::server) fn new(message: &'static str) -> Self {
+    pub(super) fn new(message: &'static str) -> Self {
         Self { status: "ok", message }
     }
 }
 
 /// One server-sent event, whose data is a line of JSON.
-pub(in crate::server) struct SseEvent(Event);
+pub(super) struct SseEvent(Event);
 
 impl SseEvent {
-    pub(in crate::server) fn new(name: &'static str, data: impl Serialize) -> Self {
+    pub(super) fn new(name: &'static str, data: impl Serialize) -> Self {
         let event = Event::default().event(name).json_data(data);
         Self(event.unwrap_or_else(|error| Event::default().event("error").data(json!(error.to_string()).to_string())))
     }
 
-    pub(in crate::server) fn id(self, id: u64) -> Self {
+    pub(super) fn id(self, id: u64) -> Self {
         Self(self.0.id(id.to_string()))
     }
 }
 
 /// Permission to open one stream.
-pub(in crate::server) struct StreamSlot(OwnedSemaphorePermit);
+pub(super) struct StreamSlot(OwnedSemaphorePermit);
 
 impl StreamSlot {
     /// Sends `events` as fast as the client reads them, and holds the slot until either side stops.
-    pub(in crate::server) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {
+    pub(super) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {
         let events = events.map(move |sse_event| {
             let _held = &self.0;
             Ok(sse_event.0)
@@ -104,13 +105,13 @@ impl FromRequestParts<Arc<Server>> for StreamSlot {
 impl Describe for StreamSlot {}
 
 /// A stream of server-sent events.
-pub(in crate::server) struct EventStream {
+pub(super) struct EventStream {
     events: BoxStream<'static, Result<Event, Infallible>>,
     keeps_alive: bool,
 }
 
 impl EventStream {
-    pub(in crate::server) fn without_keep_alives(self) -> Self {
+    pub(super) fn without_keep_alives(self) -> Self {
         Self { keeps_alive: false, ..self }
     }
 }

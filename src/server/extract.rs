@@ -1,5 +1,6 @@
 //! The parts of a request that handlers take.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -8,11 +9,14 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use futures::StreamExt;
 use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{ApiError, ApiResult, Describe, Operation};
-use crate::{RunBuilder, TraceParent};
+use super::Server;
+use super::api_error::{ApiError, ApiResult};
+use super::openapi::{Describe, Operation};
+use crate::{RunBuilder, Session, SessionId, TraceParent};
 
 /// Room for the largest attachment, a PDF of 20 MiB, in base64.
 const LARGEST_BODY: usize = 32 << 20;
@@ -20,7 +24,7 @@ const SLOWEST_BODY: Duration = Duration::from_secs(60);
 const LONGEST_KEY: usize = 255;
 
 /// A request's body as it came.
-pub(in crate::server) struct RawBody(pub(in crate::server) Bytes);
+pub(super) struct RawBody(pub(super) Bytes);
 
 impl<S: Sync> FromRequest<S> for RawBody {
     type Rejection = ApiError;
@@ -56,7 +60,7 @@ impl Describe for RawBody {
 }
 
 /// A JSON body.
-pub(in crate::server) struct JsonBody<T>(pub(in crate::server) T);
+pub(super) struct JsonBody<T>(pub(super) T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
@@ -77,7 +81,7 @@ impl<T: JsonSchema> Describe for JsonBody<T> {
 }
 
 /// The parameters in a request's path.
-pub(in crate::server) struct PathParams<T>(pub(in crate::server) T);
+pub(super) struct PathParams<T>(pub(super) T);
 
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for PathParams<T> {
     type Rejection = ApiError;
@@ -95,7 +99,7 @@ impl<T: JsonSchema> Describe for PathParams<T> {
 }
 
 /// The parameters in a request's query.
-pub(in crate::server) struct QueryParams<T>(pub(in crate::server) T);
+pub(super) struct QueryParams<T>(pub(super) T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for QueryParams<T> {
     type Rejection = ApiError;
@@ -113,13 +117,13 @@ impl<T: JsonSchema> Describe for QueryParams<T> {
 }
 
 /// The headers of a request that starts a run.
-pub(in crate::server) struct RunHeaders {
+pub(super) struct RunHeaders {
     key: Option<String>,
     parent: Option<TraceParent>,
 }
 
 impl RunHeaders {
-    pub(in crate::server) fn apply(self, mut run: RunBuilder) -> RunBuilder {
+    pub(super) fn apply(self, mut run: RunBuilder) -> RunBuilder {
         if let Some(key) = self.key {
             run = run.key(key);
         }
@@ -150,5 +154,31 @@ impl Describe for RunHeaders {
     fn describe(operation: &mut Operation<'_>) {
         operation.text("header", "Idempotency-Key", "In one session, the same key always gives the same run.");
         operation.text("header", "traceparent", "A W3C trace context that the run continues.");
+    }
+}
+
+/// The session in a request's path. It may not exist.
+pub(super) struct SessionInPath(pub(super) Session);
+
+#[derive(Deserialize, JsonSchema)]
+struct SessionName {
+    /// Any 1 to 200 bytes without control characters.
+    #[schemars(with = "String")]
+    id: SessionId,
+}
+
+impl FromRequestParts<Arc<Server>> for SessionInPath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
+        let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, server).await?;
+        id.check()?;
+        Ok(Self(server.runtime.session(id)))
+    }
+}
+
+impl Describe for SessionInPath {
+    fn describe(operation: &mut Operation<'_>) {
+        PathParams::<SessionName>::describe(operation);
     }
 }

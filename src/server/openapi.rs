@@ -11,12 +11,12 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::ApiError;
-use crate::server::guard::is_public;
-use crate::server::{App, Server};
+use super::api_error::ApiError;
+use super::guard::is_public;
+use super::{App, Server};
 
 /// An argument or result of a handler.
-pub(in crate::server) trait Describe {
+pub(super) trait Describe {
     /// Adds what it takes from the request or gives to the response.
     fn describe(_: &mut Operation<'_>) {}
 }
@@ -24,7 +24,7 @@ pub(in crate::server) trait Describe {
 impl Describe for App {}
 
 /// A handler whose arguments and result describe themselves. `T` is as in axum's [`Handler`].
-pub(in crate::server) trait Signature<T> {
+pub(super) trait Signature<T> {
     fn describe(operation: &mut Operation<'_>);
 }
 
@@ -51,7 +51,7 @@ signature!(A B C D);
 signature!(A B C D E);
 
 /// One method on one path, as it is being described.
-pub(in crate::server) struct Operation<'a> {
+pub(super) struct Operation<'a> {
     schemas: &'a mut SchemaGenerator,
     parameters: Vec<Value>,
     spec: Value,
@@ -63,7 +63,7 @@ impl Operation<'_> {
     }
 
     /// Each field of `T` as a parameter.
-    pub(in crate::server) fn fields<T: JsonSchema>(&mut self, place: &str) {
+    pub(super) fn fields<T: JsonSchema>(&mut self, place: &str) {
         let object = T::json_schema(self.schemas).to_value();
         for (name, schema) in object["properties"].as_object().into_iter().flatten() {
             let required = object["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
@@ -72,7 +72,7 @@ impl Operation<'_> {
     }
 
     /// An optional parameter that is text.
-    pub(in crate::server) fn text(&mut self, place: &str, name: &str, description: &str) {
+    pub(super) fn text(&mut self, place: &str, name: &str, description: &str) {
         let schema = json!({ "type": "string" });
         self.parameters.push(json!({ "in": place, "name": name, "description": description, "schema": schema }));
     }
@@ -81,14 +81,14 @@ impl Operation<'_> {
         self.spec["requestBody"] = json!({ "required": true, "content": { media_type: { "schema": schema } } });
     }
 
-    pub(in crate::server) fn response(&mut self, status: &str, description: &str, media_type: &str, schema: Value) {
+    pub(super) fn response(&mut self, status: &str, description: &str, media_type: &str, schema: Value) {
         self.spec["responses"][status] =
             json!({ "description": description, "content": { media_type: { "schema": schema } } });
     }
 }
 
 /// The API's routes so far, and their spec.
-pub(in crate::server) struct Routes {
+pub(super) struct Routes {
     router: Router<Arc<Server>>,
     schemas: SchemaGenerator,
     paths: Value,
@@ -96,31 +96,31 @@ pub(in crate::server) struct Routes {
 }
 
 impl Routes {
-    pub(in crate::server) fn new() -> Self {
+    pub(super) fn new() -> Self {
         let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
         Self { router: Router::new(), schemas: settings.into_generator(), paths: json!({}), tag: "" }
     }
 
     /// Files the routes that follow under `tag`.
-    pub(in crate::server) fn section(self, tag: &'static str) -> Self {
+    pub(super) fn section(self, tag: &'static str) -> Self {
         Self { tag, ..self }
     }
 
-    pub(in crate::server) fn get<H, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
+    pub(super) fn get<H, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
     where
         H: Handler<T, Arc<Server>> + Signature<T>,
     {
         self.add(("get", MethodFilter::GET), path, handler, summary)
     }
 
-    pub(in crate::server) fn post<H, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
+    pub(super) fn post<H, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
     where
         H: Handler<T, Arc<Server>> + Signature<T>,
     {
         self.add(("post", MethodFilter::POST), path, handler, summary)
     }
 
-    pub(in crate::server) fn delete<H, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
+    pub(super) fn delete<H, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
     where
         H: Handler<T, Arc<Server>> + Signature<T>,
     {
@@ -147,7 +147,7 @@ impl Routes {
     }
 
     /// The router, which also serves the spec at `/openapi.json`.
-    pub(in crate::server) fn finish(mut self) -> Router<Arc<Server>> {
+    pub(super) fn finish(mut self) -> Router<Arc<Server>> {
         let spec = json!({
             "openapi": "3.1.0",
             "info": { "title": "greenroom", "version": env!("CARGO_PKG_VERSION") },

@@ -3,14 +3,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::server::route::{ApiError, ApiResult, blocking};
+use super::api_error::{ApiError, ApiResult, blocking};
 use crate::{Content, Media, MediaType};
 
 const MOST_ATTACHMENTS: usize = 20;
 
 /// An image or PDF, given as `data` or as a `url`.
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct Attachment {
+pub(super) struct Attachment {
     /// `image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`.
     media_type: String,
     /// The file in base64.
@@ -31,7 +31,7 @@ impl Attachment {
     }
 }
 
-pub(in crate::server) async fn content(text: String, attachments: Vec<Attachment>) -> ApiResult<Content> {
+pub(super) async fn content(text: String, attachments: Vec<Attachment>) -> ApiResult<Content> {
     if attachments.len() > MOST_ATTACHMENTS {
         return Err(ApiError::bad_request(format!("a message may have at most {MOST_ATTACHMENTS} attachments")));
     }

@@ -1,0 +1,60 @@
+//! Putting the routes behind the guard, and serving them.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{ServeError, Server, Token, guard, routes};
+
+/// How long open requests may take once the runtime has stopped. Only a reader that has stalled needs it all.
+const LAST_RESPONSES: Duration = Duration::from_secs(2);
+
+impl Server {
+    /// The routes, to mount in an axum app. A prefix must end in a slash: `app.nest("/agents/", router)`.
+    ///
+    /// A router cannot see which address it is served on. Unless that is loopback, give it a [token](Self::token) or
+    /// authenticate in front of it.
+    pub fn router(self) -> Router {
+        let server = Arc::new(self);
+        routes::routes().layer(axum::middleware::from_fn_with_state(server.clone(), guard::check)).with_state(server)
+    }
+
+    /// Checks, as [`serve`](Self::serve) will, that a server may listen on `address`: without a token, only on loopback.
+    pub fn check_address(address: SocketAddr, token: Option<&Token>) -> Result<(), ServeError> {
+        if token.is_none() && !address.ip().to_canonical().is_loopback() {
+            return Err(ServeError::Exposed(address));
+        }
+        Ok(())
+    }
+
+    /// Serves until `stop` resolves. Then it takes no more requests and [shuts the runtime down](Runtime::shutdown),
+    /// so that started writes finish and the rest is left for the next process.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
+        Self::check_address(listener.local_addr()?, self.token.as_ref())?;
+        let (runtime, closing) = (self.runtime.clone(), CancellationToken::new());
+        // Events are small, and must not wait for a full packet.
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let serving = axum::serve(listener, self.router()).with_graceful_shutdown(closing.clone().cancelled_owned());
+        let abandon = CancellationToken::new();
+        let (served, ()) = tokio::join!(
+            async {
+                let served = abandon.run_until_cancelled(serving.into_future()).await;
+                abandon.cancel();
+                served
+            },
+            async {
+                stop.await;
+                closing.cancel();
+                runtime.shutdown().await;
+                abandon.run_until_cancelled(tokio::time::sleep(LAST_RESPONSES)).await;
+                abandon.cancel();
+            }
+        );
+        Ok(served.unwrap_or(Ok(()))?)
+    }
+}

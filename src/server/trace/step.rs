@@ -1,0 +1,55 @@
+//! One step in full.
+
+use std::sync::Arc;
+
+use axum::Json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Part;
+use crate::journal::{Entry, Event};
+use crate::server::api_error::{ApiError, ApiResult, blocking};
+use crate::server::extract::{PathParams, SessionInPath};
+use crate::view::{self, Step, StepKind, Trace};
+
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::server) struct StepNumber {
+    /// The step's `number`.
+    pub(super) step: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(in crate::server) struct StepDetail {
+    step: Step,
+    /// A run's or workflow step's input, or a call's arguments, in full.
+    input: Option<Arc<str>>,
+    /// What a turn sent: `manifest`, with the model, system prompt and tools, and `messages`.
+    request: Option<Value>,
+    /// The journal entry that closed the step, with the whole reply, result or outcome.
+    end: Option<Value>,
+}
+
+pub(in crate::server) async fn of_session(
+    SessionInPath(session): SessionInPath,
+    PathParams(number): PathParams<StepNumber>,
+) -> ApiResult<Json<StepDetail>> {
+    let entries = session.entries().await?;
+    blocking(move || detail(&entries, number.step)).await?.map(Json)
+}
+
+pub(super) fn detail(entries: &[Arc<Entry>], number: usize) -> ApiResult<StepDetail> {
+    let step = Trace::of(entries).step(number).cloned();
+    let step = step.ok_or_else(|| ApiError::not_found(format!("the trace has no step {number}")))?;
+    let at = |position| entries.iter().find(|entry| entry.position == position);
+    let input = at(step.opened).and_then(|entry| match &entry.event {
+        Event::RunStarted { request, .. } => Some(request.input.text.clone()),
+        Event::StepOpened(step) => Some(step.input.text.clone()),
+        Event::ApprovalRequested(pending) => Some(pending.arguments.to_string().into()),
+        Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
+        _ => None,
+    });
+    let request = (step.kind == StepKind::Turn).then(|| view::request(entries, step.opened)).flatten();
+    let end = step.closed.and_then(at).map(|entry| json!(entry));
+    Ok(StepDetail { step, input, request: request.map(|request| json!(request)), end })
+}
