@@ -1,5 +1,6 @@
 //! What the agents are, and which skills are on.
 
+use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
@@ -7,20 +8,33 @@ use serde::{Deserialize, Serialize};
 
 use super::api_error::{ApiError, ApiResult};
 use super::extract::PathParams;
+use super::openapi::{Routes, summary};
 use super::{App, Server};
 
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .api_route("/health", get_with(health, summary("Whether the process is serving")))
+        .api_route("/api/agents", get_with(list, summary("The agents that take input")))
+        .api_route("/api/agent/status", get_with(status, summary("The default agent's model, tools and skills")))
+        .api_route("/api/skills/{name}/activate", post_with(activate, summary("Switch a skill on, for every node")))
+        .api_route(
+            "/api/skills/{name}/deactivate",
+            post_with(deactivate, summary("Switch a skill off, for every node")),
+        )
+}
+
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Health {
+struct Health {
     /// Always `healthy`.
     status: &'static str,
 }
 
-pub(super) async fn health() -> Json<Health> {
+async fn health() -> Json<Health> {
     Json(Health { status: "healthy" })
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Agents {
+struct Agents {
     /// The one that takes input that names none.
     default: String,
     agents: Vec<AgentSummary>,
@@ -34,7 +48,7 @@ struct AgentSummary {
     model: Option<String>,
 }
 
-pub(super) async fn list(server: App) -> Json<Agents> {
+async fn list(server: App) -> Json<Agents> {
     let agents = server.runtime.agents().into_iter().map(|agent| AgentSummary {
         name: agent.name().to_owned(),
         description: agent.definition().described_as().to_owned(),
@@ -44,7 +58,7 @@ pub(super) async fn list(server: App) -> Json<Agents> {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct AgentStatus {
+struct AgentStatus {
     /// As `provider:model`, or the name of a workflow.
     model: String,
     /// The limit on each reply, if one is set.
@@ -69,7 +83,7 @@ struct SkillStates {
     active: Vec<String>,
 }
 
-pub(super) async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
+async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
     let model = server.agent.definition().model_info();
     let tools = server.agent.tools().await?.into_iter().map(|tool| ToolSummary {
         name: tool.name().to_owned(),
@@ -92,23 +106,23 @@ pub(super) async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct SkillName {
+struct SkillName {
     name: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Switched {
+struct Switched {
     /// Always `ok`.
     status: &'static str,
     skill: String,
     active: bool,
 }
 
-pub(super) async fn activate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
+async fn activate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
     switch(&server, skill.name, true).await
 }
 
-pub(super) async fn deactivate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
+async fn deactivate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
     switch(&server, skill.name, false).await
 }
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use aide::OperationIo;
 use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -15,7 +17,8 @@ use crate::{Error, InvalidId, Secret};
 pub(super) type ApiResult<T> = Result<T, ApiError>;
 
 /// A request that was refused or could not be met.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema, OperationIo)]
+#[aide(output)]
 pub(super) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
@@ -62,6 +65,18 @@ impl From<Error> for ApiError {
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<PathRejection> for ApiError {
+    fn from(rejection: PathRejection) -> Self {
+        Self::bad_request(rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for ApiError {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, rejection.body_text())
     }
 }
 

@@ -1,21 +1,24 @@
-//! The parts of a request that handlers take.
+//! The parts of a request that handlers take. Unlike axum's own extractors, these refuse in JSON.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::operation::ParamLocation::Header;
+use aide::{OperationInput, OperationIo};
+use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 
 use super::Server;
 use super::api_error::{ApiError, ApiResult};
-use super::openapi::{Describe, Operation};
+use super::openapi::add_text_parameter;
 use crate::{RunBuilder, Session, SessionId, TraceParent};
 
 /// Room for the largest attachment, a PDF of 20 MiB, in base64.
@@ -23,96 +26,63 @@ const LARGEST_BODY: usize = 32 << 20;
 const SLOWEST_BODY: Duration = Duration::from_secs(60);
 const LONGEST_KEY: usize = 255;
 
-/// A request's body as it came.
+/// The parameters in a request's path.
+#[derive(FromRequestParts, OperationIo)]
+#[from_request(via(Path), rejection(ApiError))]
+#[aide(input_with = "Path<T>", json_schema)]
+pub(super) struct PathParams<T>(pub(super) T);
+
+/// The parameters in a request's query.
+#[derive(FromRequestParts, OperationIo)]
+#[from_request(via(Query), rejection(ApiError))]
+#[aide(input_with = "Query<T>", json_schema)]
+pub(super) struct QueryParams<T>(pub(super) T);
+
+/// A request's body, within the limits of size and time.
+#[derive(OperationIo)]
+#[aide(input_with = "Bytes")]
 pub(super) struct RawBody(pub(super) Bytes);
 
-impl<S: Sync> FromRequest<S> for RawBody {
+impl<S: Send + Sync> FromRequest<S> for RawBody {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
+    async fn from_request(mut request: Request, state: &S) -> ApiResult<Self> {
         let too_large = || {
             let message = format!("the body is over the limit of {} MiB", LARGEST_BODY >> 20);
             ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
         };
+        // axum would read up to the limit first, even of a body whose stated length is over it.
         let stated = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
         if stated.is_some_and(|length: usize| length > LARGEST_BODY) {
             return Err(too_large());
         }
-        let read = async {
-            let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
-            while let Some(chunk) = chunks.next().await {
-                body.extend_from_slice(&chunk.map_err(ApiError::bad_request)?);
-                if body.len() > LARGEST_BODY {
-                    return Err(too_large());
-                }
-            }
-            Ok(Self(body.into()))
-        };
-        let too_slow = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took more than a minute to arrive");
-        tokio::time::timeout(SLOWEST_BODY, read).await.map_err(too_slow)?
+        DefaultBodyLimit::max(LARGEST_BODY).apply(&mut request);
+        match tokio::time::timeout(SLOWEST_BODY, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) => Ok(Self(bytes)),
+            Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
+            Ok(Err(rejection)) => Err(ApiError::bad_request(rejection.body_text())),
+            Err(_) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took more than a minute to arrive")),
+        }
     }
 }
 
-impl Describe for RawBody {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.body("application/octet-stream", json!({ "type": "string", "format": "binary" }));
-    }
-}
-
-/// A JSON body.
+/// A JSON body, whatever its `Content-Type` says.
 pub(super) struct JsonBody<T>(pub(super) T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
         let RawBody(bytes) = RawBody::from_request(request, state).await?;
         // Editors and shells on Windows start a file with a byte order mark.
-        let json = axum::Json::from_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let json = Json::from_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
         json.map(|json| Self(json.0)).map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))
     }
 }
 
-impl<T: JsonSchema> Describe for JsonBody<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        let schema = operation.schema::<T>();
-        operation.body("application/json", schema);
-    }
-}
-
-/// The parameters in a request's path.
-pub(super) struct PathParams<T>(pub(super) T);
-
-impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for PathParams<T> {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        let path = Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|refusal| ApiError::bad_request(refusal.body_text()))
-    }
-}
-
-impl<T: JsonSchema> Describe for PathParams<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.fields::<T>("path");
-    }
-}
-
-/// The parameters in a request's query.
-pub(super) struct QueryParams<T>(pub(super) T);
-
-impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for QueryParams<T> {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        let query = Query::try_from_uri(&parts.uri).map(|query| Self(query.0));
-        query.map_err(|refusal| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, refusal.body_text()))
-    }
-}
-
-impl<T: JsonSchema> Describe for QueryParams<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.fields::<T>("query");
+impl<T: JsonSchema> OperationInput for JsonBody<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
     }
 }
 
@@ -150,14 +120,17 @@ impl<S: Sync> FromRequestParts<S> for RunHeaders {
     }
 }
 
-impl Describe for RunHeaders {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.text("header", "Idempotency-Key", "In one session, the same key always gives the same run.");
-        operation.text("header", "traceparent", "A W3C trace context that the run continues.");
+impl OperationInput for RunHeaders {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let mut add = |name, description| add_text_parameter(context, operation, Header, name, description);
+        add("Idempotency-Key", "In one session, the same key always gives the same run.");
+        add("traceparent", "A W3C trace context that the run continues.");
     }
 }
 
 /// The session in a request's path. It may not exist.
+#[derive(OperationIo)]
+#[aide(input_with = "Path<SessionName>")]
 pub(super) struct SessionInPath(pub(super) Session);
 
 #[derive(Deserialize, JsonSchema)]
@@ -174,11 +147,5 @@ impl FromRequestParts<Arc<Server>> for SessionInPath {
         let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, server).await?;
         id.check()?;
         Ok(Self(server.runtime.session(id)))
-    }
-}
-
-impl Describe for SessionInPath {
-    fn describe(operation: &mut Operation<'_>) {
-        PathParams::<SessionName>::describe(operation);
     }
 }

@@ -1,5 +1,6 @@
 //! The workspace, as far as the agent may see it.
 
+use aide::axum::routing::get_with;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,29 +8,36 @@ use serde::{Deserialize, Serialize};
 use super::App;
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::QueryParams;
+use super::openapi::{Routes, summary};
 use crate::toolbox::{TextFile, TreeNode};
 
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .api_route("/api/files/tree", get_with(tree, summary("The workspace's files")))
+        .api_route("/api/files/content", get_with(content, summary("The text of one file")))
+}
+
 #[derive(Default, Serialize, JsonSchema)]
-pub(super) struct FileTree {
+struct FileTree {
     /// The name of the workspace's folder.
     root: String,
     tree: Vec<TreeNode>,
 }
 
-pub(super) async fn tree(server: App) -> ApiResult<Json<FileTree>> {
+async fn tree(server: App) -> ApiResult<Json<FileTree>> {
     let Some(workspace) = server.workspace.clone() else { return Ok(Json(FileTree::default())) };
     let root = workspace.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
     Ok(Json(FileTree { root, tree: blocking(move || workspace.tree()).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct FilePath {
+struct FilePath {
     /// From the workspace's root.
     path: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct FileContent {
+struct FileContent {
     #[serde(flatten)]
     file: TextFile,
     /// The same file, as the chat stream would send it.
@@ -43,7 +51,7 @@ struct FileOpen {
     data: TextFile,
 }
 
-pub(super) async fn content(server: App, QueryParams(file): QueryParams<FilePath>) -> ApiResult<Json<FileContent>> {
+async fn content(server: App, QueryParams(file): QueryParams<FilePath>) -> ApiResult<Json<FileContent>> {
     let workspace = server.workspace.clone().ok_or_else(|| ApiError::not_found("this server shows no files"))?;
     let file = blocking(move || workspace.file(&file.path)).await??;
     Ok(Json(FileContent { sse_events: [FileOpen { r#type: "file_open", data: file.clone() }], file }))

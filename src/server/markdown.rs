@@ -1,5 +1,6 @@
 //! Markdown as a tree of known elements, so that a page can show a model's words without ever parsing HTML.
 
+use aide::axum::routing::post_with;
 use axum::Json;
 use axum::http::StatusCode;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
@@ -8,13 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::JsonBody;
+use super::openapi::{Routes, summary};
 
 const MOST_BYTES: usize = 1 << 20;
 /// Deeper elements are dropped, and their text is kept.
 const DEEPEST: usize = 24;
 
+pub(super) fn routes() -> Routes {
+    Routes::new().api_route("/api/markdown", post_with(parse, summary("Markdown as elements that are safe to show")))
+}
+
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct MarkdownText {
+struct MarkdownText {
     /// At most 1 MiB.
     text: String,
 }
@@ -22,13 +28,13 @@ pub(super) struct MarkdownText {
 /// Text, or an element.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
-pub(super) enum MarkdownNode {
+enum MarkdownNode {
     Text(String),
     Element(MarkdownElement),
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
-pub(super) struct MarkdownElement {
+struct MarkdownElement {
     /// The name of an HTML element that runs and loads nothing. An image becomes a link.
     tag: &'static str,
     /// A link's address, which is `http`, `https` or `mailto`.
@@ -40,7 +46,7 @@ pub(super) struct MarkdownElement {
     children: Vec<MarkdownNode>,
 }
 
-pub(super) async fn parse(JsonBody(markdown): JsonBody<MarkdownText>) -> ApiResult<Json<Vec<MarkdownNode>>> {
+async fn parse(JsonBody(markdown): JsonBody<MarkdownText>) -> ApiResult<Json<Vec<MarkdownNode>>> {
     if markdown.text.len() > MOST_BYTES {
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "the text is over the limit of 1 MiB"));
     }

@@ -3,6 +3,9 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::{OperationIo, OperationOutput, openapi};
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
@@ -18,20 +21,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
 use super::api_error::{ApiError, ApiResult};
-use super::openapi::{Describe, Operation};
-
-impl<T: JsonSchema> Describe for Json<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        let schema = operation.schema::<T>();
-        operation.response("200", "Done.", "application/json", schema);
-    }
-}
-
-impl<T: Describe> Describe for ApiResult<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        T::describe(operation);
-    }
-}
+use super::openapi::{Responses, ok_with};
 
 /// The answer to a request that is stored, and takes effect in its own time.
 pub(super) struct AcceptedJson<T>(pub(super) T);
@@ -42,10 +32,12 @@ impl<T: Serialize> IntoResponse for AcceptedJson<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for AcceptedJson<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        let schema = operation.schema::<T>();
-        operation.response("202", "Stored.", "application/json", schema);
+impl<T: JsonSchema> OperationOutput for AcceptedJson<T> {
+    type Inner = T;
+
+    fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Responses {
+        let response = Json::<T>::operation_response(context, operation);
+        Vec::from_iter(response.map(|response| (Some(openapi::StatusCode::Code(202)), response)))
     }
 }
 
@@ -80,14 +72,16 @@ impl SseEvent {
 }
 
 /// Permission to open one stream.
+#[derive(OperationIo)]
+#[aide(input)]
 pub(super) struct StreamSlot(OwnedSemaphorePermit);
 
 impl StreamSlot {
     /// Sends `events` as fast as the client reads them, and holds the slot until either side stops.
     pub(super) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {
-        let events = events.map(move |sse_event| {
+        let events = events.map(move |event| {
             let _held = &self.0;
-            Ok(sse_event.0)
+            Ok(event.0)
         });
         EventStream { events: events.boxed(), keeps_alive: true }
     }
@@ -101,8 +95,6 @@ impl FromRequestParts<Arc<Server>> for StreamSlot {
         server.streams.clone().try_acquire_owned().map(Self).map_err(full)
     }
 }
-
-impl Describe for StreamSlot {}
 
 /// A stream of server-sent events.
 pub(super) struct EventStream {
@@ -127,8 +119,10 @@ impl IntoResponse for EventStream {
     }
 }
 
-impl Describe for EventStream {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.response("200", "Events, each with one line of JSON.", "text/event-stream", json!({}));
+impl OperationOutput for EventStream {
+    type Inner = Self;
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Responses {
+        ok_with("text/event-stream", "Events, each with one line of JSON.")
     }
 }

@@ -2,19 +2,23 @@
 
 use std::convert::Infallible;
 
+use aide::OperationInput;
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::operation::ParamLocation;
 use axum::extract::FromRequestParts;
 use axum::http::header;
 use axum::http::request::Parts;
 
 use crate::server::Server;
-use crate::server::openapi::{Describe, Operation};
+use crate::server::openapi::add_text_parameter;
 use crate::{Session, SessionId};
 
 const NAME: &str = "session_id";
 pub(super) const SESSION_PREFIX: &str = "chat-";
 
 /// The request's cookie, if it has one that is long enough not to be guessed.
-pub(in crate::server) struct Cookie(Option<String>);
+pub(super) struct Cookie(Option<String>);
 
 impl Cookie {
     pub(super) fn session(&self, server: &Server) -> Option<Session> {
@@ -49,8 +53,9 @@ impl<S: Sync> FromRequestParts<S> for Cookie {
     }
 }
 
-impl Describe for Cookie {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.text("cookie", NAME, "The 32 hex digits that `/api/chat/stream` issued.");
+impl OperationInput for Cookie {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let description = "The 32 hex digits that `/api/chat/stream` issued.";
+        add_text_parameter(context, operation, ParamLocation::Cookie, NAME, description);
     }
 }

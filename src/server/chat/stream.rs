@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use aide::OperationIo;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures::stream;
@@ -16,19 +17,20 @@ use crate::server::App;
 use crate::server::api_error::{ApiResult, blocking};
 use crate::server::attachment::{Attachment, content};
 use crate::server::extract::{JsonBody, RunHeaders};
-use crate::server::openapi::{Describe, Operation};
 use crate::server::response::{EventStream, SseEvent, StreamSlot};
 use crate::text::answer_text;
 use crate::toolbox::Workspace;
 use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};
 
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct ChatRequest {
+pub(super) struct ChatRequest {
     message: String,
     attachments: Option<Vec<Attachment>>,
 }
 
-pub(in crate::server) struct ChatStream {
+#[derive(OperationIo)]
+#[aide(output_with = "EventStream")]
+pub(super) struct ChatStream {
     cookie: String,
     events: EventStream,
 }
@@ -39,13 +41,7 @@ impl IntoResponse for ChatStream {
     }
 }
 
-impl Describe for ChatStream {
-    fn describe(operation: &mut Operation<'_>) {
-        EventStream::describe(operation);
-    }
-}
-
-pub(in crate::server) async fn stream(
+pub(super) async fn stream(
     server: App,
     cookie: Cookie,
     headers: RunHeaders,

@@ -17,7 +17,7 @@ const RECENT_RECORDS: usize = 5;
 const ASSUMED_PRICE: Price = Price { input: 3.0, output: 15.0, cached: Some(0.3), cache_write: Some(3.75) };
 
 #[derive(Serialize, JsonSchema)]
-pub(in crate::server) struct ChatUsage {
+pub(super) struct ChatUsage {
     /// Answered model requests, those of workers included.
     total_requests: usize,
     /// It stands in for the totals while there are no requests.
@@ -83,7 +83,7 @@ struct ContextUse {
     usage_percent: f64,
 }
 
-pub(in crate::server) async fn usage(server: App, cookie: Cookie) -> ApiResult<Json<ChatUsage>> {
+pub(super) async fn usage(server: App, cookie: Cookie) -> ApiResult<Json<ChatUsage>> {
     let session = required_session(&server, &cookie)?;
     let entries = if_stored(session.entries().await)?.unwrap_or_default();
     let mark = server.runtime.setting(&mark_key(session.id())).await?;
@@ -103,7 +103,7 @@ pub(in crate::server) async fn usage(server: App, cookie: Cookie) -> ApiResult<J
     }))
 }
 
-pub(in crate::server) async fn reset_usage(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
+pub(super) async fn reset_usage(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
     let session = required_session(&server, &cookie)?;
     if let Some(last) = if_stored(session.entries().await)?.unwrap_or_default().last() {
         server.runtime.set_setting(mark_key(session.id()), Some(mark_of(last))).await?;

@@ -1,5 +1,9 @@
 //! A tree's journal as a stream that can be resumed.
 
+use aide::OperationInput;
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::operation::ParamLocation::Header;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -11,18 +15,18 @@ use serde_json::json;
 use crate::Update;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::{QueryParams, SessionInPath};
-use crate::server::openapi::{Describe, Operation};
+use crate::server::openapi::add_text_parameter;
 use crate::server::response::{EventStream, SseEvent, StreamSlot};
 
 /// The id of the last event that the client has.
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct LastEventId {
+pub(super) struct LastEventId {
     /// Start after the event with this id. `Last-Event-ID` wins over it.
     #[serde(default)]
     after: u64,
 }
 
-impl<S: Sync> FromRequestParts<S> for LastEventId {
+impl<S: Send + Sync> FromRequestParts<S> for LastEventId {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
@@ -34,23 +38,23 @@ impl<S: Sync> FromRequestParts<S> for LastEventId {
     }
 }
 
-impl Describe for LastEventId {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.fields::<Self>("query");
-        operation.text("header", "Last-Event-ID", "Start after the event with this id.");
+impl OperationInput for LastEventId {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        QueryParams::<Self>::operation_input(context, operation);
+        add_text_parameter(context, operation, Header, "Last-Event-ID", "Start after the event with this id.");
     }
 }
 
-pub(in crate::server) async fn events(
+pub(super) async fn events(
     SessionInPath(session): SessionInPath,
-    resume: LastEventId,
+    last: LastEventId,
     slot: StreamSlot,
 ) -> ApiResult<EventStream> {
-    if resume.after > session.head().await?.position {
-        let message = format!("the session has no event {}; it may have been deleted and made again", resume.after);
+    if last.after > session.head().await?.position {
+        let message = format!("the session has no event {}; it may have been deleted and made again", last.after);
         return Err(ApiError::new(StatusCode::CONFLICT, message));
     }
-    Ok(slot.send(session.updates_after(resume.after).filter_map(|update| future::ready(sse_event(update)))))
+    Ok(slot.send(session.updates_after(last.after).filter_map(|update| future::ready(sse_event(update)))))
 }
 
 fn sse_event(update: Update) -> Option<SseEvent> {

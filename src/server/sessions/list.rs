@@ -16,7 +16,7 @@ const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct Filter {
+pub(super) struct Filter {
     /// Only sessions whose latest run has this status.
     status: Option<Status>,
     /// Only sessions with a call that waits for a decision.
@@ -30,7 +30,7 @@ pub(in crate::server) struct Filter {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(in crate::server) struct SessionPage {
+pub(super) struct SessionPage {
     sessions: Vec<SessionSummary>,
     /// Pass this as `after` for the next page. It is null on the last.
     next: Option<String>,
@@ -57,10 +57,7 @@ impl From<Head> for SessionSummary {
     }
 }
 
-pub(in crate::server) async fn list(
-    server: App,
-    QueryParams(filter): QueryParams<Filter>,
-) -> ApiResult<Json<SessionPage>> {
+pub(super) async fn list(server: App, QueryParams(filter): QueryParams<Filter>) -> ApiResult<Json<SessionPage>> {
     let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=LARGEST_PAGE).contains(&limit) {
         return Err(ApiError::bad_request(format!("`limit` must be from 1 to {LARGEST_PAGE}")));

@@ -3,23 +3,49 @@
 mod events;
 mod list;
 
+use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::Json;
-pub(super) use events::events;
-pub(super) use list::list;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::api_error::{ApiError, ApiResult, if_stored};
 use super::extract::{JsonBody, PathParams, RunHeaders, SessionInPath};
+use super::openapi::{Routes, summary};
 use super::response::{AcceptedJson, Confirmation};
 use super::{App, attachment, chat};
 use crate::{CallId, Report, Run, RunId, SessionId};
 
-pub(super) async fn report(SessionInPath(session): SessionInPath) -> ApiResult<Json<Report>> {
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .api_route("/api/sessions", get_with(list::list, summary("Sessions, the newest first")))
+        .api_route("/api/sessions/{id}", get_with(report, summary("The report on the latest run")))
+        .api_route("/api/sessions/{id}", delete_with(delete, summary("Delete the session with its whole tree")))
+        .api_route(
+            "/api/sessions/{id}/runs",
+            post_with(submit, summary("Start a run, or queue it if the session is busy")),
+        )
+        .api_route(
+            "/api/sessions/{id}/events",
+            get_with(events::events, summary("The tree's events: the backlog, then live")),
+        )
+        .api_route("/api/sessions/{id}/approvals/{call}", post_with(decide, summary("Approve or deny a pending call")))
+        .api_route("/api/sessions/{id}/steer", post_with(steer, summary("Add input to the run in progress")))
+        .api_route("/api/sessions/{id}/cancel", post_with(cancel, summary("Stop the run, and drop queued input")))
+        .api_route(
+            "/api/sessions/{id}/resume",
+            post_with(resume, summary("Carry on a run that an outside fault ended")),
+        )
+        .api_route(
+            "/api/sessions/{id}/forks",
+            post_with(fork, summary("Start a new session from this one's first replies")),
+        )
+}
+
+async fn report(SessionInPath(session): SessionInPath) -> ApiResult<Json<Report>> {
     Ok(Json(session.report().await?))
 }
 
-pub(super) async fn delete(server: App, SessionInPath(session): SessionInPath) -> ApiResult<Json<Confirmation>> {
+async fn delete(server: App, SessionInPath(session): SessionInPath) -> ApiResult<Json<Confirmation>> {
     if_stored(session.delete().await)?;
     chat::forget_usage_reset(&server.runtime, session.id()).await?;
     Ok(Json(Confirmation::new("The session is deleted.")))
@@ -27,7 +53,7 @@ pub(super) async fn delete(server: App, SessionInPath(session): SessionInPath) -
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct NewRun {
+struct NewRun {
     /// What the agent is asked.
     input: String,
     /// The default is the session's last agent, or else the server's default.
@@ -39,7 +65,7 @@ pub(super) struct NewRun {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Submitted {
+struct Submitted {
     session: SessionId,
     run_id: RunId,
 }
@@ -50,7 +76,7 @@ impl From<Run> for Submitted {
     }
 }
 
-pub(super) async fn submit(
+async fn submit(
     server: App,
     SessionInPath(session): SessionInPath,
     headers: RunHeaders,
@@ -71,25 +97,25 @@ pub(super) async fn submit(
     Ok(AcceptedJson(headers.apply(run).start().await?.into()))
 }
 
-pub(super) async fn resume(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Submitted>> {
+async fn resume(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Submitted>> {
     Ok(AcceptedJson(session.resume().await?.into()))
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct CallName {
+struct CallName {
     /// As in the report's `pending`.
     call: CallId,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Decision {
+struct Decision {
     approved: bool,
     /// What the model is told of a denial.
     reason: Option<String>,
 }
 
-pub(super) async fn decide(
+async fn decide(
     SessionInPath(session): SessionInPath,
     PathParams(CallName { call }): PathParams<CallName>,
     JsonBody(decision): JsonBody<Decision>,
@@ -104,12 +130,12 @@ pub(super) async fn decide(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Steering {
+struct Steering {
     /// The agent sees it before its next model request.
     input: String,
 }
 
-pub(super) async fn steer(
+async fn steer(
     SessionInPath(session): SessionInPath,
     JsonBody(steering): JsonBody<Steering>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
@@ -117,14 +143,14 @@ pub(super) async fn steer(
     Ok(AcceptedJson(Confirmation::new("The input is stored.")))
 }
 
-pub(super) async fn cancel(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Confirmation>> {
+async fn cancel(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Confirmation>> {
     session.cancel().await?;
     Ok(AcceptedJson(Confirmation::new("The request to stop is stored.")))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct NewFork {
+struct NewFork {
     /// How many replies to keep, with their results: a step's `turn`.
     turn: usize,
     /// The new session's id. The default is a random one.
@@ -132,14 +158,11 @@ pub(super) struct NewFork {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Forked {
+struct Forked {
     session: SessionId,
 }
 
-pub(super) async fn fork(
-    SessionInPath(session): SessionInPath,
-    JsonBody(asked): JsonBody<NewFork>,
-) -> ApiResult<Json<Forked>> {
+async fn fork(SessionInPath(session): SessionInPath, JsonBody(asked): JsonBody<NewFork>) -> ApiResult<Json<Forked>> {
     let fork = session.fork(asked.turn, asked.session.unwrap_or_else(SessionId::random)).await?;
     Ok(Json(Forked { session: fork.id().clone() }))
 }

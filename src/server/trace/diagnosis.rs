@@ -16,12 +16,12 @@ use crate::server::extract::{QueryParams, SessionInPath};
 use crate::server::{App, Server};
 
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct DiagnosisTarget {
+pub(super) struct DiagnosisTarget {
     /// The root run to diagnose. The default is the latest.
     run: Option<RunId>,
 }
 
-pub(in crate::server) async fn of_session(
+pub(super) async fn of_session(
     server: App,
     SessionInPath(session): SessionInPath,
     QueryParams(target): QueryParams<DiagnosisTarget>,
@@ -29,7 +29,7 @@ pub(in crate::server) async fn of_session(
     diagnose(&server, &session.entries().await?, target).await
 }
 
-pub(in crate::server) async fn of_recording(
+pub(super) async fn of_recording(
     server: App,
     QueryParams(target): QueryParams<DiagnosisTarget>,
     RecordingBody(recording): RecordingBody,

@@ -1,24 +1,28 @@
 //! Recordings, on their way out and in. One that is sent in is read, and not kept.
 
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::{OperationIo, OperationOutput};
 use axum::Json;
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
 
 use super::step::{StepDetail, StepNumber, detail};
 use crate::replay::Recording;
 use crate::server::api_error::{ApiError, ApiResult, blocking};
 use crate::server::extract::{PathParams, RawBody, SessionInPath};
-use crate::server::openapi::{Describe, Operation};
+use crate::server::openapi::{Responses, ok_with};
 use crate::view::Trace;
 
 const JSON_LINES: &str = "application/jsonl";
 
 /// A recording as a request's body.
-pub(in crate::server) struct RecordingBody(pub(super) Recording);
+#[derive(OperationIo)]
+#[aide(input_with = "RawBody")]
+pub(super) struct RecordingBody(pub(super) Recording);
 
-impl<S: Sync> FromRequest<S> for RecordingBody {
+impl<S: Send + Sync> FromRequest<S> for RecordingBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
@@ -27,13 +31,7 @@ impl<S: Sync> FromRequest<S> for RecordingBody {
     }
 }
 
-impl Describe for RecordingBody {
-    fn describe(operation: &mut Operation<'_>) {
-        RawBody::describe(operation);
-    }
-}
-
-pub(in crate::server) struct RecordingFile(Vec<u8>);
+pub(super) struct RecordingFile(Vec<u8>);
 
 impl IntoResponse for RecordingFile {
     fn into_response(self) -> Response {
@@ -41,22 +39,24 @@ impl IntoResponse for RecordingFile {
     }
 }
 
-impl Describe for RecordingFile {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.response("200", "A header, then one entry to a line.", JSON_LINES, json!({}));
+impl OperationOutput for RecordingFile {
+    type Inner = Self;
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Responses {
+        ok_with(JSON_LINES, "A header, then one entry to a line.")
     }
 }
 
-pub(in crate::server) async fn export(SessionInPath(session): SessionInPath) -> ApiResult<RecordingFile> {
+pub(super) async fn export(SessionInPath(session): SessionInPath) -> ApiResult<RecordingFile> {
     let (recording, mut lines) = (Recording::of(&session).await?, Vec::new());
     blocking(move || recording.write(&mut lines).map(|()| RecordingFile(lines))).await?.map_err(ApiError::internal)
 }
 
-pub(in crate::server) async fn trace(RecordingBody(recording): RecordingBody) -> ApiResult<Json<Trace>> {
+pub(super) async fn trace(RecordingBody(recording): RecordingBody) -> ApiResult<Json<Trace>> {
     Ok(Json(blocking(move || Trace::of(recording.entries())).await?))
 }
 
-pub(in crate::server) async fn step(
+pub(super) async fn step(
     PathParams(number): PathParams<StepNumber>,
     RecordingBody(recording): RecordingBody,
 ) -> ApiResult<Json<StepDetail>> {

@@ -14,13 +14,13 @@ use crate::server::extract::{PathParams, SessionInPath};
 use crate::view::{self, Step, StepKind, Trace};
 
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::server) struct StepNumber {
+pub(super) struct StepNumber {
     /// The step's `number`.
     pub(super) step: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(in crate::server) struct StepDetail {
+pub(super) struct StepDetail {
     step: Step,
     /// A run's or workflow step's input, or a call's arguments, in full.
     input: Option<Arc<str>>,
@@ -30,7 +30,7 @@ pub(in crate::server) struct StepDetail {
     end: Option<Value>,
 }
 
-pub(in crate::server) async fn of_session(
+pub(super) async fn of_session(
     SessionInPath(session): SessionInPath,
     PathParams(number): PathParams<StepNumber>,
 ) -> ApiResult<Json<StepDetail>> {
