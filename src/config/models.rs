@@ -17,18 +17,15 @@ impl Config {
     pub fn for_replay(&self, recording: &Recording) -> Self {
         let (mut on_default, mut model, mut any_model) = (HashSet::new(), None, None);
         for entry in recording.entries() {
-            let used = match &entry.event {
-                Event::RunStarted { request, .. } => {
-                    let is_named = self.agent_table(&request.agent).is_ok_and(|table| table.model.is_some());
-                    on_default.remove(&entry.member);
-                    on_default.extend((!is_named && request.options.model.is_none()).then_some(entry.member));
-                    continue;
-                }
-                Event::ManifestRecorded { manifest } => &manifest.model,
-                _ => continue,
-            };
-            any_model.get_or_insert(used);
-            model = model.or(on_default.contains(&entry.member).then_some(used));
+            if let Event::RunStarted { request, .. } = &entry.event {
+                let is_named = self.agent_table(&request.agent).is_ok_and(|table| table.model.is_some());
+                on_default.remove(&entry.member);
+                on_default.extend((!is_named && request.options.model.is_none()).then_some(entry.member));
+            }
+            if let Event::ManifestRecorded { manifest } = &entry.event {
+                any_model.get_or_insert(&manifest.model);
+                model = model.or(on_default.contains(&entry.member).then_some(&manifest.model));
+            }
         }
         Self(self.0.clone(), LoadPurpose::Replay { model: model.or(any_model).cloned() })
     }

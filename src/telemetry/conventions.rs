@@ -70,7 +70,33 @@ impl EndedStep<'_> {
             (StepStatus::Failed, Event::CallFinished { result, .. }) => {
                 Some(if result.outcome == CallOutcome::Invalid { "invalid_call" } else { "tool_error" }.to_owned())
             }
-            (status, _) => Some(status.to_string()),
+            (
+                status,
+                Event::RunQueued { .. }
+                | Event::RunWithdrawn { .. }
+                | Event::RunStarted { .. }
+                | Event::InputAccepted(_)
+                | Event::ManifestRecorded { .. }
+                | Event::TurnStarted
+                | Event::TurnRetried { .. }
+                | Event::Replied { .. }
+                | Event::Corrected { .. }
+                | Event::Compacted(_)
+                | Event::Steered { .. }
+                | Event::StepOpened(_)
+                | Event::StepReopened { .. }
+                | Event::AttemptRecorded(_)
+                | Event::ApprovalRequested(_)
+                | Event::ApprovalDecided { .. }
+                | Event::CallStarted { .. }
+                | Event::CallFinished { .. }
+                | Event::Paused
+                | Event::Resumed
+                | Event::Restarted { .. }
+                | Event::RunFinished { .. }
+                | Event::RunReopened { .. }
+                | Event::HistoryReplaced(_),
+            ) => Some(status.to_string()),
         }
     }
 
@@ -147,7 +173,30 @@ impl EndedStep<'_> {
                 });
                 Some(messages("gen_ai.output.messages", "assistant", parts.collect()))
             }
-            _ => None,
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::RunStarted { .. }
+            | Event::InputAccepted(_)
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::ReplyDiscarded { .. }
+            | Event::Corrected { .. }
+            | Event::Compacted(_)
+            | Event::Steered { .. }
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalRequested(_)
+            | Event::ApprovalDecided { .. }
+            | Event::CallStarted { .. }
+            | Event::CallFinished { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::RunFinished { .. }
+            | Event::RunReopened { .. }
+            | Event::HistoryReplaced(_) => None,
         };
         input.into_iter().chain(output).collect()
     }

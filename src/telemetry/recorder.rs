@@ -35,12 +35,11 @@ pub(super) struct Recorder {
 impl Recorder {
     /// Takes in an entry. Steps that it ends are exported if there is a sink: a past entry's were exported before.
     pub(super) fn take(&mut self, entry: &Entry, with_content: bool, sink: Option<&SpanSink<'_>>) {
-        match &entry.event {
-            Event::RunStarted { request, parent_call: None } => {
-                *self = Self { parent: request.parent_span, ..Self::default() }
-            }
-            Event::CallStarted { call, .. } => drop(self.began.insert(*call, entry.at)),
-            _ => {}
+        if let Event::RunStarted { request, parent_call: None } = &entry.event {
+            *self = Self { parent: request.parent_span, ..Self::default() };
+        }
+        if let Event::CallStarted { call, .. } = &entry.event {
+            self.began.insert(*call, entry.at);
         }
         // In reverse, since a step ends before its parent does.
         for number in self.trace.push(entry).to_vec().into_iter().rev() {
@@ -87,7 +86,28 @@ fn input_of(step: &Step, opening: &Event) -> Option<Arc<str>> {
         Event::RunStarted { request, .. } => Some(request.input.text.clone()),
         Event::StepOpened(opened) => Some(opened.input.text.clone()),
         Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
-        _ => None,
+        Event::RunQueued { .. }
+        | Event::RunWithdrawn { .. }
+        | Event::InputAccepted(_)
+        | Event::ManifestRecorded { .. }
+        | Event::TurnStarted
+        | Event::TurnRetried { .. }
+        | Event::ReplyDiscarded { .. }
+        | Event::Corrected { .. }
+        | Event::Compacted(_)
+        | Event::Steered { .. }
+        | Event::StepReopened { .. }
+        | Event::AttemptRecorded(_)
+        | Event::ApprovalRequested(_)
+        | Event::ApprovalDecided { .. }
+        | Event::CallStarted { .. }
+        | Event::CallFinished { .. }
+        | Event::Paused
+        | Event::Resumed
+        | Event::Restarted { .. }
+        | Event::RunFinished { .. }
+        | Event::RunReopened { .. }
+        | Event::HistoryReplaced(_) => None,
     }
 }
 

@@ -133,7 +133,26 @@ impl ChatEvents {
                 self.emit("compact", json!({ "truncated": truncated, "summarized": summarized, "summary": summary }));
             }
             Event::RunFinished { outcome, .. } => self.end_run(outcome),
-            _ => {}
+            Event::RunQueued { .. }
+            | Event::RunWithdrawn { .. }
+            | Event::RunStarted { .. }
+            | Event::InputAccepted(_)
+            | Event::ManifestRecorded { .. }
+            | Event::TurnStarted
+            | Event::TurnRetried { .. }
+            | Event::ReplyDiscarded { .. }
+            | Event::Corrected { .. }
+            | Event::Steered { .. }
+            | Event::StepOpened(_)
+            | Event::StepReopened { .. }
+            | Event::AttemptRecorded(_)
+            | Event::ApprovalDecided { .. }
+            | Event::CallStarted { .. }
+            | Event::Paused
+            | Event::Resumed
+            | Event::Restarted { .. }
+            | Event::RunReopened { .. }
+            | Event::HistoryReplaced(_) => {}
         }
     }
 

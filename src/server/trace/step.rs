@@ -47,7 +47,27 @@ pub(super) fn detail(entries: &[Arc<Entry>], number: usize) -> ApiResult<StepDet
         Event::StepOpened(step) => Some(step.input.text.clone()),
         Event::ApprovalRequested(pending) => Some(pending.arguments.to_string().into()),
         Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
-        _ => None,
+        Event::RunQueued { .. }
+        | Event::RunWithdrawn { .. }
+        | Event::InputAccepted(_)
+        | Event::ManifestRecorded { .. }
+        | Event::TurnStarted
+        | Event::TurnRetried { .. }
+        | Event::ReplyDiscarded { .. }
+        | Event::Corrected { .. }
+        | Event::Compacted(_)
+        | Event::Steered { .. }
+        | Event::StepReopened { .. }
+        | Event::AttemptRecorded(_)
+        | Event::ApprovalDecided { .. }
+        | Event::CallStarted { .. }
+        | Event::CallFinished { .. }
+        | Event::Paused
+        | Event::Resumed
+        | Event::Restarted { .. }
+        | Event::RunFinished { .. }
+        | Event::RunReopened { .. }
+        | Event::HistoryReplaced(_) => None,
     });
     let request = (step.kind == StepKind::Turn).then(|| view::request(entries, step.opened)).flatten();
     let end = step.closed.and_then(at).map(|entry| json!(entry));
