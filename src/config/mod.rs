@@ -33,7 +33,6 @@ mod values;
 mod workspace;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -54,7 +53,9 @@ use crate::{Secret, text};
 const LARGEST_FILE_MIB: u64 = 4;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// The tables may hold passwords.
+#[debug("Config {{ folder: {:?}, agents: {:?}, .. }}", _0.folder, _0.tables.agents.keys())]
 pub struct Config(Arc<LoadedConfig>, LoadPurpose);
 
 /// What a config's agents are built for.
@@ -171,13 +172,5 @@ impl Config {
             name: name.to_owned(),
             known: self.agent_names().map(str::to_owned).collect(),
         })
-    }
-}
-
-impl fmt::Debug for Config {
-    // The tables may hold passwords.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let agents: Vec<_> = self.agent_names().collect();
-        f.debug_struct("Config").field("folder", &self.0.folder).field("agents", &agents).finish_non_exhaustive()
     }
 }

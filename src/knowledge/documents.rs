@@ -1,7 +1,6 @@
 //! The searchable documents.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -40,7 +39,8 @@ const REWRITE: &str = "Write three different search queries that would find docu
 /// assert_eq!(hits[0].source, "refunds.md");
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Knowledge {{ collection: {:?}, .. }}", documents.name)]
 #[must_use]
 pub struct Knowledge {
     pub(super) documents: Collection,
@@ -244,11 +244,5 @@ impl ContextSource for Knowledge {
 
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
         Ok(self.passages(&query.text).await?)
-    }
-}
-
-impl fmt::Debug for Knowledge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Knowledge").field("collection", &self.documents.name).finish_non_exhaustive()
     }
 }

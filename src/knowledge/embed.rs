@@ -1,30 +1,18 @@
 //! Turning text into vectors.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 
 use crate::BoxError;
 
 /// Turns texts into vectors that lie close together when their meanings do.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 pub trait Embedder: Send + Sync + 'static {
     /// Names the model. Vectors made under different ids are never compared.
     fn id(&self) -> &str;
 
     /// One vector for each of up to 100 `texts`, in order. They need not have unit length.
     async fn embed(&self, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>, BoxError>;
-}
-
-#[async_trait]
-impl<E: Embedder + ?Sized> Embedder for Arc<E> {
-    fn id(&self) -> &str {
-        (**self).id()
-    }
-
-    async fn embed(&self, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>, BoxError> {
-        (**self).embed(texts, purpose).await
-    }
 }
 
 /// Which side of a search a text is on. Some models embed the two differently.

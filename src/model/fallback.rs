@@ -1,6 +1,5 @@
 //! A chain of models that stand in for each other.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +21,8 @@ const DEFAULT_COOL_DOWN: Duration = Duration::from_secs(30);
 ///
 /// let model = Fallback::new(ScriptedModel::new()).or(ScriptedModel::new().say("Standing in."));
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{:?}", Vec::from_iter(entries.iter().map(|entry| &entry.model.info().id)))]
 pub struct Fallback {
     info: ModelInfo,
     entries: Vec<Arc<FallbackEntry>>,
@@ -57,12 +57,6 @@ impl Fallback {
     pub fn cool_down(mut self, length: Duration) -> Self {
         self.cool_down = length;
         self
-    }
-}
-
-impl fmt::Debug for Fallback {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.entries.iter().map(|entry| &entry.model.info().id)).finish()
     }
 }
 

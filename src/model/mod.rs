@@ -32,6 +32,7 @@ pub use scripted::ScriptedModel;
 
 /// Answers one request at a time, for any number of sessions at once.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 pub trait Model: Send + Sync + 'static {
     /// What is known of the model.
     fn info(&self) -> &ModelInfo;
@@ -40,17 +41,6 @@ pub trait Model: Send + Sync + 'static {
     ///
     /// Dropping the future ends the request.
     async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError>;
-}
-
-#[async_trait]
-impl<M: Model + ?Sized> Model for Arc<M> {
-    fn info(&self) -> &ModelInfo {
-        (**self).info()
-    }
-
-    async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
-        (**self).complete(request, listener).await
-    }
 }
 
 /// What is known of a model.

@@ -1,6 +1,5 @@
 //! A service that runs models.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,7 +22,9 @@ use crate::Secret;
 /// let model = Provider::new("local", Api::OpenAiChat, "http://127.0.0.1:8080/v1").max_retries(1).model("qwen3")?;
 /// # Ok::<(), greenroom::model::SetupError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// The address and the headers may hold credentials.
+#[debug("Provider {{ name: {:?}, api: {:?}, .. }}", setup.name, setup.api)]
 pub struct Provider {
     setup: Arc<ProviderSetup>,
     /// Made on first use.
@@ -131,12 +132,5 @@ impl Provider {
         let mut setup = Arc::unwrap_or_clone(self.setup);
         change(&mut setup);
         Self::configured(setup)
-    }
-}
-
-impl fmt::Debug for Provider {
-    // The address and the headers may hold credentials.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Provider").field("name", &self.setup.name).field("api", &self.setup.api).finish_non_exhaustive()
     }
 }

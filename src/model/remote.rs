@@ -1,6 +1,5 @@
 //! A model behind an HTTP API: the attempts that make up one reply.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -26,7 +25,8 @@ const RESERVED_FIELDS: &[&str] =
     &["model", "messages", "input", "contents", "system", "systemInstruction", "tools", "stream"];
 
 /// A model that a [`Provider`](super::Provider) runs. It is cheap to clone.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("RemoteModel({:?})", _0.info.id)]
 pub struct RemoteModel(Arc<Remote>);
 
 struct Remote {
@@ -98,12 +98,6 @@ impl RemoteModel {
     #[cfg(test)]
     pub(super) fn has_warned_of_cut(&self) -> bool {
         self.0.warned_of_cut.load(Ordering::Relaxed)
-    }
-}
-
-impl fmt::Debug for RemoteModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RemoteModel").field(&self.0.info.id).finish()
     }
 }
 

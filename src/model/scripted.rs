@@ -1,7 +1,6 @@
 //! A model that needs no network, for tests and examples.
 
 use std::collections::{HashSet, VecDeque};
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -29,7 +28,8 @@ type ScriptedAnswer = dyn Fn(&Request<'_>) -> Result<Reply, ModelError> + Send +
 ///     .call("get_weather", json!({ "city": "Copenhagen" }))
 ///     .say("It's sunny and 24C in Copenhagen today.");
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("ScriptedModel {{ id: {:?}, steps: {steps:?}, .. }}", info.id)]
 pub struct ScriptedModel {
     info: ModelInfo,
     steps: Vec<Result<Reply, ModelError>>,
@@ -134,12 +134,6 @@ impl ScriptedModel {
 impl Default for ScriptedModel {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl fmt::Debug for ScriptedModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ScriptedModel").field("id", &self.info.id).field("steps", &self.steps).finish_non_exhaustive()
     }
 }
 

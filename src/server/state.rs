@@ -1,6 +1,5 @@
 //! A server's settings, which every handler shares.
 
-use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
@@ -16,6 +15,8 @@ const DEFAULT_MAX_STREAMS: usize = 10_000;
 const ASSUMED_WINDOW: u64 = 200_000;
 
 /// Serves a runtime's agents. All its state is in the store, so any number of servers can share one.
+#[derive(derive_more::Debug)]
+#[debug("Server {{ agent: {agent:?}, .. }}")]
 #[must_use]
 pub struct Server {
     pub(super) runtime: Runtime,
@@ -87,11 +88,5 @@ impl Server {
 
     pub(super) fn context_window(&self) -> u64 {
         self.agent.definition().model_info().and_then(|model| model.context_window).unwrap_or(ASSUMED_WINDOW)
-    }
-}
-
-impl fmt::Debug for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("agent", &self.agent).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! The hook that a host adds to its runtime, and the exporters behind it.
 
-use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -30,7 +29,8 @@ use crate::{Hook, SessionId};
 /// Give it to [`RuntimeBuilder::hook`](crate::RuntimeBuilder::hook). Exporting happens on other threads from a
 /// bounded queue, so a collector that is slow or away costs spans, and never a run's time. Shutting the runtime down
 /// sends what is queued.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Telemetry {{ with_content: {with_content}, .. }}")]
 pub struct Telemetry {
     shared: Arc<Exporter>,
     with_content: bool,
@@ -170,12 +170,6 @@ impl Exporter {
 impl Drop for Exporter {
     fn drop(&mut self) {
         self.in_background(SdkTracerProvider::shutdown, SdkMeterProvider::shutdown);
-    }
-}
-
-impl fmt::Debug for Telemetry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Telemetry").field("with_content", &self.with_content).finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,6 @@
 //! Keeping edits of one file apart.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -17,6 +16,8 @@ pub trait PathLock: Send + Sync + 'static {
 }
 
 /// Holds a path's lock until it is dropped.
+#[derive(derive_more::Debug)]
+#[debug("PathGuard {{ .. }}")]
 #[must_use = "the lock is released when this is dropped"]
 pub struct PathGuard {
     _held: Box<dyn Send + Sync>,
@@ -26,12 +27,6 @@ impl PathGuard {
     /// Wraps a value that releases the lock when it is dropped.
     pub fn new(held: impl Send + Sync + 'static) -> Self {
         Self { _held: Box::new(held) }
-    }
-}
-
-impl fmt::Debug for PathGuard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PathGuard").finish_non_exhaustive()
     }
 }
 

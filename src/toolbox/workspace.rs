@@ -1,9 +1,9 @@
 //! A folder, and the rule for what may be done in it.
 
+use std::fs;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs};
 
 use cap_std::fs::Dir;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -27,7 +27,8 @@ use crate::process::Command;
 /// assert_eq!(workspace.tools().len(), 7);
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Workspace {{ root: {:?}, network: {}, .. }}", _0.root, _0.network)]
 #[must_use]
 pub struct Workspace(pub(super) Arc<WorkspaceSettings>);
 
@@ -180,14 +181,5 @@ impl Workspace {
             return Err(FileError::TooLarge { path: place.name.clone(), limit });
         }
         Ok(bytes)
-    }
-}
-
-impl fmt::Debug for Workspace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Workspace")
-            .field("root", &self.0.root)
-            .field("network", &self.0.network)
-            .finish_non_exhaustive()
     }
 }

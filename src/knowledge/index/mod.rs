@@ -109,6 +109,11 @@ pub struct Match {
     pub score: f32,
 }
 
+/// An embedder's id from its column, which is empty where there was none.
+fn stored_embedder(embedder: String) -> Option<String> {
+    (!embedder.is_empty()).then_some(embedder)
+}
+
 /// Sorts best first, with ties in the order of indexing, and keeps `limit`.
 pub(super) fn keep_best<T>(items: &mut Vec<T>, limit: usize, score_and_id: impl Fn(&T) -> (f32, i64)) {
     let order = |a: &T, b: &T| {

@@ -8,7 +8,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{IsolationLevel, Row};
 
 use super::bm25::{self, Search};
-use super::{Chunk, Index, Listing, Match, Record};
+use super::{Chunk, Index, Listing, Match, Record, stored_embedder};
 use crate::knowledge::KnowledgeError;
 use crate::store::StoreError;
 use crate::store::backend::postgres::Pool;
@@ -90,10 +90,6 @@ fn to_match(row: &Row, score: f32) -> Result<Match, StoreError> {
     Ok(Match { id: row.try_get(0)?, source: row.try_get(1)?, place: row.try_get(2)?, text: row.try_get(3)?, score })
 }
 
-fn named(embedder: String) -> Option<String> {
-    (!embedder.is_empty()).then_some(embedder)
-}
-
 /// `terms` are those of each chunk of `records`, and `removed` includes the sources of `records`.
 async fn write(
     client: &mut ClientWrapper,
@@ -173,7 +169,7 @@ async fn nearest(
                FROM greenroom_collections c WHERE name = $1";
     let Some(row) = db.query_opt(sql, &[&name, &embedder]).await? else { return Ok(Ok(Vec::new())) };
     if let Some(before) = row.try_get(1)? {
-        return Ok(Err(KnowledgeError::EmbedderChanged { before: named(before), now: embedder.to_owned() }));
+        return Ok(Err(KnowledgeError::EmbedderChanged { before: stored_embedder(before), now: embedder.to_owned() }));
     }
     let now = vector.len();
     if let Some(before) =
@@ -216,7 +212,7 @@ impl Index for PostgresIndex {
         let sql = "SELECT source, note, embedder FROM greenroom_records
                    WHERE collection = (SELECT id FROM greenroom_collections WHERE name = $1)";
         let listing = |row: &Row| {
-            Ok(Listing { source: row.try_get(0)?, note: row.try_get(1)?, embedder: named(row.try_get(2)?) })
+            Ok(Listing { source: row.try_get(0)?, note: row.try_get(1)?, embedder: stored_embedder(row.try_get(2)?) })
         };
         self.run(async |client| client.query(sql, &[&collection]).await?.iter().map(listing).collect()).await
     }

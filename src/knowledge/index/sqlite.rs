@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavio
 use tokio::sync::Semaphore;
 
 use super::bm25::{self, Search};
-use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, keep_best};
+use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, keep_best, stored_embedder};
 use crate::knowledge::KnowledgeError;
 
 const VERSION: i64 = 1;
@@ -272,10 +272,6 @@ fn dot(a: &[u8], b: &[u8]) -> i32 {
     a.iter().zip(b).fold(0, |sum, (a, b)| sum.wrapping_add(i32::from(a.cast_signed()) * i32::from(b.cast_signed())))
 }
 
-fn named(embedder: String) -> Option<String> {
-    (!embedder.is_empty()).then_some(embedder)
-}
-
 #[async_trait]
 impl Index for SqliteIndex {
     async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()> {
@@ -310,7 +306,7 @@ impl Index for SqliteIndex {
     async fn list(&self, collection: &str) -> Result<Vec<Listing>> {
         self.read(collection, |db, totals| {
             Ok(rows(db, "SELECT source, note, embedder FROM records WHERE collection = ?", [totals.id], |row| {
-                Ok(Listing { source: row.get(0)?, note: row.get(1)?, embedder: named(row.get(2)?) })
+                Ok(Listing { source: row.get(0)?, note: row.get(1)?, embedder: stored_embedder(row.get(2)?) })
             })?)
         })
         .await
@@ -352,7 +348,7 @@ impl Index for SqliteIndex {
             let sql = "SELECT embedder FROM records WHERE collection = ?1 AND embedder < ?2 UNION ALL
                        SELECT embedder FROM records WHERE collection = ?1 AND embedder > ?2 LIMIT 1";
             if let Some(before) = rows(db, sql, (totals.id, &now), |row| row.get(0))?.pop() {
-                return Err(IndexFault(KnowledgeError::EmbedderChanged { before: named(before), now }));
+                return Err(IndexFault(KnowledgeError::EmbedderChanged { before: stored_embedder(before), now }));
             }
             let (query_scale, query) = quantise(&vector);
             let mut scan = db.prepare_cached("SELECT id, scale, numbers FROM vectors WHERE id BETWEEN ? AND ?")?;

@@ -4,7 +4,6 @@ mod tools;
 mod writer;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -30,7 +29,8 @@ const CANDIDATES: usize = 4;
 /// Long-term memory, made by [`Knowledge::memory`](super::Knowledge::memory). It is cheap to clone.
 ///
 /// Every method takes the user, and sees only theirs. `None` is a user of its own: that of all runs that name none.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Memory {{ .. }}")]
 #[must_use]
 pub struct Memory {
     index: Collection,
@@ -208,12 +208,6 @@ impl ContextSource for Memory {
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
         let facts = self.to_show(query.user.as_deref(), &query.text).await?;
         Ok(facts.into_iter().map(|fact| Passage::background("memory", fact.content)).collect())
-    }
-}
-
-impl fmt::Debug for Memory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Memory").finish_non_exhaustive()
     }
 }
 

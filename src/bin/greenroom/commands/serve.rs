@@ -12,6 +12,9 @@ use crate::demo::Demo;
 use crate::exit::{Exit, UsageError};
 use crate::terminal;
 
+/// Each stream takes a descriptor, and the usual soft limit is 1,024.
+const OPEN_FILES: u64 = 65_536;
+
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// The address to listen on. Any but loopback needs GREENROOM_TOKEN.
@@ -34,7 +37,9 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) async fn execute(self, config: Option<&Path>) -> Result<Exit> {
         let mut stop = std::pin::pin!(stop_signal()?);
-        raise_file_limit();
+        if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+            terminal::warn(&format!("the limit on open files could not be raised: {error}"));
+        }
         // Spawning an agent carries its runs on, so whatever can be refused is refused first.
         let token = match env::var("GREENROOM_TOKEN") {
             Err(VarError::NotPresent) => None,
@@ -121,20 +126,4 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async move {
         interrupt.recv().await;
     })
-}
-
-/// Each stream takes a descriptor, and the usual soft limit is 1,024.
-fn raise_file_limit() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        const ENOUGH: u64 = 65_536;
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
-        if current.is_some_and(|current| current < wanted)
-            && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
-        {
-            terminal::warn(&format!("the limit on open files could not be raised: {error}"));
-        }
-    }
 }
