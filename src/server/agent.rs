@@ -1,6 +1,5 @@
 //! What the agents are, and which skills are on.
 
-use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
@@ -8,19 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::api_error::{ApiError, ApiResult};
 use super::extract::PathParams;
-use super::openapi::{Routes, summary};
+use super::openapi::Routes;
 use super::{App, Server};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/health", get_with(health, summary("Whether the process is serving")))
-        .api_route("/api/agents", get_with(list, summary("The agents that take input")))
-        .api_route("/api/agent/status", get_with(status, summary("The default agent's model, tools and skills")))
-        .api_route("/api/skills/{name}/activate", post_with(activate, summary("Switch a skill on, for every node")))
-        .api_route(
-            "/api/skills/{name}/deactivate",
-            post_with(deactivate, summary("Switch a skill off, for every node")),
-        )
+        .get("/health", health, "Whether the process is serving")
+        .get("/api/agents", list, "The agents that take input")
+        .get("/api/agent/status", status, "The default agent's model, tools and skills")
+        .post("/api/skills/{name}/activate", activate, "Switch a skill on, for every node")
+        .post("/api/skills/{name}/deactivate", deactivate, "Switch a skill off, for every node")
 }
 
 #[derive(Serialize, JsonSchema)]

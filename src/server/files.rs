@@ -1,6 +1,5 @@
 //! The workspace, as far as the agent may see it.
 
-use aide::axum::routing::get_with;
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::App;
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::QueryParams;
-use super::openapi::{Routes, summary};
+use super::openapi::Routes;
 use crate::toolbox::{TextFile, TreeNode};
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .api_route("/api/files/tree", get_with(tree, summary("The workspace's files")))
-        .api_route("/api/files/content", get_with(content, summary("The text of one file")))
+    Routes::new().get("/api/files/tree", tree, "The workspace's files").get(
+        "/api/files/content",
+        content,
+        "The text of one file",
+    )
 }
 
 #[derive(Default, Serialize, JsonSchema)]

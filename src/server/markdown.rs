@@ -1,6 +1,5 @@
 //! Markdown as a tree of known elements, so that a page can show a model's words without ever parsing HTML.
 
-use aide::axum::routing::post_with;
 use axum::Json;
 use axum::http::StatusCode;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
@@ -9,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::JsonBody;
-use super::openapi::{Routes, summary};
+use super::openapi::Routes;
 
 const MOST_BYTES: usize = 1 << 20;
 /// Deeper elements are dropped, and their text is kept.
 const DEEPEST: usize = 24;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().api_route("/api/markdown", post_with(parse, summary("Markdown as elements that are safe to show")))
+    Routes::new().post("/api/markdown", parse, "Markdown as elements that are safe to show")
 }
 
 #[derive(Deserialize, JsonSchema)]

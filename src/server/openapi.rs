@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use aide::axum::{ApiRouter, routing};
 use aide::generate::GenContext;
 use aide::openapi::{self, MediaType, OpenApi, Operation, Response, SecurityRequirement, SecurityScheme, StatusCode};
-use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
-use aide::transform::TransformOperation;
+use aide::operation::{OperationHandler, ParamLocation, add_parameters, parameters_from_schema};
+use aide::{OperationInput, OperationOutput};
+use axum::handler::Handler;
 use axum::{Json, Router};
 use schemars::generate::SchemaSettings;
 use schemars::json_schema;
@@ -15,7 +17,35 @@ use super::api_error::ApiError;
 use super::guard::is_public;
 
 /// Routes that are described in the spec.
-pub(super) type Routes = aide::axum::ApiRouter<Arc<Server>>;
+pub(super) struct Routes(ApiRouter<Arc<Server>>);
+
+macro_rules! method {
+    ($name:ident, $with:ident) => {
+        pub(super) fn $name<H, I, O, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
+        where
+            H: Handler<T, Arc<Server>> + OperationHandler<I, O>,
+            I: OperationInput,
+            O: OperationOutput,
+        {
+            Self(self.0.api_route(path, routing::$with(handler, |operation| operation.summary(summary))))
+        }
+    };
+}
+
+impl Routes {
+    pub(super) fn new() -> Self {
+        Self(ApiRouter::new())
+    }
+
+    method!(get, get_with);
+    method!(post, post_with);
+    method!(delete, delete_with);
+
+    /// Adds `routes`, filed under `tag`.
+    pub(super) fn section(self, tag: &str, routes: Self) -> Self {
+        Self(self.0.merge(routes.0.with_path_items(|path| path.tag(tag))))
+    }
+}
 
 /// The router for `routes`, and their spec.
 pub(super) fn with_spec(routes: fn() -> Routes) -> (Router<Arc<Server>>, OpenApi) {
@@ -24,15 +54,13 @@ pub(super) fn with_spec(routes: fn() -> Routes) -> (Router<Arc<Server>>, OpenApi
         let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
         aide::generate::in_context(|context| context.schema = settings.into_generator());
         let (scheme, extensions) = ("bearer".into(), Default::default());
+        let bearer = SecurityScheme::Http { scheme, bearer_format: None, description: None, extensions };
         let mut spec = OpenApi::default();
-        let router = routes().finish_api_with(&mut spec, |api| {
+        let router = routes().0.finish_api_with(&mut spec, |api| {
             api.title("greenroom")
                 .version(env!("CARGO_PKG_VERSION"))
                 .server(openapi::Server { url: ".".into(), ..Default::default() })
-                .security_scheme(
-                    "token",
-                    SecurityScheme::Http { scheme, bearer_format: None, description: None, extensions },
-                )
+                .security_scheme("token", bearer)
                 .default_response::<Json<ApiError>>()
         });
         add_ids_and_security(&mut spec);
@@ -52,11 +80,6 @@ fn add_ids_and_security(spec: &mut OpenApi) {
             }
         }
     }
-}
-
-/// Says what a route does, as in `get_with(handler, summary("Lists the agents"))`.
-pub(super) fn summary(text: &str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
-    move |operation| operation.summary(text)
 }
 
 /// Describes an optional header or cookie.

@@ -11,16 +11,14 @@ use super::openapi::{Routes, with_spec};
 use super::{Server, agent, chat, files, markdown, sessions, trace, web};
 
 fn api() -> Routes {
-    let sections = [
-        ("chat", chat::routes()),
-        ("agents", agent::routes()),
-        ("files", files::routes()),
-        ("sessions", sessions::routes()),
-        ("traces", trace::routes()),
-        ("recordings", trace::recording_routes()),
-        ("text", markdown::routes()),
-    ];
-    sections.into_iter().fold(Routes::new(), |api, (tag, routes)| api.merge(routes.with_path_items(|it| it.tag(tag))))
+    Routes::new()
+        .section("chat", chat::routes())
+        .section("agents", agent::routes())
+        .section("files", files::routes())
+        .section("sessions", sessions::routes())
+        .section("traces", trace::routes())
+        .section("recordings", trace::recording_routes())
+        .section("text", markdown::routes())
 }
 
 pub(super) fn router() -> Router<Arc<Server>> {

@@ -4,7 +4,6 @@ mod cookie;
 mod stream;
 mod usage;
 
-use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -13,17 +12,17 @@ pub(super) use usage::forget_usage_reset;
 use self::cookie::Cookie;
 use super::App;
 use super::api_error::{ApiResult, if_stored};
-use super::openapi::{Routes, summary};
+use super::openapi::Routes;
 use super::response::Confirmation;
 use crate::view::{Speaker, transcript};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/chat/stream", post_with(stream::stream, summary("Send a message, and stream the reply")))
-        .api_route("/api/chat/history", get_with(history, summary("The conversation as text")))
-        .api_route("/api/chat/reset", post_with(reset, summary("Clear the history, and keep the usage")))
-        .api_route("/api/chat/usage", get_with(usage::usage, summary("Tokens and cost of the conversation")))
-        .api_route("/api/chat/usage/reset", post_with(usage::reset_usage, summary("Count usage from here")))
+        .post("/api/chat/stream", stream::stream, "Send a message, and stream the reply")
+        .get("/api/chat/history", history, "The conversation as text")
+        .post("/api/chat/reset", reset, "Clear the history, and keep the usage")
+        .get("/api/chat/usage", usage::usage, "Tokens and cost of the conversation")
+        .post("/api/chat/usage/reset", usage::reset_usage, "Count usage from here")
 }
 
 #[derive(Default, Serialize, JsonSchema)]

@@ -3,42 +3,29 @@
 mod events;
 mod list;
 
-use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::api_error::{ApiError, ApiResult, if_stored};
 use super::extract::{JsonBody, PathParams, RunHeaders, SessionInPath};
-use super::openapi::{Routes, summary};
+use super::openapi::Routes;
 use super::response::{AcceptedJson, Confirmation};
 use super::{App, attachment, chat};
 use crate::{CallId, Report, Run, RunId, SessionId};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/sessions", get_with(list::list, summary("Sessions, the newest first")))
-        .api_route("/api/sessions/{id}", get_with(report, summary("The report on the latest run")))
-        .api_route("/api/sessions/{id}", delete_with(delete, summary("Delete the session with its whole tree")))
-        .api_route(
-            "/api/sessions/{id}/runs",
-            post_with(submit, summary("Start a run, or queue it if the session is busy")),
-        )
-        .api_route(
-            "/api/sessions/{id}/events",
-            get_with(events::events, summary("The tree's events: the backlog, then live")),
-        )
-        .api_route("/api/sessions/{id}/approvals/{call}", post_with(decide, summary("Approve or deny a pending call")))
-        .api_route("/api/sessions/{id}/steer", post_with(steer, summary("Add input to the run in progress")))
-        .api_route("/api/sessions/{id}/cancel", post_with(cancel, summary("Stop the run, and drop queued input")))
-        .api_route(
-            "/api/sessions/{id}/resume",
-            post_with(resume, summary("Carry on a run that an outside fault ended")),
-        )
-        .api_route(
-            "/api/sessions/{id}/forks",
-            post_with(fork, summary("Start a new session from this one's first replies")),
-        )
+        .get("/api/sessions", list::list, "Sessions, the newest first")
+        .get("/api/sessions/{id}", report, "The report on the latest run")
+        .delete("/api/sessions/{id}", delete, "Delete the session with its whole tree")
+        .post("/api/sessions/{id}/runs", submit, "Start a run, or queue it if the session is busy")
+        .get("/api/sessions/{id}/events", events::events, "The tree's events: the backlog, then live")
+        .post("/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
+        .post("/api/sessions/{id}/steer", steer, "Add input to the run in progress")
+        .post("/api/sessions/{id}/cancel", cancel, "Stop the run, and drop queued input")
+        .post("/api/sessions/{id}/resume", resume, "Carry on a run that an outside fault ended")
+        .post("/api/sessions/{id}/forks", fork, "Start a new session from this one's first replies")
 }
 
 async fn report(SessionInPath(session): SessionInPath) -> ApiResult<Json<Report>> {

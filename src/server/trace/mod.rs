@@ -6,14 +6,13 @@ mod step;
 
 use std::collections::BTreeSet;
 
-use aide::axum::routing::{get_with, post_with};
 use axum::Json;
 use futures::{StreamExt, future, stream};
 use serde_json::json;
 
 use super::api_error::{ApiResult, blocking};
 use super::extract::SessionInPath;
-use super::openapi::{Routes, summary};
+use super::openapi::Routes;
 use super::response::{EventStream, SseEvent, StreamSlot};
 use crate::Update;
 use crate::view::Trace;
@@ -23,33 +22,18 @@ const BATCH: usize = 256;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/sessions/{id}/trace", get_with(whole, summary("Every step of the tree, with findings")))
-        .api_route(
-            "/api/sessions/{id}/trace/events",
-            get_with(changes, summary("The trace, then the steps that change")),
-        )
-        .api_route(
-            "/api/sessions/{id}/steps/{step}",
-            get_with(step::of_session, summary("All that went into a step and came out of it")),
-        )
-        .api_route(
-            "/api/sessions/{id}/diagnosis",
-            post_with(diagnosis::of_session, summary("Ask a model what went wrong in a run")),
-        )
+        .get("/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
+        .get("/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
+        .get("/api/sessions/{id}/steps/{step}", step::of_session, "All that went into a step and came out of it")
+        .post("/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
 }
 
 pub(super) fn recording_routes() -> Routes {
     Routes::new()
-        .api_route("/api/sessions/{id}/recording", get_with(recording::export, summary("The tree's journal as a file")))
-        .api_route("/api/recordings/trace", post_with(recording::trace, summary("The trace of a recording")))
-        .api_route(
-            "/api/recordings/steps/{step}",
-            post_with(recording::step, summary("One step of a recording in full")),
-        )
-        .api_route(
-            "/api/recordings/diagnosis",
-            post_with(diagnosis::of_recording, summary("Ask a model what went wrong in a recording")),
-        )
+        .get("/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
+        .post("/api/recordings/trace", recording::trace, "The trace of a recording")
+        .post("/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
+        .post("/api/recordings/diagnosis", diagnosis::of_recording, "Ask a model what went wrong in a recording")
 }
 
 async fn whole(SessionInPath(session): SessionInPath) -> ApiResult<Json<Trace>> {
