@@ -54,11 +54,7 @@ impl EndedStep<'_> {
 
     /// The tokens of the request that the step itself made.
     pub(super) fn tokens(&self) -> Option<Tokens> {
-        match self.event {
-            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(record.tokens),
-            Event::Compacted(compaction) => compaction.record.as_ref().map(|record| record.tokens),
-            _ => None,
-        }
+        self.event.record().map(|record| record.tokens)
     }
 
     /// The kind of error, which never quotes a model or tool.

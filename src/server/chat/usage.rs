@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::cookie::{Cookie, SESSION_PREFIX};
-use crate::journal::{Entry, Event, TurnRecord};
+use crate::journal::{Entry, TurnRecord};
 use crate::model::Price;
 use crate::server::api_error::{ApiError, ApiResult, if_stored};
 use crate::server::response::Confirmation;
@@ -89,7 +89,7 @@ pub(super) async fn usage(server: App, cookie: Cookie) -> ApiResult<Json<ChatUsa
     let mark = server.runtime.setting(&mark_key(session.id())).await?;
     let is_mark = |entry: &Entry| mark.as_deref() == Some(&mark_of(entry));
     let counted = entries.rsplit(|entry| is_mark(entry)).next().unwrap_or_default();
-    let requests: Vec<_> = counted.iter().filter_map(|entry| Some((&**entry, record_of(entry)?))).collect();
+    let requests: Vec<_> = counted.iter().filter_map(|entry| Some((&**entry, entry.event.record()?))).collect();
 
     let last = requests.iter().rfind(|(entry, _)| entry.member.is_root()).map(|(_, record)| record.tokens);
     let current_tokens = last.map_or(0, |tokens| tokens.input.saturating_add(tokens.output));
@@ -130,14 +130,6 @@ fn mark_key(session: &SessionId) -> String {
 /// The time is part of it, since a session that is pruned and made again has the same positions.
 fn mark_of(entry: &Entry) -> String {
     format!("{}@{}", entry.position, entry.at.0)
-}
-
-fn record_of(entry: &Entry) -> Option<&TurnRecord> {
-    match &entry.event {
-        Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(record),
-        Event::Compacted(compaction) => compaction.record.as_ref(),
-        _ => None,
-    }
 }
 
 fn totals(requests: &[(&Entry, &TurnRecord)], price: Price) -> Totals {
