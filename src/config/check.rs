@@ -3,7 +3,7 @@
 use super::ConfigError;
 use super::names::{built_in_names, provider_of};
 use super::servers::Servers;
-use super::tables::{AgentTable, Tables};
+use super::tables::{AgentTable, RootTable};
 use crate::model::Catalog;
 
 /// Teams are built by recursion, which this bounds.
@@ -41,7 +41,7 @@ impl<'a> Names<'a> {
     }
 }
 
-pub(super) fn check(tables: &Tables, servers: &Servers) -> Result<(), ConfigError> {
+pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigError> {
     if tables.agents.len() > MOST_AGENTS {
         return Err(ConfigError::invalid("agents", format_args!("there may be at most {MOST_AGENTS}")));
     }
@@ -81,7 +81,7 @@ pub(super) fn check(tables: &Tables, servers: &Servers) -> Result<(), ConfigErro
 }
 
 /// A key that was pasted in place of its variable's name would be printed as the variable that is unset.
-fn check_variable_names(tables: &Tables) -> Result<(), ConfigError> {
+fn check_variable_names(tables: &RootTable) -> Result<(), ConfigError> {
     let of_providers = tables.providers.iter().flat_map(|(name, provider)| {
         let variables = provider.api_key_env.iter().flatten().chain(&provider.token_env);
         variables.chain(provider.headers_env.values()).map(move |variable| (format!("providers.{name}"), variable))

@@ -42,7 +42,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use self::servers::Servers;
-use self::tables::{AgentTable, Tables};
+use self::tables::{AgentTable, RootTable};
 use crate::knowledge::Knowledge;
 use crate::skill::Skills;
 use crate::store::{Spec, Store};
@@ -71,7 +71,7 @@ enum LoadPurpose {
 struct LoadedConfig {
     path: Option<PathBuf>,
     folder: PathBuf,
-    tables: Tables,
+    tables: RootTable,
     workspace: Workspace,
     /// By folder, so that agents with the same skills also agree on which are active.
     skills: BTreeMap<PathBuf, Skills>,
@@ -91,7 +91,7 @@ impl Config {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let unreadable = |reason: String| ConfigError::File { path: path.as_ref().to_owned(), reason };
         let text = File::open(&path).and_then(|file| text::read(file, LARGEST_FILE_MIB));
-        let tables = Tables::parse(&text.map_err(|error| unreadable(error.to_string()))?).map_err(unreadable)?;
+        let tables = RootTable::parse(&text.map_err(|error| unreadable(error.to_string()))?).map_err(unreadable)?;
         let path = std::path::absolute(&path).map_err(|error| unreadable(error.to_string()))?;
         Self::assemble(tables, path.parent().unwrap_or(&path), Some(path.clone()))
     }
@@ -102,10 +102,10 @@ impl Config {
     pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let unreadable = |reason: String| ConfigError::File { path: folder.as_ref().join(Self::FILE_NAME), reason };
         let folder = std::path::absolute(&folder).map_err(|error| unreadable(error.to_string()))?;
-        Self::assemble(Tables::parse(text).map_err(unreadable)?, &folder, None)
+        Self::assemble(RootTable::parse(text).map_err(unreadable)?, &folder, None)
     }
 
-    fn assemble(tables: Tables, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
+    fn assemble(tables: RootTable, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
         let root = resolve(folder, &tables.workspace);
         let servers = Servers::new(&tables, folder, &root)?;
         let store =

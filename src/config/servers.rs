@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::ConfigError;
-use super::tables::{McpTable, Tables};
+use super::tables::{McpTable, RootTable};
 use crate::mcp::{McpEntry, McpError, McpFile, McpServer};
 use crate::process::Command;
 
@@ -12,7 +12,7 @@ use crate::process::Command;
 pub(super) struct Servers(BTreeMap<String, Result<McpServer, McpError>>);
 
 impl Servers {
-    pub(super) fn new(tables: &Tables, folder: &Path, workspace: &Path) -> Result<Self, ConfigError> {
+    pub(super) fn new(tables: &RootTable, folder: &Path, workspace: &Path) -> Result<Self, ConfigError> {
         let mut servers = BTreeMap::new();
         if let Some(path) = &tables.mcp_servers {
             let file = McpFile::read(crate::util::fs::path::resolve(folder, path))?;

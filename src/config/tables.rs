@@ -16,7 +16,7 @@ const ASSISTANT_TOOLS: [&str; 6] = ["read_file", "edit_file", "write_file", "lis
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Tables {
+pub(super) struct RootTable {
     pub(super) default_agent: Option<String>,
     #[serde(default = "default_store")]
     pub(super) store: String,
@@ -51,7 +51,7 @@ fn default_store() -> String {
     "sqlite:.greenroom/sessions.db".to_owned()
 }
 
-impl Tables {
+impl RootTable {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         // A prompt is then the same whichever system saved the file.
         let text = text.replace("\r\n", "\n");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::ConfigError;
 use super::servers::Servers;
-use super::tables::Tables;
+use super::tables::RootTable;
 use crate::knowledge::index_file;
 use crate::process::Command;
 use crate::store::Spec;
@@ -13,7 +13,7 @@ use crate::toolbox::Workspace;
 use crate::util::fs::path::resolve;
 
 pub(super) fn open(
-    tables: &Tables,
+    tables: &RootTable,
     folder: &Path,
     config_file: Option<&Path>,
     store: &Spec,
@@ -37,13 +37,13 @@ pub(super) fn open(
 }
 
 /// What neither a tool nor an ingest may read: the paths in `files.hide`, the store and its index.
-pub(super) fn hidden(tables: &Tables, folder: &Path, store: &Spec) -> Vec<PathBuf> {
+pub(super) fn hidden(tables: &RootTable, folder: &Path, store: &Spec) -> Vec<PathBuf> {
     let named = tables.files.hide.iter().map(|path| resolve(folder, path));
     named.chain(store.path().map(Path::to_owned)).chain(index_file(store)).collect()
 }
 
 /// Skills, and the scripts of programs that run outside the sandbox.
-fn steering(tables: &Tables, folder: &Path, root: &Path, servers: &Servers) -> BTreeSet<PathBuf> {
+fn steering(tables: &RootTable, folder: &Path, root: &Path, servers: &Servers) -> BTreeSet<PathBuf> {
     let guardrails = tables.agents.values().map(|agent| &agent.guardrails);
     let guardrails = guardrails.flat_map(|all| [&all.input, &all.output, &all.call]).flatten();
     let argvs = tables.tools.values().map(|tool| &tool.command).chain(guardrails);
