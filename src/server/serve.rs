@@ -32,8 +32,10 @@ impl Server {
         Ok(())
     }
 
-    /// Serves until `stop` resolves. Then it takes no more requests and [shuts the runtime down](Runtime::shutdown),
+    /// Serves until `stop` resolves. Then it takes no more requests and [shuts the runtime down][shutdown],
     /// so that started writes finish and the rest is left for the next process.
+    ///
+    /// [shutdown]: crate::Runtime::shutdown
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
         Self::check_address(listener.local_addr()?, self.token.as_ref())?;
         let (runtime, closing) = (self.runtime.clone(), CancellationToken::new());
