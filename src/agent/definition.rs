@@ -1,6 +1,5 @@
 //! An agent, as its author defines it.
 
-use std::fmt;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -19,7 +18,8 @@ const DEFAULT_MAX_TURNS: u32 = 25;
 /// A definition: a model, its instructions, its tools and its workers. It holds no conversation, and is cheap to clone.
 ///
 /// [`run`](Self::run) it once, or [`spawn`](crate::Runtime::spawn) it on a runtime to have durable sessions.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Agent {{ name: {:?}, tools: {:?}, .. }}", _0.name, _0.tools)]
 #[must_use]
 pub struct Agent(pub(crate) Arc<Definition>);
 
@@ -245,11 +245,5 @@ impl Agent {
     /// Offers only the `most` tools that best fit each input, and `search_tools` to find the others.
     pub fn select_tools(self, selector: impl ToolSelector, most: usize) -> Self {
         self.with(|agent| agent.selector = Some((Arc::new(selector), most)))
-    }
-}
-
-impl fmt::Debug for Agent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent").field("name", &self.0.name).field("tools", &self.0.tools).finish_non_exhaustive()
     }
 }

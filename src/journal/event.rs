@@ -148,6 +148,12 @@ pub enum Event {
     HistoryReplaced(Arc<Replacement>),
 }
 
+/// A pattern for all these kinds of event. Readers list what they pass over, so that a new kind cannot slip by.
+macro_rules! any_event {
+    ($($kind:ident)|+) => { $($crate::journal::Event::$kind { .. })|+ };
+}
+pub(crate) use any_event;
+
 impl Event {
     /// The call that it holds for a person, if it does.
     pub fn pending(&self) -> Option<&Pending> {
@@ -169,28 +175,12 @@ impl Event {
         match self {
             Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(record),
             Event::Compacted(compaction) => compaction.record.as_ref(),
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::RunStarted { .. }
-            | Event::InputAccepted(_)
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::Corrected { .. }
-            | Event::Steered { .. }
-            | Event::StepOpened(_)
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalRequested(_)
-            | Event::ApprovalDecided { .. }
-            | Event::CallStarted { .. }
-            | Event::CallFinished { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::RunFinished { .. }
-            | Event::RunReopened { .. }
-            | Event::HistoryReplaced(_) => None,
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
+                | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished
+                | RunReopened | HistoryReplaced
+            } => None,
         }
     }
 }

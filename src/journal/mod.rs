@@ -15,6 +15,7 @@ mod turn;
 pub use call::{Approval, CallOutcome, CallPlan, CallResult, Delegation, Effect, WorkflowStep};
 pub use entry::Entry;
 pub use event::Event;
+pub(crate) use event::any_event;
 pub use inbox::InboxMessage;
 pub(crate) use relation::RootRelation;
 pub use run::{Accepted, NamedHistory, Origin, ParentCall, Replacement, Retrieval, RunConfig, RunOptions, RunRequest};

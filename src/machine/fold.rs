@@ -9,6 +9,7 @@ use super::run_state::{CallRecord, CallState, Phase, RunState};
 use super::work_clock::WorkClock;
 use crate::journal::{
     CallOutcome, CallPlan, CallResult, Effect, Entry, Event, ParentCall, Replacement, RootRelation, RunRequest,
+    any_event,
 };
 use crate::text::{answer_text, shorten};
 use crate::types::citation::cited;
@@ -183,15 +184,10 @@ impl TreeState {
                     entry.position,
                 );
             }
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::RunStarted { .. }
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::Restarted { .. }
-            | Event::RunFinished { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | ManifestRecorded | TurnStarted | TurnRetried | Restarted
+                | RunFinished | HistoryReplaced
+            } => {}
         }
     }
 

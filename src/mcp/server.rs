@@ -1,6 +1,5 @@
 //! One MCP server, as tools for an agent.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -26,7 +25,8 @@ const LONGEST_STARTUP: Duration = Duration::from_secs(24 * 60 * 60);
 /// It connects when first used, and again whenever the connection is lost. Clones share the connection, which ends with
 /// [`close`](Toolset::close) or when the last clone and the last of its tools are dropped. Changing a setting makes a
 /// separate server.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("McpServer {{ name: {:?}, trusted: {}, .. }}", _0.settings.name, _0.settings.trusted)]
 #[must_use]
 pub struct McpServer(Arc<SharedServer>);
 
@@ -230,13 +230,6 @@ impl Toolset for McpServer {
             connector.close().await;
         }
         self.0.offered.lock().take();
-    }
-}
-
-impl fmt::Debug for McpServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let McpSettings { name, trusted, .. } = &self.0.settings;
-        f.debug_struct("McpServer").field("name", name).field("trusted", trusted).finish_non_exhaustive()
     }
 }
 

@@ -10,7 +10,7 @@ use super::stand_in::disarmed;
 use super::turn::AgentReplay;
 use super::{Difference, Recording};
 use crate::agent::{AgentScope, Team};
-use crate::journal::{Entry, Event, Manifest, ParentCall, Retrieval, RunConfig, RunRequest};
+use crate::journal::{Entry, Event, Manifest, ParentCall, Retrieval, RunConfig, RunRequest, any_event};
 use crate::machine::TreeState;
 use crate::tool::Host;
 use crate::view::Trace;
@@ -107,20 +107,10 @@ impl<'a> Player<'a> {
             }
             Event::RunReopened { .. } => self.bodies.get_mut(&id).into_iter().for_each(BodyReplay::restart),
             Event::RunFinished { outcome, .. } => self.end_run(id, outcome).await?,
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::TurnRetried { .. }
-            | Event::Corrected { .. }
-            | Event::Steered { .. }
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalRequested(_)
-            | Event::ApprovalDecided { .. }
-            | Event::CallFinished { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | TurnRetried | Corrected | Steered | StepReopened | AttemptRecorded
+                | ApprovalRequested | ApprovalDecided | CallFinished | Paused | Resumed | Restarted | HistoryReplaced
+            } => {}
         }
         self.state.apply(entry);
         if let (Event::CallFinished { call, .. }, Some(body)) = (&entry.event, self.bodies.get_mut(&id)) {

@@ -4,7 +4,7 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
 use serde_json::{Value, json};
 
-use crate::journal::{CallOutcome, Event};
+use crate::journal::{CallOutcome, Event, any_event};
 use crate::text::answer_text;
 use crate::view::{Step, StepKind, StepStatus};
 use crate::{Outcome, Part, SessionId, Tokens};
@@ -169,30 +169,12 @@ impl EndedStep<'_> {
                 });
                 Some(messages("gen_ai.output.messages", "assistant", parts.collect()))
             }
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::RunStarted { .. }
-            | Event::InputAccepted(_)
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::ReplyDiscarded { .. }
-            | Event::Corrected { .. }
-            | Event::Compacted(_)
-            | Event::Steered { .. }
-            | Event::StepOpened(_)
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalRequested(_)
-            | Event::ApprovalDecided { .. }
-            | Event::CallStarted { .. }
-            | Event::CallFinished { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::RunFinished { .. }
-            | Event::RunReopened { .. }
-            | Event::HistoryReplaced(_) => None,
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
+                | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted
+                | RunFinished | RunReopened | HistoryReplaced
+            } => None,
         };
         input.into_iter().chain(output).collect()
     }

@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::SdkTracer;
 use super::conventions::EndedStep;
 use super::ids::{context_of, with_ids};
 use super::metrics::Metrics;
-use crate::journal::{Entry, Event};
+use crate::journal::{Entry, Event, any_event};
 use crate::view::{Step, StepStatus, Trace};
 use crate::{CallId, Part, SessionId, SpanId, Timestamp, TraceParent};
 
@@ -86,28 +86,11 @@ fn input_of(step: &Step, opening: &Event) -> Option<Arc<str>> {
         Event::RunStarted { request, .. } => Some(request.input.text.clone()),
         Event::StepOpened(opened) => Some(opened.input.text.clone()),
         Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
-        Event::RunQueued { .. }
-        | Event::RunWithdrawn { .. }
-        | Event::InputAccepted(_)
-        | Event::ManifestRecorded { .. }
-        | Event::TurnStarted
-        | Event::TurnRetried { .. }
-        | Event::ReplyDiscarded { .. }
-        | Event::Corrected { .. }
-        | Event::Compacted(_)
-        | Event::Steered { .. }
-        | Event::StepReopened { .. }
-        | Event::AttemptRecorded(_)
-        | Event::ApprovalRequested(_)
-        | Event::ApprovalDecided { .. }
-        | Event::CallStarted { .. }
-        | Event::CallFinished { .. }
-        | Event::Paused
-        | Event::Resumed
-        | Event::Restarted { .. }
-        | Event::RunFinished { .. }
-        | Event::RunReopened { .. }
-        | Event::HistoryReplaced(_) => None,
+        any_event! {
+            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
+            | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
+            | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+        } => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::journal::{CallPlan, Effect, Entry, Event};
+use crate::journal::{CallPlan, Effect, Entry, Event, any_event};
 use crate::{CallId, MemberId, Usage};
 
 /// A broken promise, or something that kept a test from finding out.
@@ -82,20 +82,10 @@ impl AuditState {
                     "the run's usage is not the sum of its parts",
                 )?;
             }
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::InputAccepted(_)
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::Corrected { .. }
-            | Event::Steered { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalDecided { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | Corrected
+                | Steered | AttemptRecorded | ApprovalDecided | Paused | Resumed | Restarted | HistoryReplaced
+            } => {}
         }
         Ok(())
     }

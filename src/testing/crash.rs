@@ -1,6 +1,5 @@
 //! Crashing a run at every commit.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// }
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("CrashTest {{ trials: {trials}, .. }}")]
 #[must_use]
 pub struct CrashTest {
     input: Content,
@@ -131,11 +132,5 @@ impl CrashTest {
                 decided.or_else(|error| if matches!(error, Error::NotPending(_)) { Ok(()) } else { Err(error) })?;
             }
         }
-    }
-}
-
-impl fmt::Debug for CrashTest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CrashTest").field("trials", &self.trials).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,5 @@
 //! What a running tool can know and do.
 
-use std::fmt;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
@@ -10,7 +9,8 @@ use crate::{CallId, RunId, SessionId, TraceParent};
 pub(crate) type ProgressSink = Arc<dyn Fn(CallId, &str) + Send + Sync>;
 
 /// The circumstances of one call. The default one suits unit tests of a tool.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Context {{ session: {session:?}, call: {call:?}, .. }}")]
 pub struct Context {
     pub(crate) session: SessionId,
     pub(crate) run: RunId,
@@ -82,11 +82,5 @@ impl Default for Context {
             cancel: CancellationToken::new(),
             progress: None,
         }
-    }
-}
-
-impl fmt::Debug for Context {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("session", &self.session).field("call", &self.call).finish_non_exhaustive()
     }
 }

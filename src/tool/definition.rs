@@ -1,6 +1,5 @@
 //! A tool: its schema, its body and how it may be run.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,7 +19,8 @@ type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
 /// Something that an agent can call. It is cheap to clone.
 ///
 /// Unless told otherwise it counts as a [write](Effect::Write), needs no approval, and may take two minutes.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Tool {{ name: {:?}, effect: {:?}, .. }}", self.name(), _0.effect)]
 #[must_use]
 pub struct Tool(Arc<ToolDefinition>);
 
@@ -216,12 +216,6 @@ impl Tool {
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
         let rule = "a tool's name starts with a letter or _, and has at most 64 of a-z, A-Z, 0-9, _ and -";
         if legal { Ok(()) } else { Err(rule.to_owned()) }
-    }
-}
-
-impl fmt::Debug for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tool").field("name", &self.name()).field("effect", &self.0.effect).finish_non_exhaustive()
     }
 }
 

@@ -9,6 +9,7 @@ use crate::BoxError;
 
 /// A source of tools and instructions, such as an MCP server or a folder of skills.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 pub trait Toolset: Send + Sync + 'static {
     /// What is on offer now. This is asked before every model request, so it should be quick, and return the same
     /// `Arc` until something changes. An error fails the run, which can then be resumed.
@@ -16,17 +17,6 @@ pub trait Toolset: Send + Sync + 'static {
 
     /// Ends any process or connection. The runtime calls this when it shuts down; a later `offer` may start afresh.
     async fn close(&self) {}
-}
-
-#[async_trait]
-impl<T: Toolset + ?Sized> Toolset for Arc<T> {
-    async fn offer(&self, host: &dyn Host) -> Result<Arc<Offer>, BoxError> {
-        (**self).offer(host).await
-    }
-
-    async fn close(&self) {
-        (**self).close().await;
-    }
 }
 
 /// What a [`Toolset`] adds to an agent.

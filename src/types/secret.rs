@@ -1,7 +1,6 @@
 //! Values that must never be stored or shown.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
@@ -14,7 +13,8 @@ static LIVE: RwLock<Vec<Weak<str>>> = RwLock::new(Vec::new());
 
 /// A key or password. It cannot be printed or serialised, and while it lives, its value is masked in all text that
 /// enters a journal. Values under 8 bytes are not masked.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{MASK}")]
 pub struct Secret(Arc<str>);
 
 impl Secret {
@@ -65,12 +65,6 @@ impl Secret {
 impl<T: AsRef<str>> From<T> for Secret {
     fn from(value: T) -> Self {
         Self::new(value)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(MASK)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::journal::{Entry, Event, Origin, Replacement};
+use crate::journal::{Entry, Event, Origin, Replacement, any_event};
 use crate::text::answer_text;
 use crate::{FailureKind, Message, Outcome, Part};
 
@@ -70,27 +70,12 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
             Event::HistoryReplaced(replacement) if replacement.origin != Origin::Checkpoint || index == 0 => {
                 lines = spoken(replacement).map(|(role, text)| line(role, &text)).collect();
             }
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::Replied { .. }
-            | Event::ReplyDiscarded { .. }
-            | Event::Corrected { .. }
-            | Event::Compacted(_)
-            | Event::StepOpened(_)
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalRequested(_)
-            | Event::ApprovalDecided { .. }
-            | Event::CallStarted { .. }
-            | Event::CallFinished { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::RunReopened { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Replied | ReplyDiscarded
+                | Corrected | Compacted | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
+                | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted | RunReopened
+                | HistoryReplaced
+            } => {}
         }
     }
     lines.retain(|line| !line.text.trim().is_empty());

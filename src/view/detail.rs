@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use super::{Step, StepKind, request};
-use crate::journal::{Entry, Event};
+use crate::journal::{Entry, Event, any_event};
 use crate::text::answer_text;
 use crate::{Message, Outcome, Part};
 
@@ -29,27 +29,11 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
             add("reason", pending.reason.clone());
             add("preview", pending.preview.clone().unwrap_or_default());
         }
-        Event::RunQueued { .. }
-        | Event::RunWithdrawn { .. }
-        | Event::InputAccepted(_)
-        | Event::ManifestRecorded { .. }
-        | Event::TurnStarted
-        | Event::TurnRetried { .. }
-        | Event::ReplyDiscarded { .. }
-        | Event::Corrected { .. }
-        | Event::Compacted(_)
-        | Event::Steered { .. }
-        | Event::StepReopened { .. }
-        | Event::AttemptRecorded(_)
-        | Event::ApprovalDecided { .. }
-        | Event::CallStarted { .. }
-        | Event::CallFinished { .. }
-        | Event::Paused
-        | Event::Resumed
-        | Event::Restarted { .. }
-        | Event::RunFinished { .. }
-        | Event::RunReopened { .. }
-        | Event::HistoryReplaced(_) => {}
+        any_event! {
+            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
+            | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted
+            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+        } => {}
     }
     if let Some(sent) = (step.kind == StepKind::Turn).then(|| request(entries, step.opened)).flatten() {
         if let Some(manifest) = &sent.manifest {
@@ -81,27 +65,11 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
         }
         Event::RunFinished { outcome: Outcome::Completed(answer), .. } => add("answer", answer_text(answer)),
         Event::RunFinished { outcome: Outcome::Failed(failure), .. } => add("error", failure.message.clone()),
-        Event::RunQueued { .. }
-        | Event::RunWithdrawn { .. }
-        | Event::RunStarted { .. }
-        | Event::ManifestRecorded { .. }
-        | Event::TurnStarted
-        | Event::TurnRetried { .. }
-        | Event::ReplyDiscarded { .. }
-        | Event::Corrected { .. }
-        | Event::Steered { .. }
-        | Event::StepOpened(_)
-        | Event::StepReopened { .. }
-        | Event::AttemptRecorded(_)
-        | Event::ApprovalRequested(_)
-        | Event::ApprovalDecided { .. }
-        | Event::CallStarted { .. }
-        | Event::Paused
-        | Event::Resumed
-        | Event::Restarted { .. }
-        | Event::RunFinished { .. }
-        | Event::RunReopened { .. }
-        | Event::HistoryReplaced(_) => add("outcome", step.output.clone()),
+        any_event! {
+            RunQueued | RunWithdrawn | RunStarted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
+            | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
+            | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+        } => add("outcome", step.output.clone()),
     }
     let filled = sections.iter().filter(|(_, text)| !text.trim().is_empty());
     filled.map(|(heading, text)| format!("── {heading}\n{}\n", text.trim_end())).collect()

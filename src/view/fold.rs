@@ -10,7 +10,7 @@ use super::open::{OpenCall, OpenRun};
 use super::{Finding, FindingKind, Mark, Step, StepKind, StepStatus, Trace};
 use crate::journal::{
     CallOutcome, CallResult, Compaction, DiscardReason, Entry, Event, ParentCall, Retrieval, RootRelation, RunRequest,
-    TurnRecord,
+    TurnRecord, any_event,
 };
 use crate::machine::derive_id;
 use crate::text::{answer_text, shorten};
@@ -103,12 +103,7 @@ impl Trace {
             Event::Restarted { reason, tree } => self.restart(entry, run, reason, *tree),
             Event::RunFinished { outcome, .. } => self.end_run(entry, run, turn, outcome),
             Event::RunReopened { .. } => self.reopen(entry, run),
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::RunStarted { .. }
-            | Event::Steered { .. }
-            | Event::AttemptRecorded(_)
-            | Event::HistoryReplaced(_) => {}
+            any_event!(RunQueued | RunWithdrawn | RunStarted | Steered | AttemptRecorded | HistoryReplaced) => {}
         }
     }
 

@@ -1,6 +1,5 @@
 //! What a workflow's body works with.
 
-use std::fmt::{self};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -12,7 +11,8 @@ use crate::tool::CallRunner;
 use crate::{Attempt, Content, Message, Secret};
 
 /// A workflow's way to take steps. It is cheap to clone.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Context {{ run: {:?}, .. }}", _0.request.run)]
 pub struct Context(pub(super) Arc<BodyState>);
 
 /// What a body needs of its workflow's definition.
@@ -58,11 +58,5 @@ impl Context {
     /// The JSON Schema that the workflow's answer must match, if there is one.
     pub fn output_schema(&self) -> Option<&Value> {
         self.0.request.options.output_schema.as_deref().or(self.0.surroundings.output_schema.as_deref())
-    }
-}
-
-impl fmt::Debug for Context {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("run", &self.0.request.run).finish_non_exhaustive()
     }
 }

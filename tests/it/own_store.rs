@@ -9,9 +9,11 @@ use greenroom::store::*;
 use greenroom::{RunId, SessionId, async_trait};
 use tokio::time::Instant;
 
+type Tree = (TreeRecord, Vec<Arc<Entry>>, BTreeSet<RunId>);
+
 #[derive(Default)]
 struct Maps {
-    trees: BTreeMap<SessionId, (TreeRecord, Vec<Arc<Entry>>, BTreeSet<RunId>)>,
+    trees: BTreeMap<SessionId, Tree>,
     nodes: BTreeMap<NodeId, Instant>,
     settings: BTreeMap<String, String>,
 }

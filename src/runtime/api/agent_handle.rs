@@ -1,6 +1,5 @@
 //! A spawned agent.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::{RunBuilder, Session};
@@ -10,7 +9,8 @@ use crate::turn::all_tools;
 use crate::{Agent, Content, DefinitionError, Error, SessionId, Tool};
 
 /// An agent that a runtime knows. It is cheap to clone.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("AgentHandle({:?})", self.name())]
 pub struct AgentHandle {
     pub(crate) node: Node,
     pub(crate) team: Arc<Team>,
@@ -41,11 +41,5 @@ impl AgentHandle {
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
         let tools = all_tools(&AgentScope::lead(self.team.clone()), &**self.node).await;
         tools.map_err(|failure| DefinitionError { agent: self.name().to_owned(), problem: failure.message }.into())
-    }
-}
-
-impl fmt::Debug for AgentHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AgentHandle").field(&self.name()).finish()
     }
 }

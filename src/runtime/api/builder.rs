@@ -1,6 +1,5 @@
 //! Making a runtime.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +14,8 @@ use crate::{BoxError, Hook, RestartPolicy};
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 
 /// Chooses a [`Runtime`]'s settings.
+#[derive(derive_more::Debug)]
+#[debug("RuntimeBuilder {{ .. }}")]
 #[must_use]
 pub struct RuntimeBuilder {
     store: Arc<dyn Store>,
@@ -94,11 +95,5 @@ impl RuntimeBuilder {
     /// The runtime.
     pub fn build(self) -> Runtime {
         Runtime { node: Node::new(self.store, self.settings) }
-    }
-}
-
-impl fmt::Debug for RuntimeBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RuntimeBuilder").finish_non_exhaustive()
     }
 }

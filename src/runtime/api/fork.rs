@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::journal::{Entry, Event, Origin, Replacement};
+use crate::journal::{Entry, Event, Origin, Replacement, any_event};
 use crate::machine::TreeState;
 use crate::view::Trace;
 use crate::{Error, SessionId};
@@ -51,26 +51,11 @@ fn history_after(session: &SessionId, entries: &[Arc<Entry>], turn: usize) -> Re
     let moves_on = |entry: &Entry| match entry.event {
         Event::TurnStarted | Event::Replied { .. } | Event::Corrected { .. } => true,
         Event::RunStarted { .. } | Event::HistoryReplaced(_) => reply.is_some(),
-        Event::RunQueued { .. }
-        | Event::RunWithdrawn { .. }
-        | Event::InputAccepted(_)
-        | Event::ManifestRecorded { .. }
-        | Event::TurnRetried { .. }
-        | Event::ReplyDiscarded { .. }
-        | Event::Compacted(_)
-        | Event::Steered { .. }
-        | Event::StepOpened(_)
-        | Event::StepReopened { .. }
-        | Event::AttemptRecorded(_)
-        | Event::ApprovalRequested(_)
-        | Event::ApprovalDecided { .. }
-        | Event::CallStarted { .. }
-        | Event::CallFinished { .. }
-        | Event::Paused
-        | Event::Resumed
-        | Event::Restarted { .. }
-        | Event::RunFinished { .. }
-        | Event::RunReopened { .. } => false,
+        any_event! {
+            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnRetried | ReplyDiscarded | Compacted
+            | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted
+            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened
+        } => false,
     };
     while let Some(entry) = rest.next_if(|entry| !(is_settled(&state) && moves_on(entry))) {
         state.apply(entry);

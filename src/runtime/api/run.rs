@@ -1,6 +1,5 @@
 //! A run that has been asked for.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering;
 
@@ -18,6 +17,8 @@ use crate::{Error, Report, RunId, Status};
 /// A handle on one run. Dropping it, or any of its futures, leaves the run going; [`cancel`](Self::cancel) stops it.
 ///
 /// While it is held, this process takes the run over if its owner is lost.
+#[derive(derive_more::Debug)]
+#[debug("Run {{ session: {:?}, id: {:?} }}", watch.session.id, self.id())]
 pub struct Run<T = String> {
     pub(crate) watch: Watch,
     output: PhantomData<fn() -> T>,
@@ -126,11 +127,5 @@ fn answer_of<T: DeserializeOwned>(report: Report) -> Result<Report<T>, Error> {
         (_, Some(failure)) => Err(Error::Failed { failure: failure.clone(), report: Box::new(report) }),
         (Status::Cancelled, _) => Err(Error::Cancelled(Box::new(report))),
         _ => Err(Error::Waiting(Box::new(report))),
-    }
-}
-
-impl<T> fmt::Debug for Run<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("session", &self.watch.session.id).field("id", &self.id()).finish()
     }
 }

@@ -1,6 +1,5 @@
 //! Asking for a run.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, LazyLock};
 
@@ -29,6 +28,8 @@ pub(crate) enum RunTarget {
 }
 
 /// A run that has not started. Await it for the answer, or [`start`](Self::start) it for a handle.
+#[derive(derive_more::Debug)]
+#[debug("RunBuilder {{ options: {options:?}, key: {key:?}, .. }}")]
 #[must_use = "a run does nothing until it is awaited or started"]
 pub struct RunBuilder<T = String> {
     target: RunTarget,
@@ -184,12 +185,6 @@ impl<T: DeserializeOwned + Send + 'static> IntoFuture for RunBuilder<T> {
 
     fn into_future(self) -> Self::IntoFuture {
         async move { Box::pin(self.start()).await?.finish().await }.boxed()
-    }
-}
-
-impl<T> fmt::Debug for RunBuilder<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunBuilder").field("options", &self.options).field("key", &self.key).finish_non_exhaustive()
     }
 }
 

@@ -1,6 +1,5 @@
 //! The runtime that a host holds.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -15,7 +14,8 @@ use crate::{Agent, BoxError, Error, SessionId};
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
 ///
 /// Its actors start on the Tokio runtime from which it is first used.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Runtime {{ agents: {:?}, .. }}", node.registry.names())]
 pub struct Runtime {
     pub(crate) node: Node,
 }
@@ -90,11 +90,5 @@ impl Runtime {
 impl Host for Runtime {
     async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
         Ok(Runtime::setting(self, key).await?)
-    }
-}
-
-impl fmt::Debug for Runtime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Runtime").field("agents", &self.node.registry.names()).finish_non_exhaustive()
     }
 }

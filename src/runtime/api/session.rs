@@ -1,6 +1,5 @@
 //! One conversation, and all that can be asked of it from any process.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::agent::Team;
@@ -16,7 +15,8 @@ use crate::{CallId, Content, Error, MemberId, Message, Report, Secret, SessionId
 /// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
 ///
 /// Requests are stored before their methods return, and take effect whichever process owns the session.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Session({id:?})")]
 pub struct Session {
     pub(crate) node: Node,
     pub(crate) id: SessionId,
@@ -164,12 +164,6 @@ impl Session {
 
     pub(crate) fn team_named(&self, agent: &str) -> Result<Arc<Team>, Error> {
         self.node.registry.team(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))
-    }
-}
-
-impl fmt::Debug for Session {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Session").field(&self.id).finish()
     }
 }
 

@@ -1,7 +1,6 @@
 //! Following a tree: its journal, with the live pieces of replies in between.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -11,7 +10,7 @@ use futures::{Stream, StreamExt};
 
 use super::Session;
 use super::watch::Watch;
-use crate::journal::{Entry, Event};
+use crate::journal::{Entry, Event, any_event};
 use crate::runtime::shared::reading::{PAGE, read_page};
 use crate::runtime::shared::state::STORE_RETRY;
 use crate::runtime::shared::watchers::{Delta, DeltaKind, LiveUpdate, Subscriber, Watchers};
@@ -74,6 +73,8 @@ impl Update {
 /// A stream of [`Update`]s. A slow reader never slows a run.
 ///
 /// It ends early if the runtime shuts down, the session is deleted, or the store is damaged. Awaiting the run says which.
+#[derive(derive_more::Debug)]
+#[debug("Updates {{ .. }}")]
 #[must_use = "updates are only read when they are polled"]
 pub struct Updates {
     reader: Option<Reader>,
@@ -123,12 +124,6 @@ impl Stream for Updates {
             self.stream = Some(stream.fuse().boxed());
         }
         self.stream.as_mut().map_or(Poll::Ready(None), |stream| stream.poll_next_unpin(context))
-    }
-}
-
-impl fmt::Debug for Updates {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Updates").finish_non_exhaustive()
     }
 }
 
@@ -190,28 +185,12 @@ impl RunScope {
                 }
                 Event::Paused => self.may_be_parked = true,
                 Event::Resumed | Event::RunStarted { .. } => self.may_be_parked = false,
-                Event::RunQueued { .. }
-                | Event::RunWithdrawn { .. }
-                | Event::InputAccepted(_)
-                | Event::ManifestRecorded { .. }
-                | Event::TurnStarted
-                | Event::TurnRetried { .. }
-                | Event::Replied { .. }
-                | Event::ReplyDiscarded { .. }
-                | Event::Corrected { .. }
-                | Event::Compacted(_)
-                | Event::Steered { .. }
-                | Event::StepOpened(_)
-                | Event::StepReopened { .. }
-                | Event::AttemptRecorded(_)
-                | Event::ApprovalRequested(_)
-                | Event::ApprovalDecided { .. }
-                | Event::CallStarted { .. }
-                | Event::CallFinished { .. }
-                | Event::Restarted { .. }
-                | Event::RunFinished { .. }
-                | Event::RunReopened { .. }
-                | Event::HistoryReplaced(_) => {}
+                any_event! {
+                    RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | Replied
+                    | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
+                    | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Restarted | RunFinished
+                    | RunReopened | HistoryReplaced
+                } => {}
             }
         }
         let admitted = before == Stage::Inside || self.stage == Stage::Inside;
@@ -369,23 +348,11 @@ impl Reader {
             Event::RunFinished { outcome, .. } if outcome.status() == Status::Completed => {
                 drop(self.streams.remove(&member))
             }
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::InputAccepted(_)
-            | Event::ManifestRecorded { .. }
-            | Event::TurnRetried { .. }
-            | Event::Compacted(_)
-            | Event::Steered { .. }
-            | Event::StepOpened(_)
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::CallStarted { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::RunFinished { .. }
-            | Event::RunReopened { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnRetried | Compacted | Steered
+                | StepOpened | StepReopened | AttemptRecorded | CallStarted | Paused | Resumed | Restarted | RunFinished
+                | RunReopened | HistoryReplaced
+            } => {}
         }
         self.ready.push_back(Update::Entry(entry));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::journal::{Entry, Event, RunRequest};
+use crate::journal::{Entry, Event, RunRequest, any_event};
 use crate::machine::TreeState;
 use crate::store::{Head, Store, StoreError};
 use crate::{Report, RunId, SessionId, Status};
@@ -70,31 +70,12 @@ async fn report_from(
                 ended = queued.as_ref().map(|request| request.report(session, Status::Cancelled));
             }
             Event::RunFinished { run: finished, .. } if *finished == run => ended = state.report(run),
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::RunStarted { .. }
-            | Event::InputAccepted(_)
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::Replied { .. }
-            | Event::ReplyDiscarded { .. }
-            | Event::Corrected { .. }
-            | Event::Compacted(_)
-            | Event::Steered { .. }
-            | Event::StepOpened(_)
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalRequested(_)
-            | Event::ApprovalDecided { .. }
-            | Event::CallStarted { .. }
-            | Event::CallFinished { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::RunFinished { .. }
-            | Event::RunReopened { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                | Replied | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened
+                | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed
+                | Restarted | RunFinished | RunReopened | HistoryReplaced
+            } => {}
         }
     })
     .await?;

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::cookie::Cookie;
-use crate::journal::{CallOutcome, CallResult, Entry, Event};
+use crate::journal::{CallOutcome, CallResult, Entry, Event, any_event};
 use crate::server::App;
 use crate::server::api_error::{ApiResult, blocking};
 use crate::server::attachment::{Attachment, content};
@@ -133,26 +133,11 @@ impl ChatEvents {
                 self.emit("compact", json!({ "truncated": truncated, "summarized": summarized, "summary": summary }));
             }
             Event::RunFinished { outcome, .. } => self.end_run(outcome),
-            Event::RunQueued { .. }
-            | Event::RunWithdrawn { .. }
-            | Event::RunStarted { .. }
-            | Event::InputAccepted(_)
-            | Event::ManifestRecorded { .. }
-            | Event::TurnStarted
-            | Event::TurnRetried { .. }
-            | Event::ReplyDiscarded { .. }
-            | Event::Corrected { .. }
-            | Event::Steered { .. }
-            | Event::StepOpened(_)
-            | Event::StepReopened { .. }
-            | Event::AttemptRecorded(_)
-            | Event::ApprovalDecided { .. }
-            | Event::CallStarted { .. }
-            | Event::Paused
-            | Event::Resumed
-            | Event::Restarted { .. }
-            | Event::RunReopened { .. }
-            | Event::HistoryReplaced(_) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                | ReplyDiscarded | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalDecided
+                | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced
+            } => {}
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Part;
-use crate::journal::{Entry, Event};
+use crate::journal::{Entry, Event, any_event};
 use crate::server::api_error::{ApiError, ApiResult, blocking};
 use crate::server::extract::{PathParams, SessionInPath};
 use crate::view::{self, Step, StepKind, Trace};
@@ -47,27 +47,11 @@ pub(super) fn detail(entries: &[Arc<Entry>], number: usize) -> ApiResult<StepDet
         Event::StepOpened(step) => Some(step.input.text.clone()),
         Event::ApprovalRequested(pending) => Some(pending.arguments.to_string().into()),
         Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
-        Event::RunQueued { .. }
-        | Event::RunWithdrawn { .. }
-        | Event::InputAccepted(_)
-        | Event::ManifestRecorded { .. }
-        | Event::TurnStarted
-        | Event::TurnRetried { .. }
-        | Event::ReplyDiscarded { .. }
-        | Event::Corrected { .. }
-        | Event::Compacted(_)
-        | Event::Steered { .. }
-        | Event::StepReopened { .. }
-        | Event::AttemptRecorded(_)
-        | Event::ApprovalDecided { .. }
-        | Event::CallStarted { .. }
-        | Event::CallFinished { .. }
-        | Event::Paused
-        | Event::Resumed
-        | Event::Restarted { .. }
-        | Event::RunFinished { .. }
-        | Event::RunReopened { .. }
-        | Event::HistoryReplaced(_) => None,
+        any_event! {
+            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
+            | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted
+            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+        } => None,
     });
     let request = (step.kind == StepKind::Turn).then(|| view::request(entries, step.opened)).flatten();
     let end = step.closed.and_then(at).map(|entry| json!(entry));

@@ -1,7 +1,6 @@
 //! A store that ends with its process.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,8 @@ use crate::{RunId, SessionId};
 /// Keeps sessions in memory, for tests and throw-away runs. Clones are handles to the same data.
 ///
 /// Leases run out on tokio's clock, so a test with paused time controls them.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("MemoryStore {{ shared: {shared}, .. }}")]
 pub struct MemoryStore {
     data: Arc<Mutex<Data>>,
     shared: bool,
@@ -35,12 +35,6 @@ impl MemoryStore {
     /// An empty store that several runtimes use side by side, each polling for the changes of the others.
     pub fn shared() -> Self {
         Self { shared: true, ..Self::default() }
-    }
-}
-
-impl fmt::Debug for MemoryStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("shared", &self.shared).finish_non_exhaustive()
     }
 }
 

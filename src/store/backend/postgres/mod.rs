@@ -10,7 +10,6 @@ pub(crate) mod tests;
 mod write;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,7 +32,8 @@ const LONGEST_LEASE: Duration = Duration::from_hours(24 * 365);
 ///
 /// While the database cannot be reached, calls give [`StoreError::Unavailable`]; they work again once it is back.
 /// Clones share the connections.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("PostgresStore {{ .. }}")]
 pub struct PostgresStore {
     pool: Pool,
     /// One connection of its own, so that a busy pool cannot cost a node its leases.
@@ -60,12 +60,6 @@ impl PostgresStore {
     /// The connections, for others who keep tables in the same database.
     pub(crate) fn pool(&self) -> &Pool {
         &self.pool
-    }
-}
-
-impl fmt::Debug for PostgresStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PostgresStore").finish_non_exhaustive()
     }
 }
 

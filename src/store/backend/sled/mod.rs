@@ -8,7 +8,6 @@ mod tests;
 mod trees;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,9 +26,9 @@ use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreE
 ///
 /// Clones share one thread, and dropping the last clone waits for it to finish. After a write has failed, as on a
 /// full disk, every call gives that error until the store is opened again.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SledStore {{ .. }}")]
 pub struct SledStore {
-    folder: Arc<Path>,
     /// It also does the reading, so that no one sees a write before it is synced.
     worker: Arc<StoreThread<Trees>>,
 }
@@ -39,7 +38,7 @@ impl SledStore {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, StoreError> {
         let folder = folder.as_ref();
         let worker = StoreThread::spawn("sled-store", Trees::new(SledDatabase::open(folder)?))?;
-        Ok(Self { folder: folder.into(), worker: Arc::new(worker) })
+        Ok(Self { worker: Arc::new(worker) })
     }
 
     async fn run<T: Send + 'static>(
@@ -47,12 +46,6 @@ impl SledStore {
         job: impl FnOnce(&mut Trees) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         self.worker.run(|trees| trees.broken.clone().map_or_else(|| job(trees), Err)).await
-    }
-}
-
-impl fmt::Debug for SledStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SledStore").field(&self.folder).finish()
     }
 }
 

@@ -8,7 +8,6 @@ mod tests;
 mod write;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,11 +25,11 @@ use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreE
 ///
 /// The sessions of a process that dies are free at once, and those of a frozen one when its lease runs out.
 /// Clones share one writing and two reading threads, and dropping the last clone waits for them to finish.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SqliteStore {{ .. }}")]
 pub struct SqliteStore(Arc<Threads>);
 
 struct Threads {
-    path: Arc<Path>,
     /// Reads journals, which may be long, so that polls need not wait for them.
     journals: StoreThread<Database>,
     indexes: StoreThread<Database>,
@@ -47,14 +46,7 @@ impl SqliteStore {
             journals: StoreThread::spawn("sqlite-journals", Database::connect(&path)?)?,
             indexes: StoreThread::spawn("sqlite-indexes", Database::connect(&path)?)?,
             writer: StoreThread::spawn("sqlite-writer", SqliteWriter::new(database))?,
-            path,
         })))
-    }
-}
-
-impl fmt::Debug for SqliteStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SqliteStore").field(&self.0.path).finish()
     }
 }
 
