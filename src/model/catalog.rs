@@ -80,10 +80,9 @@ impl Catalog {
     }
 
     fn provider_in(&self, name: &str, environment: Environment<'_>) -> Result<Provider, SetupError> {
-        let Some(mut config) = self.providers.get(name).cloned() else {
-            let known = self.providers.keys().cloned().collect();
-            return Err(SetupError::UnknownProvider { name: name.into(), known });
-        };
+        let unknown =
+            || SetupError::UnknownProvider { name: name.into(), known: self.providers.keys().cloned().collect() };
+        let mut config = self.providers.get(name).cloned().ok_or_else(unknown)?;
         let api = config.api.ok_or_else(|| SetupError::invalid(name, "it needs an `api`, such as \"openai-chat\""))?;
         let moved = config.base_url_env.as_deref().and_then(environment);
         let base_url = moved.or(config.base_url.take());

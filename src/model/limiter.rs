@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
@@ -22,10 +23,7 @@ impl Limiter {
 
     /// Waits until a request may start. The permit is held for as long as it is in flight.
     pub(super) async fn admit(&self) -> Option<SemaphorePermit<'_>> {
-        let permit = match &self.slots {
-            Some(slots) => slots.acquire().await.ok(),
-            None => None,
-        };
+        let permit = OptionFuture::from(self.slots.as_ref().map(Semaphore::acquire)).await.and_then(Result::ok);
         while let Some(left) = self.pause_left() {
             tokio::time::sleep(left.mul_f64(1.0 + JITTER * rand::random::<f64>())).await;
         }
@@ -39,12 +37,7 @@ impl Limiter {
     }
 
     fn pause_left(&self) -> Option<Duration> {
-        let mut until = self.paused_until.lock();
-        let left = (*until)?.saturating_duration_since(Instant::now());
-        if left.is_zero() {
-            *until = None;
-        }
-        until.map(|_| left)
+        self.paused_until.lock().map(|until| until - Instant::now()).filter(|left| !left.is_zero())
     }
 }
 

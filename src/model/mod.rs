@@ -44,7 +44,7 @@ pub trait Model: Send + Sync + 'static {
 }
 
 /// What is known of a model.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ModelInfo {
     /// Its name, as `provider:model`.
@@ -64,14 +64,7 @@ pub struct ModelInfo {
 impl ModelInfo {
     /// A model of which only the name is known.
     pub fn new(id: impl Into<Arc<str>>) -> Self {
-        Self {
-            id: id.into(),
-            context_window: None,
-            max_output_tokens: None,
-            priced: false,
-            schema_excludes_tools: false,
-            price: None,
-        }
+        Self { id: id.into(), ..Self::default() }
     }
 }
 

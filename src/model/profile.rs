@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use conflate::Merge;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{Cost, Tokens};
 
 /// Facts about a model. Whatever is left unset comes from the [`Catalog`](super::Catalog), or stays unknown.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Merge)]
 #[serde(default, deny_unknown_fields)]
+#[merge(strategy = conflate::option::overwrite_none)]
 pub struct Profile {
     /// How many tokens a request and its reply may have together.
     pub context_window: Option<u64>,
@@ -38,34 +40,22 @@ pub struct Profile {
     /// Anthropic: tokens of thinking for each reasoning effort, on a model that has no adaptive thinking.
     pub thinking_budgets: Option<BTreeMap<String, u64>>,
     /// Fields to merge into every request body. A null removes a field.
+    #[merge(skip)]
     pub body: Map<String, Value>,
 }
 
 impl Profile {
     /// This profile, with `base` for whatever it leaves unset.
-    pub(super) fn over(self, base: &Self) -> Self {
-        let mut body = base.body.clone();
-        for (name, value) in self.body {
-            merge(body.entry(name).or_insert(Value::Null), value);
-        }
+    pub(super) fn over(mut self, base: &Self) -> Self {
+        let mut base = base.clone();
+        let own = std::mem::replace(&mut self.body, std::mem::take(&mut base.body));
+        overlay(&mut self.body, own);
         // A price list is replaced whole, so that one's own price is never mixed with the catalog's long one.
-        let long = if self.price.is_some() { (None, None) } else { (base.long_prompt, base.long_price) };
-        Self {
-            context_window: self.context_window.or(base.context_window),
-            max_output_tokens: self.max_output_tokens.or(base.max_output_tokens),
-            price: self.price.or(base.price),
-            long_prompt: self.long_prompt.or(long.0),
-            long_price: self.long_price.or(long.1),
-            images: self.images.or(base.images),
-            pdfs: self.pdfs.or(base.pdfs),
-            structured_output: self.structured_output.or(base.structured_output),
-            max_call_id_length: self.max_call_id_length.or(base.max_call_id_length),
-            max_tokens_field: self.max_tokens_field.or_else(|| base.max_tokens_field.clone()),
-            needs_reasoning_content: self.needs_reasoning_content.or(base.needs_reasoning_content),
-            prompt_caching: self.prompt_caching.or(base.prompt_caching),
-            thinking_budgets: self.thinking_budgets.or_else(|| base.thinking_budgets.clone()),
-            body,
+        if self.price.is_some() {
+            (base.long_prompt, base.long_price) = (None, None);
         }
+        self.merge(base);
+        self
     }
 
     /// What is wrong with the prices, if anything. A negative one would let a run slip under its cost limit.
@@ -92,14 +82,12 @@ impl Profile {
 }
 
 /// Puts `new` over `old`, field by field where both are objects.
-pub(super) fn merge(old: &mut Value, new: Value) {
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            for (name, value) in new {
-                merge(old.entry(name).or_insert(Value::Null), value);
-            }
+pub(super) fn overlay(old: &mut Map<String, Value>, new: Map<String, Value>) {
+    for (name, value) in new {
+        match (old.entry(name).or_insert(Value::Null), value) {
+            (Value::Object(old), Value::Object(new)) => overlay(old, new),
+            (old, new) => *old = new,
         }
-        (old, new) => *old = new,
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use conflate::Merge;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Profile;
@@ -31,8 +32,9 @@ pub enum Api {
 }
 
 /// How to reach a provider: one `[providers.NAME]` table. Over a preset, whatever is left unset stays as it was.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Merge)]
 #[serde(default, deny_unknown_fields)]
+#[merge(strategy = conflate::option::overwrite_none)]
 pub struct ProviderConfig {
     /// The wire format.
     pub api: Option<Api>,
@@ -57,26 +59,31 @@ pub struct ProviderConfig {
     /// Whether replies are streamed.
     pub stream: Option<bool>,
     /// Headers for every request.
+    #[merge(skip)]
     pub headers: BTreeMap<String, String>,
     /// Headers to send when a variable is set: the header's name, then the variable's.
+    #[merge(skip)]
     pub headers_env: BTreeMap<String, String>,
     /// The model that the provider's name alone stands for.
     pub default_model: Option<String>,
     /// What holds for all of its models.
+    #[merge(skip)]
     pub defaults: Profile,
     /// What holds for single models, by name.
+    #[merge(skip)]
     pub models: BTreeMap<String, Profile>,
 }
 
 impl ProviderConfig {
-    pub(super) fn over(self, mut base: Self) -> Self {
+    pub(super) fn over(mut self, mut base: Self) -> Self {
         if self.base_url.is_some() {
-            (base.base_url_env, base.api_key_env) = (None, None);
+            (base.base_url_env, base.api_key_env, base.token_env) = (None, None, None);
             base.headers_env.clear();
         }
-        if self.base_url.is_some() || self.api_key_env.is_some() {
-            base.token_env = None;
+        if self.api_key_env.is_some() {
+            (base.token_env, base.key_optional) = (None, None);
         }
+        self.merge(base.clone());
         base.headers.extend(self.headers);
         base.headers_env.extend(self.headers_env);
         // The user's defaults outrank the catalog's facts about single models.
@@ -87,21 +94,8 @@ impl ProviderConfig {
             let known = base.models.entry(name).or_default();
             *known = profile.over(known);
         }
-        Self {
-            api: self.api.or(base.api),
-            base_url: self.base_url.or(base.base_url),
-            base_url_env: self.base_url_env.or(base.base_url_env),
-            key_optional: self.key_optional.or(base.key_optional.filter(|_| self.api_key_env.is_none())),
-            api_key_env: self.api_key_env.or(base.api_key_env),
-            token_env: self.token_env.or(base.token_env),
-            timeout: self.timeout.or(base.timeout),
-            max_retries: self.max_retries.or(base.max_retries),
-            max_concurrent: self.max_concurrent.or(base.max_concurrent),
-            stream: self.stream.or(base.stream),
-            default_model: self.default_model.or(base.default_model),
-            defaults: self.defaults.over(&base.defaults),
-            ..base
-        }
+        let Self { headers, headers_env, models, defaults, .. } = base;
+        Self { headers, headers_env, models, defaults: self.defaults.over(&defaults), ..self }
     }
 
     /// Everything that this table says of `model`.

@@ -14,7 +14,7 @@ use super::{
     Api, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop,
     StructuredOutput,
 };
-use crate::{Cost, Message, Tokens, ToolResult};
+use crate::{Message, Tokens, ToolResult};
 
 /// Anthropic needs a limit in every request. Every model can write this much.
 const ANTHROPIC_OUTPUT_TOKENS: u64 = 4096;
@@ -35,26 +35,6 @@ struct Remote {
     transport: Arc<Transport>,
     url: Url,
     warned_of_cut: AtomicBool,
-}
-
-/// What the requests behind one reply were billed for.
-#[derive(Default)]
-struct Billed {
-    tokens: Tokens,
-    cost: Cost,
-}
-
-impl Billed {
-    fn add(&mut self, tokens: Tokens, profile: &Profile) {
-        self.cost = self.cost + profile.cost(tokens).unwrap_or_default();
-        self.tokens = Tokens {
-            input: self.tokens.input.saturating_add(tokens.input),
-            cached: self.tokens.cached.saturating_add(tokens.cached),
-            cache_write: self.tokens.cache_write.saturating_add(tokens.cache_write),
-            output: self.tokens.output.saturating_add(tokens.output),
-            reasoning: self.tokens.reasoning.saturating_add(tokens.reasoning),
-        };
-    }
 }
 
 impl RemoteModel {
@@ -109,7 +89,7 @@ impl Model for RemoteModel {
 
     async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
         let remote = &*self.0;
-        let (mut billed, mut retries, mut without_reasoning) = (Billed::default(), 0, false);
+        let (mut billed, mut retries, mut without_reasoning) = (Reply::default(), 0, false);
         loop {
             let mut fault = match remote.attempt(&request, without_reasoning, listener, &mut billed).await {
                 Ok(reply) => return Ok(reply),
@@ -139,7 +119,7 @@ impl Remote {
         request: &Request<'_>,
         without_reasoning: bool,
         listener: &dyn Listener,
-        billed: &mut Billed,
+        billed: &mut Reply,
     ) -> Result<Reply, Fault> {
         let mut reply = PartialReply::default();
         let (mut continuations, mut prompt_tokens) = (0, None);
@@ -156,7 +136,7 @@ impl Remote {
             let ending = decoder.finish()?;
             let tokens = self.tokens(&mut reply, text_bytes);
             prompt_tokens.get_or_insert(tokens.input);
-            billed.add(tokens, &self.target.profile);
+            billed.bill(tokens, self.target.profile.cost(tokens));
             match ending {
                 Ending::Stop(stop) => break self.corrected_stop(stop, tokens, request),
                 Ending::Invalid(reason) => return Err(Fault::transient(reason)),
@@ -171,7 +151,7 @@ impl Remote {
             stop,
             tokens: billed.tokens,
             prompt_tokens: prompt_tokens.filter(|prompt| *prompt != billed.tokens.input),
-            cost: self.info.priced.then_some(billed.cost),
+            cost: billed.cost,
         })
     }
 

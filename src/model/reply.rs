@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{Cost, Part, Tokens, ToolCall};
 
 /// A whole reply.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reply {
     /// The model that answered, as `provider:model`.
     pub model: Arc<str>,
@@ -26,7 +26,7 @@ pub struct Reply {
 impl Reply {
     /// A finished reply of `text`, for a [`ScriptedModel`](super::ScriptedModel) or a model of your own.
     pub fn say(text: impl Into<String>) -> Self {
-        Self::finished(vec![Part::text(text)])
+        Self { parts: vec![Part::text(text)], ..Self::default() }
     }
 
     /// A finished reply that calls one tool.
@@ -40,26 +40,28 @@ impl Reply {
             let (name, arguments) = (tool.as_ref().into(), arguments.to_string().into());
             Part::Call(ToolCall { id: Arc::default(), name, arguments, echo: None })
         });
-        Self::finished(parts.collect())
+        Self { parts: parts.collect(), ..Self::default() }
     }
 
-    fn finished(parts: Vec<Part>) -> Self {
-        Self {
-            model: Arc::default(),
-            parts,
-            stop: Stop::Finished,
-            tokens: Tokens::default(),
-            prompt_tokens: None,
-            cost: None,
-        }
+    /// Adds what one of the requests behind it was billed for.
+    pub(super) fn bill(&mut self, tokens: Tokens, cost: Option<Cost>) {
+        self.cost = cost.map(|cost| cost + self.cost.unwrap_or_default());
+        self.tokens = Tokens {
+            input: self.tokens.input.saturating_add(tokens.input),
+            cached: self.tokens.cached.saturating_add(tokens.cached),
+            cache_write: self.tokens.cache_write.saturating_add(tokens.cache_write),
+            output: self.tokens.output.saturating_add(tokens.output),
+            reasoning: self.tokens.reasoning.saturating_add(tokens.reasoning),
+        };
     }
 }
 
 /// Why a reply ended. Calls run only from a reply that is `Finished`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stop {
     /// The model said all it meant to: an answer, or calls.
+    #[default]
     Finished,
     /// It hit the output limit.
     Truncated,

@@ -114,20 +114,15 @@ impl ScriptedModel {
     }
 
     fn pick(&self, request: &Request<'_>, step: usize) -> Result<Reply, ModelError> {
-        match (self.steps.get(step), &self.afterwards) {
-            (Some(reply), _) => reply.clone(),
-            (None, Some(answer)) => answer(request),
-            (None, None) => Err(ModelError::new(
-                ModelErrorKind::Permanent,
-                format_args!(
-                    "the script of model `{}` has run out: reply {} was asked for, but it has only {}. \
-                     Add a step with `.say(..)` or `.call(..)`",
-                    self.info.id,
-                    step + 1,
-                    self.steps.len()
-                ),
-            )),
-        }
+        let reply = self.steps.get(step).cloned().or_else(|| self.afterwards.as_ref().map(|answer| answer(request)));
+        reply.unwrap_or_else(|| {
+            let (id, asked, steps) = (&self.info.id, step + 1, self.steps.len());
+            let message = format_args!(
+                "the script of model `{id}` has run out: reply {asked} was asked for, but it has only {steps}. \
+                 Add a step with `.say(..)` or `.call(..)`"
+            );
+            Err(ModelError::new(ModelErrorKind::Permanent, message))
+        })
     }
 }
 
@@ -203,12 +198,7 @@ fn check_history(messages: &[Message]) -> Result<(), String> {
             (_, Some(id)) => return Err(format!("call `{id}` is not answered by message {index}")),
             (Message::User(_), None) => {}
             (Message::Assistant(parts), None) => {
-                let says_nothing = |part: &Part| match part {
-                    Part::Text { text, .. } => text.is_empty(),
-                    Part::Reasoning { .. } => true,
-                    Part::Call(_) => false,
-                };
-                if parts.iter().all(says_nothing) {
+                if Part::text_of(parts).is_empty() && Part::calls_of(parts).next().is_none() {
                     return Err(format!("assistant message {index} is empty"));
                 }
                 for call in Part::calls_of(parts) {

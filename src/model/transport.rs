@@ -112,10 +112,8 @@ impl Transport {
         let mut may_be_stale = self.account.has_answered.load(Ordering::Relaxed);
         let response = loop {
             let started = Instant::now();
-            match timeout(self.idle_timeout, self.send(url, body.clone()))
-                .await
-                .map_err(|_| timed_out(self.idle_timeout))?
-            {
+            let sending = timeout(self.idle_timeout, self.send(url, body.clone()));
+            match sending.await.map_err(|_| timed_out(self.idle_timeout))? {
                 Ok(response) => break response,
                 // The server had already closed the pooled connection, as llama.cpp does unannounced after a stream.
                 Err(error) if may_be_stale && !error.is_connect() && started.elapsed() < STALE_WITHIN => {
@@ -128,12 +126,8 @@ impl Transport {
             }
         };
         self.account.has_answered.store(true, Ordering::Relaxed);
-        let incoming = ResponseBody {
-            response,
-            idle_timeout: self.idle_timeout,
-            timer: Box::pin(sleep(self.idle_timeout)),
-            _permit: permit,
-        };
+        let timer = Box::pin(sleep(self.idle_timeout));
+        let incoming = ResponseBody { response, idle_timeout: self.idle_timeout, timer, _permit: permit };
         if incoming.response.status().is_success() { Ok(incoming) } else { Err(Box::pin(incoming.into_fault()).await) }
     }
 

@@ -54,13 +54,8 @@ fn call(id: &str, name: &str, arguments: &str) -> Part {
 
 /// A reply and a result for each of its calls, as they are after being stored and loaded.
 fn turn(parts: Vec<Part>) -> Vec<Message> {
-    let result = |call: &ToolCall| {
-        Message::Tool(ToolResult {
-            id: call.id.clone(),
-            name: call.name.clone(),
-            content: "ok".into(),
-            is_error: false,
-        })
+    let result = |ToolCall { id, name, .. }: &ToolCall| {
+        Message::Tool(ToolResult { id: id.clone(), name: name.clone(), content: "ok".into(), is_error: false })
     };
     let mut messages: Vec<_> = Part::calls_of(&parts).map(result).collect();
     messages.insert(0, Message::Assistant(parts.into()));

@@ -14,10 +14,8 @@ async fn second_request(api: Api, reasoning_from: usize) -> Seen {
     let model = server.provider(api).api_key("key").model("m").unwrap();
     let messages = [vec![user("Go.")], turn(ask(&model, &()).await.unwrap().parts)].concat();
     let tools = [tool(json!({ "type": "object", "anyOf": [{ "required": ["a"] }, { "required": ["b"] }] }))];
-    model
-        .complete(Request { tools: &tools, reasoning_from, ..Request::new("Be brief.", &messages) }, &())
-        .await
-        .unwrap();
+    let request = Request { tools: &tools, reasoning_from, ..Request::new("Be brief.", &messages) };
+    model.complete(request, &()).await.unwrap();
     server.last()
 }
 

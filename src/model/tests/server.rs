@@ -46,10 +46,12 @@ pub(super) struct Seen {
     pub(super) connection: usize,
 }
 
+type Log = Arc<Mutex<Vec<Seen>>>;
+
 pub(super) struct Server {
     pub(super) url: String,
     name: String,
-    seen: Arc<Mutex<Vec<Seen>>>,
+    seen: Log,
     _task: JoinSet<()>,
 }
 
@@ -58,7 +60,7 @@ impl Server {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (answers, seen): (Arc<[Answer]>, Arc<Mutex<_>>) = (answers.into_iter().collect(), Arc::default());
+        let (answers, seen): (Arc<[Answer]>, Log) = (answers.into_iter().collect(), Arc::default());
         let (mut task, log) = (JoinSet::new(), seen.clone());
         task.spawn(async move {
             let mut connections = JoinSet::new();
@@ -87,12 +89,7 @@ impl Server {
     }
 }
 
-async fn serve(
-    socket: TcpStream,
-    connection: usize,
-    answers: Arc<[Answer]>,
-    log: Arc<Mutex<Vec<Seen>>>,
-) -> io::Result<()> {
+async fn serve(socket: TcpStream, connection: usize, answers: Arc<[Answer]>, log: Log) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut socket = BufReader::new(socket);
     loop {

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::json::{JsonWriter, Text, parse, parse_event};
 use super::messages::{EMPTY_TEXT, Turn, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
+use super::usage::Counts;
 use super::{Ending, PartialReply, Target, Wire, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
@@ -32,15 +33,11 @@ impl Wire for Anthropic {
         // These marks let all sessions of an agent share its tools and prompt. `options` marks the conversation.
         let mark = if caches(target) { CACHE_MARK } else { "" };
         out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
-        if !request.tools.is_empty() {
-            out.raw(r#","tools":["#);
-            for (index, tool) in request.tools.iter().enumerate() {
-                out.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
-                out.raw(r#","input_schema":"#).value(&schema::flatten(&tool.parameters));
-                out.raw(if index + 1 == request.tools.len() { mark } else { "" }).raw("}");
-            }
-            out.raw("]");
-        }
+        out.list("tools", request.tools.iter().enumerate(), |out, (index, tool)| {
+            out.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
+            out.raw(r#","input_schema":"#).value(&schema::flatten(&tool.parameters));
+            out.raw(if index + 1 == request.tools.len() { mark } else { "" }).raw("}");
+        });
         if !request.system.trim().is_empty() {
             out.raw(r#","system":[{"type":"text","text":"#).value(request.system).raw(mark).raw("}]");
         }
@@ -89,13 +86,8 @@ impl Wire for Anthropic {
         out.raw("]}");
     }
 
-    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
-        let (mut options, mut output) = (Map::new(), Map::new());
-        let mut set = |name: &str, value: Option<Value>| options.extend(value.map(|value| (name.into(), value)));
-        let limit = target.output_limit(request);
-        set("max_tokens", limit.map(Value::from));
-        set("temperature", request.settings.temperature.map(Value::from));
-        set("cache_control", caches(target).then(|| json!({ "type": "ephemeral" })));
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value {
+        let (limit, mut output) = (target.output_limit(request), Map::new());
         let thinking = match (request.settings.reasoning_effort.as_deref(), &target.profile.thinking_budgets) {
             (None, _) => None,
             (Some("none"), _) => Some(json!({ "type": "disabled" })),
@@ -109,12 +101,16 @@ impl Wire for Anthropic {
                 Some(json!({ "type": "adaptive", "display": "summarized" }))
             }
         };
-        set("thinking", thinking);
         if let Some(schema) = target.schema(request).and_then(schema::for_anthropic) {
             output.insert("format".into(), json!({ "type": "json_schema", "schema": schema }));
         }
-        set("output_config", (!output.is_empty()).then(|| output.into()));
-        options
+        json!({
+            "max_tokens": limit,
+            "temperature": request.settings.temperature,
+            "cache_control": caches(target).then(|| json!({ "type": "ephemeral" })),
+            "thinking": thinking,
+            "output_config": (!output.is_empty()).then_some(output),
+        })
     }
 
     fn mark_last_request(&self, target: &Target, body: &[u8], end: usize, added: &[Message]) -> Option<Vec<u8>> {
@@ -135,7 +131,13 @@ impl Wire for Anthropic {
             ("content_block_delta", Some(delta)) => {
                 let block = reply.blocks.iter_mut().rfind(|block| block.index == Some(event.index));
                 let block = block.ok_or_else(|| Fault::malformed("its block was never started", data))?;
-                extend_block(block, &delta, listener);
+                match &*delta.r#type {
+                    "text_delta" => block.append(&delta.text, listener),
+                    "thinking_delta" => block.append(&delta.thinking, listener),
+                    "input_json_delta" => block.text.push_str(&delta.partial_json),
+                    "signature_delta" => block.set_echo("signature", &delta.signature),
+                    _ => {}
+                }
             }
             ("content_block_start", _) => {
                 let block = event.content_block.ok_or_else(|| Fault::malformed("it has no block", data))?;
@@ -214,16 +216,17 @@ struct AnthropicEvent<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     index: u64,
-    delta: Option<AnthropicDelta<'a>>,
+    delta: Option<Fragment<'a>>,
     content_block: Option<&'a RawValue>,
     message: Option<&'a RawValue>,
-    usage: Option<AnthropicUsage>,
+    usage: Option<Counts>,
     error: Option<&'a RawValue>,
 }
 
+/// A block, or a delta that adds to a block or to the message.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct AnthropicDelta<'a> {
+struct Fragment<'a> {
     #[serde(borrow)]
     r#type: Text<'a>,
     text: Text<'a>,
@@ -232,6 +235,9 @@ struct AnthropicDelta<'a> {
     signature: Text<'a>,
     stop_reason: Text<'a>,
     stop_details: Option<Box<Value>>,
+    id: Text<'a>,
+    name: Text<'a>,
+    input: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -241,35 +247,8 @@ struct AnthropicMessage<'a> {
     content: Option<Vec<&'a RawValue>>,
     stop_reason: Text<'a>,
     stop_details: Option<Box<Value>>,
-    usage: Option<AnthropicUsage>,
+    usage: Option<Counts>,
     error: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct MessageStart<'a> {
-    #[serde(borrow)]
-    r#type: Text<'a>,
-    text: Text<'a>,
-    thinking: Text<'a>,
-    signature: Text<'a>,
-    id: Text<'a>,
-    name: Text<'a>,
-    input: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct AnthropicUsage {
-    input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    output_tokens_details: Option<OutputDetails>,
-}
-
-#[derive(Deserialize)]
-struct OutputDetails {
-    thinking_tokens: Option<u64>,
 }
 
 fn start_block<'d>(
@@ -277,7 +256,7 @@ fn start_block<'d>(
     reply: &'d mut PartialReply,
     listener: &dyn Listener,
 ) -> Result<&'d mut Block, Fault> {
-    let opening: MessageStart<'_> = parse(json.get())?;
+    let opening: Fragment<'_> = parse(json.get())?;
     let mut block = Block::new(BlockKind::Reasoning);
     match &*opening.r#type {
         "text" => {
@@ -297,16 +276,6 @@ fn start_block<'d>(
         _ => block.echo.extend([("block".into(), parse(json.get())?)]),
     }
     Ok(reply.push(block))
-}
-
-fn extend_block(block: &mut Block, delta: &AnthropicDelta<'_>, listener: &dyn Listener) {
-    match &*delta.r#type {
-        "text_delta" => block.append(&delta.text, listener),
-        "thinking_delta" => block.append(&delta.thinking, listener),
-        "input_json_delta" => block.text.push_str(&delta.partial_json),
-        "signature_delta" => block.set_echo("signature", &delta.signature),
-        _ => {}
-    }
 }
 
 /// Puts the streamed input of one of the provider's own tools into its block.
@@ -333,7 +302,7 @@ fn ending(reason: &str, details: Option<&Value>) -> Ending {
 }
 
 /// Counts are running totals, so the last one that is stated holds. `input_tokens` leaves out the cache.
-fn count(usage: Option<AnthropicUsage>, tokens: &mut Tokens) {
+fn count(usage: Option<Counts>, tokens: &mut Tokens) {
     let Some(usage) = usage else { return };
     let fresh =
         usage.input_tokens.unwrap_or(tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write));

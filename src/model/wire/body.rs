@@ -4,13 +4,12 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::Value;
 
 use super::json::JsonWriter;
-use super::messages::Turn;
+use super::messages::{Turn, is_visible};
 use super::{PartialReply, Target};
 use crate::model::Request;
-use crate::model::profile::merge;
+use crate::model::profile::overlay;
 use crate::{Message, Part, ToolCall};
 
 const DEFAULT_MAX_ID_LENGTH: usize = 64;
@@ -38,7 +37,7 @@ impl RequestBody {
             let place = kept.iter().position(|encoded| encoded.serial == target.serial);
             let usable = |encoded: &Encoded| !without_reasoning && encoded.messages <= request.messages.len();
             let mut encoded = place.map(|place| kept.remove(place)).filter(usable).unwrap_or_default();
-            let body = encoded.extend(target, request, without_reasoning, so_far);
+            let body = encoded.extend(target, request, if without_reasoning { "" } else { &target.id }, so_far);
             kept.truncate(MAX_KEPT - 1);
             kept.reserve_exact(1);
             kept.insert(0, encoded);
@@ -64,13 +63,8 @@ struct Encoded {
 }
 
 impl Encoded {
-    fn extend(
-        &mut self,
-        target: &Target,
-        request: &Request<'_>,
-        without_reasoning: bool,
-        so_far: &PartialReply,
-    ) -> RequestBody {
+    /// Only the opaque state of `model_id` is sent.
+    fn extend(&mut self, target: &Target, request: &Request<'_>, model_id: &str, so_far: &PartialReply) -> RequestBody {
         // The buffer is taken back without a copy, unless the last request still holds it.
         let mut out = JsonWriter(std::mem::take(&mut self.bytes).into());
         out.0.truncate(self.end);
@@ -80,23 +74,18 @@ impl Encoded {
             target.wire.open(&mut out, target, request);
         }
         let (last_end, added) = (self.end, &request.messages[self.messages..]);
-        self.write_messages(&mut out, target, request, without_reasoning);
+        self.write_messages(&mut out, target, request, model_id);
         self.end = out.0.len();
 
-        let mut options = target.wire.options(target, request);
+        let mut options = target.wire.options(target, request).as_object_mut().map(std::mem::take).unwrap_or_default();
         if let Some(token) = &so_far.continuation {
             options.insert("continuationToken".into(), token.as_str().into());
         } else if !so_far.blocks.is_empty() {
             let parts = so_far.clone().into_parts(&target.id, false);
-            target.wire.assistant(
-                &mut out,
-                target,
-                &Turn { parts: &parts, ids: &[], model_id: &target.id, stale: false },
-            );
+            let turn = Turn { parts: &parts, ids: &[], model_id: &target.id, stale: false };
+            target.wire.assistant(&mut out, target, &turn);
         }
-        for (name, value) in &target.profile.body {
-            merge(options.entry(name).or_insert(Value::Null), value.clone());
-        }
+        overlay(&mut options, target.profile.body.clone());
         out.raw("]");
         for (name, value) in &options {
             out.optional(name, Some(value).filter(|value| !value.is_null()));
@@ -111,13 +100,7 @@ impl Encoded {
     }
 
     /// A request never ends between a call and its result, so both are always written in the same pass.
-    fn write_messages(
-        &mut self,
-        out: &mut JsonWriter,
-        target: &Target,
-        request: &Request<'_>,
-        without_reasoning: bool,
-    ) {
+    fn write_messages(&mut self, out: &mut JsonWriter, target: &Target, request: &Request<'_>, model_id: &str) {
         let (mut unanswered, mut results) = (VecDeque::new(), Vec::new());
         for (index, message) in request.messages.iter().enumerate().skip(self.messages) {
             match message {
@@ -128,9 +111,8 @@ impl Encoded {
                 Message::Assistant(parts) => {
                     let calls = Part::calls_of(parts).enumerate();
                     let ids: Vec<_> = calls.map(|(place, call)| self.wire_id(target, call, index, place)).collect();
-                    let model_id = if without_reasoning { "" } else { &*target.id };
                     let turn = Turn { parts, ids: &ids, model_id, stale: index < request.reasoning_from };
-                    if turn.has_visible_part() {
+                    if parts.iter().any(is_visible) {
                         target.wire.assistant(out, target, &turn);
                     }
                     self.text_bytes += parts.iter().map(visible_bytes).sum::<usize>();

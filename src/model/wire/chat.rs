@@ -1,16 +1,16 @@
 //! OpenAI Chat Completions, with the habits of the servers that imitate it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::json::{First, JsonWriter, Text, parse};
+use super::json::{JsonWriter, ShortList, Text, parse};
 use super::messages::{Turn, attachments_of, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
+use super::usage::CountDetails;
 use super::{Ending, PartialReply, Target, Wire, schema, think_tags};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop, StructuredOutput};
@@ -24,33 +24,15 @@ impl Wire for Chat {
     }
 
     fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>) {
-        out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
-        if !request.tools.is_empty() {
-            out.raw(r#","tools":["#);
-            for tool in request.tools {
-                out.item(r#"{"type":"function","function":{"name":"#).value(&tool.name);
-                out.raw(r#","description":"#).value(&tool.description);
-                out.raw(r#","parameters":"#).value(&schema::flatten(&tool.parameters)).raw("}}");
-            }
-            out.raw("]");
-        }
-        out.raw(r#","messages":["#);
-        if !request.system.is_empty() {
-            out.raw(r#"{"role":"system","content":"#).value(request.system).raw("}");
-        }
+        open(out, target, request, "messages", (r#"{"type":"function","function":{"name":"#, "}}"));
     }
 
     fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
         out.item(r#"{"role":"user","content":"#);
         // A server that reads no attachments often takes no list of parts either.
-        if let Some(mut lines) = content.media.iter().map(|media| target.note_for(media)).collect::<Option<Vec<_>>>() {
-            let text: Cow<'_, str> = if lines.is_empty() {
-                content.text.as_ref().into()
-            } else {
-                lines.push(&content.text);
-                lines.join("\n").into()
-            };
-            out.value(&text).raw("}");
+        if let Some(notes) = content.media.iter().map(|media| target.note_for(media)).collect::<Option<Vec<_>>>() {
+            let notes: String = notes.iter().flat_map(|note| [note, "\n"]).collect();
+            out.value(&format_args!("{notes}{}", content.text)).raw("}");
             return;
         }
         out.raw("[");
@@ -99,15 +81,11 @@ impl Wire for Chat {
         out.item(r#"{"role":"assistant","content":"#).value(&Some(words).filter(|words| !words.is_empty()));
         out.optional(field.unwrap_or_default(), field.map(|_| &thought));
         out.optional("reasoning_details", Some(&details).filter(|details| !details.is_empty()));
-        if !turn.ids.is_empty() {
-            out.raw(r#","tool_calls":["#);
-            for (call, id) in Part::calls_of(turn.parts).zip(turn.ids) {
-                out.item(r#"{"id":"#).value(id).raw(r#","type":"function","function":{"name":"#);
-                out.value(&safe_name(&call.name)).raw(r#","arguments":"#).value(safe_arguments(call)).raw("}");
-                out.optional("extra_content", turn.echo(&call.echo, "extra_content")).raw("}");
-            }
-            out.raw("]");
-        }
+        out.list("tool_calls", Part::calls_of(turn.parts).zip(turn.ids), |out, (call, id)| {
+            out.item(r#"{"id":"#).value(id).raw(r#","type":"function","function":{"name":"#);
+            out.value(&safe_name(&call.name)).raw(r#","arguments":"#).value(safe_arguments(call)).raw("}");
+            out.optional("extra_content", turn.echo(&call.echo, "extra_content")).raw("}");
+        });
         out.raw("}");
     }
 
@@ -121,23 +99,21 @@ impl Wire for Chat {
         }
     }
 
-    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
-        let mut options = Map::new();
-        let mut set = |name: &str, value: Option<Value>| options.extend(value.map(|value| (name.into(), value)));
-        let limit_field = target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens");
-        set(limit_field, target.output_limit(request).map(Value::from));
-        set("temperature", request.settings.temperature.map(Value::from));
-        set("reasoning_effort", request.settings.reasoning_effort.as_deref().map(Value::from));
-        set("stream_options", target.stream.then(|| json!({ "include_usage": true })));
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         let format = target.schema(request).and_then(schema::for_openai);
-        set("response_format", format.map(|format| json!({ "type": "json_schema", "json_schema": format })));
+        let format = format.map(|format| json!({ "type": "json_schema", "json_schema": format }));
         // This mode gives only objects, and is refused unless the prompt speaks of JSON.
         let wants_object = target.profile.structured_output == Some(StructuredOutput::JsonObject)
             && request.tools.is_empty()
             && request.output_schema.is_some_and(|schema| schema["type"] == "object")
             && request.system.to_lowercase().contains("json");
-        set("response_format", wants_object.then(|| json!({ "type": "json_object" })));
-        options
+        json!({
+            target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens"): target.output_limit(request),
+            "temperature": request.settings.temperature,
+            "reasoning_effort": request.settings.reasoning_effort,
+            "stream_options": target.stream.then(|| json!({ "include_usage": true })),
+            "response_format": format.or_else(|| wants_object.then(|| json!({ "type": "json_object" }))),
+        })
     }
 
     fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
@@ -161,11 +137,24 @@ impl Wire for Chat {
     }
 }
 
+/// Starts a body in either of OpenAI's formats. They differ in the name of the `list`, and in what is `around` a tool.
+pub(super) fn open(out: &mut JsonWriter, target: &Target, request: &Request<'_>, list: &str, around: (&str, &str)) {
+    out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
+    out.list("tools", request.tools, |out, tool| {
+        out.item(around.0).value(&tool.name).raw(r#","description":"#).value(&tool.description);
+        out.raw(r#","parameters":"#).value(&schema::flatten(&tool.parameters)).raw(around.1);
+    });
+    out.item("").value(list).raw(":[");
+    if !request.system.is_empty() {
+        out.raw(r#"{"role":"system","content":"#).value(request.system).raw("}");
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Completion<'a> {
     #[serde(borrow)]
-    choices: First<Choice<'a>>,
+    choices: ShortList<Choice<'a>>,
     usage: Option<Box<CompletionUsage>>,
     error: Option<IgnoredAny>,
 }
@@ -218,15 +207,8 @@ struct CompletionUsage {
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
     prompt_cache_hit_tokens: Option<u64>,
-    prompt_tokens_details: Option<ChatDetails>,
-    completion_tokens_details: Option<ChatDetails>,
-}
-
-#[derive(Default, Deserialize)]
-struct ChatDetails {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-    reasoning_tokens: Option<u64>,
+    prompt_tokens_details: Option<CountDetails>,
+    completion_tokens_details: Option<CountDetails>,
 }
 
 /// Reads a chunk or a whole completion, which differ only in calling their content `delta` or `message`.
@@ -238,7 +220,9 @@ fn read(json: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result
     if let Some(usage) = completion.usage {
         count(*usage, &mut reply.tokens);
     }
-    let Some(choice) = completion.choices.0 else { return Ok(()) };
+    let Some(choice) = completion.choices.and_then(|mut choices| choices.first_mut().map(std::mem::take)) else {
+        return Ok(());
+    };
     if let Some(error) = choice.error {
         return Err(Fault::of_body(error.get()));
     }

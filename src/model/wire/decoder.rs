@@ -52,11 +52,8 @@ impl<'a> Decoder<'a> {
         reply: &'a mut PartialReply,
         listener: &'a dyn Listener,
     ) -> Self {
-        Self {
-            parser: SseParser::default(),
-            events: EventReader { wire, reply, listener, seen_any: false },
-            received: 0,
-        }
+        let events = EventReader { wire, reply, listener, seen_any: false };
+        Self { parser: SseParser::default(), events, received: 0 }
     }
 
     /// Takes more of the body, and breaks once the stream's last event has come.
@@ -77,11 +74,8 @@ impl<'a> Decoder<'a> {
     pub(in crate::model) fn finish(self) -> Result<Ending, Fault> {
         let Self { parser, mut events, .. } = self;
         // Reading stops at the last event, so a line that is still open then was not cut by the server.
-        let stray_lines = if events.reply.closed {
-            parser.into_stray_lines()
-        } else {
-            parser.finish(&mut |data| events.take(data))?
-        };
+        let stray_lines =
+            if events.reply.closed { parser.stray_lines } else { parser.finish(&mut |data| events.take(data))? };
         match stray_lines.trim_ascii() {
             [] => {}
             body if !events.seen_any => events.wire.whole(text(body)?, events.reply, events.listener)?,
@@ -91,11 +85,10 @@ impl<'a> Decoder<'a> {
         events.count_blocks()?;
         let EventReader { reply, listener, .. } = events;
         think_tags::finish(reply, listener);
+        let refusal = std::mem::take(&mut reply.refusal);
         match reply.ending.take() {
             None => Err(Fault::transient("the reply ended before it was complete")),
-            Some(Ending::Stop(_)) if !reply.refusal.is_empty() => {
-                Ok(Ending::Stop(Stop::Refused(std::mem::take(&mut reply.refusal))))
-            }
+            Some(Ending::Stop(_)) if !refusal.is_empty() => Ok(Ending::Stop(Stop::Refused(refusal))),
             Some(ending) => Ok(ending),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::PartialReply;
 use super::json::JsonWriter;
@@ -29,8 +29,8 @@ pub(in crate::model) trait Wire: Sync {
     /// Writes all results of one turn, each with the id that its call was sent under.
     fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]);
 
-    /// The fields that may differ between requests.
-    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value>;
+    /// The fields that may differ between requests. Those that are null are left out.
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value;
 
     /// Takes in the data of one streamed event.
     fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault>;

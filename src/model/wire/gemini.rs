@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::json::{First, JsonWriter, Text, parse};
+use super::json::{JsonWriter, ShortList, Text, parse};
 use super::messages::{EMPTY_TEXT, Turn, attachments_of, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
 use super::{Ending, PartialReply, Target, Wire, schema};
@@ -102,7 +102,7 @@ impl Wire for Gemini {
         }
     }
 
-    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         let mut config = Map::new();
         let mut set = |name: &str, value: Option<Value>| config.extend(value.map(|value| (name.into(), value)));
         set("maxOutputTokens", target.output_limit(request).map(Value::from));
@@ -111,7 +111,7 @@ impl Wire for Gemini {
         set("thinkingConfig", level.map(|level| json!({ "thinkingLevel": level, "includeThoughts": true })));
         set("responseMimeType", target.schema(request).map(|_| "application/json".into()));
         set("responseJsonSchema", target.schema(request).map(schema::for_gemini));
-        (!config.is_empty()).then(|| ("generationConfig".into(), config.into())).into_iter().collect()
+        json!({ "generationConfig": (!config.is_empty()).then_some(config) })
     }
 
     fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
@@ -132,7 +132,7 @@ impl Wire for Gemini {
             });
             return Ok(());
         }
-        let Some(candidate) = response.candidates.0 else { return Ok(()) };
+        let Some(candidate) = response.candidates.as_ref().and_then(|list| list.first()) else { return Ok(()) };
         for part in candidate.content.iter().flat_map(|content| content.parts.iter().flatten()) {
             add_part(part, reply, listener);
         }
@@ -142,7 +142,7 @@ impl Wire for Gemini {
             (reply.continuation, reply.announced) = (Some(token.into()), Some(Ending::Paused));
         }
         if !candidate.finish_reason.is_empty() {
-            reply.ending = Some(ending(&candidate, reply.announced.is_some()));
+            reply.ending = Some(ending(candidate, reply.announced.is_some()));
         }
         Ok(())
     }
@@ -160,7 +160,7 @@ impl Wire for Gemini {
 #[serde(default, rename_all = "camelCase")]
 struct GeminiResponse<'a> {
     #[serde(borrow)]
-    candidates: First<Candidate<'a>>,
+    candidates: ShortList<Candidate<'a>>,
     usage_metadata: Option<GeminiUsage>,
     prompt_feedback: Option<Value>,
     error: Option<IgnoredAny>,
@@ -227,11 +227,8 @@ fn add_part(part: &GeminiPart<'_>, reply: &mut PartialReply, listener: &dyn List
 }
 
 fn ending(candidate: &Candidate<'_>, can_continue: bool) -> Ending {
-    let reason = &*candidate.finish_reason;
-    let told = match &*candidate.finish_message {
-        "" => reason.to_owned(),
-        message => format!("{reason}: {message}"),
-    };
+    let (reason, message) = (&*candidate.finish_reason, &*candidate.finish_message);
+    let told = if message.is_empty() { reason.to_owned() } else { format!("{reason}: {message}") };
     Ending::Stop(match reason {
         "STOP" => Stop::Finished,
         "MAX_TOKENS" => Stop::Truncated,

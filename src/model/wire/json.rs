@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
 
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
@@ -43,6 +41,16 @@ impl JsonWriter {
         }
     }
 
+    /// Writes a field of an object that is a list, unless it would be empty.
+    pub(super) fn list<T>(&mut self, name: &str, items: impl IntoIterator<Item = T>, write: impl Fn(&mut Self, T)) {
+        let mut items = items.into_iter().peekable();
+        if items.peek().is_some() {
+            self.item("").value(name).raw(":[");
+            items.for_each(|item| write(self, item));
+            self.raw("]");
+        }
+    }
+
     /// Writes the address of an attachment, which is a `data:` URL if its bytes are here.
     pub(super) fn url_of(&mut self, media: &Media) -> &mut Self {
         match media.source() {
@@ -69,16 +77,9 @@ pub(super) fn parse_event<'a, T: Deserialize<'a>>(data: &'a str, known: &[&str])
 }
 
 /// A string that is borrowed where it can be. Null is empty, and a list of text parts is their text joined.
-#[derive(Default)]
+#[derive(Default, derive_more::Deref)]
+#[deref(forward)]
 pub(super) struct Text<'a>(Cow<'a, str>);
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -132,37 +133,5 @@ impl<'de> Visitor<'de> for TextVisitor {
     }
 }
 
-/// The first item of a list that may be empty or null, read without allocating.
-pub(super) struct First<T>(pub(super) Option<T>);
-
-impl<T> Default for First<T> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(FirstVisitor(PhantomData))
-    }
-}
-
-struct FirstVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for FirstVisitor<T> {
-    type Value = First<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list")
-    }
-
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(First(None))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let first = items.next_element()?;
-        while first.is_some() && items.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(First(first))
-    }
-}
+/// A list that usually has one item, read without allocating. It may be null.
+pub(super) type ShortList<T> = Option<tinyvec::TinyVec<[T; 1]>>;

@@ -33,10 +33,6 @@ impl<'a> Turn<'a> {
     pub(super) fn echo(&self, echo: &'a Option<Box<Echo>>, field: &str) -> Option<&'a Value> {
         echo.as_ref().filter(|echo| *echo.provider == *self.model_id)?.data.get(field)
     }
-
-    pub(super) fn has_visible_part(&self) -> bool {
-        self.parts.iter().any(is_visible)
-    }
 }
 
 /// Whether a part is a call, or words that are not blank.

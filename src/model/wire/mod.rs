@@ -13,6 +13,7 @@ mod responses;
 mod schema;
 mod sse;
 mod think_tags;
+mod usage;
 
 pub(super) use body::RequestBody;
 pub(super) use decoder::Decoder;

@@ -97,12 +97,10 @@ pub(in crate::model) struct PartialReply {
 
 impl PartialReply {
     pub(super) fn push(&mut self, block: Block) -> &mut Block {
-        let place = self.blocks.len();
-        if place == 0 {
+        if self.blocks.is_empty() {
             self.blocks.reserve_exact(1);
         }
-        self.blocks.push(block);
-        &mut self.blocks[place]
+        self.blocks.push_mut(block)
     }
 
     /// The last block if it is of this kind, or else a new one.

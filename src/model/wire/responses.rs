@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use super::json::{JsonWriter, Text, parse, parse_event};
 use super::messages::{Turn, is_visible, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
-use super::{Ending, PartialReply, Target, Wire, schema};
+use super::usage::Counts;
+use super::{Ending, PartialReply, Target, Wire, chat, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
 use crate::{Content, MediaSource, MediaType, Part, Tokens, ToolResult};
@@ -31,21 +32,8 @@ impl Wire for Responses {
     }
 
     fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>) {
-        out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
-        if !request.tools.is_empty() {
-            out.raw(r#","tools":["#);
-            for tool in request.tools {
-                out.item(r#"{"type":"function","strict":false,"name":"#).value(&tool.name);
-                out.raw(r#","description":"#).value(&tool.description);
-                out.raw(r#","parameters":"#).value(&schema::flatten(&tool.parameters)).raw("}");
-            }
-            out.raw("]");
-        }
-        out.raw(r#","input":["#);
-        // Not `instructions`, which newer models place after the input, where it is never cached.
-        if !request.system.is_empty() {
-            out.raw(r#"{"role":"system","content":"#).value(request.system).raw("}");
-        }
+        // The prompt does not go in `instructions`, which newer models place after the input, where it is never cached.
+        chat::open(out, target, request, "input", (r#"{"type":"function","strict":false,"name":"#, "}"));
     }
 
     fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
@@ -94,19 +82,18 @@ impl Wire for Responses {
         }
     }
 
-    fn options(&self, target: &Target, request: &Request<'_>) -> Map<String, Value> {
-        let mut options = Map::new();
-        let mut set = |name: &str, value: Option<Value>| options.extend(value.map(|value| (name.into(), value)));
-        set("store", Some(false.into()));
-        set("max_output_tokens", target.output_limit(request).map(Value::from));
-        set("temperature", request.settings.temperature.map(Value::from));
-        set("reasoning", request.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })));
+    fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         let text = target.schema(request).and_then(schema::for_openai).map(|mut format| {
             format["type"] = "json_schema".into();
             json!({ "format": format })
         });
-        set("text", text);
-        options
+        json!({
+            "store": false,
+            "max_output_tokens": target.output_limit(request),
+            "temperature": request.settings.temperature,
+            "reasoning": request.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
+            "text": text,
+        })
     }
 
     fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
@@ -184,7 +171,7 @@ struct Response<'a> {
     status: Text<'a>,
     output: Option<Vec<&'a RawValue>>,
     incomplete_details: Option<Value>,
-    usage: Option<ResponsesUsage>,
+    usage: Option<Counts>,
     error: Option<&'a RawValue>,
 }
 
@@ -210,21 +197,6 @@ struct ResponsesPart<'a> {
     #[serde(borrow)]
     text: Text<'a>,
     refusal: Text<'a>,
-}
-
-#[derive(Deserialize)]
-struct ResponsesUsage {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    input_tokens_details: Option<ResponsesDetails>,
-    output_tokens_details: Option<ResponsesDetails>,
-}
-
-#[derive(Default, Deserialize)]
-struct ResponsesDetails {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-    reasoning_tokens: Option<u64>,
 }
 
 fn add_item(json: &RawValue, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {

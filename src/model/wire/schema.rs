@@ -106,15 +106,11 @@ pub(super) fn for_gemini(schema: &Value) -> Value {
     schema
 }
 
-/// An output schema in the subset that providers can enforce by a grammar: closed objects and no bounds.
-pub(super) struct Closed {
-    pub(super) schema: Value,
-    /// Whether every property is required, as OpenAI's strict mode demands.
-    pub(super) all_required: bool,
-}
-
+/// An output schema in the subset that providers can enforce by a grammar: closed objects and no bounds. With it comes
+/// whether every property is required, as OpenAI's strict mode demands.
+///
 /// Gives `None` where that subset would rule out valid answers: for maps, free values, tuples and recursion.
-pub(super) fn close(original: &Value) -> Option<Closed> {
+fn close(original: &Value) -> Option<(Value, bool)> {
     const KEPT: [&str; 10] =
         ["type", "description", "properties", "required", "items", "enum", "anyOf", "$ref", "$defs", "definitions"];
     const BEYOND: [&str; 3] = ["allOf", "prefixItems", "patternProperties"];
@@ -144,14 +140,14 @@ pub(super) fn close(original: &Value) -> Option<Closed> {
             node.insert("additionalProperties".into(), false.into());
         }
     });
-    (fits && original["type"] == "object").then_some(Closed { schema, all_required })
+    (fits && original["type"] == "object").then_some((schema, all_required))
 }
 
 /// An output schema as Anthropic enforces it, or `None` if it is beyond the limits that most of its models have.
 pub(super) fn for_anthropic(original: &Value) -> Option<Value> {
     const MOST_UNIONS: usize = 16;
     const MOST_OPTIONAL: usize = 24;
-    let (mut schema, mut unions, mut optional) = (close(original)?.schema, 0, 0);
+    let (mut schema, mut unions, mut optional) = (close(original)?.0, 0, 0);
     walk(&mut schema, &mut |node| {
         let has_several_types = node.get("type").is_some_and(Value::is_array);
         unions += usize::from(has_several_types || node.contains_key("anyOf"));
@@ -191,9 +187,7 @@ fn is_recursive(root: &Value) -> bool {
 /// The `name`, `schema` and `strict` of an output format for OpenAI, which takes only objects.
 pub(super) fn for_openai(schema: &Value) -> Option<Value> {
     match close(schema) {
-        Some(Closed { schema, all_required: true }) => {
-            Some(json!({ "name": "answer", "schema": schema, "strict": true }))
-        }
+        Some((schema, true)) => Some(json!({ "name": "answer", "schema": schema, "strict": true })),
         _ if schema["type"] == "object" && schema["properties"].is_object() => {
             Some(json!({ "name": "answer", "schema": flatten(schema), "strict": false }))
         }
@@ -238,17 +232,12 @@ mod tests {
         let closed = close(&holding(json!({ "type": "integer", "minimum": 0 }))).unwrap();
         let mut expected = holding(json!({ "type": "integer" }));
         expected["additionalProperties"] = false.into();
-        assert_eq!((closed.schema, closed.all_required), (expected, true));
+        assert_eq!(closed, (expected, true));
         let map = json!({ "type": "object", "additionalProperties": { "type": "string" } });
         for shape in [map, json!(true), json!({}), json!({ "type": "array" }), json!({ "$ref": "#" })] {
             assert!(close(&holding(shape.clone())).is_none(), "{shape}");
         }
     }
-}
-
-#[cfg(test)]
-mod provider_rules {
-    use super::*;
 
     fn object(fields: usize, field: &Value) -> Value {
         json!({ "type": "object", "properties": (0..fields).map(|n| (format!("f{n}"), field.clone())).collect::<Map<_, _>>() })

@@ -14,7 +14,8 @@ pub(super) struct SseParser {
     line: Vec<u8>,
     /// The data of an event whose end has not come.
     data: Vec<u8>,
-    stray_lines: Vec<u8>,
+    /// The whole lines that belong to no event.
+    pub(super) stray_lines: Vec<u8>,
     after_return: bool,
 }
 
@@ -67,11 +68,6 @@ impl SseParser {
         self.take_line(&line, on_event)?;
         dispatch(&self.data, on_event)?;
         Ok(self.stray_lines)
-    }
-
-    /// The whole lines that belonged to no event.
-    pub(super) fn into_stray_lines(self) -> Vec<u8> {
-        self.stray_lines
     }
 
     fn take_line(&mut self, line: &[u8], on_event: &mut impl FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
