@@ -1,5 +1,7 @@
 //! That every name in the file stands for something.
 
+use std::collections::BTreeSet;
+
 use super::ConfigError;
 use super::names::{built_in_names, provider_of};
 use super::servers::Servers;
@@ -18,21 +20,18 @@ const IMPLIED_TOOLS: [&str; 7] =
 /// The names of one kind of thing.
 struct Names<'a> {
     kind: &'static str,
-    known: Vec<&'a str>,
+    known: BTreeSet<&'a str>,
 }
 
 impl<'a> Names<'a> {
     fn new(kind: &'static str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut known: Vec<_> = known.into_iter().collect();
-        known.sort_unstable();
-        known.dedup();
-        Self { kind, known }
+        Self { kind, known: known.into_iter().collect() }
     }
 
     fn check(&self, key: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), ConfigError> {
-        let unknown = names.into_iter().find(|name| self.known.binary_search(&name.as_ref()).is_err());
+        let unknown = names.into_iter().find(|name| !self.known.contains(name.as_ref()));
         let Some(name) = unknown else { return Ok(()) };
-        let choice = match self.known.split_at(self.known.len().min(NAMES_SHOWN)) {
+        let choice = match Vec::from_iter(self.known.iter().copied()).split_at(self.known.len().min(NAMES_SHOWN)) {
             ([], _) => "none is defined".to_owned(),
             (shown, []) => format!("choose from {}", shown.join(", ")),
             (shown, rest) => format!("choose from {} and {} more", shown.join(", "), rest.len()),

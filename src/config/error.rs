@@ -11,37 +11,20 @@ use crate::store::StoreError;
 /// Why a config could not be read, or something in it could not be built.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "the variants explain their fields")]
 pub enum ConfigError {
     /// The file cannot be opened, is not TOML, or has a key or a kind of value that is not known.
     #[error("cannot read {}: {reason}", path.display())]
-    File {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong, and where.
-        reason: String,
-    },
-    /// A setting cannot be used.
+    File { path: PathBuf, reason: String },
+    /// The setting at `key`, such as `agents.lead.tools`, cannot be used. `reason` says what to change.
     #[error("`{key}` in the config: {reason}")]
-    Invalid {
-        /// Its place, such as `agents.lead.tools`.
-        key: String,
-        /// What to change.
-        reason: String,
-    },
-    /// An agent was asked for that the config does not define.
+    Invalid { key: String, reason: String },
+    /// An agent was asked for that is not among those that the config defines.
     #[error("there is no agent `{name}`; the config has {}", known.join(", "))]
-    UnknownAgent {
-        /// The name that was asked for.
-        name: String,
-        /// The names that there are.
-        known: Vec<String>,
-    },
+    UnknownAgent { name: String, known: Vec<String> },
     /// An agent names no model, and none can be chosen for it.
     #[error("agent `{agent}` has no model: name one as `provider:model`, or set a key such as ANTHROPIC_API_KEY")]
-    NoModel {
-        /// The agent.
-        agent: String,
-    },
+    NoModel { agent: String },
     /// A model's provider is unknown, or its key is not set.
     #[error(transparent)]
     Model(#[from] SetupError),

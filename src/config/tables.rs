@@ -14,13 +14,12 @@ use crate::toolbox::{CODING_PROMPT, Sandbox};
 
 const ASSISTANT_TOOLS: [&str; 6] = ["read_file", "edit_file", "write_file", "list_files", "grep_search", "bash"];
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct RootTable {
     pub(super) default_agent: Option<String>,
     #[serde(default = "default_store")]
     pub(super) store: String,
-    #[serde(default)]
     pub(super) workspace: PathBuf,
     pub(super) lease: Option<Time>,
     pub(super) grace: Option<Time>,
@@ -28,22 +27,14 @@ pub(super) struct RootTable {
     pub(super) capacity: Option<NonZeroUsize>,
     pub(super) max_queued: Option<NonZeroU64>,
     pub(super) mcp_servers: Option<PathBuf>,
-    #[serde(default)]
     pub(super) providers: BTreeMap<String, ProviderConfig>,
-    #[serde(default)]
     pub(super) agents: BTreeMap<String, AgentTable>,
-    #[serde(default)]
     pub(super) tools: BTreeMap<String, CommandToolTable>,
-    #[serde(default)]
     pub(super) mcp: BTreeMap<String, McpTable>,
     pub(super) embeddings: Option<EmbeddingsTable>,
-    #[serde(default)]
     pub(super) knowledge: KnowledgeTable,
-    #[serde(default)]
     pub(super) files: FilesTable,
-    #[serde(default)]
     pub(super) sandbox: SandboxTable,
-    #[serde(default)]
     pub(super) web: WebTable,
 }
 

@@ -40,9 +40,7 @@ impl Config {
             let secrets = secrets.into_iter().chain(credential(variable, &text));
             command = secrets.fold(command.env(variable, text), Command::masking);
         }
-        if let Some(timeout) = table.timeout {
-            command = command.timeout(timeout.0);
-        }
+        let command = table.timeout.iter().fold(command, |command, time| command.timeout(time.0));
         let no_parameters = || json!({ "type": "object", "properties": {} });
         let parameters = table.parameters.clone().map_or_else(no_parameters, Value::Object);
         let tool = command.into_tool(name, &table.description, parameters).effect(table.effect);

@@ -17,12 +17,6 @@ pub(crate) struct Launch {
     pub(crate) keep: Option<Box<dyn Send + Sync>>,
 }
 
-impl Launch {
-    pub(crate) fn new(command: std::process::Command) -> Self {
-        Self { command, keep: None }
-    }
-}
-
 /// A running program and our ends of its pipes. Whoever takes it must drain `stderr`, or the program may block.
 pub(crate) struct Piped {
     pub(crate) child: Child,
@@ -101,9 +95,7 @@ fn start(Launch { mut command, keep }: Launch) -> io::Result<Piped> {
     let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
     let child = Child { group: process.id(), process, _keep: keep };
     #[cfg(unix)]
-    if let Some(group) = child.group {
-        super::reaper::watch(group);
-    }
+    child.group.into_iter().for_each(super::reaper::watch);
     match pipes {
         (Some(stdin), Some(stdout), Some(stderr)) => Ok(Piped { child, stdin, stdout, stderr }),
         _ => Err(io::Error::other("the child has no pipes")),

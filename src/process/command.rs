@@ -33,7 +33,8 @@ type Confine = dyn Fn(&Command) -> io::Result<Launch> + Send + Sync;
 /// assert_eq!(finished.stdout, "QUIET");
 /// # Ok(()) }
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Command {{ argv: {argv:?}, dir: {dir:?}, env: {env:?}, .. }}")]
 #[must_use]
 pub struct Command {
     argv: Vec<OsString>,
@@ -111,7 +112,7 @@ impl Command {
         }
         let started = async {
             let launch = match self.confine.clone() {
-                None => Launch::new(self.to_std(&[])),
+                None => self.to_launch(&[]),
                 Some(confine) => {
                     let command = self.clone();
                     tokio::task::spawn_blocking(move || confine(&command)).await??
@@ -127,8 +128,8 @@ impl Command {
         Self { confine: Some(Arc::new(confine)), ..self }
     }
 
-    /// This command for the standard library, behind the words of `wrapper`.
-    pub(crate) fn to_std(&self, wrapper: &[OsString]) -> std::process::Command {
+    /// This command, ready to start behind the words of `wrapper`.
+    pub(crate) fn to_launch(&self, wrapper: &[OsString]) -> Launch {
         let mut words = wrapper.iter().chain(&self.argv);
         let mut command = std::process::Command::new(words.next().cloned().unwrap_or_default());
         command.args(words).env_clear();
@@ -137,7 +138,7 @@ impl Command {
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
         }
-        command
+        Launch { command, keep: None }
     }
 
     fn program(&self) -> String {
@@ -164,13 +165,6 @@ impl fmt::Display for Command {
             if plain { f.write_str(&word)? } else { write!(f, "{word:?}")? }
         }
         Ok(())
-    }
-}
-
-impl fmt::Debug for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { argv, dir, env, .. } = self;
-        f.debug_struct("Command").field("argv", argv).field("dir", dir).field("env", env).finish_non_exhaustive()
     }
 }
 
@@ -208,38 +202,21 @@ impl From<Secret> for EnvValue {
 /// Why a program could not be run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "the variants explain their fields")]
 pub enum ProcessError {
     /// The command has no words.
     #[error("the command is empty; give a program and its arguments")]
     Empty,
     /// There is no such program.
     #[error("`{program}` was not found; install it, or check its path and, for a script, its #! line")]
-    NotFound {
-        /// The program.
-        program: String,
-    },
+    NotFound { program: String },
     /// The folder to run in does not exist.
     #[error("`{program}` cannot run in {}, which is not a folder", dir.display())]
-    NoFolder {
-        /// The program.
-        program: String,
-        /// The folder.
-        dir: PathBuf,
-    },
+    NoFolder { program: String, dir: PathBuf },
     /// The system refused to start it.
     #[error("`{program}` could not be started: {source}")]
-    Start {
-        /// The program.
-        program: String,
-        /// What the system said.
-        source: io::Error,
-    },
+    Start { program: String, source: io::Error },
     /// It started, and its end could not be observed.
     #[error("`{program}` started, but waiting for it failed: {source}")]
-    Lost {
-        /// The program.
-        program: String,
-        /// What the system said.
-        source: io::Error,
-    },
+    Lost { program: String, source: io::Error },
 }

@@ -123,17 +123,8 @@ mod tests {
 
     #[test]
     fn only_a_whole_word_in_a_name_marks_a_credential() {
-        for name in [
-            "API_KEY",
-            "apiKey",
-            "authHeader",
-            "X-Authentication",
-            "DB_PW",
-            "GITHUB_TOKEN2",
-            "PGPASSWORD",
-            "DB_PASS",
-            "CLIENT_SECRETS",
-        ] {
+        let marked = "API_KEY apiKey authHeader X-Authentication DB_PW GITHUB_TOKEN2 PGPASSWORD DB_PASS CLIENT_SECRETS";
+        for name in marked.split(' ') {
             assert!(credential(name, "larkspur").is_some() && may_be_secret(name, "larkspur"), "{name}");
         }
         for name in ["GIT_AUTHOR_NAME", "TOKENIZER", "KEYBOARD", "STAGE"] {

@@ -9,7 +9,8 @@ pub struct Skill {
     name: String,
     description: String,
     instructions: String,
-    hidden: bool,
+    /// Whether only the host can bring it in.
+    pub(super) hidden: bool,
     pub(super) folder: Option<PathBuf>,
 }
 
@@ -41,11 +42,6 @@ impl Skill {
         &self.instructions
     }
 
-    /// Whether only the host can bring it in.
-    pub(super) fn is_hidden(&self) -> bool {
-        self.hidden
-    }
-
     /// The folder that it was read from.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
@@ -64,15 +60,11 @@ impl Skill {
 /// Why a skill could not be read, added or found.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "the variants explain their fields")]
 pub enum SkillError {
     /// A file or folder does not hold a skill.
     #[error("cannot read a skill from {}: {reason}", path.display())]
-    Unreadable {
-        /// The file or folder.
-        path: PathBuf,
-        /// What is wrong with it.
-        reason: String,
-    },
+    Unreadable { path: PathBuf, reason: String },
     /// The name cannot be shown on one line.
     #[error("{0:?} cannot name a skill; use 1 to 64 characters on one line")]
     InvalidName(String),

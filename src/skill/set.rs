@@ -148,7 +148,7 @@ impl Toolset for Skills {
 
 fn offer(skills: &ByName, active: &[String]) -> Offer {
     let mut visible = skills.clone();
-    visible.retain(|_, skill| !skill.is_hidden());
+    visible.retain(|_, skill| !skill.hidden);
     let (mut sections, mut tools) = (Vec::new(), Vec::new());
     if !visible.is_empty() {
         let lines: String =

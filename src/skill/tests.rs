@@ -82,10 +82,10 @@ fn a_skill_is_hidden_however_that_is_spelled() {
         ["disable-model-invocation: true", "disable_model_invocation: 'Yes'", "Disable-Model-Invocation: TRUE"];
     for line in spellings.into_iter().chain(["disable-model-invocation:true", "  disable-model-invocation: true"]) {
         for description in ["Ships it", "Use when: shipping"] {
-            assert!(read(format!("---\ndescription: {description}\n{line}\n---\nGo")).unwrap().is_hidden(), "{line}");
+            assert!(read(format!("---\ndescription: {description}\n{line}\n---\nGo")).unwrap().hidden, "{line}");
         }
     }
-    assert!(!read("---\ndisable-model-invocation: false # for now\n---\nGo").unwrap().is_hidden());
+    assert!(!read("---\ndisable-model-invocation: false # for now\n---\nGo").unwrap().hidden);
 }
 
 #[test]

@@ -100,10 +100,8 @@ fn guarded_by_name(relative: &str) -> Access {
 }
 
 fn is_within(path: &Path, prefix: &Path) -> bool {
-    let (path, prefix) = (path.as_os_str().as_encoded_bytes(), prefix.as_os_str().as_encoded_bytes());
-    path.split_at_checked(prefix.len()).is_some_and(|(start, rest)| {
-        start.eq_ignore_ascii_case(prefix) && rest.first().is_none_or(|&next| std::path::is_separator(next.into()))
-    })
+    let mut parts = path.iter();
+    prefix.iter().all(|wanted| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(wanted)))
 }
 
 pub(super) fn slashed(path: &Path) -> String {

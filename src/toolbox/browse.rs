@@ -1,12 +1,12 @@
 //! Showing a workspace to a person.
 
-use std::io::Read;
 use std::iter::Peekable;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::walk::{Walk, WalkEntry};
+use super::workspace::read_whole;
 use super::{FileError, Workspace};
 
 const LARGEST_SHOWN: u64 = 1 << 20;
@@ -63,11 +63,7 @@ impl Workspace {
     /// The text of a file of at most 1 MiB that the agent may read. This blocks.
     pub fn file(&self, path: &str) -> Result<TextFile, FileError> {
         let place = self.rule().readable(path)?;
-        let mut bytes = Vec::new();
-        let read = self.open_text(&place)?.take(LARGEST_SHOWN + 1).read_to_end(&mut bytes);
-        if read.map_err(|error| FileError::io(path, error))? as u64 > LARGEST_SHOWN {
-            return Err(FileError::TooLarge { path: path.to_owned(), limit: LARGEST_SHOWN });
-        }
+        let bytes = read_whole(self.open_text(&place)?, path, LARGEST_SHOWN)?;
         let content = String::from_utf8_lossy(&bytes).into_owned();
         Ok(TextFile { language: language(&place.relative), path: place.name, content })
     }

@@ -3,25 +3,20 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Workspace;
 use super::replace::Document;
-use super::save::{self, FileChange, LARGEST_FILE};
-use crate::tool::{Tool, ToolError};
+use super::save::{FileChange, LARGEST_FILE};
+use crate::tool::ToolError;
 
 // Unknown fields are refused: a misspelt `new_content` would otherwise delete the match.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Edit {
+pub(super) struct Edit {
     path: String,
     old_content: Option<String>,
     new_content: Option<String>,
     replace_all: Option<bool>,
     create_if_missing: Option<bool>,
     backup: Option<bool>,
-}
-
-pub(super) fn edit_tool(workspace: Workspace) -> Tool {
-    save::tool::<Edit>(workspace, "edit_file", "Replace old_content, which must occur exactly once, with new_content.")
 }
 
 impl FileChange for Edit {
@@ -58,13 +53,9 @@ impl FileChange for Edit {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Overwrite {
+pub(super) struct Overwrite {
     path: String,
     content: String,
-}
-
-pub(super) fn write_tool(workspace: Workspace) -> Tool {
-    save::tool::<Overwrite>(workspace, "write_file", "Create a file, or replace all of one.")
 }
 
 impl FileChange for Overwrite {

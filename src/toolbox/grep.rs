@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::walk::{Walk, globs};
 use super::{FileError, Workspace};
 use crate::text::shorten;
-use crate::tool::{Context, Tool, ToolError};
+use crate::tool::{Context, ToolError};
 
 const MOST_RESULTS: usize = 2000;
 const MOST_CONTEXT_LINES: usize = 20;
@@ -22,7 +22,7 @@ const MOST_FAULTS_SHOWN: usize = 5;
 const LOCK_FILES: [&str; 4] = ["*.lock", "package-lock.json", "pnpm-lock.yaml", "go.sum"];
 
 #[derive(Deserialize, JsonSchema)]
-struct GrepArguments {
+pub(super) struct GrepArguments {
     pattern: String,
     path: Option<String>,
     /// Globs, like *.rs
@@ -34,12 +34,7 @@ struct GrepArguments {
     max_results: Option<usize>,
 }
 
-pub(super) fn tool(workspace: Workspace) -> Tool {
-    let body = move |arguments, context| search(&workspace, arguments, &context);
-    Tool::blocking("grep_search", "Find lines that match a regular expression.", body).read_only()
-}
-
-fn search(workspace: &Workspace, arguments: GrepArguments, context: &Context) -> Result<String, ToolError> {
+pub(super) fn search(workspace: &Workspace, arguments: GrepArguments, context: Context) -> Result<String, ToolError> {
     let rule = workspace.rule();
     let start = rule.readable(arguments.path.as_deref().unwrap_or("."))?;
     workspace.0.dir.metadata(&start.relative).map_err(|error| FileError::io(&start.name, error))?;

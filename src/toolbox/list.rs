@@ -5,12 +5,12 @@ use serde::Deserialize;
 
 use super::walk::{Walk, WalkEntry, globs};
 use super::{FileError, Workspace};
-use crate::tool::{Context, Tool, ToolError};
+use crate::tool::{Context, ToolError};
 
 const MOST_ENTRIES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
-struct ListArguments {
+pub(super) struct ListArguments {
     path: Option<String>,
     recursive: Option<bool>,
     max_depth: Option<usize>,
@@ -22,12 +22,7 @@ struct ListArguments {
     show_details: Option<bool>,
 }
 
-pub(super) fn tool(workspace: Workspace) -> Tool {
-    let body = move |arguments, context| list(&workspace, arguments, &context);
-    Tool::blocking("list_files", "List the files in a folder.", body).read_only()
-}
-
-fn list(workspace: &Workspace, arguments: ListArguments, context: &Context) -> Result<String, ToolError> {
+pub(super) fn list(workspace: &Workspace, arguments: ListArguments, context: Context) -> Result<String, ToolError> {
     let rule = workspace.rule();
     let start = rule.readable(arguments.path.as_deref().unwrap_or("."))?;
     workspace.0.dir.metadata(&start.relative).map_err(|error| FileError::io(&start.name, error))?;

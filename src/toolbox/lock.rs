@@ -19,14 +19,12 @@ pub trait PathLock: Send + Sync + 'static {
 #[derive(derive_more::Debug)]
 #[debug("PathGuard {{ .. }}")]
 #[must_use = "the lock is released when this is dropped"]
-pub struct PathGuard {
-    _held: Box<dyn Send + Sync>,
-}
+pub struct PathGuard(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send + Sync>);
 
 impl PathGuard {
     /// Wraps a value that releases the lock when it is dropped.
     pub fn new(held: impl Send + Sync + 'static) -> Self {
-        Self { _held: Box::new(held) }
+        Self(Box::new(held))
     }
 }
 

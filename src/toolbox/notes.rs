@@ -12,11 +12,11 @@ use serde::Deserialize;
 use super::access::{AccessRule, LEARNINGS, NOTES};
 use super::read::NOT_UTF8;
 use super::replace::Document;
-use super::save::{self, FileChange};
+use super::save::FileChange;
 use super::{FileError, Workspace};
 use crate::BoxError;
 use crate::text::unify_line_ends;
-use crate::tool::{Host, Offer, Tool, ToolError, Toolset};
+use crate::tool::{Host, Offer, ToolError, Toolset};
 
 const LONGEST_NOTE: usize = 64 << 10;
 const LONGEST_LESSON: usize = 1000;
@@ -84,10 +84,8 @@ impl Toolset for Notes {
 
 /// The one of `present` that differs from `name` only in letter case, unless `name` itself is there.
 fn spelling_of<'a>(present: &'a BTreeSet<String>, name: &'a str) -> &'a str {
-    present
-        .get(name)
-        .or_else(|| present.iter().find(|other| other.eq_ignore_ascii_case(name)))
-        .map_or(name, |found| found)
+    let in_any_case = || present.iter().find(|other| other.eq_ignore_ascii_case(name));
+    present.get(name).or_else(in_any_case).map_or(name, |found| found)
 }
 
 fn note(workspace: &Workspace, rule: &AccessRule, name: &str) -> Result<String, FileError> {
@@ -105,17 +103,11 @@ fn note(workspace: &Workspace, rule: &AccessRule, name: &str) -> Result<String, 
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct NoteArguments {
+pub(super) struct Lesson {
     lesson: String,
 }
 
-pub(super) fn lesson_tool(workspace: Workspace) -> Tool {
-    let description =
-        "Propose one sentence for learnings.md: a fact about this project that would have saved you time.";
-    save::tool::<NoteArguments>(workspace, "propose_lesson", description)
-}
-
-impl FileChange for NoteArguments {
+impl FileChange for Lesson {
     fn path(&self) -> &str {
         LEARNINGS
     }

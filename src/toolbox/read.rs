@@ -11,7 +11,7 @@ use super::Workspace;
 use super::access::CheckedPath;
 use super::browse::language;
 use crate::Media;
-use crate::tool::{Context, Output, Tool, ToolError};
+use crate::tool::{Context, Output, ToolError};
 
 /// The most text that one call returns.
 const MOST_BYTES: usize = 1 << 20;
@@ -20,18 +20,13 @@ const ATTACHED: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "pdf"];
 pub(super) const NOT_UTF8: &str = "[This text is not UTF-8. Bytes that could not be read are shown as \u{fffd}.]";
 
 #[derive(Deserialize, JsonSchema)]
-struct ReadArguments {
+pub(super) struct ReadArguments {
     path: String,
     start_line: Option<u64>,
     end_line: Option<u64>,
 }
 
-pub(super) fn tool(workspace: Workspace) -> Tool {
-    let body = move |arguments, context| read(&workspace, &arguments, &context);
-    Tool::blocking("read_file", "Read a text file, image or PDF. Lines count from 1.", body).read_only()
-}
-
-fn read(workspace: &Workspace, arguments: &ReadArguments, context: &Context) -> Result<Output, ToolError> {
+pub(super) fn read(workspace: &Workspace, arguments: ReadArguments, context: Context) -> Result<Output, ToolError> {
     let place = workspace.rule().readable(&arguments.path)?;
     let extension = place.relative.extension().unwrap_or_default();
     let output = if ATTACHED.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
@@ -39,7 +34,7 @@ fn read(workspace: &Workspace, arguments: &ReadArguments, context: &Context) -> 
         let media = media.map_err(|error| format!("{} cannot be attached: {error}", place.name))?;
         Output::text(format!("{} is attached.", place.name)).attach(media)
     } else {
-        Output::text(lines(workspace, &place, arguments, context)?)
+        Output::text(lines(workspace, &place, &arguments, &context)?)
     };
     Ok(output.details(json!({ "path": place.name, "language": language(&place.relative) })))
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{FileError, Workspace};
 use crate::text::shorten;
-use crate::tool::{Context, Tool, ToolError};
+use crate::tool::{Context, ToolError};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_ROWS: usize = 1000;
@@ -23,17 +23,12 @@ const SCHEMA_PRAGMAS: &str =
 const ONLY_READS: &str = "run_sql only reads. Send one SELECT statement.";
 
 #[derive(Deserialize, JsonSchema)]
-struct SqlArguments {
+pub(super) struct SqlArguments {
     database: String,
     query: String,
 }
 
-pub(super) fn tool(workspace: Workspace) -> Tool {
-    let body = move |arguments, context| run(&workspace, &arguments, context);
-    Tool::blocking("run_sql", "Run one SELECT on the SQLite file at the path `database`.", body).read_only()
-}
-
-fn run(workspace: &Workspace, arguments: &SqlArguments, context: Context) -> Result<String, ToolError> {
+pub(super) fn run(workspace: &Workspace, arguments: SqlArguments, context: Context) -> Result<String, ToolError> {
     let place = workspace.rule().readable(&arguments.database)?;
     // The file is not opened here: closing it would release the locks of any connection that the host has to it.
     if !workspace.0.dir.metadata(&place.relative).map_err(|error| FileError::io(&place.name, error))?.is_file() {

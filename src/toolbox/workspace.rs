@@ -54,16 +54,8 @@ impl Workspace {
         // These are known by name too. As overrides they also cover the file that a link of that name leads to.
         let mut overrides = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];
         overrides.extend(NOTES.map(|name| (name.into(), Access::Steering)));
-        let lock = Arc::new(InProcess);
-        Ok(Self(Arc::new(WorkspaceSettings {
-            root,
-            dir,
-            overrides,
-            lock,
-            network: false,
-            writable: Vec::new(),
-            sandbox: None,
-        })))
+        let (lock, writable) = (Arc::new(InProcess), Vec::new());
+        Ok(Self(Arc::new(WorkspaceSettings { root, dir, overrides, lock, network: false, writable, sandbox: None })))
     }
 
     fn with(mut self, change: impl FnOnce(&mut WorkspaceSettings)) -> Self {
@@ -128,9 +120,8 @@ impl Workspace {
     pub fn sandboxed(&self, command: Command) -> Command {
         let dir = command.working_dir().map_or_else(|| self.root().to_owned(), |dir| self.root().join(dir));
         let workspace = self.clone();
-        command
-            .dir(dir)
-            .confined(move |command| workspace.sandbox_in_use().launch(&workspace.sandbox_policy(), command))
+        let launch = move |command: &Command| workspace.sandbox_in_use().launch(&workspace.sandbox_policy(), command);
+        command.dir(dir).confined(launch)
     }
 
     pub(super) fn sandbox_in_use(&self) -> Sandbox {
@@ -175,11 +166,12 @@ impl Workspace {
     }
 
     pub(super) fn read_bytes(&self, place: &CheckedPath, limit: u64) -> Result<Vec<u8>, FileError> {
-        let mut bytes = Vec::new();
-        let read = self.open_file(place)?.take(limit + 1).read_to_end(&mut bytes);
-        if read.map_err(|error| FileError::io(&place.name, error))? as u64 > limit {
-            return Err(FileError::TooLarge { path: place.name.clone(), limit });
-        }
-        Ok(bytes)
+        read_whole(self.open_file(place)?, &place.name, limit)
     }
+}
+
+pub(super) fn read_whole(file: impl Read, path: &str, limit: u64) -> Result<Vec<u8>, FileError> {
+    let mut bytes = Vec::new();
+    let length = file.take(limit + 1).read_to_end(&mut bytes).map_err(|error| FileError::io(path, error))?;
+    if length as u64 > limit { Err(FileError::TooLarge { path: path.to_owned(), limit }) } else { Ok(bytes) }
 }

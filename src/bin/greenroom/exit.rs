@@ -1,7 +1,5 @@
 //! Exit codes, which are a contract with scripts.
 
-use std::process::ExitCode;
-
 use greenroom::config::ConfigError;
 use greenroom::{Error, MediaError, Status};
 
@@ -56,8 +54,8 @@ impl From<Status> for Exit {
     }
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+impl From<()> for Exit {
+    fn from((): ()) -> Self {
+        Self::Done
     }
 }

@@ -1,7 +1,7 @@
 //! Seeing a run through: showing its progress, asking for approvals, and cancelling it on Ctrl-C.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use greenroom::{CallId, Error, Pending, Report, Run, Status};
@@ -29,6 +29,7 @@ pub(crate) struct RunFollower {
     interrupts: tokio::signal::windows::CtrlC,
     format: Format,
     progress: Progress,
+    began: Instant,
     /// Calls that need no question: they were decided, or put off.
     answered: HashSet<CallId>,
     is_cancelled: bool,
@@ -42,8 +43,17 @@ impl RunFollower {
         let interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
         #[cfg(windows)]
         let interrupts = tokio::signal::windows::ctrl_c()?;
-        let (run, progress) = (starting.await?, Progress::new(format.json));
-        Ok(Self { run, interrupts, format, progress, answered: HashSet::new(), is_cancelled: false, is_chat: false })
+        let (run, progress, answered) = (starting.await?, Progress::new(format.json), HashSet::new());
+        Ok(Self {
+            run,
+            interrupts,
+            format,
+            progress,
+            began: Instant::now(),
+            answered,
+            is_cancelled: false,
+            is_chat: false,
+        })
     }
 
     /// Suggests chat commands rather than shell commands.
@@ -112,7 +122,7 @@ impl RunFollower {
                     }
                     self.cancel().await?;
                 }
-                _ = ticks.tick(), if has_updates => self.progress.tick(),
+                _ = ticks.tick(), if has_updates => self.progress.tick(self.began.elapsed(), self.is_cancelled),
                 update = updates.next(), if has_updates => match update {
                     None => has_updates = false,
                     Some(update) => {
@@ -129,7 +139,6 @@ impl RunFollower {
 
     async fn cancel(&mut self) -> Result<()> {
         self.is_cancelled = true;
-        self.progress.cancelling();
         Ok(self.run.cancel().await?)
     }
 

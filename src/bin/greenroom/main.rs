@@ -24,5 +24,5 @@ fn main() -> ExitCode {
         tokio.shutdown_timeout(std::time::Duration::from_millis(500));
         result
     });
-    result.unwrap_or_else(|error| terminal::report::print_error(&error)).into()
+    ExitCode::from(result.unwrap_or_else(|error| terminal::report::print_error(&error)) as u8)
 }

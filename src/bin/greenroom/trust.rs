@@ -2,11 +2,12 @@
 //!
 //! A config starts programs and directs keys, so one that came with a clone must not take effect by being there.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use greenroom::config::Config;
 
 use crate::exit::UsageError;
@@ -20,51 +21,40 @@ pub(crate) fn data_folder() -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// One folder's line in the list of trusted folders.
-struct Entry {
-    list: PathBuf,
-    line: String,
+/// The file that lists the trusted folders, and its lines.
+fn list() -> Result<(PathBuf, BTreeSet<String>)> {
+    let file = data_folder()?.join("trusted-folders");
+    let text = match fs::read_to_string(&file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        text => text.with_context(|| format!("cannot read {}", file.display()))?,
+    };
+    Ok((file, text.lines().map(str::to_owned).collect()))
 }
 
-impl Entry {
-    fn of(folder: &Path) -> Result<Self> {
-        let folder = folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?;
-        // Quoted and escaped, so that no folder's name can pass for another's, or for two lines.
-        Ok(Self { list: data_folder()?.join("trusted-folders"), line: format!("{folder:?}") })
-    }
-
-    fn all(&self) -> Result<String> {
-        match fs::read_to_string(&self.list) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-            text => text.with_context(|| format!("cannot read {}", self.list.display())),
-        }
-    }
-
-    fn is_listed(&self) -> Result<bool> {
-        Ok(self.all()?.lines().any(|line| line == self.line))
-    }
+/// Quoted and escaped, so that no folder's name can pass for another's, or for two lines.
+fn line_of(folder: &Path) -> Result<String> {
+    Ok(format!("{:?}", folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?))
 }
 
 pub(crate) fn grant(folder: &Path) -> Result<()> {
-    let entry = Entry::of(folder)?;
-    if entry.is_listed()? {
+    let (line, (file, lines)) = (line_of(folder)?, list()?);
+    if lines.contains(&line) {
         return Ok(());
     }
-    let list = fs::OpenOptions::new().append(true).create(true).open(&entry.list);
-    let written = list.and_then(|mut list| list.write_all(format!("{}\n", entry.line).as_bytes()));
-    written.with_context(|| format!("cannot write {}", entry.list.display()))
+    let list = fs::OpenOptions::new().append(true).create(true).open(&file);
+    let written = list.and_then(|mut list| list.write_all(format!("{line}\n").as_bytes()));
+    written.with_context(|| format!("cannot write {}", file.display()))
 }
 
 pub(crate) fn revoke(folder: &Path) -> Result<()> {
-    let entry = Entry::of(folder)?;
-    let others: String =
-        entry.all()?.lines().filter(|line| *line != entry.line).flat_map(|line| [line, "\n"]).collect();
-    fs::write(&entry.list, others).with_context(|| format!("cannot write {}", entry.list.display()))
+    let (line, (file, lines)) = (line_of(folder)?, list()?);
+    let others: String = lines.iter().filter(|other| **other != line).flat_map(|line| [line, "\n"]).collect();
+    fs::write(&file, others).with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// Succeeds if `folder` is trusted, or if the person at the terminal trusts it now.
 pub(crate) async fn require(folder: &Path) -> Result<()> {
-    if Entry::of(folder)?.is_listed()? {
+    if list()?.1.contains(&line_of(folder)?) {
         return Ok(());
     }
     let file = folder.canonicalize()?.join(Config::FILE_NAME);
@@ -72,10 +62,9 @@ pub(crate) async fn require(folder: &Path) -> Result<()> {
     if terminal::is_interactive() {
         terminal::warn(&format!("{risk}, so read it first."));
         let answer = terminal::ask("Trust this folder from now on? [y/N] ").await?;
-        if matches!(answer, Line::Text(text) if terminal::is_yes(&text)) {
-            return grant(folder);
-        }
-        return Err(UsageError("the config was not trusted, so nothing was done".to_owned()).into());
+        let is_yes = matches!(answer, Line::Text(text) if terminal::is_yes(&text));
+        ensure!(is_yes, UsageError("the config was not trusted, so nothing was done".to_owned()));
+        return grant(folder);
     }
     Err(UsageError(format!("{risk}. Read it, then run `greenroom trust` or name it with --config")).into())
 }

@@ -68,9 +68,9 @@ pub(super) fn launch(program: &str, policy: &SandboxPolicy, command: &Command) -
     }
     add("--chdir", &[&command.working_dir().unwrap_or(&policy.rule.root).canonicalize()?]);
     add("--", &[]);
-    let mut command = command.to_std(&words);
-    policy.use_temporary_folder(&mut command, "/tmp".as_ref());
-    Ok(Launch::new(command))
+    let mut launch = command.to_launch(&words);
+    policy.use_temporary_folder(&mut launch.command, "/tmp".as_ref());
+    Ok(launch)
 }
 
 /// Every mount, each folder before what lies in it.

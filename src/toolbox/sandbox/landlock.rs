@@ -37,7 +37,7 @@ pub(super) fn describe_network() -> &'static str {
 
 pub(super) fn launch(policy: &SandboxPolicy, command: &Command) -> io::Result<Launch> {
     let temporary = tempfile::Builder::new().prefix("greenroom-").tempdir()?;
-    let mut command = command.to_std(&[]);
+    let mut command = command.to_launch(&[]).command;
     policy.use_temporary_folder(&mut command, temporary.path());
     let rules = rules(policy, temporary.path()).map_err(io::Error::other)?;
     restrict(&mut command, rules);

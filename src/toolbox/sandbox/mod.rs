@@ -74,7 +74,7 @@ impl Sandbox {
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub(super) fn launch(self, policy: &SandboxPolicy, command: &Command) -> io::Result<Launch> {
         match self {
-            Self::None => Ok(Launch::new(command.to_std(&[]))),
+            Self::None => Ok(command.to_launch(&[])),
             #[cfg(target_os = "linux")]
             Self::Bubblewrap if let Some(program) = bubblewrap::program() => {
                 bubblewrap::launch(program, policy, command)

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use encoding_rs::Encoding;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response, Url};
 use schemars::JsonSchema;
@@ -10,13 +11,16 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::address::{PRIVATE, PublicOnly, is_public};
-use super::{cause, page, read_body};
+use super::{cause, read_body};
 use crate::Media;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Output, Tool, ToolError};
+use crate::toolbox::read::NOT_UTF8;
+use crate::util::html;
 
 const LARGEST_PAGE: usize = 1_000_000;
 const LARGEST_ATTACHMENT: usize = 20 << 20;
+const ATTACHED: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
 const MOST_REDIRECTS: usize = 10;
 const DEFAULT_SECONDS: u64 = 30;
 const MOST_SECONDS: u64 = 110;
@@ -29,8 +33,8 @@ const MOST_SECONDS: u64 = 110;
 #[must_use]
 pub struct WebFetch {
     allowed: Vec<String>,
-    guarded: OnceLock<Client>,
-    open: OnceLock<Client>,
+    guarded: OnceLock<Result<Client, String>>,
+    open: OnceLock<Result<Client, String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,13 +90,11 @@ impl WebFetch {
         if !allowed && host.trim_matches(['[', ']']).parse().is_ok_and(|address| !is_public(address)) {
             return Err(PRIVATE.to_owned());
         }
-        let slot = if allowed { &self.open } else { &self.guarded };
-        if let Some(client) = slot.get() {
-            return Ok(client);
-        }
-        let builder = crate::util::http::client_builder().no_proxy();
-        let client = if allowed { builder } else { builder.dns_resolver(PublicOnly) }.build();
-        client.map(|client| slot.get_or_init(|| client)).map_err(|error| cause(&error))
+        let client = if allowed { &self.open } else { &self.guarded }.get_or_init(|| {
+            let builder = crate::util::http::client_builder().no_proxy();
+            if allowed { builder } else { builder.dns_resolver(PublicOnly) }.build().map_err(|error| cause(&error))
+        });
+        client.as_ref().map_err(String::clone)
     }
 }
 
@@ -100,29 +102,35 @@ async fn to_output(url: Url, response: Response) -> Result<Output, ToolError> {
     let status = response.status();
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let kind = kind.to_ascii_lowercase();
-    let attached = status.is_success()
-        && ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
-            .iter()
-            .any(|it| kind.starts_with(it));
+    let attached = status.is_success() && ATTACHED.iter().any(|known| kind.starts_with(known));
     let body = read_body(response, if attached { LARGEST_ATTACHMENT } else { LARGEST_PAGE }).await;
     let (body, cut) = body.map_err(|error| format!("{url} broke off: {}.", cause(&error)))?;
     let details = json!({ "url": url.as_str(), "status": status.as_u16() });
     if attached {
-        let media = if cut {
-            Err("it is larger than 20 MiB".to_owned())
-        } else {
-            Media::from_bytes(body).map_err(|e| e.to_string())
-        };
+        let whole = if cut { Err("it is larger than 20 MiB".to_owned()) } else { Ok(body) };
+        let media = whole.and_then(|body| Media::from_bytes(body).map_err(|error| error.to_string()));
         let media = media.map_err(|why| format!("{url} cannot be attached: {why}"))?;
         return Ok(Output::text(format!("{url} is attached.")).attach(media).details(details));
     }
-    let text = tokio::task::spawn_blocking(move || page::to_text(&body, &kind)).await?;
+    let text = tokio::task::spawn_blocking(move || to_text(&body, &kind)).await?;
     if !status.is_success() {
         return Err(format!("{url} answered {status}.\n{}", shorten(&text.unwrap_or_default(), 500)).into());
     }
     let text = text.map_err(|why| format!("{url} cannot be read: {why}."))?;
     let ending = if cut { "\n[The page was cut at 1,000,000 bytes.]" } else { "" };
     Ok(Output::text(format!("{url}\n\n{text}{ending}")).details(details))
+}
+
+/// A body as text for a model. `kind` is the lower-case `Content-Type`.
+fn to_text(body: &[u8], kind: &str) -> Result<String, String> {
+    let label = kind.split(';').find_map(|part| part.trim().strip_prefix("charset="));
+    let encoding = label.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()));
+    let (text, _, damaged) = encoding.unwrap_or_else(|| html::guess_encoding(body)).decode(body);
+    if text.contains('\0') {
+        return Err(format!("it is binary ({kind})"));
+    }
+    let text = if kind.contains("html") { html::to_markdown(&text)? } else { text.into_owned() };
+    Ok(if damaged { format!("{text}\n{NOT_UTF8}") } else { text })
 }
 
 impl IntoTool for WebFetch {

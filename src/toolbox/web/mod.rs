@@ -2,7 +2,6 @@
 
 mod address;
 mod fetch;
-mod page;
 mod search;
 #[cfg(test)]
 mod tests;

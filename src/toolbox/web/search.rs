@@ -91,11 +91,8 @@ impl WebSearch {
             return Ok("No results. Try other words.".to_owned());
         }
         let hits = results.into_iter().map(|WebHit { url, title, content }| {
-            format!(
-                "{}\n{url}\n{}",
-                title.unwrap_or_default(),
-                shorten(&content.unwrap_or_default(), SHOWN_OF_A_RESULT)
-            )
+            let (title, content) = (title.unwrap_or_default(), content.unwrap_or_default());
+            format!("{title}\n{url}\n{}", shorten(&content, SHOWN_OF_A_RESULT))
         });
         Ok(answer.map(|answer| format!("Summary: {answer}")).into_iter().chain(hits).collect::<Vec<_>>().join("\n\n"))
     }

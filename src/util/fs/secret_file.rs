@@ -15,15 +15,8 @@ pub(crate) fn is_secret(relative: &str, is_dir: bool) -> bool {
     let git_config = name == "config" && relative.split('/').any(|part| part == ".git");
     // A folder named `.env` is usually a Python environment.
     let secret_file = !is_dir && (env_file || git_config || SECRET_FILES.contains(&name));
-    secret_file || SECRET_PATHS.split(' ').chain([".greenroom"]).any(|secret| passes_through(relative, secret))
-}
-
-fn passes_through(path: &str, parts: &str) -> bool {
-    let is_whole = |start: usize| {
-        let (before, after) = (&path[..start], &path[start + parts.len()..]);
-        (before.is_empty() || before.ends_with('/')) && (after.is_empty() || after.starts_with('/'))
-    };
-    path.match_indices(parts).any(|(start, _)| is_whole(start))
+    let whole_parts = format!("/{relative}/");
+    secret_file || SECRET_PATHS.split(' ').chain([".greenroom"]).any(|path| whole_parts.contains(&format!("/{path}/")))
 }
 
 #[cfg(test)]

@@ -179,11 +179,8 @@ impl Conversation<'_> {
     async fn switch_skill(&self, name: &str) -> Result<()> {
         let is_on = async || Ok::<_, anyhow::Error>(self.active_skills().await?.iter().any(|active| active == name));
         let was_on = is_on().await?;
-        if was_on {
-            self.skills()?.deactivate(name)?
-        } else {
-            self.skills()?.activate(name)?
-        }
+        let switch = if was_on { Skills::deactivate } else { Skills::activate };
+        switch(self.skills()?, name)?;
         match (was_on, is_on().await?) {
             (false, true) => terminal::note(&format!("{name} is on for this chat.")),
             (true, false) => terminal::note(&format!("{name} is off.")),

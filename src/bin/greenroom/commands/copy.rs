@@ -1,6 +1,6 @@
 //! `copy`: outgrowing a store.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use greenroom::knowledge::Knowledge;
 use greenroom::store::{self, Spec};
 
@@ -33,9 +33,7 @@ impl Copy {
         let parse = |text: &str| Spec::parse(text, ".").map_err(|error| UsageError(error.to_string()));
         let (from, to) = (self.from.as_deref().map(parse).transpose()?, parse(&self.to)?);
         // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
-        if to == Spec::Memory {
-            return Err(UsageError("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()).into());
-        }
+        ensure!(to != Spec::Memory, UsageError("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()));
         if let Some(path) = from.as_ref().and_then(Spec::path).filter(|path| !path.exists()) {
             return Err(UsageError(format!("there is no store at {}", path.display())).into());
         }
@@ -53,9 +51,8 @@ impl Copy {
             let sessions = counted(copied.copied, "session");
             terminal::print(&format!("Copied {sessions}; {} already there.", copied.present))?;
             if knowledge > 0 {
-                terminal::print(&format!(
-                    "Copied documents and memories: {knowledge}. With an embedder, ingest again."
-                ))?;
+                let advice = "With an embedder, ingest again.";
+                terminal::print(&format!("Copied documents and memories: {knowledge}. {advice}"))?;
             }
         }
         for session in &copied.in_use {

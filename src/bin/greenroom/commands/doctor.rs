@@ -9,7 +9,7 @@ use serde_json::json;
 use super::recording::Source;
 use super::show::print_findings;
 use crate::context::Context;
-use crate::exit::{Exit, UsageError};
+use crate::exit::UsageError;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub(super) struct Diagnose {
 }
 
 impl Diagnose {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let model = self.model.as_deref().map(|name| context.config.model(name)).transpose()?;
         let recording = self.source.read(context).await?;
         let trace = Trace::of(recording.entries());
@@ -52,13 +52,11 @@ impl Diagnose {
             }
             Some(diagnosis) => {
                 let step = diagnosis.first_bad_step.and_then(|number| trace.step(number));
-                terminal::print(&format!(
-                    "\n{diagnosis}{}",
-                    step.map(|step| format!("\n\n{step}")).unwrap_or_default()
-                ))?;
+                let step = step.map(|step| format!("\n\n{step}")).unwrap_or_default();
+                terminal::print(&format!("\n{diagnosis}{step}"))?;
             }
             None => terminal::hint("For a root cause and a fix, name a model with --model."),
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }

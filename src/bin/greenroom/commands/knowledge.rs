@@ -9,7 +9,7 @@ use greenroom::knowledge::{KnowledgeError, Progress};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::{Exit, UsageError};
+use crate::exit::UsageError;
 use crate::follow::Format;
 use crate::terminal::{self, counted};
 
@@ -26,7 +26,7 @@ pub(super) struct Ingest {
 }
 
 impl Ingest {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let mut drawn: Option<Instant> = None;
         let draw = |Progress { source, done, total, .. }: Progress<'_>| {
             if drawn.is_none_or(|drawn| drawn.elapsed() >= REDRAW) {
@@ -49,7 +49,7 @@ impl Ingest {
                 "Indexed {indexed} as {chunks}; {unchanged} unchanged, {removed} removed{anew}."
             ))?;
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -65,24 +65,20 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let hits = context.config.knowledge().await?.search(&self.query, self.top.get()).await.map_err(classify)?;
         if self.format.json {
-            terminal::print_json(&json!({ "hits": hits }))?;
-            return Ok(Exit::Done);
+            return terminal::print_json(&json!({ "hits": hits }));
         }
         if hits.is_empty() {
             terminal::note("Nothing was found. Only what `greenroom ingest` has indexed is searched.");
         }
         for (n, hit) in (1..).zip(&hits) {
             let place = hit.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
-            terminal::print(&format!(
-                "[{n}] {}{place}\n    {}\n",
-                hit.source,
-                hit.text.trim().replace('\n', "\n    ")
-            ))?;
+            let text = hit.text.trim().replace('\n', "\n    ");
+            terminal::print(&format!("[{n}] {}{place}\n    {text}\n", hit.source))?;
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 

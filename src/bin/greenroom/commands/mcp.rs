@@ -3,7 +3,6 @@
 use anyhow::Result;
 
 use crate::context::Context;
-use crate::exit::Exit;
 
 #[derive(clap::Args)]
 pub(super) struct Mcp {
@@ -13,7 +12,7 @@ pub(super) struct Mcp {
 }
 
 impl Mcp {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let mut agents = if self.agent.is_empty() { context.spawn_all().await? } else { Vec::new() };
         for name in &self.agent {
             agents.push(context.spawn(name, None).await?);
@@ -22,6 +21,6 @@ impl Mcp {
             served = greenroom::mcp::serve_stdio(agents) => served?,
             Ok(()) = tokio::signal::ctrl_c() => {}
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! `memories`: what agents remember of a user, for people to see and erase.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::{Exit, UsageError};
+use crate::exit::UsageError;
 use crate::follow::Format;
 use crate::terminal;
 
@@ -38,14 +38,13 @@ pub(super) struct Owner {
 }
 
 impl Memories {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let memory = context.config.index().await?.memory();
         match self {
             Self::List { owner, format } => {
                 let facts = memory.list(owner.user.as_deref()).await?;
                 if format.json {
-                    terminal::print_json(&json!({ "memories": facts }))?;
-                    return Ok(Exit::Done);
+                    return terminal::print_json(&json!({ "memories": facts }));
                 }
                 if facts.is_empty() {
                     terminal::note("No memories.");
@@ -56,17 +55,16 @@ impl Memories {
                 }
             }
             Self::Erase { owner, id: Some(id), .. } => {
-                if !memory.forget(owner.user.as_deref(), &id).await? {
-                    return Err(
-                        UsageError(format!("that user has no memory {id}; see `greenroom memories list`")).into()
-                    );
-                }
+                ensure!(
+                    memory.forget(owner.user.as_deref(), &id).await?,
+                    UsageError(format!("that user has no memory {id}; see `greenroom memories list`"))
+                );
                 terminal::note("Memories erased: 1.");
             }
             Self::Erase { owner, id: None, .. } => {
                 terminal::note(&format!("Memories erased: {}.", memory.erase(owner.user.as_deref()).await?));
             }
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }

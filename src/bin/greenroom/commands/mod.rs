@@ -97,9 +97,9 @@ impl Cli {
         let config = self.config.as_deref();
         match self.command {
             Command::Serve(command) => command.execute(config).await,
-            Command::Init(command) => command.execute(config),
-            Command::Trust(command) => command.execute(config),
-            Command::Completions(command) => command.execute(Self::command()),
+            Command::Init(command) => command.execute(config).map(Exit::from),
+            Command::Trust(command) => command.execute(config).map(Exit::from),
+            Command::Completions(command) => command.execute(Self::command()).map(Exit::from),
             Command::Configured(command) => {
                 let context = Context::load(config, false).await?;
                 let result = command.execute(&context).await;
@@ -118,19 +118,19 @@ impl Configured {
             Self::Resume(command) => command.execute(context).await,
             Self::Approve(command) => command.execute(context).await,
             Self::Deny(command) => command.execute(context).await,
-            Self::Cancel(command) => command.execute(context).await,
-            Self::Sessions(command) => command.execute(context).await,
-            Self::Show(command) => command.execute(context).await,
-            Self::Doctor(command) => command.execute(context).await,
-            Self::Fork(command) => command.execute(context).await,
+            Self::Cancel(command) => command.execute(context).await.map(Exit::from),
+            Self::Sessions(command) => command.execute(context).await.map(Exit::from),
+            Self::Show(command) => command.execute(context).await.map(Exit::from),
+            Self::Doctor(command) => command.execute(context).await.map(Exit::from),
+            Self::Fork(command) => command.execute(context).await.map(Exit::from),
             Self::Replay(command) => command.execute(context).await,
-            Self::Export(command) => command.execute(context).await,
-            Self::Delete(command) => command.execute(context).await,
+            Self::Export(command) => command.execute(context).await.map(Exit::from),
+            Self::Delete(command) => command.execute(context).await.map(Exit::from),
             Self::Copy(command) => command.execute(context).await,
-            Self::Ingest(command) => command.execute(context).await,
-            Self::Search(command) => command.execute(context).await,
-            Self::Memories(command) => command.execute(context).await,
-            Self::Mcp(command) => command.execute(context).await,
+            Self::Ingest(command) => command.execute(context).await.map(Exit::from),
+            Self::Search(command) => command.execute(context).await.map(Exit::from),
+            Self::Memories(command) => command.execute(context).await.map(Exit::from),
+            Self::Mcp(command) => command.execute(context).await.map(Exit::from),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use greenroom::SessionId;
 use greenroom::journal::Event;
 use greenroom::replay::Recording;
@@ -43,7 +43,7 @@ pub(super) struct Export {
 }
 
 impl Export {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let recording = Recording::of(&context.session(&self.session).await?).await?;
         match &self.output {
             Some(path) => recording.save(path).with_context(|| format!("cannot write {}", path.display()))?,
@@ -52,7 +52,7 @@ impl Export {
                 result => result?,
             },
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -70,12 +70,12 @@ pub(super) struct Fork {
 }
 
 impl Fork {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let new_id = self.session.map_or_else(SessionId::random, SessionId::from);
         let fork = context.session(&self.from).await?.fork(self.at, new_id).await?;
         terminal::print(fork.id().as_str())?;
         terminal::hint(&format!("Carry on with `greenroom run --session {} PROMPT`.", shell_word(fork.id().as_str())));
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -96,9 +96,7 @@ impl Replay {
                 roots.entry(&*request.agent).or_insert(chosen).take_if(|_| chosen.is_none());
             }
         }
-        if roots.is_empty() {
-            return Err(UsageError("the session has had no run, so there is nothing to replay".to_owned()).into());
-        }
+        ensure!(!roots.is_empty(), UsageError("the session has had no run, so there is nothing to replay".to_owned()));
         let (runtime, config) = (context.runtime().await?, context.config.for_replay(&recording));
         // An agent that has left the config is a difference, which the replay names.
         for name in config.agent_names().filter(|name| roots.contains_key(name)) {

@@ -8,9 +8,8 @@ use greenroom::server::{ServeError, Server, Token};
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::context::Context;
-use crate::demo::Demo;
 use crate::exit::{Exit, UsageError};
-use crate::terminal;
+use crate::{demo, terminal};
 
 /// Each stream takes a descriptor, and the usual soft limit is 1,024.
 const OPEN_FILES: u64 = 65_536;
@@ -48,15 +47,14 @@ impl Serve {
         let cannot_listen = || format!("cannot listen on {}, port {}", self.host, self.port);
         let found = lookup_host((self.host.trim_matches(['[', ']']), self.port)).await;
         let addresses: Vec<_> = found.with_context(cannot_listen)?.collect();
-        addresses
-            .iter()
-            .try_for_each(|address| Server::check_address(*address, token.as_ref()))
-            .map_err(usage_error)?;
+        for address in &addresses {
+            Server::check_address(*address, token.as_ref()).map_err(usage_error)?;
+        }
         let listener = TcpListener::bind(&*addresses).await.with_context(cannot_listen)?;
 
         if self.demo {
-            let demo = Demo::start().await?;
-            return self.serve(demo.server(), token, listener, stop).await;
+            let (server, _folder) = demo::start().await?;
+            return self.serve(server, token, listener, stop).await;
         }
         let context = tokio::select! {
             loaded = Context::load(config, true) => loaded?,
@@ -79,12 +77,8 @@ impl Serve {
     ) -> Result<Exit> {
         let mut server = self.allow_host.into_iter().fold(server, Server::allow_host);
         server = server.secure_cookies(env::var("ENV").is_ok_and(|stage| stage == "production"));
-        if let Some(token) = token {
-            server = server.token(token);
-        }
-        if let Some(streams) = self.max_streams {
-            server = server.max_streams(streams);
-        }
+        server = token.into_iter().fold(server, Server::token);
+        server = self.max_streams.into_iter().fold(server, Server::max_streams);
         terminal::note(&format!("Serving on http://{}", listener.local_addr()?));
         let stop = async {
             stop.await;

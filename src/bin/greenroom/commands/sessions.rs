@@ -8,7 +8,6 @@ use greenroom::store::{Head, Query};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::Exit;
 use crate::follow::Format;
 use crate::terminal::{self, one_line};
 
@@ -30,7 +29,7 @@ fn status_parser() -> impl TypedValueParser<Value = Status> {
 }
 
 impl List {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let limit = self.limit as usize;
         let query = Query { status: self.status, limit: limit.saturating_add(1), ..Query::default() };
         let mut heads = context.runtime().await?.sessions(&query).await?;
@@ -47,7 +46,7 @@ impl List {
                 terminal::hint("There are more; raise --limit to see them.");
             }
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -82,17 +81,17 @@ pub(super) struct Cancel {
 }
 
 impl Cancel {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let session = context.session(&self.session).await?;
         let head = session.head().await?;
         if head.summary.status.is_finished() && !head.has_work() {
             terminal::note(&format!("Session {} has no run to cancel.", self.session));
-            return Ok(Exit::Done);
+            return Ok(());
         }
         session.cancel().await?;
         session.inbox_taken().await?;
         terminal::note(&format!("Cancelled the run of session {}.", self.session));
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -104,7 +103,7 @@ pub(super) struct Delete {
 }
 
 impl Delete {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         // All are looked up first, so that a mistyped name deletes nothing.
         let mut sessions = std::collections::BTreeMap::new();
         for id in &self.sessions {
@@ -114,6 +113,6 @@ impl Delete {
             session.delete().await?;
             terminal::note(&format!("Deleted session {id}."));
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }

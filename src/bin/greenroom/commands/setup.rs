@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use greenroom::config::Config;
 
-use crate::exit::{Exit, UsageError};
+use crate::exit::UsageError;
 use crate::{terminal, trust};
 
 const STARTER: &str = include_str!("starter.toml");
@@ -27,7 +27,7 @@ pub(super) struct Init {
 }
 
 impl Init {
-    pub(super) fn execute(self, named: Option<&Path>) -> Result<Exit> {
+    pub(super) fn execute(self, named: Option<&Path>) -> Result<()> {
         let (file, folder) = locate(named);
         let line = self.model.map(|model| format!("model = {}", toml::Value::from(model)));
         let text = STARTER.replace(MODEL_LINE, line.as_deref().unwrap_or(MODEL_LINE));
@@ -44,7 +44,7 @@ impl Init {
             trust::grant(folder)?;
         }
         terminal::note(&format!("Wrote {}. Try: greenroom run \"What is in this folder?\"", file.display()));
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -56,24 +56,20 @@ pub(super) struct Trust {
 }
 
 impl Trust {
-    pub(super) fn execute(self, named: Option<&Path>) -> Result<Exit> {
+    pub(super) fn execute(self, named: Option<&Path>) -> Result<()> {
         let (file, folder) = locate(named);
-        let shown = std::path::absolute(folder)?;
+        let shown = std::path::absolute(folder)?.display().to_string();
         if self.revoke {
             trust::revoke(folder)?;
-            terminal::note(&format!("{} is not trusted.", shown.display()));
+            terminal::note(&format!("{shown} is not trusted."));
         } else if file.is_file() && file.ends_with(Config::FILE_NAME) {
             trust::grant(folder)?;
-            terminal::note(&format!(
-                "The {} in {} is trusted, with any later edits.",
-                Config::FILE_NAME,
-                shown.display()
-            ));
+            terminal::note(&format!("The {} in {shown} is trusted, with any later edits.", Config::FILE_NAME));
         } else {
             let advice = "`greenroom init` writes one, and a file named with --config needs no trust";
             return Err(UsageError(format!("there is no {} to trust; {advice}", Config::FILE_NAME)).into());
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 
@@ -84,11 +80,10 @@ pub(super) struct Completions {
 }
 
 impl Completions {
-    pub(super) fn execute(self, mut cli: clap::Command) -> Result<Exit> {
+    pub(super) fn execute(self, mut cli: clap::Command) -> Result<()> {
         // Not straight to standard output, where the generator would panic on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut cli, "greenroom", &mut script);
-        terminal::print(String::from_utf8_lossy(&script).trim_end())?;
-        Ok(Exit::Done)
+        terminal::print(String::from_utf8_lossy(&script).trim_end())
     }
 }

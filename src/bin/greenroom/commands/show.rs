@@ -1,7 +1,5 @@
 //! `show`, which calls no model and needs no key.
 
-use std::io;
-
 use anyhow::Result;
 use console::Style;
 use greenroom::Update;
@@ -10,7 +8,7 @@ use greenroom::view::{self, Finding, Severity, Step, StepKind, StepStatus, Trace
 
 use super::recording::Source;
 use crate::context::Context;
-use crate::exit::{Exit, UsageError};
+use crate::exit::UsageError;
 use crate::terminal::{self, report};
 
 #[derive(clap::Args)]
@@ -29,23 +27,20 @@ pub(super) struct Show {
 }
 
 impl Show {
-    pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
+    pub(super) async fn execute(self, context: &Context) -> Result<()> {
         if let Some(id) = self.source.session.as_ref().filter(|_| self.json) {
-            terminal::print_json(&context.session(id).await?.report().await?)?;
-            return Ok(Exit::Done);
+            return terminal::print_json(&context.session(id).await?.report().await?);
         }
         let recording = self.source.read(context).await?;
         let trace = Trace::of(recording.entries());
         if let Some(number) = self.step {
             let missing = || UsageError(format!("there is no step {number}; the session has {}", trace.steps().len()));
             let step = trace.step(number).ok_or_else(missing)?;
-            terminal::print(format!("{step}\n{}", view::detail(recording.entries(), step)).trim_end())?;
-            return Ok(Exit::Done);
+            return terminal::print(format!("{step}\n{}", view::detail(recording.entries(), step)).trim_end());
         }
         terminal::print_styled(trace.in_tree_order().into_iter().map(|step| (style_of(step), step.to_string())))?;
         let trace = if self.follow { follow(context, recording.session().as_str(), trace).await? } else { trace };
-        print_summary(&trace)?;
-        Ok(Exit::Done)
+        print_summary(&trace)
     }
 }
 
@@ -92,7 +87,7 @@ fn style_of(step: &Step) -> Style {
     }
 }
 
-fn print_summary(trace: &Trace) -> io::Result<()> {
+fn print_summary(trace: &Trace) -> Result<()> {
     if trace.steps().is_empty() {
         return terminal::print("The session has had no run yet.");
     }
@@ -102,7 +97,7 @@ fn print_summary(trace: &Trace) -> io::Result<()> {
     print_findings(trace.findings().iter())
 }
 
-pub(super) fn print_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> io::Result<()> {
+pub(super) fn print_findings<'a>(findings: impl Iterator<Item = &'a Finding>) -> Result<()> {
     terminal::print_styled(findings.map(|finding| {
         let style = if finding.severity == Severity::Error { Style::new().red() } else { Style::new().yellow() };
         (style, finding.to_string())

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::{Line, is_yes, note, shows_progress, styled, width};
 
+const HELP: &str = "Type y to run it, n to refuse it (the agent is told any reason), or l to leave it waiting.";
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
     Approve,
@@ -20,12 +22,8 @@ pub(crate) async fn ask(pending: &Pending) -> Result<Decision> {
     show(pending);
     loop {
         match super::ask("Allow? [y]es, [n]o [REASON], [l]ater: ").await? {
-            Line::Text(answer) => match read(&answer) {
-                Some(decision) => return Ok(decision),
-                None => {
-                    note("Type y to run it, n to refuse it (the agent is told any reason), or l to leave it waiting.")
-                }
-            },
+            Line::Text(answer) if let Some(decision) = read(&answer) => return Ok(decision),
+            Line::Text(_) => note(HELP),
             Line::End => return Ok(Decision::Later),
             Line::Interrupted => return Ok(Decision::Cancel),
         }

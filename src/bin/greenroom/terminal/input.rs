@@ -55,9 +55,7 @@ pub(crate) async fn read_message(prompt: &'static str, history: Option<PathBuf>)
 fn piped_line() -> Result<Line> {
     type Decoded = BufReader<DecodeReaderBytes<io::Stdin, Vec<u8>>>;
     static PIPE: LazyLock<Mutex<Decoded>> = LazyLock::new(|| {
-        Mutex::new(BufReader::new(
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin()),
-        ))
+        BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin())).into()
     });
     let mut line = Vec::new();
     if PIPE.lock().by_ref().take((LONGEST_INPUT_MIB << 20) + 1).read_until(b'\n', &mut line)? == 0 {

@@ -11,6 +11,7 @@ pub(crate) mod report;
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
+use anyhow::Result;
 use console::{Style, Term};
 use greenroom::text::{printable, printable_json};
 use parking_lot::Mutex;
@@ -42,11 +43,11 @@ fn write_stderr(text: &str) {
 }
 
 /// A reader that has gone, as `head` does, is not an error.
-fn write_stdout(text: &str) -> io::Result<()> {
+fn write_stdout(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        result => Ok(result?),
     }
 }
 
@@ -66,18 +67,18 @@ pub(crate) fn finish_line() {
 }
 
 /// Writes a line of the command's result to standard output.
-pub(crate) fn print(text: &str) -> io::Result<()> {
+pub(crate) fn print(text: &str) -> Result<()> {
     on_fresh_line(|| write_stdout(&format!("{}\n", printable(text))))
 }
 
 /// Writes lines of the command's result, each in its style if standard output is a terminal.
-pub(crate) fn print_styled(lines: impl Iterator<Item = (Style, String)>) -> io::Result<()> {
+pub(crate) fn print_styled(lines: impl Iterator<Item = (Style, String)>) -> Result<()> {
     let text: String = lines.map(|(style, line)| format!("{}\n", style.apply_to(printable(&line)))).collect();
     on_fresh_line(|| write_stdout(&text))
 }
 
 /// Writes the command's result as JSON.
-pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     print(&json(value)?)
 }
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use console::Style;
 use greenroom::journal::{CallOutcome, CallResult, Entry, Event};
+use greenroom::text::answer_text;
 use greenroom::{CallId, MemberId, Part, Timestamp, Update};
 use serde_json::Value;
 
@@ -16,6 +17,7 @@ const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 /// Deeper workers line up with this level.
 const DEEPEST_INDENT: usize = 6;
 
+#[derive(Default)]
 pub(crate) struct Progress {
     answers_on_stdout: bool,
     /// Entries up to here are learnt from, but not shown.
@@ -28,8 +30,6 @@ pub(crate) struct Progress {
     streamed: String,
     /// What a running tool last said.
     tool_progress: String,
-    began: Instant,
-    is_cancelling: bool,
 }
 
 #[derive(Default)]
@@ -47,17 +47,7 @@ struct RunningCall {
 
 impl Progress {
     pub(crate) fn new(stdout_is_json: bool) -> Self {
-        Self {
-            answers_on_stdout: !stdout_is_json && io::stdout().is_terminal(),
-            shown: 0,
-            position: 0,
-            members: HashMap::new(),
-            calls: BTreeMap::new(),
-            streamed: String::new(),
-            tool_progress: String::new(),
-            began: Instant::now(),
-            is_cancelling: false,
-        }
+        Self { answers_on_stdout: !stdout_is_json && io::stdout().is_terminal(), ..Self::default() }
     }
 
     pub(crate) fn skip_to(&mut self, position: u64) {
@@ -67,10 +57,6 @@ impl Progress {
     /// What the lead's latest turn has already put on standard output.
     pub(crate) fn streamed(&self) -> &str {
         if self.answers_on_stdout { &self.streamed } else { "" }
-    }
-
-    pub(crate) fn cancelling(&mut self) {
-        self.is_cancelling = true;
     }
 
     pub(crate) fn show(&mut self, update: &Update) {
@@ -101,7 +87,7 @@ impl Progress {
         }
     }
 
-    pub(crate) fn tick(&self) {
+    pub(crate) fn tick(&self, elapsed: Duration, is_cancelling: bool) {
         let running = self.calls.values().filter_map(|call| Some(call.running.as_ref()?.0.to_string()));
         let thinking = self.members.values().filter(|member| member.is_thinking);
         let mut counts = BTreeMap::<_, usize>::new();
@@ -110,11 +96,10 @@ impl Progress {
         }
         let activities = counts.into_iter().map(|(what, n)| if n > 1 { format!("{what} ×{n}") } else { what });
         let doing = match activities.collect::<Vec<_>>().join(", ") {
-            _ if self.is_cancelling => "cancelling; Ctrl-C again to stop waiting".to_owned(),
+            _ if is_cancelling => "cancelling; Ctrl-C again to stop waiting".to_owned(),
             nothing if nothing.is_empty() => "working".to_owned(),
             doing => doing,
         };
-        let elapsed = self.began.elapsed();
         let frame = SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()];
         status(&format!("{frame} {}s · {doing} {}", elapsed.as_secs(), self.tool_progress));
     }
@@ -195,11 +180,11 @@ impl Progress {
 
 /// A call's arguments at a glance. A lone one needs no name.
 fn summary(arguments: &str) -> String {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let text = match serde_json::from_str(arguments) {
-        Ok(Value::Object(named)) if named.len() <= 1 => named.values().map(plain).collect(),
+        Ok(Value::Object(named)) if named.len() <= 1 => named.values().map(answer_text).collect(),
         Ok(Value::Object(named)) => {
-            let mut pairs: Vec<_> = named.iter().map(|(name, value)| format!("{name}={}", plain(value))).collect();
+            let mut pairs: Vec<_> =
+                named.iter().map(|(name, value)| format!("{name}={}", answer_text(value))).collect();
             // A path then comes ahead of a file's content.
             pairs.sort_by_key(String::len);
             pairs.join(" ")

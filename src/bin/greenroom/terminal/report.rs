@@ -1,14 +1,13 @@
 //! How a run or a command ended, for a person.
 
-use std::io;
-
+use anyhow::Result;
 use greenroom::{Report, Status, Usage};
 
 use super::{approval, counted, error, hint, is_interactive, note, print, shell_word, shows_progress};
 use crate::exit::Exit;
 
 /// Prints the answer unless it was `streamed` already, or else says why there is none and what can be done.
-pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> io::Result<()> {
+pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> Result<()> {
     let session = shell_word(report.session.as_str());
     let (decide, resume) = if is_chat {
         ("/resume asks again".to_owned(), "/resume".to_owned())
@@ -36,11 +35,10 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> i
         }
         Status::Cancelled => note("Cancelled."),
         Status::Failed | Status::Running => {
-            if let Some(failure) = &report.error {
-                error(&format!("{} failed ({}): {failure}", report.agent, failure.kind));
-                if failure.kind.is_resumable() {
-                    note(&format!("Once that is put right, {resume} carries on."));
-                }
+            let Some(failure) = &report.error else { return Ok(()) };
+            error(&format!("{} failed ({}): {failure}", report.agent, failure.kind));
+            if failure.kind.is_resumable() {
+                note(&format!("Once that is put right, {resume} carries on."));
             }
         }
     }
