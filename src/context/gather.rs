@@ -1,7 +1,7 @@
 //! Asking every source at once, and fitting what they find to a budget.
 
 use std::collections::{HashSet, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -122,11 +122,7 @@ impl WordPairs {
     fn of(text: &str) -> Self {
         let text = text.to_lowercase();
         let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let hash = |words: &[&str]| {
-            let mut hasher = DefaultHasher::new();
-            words.hash(&mut hasher);
-            hasher.finish()
-        };
+        let hash = |words: &[&str]| BuildHasherDefault::<DefaultHasher>::new().hash_one(words);
         let pairs = if words.len() < 2 { [hash(&[text.trim()])].into() } else { words.windows(2).map(hash).collect() };
         let figures = words.iter().filter(|word| word.contains(char::is_numeric)).map(|&word| word.to_owned());
         Self { pairs, figures: figures.collect() }

@@ -1,9 +1,10 @@
 //! One collection of an index with its embedder: what documents, memories and tools have in common.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::index::keep_best;
+use super::error::Result;
+use super::index::best;
 use super::{Chunk, Embedder, Index, KnowledgeError, Listing, Match, Purpose, Record};
 use crate::text::shorten;
 use crate::{BoxError, Secret};
@@ -35,7 +36,7 @@ impl Collection {
         Self { name, ..self.clone() }
     }
 
-    pub(super) async fn list(&self) -> Result<Vec<Listing>, KnowledgeError> {
+    pub(super) async fn list(&self) -> Result<Vec<Listing>> {
         self.index.list(&self.name).await
     }
 
@@ -50,7 +51,7 @@ impl Collection {
     }
 
     /// Embeds `records`, then stores them and removes `removed` in one transaction.
-    pub(super) async fn write(&self, mut records: Vec<Record>, removed: Vec<String>) -> Result<(), KnowledgeError> {
+    pub(super) async fn write(&self, mut records: Vec<Record>, removed: Vec<String>) -> Result<()> {
         if records.is_empty() && removed.is_empty() {
             return Ok(());
         }
@@ -66,15 +67,10 @@ impl Collection {
         self.index.write(&self.name, records, removed).await
     }
 
-    /// Whether enough records are waiting to be worth a transaction. Embedding is slow, so less of it is put at risk.
-    pub(super) fn is_batch(&self, chunks: usize) -> bool {
-        chunks >= if self.embedder.is_some() { 2 * EMBED_BATCH } else { 2000 }
-    }
-
     /// Embeds anew, from their stored text, the records that the embedder did not make. Returns how many there were.
     ///
     /// Without an embedder, vectors are left as they are: they do no harm, and cost money to make again.
-    pub(super) async fn embed_stale(&self, listings: &[Listing]) -> Result<usize, KnowledgeError> {
+    pub(super) async fn embed_stale(&self, listings: &[Listing]) -> Result<usize> {
         let Some(embedder) = self.embedder_id() else { return Ok(0) };
         let stale: Vec<_> = listings.iter().filter(|listing| listing.embedder.as_deref() != Some(embedder)).collect();
         self.write_from(&*self.index, &stale).await?;
@@ -82,23 +78,18 @@ impl Collection {
     }
 
     /// Stores the text that `index` has for these records, a batch at a time, with this collection's own vectors.
-    pub(super) async fn write_from(&self, index: &dyn Index, listings: &[&Listing]) -> Result<(), KnowledgeError> {
-        let (mut batch, mut waiting) = (Vec::new(), 0);
+    pub(super) async fn write_from(&self, index: &dyn Index, listings: &[&Listing]) -> Result<()> {
+        let mut batch = RecordBatch::new(self);
         for Listing { source, note, .. } in listings {
             let mut chunks = index.chunks(&self.name, source).await?;
             chunks.iter_mut().for_each(|chunk| chunk.vector.clear());
-            waiting += chunks.len();
-            batch.push(self.record(source.clone(), note.clone(), chunks));
-            if self.is_batch(waiting) {
-                self.write(std::mem::take(&mut batch), Vec::new()).await?;
-                waiting = 0;
-            }
+            batch.put(source.clone(), note.clone(), chunks).await?;
         }
-        self.write(batch, Vec::new()).await
+        batch.flush().await
     }
 
     /// The best `limit` chunks, by keywords and, with an embedder, by meaning.
-    pub(super) async fn search(&self, query: &str, limit: usize) -> Result<Vec<Match>, KnowledgeError> {
+    pub(super) async fn search(&self, query: &str, limit: usize) -> Result<Vec<Match>> {
         let query = Secret::mask(query);
         let query = shorten(query.trim(), LONGEST_QUERY);
         let Some(embedder) = self.embedder.as_deref().filter(|_| !query.is_empty()) else {
@@ -118,8 +109,34 @@ impl Collection {
     }
 }
 
+/// Records on their way into a collection, which are written once there are enough to be worth a transaction.
+pub(super) struct RecordBatch<'a> {
+    collection: &'a Collection,
+    records: BTreeMap<String, Record>,
+    chunks: usize,
+}
+
+impl<'a> RecordBatch<'a> {
+    pub(super) fn new(collection: &'a Collection) -> Self {
+        Self { collection, records: BTreeMap::new(), chunks: 0 }
+    }
+
+    pub(super) async fn put(&mut self, source: String, note: String, chunks: Vec<Chunk>) -> Result<()> {
+        self.chunks += chunks.len();
+        self.records.insert(source.clone(), self.collection.record(source, note, chunks));
+        // Embedding is slow, so less of it is put at risk.
+        let enough = if self.collection.embedder.is_some() { 2 * EMBED_BATCH } else { 2000 };
+        if self.chunks >= enough { self.flush().await } else { Ok(()) }
+    }
+
+    pub(super) async fn flush(&mut self) -> Result<()> {
+        self.chunks = 0;
+        self.collection.write(std::mem::take(&mut self.records).into_values().collect(), Vec::new()).await
+    }
+}
+
 /// Unit vectors for `texts`.
-async fn embed(embedder: &dyn Embedder, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>, KnowledgeError> {
+async fn embed(embedder: &dyn Embedder, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>> {
     let failed = |cause: BoxError| KnowledgeError::Embedder { embedder: embedder.id().to_owned(), cause };
     let mut vectors = embedder.embed(texts, purpose).await.map_err(failed)?;
     if vectors.len() != texts.len() {
@@ -157,9 +174,7 @@ fn blend(keywords: Vec<Match>, nearest: Vec<Match>, min_similarity: f32, limit: 
             blended.insert(found.id, Match { score: meaning, ..found });
         }
     }
-    let mut blended = blended.into_values().collect();
-    keep_best(&mut blended, limit, |found| (found.score, found.id));
-    blended
+    best(blended.into_values(), limit)
 }
 
 /// A short name for some content.

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ask::ask;
 use super::collection::Collection;
-use super::index::{SqliteIndex, keep_best};
+use super::error::Result;
+use super::index::{SqliteIndex, best};
 use super::tools::ToolSearch;
 use super::{Embedder, Index, KnowledgeError, Match, Memory};
 use crate::context::{ContextSource, Lookup, ToolSelector};
@@ -161,11 +162,11 @@ impl Knowledge {
 
     /// Picks tools by their names, descriptions and parameter names, with the same index and embedder.
     pub fn tool_selector(&self) -> impl ToolSelector + use<> {
-        ToolSearch::new(self.documents.sibling(TOOLS.to_owned()))
+        ToolSearch { tools: self.documents.sibling(TOOLS.to_owned()), indexing: Default::default() }
     }
 
     /// Up to `top` passages, best first. None if nothing bears on `query`.
-    pub async fn search(&self, query: &str, top: usize) -> Result<Vec<Hit>, KnowledgeError> {
+    pub async fn search(&self, query: &str, top: usize) -> Result<Vec<Hit>> {
         let pool = if self.reranker.is_some() || self.rewriter.is_some() { top.max(CANDIDATES) } else { top };
         let queries = self.rewrite(query).await;
         let mut found = fuse(try_join_all(queries.iter().map(|query| self.documents.search(query, pool))).await?, pool);
@@ -178,11 +179,8 @@ impl Knowledge {
             }
             found.iter_mut().zip(scores).for_each(|(found, score)| found.score = score);
         }
-        keep_best(&mut found, top, |found| (found.score, found.id));
-        Ok(found
-            .into_iter()
-            .map(|Match { source, place, text, score, .. }| Hit { source, place, text, score })
-            .collect())
+        let hit = |Match { source, place, text, score, .. }| Hit { source, place, text, score };
+        Ok(best(found, top).into_iter().map(hit).collect())
     }
 
     /// `search_knowledge`, with which a model searches for itself. What it finds can be cited.
@@ -205,7 +203,7 @@ impl Knowledge {
         Tool::new("search_knowledge", "Searches the documents, and returns passages to cite.", search).read_only()
     }
 
-    async fn passages(&self, query: &str) -> Result<Vec<Passage>, KnowledgeError> {
+    async fn passages(&self, query: &str) -> Result<Vec<Passage>> {
         Ok(self.search(query, self.top).await?.into_iter().map(Passage::from).collect())
     }
 
@@ -231,9 +229,7 @@ fn fuse(mut lists: Vec<Vec<Match>>, limit: usize) -> Vec<Match> {
     for (rank, found) in lists.into_iter().flat_map(|list| list.into_iter().enumerate()) {
         fused.entry(found.id).or_insert(Match { score: 0.0, ..found }).score += 1.0 / (61 + rank) as f32;
     }
-    let mut fused = fused.into_values().collect();
-    keep_best(&mut fused, limit, |found| (found.score, found.id));
-    fused
+    best(fused.into_values(), limit)
 }
 
 #[async_trait]

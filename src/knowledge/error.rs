@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use crate::BoxError;
 use crate::model::ModelError;
 
+pub(super) type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
+
 /// A failure to index, search or remember.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,7 +24,10 @@ pub enum KnowledgeError {
         cause: BoxError,
     },
     /// Some documents have no vectors from the embedder in use.
-    #[error("the index was built {}, but searches now use {now}; ingest again to embed it anew", built_with(.before))]
+    #[error(
+        "the index was built {}, but searches now use {now}; ingest again to embed it anew",
+        .before.as_ref().map_or("without an embedder".into(), |before| format!("with {before}"))
+    )]
     EmbedderChanged {
         /// The embedder that they were indexed with, if any.
         before: Option<String>,
@@ -63,8 +68,4 @@ impl KnowledgeError {
     pub(super) fn index(cause: impl Into<BoxError>) -> Self {
         Self::Index(cause.into())
     }
-}
-
-fn built_with(embedder: &Option<String>) -> String {
-    embedder.as_ref().map_or_else(|| "without an embedder".to_owned(), |embedder| format!("with {embedder}"))
 }

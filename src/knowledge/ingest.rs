@@ -1,17 +1,19 @@
 //! Keeping the index in step with files.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 
-use super::collection::{Collection, content_hash};
+use super::collection::{Collection, RecordBatch, content_hash};
+use super::error::Result;
 use super::read::read;
 use super::scan::{FILE, FileScan, Skipped};
-use super::{Chunk, Knowledge, KnowledgeError, Record, split};
+use super::{Chunk, Knowledge, KnowledgeError, split};
 use crate::BoxError;
 
 /// What an ingest did.
@@ -50,10 +52,7 @@ impl Knowledge {
     /// Hidden, ignored and secret files are left out, and links inside a folder are not followed. A file that cannot
     /// be read is named in the result, and keeps its last readable version. Each document is stored whole or not at
     /// all, so after a crash or a dropped future, the next ingest carries on.
-    pub async fn ingest(
-        &self,
-        paths: impl IntoIterator<Item = impl Into<PathBuf>>,
-    ) -> Result<Ingested, KnowledgeError> {
+    pub async fn ingest(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Result<Ingested> {
         self.ingest_with(paths, |_| {}).await
     }
 
@@ -62,7 +61,7 @@ impl Knowledge {
         &self,
         paths: impl IntoIterator<Item = impl Into<PathBuf>>,
         mut progress: impl FnMut(Progress<'_>),
-    ) -> Result<Ingested, KnowledgeError> {
+    ) -> Result<Ingested> {
         let (paths, root): (Vec<_>, _) = (paths.into_iter().map(Into::into).collect(), self.root.clone());
         let excluded = self.excluded.clone();
         let scan =
@@ -91,7 +90,7 @@ impl Knowledge {
     pub async fn add(
         &self,
         documents: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
-    ) -> Result<Ingested, KnowledgeError> {
+    ) -> Result<Ingested> {
         let mut update = DocumentUpdate::begin(&self.documents).await?;
         for (source, text) in documents {
             let (source, text): (String, String) = (source.into(), text.into());
@@ -108,15 +107,13 @@ impl Knowledge {
     }
 
     /// Removes the document with this path or name, if there is one.
-    pub async fn remove(&self, source: &str) -> Result<(), KnowledgeError> {
+    pub async fn remove(&self, source: &str) -> Result<()> {
         self.documents.write(Vec::new(), vec![source.to_owned()]).await
     }
 
     /// The paths and names of all documents, sorted.
-    pub async fn sources(&self) -> Result<Vec<String>, KnowledgeError> {
-        let mut sources: Vec<_> = self.documents.list().await?.into_iter().map(|listing| listing.source).collect();
-        sources.sort_unstable();
-        Ok(sources)
+    pub async fn sources(&self) -> Result<Vec<String>> {
+        Ok(self.documents.list().await?.into_iter().map(|listing| listing.source).sorted().collect())
     }
 }
 
@@ -124,33 +121,25 @@ impl Knowledge {
 struct DocumentUpdate<'a> {
     documents: &'a Collection,
     notes: HashMap<String, String>,
-    batch: BTreeMap<String, Record>,
-    waiting: usize,
+    batch: RecordBatch<'a>,
     report: Ingested,
 }
 
 impl<'a> DocumentUpdate<'a> {
-    async fn begin(documents: &'a Collection) -> Result<Self, KnowledgeError> {
+    async fn begin(documents: &'a Collection) -> Result<Self> {
         let notes = documents.list().await?.into_iter().map(|listing| (listing.source, listing.note)).collect();
-        Ok(Self { documents, notes, batch: BTreeMap::new(), waiting: 0, report: Ingested::default() })
+        Ok(Self { documents, notes, batch: RecordBatch::new(documents), report: Ingested::default() })
     }
 
-    async fn put(&mut self, source: String, note: String, chunks: Vec<Chunk>) -> Result<(), KnowledgeError> {
+    async fn put(&mut self, source: String, note: String, chunks: Vec<Chunk>) -> Result<()> {
         self.report.indexed += 1;
         self.report.chunks += chunks.len();
-        self.waiting += chunks.len();
         self.notes.insert(source.clone(), note.clone());
-        self.batch.insert(source.clone(), self.documents.record(source, note, chunks));
-        if self.documents.is_batch(self.waiting) { self.flush().await } else { Ok(()) }
+        self.batch.put(source, note, chunks).await
     }
 
-    async fn flush(&mut self) -> Result<(), KnowledgeError> {
-        self.waiting = 0;
-        self.documents.write(std::mem::take(&mut self.batch).into_values().collect(), Vec::new()).await
-    }
-
-    async fn finish(mut self) -> Result<Ingested, KnowledgeError> {
-        self.flush().await?;
+    async fn finish(mut self) -> Result<Ingested> {
+        self.batch.flush().await?;
         if self.documents.embedder.is_some() {
             self.report.reembedded = self.documents.embed_stale(&self.documents.list().await?).await?;
         }

@@ -1,7 +1,9 @@
 //! The index that goes with a session store.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::error::Result;
 use super::{Knowledge, KnowledgeError};
 #[cfg(feature = "postgres")]
 use crate::store::PostgresStore;
@@ -10,7 +12,7 @@ use crate::store::Spec;
 impl Knowledge {
     /// The index that goes with a store: `FILE-knowledge` for SQLite, `FOLDER/knowledge.db` for sled, and for
     /// PostgreSQL the same database.
-    pub async fn for_store(store: &Spec) -> Result<Self, KnowledgeError> {
+    pub async fn for_store(store: &Spec) -> Result<Self> {
         match store {
             #[cfg(feature = "postgres")]
             Spec::Postgres(url) => {
@@ -34,9 +36,7 @@ impl Knowledge {
 /// A file of its own, so that a long ingest never holds up the journal.
 pub(crate) fn index_file(store: &Spec) -> Option<PathBuf> {
     match store {
-        Spec::Sqlite(file) => {
-            Some([file.as_os_str(), "-knowledge".as_ref()].into_iter().collect::<std::ffi::OsString>().into())
-        }
+        Spec::Sqlite(file) => Some(OsString::from_iter([file.as_os_str(), "-knowledge".as_ref()]).into()),
         Spec::Sled(folder) => Some(folder.join("knowledge.db")),
         Spec::Memory | Spec::Postgres(_) => None,
     }

@@ -45,11 +45,8 @@ fn labelled(label: &str, value: &str) -> String {
 pub(super) fn json(text: &str) -> Result<Vec<Chunk>, BoxError> {
     let mut chunks = Vec::new();
     if !text.trim().is_empty() {
-        records(
-            &serde_json::from_str(text).map_err(|error| format!("it is not valid JSON: {error}"))?,
-            "",
-            &mut chunks,
-        );
+        let value = serde_json::from_str(text).map_err(|error| format!("it is not valid JSON: {error}"))?;
+        records(&value, "", &mut chunks);
     }
     Ok(chunks)
 }

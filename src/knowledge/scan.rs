@@ -8,6 +8,7 @@ use ignore::DirEntry;
 use serde::Serialize;
 
 use super::KnowledgeError;
+use super::error::Result;
 use crate::util::fs::project_files;
 use crate::util::fs::secret_file::is_secret;
 
@@ -39,7 +40,7 @@ pub(super) struct FileScan {
 }
 
 impl FileScan {
-    pub(super) fn of(paths: Vec<PathBuf>, root: Option<PathBuf>, excluded: &[PathBuf]) -> Result<Self, KnowledgeError> {
+    pub(super) fn of(paths: Vec<PathBuf>, root: Option<PathBuf>, excluded: &[PathBuf]) -> Result<Self> {
         let resolved =
             |path: &PathBuf| resolve(path).map_err(|cause| KnowledgeError::Path { path: path.clone(), cause });
         let mut scan = Self { root: root.as_ref().map(resolved).transpose()?, ..Self::default() };
@@ -89,7 +90,7 @@ impl FileScan {
     }
 
     /// The indexed files that are no longer there. A missing path under which nothing was indexed is a mistake.
-    pub(super) fn gone(&self, notes: &HashMap<String, String>) -> Result<Vec<String>, KnowledgeError> {
+    pub(super) fn gone(&self, notes: &HashMap<String, String>) -> Result<Vec<String>> {
         let path_of = |source: &str| self.root.as_deref().unwrap_or(Path::new("")).join(source);
         let within = |source, folders: &HashSet<PathBuf>| path_of(source).ancestors().any(|up| folders.contains(up));
         let gone: Vec<_> = notes

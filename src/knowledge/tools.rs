@@ -20,15 +20,9 @@ const LONGEST_DESCRIPTION: usize = 2048;
 
 /// Keys each tool by its content, so it is embedded once, and again only when it changes.
 pub(super) struct ToolSearch {
-    tools: Collection,
+    pub(super) tools: Collection,
     /// Runs that start together must not all embed the same tools.
-    indexing: Mutex<()>,
-}
-
-impl ToolSearch {
-    pub(super) fn new(tools: Collection) -> Self {
-        Self { tools, indexing: Mutex::default() }
-    }
+    pub(super) indexing: Mutex<()>,
 }
 
 fn describe(tool: &ToolSpec) -> Chunk {

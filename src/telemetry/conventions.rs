@@ -68,30 +68,12 @@ impl EndedStep<'_> {
             }
             (
                 status,
-                Event::RunQueued { .. }
-                | Event::RunWithdrawn { .. }
-                | Event::RunStarted { .. }
-                | Event::InputAccepted(_)
-                | Event::ManifestRecorded { .. }
-                | Event::TurnStarted
-                | Event::TurnRetried { .. }
-                | Event::Replied { .. }
-                | Event::Corrected { .. }
-                | Event::Compacted(_)
-                | Event::Steered { .. }
-                | Event::StepOpened(_)
-                | Event::StepReopened { .. }
-                | Event::AttemptRecorded(_)
-                | Event::ApprovalRequested(_)
-                | Event::ApprovalDecided { .. }
-                | Event::CallStarted { .. }
-                | Event::CallFinished { .. }
-                | Event::Paused
-                | Event::Resumed
-                | Event::Restarted { .. }
-                | Event::RunFinished { .. }
-                | Event::RunReopened { .. }
-                | Event::HistoryReplaced(_),
+                any_event! {
+                    RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                    | Replied | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
+                    | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted
+                    | RunFinished | RunReopened | HistoryReplaced
+                },
             ) => Some(status.to_string()),
         }
     }

@@ -17,9 +17,8 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::conventions::CAPTURE_VARIABLE;
-use super::ids::JournalIds;
+use super::ids::{JournalIds, NestingTracer};
 use super::metrics::Metrics;
-use super::nesting::NestingTracer;
 use super::recorder::{Recorder, SpanSink};
 use crate::journal::Entry;
 use crate::{Hook, SessionId};
@@ -106,7 +105,7 @@ impl Telemetry {
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        tracing_opentelemetry::layer().with_tracer(NestingTracer::new(self.shared.tracer.clone()))
+        tracing_opentelemetry::layer().with_tracer(NestingTracer(self.shared.tracer.clone()))
     }
 
     /// How long shutting down waits for the collector. The default is two seconds.
@@ -127,11 +126,8 @@ impl Telemetry {
 
 impl Hook for Telemetry {
     fn observe(&self, session: &SessionId, entry: &Entry) {
-        self.take(
-            session,
-            entry,
-            Some(&SpanSink { session, tracer: &self.shared.tracer, metrics: &self.shared.metrics }),
-        );
+        let sink = SpanSink { session, tracer: &self.shared.tracer, metrics: &self.shared.metrics };
+        self.take(session, entry, Some(&sink));
     }
 
     fn recall(&self, session: &SessionId, entry: &Entry) {

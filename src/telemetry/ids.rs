@@ -4,10 +4,13 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use opentelemetry::Context;
-use opentelemetry::trace::{self as otel, SpanContext, TraceContextExt, TraceFlags};
-use opentelemetry_sdk::trace::{Config, IdGenerator, RandomIdGenerator, SamplingDecision};
+use opentelemetry::global::{BoxedSpan, BoxedTracer};
+use opentelemetry::trace::noop::NoopTracer;
+use opentelemetry::trace::{self as otel, SpanBuilder, SpanContext, TraceContextExt, TraceFlags, Tracer};
+use opentelemetry_sdk::trace::{Config, IdGenerator, RandomIdGenerator, SamplingDecision, SdkTracer};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
+use super::{CALL_SPAN, TURN_SPAN};
 use crate::{SpanId, TraceId, TraceParent};
 
 thread_local! {
@@ -68,5 +71,19 @@ impl IdGenerator for JournalIds {
 
     fn new_span_id(&self) -> otel::SpanId {
         NEXT_IDS.get().map_or_else(|| self.0.new_span_id(), |ids| ids.span.0.into())
+    }
+}
+
+/// A tracer under which the live span of a call or turn only lends its ids: the journal's span is the one exported.
+pub(super) struct NestingTracer(pub(super) SdkTracer);
+
+impl Tracer for NestingTracer {
+    type Span = BoxedSpan;
+
+    fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> BoxedSpan {
+        let only_lends_ids = [CALL_SPAN, TURN_SPAN].contains(&&*builder.name);
+        let tracer =
+            BoxedTracer::new(if only_lends_ids { Box::new(NoopTracer::new()) } else { Box::new(self.0.clone()) });
+        tracer.build_with_context(builder, parent)
     }
 }

@@ -12,8 +12,6 @@ mod ids;
 #[cfg(feature = "otel")]
 mod metrics;
 #[cfg(feature = "otel")]
-mod nesting;
-#[cfg(feature = "otel")]
 mod recorder;
 #[cfg(all(test, feature = "otel"))]
 mod tests;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use opentelemetry::trace::{SpanId, Status};
 use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::metrics::data::{AggregatedMetrics, MetricData, ResourceMetrics};
-use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
-use opentelemetry_sdk::metrics::{SdkMeterProvider, Temporality};
+use opentelemetry_sdk::metrics::data::{AggregatedMetrics, Metric, MetricData};
+use opentelemetry_sdk::metrics::{
+    InMemoryMetricExporter, InMemoryMetricExporterBuilder, SdkMeterProvider, Temporality,
+};
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -19,10 +20,10 @@ use crate::store::MemoryStore;
 use crate::view::Trace;
 use crate::{Agent, AgentHandle, Runtime, Tool};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 struct Collector {
     spans: Arc<Mutex<Vec<SpanData>>>,
-    tokens: Arc<Mutex<u64>>,
+    metrics: InMemoryMetricExporter,
 }
 
 impl SpanExporter for Collector {
@@ -32,34 +33,26 @@ impl SpanExporter for Collector {
     }
 }
 
-impl PushMetricExporter for Collector {
-    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
-        for metric in metrics.scope_metrics().flat_map(|scope| scope.metrics()) {
-            if let AggregatedMetrics::U64(MetricData::Histogram(tokens)) = metric.data() {
-                *self.tokens.lock() += tokens.data_points().map(|point| point.sum()).sum::<u64>();
-            }
-        }
-        Ok(())
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn temporality(&self) -> Temporality {
-        Temporality::Delta
-    }
-}
-
 impl Collector {
+    fn new() -> Self {
+        let metrics = InMemoryMetricExporterBuilder::new().with_temporality(Temporality::Delta).build();
+        Self { spans: Arc::default(), metrics }
+    }
+
     fn telemetry(&self) -> Telemetry {
         let traces = SdkTracerProvider::builder().with_batch_exporter(self.clone());
-        Telemetry::new(traces, SdkMeterProvider::builder().with_periodic_exporter(self.clone()))
+        Telemetry::new(traces, SdkMeterProvider::builder().with_periodic_exporter(self.metrics.clone()))
             .flush_timeout(Duration::from_secs(60))
+    }
+
+    fn tokens(&self) -> u64 {
+        let exports = self.metrics.get_finished_metrics().expect("no export panicked");
+        let metrics = exports.iter().flat_map(|export| export.scope_metrics()).flat_map(|scope| scope.metrics());
+        let sum = |metric: &Metric| match metric.data() {
+            AggregatedMetrics::U64(MetricData::Histogram(tokens)) => tokens.data_points().map(|at| at.sum()).sum(),
+            _ => 0,
+        };
+        metrics.map(sum).sum()
     }
 
     /// Each span as the names from its root down. This checks that they are one trace, with no id twice.
@@ -110,7 +103,7 @@ async fn stop(runtime: Runtime, telemetry: Telemetry) {
 
 #[tokio::test]
 async fn a_run_is_one_trace_across_processes_and_holds_no_content() {
-    let (collector, store) = (Collector::default(), Arc::new(MemoryStore::new()));
+    let (collector, store) = (Collector::new(), Arc::new(MemoryStore::new()));
     let first = collector.telemetry();
     let (runtime, lead) = start(&store, &first, team(look().needs_approval())).await;
     let waiting = lead.session("s").run("private").start().await.unwrap().settled().await.unwrap();
@@ -129,7 +122,7 @@ async fn a_run_is_one_trace_across_processes_and_holds_no_content() {
     assert_eq!(collector.count("invoke_agent lead > chat large"), 2);
     assert_eq!(collector.count(&format!("{WORKER} > chat small")), 6);
     assert_eq!(collector.count(&format!("{WORKER} > execute_tool look > await_approval look")), 3);
-    assert_eq!(*collector.tokens.lock(), report.usage.total_tokens);
+    assert_eq!(collector.tokens(), report.usage.total_tokens);
     let spans = collector.spans.lock();
     let exported: HashSet<_> = spans.iter().map(|span| span.span_context.span_id().to_string()).collect();
     assert_eq!(exported, trace.steps().iter().map(|step| step.span.to_string()).collect());
@@ -141,7 +134,7 @@ async fn a_run_is_one_trace_across_processes_and_holds_no_content() {
 
 #[tokio::test]
 async fn content_is_exported_on_request() {
-    let collector = Collector::default();
+    let collector = Collector::new();
     let telemetry = collector.telemetry().content(true);
     let (runtime, lead) = start(&Arc::default(), &telemetry, team(look())).await;
     lead.run("The question.").await.unwrap();
@@ -160,7 +153,7 @@ async fn content_is_exported_on_request() {
 
 #[tokio::test]
 async fn a_run_joins_the_hosts_span_and_a_tools_spans_nest_under_its_call() {
-    let collector = Collector::default();
+    let collector = Collector::new();
     let telemetry = collector.telemetry();
     // While there is only one subscriber, `tracing` asks the thread that first meets a span whether it is wanted.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
@@ -177,7 +170,7 @@ async fn a_run_joins_the_hosts_span_and_a_tools_spans_nest_under_its_call() {
 
 #[tokio::test]
 async fn a_failed_run_that_is_resumed_stays_in_its_trace() {
-    let (collector, is_down) = (Collector::default(), Mutex::new(true));
+    let (collector, is_down) = (Collector::new(), Mutex::new(true));
     let model = ScriptedModel::try_from_fn(move |_| match std::mem::take(&mut *is_down.lock()) {
         true => Err(ModelError::new(ModelErrorKind::Transient, "private")),
         false => Ok(Reply::say("Back.")),
@@ -196,7 +189,7 @@ async fn a_failed_run_that_is_resumed_stays_in_its_trace() {
 
 #[tokio::test]
 async fn a_cancelled_tree_closes_every_span_before_its_parent() {
-    let (collector, (started, mut starts)) = (Collector::default(), tokio::sync::mpsc::unbounded_channel());
+    let (collector, (started, mut starts)) = (Collector::new(), tokio::sync::mpsc::unbounded_channel());
     let hang = Tool::raw("look", "Hangs.", json!({ "type": "object" }), move |_, _| {
         started.send(()).unwrap();
         std::future::pending::<String>()

@@ -5,7 +5,9 @@
 //! only the best few hundred chunks are read and scored exactly. In a large collection the longest lists, which say the
 //! least, are left out of the estimate. Statistics are the collection's own.
 
-use super::{Chunk, Match, keep_best, terms};
+use itertools::Itertools;
+
+use super::{Chunk, Match, best, best_by, terms};
 
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
@@ -18,9 +20,7 @@ const MOST_POSTINGS: usize = 40_000;
 
 /// A chunk's terms as they are stored: sorted, with repeats, between spaces.
 pub(super) fn stored_terms(chunk: &Chunk) -> String {
-    let mut terms = terms::of_document(&chunk.searched());
-    terms.sort_unstable();
-    terms.join(" ")
+    terms::of_document(&chunk.searched()).into_iter().sorted_unstable().join(" ")
 }
 
 /// How many terms were stored.
@@ -30,8 +30,7 @@ pub(super) fn length(stored: &str) -> i64 {
 
 /// The tokens under which a chunk with these stored terms is listed.
 pub(super) fn tokens(stored: &str) -> Vec<String> {
-    let terms: Vec<_> = stored.split_ascii_whitespace().collect();
-    terms.chunk_by(|a, b| a == b).map(|same| token(same[0], same.len().min(COUNTS))).collect()
+    stored.split_ascii_whitespace().dedup_with_count().map(|(count, term)| token(term, count.min(COUNTS))).collect()
 }
 
 fn token(term: &str, count: usize) -> String {
@@ -50,8 +49,7 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) fn new(query: &str, limit: usize) -> Self {
-        let mut terms = terms::of_query(query);
-        terms.sort_unstable();
+        let terms = terms::of_query(query).into_iter().sorted_unstable().collect();
         Self { terms, idf: Vec::new(), weight: Vec::new(), average_length: 1.0, limit }
     }
 
@@ -89,17 +87,14 @@ impl Search {
         // The lists come sorted, and a stable sort merges such runs.
         parts.sort_by_key(|&(_, id)| id);
         let total = |parts: &[(f32, i64)]| (parts.iter().map(|part| part.0).sum::<f32>(), parts[0].1);
-        let mut estimates: Vec<_> = parts.chunk_by(|a, b| a.1 == b.1).map(total).collect();
-        keep_best(&mut estimates, self.limit.saturating_add(MARGIN), |&estimate| estimate);
+        let estimates =
+            best_by(parts.chunk_by(|a, b| a.1 == b.1).map(total), self.limit.saturating_add(MARGIN), |&e| e);
         estimates.into_iter().map(|(_, id)| id).collect()
     }
 
     /// The best of the shortlisted chunks, each given with its stored terms.
     pub(super) fn rank(&self, shortlist: Vec<(Match, String)>) -> Vec<Match> {
-        let mut matches: Vec<_> =
-            shortlist.into_iter().map(|(found, stored)| Match { score: self.score(&stored), ..found }).collect();
-        keep_best(&mut matches, self.limit, |found| (found.score, found.id));
-        matches
+        best(shortlist.into_iter().map(|(found, stored)| Match { score: self.score(&stored), ..found }), self.limit)
     }
 
     fn score(&self, stored: &str) -> f32 {

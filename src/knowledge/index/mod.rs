@@ -7,12 +7,13 @@ mod sqlite;
 mod terms;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 #[cfg(feature = "postgres")]
 pub(super) use postgres::PostgresIndex;
 pub(super) use sqlite::SqliteIndex;
 pub(super) use terms::spaced;
 
-use super::KnowledgeError;
+use super::error::Result;
 
 /// The embedded index scrubs removed chunks' terms from its file when a write removes no more than this many. That is
 /// several times slower than marking them, so after a larger removal they stay until FTS5 next merges its lists.
@@ -24,30 +25,24 @@ pub(super) const MOST_SCRUBBED: usize = 20;
 #[async_trait]
 pub trait Index: Send + Sync + 'static {
     /// Removes the records of `removed`, and stores `records` in place of any with the same source: all or nothing.
-    async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<(), KnowledgeError>;
+    async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()>;
 
     /// The names of the collections that hold a record. This creates nothing.
-    async fn collections(&self) -> Result<Vec<String>, KnowledgeError>;
+    async fn collections(&self) -> Result<Vec<String>>;
 
     /// Every record, without its chunks.
-    async fn list(&self, collection: &str) -> Result<Vec<Listing>, KnowledgeError>;
+    async fn list(&self, collection: &str) -> Result<Vec<Listing>>;
 
     /// One record's chunks, in order. Their vectors may be left out.
-    async fn chunks(&self, collection: &str, source: &str) -> Result<Vec<Chunk>, KnowledgeError>;
+    async fn chunks(&self, collection: &str, source: &str) -> Result<Vec<Chunk>>;
 
     /// The best `limit` chunks that share words with `query`, best first, with scores above zero.
-    async fn keywords(&self, collection: &str, query: &str, limit: usize) -> Result<Vec<Match>, KnowledgeError>;
+    async fn keywords(&self, collection: &str, query: &str, limit: usize) -> Result<Vec<Match>>;
 
     /// The `limit` chunks nearest to a unit `vector`, best first, scored by cosine.
     ///
-    /// Fails with [`KnowledgeError::EmbedderChanged`] if any record is not from `embedder`.
-    async fn nearest(
-        &self,
-        collection: &str,
-        embedder: &str,
-        vector: Vec<f32>,
-        limit: usize,
-    ) -> Result<Vec<Match>, KnowledgeError>;
+    /// Fails with [`EmbedderChanged`](super::KnowledgeError::EmbedderChanged) if any record is not from `embedder`.
+    async fn nearest(&self, collection: &str, embedder: &str, vector: Vec<f32>, limit: usize) -> Result<Vec<Match>>;
 }
 
 /// A document, memory or tool, as an index stores it.
@@ -114,17 +109,14 @@ fn stored_embedder(embedder: String) -> Option<String> {
     (!embedder.is_empty()).then_some(embedder)
 }
 
-/// Sorts best first, with ties in the order of indexing, and keeps `limit`.
-pub(super) fn keep_best<T>(items: &mut Vec<T>, limit: usize, score_and_id: impl Fn(&T) -> (f32, i64)) {
-    let order = |a: &T, b: &T| {
-        let (a, b) = (score_and_id(a), score_and_id(b));
-        b.0.total_cmp(&a.0).then(a.1.cmp(&b.1))
-    };
-    if items.len() > limit {
-        items.select_nth_unstable_by(limit, order);
-        items.truncate(limit);
-    }
-    items.sort_unstable_by(order);
+/// The `limit` items with the highest scores, best first, with ties in the order of indexing.
+fn best_by<T>(items: impl IntoIterator<Item = T>, limit: usize, score_and_id: impl Fn(&T) -> (f32, i64)) -> Vec<T> {
+    let order = |a: (f32, i64), b: (f32, i64)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+    items.into_iter().k_smallest_by(limit, |a, b| order(score_and_id(a), score_and_id(b))).collect()
+}
+
+pub(super) fn best(matches: impl IntoIterator<Item = Match>, limit: usize) -> Vec<Match> {
+    best_by(matches, limit, |found| (found.score, found.id))
 }
 
 #[cfg(test)]

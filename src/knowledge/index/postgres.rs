@@ -9,7 +9,7 @@ use tokio_postgres::{IsolationLevel, Row};
 
 use super::bm25::{self, Search};
 use super::{Chunk, Index, Listing, Match, Record, stored_embedder};
-use crate::knowledge::KnowledgeError;
+use crate::knowledge::error::{KnowledgeError, Result};
 use crate::store::StoreError;
 use crate::store::backend::postgres::Pool;
 
@@ -36,8 +36,6 @@ const SCHEMA: &str = "
 /// The cosine of a chunk and the query where pgvector is not installed.
 const PLAIN_COSINE: &str = "(SELECT sum(a * b) FROM unnest(embedding, $2::real[]) AS pair (a, b))";
 
-type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
-
 pub(in crate::knowledge) struct PostgresIndex {
     pool: Pool,
     /// The SQL for a cosine, which is known once the tables are.
@@ -57,10 +55,8 @@ impl PostgresIndex {
     }
 
     async fn prepare(&self) -> Result<&String> {
-        self.cosine
-            .get_or_try_init(|| self.pool.run(async |client| prepare(client).await))
-            .await
-            .map_err(KnowledgeError::index)
+        let prepared = self.cosine.get_or_try_init(|| self.pool.run(async |client| prepare(client).await));
+        prepared.await.map_err(KnowledgeError::index)
     }
 
     async fn run<T>(&self, work: impl AsyncFnOnce(&mut ClientWrapper) -> Result<T, StoreError>) -> Result<T> {
@@ -172,9 +168,8 @@ async fn nearest(
         return Ok(Err(KnowledgeError::EmbedderChanged { before: stored_embedder(before), now: embedder.to_owned() }));
     }
     let now = vector.len();
-    if let Some(before) =
-        row.try_get::<_, Option<i32>>(2)?.map(|before| before as usize).filter(|&before| before != now)
-    {
+    let before = row.try_get::<_, Option<i32>>(2)?.map_or(now, |before| before as usize);
+    if before != now {
         return Ok(Err(KnowledgeError::Dimensions { before, now }));
     }
     let sql = format!(

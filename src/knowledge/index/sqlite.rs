@@ -11,8 +11,9 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavio
 use tokio::sync::Semaphore;
 
 use super::bm25::{self, Search};
-use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, keep_best, stored_embedder};
-use crate::knowledge::KnowledgeError;
+use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, best_by, stored_embedder};
+use crate::BoxError;
+use crate::knowledge::error::{KnowledgeError, Result};
 
 const VERSION: i64 = 1;
 const CONNECTIONS: usize = 4;
@@ -36,17 +37,6 @@ const SCHEMA: &str = "
         collection INTEGER, token TEXT, holding INTEGER NOT NULL, PRIMARY KEY (collection, token)) WITHOUT ROWID;
     CREATE VIRTUAL TABLE holders USING fts5 (tokens, content = '', detail = none, columnsize = 0, tokenize = ascii);";
 
-type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
-
-/// Keeps rusqlite's error type out of the public API, while `?` still works in this file.
-struct IndexFault(KnowledgeError);
-
-impl From<rusqlite::Error> for IndexFault {
-    fn from(error: rusqlite::Error) -> Self {
-        Self(KnowledgeError::index(error))
-    }
-}
-
 /// A file that any number of processes may share, or a database in memory. It is opened on first use.
 pub(in crate::knowledge) struct SqliteIndex {
     path: Option<PathBuf>,
@@ -63,7 +53,7 @@ impl SqliteIndex {
 
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, IndexFault> + Send + 'static,
+        work: impl FnOnce(&mut Connection) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
         let permit = self.permits.clone().acquire_owned().await.map_err(KnowledgeError::index)?;
         let (path, idle) = (self.path.clone(), self.idle.clone());
@@ -76,7 +66,7 @@ impl SqliteIndex {
             })?;
             let result = work(&mut db);
             idle.lock().push(db);
-            result.map_err(|fault| fault.0)
+            result.map_err(|error| error.downcast().map_or_else(KnowledgeError::Index, |own| *own))
         });
         task.await.map_err(KnowledgeError::index)?
     }
@@ -85,20 +75,19 @@ impl SqliteIndex {
     async fn read<T: Default + Send + 'static>(
         &self,
         collection: &str,
-        work: impl FnOnce(&Connection, CollectionTotals) -> Result<T, IndexFault> + Send + 'static,
+        work: impl FnOnce(&Connection, CollectionRow) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
         let name = collection.to_owned();
         self.with(move |db| {
             let snapshot = db.transaction()?;
-            CollectionTotals::of(&snapshot, &name)
-                .optional()?
-                .map_or_else(|| Ok(T::default()), |totals| work(&snapshot, totals))
+            let totals = CollectionRow::of(&snapshot, &name).optional()?;
+            totals.map_or_else(|| Ok(T::default()), |totals| work(&snapshot, totals))
         })
         .await
     }
 }
 
-fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
+fn connect(path: Option<&Path>) -> Result<Connection, BoxError> {
     let mut db = match path {
         Some(path) => {
             crate::util::fs::private_file::create_database(path)?;
@@ -133,8 +122,8 @@ fn connect(path: Option<&Path>) -> Result<Connection, crate::BoxError> {
     Ok(db)
 }
 
-/// A collection's row.
-struct CollectionTotals {
+/// A collection's totals.
+struct CollectionRow {
     id: i64,
     next: i64,
     chunks: i64,
@@ -143,17 +132,11 @@ struct CollectionTotals {
     frequency_changes: HashMap<String, i64>,
 }
 
-impl CollectionTotals {
+impl CollectionRow {
     fn of(db: &Connection, name: &str) -> rusqlite::Result<Self> {
-        db.prepare_cached("SELECT id, next, chunks, terms FROM collections WHERE name = ?")?.query_row([name], |row| {
-            Ok(Self {
-                id: row.get(0)?,
-                next: row.get(1)?,
-                chunks: row.get(2)?,
-                terms: row.get(3)?,
-                frequency_changes: HashMap::new(),
-            })
-        })
+        let mut select = db.prepare_cached("SELECT id, next, chunks, terms FROM collections WHERE name = ?")?;
+        let (id, next, chunks, terms) = select.query_row([name], |row| row.try_into())?;
+        Ok(Self { id, next, chunks, terms, frequency_changes: HashMap::new() })
     }
 
     /// Counts a chunk with these stored terms in (`by` 1) or out (-1), and returns its tokens as FTS5 takes them.
@@ -209,7 +192,7 @@ fn fetch(db: &Connection, id: i64, score: f32) -> rusqlite::Result<(Match, Strin
 
 fn remove<'a>(
     db: &Connection,
-    totals: &mut CollectionTotals,
+    totals: &mut CollectionRow,
     sources: impl Iterator<Item = &'a String>,
 ) -> rusqlite::Result<()> {
     let mut gone: Vec<(i64, String)> = Vec::new();
@@ -233,12 +216,7 @@ fn remove<'a>(
     Ok(())
 }
 
-fn insert(
-    db: &Connection,
-    totals: &mut CollectionTotals,
-    records: &[Record],
-    terms: &[String],
-) -> rusqlite::Result<()> {
+fn insert(db: &Connection, totals: &mut CollectionRow, records: &[Record], terms: &[String]) -> rusqlite::Result<()> {
     let start = totals.ids().1 + 1;
     let (mut id, mut each_terms) = (start, terms.iter());
     for Record { listing: Listing { source, note, embedder }, chunks } in records {
@@ -280,7 +258,7 @@ impl Index for SqliteIndex {
             let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
             let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             execute(&change, "INSERT OR IGNORE INTO collections (name) VALUES (?)", [&name])?;
-            let mut totals = CollectionTotals::of(&change, &name)?;
+            let mut totals = CollectionRow::of(&change, &name)?;
             remove(&change, &mut totals, removed.iter().chain(records.iter().map(|record| &record.listing.source)))?;
             insert(&change, &mut totals, &records, &terms)?;
             totals.save(&change)?;
@@ -348,7 +326,7 @@ impl Index for SqliteIndex {
             let sql = "SELECT embedder FROM records WHERE collection = ?1 AND embedder < ?2 UNION ALL
                        SELECT embedder FROM records WHERE collection = ?1 AND embedder > ?2 LIMIT 1";
             if let Some(before) = rows(db, sql, (totals.id, &now), |row| row.get(0))?.pop() {
-                return Err(IndexFault(KnowledgeError::EmbedderChanged { before: stored_embedder(before), now }));
+                return Err(KnowledgeError::EmbedderChanged { before: stored_embedder(before), now }.into());
             }
             let (query_scale, query) = quantise(&vector);
             let mut scan = db.prepare_cached("SELECT id, scale, numbers FROM vectors WHERE id BETWEEN ? AND ?")?;
@@ -356,12 +334,14 @@ impl Index for SqliteIndex {
             while let Some(row) = vectors.next()? {
                 let numbers = row.get_ref(2)?.as_blob().unwrap_or_default();
                 if numbers.len() != query.len() {
-                    return Err(IndexFault(KnowledgeError::Dimensions { before: numbers.len(), now: query.len() }));
+                    return Err(KnowledgeError::Dimensions { before: numbers.len(), now: query.len() }.into());
                 }
                 cosines.push((dot(numbers, &query) as f32 * query_scale * row.get::<_, f32>(1)?, row.get(0)?));
             }
-            keep_best(&mut cosines, limit, |&cosine| cosine);
-            cosines.into_iter().map(|(cosine, id)| Ok(fetch(db, id, cosine)?.0)).collect()
+            best_by(cosines, limit, |&cosine| cosine)
+                .into_iter()
+                .map(|(cosine, id)| Ok(fetch(db, id, cosine)?.0))
+                .collect()
         })
         .await
     }

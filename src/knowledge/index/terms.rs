@@ -2,8 +2,7 @@
 //!
 //! Every database gets the same terms, so all rank alike, and none is ever given a user's text as query syntax.
 
-use std::collections::HashSet;
-
+use itertools::Itertools;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -50,14 +49,12 @@ pub(super) fn of_query(text: &str) -> Vec<String> {
             if is_stop_word { &mut filler } else { &mut terms }.push(stem(word));
         }
     }
-    let mut seen = HashSet::new();
-    let terms = if terms.is_empty() { filler } else { terms };
-    terms.into_iter().filter(|term| seen.insert(term.clone())).take(MOST_QUERY_TERMS).collect()
+    if terms.is_empty() { filler } else { terms }.into_iter().unique().take(MOST_QUERY_TERMS).collect()
 }
 
 /// A name such as `files__readText` as separate words.
 pub(in crate::knowledge) fn spaced(name: &str) -> String {
-    runs(name).flat_map(camel_case_parts).collect::<Vec<_>>().join(" ")
+    runs(name).flat_map(camel_case_parts).join(" ")
 }
 
 /// Evens out widths, ligatures and accents, and drops soft hyphens.

@@ -1,8 +1,8 @@
 //! What every index must do. Each check runs on SQLite, and on PostgreSQL when asked.
 
 use super::*;
-use crate::knowledge::Knowledge;
 use crate::knowledge::tests::Topics;
+use crate::knowledge::{Knowledge, KnowledgeError};
 
 fn record(source: &str, embedder: Option<&str>, chunks: &[(&str, &[f32])]) -> Record {
     let chunks = chunks.iter().map(|(text, vector)| Chunk { vector: vector.to_vec(), ..Chunk::new(*text) }).collect();

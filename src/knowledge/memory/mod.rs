@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 pub use writer::MemoryChange;
 
@@ -14,6 +15,7 @@ use super::collection::{Collection, content_hash};
 use super::index::MOST_SCRUBBED;
 use super::{Chunk, KnowledgeError, Record};
 use crate::context::{ContextSource, Lookup};
+use crate::knowledge::error::Result;
 use crate::model::Model;
 use crate::{BoxError, Passage, Secret, Timestamp};
 
@@ -58,7 +60,7 @@ pub struct Fact {
 }
 
 impl Fact {
-    fn new(content: &str, importance: f32) -> Result<Self, KnowledgeError> {
+    fn new(content: &str, importance: f32) -> Result<Self> {
         let content = Secret::mask(content.trim()).into_owned();
         if content.is_empty() || content.len() > LONGEST_FACT {
             return Err(KnowledgeError::Refused(format!(
@@ -71,7 +73,7 @@ impl Fact {
     }
 
     fn id_of(content: &str) -> String {
-        let words = content.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+        let words = content.to_lowercase().split_whitespace().join(" ");
         content_hash(words.trim_end_matches(['.', '!', '。']).as_bytes())
     }
 
@@ -93,34 +95,30 @@ impl Memory {
     }
 
     /// Stores `content` as it is, with an importance from 0 to 1. Stating it again only renews it.
-    pub async fn remember(&self, user: Option<&str>, content: &str, importance: f32) -> Result<Fact, KnowledgeError> {
+    pub async fn remember(&self, user: Option<&str>, content: &str, importance: f32) -> Result<Fact> {
         let fact = Fact::new(content, importance)?;
         self.save(user, &[&fact]).await?;
         Ok(fact)
     }
 
     /// Up to `top` facts that bear on `query`, by the sum of relevance, recency and importance, each from 0 to 1.
-    pub async fn recall(&self, user: Option<&str>, query: &str, top: usize) -> Result<Vec<Fact>, KnowledgeError> {
-        let (mut relevant, _) = self.rank(user, query, top).await?;
-        relevant.truncate(top);
-        Ok(relevant)
+    pub async fn recall(&self, user: Option<&str>, query: &str, top: usize) -> Result<Vec<Fact>> {
+        Ok(self.rank(user, query, top).await?.0.into_iter().take(top).collect())
     }
 
     /// All of a user's facts, retired ones too, oldest first.
-    pub async fn list(&self, user: Option<&str>) -> Result<Vec<Fact>, KnowledgeError> {
-        let mut facts =
-            self.of(user).list().await?.iter().map(|listing| parse(&listing.note)).collect::<Result<Vec<_>, _>>()?;
-        facts.sort_by_key(|fact| fact.stated_at);
-        Ok(facts)
+    pub async fn list(&self, user: Option<&str>) -> Result<Vec<Fact>> {
+        let facts: Vec<_> = self.of(user).list().await?.iter().map(|listing| parse(&listing.note)).try_collect()?;
+        Ok(facts.into_iter().sorted_by_key(|fact| fact.stated_at).collect())
     }
 
     /// Deletes one fact for good, and says whether it was there.
-    pub async fn forget(&self, user: Option<&str>, id: &str) -> Result<bool, KnowledgeError> {
+    pub async fn forget(&self, user: Option<&str>, id: &str) -> Result<bool> {
         Ok(self.delete(user, |source| source == id).await? > 0)
     }
 
     /// Deletes all of a user's facts for good, and says how many there were.
-    pub async fn erase(&self, user: Option<&str>) -> Result<usize, KnowledgeError> {
+    pub async fn erase(&self, user: Option<&str>) -> Result<usize> {
         self.delete(user, |_| true).await
     }
 
@@ -128,7 +126,7 @@ impl Memory {
         self.index.sibling(user.map_or_else(|| "memories".to_owned(), |user| format!("memories:{user}")))
     }
 
-    async fn delete(&self, user: Option<&str>, chosen: impl Fn(&str) -> bool) -> Result<usize, KnowledgeError> {
+    async fn delete(&self, user: Option<&str>, chosen: impl Fn(&str) -> bool) -> Result<usize> {
         let facts = self.of(user);
         let ids: Vec<_> =
             facts.list().await?.into_iter().map(|listing| listing.source).filter(|id| chosen(id)).collect();
@@ -139,7 +137,7 @@ impl Memory {
     }
 
     /// Stores `facts` together. A retired one has no chunk, so no search finds it.
-    async fn save(&self, user: Option<&str>, facts: &[&Fact]) -> Result<(), KnowledgeError> {
+    async fn save(&self, user: Option<&str>, facts: &[&Fact]) -> Result<()> {
         let collection = self.of(user);
         let held = collection.list().await?;
         if held.len() >= MOST_FACTS && facts.iter().any(|fact| held.iter().all(|held| held.source != fact.id)) {
@@ -147,21 +145,15 @@ impl Memory {
                 "a user has at most {MOST_FACTS} memories; forget some first"
             )));
         }
-        let record = |fact: &&Fact| -> Result<Record, KnowledgeError> {
+        let record = |fact: &&Fact| -> Result<Record> {
             let chunks = if fact.retired_at.is_none() { vec![Chunk::new(&fact.content)] } else { Vec::new() };
             Ok(collection.record(fact.id.clone(), serde_json::to_string(fact).map_err(KnowledgeError::index)?, chunks))
         };
-        let records = facts.iter().map(record).collect::<Result<_, _>>()?;
-        collection.write(records, Vec::new()).await
+        collection.write(facts.iter().map(record).try_collect()?, Vec::new()).await
     }
 
     /// The current facts, best first: those that match `query`, and the others.
-    async fn rank(
-        &self,
-        user: Option<&str>,
-        query: &str,
-        top: usize,
-    ) -> Result<(Vec<Fact>, Vec<Fact>), KnowledgeError> {
+    async fn rank(&self, user: Option<&str>, query: &str, top: usize) -> Result<(Vec<Fact>, Vec<Fact>)> {
         let collection = self.of(user);
         let listings = collection.list().await?;
         if listings.is_empty() {
@@ -185,13 +177,13 @@ impl Memory {
 
     /// The facts that match `query`, topped up with the most recent and important: "is vegetarian" bears on "plan my
     /// dinner" though they share no word.
-    async fn to_show(&self, user: Option<&str>, query: &str) -> Result<Vec<Fact>, KnowledgeError> {
+    async fn to_show(&self, user: Option<&str>, query: &str) -> Result<Vec<Fact>> {
         let (relevant, others) = self.rank(user, query, SHOWN).await?;
         Ok(relevant.into_iter().chain(others).take(SHOWN).collect())
     }
 }
 
-fn parse(note: &str) -> Result<Fact, KnowledgeError> {
+fn parse(note: &str) -> Result<Fact> {
     serde_json::from_str(note).map_err(KnowledgeError::index)
 }
 

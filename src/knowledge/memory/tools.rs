@@ -1,5 +1,6 @@
 //! The tools with which a model keeps memories. The user is always the run's, never an argument.
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -54,14 +55,13 @@ impl Memory {
 async fn remember(memory: Memory, arguments: Remember, context: Context) -> Result<String, ToolError> {
     let importance = arguments.importance.unwrap_or(DEFAULT_IMPORTANCE);
     let changes = memory.learn_as(context.user(), &arguments.content, importance).await?;
-    let lines = changes.iter().map(|change| match change {
+    let mut lines = changes.iter().map(|change| match change {
         MemoryChange::Added(fact) => format!("Remembered: {}", fact.content),
         MemoryChange::Replaced { old, new } => format!("Remembered: {} (in place of: {})", new.content, old.content),
         MemoryChange::Retired(fact) => format!("No longer believed: {}", fact.content),
         MemoryChange::Known(content) => format!("Already known: {content}"),
     });
-    let lines: Vec<_> = lines.collect();
-    Ok(if lines.is_empty() { "Nothing was saved: it holds no lasting fact.".to_owned() } else { lines.join("\n") })
+    Ok(if changes.is_empty() { "Nothing was saved: it holds no lasting fact.".to_owned() } else { lines.join("\n") })
 }
 
 async fn recall(memory: Memory, arguments: Recall, context: Context) -> Result<String, ToolError> {

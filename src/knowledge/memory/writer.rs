@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::{DEFAULT_IMPORTANCE, Fact, Memory};
 use crate::Timestamp;
-use crate::knowledge::KnowledgeError;
 use crate::knowledge::ask::ask;
+use crate::knowledge::error::{KnowledgeError, Result};
 use crate::model::Model;
 
 /// Each fact costs a model call.
@@ -56,16 +56,11 @@ impl Memory {
     ///
     /// The [writer](Self::writer) picks out up to 32 facts, and compares each with the nearest memories. Without a
     /// writer, or when its reply makes no sense, the words are added as they are: a duplicate is better than a loss.
-    pub async fn learn(&self, user: Option<&str>, text: &str) -> Result<Vec<MemoryChange>, KnowledgeError> {
+    pub async fn learn(&self, user: Option<&str>, text: &str) -> Result<Vec<MemoryChange>> {
         self.learn_as(user, text, DEFAULT_IMPORTANCE).await
     }
 
-    pub(super) async fn learn_as(
-        &self,
-        user: Option<&str>,
-        text: &str,
-        importance: f32,
-    ) -> Result<Vec<MemoryChange>, KnowledgeError> {
+    pub(super) async fn learn_as(&self, user: Option<&str>, text: &str, importance: f32) -> Result<Vec<MemoryChange>> {
         let Some(model) = &self.writer else {
             let fact = Fact::new(text, importance)?;
             let known = self.list(user).await?.iter().any(|held| held.id == fact.id && held.retired_at.is_none());
@@ -89,7 +84,7 @@ impl Memory {
         Ok(changes)
     }
 
-    async fn decide(&self, model: &dyn Model, user: Option<&str>, fact: Fact) -> Result<MemoryChange, KnowledgeError> {
+    async fn decide(&self, model: &dyn Model, user: Option<&str>, fact: Fact) -> Result<MemoryChange> {
         let nearest = self.to_show(user, &fact.content).await?;
         if nearest.is_empty() {
             return Ok(MemoryChange::Added(fact));

@@ -1,12 +1,12 @@
 //! From a URL to the settings of a connection. Nothing here repeats the URL, which may hold a password.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -66,16 +66,14 @@ pub(super) fn settings(url: &str) -> Result<(Config, MakeRustlsConnect), StoreEr
 
 /// Whenever TLS is used, the server's certificate and name are checked.
 fn tls(mode: SslMode, roots: Option<&Path>) -> Result<ClientConfig, StoreError> {
-    let provider = Arc::new(crate::util::http::crypto());
-    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+    let builder =
+        ClientConfig::builder_with_provider(crate::util::http::crypto().into()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| StoreError::Other(format!("cannot set up TLS: {error}")))?;
     let mut trusted = RootCertStore::empty();
     if let Some(path) = roots {
         let unreadable = |why: &dyn std::fmt::Display| {
-            StoreError::Other(format!(
-                "cannot use sslrootcert {}: {why}; it must be a PEM file of certificates",
-                path.display()
-            ))
+            let path = path.display();
+            StoreError::Other(format!("cannot use sslrootcert {path}: {why}; it must be a PEM file of certificates"))
         };
         let certificates = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         trusted.add_parsable_certificates(certificates.map_err(|error| unreadable(&error))?);
@@ -83,13 +81,8 @@ fn tls(mode: SslMode, roots: Option<&Path>) -> Result<ClientConfig, StoreError> 
             return Err(unreadable(&"it holds no certificate"));
         }
     } else if mode != SslMode::Disable {
-        match rustls_platform_verifier::Verifier::new(provider) {
-            Ok(system) => {
-                return Ok(builder
-                    .dangerous()
-                    .with_custom_certificate_verifier(Arc::new(system))
-                    .with_no_client_auth());
-            }
+        match builder.clone().with_platform_verifier() {
+            Ok(system) => return Ok(system.with_no_client_auth()),
             // A server without TLS can still be used, and any other fails its check.
             Err(error) => tracing::debug!(%error, "the system has no root certificates"),
         }
