@@ -1,6 +1,5 @@
 //! Diagnosing runs as they fail.
 
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -20,7 +19,8 @@ type ReportSink = dyn Fn(&SessionId, Result<Diagnosis, Error>) + Send + Sync;
 /// A [`Hook`] that diagnoses each root run that fails, in the background. It costs a healthy run nothing.
 ///
 /// Diagnoses in progress end when its last clone is dropped.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("DoctorHook({doctor:?})")]
 pub struct DoctorHook {
     doctor: Doctor,
     store: Arc<dyn Store>,
@@ -81,10 +81,4 @@ async fn visit(
         entries.extend(page.into_iter().filter(|entry| entry.position <= end));
     }
     doctor.diagnose(&entries, Some(run)).await
-}
-
-impl fmt::Debug for DoctorHook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DoctorHook").field(&self.doctor).finish()
-    }
 }

@@ -6,6 +6,7 @@ mod timeline;
 use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 pub use hook::DoctorHook;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,8 @@ const MOST_TURNS: u32 = 10;
 const DETAIL_BYTES: usize = 8000;
 
 /// Diagnoses runs with a model. It is an ordinary [`Agent`], whose run is kept in memory and uses no other's limits.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Doctor({:?})", model.info().id)]
 pub struct Doctor {
     model: Arc<dyn Model>,
 }
@@ -47,8 +49,9 @@ pub struct Diagnosis {
 }
 
 /// How sure a [`Diagnosis`] is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 pub enum Confidence {
     /// A guess.
     Low,
@@ -119,12 +122,6 @@ fn read_step(entries: Vec<Arc<Entry>>, steps: Vec<Step>) -> Tool {
     Tool::blocking("read_step", description, read).read_only()
 }
 
-impl fmt::Debug for Doctor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Doctor").field(&self.model.info().id).finish()
-    }
-}
-
 /// A few lines that are safe to print on a terminal.
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -134,11 +131,5 @@ impl fmt::Display for Diagnosis {
             "First bad step: {step}\nWhat went wrong: {what_went_wrong}\nRoot cause: {root_cause}\n\
              Fix: {suggested_fix}\nConfidence: {confidence}"
         )))
-    }
-}
-
-impl fmt::Display for Confidence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

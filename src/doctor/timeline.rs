@@ -1,10 +1,9 @@
 //! A run as the doctor reads it.
 
 use std::collections::HashSet;
-use std::fmt::Write;
 
 use crate::RunId;
-use crate::view::{Finding, Step, Trace};
+use crate::view::{Step, Trace};
 
 /// A timeline that would be longer shows its first and last steps, and those with findings.
 const LONGEST: usize = 20_000;
@@ -26,24 +25,16 @@ pub(super) fn of_run(trace: &Trace, run: RunId) -> String {
         let is_at_an_end = |place: usize| place < FIRST_STEPS || place + LAST_STEPS >= steps.len();
         timeline = lines(&steps, |place, step| is_at_an_end(place) || flagged.contains(&step.number));
     }
-    let listed: String = findings.iter().map(|finding: &&Finding| format!("{finding}\n")).collect();
-    format!(
-        "<timeline>\n{timeline}</timeline>\n\n<findings shown=\"{} of {total}\">\n{listed}</findings>",
-        findings.len()
-    )
+    let listed: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
+    let shown = findings.len();
+    format!("<timeline>\n{timeline}</timeline>\n\n<findings shown=\"{shown} of {total}\">\n{listed}</findings>")
 }
 
 fn lines(steps: &[&Step], is_shown: impl Fn(usize, &Step) -> bool) -> String {
-    let (mut text, mut skipped) = (String::new(), 0);
-    for (place, step) in steps.iter().enumerate() {
-        if !is_shown(place, step) {
-            skipped += 1;
-            continue;
-        }
-        if skipped > 0 {
-            let _ = writeln!(text, "     ({} steps are left out)", std::mem::take(&mut skipped));
-        }
-        let _ = writeln!(text, "{step:#}");
-    }
-    text
+    let steps: Vec<_> = steps.iter().enumerate().map(|(place, step)| is_shown(place, step).then_some(step)).collect();
+    let lines = steps.chunk_by(|a, b| a.is_none() && b.is_none()).map(|group| match group {
+        [Some(step)] => format!("{step:#}\n"),
+        hidden => format!("     ({} steps are left out)\n", hidden.len()),
+    });
+    lines.collect()
 }

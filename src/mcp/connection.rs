@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kameo::Actor;
@@ -31,14 +30,10 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) struct ConnectionHealth {
     /// Why it can take no more calls.
     pub(super) lost: SetOnce<String>,
-    answered: AtomicBool,
+    pub(super) answered: SetOnce<()>,
 }
 
 impl ConnectionHealth {
-    pub(super) fn has_answered(&self) -> bool {
-        self.answered.load(Ordering::Relaxed)
-    }
-
     pub(super) fn reason(&self) -> String {
         self.lost.get().cloned().unwrap_or_else(|| "its connection was closed".to_owned())
     }
@@ -50,18 +45,13 @@ pub(super) struct Connection {
     most_tools: usize,
     /// Set while the last attempt to list the tools has failed.
     list_again_at: Option<Instant>,
-    health: Arc<ConnectionHealth>,
+    pub(super) health: Arc<ConnectionHealth>,
     calls: JoinSet<()>,
 }
 
 impl Connection {
-    pub(super) fn new(
-        client: Arc<dyn McpClient>,
-        listing: Arc<ToolList>,
-        most_tools: usize,
-        health: Arc<ConnectionHealth>,
-    ) -> Self {
-        Self { client, listing, most_tools, list_again_at: None, health, calls: JoinSet::new() }
+    pub(super) fn new(client: Arc<dyn McpClient>, listing: Arc<ToolList>, most_tools: usize) -> Self {
+        Self { client, listing, most_tools, list_again_at: None, health: Arc::default(), calls: JoinSet::new() }
     }
 }
 
@@ -132,7 +122,7 @@ impl Message<StartCall> for Connection {
                 };
                 match &result {
                     Err(CallError::NotSent(reason) | CallError::Lost(reason)) => drop(health.lost.set(reason.clone())),
-                    Ok(_) | Err(CallError::Failed(_)) => health.answered.store(true, Ordering::Relaxed),
+                    Ok(_) | Err(CallError::Failed(_)) => drop(health.answered.set(())),
                 }
                 let _ = answer.send(result);
             });

@@ -58,7 +58,9 @@ fn entries(path: &Path) -> Result<Map<String, Value>, String> {
 }
 
 /// One server in a configuration file: either a command or a url. Its texts may hold `${VAR}` and `${VAR:-default}`.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+// The values may be keys.
+#[debug("McpEntry {{ program: {:?}, .. }}", command.first())]
 #[non_exhaustive]
 pub struct McpEntry {
     /// The program and its arguments.
@@ -86,8 +88,7 @@ impl McpEntry {
             _ => {}
         }
         let server = self.filled_in(name, folder).map_err(|error| invalid(error.to_string()))?;
-        server.connector()?;
-        Ok(server)
+        server.check().map(|()| server)
     }
 
     fn filled_in(&self, name: &str, folder: &Path) -> Result<McpServer, ExpandError> {
@@ -140,13 +141,6 @@ impl McpEntry {
             headers: table("headers")?,
             allow_http: says(&entry["allow_http"], "true"),
         })
-    }
-}
-
-/// Leaves out the values, which may be keys.
-impl std::fmt::Debug for McpEntry {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("McpEntry").field("program", &self.command.first()).finish_non_exhaustive()
     }
 }
 

@@ -23,6 +23,7 @@ use super::session::{Generation, McpSession, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::tool::{Context, Output, ToolError};
+use crate::util::http::{client_builder, is_loopback};
 
 /// How long a probe is waited for, since an old server may never answer it.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,7 +41,7 @@ impl Endpoint {
         let url = Url::parse(url.trim()).map_err(|error| format!("its url is not valid: {error}"))?;
         match url.scheme() {
             "https" => {}
-            "http" if allow_http || url.host_str().is_some_and(crate::util::http::is_loopback) => {}
+            "http" if allow_http || url.host_str().is_some_and(is_loopback) => {}
             "http" => return Err("its url is not encrypted; use https, or set `allow_http`".to_owned()),
             _ => return Err("its url must start with https:// or http://".to_owned()),
         }
@@ -61,10 +62,8 @@ impl Endpoint {
         let mut resume = ExponentialBackoff::default();
         (resume.max_times, resume.base_duration) = (Some(3), Duration::from_millis(100));
         config.retry_config = Arc::new(resume);
-        let opened =
-            McpSession::open(StreamableHttpClientTransport::with_client(Requests(client.clone()), config), generation)
-                .await;
-        opened.map_err(|error| match *error {
+        let transport = StreamableHttpClientTransport::with_client(Requests(client.clone()), config);
+        McpSession::open(transport, generation).await.map_err(|error| match *error {
             error if error.is_authorization_required() => UNAUTHORISED.to_owned(),
             ClientInitializeError::TransportError { error, .. } => explain(&*error.error),
             other => other.to_string(),
@@ -83,15 +82,10 @@ pub(super) struct HttpClient {
 
 impl HttpClient {
     pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self, BoxError> {
-        let builder = crate::util::http::client_builder();
         // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
-        let builder = builder.pool_idle_timeout(Duration::from_secs(1));
-        let client = if endpoint.url.host_str().is_some_and(crate::util::http::is_loopback) {
-            builder.no_proxy()
-        } else {
-            builder
-        }
-        .build()?;
+        let builder = client_builder().pool_idle_timeout(Duration::from_secs(1));
+        let client =
+            if endpoint.url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()?;
         let stateless = |session| Self { session, pinged: false, generation: Generation::Discover };
         let probe = match timeout(PROBE_TIMEOUT, endpoint.open(&client, Generation::Discover)).await {
             Ok(Ok(session)) => return Ok(stateless(session)),

@@ -19,17 +19,15 @@ pub(super) struct ToolList {
 }
 
 impl ToolList {
-    pub(super) async fn read(client: &dyn McpClient, most_tools: usize) -> Result<Self, BoxError> {
+    pub(super) async fn read(client: &dyn McpClient, most: usize) -> Result<Self, BoxError> {
         let mut tools = BTreeMap::new();
         let mut cursors = HashSet::new();
         let mut cursor = None;
         let warning = 'pages: loop {
             let page = client.list_tools(cursor).await?;
             for mut tool in page.tools {
-                if tools.len() >= most_tools && !tools.contains_key(&tool.name) {
-                    break 'pages Some(format!(
-                        "it has more than {most_tools} tools; raise `max_tools` to get the rest"
-                    ));
+                if tools.len() >= most && !tools.contains_key(&tool.name) {
+                    break 'pages Some(format!("it has more than {most} tools; raise `max_tools` to get the rest"));
                 }
                 tool.description = plain_text(&tool.description, LONGEST_DESCRIPTION);
                 tools.entry(tool.name.clone()).or_insert(tool);

@@ -9,7 +9,6 @@ mod content;
 mod error;
 mod file;
 mod http;
-mod incoming;
 mod listing;
 mod names;
 mod offer;
@@ -19,6 +18,7 @@ mod schema;
 mod serve;
 mod server;
 mod session;
+mod settings;
 mod stdio;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use kameo::actor::{ActorRef, Spawn};
 use kameo::error::SendError;
 use parking_lot::Mutex;
@@ -15,32 +14,18 @@ use tokio_util::task::AbortOnDropHandle;
 use super::connection::{Connection, ConnectionHealth, ListTools, StartCall};
 use super::content::plain_text;
 use super::listing::ToolList;
+use super::settings::McpSettings;
 use super::{CallError, McpClient, McpError};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, Supervisor};
 use crate::tool::{Output, ToolError};
 use crate::util::panic::contain;
-use crate::{BoxError, RestartPolicy, Secret};
+use crate::{BoxError, RestartPolicy};
 
 /// A connection that lasts this long was no crash on start, even if it had no call to answer.
 const SETTLED: Duration = Duration::from_secs(60);
 /// Lets a client that keeps the deadline itself say why it was missed.
 const LAST_WORD: Duration = Duration::from_millis(100);
 const MOST_SENDS: usize = 3;
-
-/// Opens a connection before the deadline.
-pub(super) type Connect = dyn Fn(Instant) -> BoxFuture<'static, Result<Arc<dyn McpClient>, BoxError>> + Send + Sync;
-
-/// What is needed to connect, and to connect again.
-#[derive(Clone)]
-pub(super) struct ConnectionSpec {
-    pub(super) name: Arc<str>,
-    pub(super) connect: Arc<Connect>,
-    pub(super) startup_timeout: Duration,
-    pub(super) restart: RestartPolicy,
-    pub(super) most_tools: usize,
-    /// Kept so that they stay masked while any tool lives.
-    pub(super) _secrets: Vec<Secret>,
-}
 
 #[derive(Clone)]
 enum ConnectionState {
@@ -59,7 +44,7 @@ struct LiveConnection {
 
 /// Dropping it ends the connection at once.
 pub(super) struct Connector {
-    spec: ConnectionSpec,
+    pub(super) settings: Arc<McpSettings>,
     /// That of the runtime that last used the server, or else one of its own.
     supervisor: Mutex<Supervisor>,
     watching: Mutex<Option<Watching>>,
@@ -72,8 +57,8 @@ struct Watching {
 }
 
 impl Connector {
-    pub(super) fn new(spec: ConnectionSpec) -> Self {
-        Self { spec, supervisor: Mutex::default(), watching: Mutex::new(None) }
+    pub(super) fn new(settings: McpSettings) -> Self {
+        Self { settings: Arc::new(settings), supervisor: Mutex::default(), watching: Mutex::new(None) }
     }
 
     pub(super) fn supervise_under(&self, supervisor: &Supervisor) {
@@ -94,7 +79,7 @@ impl Connector {
 
     /// A call that may have reached the server is never sent again.
     pub(super) async fn call(&self, call: StartCall) -> Result<Output, ToolError> {
-        let name = &self.spec.name;
+        let name = &self.settings.name;
         let lost = |reason| ToolError::outcome_unknown(format!("the MCP server `{name}` was lost: {reason}"));
         let mut reason = String::new();
         for _ in 0..MOST_SENDS {
@@ -156,13 +141,13 @@ impl Connector {
         }
         let (publish, state) = watch::channel(ConnectionState::Starting);
         let stop = CancellationToken::new();
-        let child = McpChild { spec: self.spec.clone(), publish, stop: stop.clone(), timed_out: false };
+        let child = McpChild { settings: self.settings.clone(), publish, stop: stop.clone(), timed_out: false };
         let task = AbortOnDropHandle::new(self.supervisor.lock().start(child));
         watching.insert(Watching { state, stop, task }).state.clone()
     }
 
     fn unavailable(&self, reason: &str) -> McpError {
-        McpError::Unavailable { server: self.spec.name.to_string(), reason: plain_text(reason, 4096) }
+        McpError::Unavailable { server: self.settings.name.to_string(), reason: plain_text(reason, 4096) }
     }
 }
 
@@ -172,7 +157,7 @@ fn not_sent(error: McpError) -> ToolError {
 
 /// One server, as its supervisor sees it.
 struct McpChild {
-    spec: ConnectionSpec,
+    settings: Arc<McpSettings>,
     publish: watch::Sender<ConnectionState>,
     stop: CancellationToken,
     timed_out: bool,
@@ -180,16 +165,16 @@ struct McpChild {
 
 impl Supervised for McpChild {
     fn name(&self) -> ChildName {
-        ChildName::Mcp(self.spec.name.clone())
+        ChildName::Mcp(self.settings.name.clone())
     }
 
     fn policy(&self) -> RestartPolicy {
-        self.spec.restart
+        self.settings.restart
     }
 
     async fn run(&mut self, _: Option<Crash>) -> Exit {
-        let deadline = Instant::now() + self.spec.startup_timeout;
-        match self.stop.run_until_cancelled(start(&self.spec, deadline)).await {
+        let deadline = Instant::now() + self.settings.startup_timeout;
+        match self.stop.run_until_cancelled(start(&self.settings, deadline)).await {
             None => Exit::Finished,
             Some(Err(error)) => {
                 self.timed_out = Instant::now() >= deadline;
@@ -197,13 +182,12 @@ impl Supervised for McpChild {
             }
             Some(Ok((client, listing))) => {
                 let since = Instant::now();
-                let health = run(&self.spec, client, listing, &self.publish, &self.stop).await;
+                let health = self.serve(client, listing).await;
+                let progressed = health.answered.initialized() || since.elapsed() >= SETTLED;
                 if self.stop.is_cancelled() {
-                    return Exit::Finished;
-                }
-                Exit::Crashed {
-                    reason: health.reason(),
-                    progressed: health.has_answered() || since.elapsed() >= SETTLED,
+                    Exit::Finished
+                } else {
+                    Exit::Crashed { reason: health.reason(), progressed }
                 }
             }
         }
@@ -211,57 +195,47 @@ impl Supervised for McpChild {
 
     fn restarts_after(&mut self, crash: &Crash) -> bool {
         // Another try after a timeout would only make the caller wait as long again.
-        let again = !self.timed_out && crash.count < self.spec.restart.max_crashes;
-        self.publish.send_replace(if again {
-            ConnectionState::Starting
-        } else {
-            ConnectionState::Stopped(crash.reason.clone())
-        });
+        let again = !self.timed_out && crash.count < self.settings.restart.max_crashes;
+        let state = if again { ConnectionState::Starting } else { ConnectionState::Stopped(crash.reason.clone()) };
+        self.publish.send_replace(state);
         again
     }
 }
 
 /// Connecting is done here and not in `on_start`, which nothing can interrupt.
-async fn start(spec: &ConnectionSpec, deadline: Instant) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
+async fn start(settings: &McpSettings, deadline: Instant) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
     let starting = contain(async {
-        let client = (spec.connect)(deadline).await?;
-        let listing = ToolList::read(&*client, spec.most_tools).await?;
+        let client = settings.connect(deadline).await?;
+        let listing = ToolList::read(&*client, settings.most_tools).await?;
         Ok((client, listing))
     });
     let started = timeout_at(deadline + LAST_WORD, starting).await;
     started.map_err(|_| "it did not answer within its startup timeout")?.map_err(|_| "its client panicked")?
 }
 
-/// Runs one connection's actor until it has stopped.
-async fn run(
-    spec: &ConnectionSpec,
-    client: Arc<dyn McpClient>,
-    listing: ToolList,
-    publish: &watch::Sender<ConnectionState>,
-    stop: &CancellationToken,
-) -> Arc<ConnectionHealth> {
-    let (prepared, health, listing) = (Connection::prepare(), Arc::<ConnectionHealth>::default(), Arc::new(listing));
-    let actor = prepared.actor_ref().clone();
-    let connection = Connection::new(client.clone(), listing.clone(), spec.most_tools, health.clone());
-    let mut running = AbortOnDropHandle::new(prepared.spawn(connection));
-    actor.wait_for_startup().await;
-    publish.send_replace(ConnectionState::Ready(LiveConnection {
-        actor: actor.clone(),
-        health: health.clone(),
-        first_listing: listing,
-    }));
-    let panicked = || "its client panicked".to_owned();
-    let reason = tokio::select! {
-        _ = &mut running => {
-            let _ = health.lost.set(panicked());
-            return health;
-        }
-        reason = contain(client.lost()) => reason.unwrap_or_else(|_| panicked()),
-        reason = health.lost.wait() => reason.clone(),
-        () = stop.cancelled() => "it was closed".to_owned(),
-    };
-    let _ = health.lost.set(reason);
-    let _ = actor.stop_gracefully().await;
-    let _ = running.await;
-    health
+impl McpChild {
+    /// Runs one connection's actor until it has stopped.
+    async fn serve(&self, client: Arc<dyn McpClient>, listing: ToolList) -> Arc<ConnectionHealth> {
+        let (prepared, first_listing) = (Connection::prepare(), Arc::new(listing));
+        let connection = Connection::new(client.clone(), first_listing.clone(), self.settings.most_tools);
+        let (actor, health) = (prepared.actor_ref().clone(), connection.health.clone());
+        let mut running = AbortOnDropHandle::new(prepared.spawn(connection));
+        actor.wait_for_startup().await;
+        let live = LiveConnection { actor: actor.clone(), health: health.clone(), first_listing };
+        self.publish.send_replace(ConnectionState::Ready(live));
+        let panicked = || "its client panicked".to_owned();
+        let reason = tokio::select! {
+            _ = &mut running => {
+                let _ = health.lost.set(panicked());
+                return health;
+            }
+            reason = contain(client.lost()) => reason.unwrap_or_else(|_| panicked()),
+            reason = health.lost.wait() => reason.clone(),
+            () = self.stop.cancelled() => "it was closed".to_owned(),
+        };
+        let _ = health.lost.set(reason);
+        let _ = actor.stop_gracefully().await;
+        let _ = running.await;
+        health
+    }
 }

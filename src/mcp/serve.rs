@@ -16,8 +16,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::McpError;
-use super::incoming::IncomingLines;
-use super::session::implementation;
+use super::session::{implementation, reporting_end};
 use crate::journal::Event;
 use crate::text::answer_text;
 use crate::tool::schema_for;
@@ -42,7 +41,7 @@ pub async fn serve(
 ) -> Result<(), McpError> {
     let stop = CancellationToken::new();
     let gone = stop.child_token();
-    let input = IncomingLines { pipe: input, closed: gone.clone() };
+    let input = reporting_end(input, gone.clone());
     let agents = agents.into_iter().map(|agent| (agent.name().to_owned(), agent)).collect();
     match (AgentTools { agents, gone, room: Semaphore::new(MOST_CALLS) }).serve_with_ct((input, output), stop).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| McpError::Serve(error.to_string())),

@@ -1,17 +1,16 @@
 //! One MCP server, as tools for an agent.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 
-use super::http::{Endpoint, HttpClient};
 use super::listing::ToolList;
-use super::offer::{OfferSettings, Offered};
-use super::reconnect::{Connect, ConnectionSpec, Connector};
-use super::stdio::StdioClient;
+use super::offer::Offered;
+use super::reconnect::Connector;
+use super::settings::{McpSettings, McpTransport};
 use super::{McpClient, McpError};
 use crate::process::Command;
 use crate::process::env_expand::credential;
@@ -26,35 +25,11 @@ const LONGEST_STARTUP: Duration = Duration::from_secs(24 * 60 * 60);
 /// [`close`](Toolset::close) or when the last clone and the last of its tools are dropped. Changing a setting makes a
 /// separate server.
 #[derive(Clone, derive_more::Debug)]
-#[debug("McpServer {{ name: {:?}, trusted: {}, .. }}", _0.settings.name, _0.settings.trusted)]
+#[debug("McpServer {{ name: {:?}, trusted: {}, .. }}", self.name(), connector.settings.trusted)]
 #[must_use]
-pub struct McpServer(Arc<SharedServer>);
-
-struct SharedServer {
-    settings: McpSettings,
-    connector: OnceLock<Result<Arc<Connector>, McpError>>,
-    offered: Mutex<Option<Offered>>,
-}
-
-#[derive(Clone)]
-struct McpSettings {
-    name: Arc<str>,
-    transport: McpTransport,
-    headers: Vec<(String, String)>,
-    allow_http: bool,
-    trusted: bool,
-    timeout: Duration,
-    startup_timeout: Duration,
-    restart: RestartPolicy,
-    most_tools: usize,
-    secrets: Vec<Secret>,
-}
-
-#[derive(Clone)]
-enum McpTransport {
-    Stdio(Command),
-    Http(String),
-    Custom(Arc<Connect>),
+pub struct McpServer {
+    connector: Arc<Connector>,
+    offered: Arc<Mutex<Option<Offered>>>,
 }
 
 impl McpServer {
@@ -74,7 +49,8 @@ impl McpServer {
         C: McpClient,
         F: Future<Output = Result<C, BoxError>> + Send + 'static,
     {
-        Self::on(name.into(), McpTransport::Custom(Arc::new(move |_| connect().map(erased).boxed())))
+        let connect = move || connect().map_ok(|client| Arc::new(client) as Arc<dyn McpClient>).boxed();
+        Self::on(name.into(), McpTransport::Custom(Arc::new(connect)))
     }
 
     fn on(name: Arc<str>, transport: McpTransport) -> Self {
@@ -93,11 +69,11 @@ impl McpServer {
     }
 
     fn new(settings: McpSettings) -> Self {
-        Self(Arc::new(SharedServer { settings, connector: OnceLock::new(), offered: Mutex::new(None) }))
+        Self { connector: Arc::new(Connector::new(settings)), offered: Arc::default() }
     }
 
     fn with(self, change: impl FnOnce(&mut McpSettings)) -> Self {
-        let mut settings = self.0.settings.clone();
+        let mut settings = McpSettings::clone(&self.connector.settings);
         change(&mut settings);
         Self::new(settings)
     }
@@ -145,94 +121,57 @@ impl McpServer {
 
     /// The name that its tools start with.
     pub fn name(&self) -> &str {
-        &self.0.settings.name
+        &self.connector.settings.name
     }
 
     /// The command that starts it, if it is a program.
     pub fn command(&self) -> Option<&Command> {
-        if let McpTransport::Stdio(command) = &self.0.settings.transport { Some(command) } else { None }
+        if let McpTransport::Stdio(command) = &self.connector.settings.transport { Some(command) } else { None }
     }
 
     /// Its tools as they are now, for calling them yourself or giving an agent only some. Dropping the future does not
     /// stop the server from starting.
     pub async fn tools(&self) -> Result<Vec<Tool>, McpError> {
-        Ok(self.offer_of(self.connector()?.listing().await?)?.tools.clone())
+        self.check()?;
+        Ok(self.offer_of(self.connector.listing().await?).tools.clone())
     }
 
     /// What was left out of its latest list of tools, and why. This is empty until it has connected.
     pub fn warnings(&self) -> Vec<String> {
-        self.0.offered.lock().as_ref().map(|offered| offered.warnings.clone()).unwrap_or_default()
+        self.offered.lock().as_ref().map(|offered| offered.warnings.clone()).unwrap_or_default()
     }
 
     /// Fails if the settings are wrong. It starts nothing.
-    pub(super) fn connector(&self) -> Result<&Arc<Connector>, McpError> {
-        let invalid = |reason| McpError::Invalid { server: self.name().to_owned(), reason };
-        let build = || self.0.settings.plan().map(|plan| Arc::new(Connector::new(plan))).map_err(invalid);
-        self.0.connector.get_or_init(build).as_ref().map_err(Clone::clone)
+    pub(super) fn check(&self) -> Result<(), McpError> {
+        self.connector.settings.check().map_err(|reason| McpError::Invalid { server: self.name().to_owned(), reason })
     }
 
-    fn offer_of(&self, listing: Arc<ToolList>) -> Result<Arc<Offer>, McpError> {
-        let mut offered = self.0.offered.lock();
+    fn offer_of(&self, listing: Arc<ToolList>) -> Arc<Offer> {
+        let mut offered = self.offered.lock();
         let same = |offered: &&mut Offered| Arc::ptr_eq(&offered.listing, &listing) || offered.listing == listing;
         if let Some(offered) = offered.as_mut().filter(same) {
             offered.listing = listing;
-            return Ok(offered.offer.clone());
+            return offered.offer.clone();
         }
-        let McpSettings { name, trusted, timeout, .. } = &self.0.settings;
-        let terms = OfferSettings { name, trusted: *trusted, timeout: *timeout, connector: self.connector()? };
-        Ok(offered.insert(terms.offer(listing)).offer.clone())
-    }
-}
-
-impl McpSettings {
-    fn plan(&self) -> Result<ConnectionSpec, String> {
-        let connect: Arc<Connect> = match self.transport.clone() {
-            McpTransport::Http(url) => {
-                let endpoint = Arc::new(Endpoint::new(&url, &self.headers, self.allow_http)?);
-                Arc::new(move |_| {
-                    let endpoint = endpoint.clone();
-                    async move { erased(HttpClient::connect(&endpoint).await) }.boxed()
-                })
-            }
-            _ if !self.headers.is_empty() => return Err("it has headers, but no url to send them to".to_owned()),
-            McpTransport::Stdio(command) => Arc::new(move |deadline| {
-                let command = command.clone();
-                async move { erased(StdioClient::connect(&command, deadline).await) }.boxed()
-            }),
-            McpTransport::Custom(connect) => connect,
-        };
-        let Self { startup_timeout, restart, most_tools, .. } = *self;
-        Ok(ConnectionSpec {
-            name: self.name.clone(),
-            connect,
-            startup_timeout,
-            restart,
-            most_tools,
-            _secrets: self.secrets.clone(),
-        })
+        offered.insert(Offered::new(listing, &self.connector)).offer.clone()
     }
 }
 
 #[async_trait]
 impl Toolset for McpServer {
     async fn offer(&self, host: &dyn Host) -> Result<Arc<Offer>, BoxError> {
-        let connector = self.connector()?;
+        let Self { connector, offered } = self;
         host.supervisor().into_iter().for_each(|supervisor| connector.supervise_under(supervisor));
-        let Some(known) = self.0.offered.lock().as_ref().map(|offered| offered.offer.clone()) else {
-            return Ok(self.offer_of(connector.listing().await?)?);
+        let Some(known) = offered.lock().as_ref().map(|offered| offered.offer.clone()) else {
+            self.check()?;
+            return Ok(self.offer_of(connector.listing().await?));
         };
         // While the server is away its tools stay on offer, so the run goes on and the prompt stays the same.
-        Ok(connector.listing_if_connected().await.map_or(Ok(known), |listing| self.offer_of(listing))?)
+        Ok(connector.listing_if_connected().await.map_or(known, |listing| self.offer_of(listing)))
     }
 
     async fn close(&self) {
-        if let Some(Ok(connector)) = self.0.connector.get() {
-            connector.close().await;
-        }
-        self.0.offered.lock().take();
+        self.connector.close().await;
+        self.offered.lock().take();
     }
-}
-
-fn erased(client: Result<impl McpClient, BoxError>) -> Result<Arc<dyn McpClient>, BoxError> {
-    Ok(Arc::new(client?))
 }

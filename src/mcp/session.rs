@@ -16,8 +16,11 @@ use rmcp::service::{
 use rmcp::transport::IntoTransport;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::Value;
+use tokio::io::AsyncRead;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
+use tokio_util::io::InspectReader;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{McpTool, ToolPage};
@@ -62,6 +65,15 @@ impl ClientHandler for Expiry {
 
 pub(super) fn implementation() -> Implementation {
     Implementation::new("greenroom", env!("CARGO_PKG_VERSION"))
+}
+
+/// Has `pipe` report its own end, which rmcp does not pass on.
+pub(super) fn reporting_end<R: AsyncRead>(pipe: R, ended: CancellationToken) -> InspectReader<R, impl FnMut(&[u8])> {
+    InspectReader::new(pipe, move |read| {
+        if read.is_empty() {
+            ended.cancel();
+        }
+    })
 }
 
 /// A connection whose handshake is done.

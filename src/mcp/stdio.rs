@@ -17,8 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::content::{output_of, plain_text};
-use super::incoming::IncomingLines;
-use super::session::{Generation, McpSession, failure};
+use super::session::{Generation, McpSession, failure, reporting_end};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::process::{Child, Command, Piped};
@@ -56,8 +55,7 @@ impl StdioClient {
         let Piped { child, stdin, stdout, stderr } = command.spawn().await?;
         let closed = CancellationToken::new();
         let program = Program::watch(child, stderr, closed.clone());
-        let opening =
-            timeout_at(deadline, McpSession::open((IncomingLines { pipe: stdout, closed }, stdin), generation));
+        let opening = timeout_at(deadline, McpSession::open((reporting_end(stdout, closed), stdin), generation));
         let opened = opening.await.map_err(|_| program.explain("it did not answer within its startup timeout"))?;
         match opened.map_err(|error| *error) {
             Ok(session) => Ok(Ok(Self { session, program })),
@@ -131,13 +129,11 @@ impl Program {
     fn watch(child: Child, pipe: ChildStderr, closed: CancellationToken) -> Self {
         let (ending, stderr) = (Arc::new(SetOnce::new()), Arc::default());
         let draining = AbortOnDropHandle::new(tokio::spawn(drain(pipe, Arc::clone(&stderr))));
-        let watcher = tokio::spawn({
-            let (closed, ending) = (closed.clone(), ending.clone());
-            async move {
-                let how = wait(child, &closed).await;
-                let _ = timeout(SETTLE, draining).await;
-                let _ = ending.set(how);
-            }
+        let (closing, ended) = (closed.clone(), ending.clone());
+        let watcher = tokio::spawn(async move {
+            let how = wait(child, &closing).await;
+            let _ = timeout(SETTLE, draining).await;
+            let _ = ended.set(how);
         });
         Self { closed, ending, stderr, _watcher: AbortOnDropHandle::new(watcher) }
     }

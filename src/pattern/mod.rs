@@ -12,7 +12,11 @@ pub use reflect::{Reflect, reflect};
 use serde_json::Value;
 pub use verify::{Verify, verify};
 
+use crate::Attempt;
+use crate::text::excerpt;
 use crate::workflow::{AgentStep, Context, Error, Work};
+
+const ACTION_BYTES: usize = 400;
 
 /// Takes a step whose answer may become the workflow's, and so must have its shape.
 async fn answer(cx: &Context, step: AgentStep) -> Result<Work<Value>, Error> {
@@ -20,6 +24,10 @@ async fn answer(cx: &Context, step: AgentStep) -> Result<Work<Value>, Error> {
         Some(schema) => step.output_schema(schema.clone()).with_changes().await,
         None => step.with_changes().await.map(|work| work.map(Value::String)),
     }
+}
+
+fn record_attempt(cx: &Context, attempt: u32, answer: &str, passed: bool, reason: String) {
+    cx.record_attempt(Attempt { attempt, action: excerpt(answer, ACTION_BYTES), passed, reason });
 }
 
 fn bullets(items: &[String]) -> String {

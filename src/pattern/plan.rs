@@ -1,6 +1,5 @@
 //! Plan, do the steps, plan again if one fails, and answer.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -10,7 +9,7 @@ use serde_json::Value;
 
 use super::answer;
 use crate::text::excerpt;
-use crate::workflow::{Context, Error};
+use crate::workflow::{AgentStep, Context, Error, StepKey};
 use crate::{Agent, FailureKind, Message, Workflow};
 
 const HISTORY_BYTES: usize = 8000;
@@ -87,19 +86,15 @@ impl PlanJob {
             } else {
                 "A step failed. Plan what is left, another way."
             };
-            let request =
-                self.cx.run(("plan", round), &self.agent, self.prompt(order)).attach(self.cx.input().media.clone());
-            let Steps { steps } = request.without_tools().output().await?;
+            let Steps { steps } = self.ask(("plan", round), order).without_tools().output().await?;
             if self.execute(round, &steps).await? {
                 let request =
                     self.cx.run("answer", &self.agent, self.prompt("Now answer the task from these results."));
                 return Ok(answer(&self.cx, request.without_tools()).await?.output);
             }
         }
-        Err(Error::new(format!(
-            "steps still failed after planning again {max_replans} times:{}",
-            excerpt(&self.log, 2000)
-        )))
+        let log = excerpt(&self.log, 2000);
+        Err(Error::new(format!("steps still failed after planning again {max_replans} times:{log}")))
     }
 
     /// Does the steps in waves, and says whether all succeeded. Each wave sees the results of those before it, and
@@ -115,8 +110,7 @@ impl PlanJob {
             let mut all_succeeded = true;
             for ((_, step), report) in wave.into_iter().zip(reports) {
                 let StepReport { succeeded, result } = report?;
-                let _ =
-                    write!(self.log, "\n- {}\n  {}: {result}", step.task, if succeeded { "Done" } else { "Failed" });
+                self.log += &format!("\n- {}\n  {}: {result}", step.task, if succeeded { "Done" } else { "Failed" });
                 all_succeeded &= succeeded;
             }
             if !all_succeeded {
@@ -129,14 +123,8 @@ impl PlanJob {
 
     async fn take(&self, round: u32, number: usize, step: &PlanStep) -> Result<StepReport, Error> {
         use FailureKind::{Context, InvalidOutput, MaxTurns, Refused, Truncated};
-        let prompt = self.prompt(&format!("Do only this step of the task, and report on it:\n{}", step.task));
-        match self
-            .cx
-            .run(("step", round, number), &self.agent, prompt)
-            .attach(self.cx.input().media.clone())
-            .output()
-            .await
-        {
+        let order = format!("Do only this step of the task, and report on it:\n{}", step.task);
+        match self.ask(("step", round, number), &order).output().await {
             // Another plan may get round these. It cannot get round an outage, a limit or a guardrail.
             Err(error) if matches!(error.kind(), MaxTurns | Truncated | Refused | InvalidOutput | Context) => {
                 Ok(StepReport { succeeded: false, result: error.to_string() })
@@ -145,23 +133,23 @@ impl PlanJob {
         }
     }
 
+    fn ask(&self, key: impl Into<StepKey>, order: &str) -> AgentStep {
+        self.cx.run(key, &self.agent, self.prompt(order)).attach(self.cx.input().media.clone())
+    }
+
     fn prompt(&self, order: &str) -> String {
-        let so_far = if self.log.is_empty() {
-            String::new()
-        } else {
-            format!("<steps_so_far>{}\n</steps_so_far>\n\n", self.log)
-        };
-        format!("{}\n\n{so_far}{order}", self.brief)
+        match &self.log[..] {
+            "" => format!("{}\n\n{order}", self.brief),
+            log => format!("{}\n\n<steps_so_far>{log}\n</steps_so_far>\n\n{order}", self.brief),
+        }
     }
 }
 
 fn brief(history: &[Message], task: &str) -> String {
     let speaker = |message: &Message| if matches!(message, Message::User(_)) { "User" } else { "You" };
     let earlier: String = history.iter().map(|message| format!("{}: {}\n", speaker(message), message.text())).collect();
-    let earlier = if earlier.is_empty() {
-        earlier
-    } else {
-        format!("<earlier>\n{}</earlier>\n\n", excerpt(&earlier, HISTORY_BYTES))
-    };
-    format!("{earlier}<task>\n{task}\n</task>")
+    match &*excerpt(&earlier, HISTORY_BYTES) {
+        "" => format!("<task>\n{task}\n</task>"),
+        earlier => format!("<earlier>\n{earlier}</earlier>\n\n<task>\n{task}\n</task>"),
+    }
 }

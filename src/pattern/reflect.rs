@@ -1,17 +1,13 @@
 //! Draft, critique, revise.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{answer, bullets};
-use crate::text::{answer_text, excerpt};
+use super::{answer, bullets, record_attempt};
+use crate::text::answer_text;
 use crate::workflow::{Context, Error};
-use crate::{Agent, Attempt, Workflow};
-
-const ACTION_BYTES: usize = 400;
+use crate::{Agent, Workflow};
 
 /// Has `author` draft an answer, and revise it for as long as a critique finds it wanting.
 ///
@@ -43,20 +39,11 @@ impl Reflect {
 }
 
 impl From<Reflect> for Agent {
-    fn from(Reflect { author, critic, max_rounds }: Reflect) -> Self {
-        let settings = ReflectSettings {
-            author: author.name().into(),
-            critic: critic.as_ref().map(|critic| critic.name().into()),
-        };
-        let workflow = Workflow::around(author, move |cx, task: String| run(cx, settings.clone(), max_rounds, task));
+    fn from(settings: Reflect) -> Self {
+        let critic = settings.critic.clone();
+        let workflow = Workflow::around(settings.author.clone(), move |cx, task| run(cx, settings.clone(), task));
         critic.into_iter().fold(workflow, Workflow::agent).into()
     }
-}
-
-#[derive(Clone)]
-struct ReflectSettings {
-    author: Arc<str>,
-    critic: Option<Arc<str>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,13 +55,9 @@ struct Critique {
     problems: Vec<String>,
 }
 
-async fn run(
-    cx: Context,
-    ReflectSettings { author, critic }: ReflectSettings,
-    max_rounds: u32,
-    task: String,
-) -> Result<Value, Error> {
-    let first = cx.run("draft", &author, &task).in_session("author").attach(cx.input().media.clone());
+async fn run(cx: Context, Reflect { author, critic, max_rounds }: Reflect, task: String) -> Result<Value, Error> {
+    let author = author.name();
+    let first = cx.run("draft", author, &task).in_session("author").attach(cx.input().media.clone());
     let mut draft = answer(&cx, first).await?.output;
     for round in 1..=max_rounds {
         let text = answer_text(&draft);
@@ -82,25 +65,19 @@ async fn run(
             "Critique this draft. Is it right, and does it do all that the task asks?\n\n<task>\n{task}\n</task>\n\n<draft>\n{text}\n</draft>"
         );
         let step = match &critic {
-            Some(critic) => cx.run(("critique", round), critic, request),
-            None => cx.run(("critique", round), &author, request).without_tools(),
+            Some(critic) => cx.run(("critique", round), critic.name(), request),
+            None => cx.run(("critique", round), author, request).without_tools(),
         };
         let Critique { good_enough, problems } = step.attach(cx.input().media.clone()).output().await?;
         let reason = if good_enough { "The critique found it good enough.".to_owned() } else { bullets(&problems) };
-        cx.record_attempt(Attempt {
-            attempt: round,
-            action: excerpt(&text, ACTION_BYTES),
-            passed: good_enough,
-            reason,
-        });
+        record_attempt(&cx, round, &text, good_enough, reason);
         if good_enough {
             break;
         }
-        let request = format!(
-            "A critique found your answer wanting:\n{}\n\nGive the whole answer again, improved.",
-            bullets(&problems)
-        );
-        draft = answer(&cx, cx.run(("revision", round), &author, request).in_session("author")).await?.output;
+        let problems = bullets(&problems);
+        let request =
+            format!("A critique found your answer wanting:\n{problems}\n\nGive the whole answer again, improved.");
+        draft = answer(&cx, cx.run(("revision", round), author, request).in_session("author")).await?.output;
     }
     Ok(draft)
 }

@@ -6,14 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{answer, bullets};
+use super::{answer, bullets, record_attempt};
 use crate::process::Command;
 use crate::text::{answer_text, excerpt};
 use crate::workflow::{Context, Error, StepKey};
-use crate::{Agent, Attempt, Change, FailureKind, Workflow};
+use crate::{Agent, Change, FailureKind, Workflow};
 
 const CHECK_OUTPUT_BYTES: usize = 8000;
-const ACTION_BYTES: usize = 400;
 /// The reviewer is shown every change; these share out the room for them.
 const ALL_CHANGES_BYTES: usize = 60_000;
 const LEAST_CHANGE_BYTES: usize = 300;
@@ -23,11 +22,8 @@ const LEAST_CHANGE_BYTES: usize = 300;
 /// An attempt is a whole run, and all attempts share one conversation. The report lists each, and a run whose
 /// attempts are used up fails as [`NotVerified`](FailureKind::NotVerified).
 pub fn verify(builder: impl Into<Agent>) -> Verify {
-    Verify {
-        builder: builder.into(),
-        reviewer: None,
-        checks: Checks { command: None, reviewer: None, max_attempts: 5 },
-    }
+    let checks = Checks { command: None, reviewer: None, max_attempts: 5 };
+    Verify { builder: builder.into(), reviewer: None, checks }
 }
 
 /// See [`verify`].
@@ -125,8 +121,7 @@ async fn run(cx: Context, builder: Arc<str>, checks: Checks, task: String) -> Re
         };
         reason = verdict.as_ref().map_or_else(String::clone, |(_, praise)| praise.clone());
         let note = if was_green { "\nThe check already passed before any work was done." } else { "" };
-        let action = excerpt(&action, ACTION_BYTES);
-        cx.record_attempt(Attempt { attempt, action, passed: verdict.is_ok(), reason: format!("{reason}{note}") });
+        record_attempt(&cx, attempt, &action, verdict.is_ok(), format!("{reason}{note}"));
         if let Ok((output, _)) = verdict {
             return Ok(output);
         }

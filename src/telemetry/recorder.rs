@@ -10,9 +10,9 @@ use opentelemetry_sdk::trace::SdkTracer;
 use super::conventions::EndedStep;
 use super::ids::{context_of, with_ids};
 use super::metrics::Metrics;
-use crate::journal::{Entry, Event, any_event};
+use crate::journal::{Entry, Event};
 use crate::view::{Step, StepStatus, Trace};
-use crate::{CallId, Part, SessionId, SpanId, Timestamp, TraceParent};
+use crate::{CallId, SessionId, SpanId, Timestamp, TraceParent};
 
 /// Where ended steps go.
 pub(super) struct SpanSink<'a> {
@@ -45,7 +45,7 @@ impl Recorder {
         for number in self.trace.push(entry).to_vec().into_iter().rev() {
             let Some(step) = self.trace.step(number) else { continue };
             if with_content && step.opened == entry.position {
-                self.inputs.extend(input_of(step, &entry.event).map(|input| (number, input)));
+                self.inputs.extend(step.whole_input(&entry.event).map(|input| (number, input)));
             }
             if step.closed != Some(entry.position) {
                 continue;
@@ -78,19 +78,6 @@ impl Recorder {
             });
             span.end_with_timestamp(entry.at.into());
         }
-    }
-}
-
-fn input_of(step: &Step, opening: &Event) -> Option<Arc<str>> {
-    match opening {
-        Event::RunStarted { request, .. } => Some(request.input.text.clone()),
-        Event::StepOpened(opened) => Some(opened.input.text.clone()),
-        Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
-        any_event! {
-            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
-            | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
-            | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
-        } => None,
     }
 }
 

@@ -18,22 +18,11 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     let mut sections: Vec<(String, String)> = Vec::new();
     let mut add = |heading: &str, text: String| sections.push((heading.to_owned(), text));
     let Some(opening) = event_at(step.opened) else { return String::new() };
-    match opening {
-        Event::RunStarted { request, .. } => add("input", request.input.text.to_string()),
-        Event::StepOpened(opened) => add("input", opened.input.text.to_string()),
-        Event::Replied { parts, .. } => {
-            let call = step.call.and_then(|call| Part::calls_of(parts).nth(call.index as usize));
-            add("arguments", call.map(|call| call.arguments.to_string()).unwrap_or_default());
-        }
-        Event::ApprovalRequested(pending) => {
-            add("reason", pending.reason.clone());
-            add("preview", pending.preview.clone().unwrap_or_default());
-        }
-        any_event! {
-            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
-            | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted
-            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
-        } => {}
+    let heading = if step.kind == StepKind::Call { "arguments" } else { "input" };
+    add(heading, step.whole_input(opening).unwrap_or_default().to_string());
+    if let Some(pending) = opening.pending() {
+        add("reason", pending.reason.clone());
+        add("preview", pending.preview.clone().unwrap_or_default());
     }
     if let Some(sent) = (step.kind == StepKind::Turn).then(|| request(entries, step.opened)).flatten() {
         if let Some(manifest) = &sent.manifest {

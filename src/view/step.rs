@@ -1,13 +1,13 @@
 //! One row of a trace.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_more::Display;
 use serde::Serialize;
 
-use crate::journal::CallOutcome;
-use crate::{CallId, RunId, SpanId, Timestamp, TraceId, Usage};
+use crate::journal::{CallOutcome, Event, any_event};
+use crate::{CallId, Part, RunId, SpanId, Timestamp, TraceId, Usage};
 
 /// Something that took time: a run, or one piece of its work.
 #[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
@@ -64,11 +64,28 @@ impl Step {
     pub fn duration(&self) -> Option<Duration> {
         self.end.map(|end| end.since(self.start))
     }
+
+    /// All of a run's or workflow step's input, or of a call's arguments, given the event that opened it.
+    pub(crate) fn whole_input(&self, opening: &Event) -> Option<Arc<str>> {
+        match opening {
+            Event::RunStarted { request, .. } => Some(request.input.text.clone()),
+            Event::StepOpened(opened) => Some(opened.input.text.clone()),
+            Event::Replied { parts, .. } => {
+                Some(Part::calls_of(parts).nth(self.call?.index as usize)?.arguments.clone())
+            }
+            any_event! {
+                RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
+                | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
+                | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+            } => None,
+        }
+    }
 }
 
 /// The kinds of [`Step`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepKind {
     /// A run of an agent. One that was resumed after it had failed is a second step.
@@ -81,6 +98,7 @@ pub enum StepKind {
     Call,
     /// A unit of a workflow: code, or a task with an agent's run below it.
     #[serde(rename = "step")]
+    #[display("step")]
     WorkflowStep,
     /// A lookup in a source of context.
     Retrieval,
@@ -91,8 +109,9 @@ pub enum StepKind {
 }
 
 /// Where a [`Step`] stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepStatus {
     /// It waits for the calls before it.
@@ -136,16 +155,4 @@ pub struct Mark {
     pub at: Timestamp,
     /// What is known of the cause.
     pub reason: String,
-}
-
-impl fmt::Display for StepKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for StepStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }

@@ -91,11 +91,8 @@ async fn a_bad_schema_costs_only_its_own_tool() {
     ] {
         let server = paged(&[("bad", schema), ("good", json!({}))], |_| None);
         assert_eq!(names(&server).await, ["docs__good"]);
-        assert!(
-            server.warnings()[0].contains("\"bad\"") && server.warnings()[0].contains(cause),
-            "{:?}",
-            server.warnings()
-        );
+        let warning = &server.warnings()[0];
+        assert!(warning.contains("\"bad\"") && warning.contains(cause), "{warning}");
     }
 }
 

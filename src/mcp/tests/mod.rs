@@ -45,33 +45,3 @@ async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
     };
     assert!(tokio::time::timeout(Duration::from_secs(20), polling).await.is_ok(), "never saw {what}");
 }
-
-#[tokio::test]
-async fn an_agent_uses_a_servers_tool_and_is_told_of_a_lost_write() {
-    use crate::model::ScriptedModel;
-
-    struct Dying;
-
-    #[async_trait::async_trait]
-    impl McpClient for Dying {
-        async fn list_tools(&self, _: Option<String>) -> Result<ToolPage, crate::BoxError> {
-            Ok(ToolPage {
-                tools: ["die", "echo"].map(|name| McpTool::new(name, "", plain_schema())).into(),
-                next_cursor: None,
-            })
-        }
-
-        async fn call_tool(&self, name: &str, _: Value, _: &Context) -> Result<Output, CallError> {
-            if name == "die" { Err(CallError::Lost("it died".to_owned())) } else { Ok(Output::text("echoed")) }
-        }
-    }
-
-    let server = McpServer::custom("own", async || Ok(Dying));
-    let model = || ScriptedModel::new().call("own__die", json!({})).call("own__echo", json!({})).say("Done.");
-    let waiting = crate::Agent::new("lead", model()).toolset(server.clone()).run("Go.").await.unwrap_err();
-    assert_eq!(&*waiting.report().unwrap().pending[0].tool, "own__die");
-
-    let report = crate::Agent::new("lead", model()).toolset(server.trusted()).run("Go.").await.unwrap();
-    let history = serde_json::to_string(&report.messages).unwrap();
-    assert!(history.contains("unknown") && history.contains("it died") && history.contains("echoed"), "{history}");
-}

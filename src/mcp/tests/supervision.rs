@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::*;
+use crate::model::ScriptedModel;
 use crate::{BoxError, RestartPolicy};
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ struct Client(Arc<Mutex<World>>, usize);
 impl McpClient for Client {
     async fn list_tools(&self, _: Option<String>) -> Result<ToolPage, BoxError> {
         assert!(!std::mem::take(&mut self.0.lock().list_panics), "a bug in listing");
-        let tools = ["work", "panic", "hang"].map(|name| McpTool::new(name, "", plain_schema()));
+        let tools = ["work", "panic", "hang", "die", "echo"].map(|name| McpTool::new(name, "", plain_schema()));
         Ok(ToolPage { tools: tools.into(), next_cursor: None })
     }
 
@@ -36,6 +37,8 @@ impl McpClient for Client {
         match name {
             "panic" => panic!("a bug in calling"),
             "hang" => std::future::pending().await,
+            "die" => Err(CallError::Lost("it died".to_owned())),
+            "echo" => Ok(Output::text("echoed")),
             _ => Ok(Output::text("worked")),
         }
     }
@@ -51,11 +54,8 @@ fn server() -> (McpServer, Arc<Mutex<World>>) {
     let server = McpServer::custom("own", move || {
         let mut world = shared.lock();
         world.connects.push(Instant::now());
-        std::future::ready(if world.down {
-            Err("it is down".into())
-        } else {
-            Ok(Client(shared.clone(), world.connects.len()))
-        })
+        let client = Client(shared.clone(), world.connects.len());
+        std::future::ready(if world.down { Err("it is down".into()) } else { Ok(client) })
     });
     (server, world)
 }
@@ -117,4 +117,16 @@ async fn closing_ends_a_started_call_as_unknown() {
     };
     assert!(tokio::join!(call(&server, "hang"), closing).0.unwrap_err().is_outcome_unknown());
     assert_eq!(world.lock().connects.len(), 1);
+}
+
+#[tokio::test]
+async fn an_agent_uses_a_servers_tool_and_is_told_of_a_lost_write() {
+    let (server, _) = server();
+    let model = || ScriptedModel::new().call("own__die", json!({})).call("own__echo", json!({})).say("Done.");
+    let waiting = crate::Agent::new("lead", model()).toolset(server.clone()).run("Go.").await.unwrap_err();
+    assert_eq!(&*waiting.report().unwrap().pending[0].tool, "own__die");
+
+    let report = crate::Agent::new("lead", model()).toolset(server.trusted()).run("Go.").await.unwrap();
+    let history = serde_json::to_string(&report.messages).unwrap();
+    assert!(history.contains("unknown") && history.contains("it died") && history.contains("echoed"), "{history}");
 }

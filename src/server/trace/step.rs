@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Part;
-use crate::journal::{Entry, Event, any_event};
+use crate::journal::Entry;
 use crate::server::api_error::{ApiError, ApiResult, blocking};
 use crate::server::extract::{PathParams, SessionInPath};
 use crate::view::{self, Step, StepKind, Trace};
@@ -41,17 +40,9 @@ pub(super) async fn of_session(
 pub(super) fn detail(entries: &[Arc<Entry>], number: usize) -> ApiResult<StepDetail> {
     let step = Trace::of(entries).step(number).cloned();
     let step = step.ok_or_else(|| ApiError::not_found(format!("the trace has no step {number}")))?;
-    let at = |position| entries.iter().find(|entry| entry.position == position);
-    let input = at(step.opened).and_then(|entry| match &entry.event {
-        Event::RunStarted { request, .. } => Some(request.input.text.clone()),
-        Event::StepOpened(step) => Some(step.input.text.clone()),
-        Event::ApprovalRequested(pending) => Some(pending.arguments.to_string().into()),
-        Event::Replied { parts, .. } => Some(Part::calls_of(parts).nth(step.call?.index as usize)?.arguments.clone()),
-        any_event! {
-            RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
-            | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted
-            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
-        } => None,
+    let at = |position| entries.iter().find(|entry| entry.position == position).map(Arc::as_ref);
+    let input = at(step.opened).and_then(|Entry { event, .. }| {
+        step.whole_input(event).or_else(|| Some(event.pending()?.arguments.to_string().into()))
     });
     let request = (step.kind == StepKind::Turn).then(|| view::request(entries, step.opened)).flatten();
     let end = step.closed.and_then(at).map(|entry| json!(entry));
