@@ -10,7 +10,7 @@ use opentelemetry::trace::{self as otel, SpanBuilder, SpanContext, TraceContextE
 use opentelemetry_sdk::trace::{Config, IdGenerator, RandomIdGenerator, SamplingDecision, SdkTracer};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::{CALL_SPAN, TURN_SPAN};
+use super::span_names::{CALL_SPAN, TURN_SPAN};
 use crate::{SpanId, TraceId, TraceParent};
 
 thread_local! {

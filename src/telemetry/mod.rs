@@ -13,6 +13,7 @@ mod ids;
 mod metrics;
 #[cfg(feature = "otel")]
 mod recorder;
+mod span_names;
 #[cfg(all(test, feature = "otel"))]
 mod tests;
 
@@ -23,10 +24,9 @@ pub(crate) use ids::current_parent;
 #[cfg(feature = "otel")]
 use ids::with_parent;
 
-use crate::TraceParent;
+use span_names::{CALL_SPAN, TURN_SPAN};
 
-const CALL_SPAN: &str = "greenroom.call";
-const TURN_SPAN: &str = "greenroom.turn";
+use crate::TraceParent;
 
 /// The live span in which a tool's body runs, so that its own spans nest under `call`.
 pub(crate) fn call_span(tool: &str, call: TraceParent) -> tracing::Span {
