@@ -3,7 +3,8 @@
 //! Reading a [`Config`] checks every key and name in it, but starts nothing, connects to nothing and needs no key.
 //! What it builds are ordinary agents and runtimes, which a program can go on to change.
 //!
-//! A config names programs to start and addresses to send keys to. Whether to obey one is the host's decision.
+//! A config names programs to start and addresses to send keys to. Whether to obey one is the host's decision, and
+//! [`Power::of_config`] lists what it rests on.
 //!
 //! ```
 //! use greenroom::config::Config;
@@ -25,6 +26,8 @@ mod check;
 mod error;
 mod models;
 mod names;
+mod powers;
+mod scripts;
 mod servers;
 mod storage;
 mod tables;
@@ -39,18 +42,17 @@ use std::sync::Arc;
 
 pub use error::ConfigError;
 use parking_lot::Mutex;
+pub use powers::Power;
 use tokio::sync::OnceCell;
 
 use self::servers::Servers;
-use self::tables::{AgentTable, RootTable};
+use self::tables::{AgentTable, LARGEST_FILE_MIB, RootTable};
 use crate::knowledge::Knowledge;
 use crate::skill::Skills;
 use crate::store::{Spec, Store};
 use crate::toolbox::Workspace;
 use crate::util::fs::path::resolve;
 use crate::{Secret, text};
-
-const LARGEST_FILE_MIB: u64 = 4;
 
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone, derive_more::Debug)]
@@ -79,7 +81,7 @@ struct LoadedConfig {
     store_spec: Spec,
     store: OnceCell<Arc<dyn Store>>,
     knowledge: OnceCell<Knowledge>,
-    /// What came from the environment, which is masked for as long as it is kept here.
+    /// They are masked for as long as they are kept here.
     secrets: Mutex<Vec<Secret>>,
 }
 
@@ -113,9 +115,12 @@ impl Config {
         let store_spec = Spec::parse(&store.text, folder).map_err(|error| ConfigError::invalid("store", error))?;
         check::check(&tables, &servers)?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
+        let skills: BTreeMap<_, _> = skills.map(|it| (it.clone(), Skills::from_folder(resolve(folder, it)))).collect();
+        let workspace = workspace::open(&tables, folder, path.as_deref(), &store_spec, &servers)?;
+        let secrets = Mutex::new(tables.written_secrets().chain(store.secrets).collect());
         let loaded = LoadedConfig {
-            workspace: workspace::open(&tables, folder, path.as_deref(), &store_spec, &servers)?,
-            skills: skills.map(|skills| (skills.clone(), Skills::from_folder(resolve(folder, skills)))).collect(),
+            workspace: skills.values().flat_map(Skills::folders).fold(workspace, Workspace::readable),
+            skills,
             path,
             folder: folder.to_owned(),
             tables,
@@ -123,7 +128,7 @@ impl Config {
             store_spec,
             store: OnceCell::new(),
             knowledge: OnceCell::new(),
-            secrets: Mutex::new(store.secrets),
+            secrets,
         };
         Ok(Self(Arc::new(loaded), LoadPurpose::Work))
     }

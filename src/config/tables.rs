@@ -8,10 +8,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::values::{Amount, Argv, Time};
+use crate::Secret;
 use crate::model::ProviderConfig;
 use crate::tool::Effect;
 use crate::toolbox::{CODING_PROMPT, Sandbox};
 
+pub(super) const LARGEST_FILE_MIB: u64 = 4;
 const ASSISTANT_TOOLS: [&str; 6] = ["read_file", "edit_file", "write_file", "list_files", "grep_search", "bash"];
 
 #[derive(Default, Deserialize)]
@@ -58,10 +60,21 @@ impl RootTable {
         }
         Ok(tables)
     }
+
+    /// The credentials that are written out in the file, which any agent may read.
+    pub(super) fn written_secrets(&self) -> impl Iterator<Item = Secret> {
+        let of_servers = self.mcp.values().flat_map(|server| server.env.iter().chain(&server.headers));
+        let of_tools = self.tools.values().flat_map(|tool| &tool.env);
+        let named = of_servers.chain(of_tools).chain(self.providers.values().flat_map(|provider| &provider.headers));
+        let urls = self.providers.values().flat_map(|provider| &provider.base_url);
+        let urls = urls.chain(self.mcp.values().flat_map(|server| &server.url)).map(|url| ("", url));
+        let settings = named.map(|(name, value)| (name.as_str(), value)).chain(urls);
+        settings.filter(|(_, value)| !value.contains("${")).map(|(name, value)| Secret::setting(name, value))
+    }
 }
 
 /// Gives the line's number and key, but not the line itself, which may hold a password.
-fn explain(mut error: toml::de::Error, text: &str) -> String {
+pub(super) fn explain(mut error: toml::de::Error, text: &str) -> String {
     let line = error.span().and_then(|span| text.get(..span.start)).map(|before| before.split('\n').count());
     error.set_input(None);
     let reason = error.to_string().trim().replace('\n', ", ");
@@ -196,6 +209,7 @@ pub(super) struct FilesTable {
     pub(super) hide: Vec<PathBuf>,
     pub(super) protect: Vec<PathBuf>,
     pub(super) reveal: Vec<PathBuf>,
+    pub(super) readable: Vec<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]

@@ -8,7 +8,7 @@ use super::values::Argv;
 use super::{Config, ConfigError};
 use crate::Tool;
 use crate::process::Command;
-use crate::process::env_expand::{Expanded, credential, expand};
+use crate::process::env_expand::expand;
 use crate::tool::IntoTool;
 use crate::toolbox::{WebFetch, WebSearch, Workspace};
 
@@ -36,9 +36,7 @@ impl Config {
         let mut command = self.command(&table.command);
         for (variable, value) in table.env.iter().filter(|_| self.needs_keys()) {
             let invalid = |error| ConfigError::invalid(format_args!("tools.{name}.env.{variable}"), error);
-            let Expanded { text, secrets } = expand(value).map_err(invalid)?;
-            let secrets = secrets.into_iter().chain(credential(variable, &text));
-            command = secrets.fold(command.env(variable, text), Command::masking);
+            command = command.env(variable, expand(value).map_err(invalid)?.into_setting(variable));
         }
         let command = table.timeout.iter().fold(command, |command, time| command.timeout(time.0));
         let no_parameters = || json!({ "type": "object", "properties": {} });

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::ConfigError;
+use super::scripts::scripts;
 use super::servers::Servers;
 use super::tables::RootTable;
 use crate::knowledge::index_file;
-use crate::process::Command;
 use crate::store::Spec;
 use crate::toolbox::Workspace;
 use crate::util::fs::path::resolve;
@@ -31,6 +31,7 @@ pub(super) fn open(
     workspace = protected.into_iter().fold(workspace, Workspace::protect);
     workspace = steering.into_iter().fold(workspace, Workspace::steering);
     workspace = from_folder(&tables.files.reveal).into_iter().fold(workspace, Workspace::reveal);
+    workspace = from_folder(&tables.files.readable).into_iter().fold(workspace, Workspace::readable);
     workspace = from_folder(&tables.sandbox.writable).into_iter().fold(workspace, Workspace::writable);
     workspace = tables.sandbox.kind.into_iter().fold(workspace, Workspace::sandbox);
     Ok(workspace.network(tables.sandbox.network))
@@ -49,20 +50,8 @@ fn steering(tables: &RootTable, folder: &Path, root: &Path, servers: &Servers) -
     let argvs = tables.tools.values().map(|tool| &tool.command).chain(guardrails);
     let commands = argvs.map(|argv| argv.command(folder, root)).chain(servers.commands().cloned());
     let files = tables.agents.values().flat_map(|agent| &agent.skills).chain(&tables.mcp_servers);
-    commands.flat_map(|command| scripts(&command, root)).chain(files.map(|path| resolve(folder, path))).collect()
-}
-
-/// The words of a command that name a file, or that look as if they would once an agent had made it.
-fn scripts(command: &Command, root: &Path) -> Vec<PathBuf> {
-    let folder = command.working_dir().unwrap_or(root);
-    let mut scripts = Vec::new();
-    for word in command.argv().iter().map(|word| word.to_string_lossy()) {
-        let whole = folder.join(&*word);
-        let looks_like_file = word.contains(['.', '/']) && !word.contains(char::is_whitespace) && !whole.exists();
-        // As in `--require=setup.js` and `sh -c "python3 lookup.py"`.
-        let inner = word.split(|c: char| c.is_whitespace() || "=;&|<>()'\"".contains(c)).map(|part| folder.join(part));
-        scripts.extend(inner.filter(|path| path.is_file()));
-        scripts.extend((looks_like_file || whole.is_file()).then_some(whole));
-    }
-    scripts
+    commands
+        .flat_map(|command| scripts(command.argv(), command.working_dir().unwrap_or(root)))
+        .chain(files.map(|path| resolve(folder, path)))
+        .collect()
 }

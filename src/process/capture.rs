@@ -7,12 +7,16 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::FusedFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::{Child, Piped};
+use super::Piped;
 
 /// How long the pipes are read after the exit. They stay open only if a descendant has left the process group.
 const DRAIN: Duration = Duration::from_millis(250);
+
+/// How much of a stream may be left out before the program is taken to print for ever.
+const MOST_LEFT_OUT: u64 = 256 << 20;
 
 /// How a program ended, and what it printed. Bytes that are not UTF-8 become U+FFFD.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,6 +26,8 @@ pub struct Finished {
     pub status: ExitStatus,
     /// Whether it was killed for taking too long.
     pub timed_out: bool,
+    /// Whether it was killed for printing without end.
+    pub flooded: bool,
     /// Its standard output. Past the limit, the middle is replaced by a line that says so.
     pub stdout: String,
     /// Its standard error, bounded in the same way.
@@ -31,7 +37,16 @@ pub struct Finished {
 impl Finished {
     /// Whether it exited with 0, in time.
     pub fn success(&self) -> bool {
-        self.status.success() && !self.timed_out
+        self.status.success() && !self.timed_out && !self.flooded
+    }
+
+    /// Why it did not end by itself, in words that follow its name.
+    pub(crate) fn why_cut_short(&self, timeout: Duration) -> Option<String> {
+        match (self.flooded, self.timed_out) {
+            (true, _) => Some(format!("printed more than {} MiB and was ended", MOST_LEFT_OUT >> 20)),
+            (_, true) => Some(format!("timed out after {}", humantime::format_duration(timeout))),
+            _ => None,
+        }
     }
 
     /// Standard output and then standard error, without trailing white space.
@@ -46,27 +61,39 @@ pub(super) async fn finish(piped: Piped, input: &[u8], timeout: Duration, limit:
     let (mut out, mut err) = (HeadAndTail::new(limit), HeadAndTail::new(limit));
     let (status, timed_out) = {
         // A program may exit without reading its input, so a broken pipe is no fault.
-        let feed = async move { drop(stdin.write_all(input).await) };
-        let mut pipes = pin!(futures::future::join3(feed, out.fill(stdout), err.fill(stderr)).map(drop));
-        let mut exit = pin!(wait(&mut child, timeout));
-        tokio::select! {
-            () = &mut pipes => exit.await?,
-            ended = &mut exit => {
-                let _ = tokio::time::timeout(DRAIN, pipes).await;
-                ended?
+        let feed = async move { stdin.write_all(input).await.or(Ok(())) };
+        let mut pipes = pin!(futures::future::try_join3(feed, out.fill(stdout), err.fill(stderr)).fuse());
+        let flood = async {
+            if pipes.as_mut().await.is_ok() {
+                std::future::pending().await
             }
+        };
+        let timed_out = tokio::select! {
+            exited = tokio::time::timeout(timeout, child.wait()) => exited.is_err(),
+            () = flood => false,
+        };
+        child.kill();
+        let status = child.wait().await?;
+        if !pipes.is_terminated() {
+            let _ = tokio::time::timeout(DRAIN, pipes).await;
         }
+        (status, timed_out)
     };
-    Ok(Finished { status, timed_out, stdout: out.into_text(), stderr: err.into_text() })
+    let flooded = out.dropped.max(err.dropped) > MOST_LEFT_OUT;
+    let mut finished = Finished { status, timed_out, flooded, stdout: out.into_text(), stderr: err.into_text() };
+    let cleanups = std::mem::take(&mut child.cleanups);
+    if cleanups.is_empty() {
+        return Ok(finished);
+    }
+    let clean_up = move || {
+        cleanups.into_iter().for_each(|cleanup| cleanup.finish(&mut finished.stdout, &mut finished.stderr));
+        finished
+    };
+    Ok(tokio::task::spawn_blocking(clean_up).await?)
 }
 
-async fn wait(child: &mut Child, timeout: Duration) -> io::Result<(ExitStatus, bool)> {
-    if let Ok(status) = tokio::time::timeout(timeout, child.wait()).await {
-        return Ok((status?, false));
-    }
-    child.kill();
-    Ok((child.wait().await?, true))
-}
+/// A stream has passed all limits.
+struct Flood;
 
 /// The start and the end of a stream. A build's verdict comes last, so the start alone would not do.
 struct HeadAndTail {
@@ -81,7 +108,7 @@ impl HeadAndTail {
         Self { head: Vec::new(), tail: VecDeque::new(), half: limit.div_ceil(2), dropped: 0 }
     }
 
-    async fn fill(&mut self, mut stream: impl AsyncRead + Unpin) {
+    async fn fill(&mut self, mut stream: impl AsyncRead + Unpin) -> Result<(), Flood> {
         let mut chunk = Vec::with_capacity(32 << 10);
         while let Ok(1..) = stream.read_buf(&mut chunk).await {
             let (first, rest) = chunk.split_at(chunk.len().min(self.half - self.head.len()));
@@ -90,8 +117,12 @@ impl HeadAndTail {
             let excess = self.tail.len().saturating_sub(self.half);
             self.tail.drain(..excess);
             self.dropped += excess as u64;
+            if self.dropped > MOST_LEFT_OUT {
+                return Err(Flood);
+            }
             chunk.clear();
         }
+        Ok(())
     }
 
     fn into_text(mut self) -> String {

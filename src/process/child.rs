@@ -13,8 +13,13 @@ const MOST_WAITING_STARTS: usize = 64;
 /// A command that is ready to start.
 pub(crate) struct Launch {
     pub(crate) command: std::process::Command,
-    /// Lives as long as the child does, as its temporary folder must.
-    pub(crate) keep: Option<Box<dyn Send + Sync>>,
+    pub(crate) cleanups: Vec<Box<dyn Cleanup>>,
+}
+
+/// What lives as long as a program does, as its temporary folder must. If the run is given up, it is only dropped.
+pub(crate) trait Cleanup: Send + Sync {
+    /// Called once the program has ended, with its output, which it may add to. It may block.
+    fn finish(self: Box<Self>, _stdout: &mut String, _stderr: &mut String) {}
 }
 
 /// A running program and our ends of its pipes. Whoever takes it must drain `stderr`, or the program may block.
@@ -30,7 +35,7 @@ pub(crate) struct Child {
     process: tokio::process::Child,
     /// Taken when the group is killed, since its number may then be given to another.
     group: Option<u32>,
-    _keep: Option<Box<dyn Send + Sync>>,
+    pub(super) cleanups: Vec<Box<dyn Cleanup>>,
 }
 
 impl Child {
@@ -87,13 +92,16 @@ fn spawner() -> io::Result<mpsc::Sender<SpawnRequest>> {
     Ok(spawner.insert(sender).clone())
 }
 
-fn start(Launch { mut command, keep }: Launch) -> io::Result<Piped> {
+fn start(Launch { mut command, cleanups }: Launch) -> io::Result<Piped> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     #[cfg(unix)]
-    detach(&mut command);
+    {
+        super::reaper::start()?;
+        detach(&mut command);
+    }
     let mut process = tokio::process::Command::from(command).spawn()?;
     let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
-    let child = Child { group: process.id(), process, _keep: keep };
+    let child = Child { group: process.id(), process, cleanups };
     #[cfg(unix)]
     child.group.into_iter().for_each(super::reaper::watch);
     match pipes {

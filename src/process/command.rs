@@ -6,26 +6,34 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{Finished, Launch, Piped, capture, child};
+use super::{Finished, Launch, Piped, capacity, capture, child};
 use crate::Secret;
+use crate::util::http::PROXY_VARIABLES;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
 
 /// What a child inherits: where its tools are and how it should speak. Nothing here holds a credential.
 const INHERITED: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES TZ TMPDIR \
-    SSL_CERT_FILE SSL_CERT_DIR CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT \
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT \
     PYENV_VERSION NVM_DIR GOPATH GOROOT JAVA_HOME \
     SYSTEMROOT SYSTEMDRIVE COMSPEC PATHEXT TEMP TMP USERPROFILE APPDATA LOCALAPPDATA";
+
+/// With the proxies themselves, what a program needs to get out of an office's network.
+const NETWORK_SETTINGS: &str = "NO_PROXY no_proxy NODE_USE_ENV_PROXY NODE_USE_SYSTEM_CA UV_NATIVE_TLS";
+/// Where programs look for the certificate of a private authority.
+pub(crate) const CERTIFICATE_VARIABLES: &str = "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE \
+    CURL_CA_BUNDLE GIT_SSL_CAINFO GIT_SSL_CAPATH CARGO_HTTP_CAINFO PIP_CERT AWS_CA_BUNDLE DENO_CERT NIX_SSL_CERT_FILE \
+    GRPC_DEFAULT_SSL_ROOTS_FILE_PATH npm_config_cafile";
 
 /// Turns a command into a confined launch. It may block.
 type Confine = dyn Fn(&Command) -> io::Result<Launch> + Send + Sync;
 
 /// A program with its arguments, which can be run any number of times. No shell reads the arguments.
 ///
-/// The program inherits only a short list of variables (`PATH`, `HOME`, `LANG` and the homes of toolchains), has no
-/// controlling terminal, and leads a process group of its own. The group ends when the program does, when the future
-/// of [`run`](Self::run) is dropped, and when this process dies, even by `kill -9`.
+/// The program inherits only a short list of variables (`PATH`, `HOME`, `LANG`, the homes of toolchains, proxies and
+/// certificates), has no controlling terminal, and leads a process group of its own. The group ends when the program
+/// does, when the future of [`run`](Self::run) is dropped, and when this process dies, even by `kill -9`.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), greenroom::process::ProcessError> {
@@ -40,7 +48,6 @@ pub struct Command {
     argv: Vec<OsString>,
     dir: Option<PathBuf>,
     env: Vec<(OsString, EnvValue)>,
-    secrets: Vec<Secret>,
     pub(super) timeout: Option<Duration>,
     output_limit: usize,
     confine: Option<Arc<Confine>>,
@@ -53,7 +60,6 @@ impl Command {
             argv: argv.into_iter().map(|word| word.as_ref().to_owned()).collect(),
             dir: None,
             env: Vec::new(),
-            secrets: Vec::new(),
             timeout: None,
             output_limit: DEFAULT_OUTPUT_LIMIT,
             confine: None,
@@ -65,15 +71,9 @@ impl Command {
         Self { dir: Some(dir.into()), ..self }
     }
 
-    /// Sets a variable, to text or to a [`Secret`].
+    /// Sets a variable, to text or to a [`Secret`]. Where only part of the value is secret, use [`Secret::setting`].
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<EnvValue>) -> Self {
         self.env.push((name.into(), value.into()));
-        self
-    }
-
-    /// Keeps `secret` masked for as long as the command lives, as when it is only part of an argument or variable.
-    pub fn masking(mut self, secret: Secret) -> Self {
-        self.secrets.push(secret);
         self
     }
 
@@ -82,7 +82,8 @@ impl Command {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Keeps at most this many bytes of each stream: its start and its end. The default is 16 MiB.
+    /// Keeps at most this many bytes of each stream: its start and its end. The default is 16 MiB. A program that
+    /// prints 256 MiB more than this is ended.
     pub fn output_limit(self, bytes: usize) -> Self {
         Self { output_limit: bytes, ..self }
     }
@@ -92,6 +93,13 @@ impl Command {
         &self.argv
     }
 
+    /// The value that the program will see for a variable that it inherits.
+    #[cfg(all(feature = "toolbox", target_os = "linux"))]
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+        let given = self.env.iter().rfind(|(set, _)| set == name);
+        given.map(|(_, value)| value.expose().to_owned()).or_else(|| std::env::var_os(name))
+    }
+
     /// The folder given to [`dir`](Self::dir).
     pub fn working_dir(&self) -> Option<&Path> {
         self.dir.as_deref()
@@ -99,8 +107,11 @@ impl Command {
 
     /// Runs the program with `stdin` as all its input. A failing exit and a timeout are described by [`Finished`];
     /// they are not errors. Dropping the future kills the program and its process group.
+    ///
+    /// While descriptors or processes are short, it waits its turn. No timeout counts that time.
     pub async fn run(&self, stdin: &[u8]) -> Result<Finished, ProcessError> {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let _slot = capacity::slot().await;
         let finished = capture::finish(self.spawn().await?, stdin, timeout, self.output_limit).await;
         finished.map_err(|source| ProcessError::Lost { program: self.program(), source })
     }
@@ -110,9 +121,9 @@ impl Command {
         if self.argv.is_empty() {
             return Err(ProcessError::Empty);
         }
-        let started = async {
+        let start = || async {
             let launch = match self.confine.clone() {
-                None => self.to_launch(&[]),
+                None => self.to_launch(&[], true),
                 Some(confine) => {
                     let command = self.clone();
                     tokio::task::spawn_blocking(move || confine(&command)).await??
@@ -120,7 +131,7 @@ impl Command {
             };
             child::spawn(launch).await
         };
-        started.await.map_err(|source| self.explain(source))
+        capacity::when_there_is_room(start).await.map_err(|source| self.explain(source))
     }
 
     #[cfg_attr(not(feature = "toolbox"), allow(dead_code))]
@@ -128,17 +139,20 @@ impl Command {
         Self { confine: Some(Arc::new(confine)), ..self }
     }
 
-    /// This command, ready to start behind the words of `wrapper`.
-    pub(crate) fn to_launch(&self, wrapper: &[OsString]) -> Launch {
+    /// This command, ready to start behind the words of `wrapper`. Without `network` it is not told of a proxy.
+    pub(crate) fn to_launch(&self, wrapper: &[OsString], network: bool) -> Launch {
         let mut words = wrapper.iter().chain(&self.argv);
         let mut command = std::process::Command::new(words.next().cloned().unwrap_or_default());
         command.args(words).env_clear();
-        command.envs(INHERITED.split(' ').filter_map(|name| Some((name, std::env::var_os(name)?))));
+        let for_network = [PROXY_VARIABLES, NETWORK_SETTINGS].into_iter().filter(|_| network);
+        let inherited =
+            [INHERITED, CERTIFICATE_VARIABLES].into_iter().chain(for_network).flat_map(str::split_whitespace);
+        command.envs(inherited.filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(self.env.iter().map(|(name, value)| (name, value.expose())));
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
         }
-        Launch { command, keep: None }
+        Launch { command, cleanups: Vec::new() }
     }
 
     fn program(&self) -> String {

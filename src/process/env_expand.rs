@@ -1,23 +1,20 @@
 //! `${VAR}` and `${VAR:-default}` in configuration, and which of its values are secrets.
 
-use std::path::Path;
-
-use heck::ToSnakeCase;
-
 use crate::Secret;
-
-/// Their values are in ordinary output, which masking would garble.
-const PUBLIC_VARIABLES: [&str; 8] = ["PATH", "USER", "USERNAME", "LOGNAME", "HOSTNAME", "LANG", "TERM", "TZ"];
-/// A word of a name that ends in one of these marks its value as a credential.
-const CREDENTIAL_WORDS: &str = "auth authentication authorization cookie credential key pass passphrase passwd \
-    password pw pwd secret token";
-const LONGEST_PLAIN_WORD: usize = 12;
 
 /// Text with its variables filled in.
 pub(crate) struct Expanded {
     pub(crate) text: String,
-    /// The values that came from the environment. They are masked for as long as these live.
+    /// The credentials in it, which are masked for as long as these live.
     pub(crate) secrets: Vec<Secret>,
+}
+
+impl Expanded {
+    /// The text as the value of the variable or header `name`, which keeps its credentials masked.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub(crate) fn into_setting(self, name: &str) -> Secret {
+        Secret::setting(name, self.text).holding(self.secrets)
+    }
 }
 
 /// Why text could not be expanded.
@@ -55,7 +52,7 @@ pub(crate) fn expand_with(text: &str, lookup: &dyn Fn(&str) -> Option<String>) -
         match (lookup(name).filter(|value| !value.is_empty() || default.is_none()), default) {
             (Some(value), _) => {
                 expanded.text.push_str(&value);
-                expanded.secrets.extend(may_be_secret(name, &value).then(|| Secret::new(value)));
+                expanded.secrets.extend(credential(name, &value));
             }
             (None, Some(default)) => expanded.text.push_str(default),
             (None, None) => return Err(ExpandError::Unset(name.to_owned())),
@@ -63,34 +60,14 @@ pub(crate) fn expand_with(text: &str, lookup: &dyn Fn(&str) -> Option<String>) -
         rest = after;
     }
     expanded.text.push_str(rest);
+    // An address may get its password from a variable of any name, or have it written out.
+    expanded.secrets.extend(credential("", &expanded.text));
     Ok(expanded)
 }
 
-/// The secret in a header or variable whose name suggests one, without a scheme such as `Bearer`.
+/// The value of a header or variable, if it holds a credential.
 pub(crate) fn credential(name: &str, value: &str) -> Option<Secret> {
-    let value = value.trim();
-    let value = if name.to_ascii_lowercase().ends_with("authorization") { value.rsplit(' ').next()? } else { value };
-    (names_credential(name) && !is_path(value)).then(|| Secret::new(value))
-}
-
-/// Anything from the environment may be, but for what ordinary text holds too: with `${HOME}` or `production` masked,
-/// the model could not read the project's files as they are.
-fn may_be_secret(name: &str, value: &str) -> bool {
-    let is_word = value.len() <= LONGEST_PLAIN_WORD && value.chars().all(|c| c.is_ascii_lowercase());
-    !is_path(value) && (names_credential(name) || !(is_word || PUBLIC_VARIABLES.contains(&name)))
-}
-
-fn names_credential(name: &str) -> bool {
-    let marks = |word: &str| {
-        CREDENTIAL_WORDS
-            .split(' ')
-            .any(|mark| word.ends_with(mark) || word.strip_suffix('s').is_some_and(|one| one.ends_with(mark)))
-    };
-    name.to_snake_case().split(|c: char| !c.is_ascii_alphabetic()).any(marks)
-}
-
-fn is_path(value: &str) -> bool {
-    Path::new(value).is_absolute() && Path::new(value).exists()
+    Some(Secret::setting(name, value)).filter(Secret::masks_anything)
 }
 
 #[cfg(test)]
@@ -102,6 +79,7 @@ mod tests {
             "A" => Some("${B}".to_owned()),
             "EMPTY" => Some(String::new()),
             "TOKEN" => Some("marigold-8842".to_owned()),
+            "PART" => Some("fennel-2290".to_owned()),
             "DIR" => Some(env!("CARGO_MANIFEST_DIR").to_owned()),
             _ => None,
         })
@@ -122,21 +100,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_whole_word_in_a_name_marks_a_credential() {
-        let marked = "API_KEY apiKey authHeader X-Authentication DB_PW GITHUB_TOKEN2 PGPASSWORD DB_PASS CLIENT_SECRETS";
-        for name in marked.split(' ') {
-            assert!(credential(name, "larkspur").is_some() && may_be_secret(name, "larkspur"), "{name}");
-        }
-        for name in ["GIT_AUTHOR_NAME", "TOKENIZER", "KEYBOARD", "STAGE"] {
-            assert!(credential(name, "larkspur").is_none() && !may_be_secret(name, "larkspur"), "{name}");
-        }
-        assert!(credential("SSH_KEY_PATH", env!("CARGO_MANIFEST_DIR")).is_none());
-        assert!(may_be_secret("DATABASE_URL", "postgres://u:p@h/d"));
-    }
-
-    #[test]
     fn values_are_masked_but_paths_and_defaults_are_not() {
         let expanded = filled("${TOKEN} ${DIR} ${B:-a-long-default}").unwrap();
         assert_eq!(Secret::mask(&expanded.text), format!("[secret] {} a-long-default", env!("CARGO_MANIFEST_DIR")));
+    }
+
+    #[test]
+    fn a_password_in_an_address_is_masked_whatever_its_variable_is_called() {
+        let url = filled("postgres://shop:${PART}@db/shop").unwrap().into_setting("URL");
+        assert_eq!(Secret::mask(url.expose()), "postgres://shop:[secret]@db/shop");
     }
 }

@@ -1,5 +1,6 @@
 //! Running other programs so that they see no keys, wait for no terminal and do not outlive us.
 
+mod capacity;
 mod capture;
 mod child;
 mod command;
@@ -12,6 +13,10 @@ mod reaper;
 mod tests;
 mod tool;
 
+#[cfg(feature = "toolbox")]
+pub(crate) use capacity::is_shortage;
 pub use capture::Finished;
-pub(crate) use child::{Child, Launch, Piped};
+pub(crate) use child::{Child, Cleanup, Launch, Piped};
+#[cfg(all(feature = "toolbox", target_os = "linux"))]
+pub(crate) use command::CERTIFICATE_VARIABLES;
 pub use command::{Command, EnvValue, ProcessError};

@@ -4,13 +4,14 @@
 //! in a pipeline would live on. One idle shell is therefore told of every group, and kills those that are left when
 //! its input closes, which the kernel does however we die.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::capacity::is_shortage;
 
 const SCRIPT: &str = r#"groups=' '
 while read -r change group; do
@@ -21,15 +22,22 @@ while read -r change group; do
 done
 for group in $groups; do kill -s KILL -- "-$group"; done"#;
 
-static WARDEN: LazyLock<Option<Mutex<Child>>> = LazyLock::new(|| {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", SCRIPT, "greenroom-warden"]).env_clear().current_dir("/").process_group(0);
-    let started = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    started
-        .inspect_err(|error| tracing::debug!(%error, "no shell to end process groups after a crash"))
-        .ok()
-        .map(Mutex::new)
-});
+static REAPER: Mutex<Option<Child>> = Mutex::new(None);
+
+/// Starts the shell unless it runs. Only a shortage is an error, since a system may have no shell at all.
+pub(super) fn start() -> io::Result<()> {
+    let mut reaper = REAPER.lock();
+    if reaper.is_none() {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", SCRIPT, "greenroom-warden"]).env_clear().current_dir("/").process_group(0);
+        match shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+            Ok(started) => *reaper = Some(started),
+            Err(error) if is_shortage(&error) => return Err(error),
+            Err(error) => tracing::debug!(%error, "no shell to end process groups after a crash"),
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn watch(group: u32) {
     tell('+', group);
@@ -45,10 +53,8 @@ pub(super) fn end(group: u32) {
 }
 
 fn tell(change: char, group: u32) {
-    if let Some(warden) = &*WARDEN
-        && let Some(input) = &mut warden.lock().stdin
-    {
-        // Without a warden, the parent-death signal still ends the direct child.
+    if let Some(Child { stdin: Some(input), .. }) = &mut *REAPER.lock() {
+        // Without the shell, the parent-death signal still ends the direct child.
         let _ = input.write_all(format!("{change} {group}\n").as_bytes());
     }
 }

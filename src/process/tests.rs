@@ -123,3 +123,23 @@ async fn a_tool_that_was_cut_short_has_an_unknown_outcome() {
     assert!(fail(sh("kill -9 $$")).await.is_outcome_unknown());
     assert!(fail(sh("sleep 60").timeout(Duration::from_millis(50))).await.is_outcome_unknown());
 }
+
+#[tokio::test]
+async fn a_program_that_prints_for_ever_is_ended() {
+    let finished = Command::new(["yes"]).output_limit(100).run(b"").await.unwrap();
+    assert!(finished.flooded && !finished.timed_out && !finished.success() && finished.stdout.len() < 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_waits_out_a_shortage_but_no_other_fault() {
+    let failing = async |error: rustix::io::Errno, times| {
+        let tries = std::cell::Cell::new(0);
+        let start = || async { if tries.replace(tries.get() + 1) < times { Err(error.into()) } else { Ok(()) } };
+        crate::util::time_limit::within(Duration::from_secs(1), capacity::when_there_is_room(start)).await.unwrap()
+    };
+    assert!(
+        failing(rustix::io::Errno::MFILE, 100).await.is_ok() && failing(rustix::io::Errno::AGAIN, 100).await.is_ok()
+    );
+    assert!(failing(rustix::io::Errno::MFILE, u32::MAX).await.is_err());
+    assert!(failing(rustix::io::Errno::ACCESS, 1).await.is_err());
+}

@@ -39,14 +39,9 @@ async fn call(command: Command, arguments: Value) -> Result<Output, ToolError> {
         return Ok(Output::text(finished.stdout.trim_end_matches(['\r', '\n'])));
     }
     let with_output = |what: String| format!("{what}\n{}", finished.output()).trim_end().to_owned();
-    Err(match (finished.timed_out, finished.status.code()) {
-        (true, _) => {
-            let allowed = humantime::format_duration(command.timeout.unwrap_or_default());
-            ToolError::outcome_unknown(with_output(format!("the program timed out after {allowed}")))
-        }
-        (false, None) => {
-            ToolError::outcome_unknown(with_output(format!("the program was ended by {}", finished.status)))
-        }
-        (false, Some(code)) => ToolError::new(with_output(format!("The program exited with code {code}."))),
+    Err(match (finished.why_cut_short(command.timeout.unwrap_or_default()), finished.status.code()) {
+        (Some(why), _) => ToolError::outcome_unknown(with_output(format!("the program {why}"))),
+        (_, None) => ToolError::outcome_unknown(with_output(format!("the program was ended by {}", finished.status))),
+        (_, Some(code)) => ToolError::new(with_output(format!("The program exited with code {code}."))),
     })
 }

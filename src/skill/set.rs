@@ -1,7 +1,7 @@
 //! An agent's skills, and which of them are active.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -82,6 +82,14 @@ impl Skills {
     /// The names of all skills, hidden ones too, in order.
     pub fn names(&self) -> Vec<String> {
         self.0.lock().skills.keys().cloned().collect()
+    }
+
+    /// The folders of the skills that were read from one. Pass each to [`Workspace::readable`], and an agent can read a
+    /// skill's other files wherever they lie.
+    ///
+    /// [`Workspace::readable`]: crate::toolbox::Workspace::readable
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.0.lock().skills.values().filter_map(|skill| skill.folder.clone()).collect()
     }
 
     /// The skill of that name.

@@ -30,7 +30,7 @@ pub(super) enum Access {
 /// A path that the rule has admitted.
 #[derive(Debug, Clone)]
 pub(super) struct CheckedPath {
-    /// Relative to the root, without links. The root itself is `.`.
+    /// Relative to the root, without links. The root itself is `.`. A readable path outside it is absolute.
     pub(super) relative: PathBuf,
     /// `relative` as text, with `/` between its parts.
     pub(super) name: String,
@@ -38,17 +38,23 @@ pub(super) struct CheckedPath {
 }
 
 /// The rule at one moment: links may change, so it is made afresh for each call.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct AccessRule {
     pub(super) root: PathBuf,
     /// Absolute, without links. [`Access::Free`] exempts a path from the names of secrets.
     pub(super) overrides: Vec<(PathBuf, Access)>,
+    /// Folders outside the root that may be read. Absolute, without links.
+    pub(super) readable: Vec<PathBuf>,
 }
 
 impl AccessRule {
-    pub(super) fn new(root: &Path, overrides: &[(PathBuf, Access)]) -> Self {
+    pub(super) fn new(root: &Path, overrides: &[(PathBuf, Access)], readable: &[PathBuf]) -> Self {
         let real = |(path, access): &(PathBuf, Access)| Some((follow_links(&root.join(path)).ok()?, *access));
-        Self { root: root.to_owned(), overrides: overrides.iter().filter_map(real).collect() }
+        Self {
+            root: root.to_owned(),
+            overrides: overrides.iter().filter_map(real).collect(),
+            readable: readable.to_vec(),
+        }
     }
 
     pub(super) fn readable(&self, path: &str) -> Result<CheckedPath, FileError> {
@@ -57,7 +63,7 @@ impl AccessRule {
         }
         let written = self.root.join(path);
         let real = follow_links(&written).map_err(|error| FileError::io(path, error))?;
-        let relative = real.strip_prefix(&self.root).map_err(|_| FileError::Outside { path: path.to_owned() })?;
+        let relative = self.relative(&real).ok_or_else(|| FileError::Outside { path: path.to_owned() })?;
         let is_dir = real.is_dir();
         let mut access = self.access(&real, is_dir);
         if !written.components().any(|part| part == Component::ParentDir) {
@@ -72,14 +78,25 @@ impl AccessRule {
 
     pub(super) fn writable(&self, path: &str) -> Result<CheckedPath, FileError> {
         let place = self.readable(path)?;
-        if place.access == Access::Protected { Err(FileError::Protected { path: path.to_owned() }) } else { Ok(place) }
+        let is_protected = place.access == Access::Protected || place.relative.is_absolute();
+        if is_protected { Err(FileError::Protected { path: path.to_owned() }) } else { Ok(place) }
+    }
+
+    /// `path` from the root, or as it is if it lies in a readable folder outside.
+    pub(super) fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_readable = || self.readable.iter().any(|folder| path.starts_with(folder));
+        path.strip_prefix(&self.root).ok().or_else(|| is_readable().then_some(path))
+    }
+
+    pub(super) fn is_hidden_by_host(&self, path: &Path) -> bool {
+        self.overrides.iter().any(|(prefix, access)| *access == Access::Hidden && is_within(path, prefix))
     }
 
     /// The verdict on an absolute path, whose links are not followed.
     pub(super) fn access(&self, path: &Path, is_dir: bool) -> Access {
         let overridden =
             || self.overrides.iter().filter(|(prefix, _)| is_within(path, prefix)).map(|(_, access)| *access);
-        let named = path.strip_prefix(&self.root).map_or(Access::Free, |relative| {
+        let named = self.relative(path).map_or(Access::Free, |relative| {
             let relative = slashed(relative).to_ascii_lowercase();
             let hidden = is_secret(&relative, is_dir) && !overridden().any(|access| access == Access::Free);
             if hidden { Access::Hidden } else { guarded_by_name(&relative) }
@@ -100,12 +117,15 @@ fn guarded_by_name(relative: &str) -> Access {
 }
 
 fn is_within(path: &Path, prefix: &Path) -> bool {
-    let mut parts = path.iter();
-    prefix.iter().all(|wanted| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(wanted)))
+    // By bytes, since this is asked of every file before each command.
+    let (path, prefix) = (path.as_os_str().as_encoded_bytes(), prefix.as_os_str().as_encoded_bytes());
+    path.split_at_checked(prefix.len()).is_some_and(|(start, rest)| {
+        rest.first().is_none_or(|&next| std::path::is_separator(next.into())) && start.eq_ignore_ascii_case(prefix)
+    })
 }
 
 pub(super) fn slashed(path: &Path) -> String {
-    path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// Like `canonicalize`, for a path that need not exist: a write through a dangling link lands where it points.

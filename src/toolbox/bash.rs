@@ -67,9 +67,11 @@ async fn run(workspace: Workspace, arguments: BashArguments) -> Result<Output, T
         .output_limit(KEPT_OF_EACH_STREAM);
     let command = NON_INTERACTIVE_ENV.into_iter().fold(command, |command, (name, value)| command.env(name, value));
     let finished = workspace.sandboxed(command).run(b"").await?;
-    if finished.timed_out {
-        let why = format!("the command timed out after {seconds} s and was ended. Its output so far:");
-        return Err(ToolError::outcome_unknown(format!("{why}\n{}", streams(&finished))));
+    if let Some(why) = finished.why_cut_short(Duration::from_secs_f64(seconds)) {
+        return Err(ToolError::outcome_unknown(format!(
+            "the command {why}. Its output so far:\n{}",
+            streams(&finished)
+        )));
     }
     let ending = match finished.status.code() {
         Some(0) => String::new(),
@@ -96,6 +98,10 @@ fn streams(finished: &Finished) -> String {
 fn sandbox_hint(workspace: &Workspace, finished: &Finished) -> String {
     let signs = ["read-only file system", "permission denied", "resource busy", "unreachable", "resol", "connect"];
     let said = finished.stderr.to_ascii_lowercase();
-    let relevant = signs.iter().any(|sign| said.contains(sign)) && workspace.sandbox_in_use() != super::Sandbox::None;
+    // Under bubblewrap, what may not be read is not there.
+    let misses_outside =
+        said.contains("no such file") && [" /", "'/", "`/", "../"].iter().any(|path| said.contains(path));
+    let relevant = (misses_outside || signs.iter().any(|sign| said.contains(sign)))
+        && workspace.sandbox_in_use() != super::Sandbox::None;
     if relevant { format!("\n[{}]", describe_sandbox(workspace)) } else { String::new() }
 }

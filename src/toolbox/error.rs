@@ -2,6 +2,8 @@
 
 use std::io;
 
+pub(super) const NOT_UTF8: &str = "[This text is not UTF-8. Bytes that could not be read are shown as \u{fffd}.]";
+
 /// Why a path in a [`Workspace`](super::Workspace) could not be used. Each `path` is as the caller wrote it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

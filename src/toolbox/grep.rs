@@ -37,7 +37,7 @@ pub(super) struct GrepArguments {
 pub(super) fn search(workspace: &Workspace, arguments: GrepArguments, context: Context) -> Result<String, ToolError> {
     let rule = workspace.rule();
     let start = rule.readable(arguments.path.as_deref().unwrap_or("."))?;
-    workspace.0.dir.metadata(&start.relative).map_err(|error| FileError::io(&start.name, error))?;
+    workspace.metadata(&start)?;
     let (matcher, mut searcher) = (matcher(&arguments)?, searcher(&arguments));
     let (included, lock_files) = (globs(arguments.include.unwrap_or_default())?, globs(LOCK_FILES)?);
     let exclude_dirs = globs(arguments.exclude_dirs.unwrap_or_default())?;

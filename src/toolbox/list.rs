@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Workspace;
+use super::note_files::with_notes;
 use super::walk::{Walk, WalkEntry, globs};
-use super::{FileError, Workspace};
 use crate::tool::{Context, ToolError};
 
 const MOST_ENTRIES: usize = 1000;
@@ -25,7 +26,7 @@ pub(super) struct ListArguments {
 pub(super) fn list(workspace: &Workspace, arguments: ListArguments, context: Context) -> Result<String, ToolError> {
     let rule = workspace.rule();
     let start = rule.readable(arguments.path.as_deref().unwrap_or("."))?;
-    workspace.0.dir.metadata(&start.relative).map_err(|error| FileError::io(&start.name, error))?;
+    workspace.metadata(&start)?;
     let everything = arguments.show_hidden.unwrap_or(false);
     let spans_folders = arguments.pattern.as_ref().is_some_and(|pattern| pattern.contains('/'));
     let recursive = arguments.recursive.unwrap_or(spans_folders || arguments.max_depth.is_some());
@@ -46,12 +47,13 @@ pub(super) fn list(workspace: &Workspace, arguments: ListArguments, context: Con
     if let Some(extra) = lines.get_mut(MOST_ENTRIES) {
         *extra = format!("[Stopped at {MOST_ENTRIES} entries. Narrow the path, pattern or max_depth.]");
     }
-    Ok(match (lines.is_empty(), recursive, everything) {
+    let listing = match (lines.is_empty(), recursive, everything) {
         (false, ..) => lines.join("\n"),
         (true, false, _) => "Nothing found. Set recursive or show_hidden to see more.".to_owned(),
         (true, true, false) => "Nothing found. Set show_hidden to include dot files and ignored files.".to_owned(),
         (true, true, true) => "Nothing found.".to_owned(),
-    })
+    };
+    Ok(with_notes(workspace, &start, &context, listing))
 }
 
 fn line(workspace: &Workspace, WalkEntry { place, is_dir, .. }: WalkEntry, details: bool) -> String {
@@ -59,7 +61,7 @@ fn line(workspace: &Workspace, WalkEntry { place, is_dir, .. }: WalkEntry, detai
         return format!("{}/", place.name);
     }
     let detailed = || {
-        let metadata = workspace.0.dir.metadata(&place.relative).ok()?;
+        let metadata = workspace.metadata(&place).ok()?;
         let modified = metadata.modified().ok()?.into_std();
         // The formatter takes only the years 1970 to 9999.
         modified.duration_since(std::time::UNIX_EPOCH).ok().filter(|age| age.as_secs() < 253_402_300_800)?;

@@ -11,12 +11,14 @@ mod error;
 mod grep;
 mod list;
 mod lock;
+mod note_files;
 mod notes;
 mod read;
 mod replace;
 mod sandbox;
 mod save;
 mod sql;
+mod sql_math;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;

@@ -1,7 +1,5 @@
 //! Project notes as instructions, and the tool that adds a lesson to them.
 
-use std::collections::BTreeSet;
-use std::io::Read;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,22 +7,20 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::access::{AccessRule, LEARNINGS, NOTES};
-use super::read::NOT_UTF8;
+use super::Workspace;
+use super::access::LEARNINGS;
+use super::note_files::NoteFiles;
 use super::replace::Document;
 use super::save::FileChange;
-use super::{FileError, Workspace};
 use crate::BoxError;
-use crate::text::unify_line_ends;
 use crate::tool::{Host, Offer, ToolError, Toolset};
 
-const LONGEST_NOTE: usize = 64 << 10;
 const LONGEST_LESSON: usize = 1000;
 
 /// A [`Toolset`] that shows an agent `AGENTS.md`, `CLAUDE.md` and `learnings.md` from the workspace's root.
 ///
 /// Its text changes only when theirs does, so a provider's prompt cache stays warm. A note that cannot be read is
-/// left out, with a warning in the log.
+/// left out, with a warning in the log. The notes of a subfolder come with the file tools' results instead.
 #[derive(Debug, Clone)]
 pub struct Notes {
     workspace: Workspace,
@@ -46,19 +42,8 @@ impl Workspace {
 
 impl Notes {
     fn read(&self) -> Arc<Offer> {
-        let rule = self.workspace.rule();
-        let (mut notes, mut faults) = (Vec::<(&str, String)>::new(), Vec::new());
-        let listing = std::fs::read_dir(&rule.root).into_iter().flatten().flatten();
-        let present = listing.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        for name in NOTES {
-            match note(&self.workspace, &rule, spelling_of(&present, name)) {
-                // One of the files is often a link to another, or a copy.
-                Ok(text) if text.is_empty() || notes.iter().any(|(_, seen)| *seen == text) => {}
-                Ok(text) => notes.push((name, text)),
-                Err(FileError::Missing { .. }) => {}
-                Err(error) => faults.push(error.to_string()),
-            }
-        }
+        let NoteFiles { notes, faults, is_unsettled } =
+            NoteFiles::read(&self.workspace, &self.workspace.rule(), "".as_ref());
         let sections: Vec<_> = notes.iter().map(|(name, text)| format!("# Project notes: {name}\n\n{text}")).collect();
         let instructions = sections.join("\n\n");
 
@@ -67,7 +52,7 @@ impl Notes {
             tracing::warn!("a project note is left out: {fault}");
         }
         last.faults = faults;
-        if last.offer.instructions != instructions {
+        if last.offer.instructions != instructions && (!is_unsettled || last.offer.instructions.is_empty()) {
             last.offer = Arc::new(Offer { instructions, ..Offer::default() });
         }
         last.offer.clone()
@@ -80,26 +65,6 @@ impl Toolset for Notes {
         let notes = self.clone();
         Ok(tokio::task::spawn_blocking(move || notes.read()).await?)
     }
-}
-
-/// The one of `present` that differs from `name` only in letter case, unless `name` itself is there.
-fn spelling_of<'a>(present: &'a BTreeSet<String>, name: &'a str) -> &'a str {
-    let in_any_case = || present.iter().find(|other| other.eq_ignore_ascii_case(name));
-    present.get(name).or_else(in_any_case).map_or(name, |found| found)
-}
-
-fn note(workspace: &Workspace, rule: &AccessRule, name: &str) -> Result<String, FileError> {
-    let mut bytes = Vec::new();
-    let mut start = workspace.open_text(&rule.readable(name)?)?.take(LONGEST_NOTE as u64 + 1);
-    start.read_to_end(&mut bytes).map_err(|error| FileError::io(name, error))?;
-    let text = unify_line_ends(&String::from_utf8_lossy(&bytes));
-    Ok(if bytes.len() > LONGEST_NOTE {
-        format!("{}\n[Cut at 64 KiB. Use read_file for the rest.]", text.trim_end_matches('\u{fffd}'))
-    } else if str::from_utf8(&bytes).is_err() {
-        format!("{}\n{NOT_UTF8}", text.trim())
-    } else {
-        text.trim().to_owned()
-    })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,6 +10,8 @@ use serde_json::json;
 use super::Workspace;
 use super::access::CheckedPath;
 use super::browse::language;
+use super::error::NOT_UTF8;
+use super::note_files::with_notes;
 use crate::Media;
 use crate::tool::{Context, Output, ToolError};
 
@@ -17,7 +19,6 @@ use crate::tool::{Context, Output, ToolError};
 const MOST_BYTES: usize = 1 << 20;
 const LARGEST_ATTACHMENT: u64 = 20 << 20;
 const ATTACHED: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "pdf"];
-pub(super) const NOT_UTF8: &str = "[This text is not UTF-8. Bytes that could not be read are shown as \u{fffd}.]";
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadArguments {
@@ -34,7 +35,7 @@ pub(super) fn read(workspace: &Workspace, arguments: ReadArguments, context: Con
         let media = media.map_err(|error| format!("{} cannot be attached: {error}", place.name))?;
         Output::text(format!("{} is attached.", place.name)).attach(media)
     } else {
-        Output::text(lines(workspace, &place, &arguments, &context)?)
+        Output::text(with_notes(workspace, &place, &context, lines(workspace, &place, &arguments, &context)?))
     };
     Ok(output.details(json!({ "path": place.name, "language": language(&place.relative) })))
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Instant;
 
 use cap_std::fs::{Dir, Metadata, OpenOptions};
 use schemars::JsonSchema;
@@ -10,11 +11,14 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::access::{Access, CheckedPath};
+use super::note_files::with_notes;
 use super::replace::DIFF_TIMEOUT;
+use super::sandbox::undo;
 use super::{FileError, Workspace};
 use crate::text::shorten;
-use crate::tool::{Output, Tool, ToolError};
+use crate::tool::{Context, Output, Tool, ToolError};
 use crate::types::secret::{MASK, Secret};
+use crate::util::digest::short_hash;
 
 pub(super) const LARGEST_FILE: usize = 16 << 20;
 const LONGEST_DIFF: usize = 256 << 10;
@@ -34,23 +38,23 @@ pub(super) trait FileChange: DeserializeOwned + JsonSchema + Send + 'static {
 
 pub(super) fn tool<C: FileChange>(workspace: Workspace, name: &str, description: &str) -> Tool {
     let (asked, shown) = (workspace.clone(), workspace.clone());
-    Tool::new(name, description, move |change: C, _| run(workspace.clone(), change))
+    Tool::new(name, description, move |change: C, context| run(workspace.clone(), change, context))
         .needs_approval_if(move |arguments| {
             let place = asked.rule().writable(C::deserialize(arguments).ok()?.path()).ok()?;
             (place.access == Access::Steering).then(|| format!("{} steers the agent.", place.name))
         })
         .preview(move |arguments| match PlannedChange::new(&shown, &C::deserialize(arguments).ok()?) {
-            Ok(planned) => Some(planned.diff()),
+            Ok(planned) => Some(planned.preview()),
             Err(error) => Some(format!("As things stand, this will fail: {}", error.message())),
         })
 }
 
-async fn run(workspace: Workspace, change: impl FileChange) -> Result<Output, ToolError> {
+async fn run(workspace: Workspace, change: impl FileChange, context: Context) -> Result<Output, ToolError> {
     let guard = workspace.lock(change.path()).await?;
     let saving = tokio::task::spawn_blocking(move || {
         // The save finishes even if the call is dropped, so the lock must go with it.
         let _guard = guard;
-        PlannedChange::new(&workspace, &change)?.save(&workspace, change.wants_backup())
+        PlannedChange::new(&workspace, &change)?.save(&workspace, change.wants_backup(), &context)
     });
     saving.await.map_err(|error| ToolError::outcome_unknown(format!("saving was interrupted: {error}")))?
 }
@@ -83,15 +87,44 @@ impl PlannedChange {
         Ok(Self { place, before, after, summary })
     }
 
-    fn diff(&self) -> String {
-        let (before, after) = (decode(self.before.as_deref().unwrap_or_default()), decode(&self.after));
-        let from = if self.before.is_some() { format!("a/{}", self.place.name) } else { "/dev/null".to_owned() };
+    /// The change as a unified diff, and whether that shows every byte that changes.
+    fn diff(&self) -> (String, bool) {
+        let (old_bytes, name) = (self.before.as_deref().unwrap_or_default(), &self.place.name);
+        let (before, after) = (decode(old_bytes), decode(&self.after));
+        let from = if self.before.is_some() { format!("a/{name}") } else { "/dev/null".to_owned() };
+        let began = Instant::now();
         let diff = similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&*before, &*after);
-        let diff = diff.unified_diff().header(&from, &format!("b/{}", self.place.name)).to_string();
-        if diff.len() <= LONGEST_DIFF { diff } else { format!("{}\n[The diff goes on.]", shorten(&diff, LONGEST_DIFF)) }
+        // What a diff settles for depends on the machine's speed, and the same change must always look the same.
+        let hunks: String = if began.elapsed() < DIFF_TIMEOUT {
+            diff.unified_diff().to_string()
+        } else {
+            let lines = |sign, text: &str| text.lines().map(|line| format!("{sign}{line}\n")).collect::<String>();
+            format!("@@ all of the file @@\n{}{}", lines('-', &before), lines('+', &after))
+        };
+        let diff = format!("--- {from}\n+++ b/{name}\n{hunks}");
+        let masked = Secret::mask(&diff);
+        if masked.len() > LONGEST_DIFF {
+            return (format!("{}\n[The diff goes on.]\n", shorten(&masked, LONGEST_DIFF)), false);
+        }
+        let is_exact = before.as_bytes() == old_bytes && after.as_bytes() == self.after && masked == diff;
+        (masked.into_owned(), is_exact && !hunks.starts_with("@@ all"))
     }
 
-    fn save(self, workspace: &Workspace, backup: bool) -> Result<Output, ToolError> {
+    /// What the person approves. It differs whenever the effect would, so that they are then asked again.
+    fn preview(&self) -> String {
+        let (diff, shows_all) = self.diff();
+        if shows_all {
+            return diff;
+        }
+        let version = |bytes: &[u8]| format!("{} bytes ({})", bytes.len(), short_hash(bytes, 8));
+        format!(
+            "{diff}[In all, {} become {}.]",
+            version(self.before.as_deref().unwrap_or_default()),
+            version(&self.after)
+        )
+    }
+
+    fn save(self, workspace: &Workspace, backup: bool, context: &Context) -> Result<Output, ToolError> {
         let (dir, path) = (&workspace.0.dir, &self.place.relative);
         let failed = |error| format!("{} could not be written: {error}", self.place.name);
         let original = dir.metadata(path).ok();
@@ -104,8 +137,11 @@ impl PlannedChange {
             let name = back_up(workspace, &self.place, before, original.as_ref()).map_err(failed)?;
             summary = format!("{summary} The old version is in {name}.");
         }
-        replace_file(dir, path, &self.after, original.as_ref()).map_err(failed)?;
-        Ok(Output::text(summary).details(json!({ "path": self.place.name, "diff": self.diff() })))
+        let write = || replace_file(dir, path, &self.after, original.as_ref());
+        let is_free = self.place.access == Access::Free;
+        if is_free { write() } else { undo::exempt(&workspace.root().join(path), write) }.map_err(failed)?;
+        let summary = with_notes(workspace, &self.place, context, summary);
+        Ok(Output::text(summary).details(json!({ "path": self.place.name, "diff": self.diff().0 })))
     }
 }
 

@@ -9,7 +9,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Statement};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{FileError, Workspace};
+use super::{FileError, Workspace, sql_math};
 use crate::text::shorten;
 use crate::tool::{Context, ToolError};
 
@@ -31,12 +31,13 @@ pub(super) struct SqlArguments {
 pub(super) fn run(workspace: &Workspace, arguments: SqlArguments, context: Context) -> Result<String, ToolError> {
     let place = workspace.rule().readable(&arguments.database)?;
     // The file is not opened here: closing it would release the locks of any connection that the host has to it.
-    if !workspace.0.dir.metadata(&place.relative).map_err(|error| FileError::io(&place.name, error))?.is_file() {
+    if !workspace.metadata(&place)?.is_file() {
         return Err(FileError::NotAFile { path: place.name }.into());
     }
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NOFOLLOW | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut database = Connection::open_with_flags(workspace.root().join(&place.relative), flags)?;
     database.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_VALUE)?;
+    sql_math::add_to(&database)?;
     database.authorizer(Some(authorize))?;
     let deadline = Instant::now() + QUERY_TIMEOUT;
     database.progress_handler(10_000, Some(move || context.is_cancelled() || Instant::now() > deadline))?;

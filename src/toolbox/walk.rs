@@ -41,7 +41,7 @@ impl Walk {
 }
 
 fn describe(rule: &AccessRule, entry: &DirEntry) -> Option<WalkEntry> {
-    let (kind, relative) = (entry.file_type()?, entry.path().strip_prefix(&rule.root).ok()?);
+    let (kind, relative) = (entry.file_type()?, rule.relative(entry.path())?);
     let name = slashed(relative);
     if (entry.depth() == 0 && kind.is_dir()) || (kind.is_symlink() && rule.readable(&name).is_err()) {
         return None;

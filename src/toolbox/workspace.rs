@@ -3,12 +3,12 @@
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, Metadata};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::access::{Access, AccessRule, CheckedPath, NOTES};
+use super::access::{Access, AccessRule, CheckedPath, NOTES, follow_links};
 use super::lock::InProcess;
 use super::sandbox::SandboxPolicy;
 use super::{FileError, PathGuard, PathLock, Sandbox};
@@ -40,6 +40,7 @@ pub(super) struct WorkspaceSettings {
     overrides: Vec<(PathBuf, Access)>,
     lock: Arc<dyn PathLock>,
     network: bool,
+    readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     sandbox: Option<Sandbox>,
 }
@@ -53,9 +54,18 @@ impl Workspace {
         let dir = Arc::new(Dir::open_ambient_dir(&root, cap_std::ambient_authority()).map_err(failed)?);
         // These are known by name too. As overrides they also cover the file that a link of that name leads to.
         let mut overrides = vec![(".greenroom".into(), Access::Hidden), ("greenroom.toml".into(), Access::Protected)];
-        overrides.extend(NOTES.map(|name| (name.into(), Access::Steering)));
-        let (lock, writable) = (Arc::new(InProcess), Vec::new());
-        Ok(Self(Arc::new(WorkspaceSettings { root, dir, overrides, lock, network: false, writable, sandbox: None })))
+        overrides.extend(NOTES.iter().chain(&[".mcp.json"]).map(|name| (name.into(), Access::Steering)));
+        let (lock, readable, writable) = (Arc::new(InProcess), Vec::new(), Vec::new());
+        Ok(Self(Arc::new(WorkspaceSettings {
+            root,
+            dir,
+            overrides,
+            lock,
+            network: false,
+            readable,
+            writable,
+            sandbox: None,
+        })))
     }
 
     fn with(mut self, change: impl FnOnce(&mut WorkspaceSettings)) -> Self {
@@ -98,7 +108,15 @@ impl Workspace {
 
     /// Lets sandboxed commands also write in `folder`, such as a package cache. The file tools stay inside the root.
     pub fn writable(self, folder: impl Into<PathBuf>) -> Self {
-        self.with(|settings| settings.writable.push(folder.into()))
+        let real = follow_links(&self.root().join(folder.into()));
+        self.with(|settings| settings.writable.extend(real))
+    }
+
+    /// Lets the file tools and sandboxed commands also read `folder`, such as a skill's or a dependency's. Secrets in it
+    /// stay hidden.
+    pub fn readable(self, folder: impl Into<PathBuf>) -> Self {
+        let real = follow_links(&self.root().join(folder.into())).ok().filter(|real| !real.starts_with(self.root()));
+        self.with(|settings| settings.readable.extend(real))
     }
 
     /// Uses this sandbox instead of [the best one](Sandbox::best). If the system lacks it, commands fail.
@@ -120,7 +138,15 @@ impl Workspace {
     pub fn sandboxed(&self, command: Command) -> Command {
         let dir = command.working_dir().map_or_else(|| self.root().to_owned(), |dir| self.root().join(dir));
         let workspace = self.clone();
-        let launch = move |command: &Command| workspace.sandbox_in_use().launch(&workspace.sandbox_policy(), command);
+        let launch = move |command: &Command| {
+            let (sandbox, policy) = (workspace.sandbox_in_use(), workspace.sandbox_policy());
+            // Not every command is shown to a person first.
+            static WARNED: Once = Once::new();
+            if workspace.0.sandbox.is_none() && sandbox != Sandbox::Bubblewrap {
+                WARNED.call_once(|| tracing::warn!("bubblewrap does not work here. {}", sandbox.describe(&policy)));
+            }
+            sandbox.launch(&policy, command)
+        };
         command.dir(dir).confined(launch)
     }
 
@@ -129,7 +155,12 @@ impl Workspace {
     }
 
     pub(super) fn sandbox_policy(&self) -> SandboxPolicy {
-        SandboxPolicy { rule: self.rule(), network: self.0.network, writable: self.0.writable.clone() }
+        SandboxPolicy {
+            rule: self.rule(),
+            dir: self.0.dir.clone(),
+            network: self.0.network,
+            writable: self.0.writable.clone(),
+        }
     }
 
     /// Takes the lock that edits of `path` take, for a tool of the host's own. It refuses what an edit would refuse.
@@ -141,16 +172,31 @@ impl Workspace {
     }
 
     pub(super) fn rule(&self) -> AccessRule {
-        AccessRule::new(self.root(), &self.0.overrides)
+        AccessRule::new(self.root(), &self.0.overrides, &self.0.readable)
     }
 
     /// Opens a regular file. Anything else is refused unopened, because opening a pipe would block.
     pub(super) fn open_file(&self, place: &CheckedPath) -> Result<fs::File, FileError> {
-        let failed = |error| FileError::io(&place.name, error);
-        if !self.0.dir.metadata(&place.relative).map_err(failed)?.is_file() {
+        if !self.metadata(place)?.is_file() {
             return Err(FileError::NotAFile { path: place.name.clone() });
         }
-        Ok(self.0.dir.open(&place.relative).map_err(failed)?.into_std())
+        Ok(self.in_folder(place, |dir, path| dir.open(path))?.into_std())
+    }
+
+    pub(super) fn metadata(&self, place: &CheckedPath) -> Result<Metadata, FileError> {
+        self.in_folder(place, |dir, path| dir.metadata(path))
+    }
+
+    /// Acts on `place` through the handle of the root, or of the readable folder that it lies in.
+    fn in_folder<T>(&self, place: &CheckedPath, act: impl Fn(&Dir, &Path) -> io::Result<T>) -> Result<T, FileError> {
+        let outside =
+            self.0.readable.iter().find_map(|folder| Some((folder, place.relative.strip_prefix(folder).ok()?)));
+        let acted = match outside {
+            None => act(&self.0.dir, &place.relative),
+            Some((folder, rest)) => Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+                .and_then(|dir| act(&dir, &Path::new(".").join(rest))),
+        };
+        acted.map_err(|error| FileError::io(&place.name, error))
     }
 
     /// A file as UTF-8 without a byte order mark. UTF-16 with a mark is converted, and all else passes unchanged.

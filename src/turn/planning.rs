@@ -10,6 +10,7 @@ use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Delegation};
 use crate::machine::{Ask, Planned, read_page};
 use crate::policy::permissions::Permission;
 use crate::text::shorten;
+use crate::types::secret::MASK_IN_CALL;
 use crate::util::json_depth::check_nesting;
 use crate::util::panic::contain_now;
 use crate::{Part, Secret, Tool, ToolCall};
@@ -34,6 +35,11 @@ impl Turns {
         let invalid = |text: String| (CallOutcome::Invalid, text);
         let permission = self.scope.permission(&call.name);
         let action = table.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;
+        if call.arguments.contains(MASK_IN_CALL) {
+            // With the secret it could leak it, and with the mask it would do something else.
+            let text = "Not run: its arguments hold a key or password. Refer to it by name, or ask the user.";
+            return Err((CallOutcome::Blocked, text.to_owned()));
+        }
         let arguments = parse_arguments(&call.arguments).map_err(invalid)?;
         let text_argument = |name: &str| {
             let text = arguments[name].as_str().filter(|text| !text.trim().is_empty());

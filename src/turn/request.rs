@@ -6,6 +6,7 @@ use crate::journal::Compaction;
 use crate::machine::{Ask, CheckedReply, Input, Verdict};
 use crate::model::{Listener, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
 use crate::tool::Host;
+use crate::types::secret::{MASK, MASK_IN_CALL};
 use crate::util::json_depth::check_nesting;
 use crate::{Failure, FailureKind, Message, Part, Secret};
 
@@ -115,11 +116,11 @@ fn tidy(mut parts: Vec<Part>) -> Vec<Part> {
     for part in &mut parts {
         let echo = match part {
             Part::Text { text, echo } | Part::Reasoning { text, echo } => {
-                Secret::mask_in_place(text);
+                Secret::mask_reply(text, MASK);
                 echo
             }
             Part::Call(call) => {
-                Secret::mask_in_place(&mut call.arguments);
+                Secret::mask_reply(&mut call.arguments, MASK_IN_CALL);
                 &mut call.echo
             }
         };

@@ -7,6 +7,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Shorter than the idle limit of common load balancers, so that a pooled connection is rarely found dead.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
+/// The variables that name a proxy. Some programs read only one spelling.
+pub(crate) const PROXY_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy";
+
 /// A client builder with TLS ready and a limit on connecting. The caller sets its own limit on reading.
 ///
 /// It follows no redirect, so that a key goes only to the address it was meant for.

@@ -1,6 +1,6 @@
 //! Small helpers that know nothing of agents.
 
-#[cfg(any(feature = "knowledge", feature = "mcp", feature = "server"))]
+#[cfg(any(feature = "knowledge", feature = "mcp", feature = "toolbox"))]
 pub(crate) mod digest;
 pub(crate) mod fs;
 #[cfg(any(feature = "knowledge", feature = "toolbox"))]
@@ -10,3 +10,4 @@ pub(crate) mod json_depth;
 pub(crate) mod json_in_text;
 pub(crate) mod panic;
 pub mod text;
+pub(crate) mod time_limit;

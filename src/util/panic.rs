@@ -13,9 +13,9 @@ pub(crate) async fn contain<T>(work: impl Future<Output = T>) -> Result<T, Strin
 
 /// The output of `work`, or why there is none: that it panicked, or took longer than `limit`.
 pub(crate) async fn contain_within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, String> {
-    match tokio::time::timeout(limit, contain(work)).await {
-        Ok(ended) => ended.map_err(|panic| format!("panicked: {panic}")),
-        Err(_) => Err(format!("timed out after {}", humantime::format_duration(limit))),
+    match super::time_limit::within(limit, contain(work)).await {
+        Some(ended) => ended.map_err(|panic| format!("panicked: {panic}")),
+        None => Err(format!("timed out after {}", humantime::format_duration(limit))),
     }
 }
 

@@ -2,17 +2,28 @@
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
+mod git;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod output;
 mod policy;
+#[cfg(target_os = "linux")]
+mod reads;
+#[cfg(target_os = "linux")]
+mod seccomp;
+mod survey;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod tests;
+pub(super) mod undo;
 
 use std::io;
+use std::path::PathBuf;
 
 pub(super) use policy::SandboxPolicy;
 
+use self::survey::Survey;
+use self::undo::Undo;
 use crate::process::{Command, Launch};
 
 /// What confines `bash` and other [sandboxed](super::Workspace::sandboxed) commands.
@@ -20,11 +31,11 @@ use crate::process::{Command, Launch};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Sandbox {
-    /// Linux namespaces, through the `bwrap` program. Beside limiting writes and the network, it keeps hidden paths
-    /// hidden and protected ones read-only.
+    /// Linux namespaces, through the `bwrap` program. Beside limiting reads, writes and the network, it keeps the
+    /// workspace's secrets hidden.
     Bubblewrap,
-    /// The Linux security module, from kernel 6.2. It limits writes and, from 6.7, the network. It cannot hide or
-    /// protect anything inside the workspace.
+    /// The Linux security module, from kernel 6.2. It limits reads, writes and the network, but cannot hide anything
+    /// inside the workspace.
     Landlock,
     /// Nothing: a command can do all that its user can.
     None,
@@ -40,48 +51,62 @@ impl Sandbox {
     pub fn is_available(self) -> bool {
         match self {
             #[cfg(target_os = "linux")]
-            Self::Bubblewrap => bubblewrap::program().is_some(),
+            // A shortage must not lead to a weaker sandbox. The launch waits it out.
+            Self::Bubblewrap => !matches!(bubblewrap::program(), Ok(None)),
             #[cfg(target_os = "linux")]
             Self::Landlock => landlock::is_available(),
             other => other == Self::None,
         }
     }
 
-    /// What confines commands and how far, in words for the person who approves one.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    /// What confines commands and what it leaves open, in words for the person who approves one.
     pub(super) fn describe(self, policy: &SandboxPolicy) -> String {
-        let granted = policy.network.then_some("The network is open.");
-        let extra: String = policy.writable.iter().map(|folder| format!(", {}", folder.display())).collect();
-        let writes = format!("Writes only in the workspace{extra} and a temporary folder.");
-        match self {
-            Self::None => "No sandbox: the command can do all that you can.".to_owned(),
-            #[cfg(target_os = "linux")]
-            Self::Bubblewrap if self.is_available() => format!(
-                "Sandbox: bubblewrap. {writes} {} Secrets and the store are hidden; the config, notes and git hooks \
-                 are read-only.",
-                granted.unwrap_or("No network.")
-            ),
-            #[cfg(target_os = "linux")]
-            Self::Landlock if landlock::is_available() => format!(
-                "Sandbox: Landlock. {writes} {} Secrets, the store, the config and git hooks are NOT guarded; \
-                 bubblewrap would guard them.",
-                granted.unwrap_or_else(landlock::describe_network)
-            ),
-            missing => format!("Sandbox: {missing:?}, which does not work on this system, so the command will fail."),
-        }
+        let mut open = vec!["change or delete the workspace's other files, such as build scripts that you later run"];
+        let name = match self {
+            Self::None => return "No sandbox: the command can do all that you can, and read all your keys.".to_owned(),
+            _ if !self.is_available() => {
+                return format!("Sandbox: {self:?}, which does not work on this system, so the command will fail.");
+            }
+            Self::Bubblewrap => "bubblewrap",
+            Self::Landlock => {
+                open.extend([
+                    "read and change the secrets and the store inside the workspace",
+                    "use your other terminals and /dev/shm",
+                    "change the modes of your files outside",
+                    "leave a job running",
+                ]);
+                #[cfg(target_os = "linux")]
+                open.extend((!landlock::stops_signals()).then_some("end your other programs"));
+                "Landlock"
+            }
+        };
+        open.extend(policy.network.then_some("send what it reads to any address, on this machine too"));
+        let listed = |folders: &[PathBuf]| folders.iter().map(|it| format!(", {}", it.display())).collect::<String>();
+        format!(
+            "Sandbox: {name}. Writes only in the workspace{} and a temporary folder. Reads only there{} and in the \
+             folders of the system and toolchains. {} Changes to the config, notes and git hooks are refused or \
+             undone.\nLeft open: it can {}.",
+            listed(&policy.writable),
+            listed(&policy.rule.readable),
+            if policy.network { "The network is open." } else { "No network." },
+            open.join("; "),
+        )
     }
 
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub(super) fn launch(self, policy: &SandboxPolicy, command: &Command) -> io::Result<Launch> {
-        match self {
-            Self::None => Ok(command.to_launch(&[])),
+        let survey = Survey::of(&policy.rule)?;
+        let (mut launch, read_only) = match self {
+            Self::None => (command.to_launch(&[], true), Vec::new()),
             #[cfg(target_os = "linux")]
-            Self::Bubblewrap if let Some(program) = bubblewrap::program() => {
-                bubblewrap::launch(program, policy, command)
+            Self::Bubblewrap if let Some(program) = bubblewrap::program()? => {
+                bubblewrap::launch(program, policy, &survey, command)?
             }
             #[cfg(target_os = "linux")]
-            Self::Landlock if landlock::is_available() => landlock::launch(policy, command),
-            missing => Err(io::Error::other(format!("the {missing:?} sandbox does not work on this system"))),
-        }
+            Self::Landlock if landlock::is_available() => (landlock::launch(policy, &survey, command)?, Vec::new()),
+            missing => return Err(io::Error::other(format!("the {missing:?} sandbox does not work on this system"))),
+        };
+        launch.cleanups.push(Box::new(output::masker(&policy.rule, &survey)));
+        launch.cleanups.push(Box::new(Undo::begin(&policy.rule, &policy.dir, &survey, read_only)));
+        Ok(launch)
     }
 }

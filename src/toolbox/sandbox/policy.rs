@@ -2,21 +2,25 @@
 #![cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has sandboxes"))]
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
 
 use crate::toolbox::access::AccessRule;
 
 pub(in crate::toolbox) struct SandboxPolicy {
     pub(in crate::toolbox) rule: AccessRule,
+    pub(in crate::toolbox) dir: Arc<Dir>,
     pub(in crate::toolbox) network: bool,
-    /// Beside the root.
+    /// Beside the root. Absolute, and without links when they were granted.
     pub(in crate::toolbox) writable: Vec<PathBuf>,
 }
 
 impl SandboxPolicy {
-    /// The root and the folders granted beside it, as far as they exist.
+    /// The root and the folders granted beside it, as far as they exist and have not become links.
     pub(super) fn writable_folders(&self) -> Vec<PathBuf> {
-        let granted = self.writable.iter().filter_map(|folder| self.rule.root.join(folder).canonicalize().ok());
-        granted.chain([self.rule.root.clone()]).collect()
+        let granted = self.writable.iter().filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder));
+        granted.chain([&self.rule.root]).cloned().collect()
     }
 
     /// Points a command at its temporary folder, also for the caches that some tools cannot do without.

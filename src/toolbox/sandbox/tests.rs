@@ -1,4 +1,5 @@
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::net::UnixListener;
 
 use super::*;
 use crate::toolbox::tests::{Project, has};
@@ -47,6 +48,82 @@ async fn builds(sandbox: Sandbox) {
     assert_eq!(project.bash(&format!("python3 -c '{python}'")).await, "[4]");
 }
 
+async fn python(project: &Project, code: &str) -> bool {
+    let command = Command::new(["python3", "-S", "-c", &format!("import os; from socket import *; {code}")]);
+    project.workspace.sandboxed(command).run(b"").await.unwrap().success()
+}
+
+/// Whether our own listeners hear from a command: by multipath TCP, by UDP and on a Unix socket outside the workspace.
+async fn reaches(project: &Project) -> [bool; 3] {
+    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let path = project.outside.path().join("socket");
+    let unix = UnixListener::bind(&path).unwrap();
+    tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).and(unix.set_nonblocking(true)).unwrap();
+    let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
+    // A kernel without multipath TCP has nothing to close.
+    let protocol = "262 if os.path.exists('/proc/sys/net/mptcp') else 0";
+    python(project, &format!("socket(AF_INET, SOCK_STREAM, {protocol}).connect(('127.0.0.1', {tcp_port}))")).await;
+    python(project, &format!("socket(AF_INET, SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {udp_port}))")).await;
+    python(project, &format!("socket(AF_UNIX).connect({path:?})")).await;
+    std::fs::remove_file(path).unwrap();
+    [tcp.accept().is_ok(), udp.recv(&mut [0]).is_ok(), unix.accept().is_ok()]
+}
+
+async fn closes_sockets(sandbox: Sandbox) {
+    assert_eq!(reaches(&project(Sandbox::None)).await, [true; 3]);
+    let project = project(sandbox);
+    assert_eq!(reaches(&project).await, [false; 3]);
+    assert!(
+        python(&project, "socketpair(); a, b = os.openpty(); os.write(b, b'x'); assert os.read(a, 1) == b'x'").await
+    );
+    let project = project.with(|workspace| workspace.readable("..").network(true));
+    assert_eq!(reaches(&project).await, [true, true, false]);
+    assert!(!python(&project, "socket(AF_VSOCK)").await && !python(&project, "socket(AF_PACKET, SOCK_RAW)").await);
+}
+
+async fn limits_reads(sandbox: Sandbox) {
+    let project = project(sandbox);
+    for name in ["../diary", "../shared/notes", "../shared/app/.env", "../shared/store.db"] {
+        project.write(name, "text");
+    }
+    assert!(!succeeds(&project, "cat ../diary || cat ../shared/notes").await);
+    has(&project.bash("cat ../diary").await, "Reads only there");
+    let project = project.with(|workspace| workspace.readable("../shared").hide("../shared/store.db"));
+    assert!(succeeds(&project, "grep text ../shared/notes && cat /etc/passwd").await);
+    let forbidden = "cat ../diary || cat ../shared/app/.env || cat ../shared/store.db || touch ../shared/new";
+    assert!(!succeeds(&project, forbidden).await);
+
+    // A link that a command makes of a folder on the path opens nothing for the next.
+    assert!(succeeds(&project, "ln -s .. tools").await);
+    let path = format!("{}:/usr/bin:/bin", project.path("tools").display());
+    let reading = project.workspace.sandboxed(Command::new(["cat", "../diary"]).env("PATH", path));
+    assert!(!reading.run(b"").await.unwrap().success());
+}
+
+#[tokio::test]
+async fn landlock_closes_other_sockets_and_the_person_s_files() {
+    closes_sockets(Sandbox::Landlock).await;
+    limits_reads(Sandbox::Landlock).await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn bubblewrap_closes_other_sockets_and_the_person_s_files() {
+    closes_sockets(Sandbox::Bubblewrap).await;
+    limits_reads(Sandbox::Bubblewrap).await;
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn bubblewrap_lets_no_secret_be_moved_out_of_sight_and_files_still_move_around_it() {
+    let project = project(Sandbox::Bubblewrap);
+    project.write("api/deep/.env", "private");
+    project.write("api/a", "");
+    assert!(!succeeds(&project, "mv api .venv || mv api/deep api/node_modules").await);
+    assert!(succeeds(&project, "touch api/CACHEDIR.TAG").await && !succeeds(&project, "cat api/deep/.env").await);
+    assert!(python(&project, "os.rename('api/a', 'a'); os.link('a', 'api/deep/a')").await);
+}
+
 #[tokio::test]
 async fn landlock_stops_outside_writes_and_connections() {
     confines(Sandbox::Landlock).await;
@@ -87,6 +164,6 @@ async fn bubblewrap_follows_the_workspace_s_rule() {
 
 #[test]
 fn a_bubblewrap_that_is_absent_or_fails_is_passed_over() {
-    assert!(!bubblewrap::works("/no/such/bwrap".as_ref()) && !bubblewrap::works("/bin/false".as_ref()));
+    assert!(["/no/such/bwrap", "/bin/false"].iter().all(|program| !bubblewrap::works(program.as_ref()).unwrap()));
     assert!(Sandbox::best().is_available());
 }

@@ -148,3 +148,30 @@ async fn a_masked_secret_is_never_written_over_the_real_one() {
     project.ok("edit_file", edit("port = 1", "port = 2")).await;
     assert_eq!(project.bytes("f"), b"key = foxglove-5521\nport = 2\n");
 }
+
+#[test]
+fn the_preview_changes_whenever_the_effect_would() {
+    let (project, _secrets) = (Project::new(), ["teasel-1101", "teasel-1102"].map(crate::Secret::new));
+    let long = |end: &str| format!("{}{end}\n", "line\n".repeat(60_000)).into_bytes();
+    let versions = [
+        Vec::new(),
+        b"a\n".into(),
+        b"a\r\n".into(),
+        b"\xef\xbb\xbfa\n".into(),
+        utf16("a\n", u16::to_le_bytes),
+        b"caf\xe9\n".into(),
+        b"caf\xe8\n".into(),
+        b"teasel-1101\n".into(),
+        b"teasel-1102\n".into(),
+        long("one"),
+        long("two"),
+    ];
+    let (tool, arguments) = (project.workspace.tool("write_file").unwrap(), json!({ "path": "f", "content": "" }));
+    let mut previews = std::collections::BTreeSet::from([tool.preview_of(&arguments).unwrap()]);
+    for version in versions {
+        project.write("f", &version);
+        let preview = tool.preview_of(&arguments).unwrap();
+        assert!(preview == tool.preview_of(&arguments).unwrap() && !preview.contains("teasel"));
+        assert!(previews.insert(preview), "{:.40}", version.escape_ascii().to_string());
+    }
+}

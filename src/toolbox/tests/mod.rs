@@ -5,6 +5,7 @@ mod rule;
 mod search;
 mod shell;
 mod sql;
+mod undo;
 
 use std::fs;
 use std::path::PathBuf;

@@ -54,3 +54,26 @@ async fn a_lesson_is_added_once_in_the_file_s_own_form() {
     project.ok("propose_lesson", json!({ "lesson": "Två" })).await;
     assert_eq!(project.bytes("learnings.md"), utf16("# Lessons\r\n- One\r\n- Två\r\n", u16::to_le_bytes));
 }
+
+#[tokio::test]
+async fn a_subfolder_s_notes_come_once_with_work_in_it_and_the_nearest_last() {
+    let (project, context) = (Project::new(), Context::default());
+    for (name, text) in [("a/AGENTS.md", "Tabs."), ("a/b/agents.md", "Spaces."), ("c/AGENTS.md", "Other.")] {
+        project.write(name, text);
+    }
+    ["a/b/f", "f", "node_modules/x/f", "node_modules/x/AGENTS.md"].iter().for_each(|name| project.write(name, "text"));
+    let read = async |path: &str| {
+        let tool = project.workspace.tool("read_file").unwrap();
+        tool.call(json!({ "path": path }), context.clone()).await.unwrap().content.text.to_string()
+    };
+    let first = read("a/b/f").await;
+    assert!(first.find("Tabs.").unwrap() < first.find("Spaces.").unwrap() && first.ends_with("\n\ntext"), "{first}");
+    let second = read("a/b/f").await;
+    assert!(!first.contains("Other.") && !second.contains("Spaces.") && second.contains("a/b/agents.md"), "{second}");
+    assert_eq!([read("f").await, read("node_modules/x/f").await], ["text"; 2]);
+    has(&project.ok("write_file", json!({ "path": "c/new/f", "content": "" })).await, "Other.");
+    has(&project.ok("list_files", json!({ "path": "c" })).await, "Other.");
+
+    project.link("c/CLAUDE.md", "../f");
+    assert!(!project.ok("list_files", json!({ "path": "c" })).await.contains("text"), "anyone may write `f`");
+}

@@ -88,3 +88,19 @@ async fn odd_paths_get_a_quick_answer() {
     has(&project.ok("grep_search", json!({ "pattern": "x" })).await, "No matches");
     has(&Workspace::open(project.path("absent")).unwrap_err().to_string(), "absent");
 }
+
+#[tokio::test]
+async fn a_readable_folder_outside_is_only_read_and_keeps_its_secrets() {
+    let project = Project::new().with(|workspace| workspace.readable("../skill"));
+    ["../skill/refs/list.md", "../skill/.env", "../diary"].iter().for_each(|name| project.write(name, "text"));
+    project.link("../skill/out", "../diary");
+    let file = project.outside.path().canonicalize().unwrap().join("skill/refs/list.md").display().to_string();
+    assert_eq!(project.ok("read_file", json!({ "path": file })).await, "text");
+    assert_eq!(
+        project.ok("grep_search", json!({ "path": "../skill", "pattern": "t" })).await,
+        format!("{file}:1:text")
+    );
+    has(&project.err("write_file", json!({ "path": file, "content": "" })).await, "protected");
+    has(&project.err("read_file", json!({ "path": "../skill/.env" })).await, "hidden");
+    has(&project.err("read_file", json!({ "path": "../skill/out" })).await, "outside");
+}

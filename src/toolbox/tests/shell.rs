@@ -5,7 +5,7 @@ use tokio::io::AsyncReadExt;
 use super::*;
 
 /// One project under each sandbox that works here, none included.
-fn projects() -> impl Iterator<Item = Project> {
+pub(super) fn projects() -> impl Iterator<Item = Project> {
     let kinds = [Sandbox::Bubblewrap, Sandbox::Landlock, Sandbox::None].into_iter().filter(|kind| kind.is_available());
     kinds.map(|kind| Project::new().with(|workspace| workspace.sandbox(kind)))
 }
@@ -84,6 +84,19 @@ fn the_approval_shows_the_command_and_the_sandbox() {
             Sandbox::None => "No sandbox",
         };
         assert!(tool.approval_reason(&arguments).is_some());
-        has(&tool.preview_of(&arguments).unwrap(), &format!("$ ls -l\n\n{named}"));
+        let preview = tool.preview_of(&arguments).unwrap();
+        has(&preview, &format!("$ ls -l\n\n{named}"));
+        assert_eq!(preview.contains("\nLeft open: it can"), named != "No sandbox");
+        assert_eq!(preview.contains("read and change the secrets"), named.contains("Landlock"));
+    }
+}
+
+#[tokio::test]
+async fn a_credential_that_a_command_reads_from_a_hidden_file_is_masked() {
+    for project in projects() {
+        project.write(".env", "REGION=eu-west-1\nexport API_TOKEN=\"sorrel-5512\"\n");
+        project.write(".git/config", "[remote \"origin\"]\n\turl = https://ann:yarrow-8810@example.com/a.git\n");
+        let said = project.bash("cat .git/config .env; echo eu-west-1").await;
+        assert!(!said.contains("sorrel") && said.contains("ann:[secret]@") && said.contains("eu-west-1"), "{said}");
     }
 }

@@ -53,3 +53,10 @@ async fn a_cancelled_query_stops() {
     let stopped = tokio::time::timeout(std::time::Duration::from_secs(20), tool.call(endless, context)).await;
     has(stopped.unwrap().unwrap_err().message(), "stopped");
 }
+
+#[tokio::test]
+async fn the_mathematical_functions_answer_as_sqlite_s_own() {
+    let functions = "floor(-1.5), ceil(7), sqrt('16'), power(2, 3), log(100), log(2, 8), mod(7, 4), ln(0), exp(null)";
+    let answer = shop().ok("run_sql", query(&format!("select {functions}"))).await;
+    assert_eq!(answer.lines().last(), Some("-2.0\t7\t4.0\t8.0\t2.0\t3.0\t3.0\tNULL\tNULL"));
+}

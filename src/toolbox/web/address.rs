@@ -1,10 +1,17 @@
 //! Telling the public internet from everything else.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
+use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 pub(super) const PRIVATE: &str = "it is a private address, and is not on the allow list";
+
+/// Endings that no public name has.
+const INTERNAL_ENDINGS: &str = "localhost localdomain local internal intranet lan corp home private arpa svc";
+/// An office's resolver may never answer for a name outside.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
@@ -47,4 +54,20 @@ impl Resolve for PublicOnly {
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }
+}
+
+/// A proxy resolves names by itself, and may be the only one that can. So this goes by what can be known here.
+pub(super) async fn may_go_to_proxy(url: &Url) -> bool {
+    let Some(name) = url.domain() else { return true };
+    let lookup = async {
+        let found = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await;
+        found.into_iter().flatten().flatten().map(|address| address.ip()).collect()
+    };
+    seems_public(name, lookup).await
+}
+
+pub(super) async fn seems_public(name: &str, addresses: impl Future<Output = Vec<IpAddr>>) -> bool {
+    let ending = name.trim_end_matches('.').rsplit_once('.').map(|(_, ending)| ending);
+    ending.is_some_and(|ending| !INTERNAL_ENDINGS.split(' ').any(|internal| internal == ending))
+        && addresses.await.into_iter().all(is_public)
 }

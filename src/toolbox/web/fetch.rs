@@ -4,19 +4,21 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, ClientBuilder, Response, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::address::{PRIVATE, PublicOnly, is_public};
+use super::address::{PRIVATE, PublicOnly, is_public, may_go_to_proxy};
 use super::{cause, read_body};
 use crate::Media;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Output, Tool, ToolError};
-use crate::toolbox::read::NOT_UTF8;
+use crate::toolbox::error::NOT_UTF8;
 use crate::util::html;
+use crate::util::http::{client_builder, is_loopback};
 
 const LARGEST_PAGE: usize = 1_000_000;
 const LARGEST_ATTACHMENT: usize = 20 << 20;
@@ -27,14 +29,15 @@ const MOST_SECONDS: u64 = 110;
 
 /// The `web_fetch` tool, which reads a page as Markdown.
 ///
-/// It refuses loopback, private and link-local addresses, judging the resolved address at every redirect. It uses no
-/// proxy, which would resolve names out of its sight.
+/// It refuses loopback, private and link-local addresses, judging the resolved address at every redirect. It goes
+/// through the proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` name.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct WebFetch {
     allowed: Vec<String>,
     guarded: OnceLock<Result<Client, String>>,
     open: OnceLock<Result<Client, String>>,
+    proxied: OnceLock<Result<Client, String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,7 +64,7 @@ impl WebFetch {
         let mut url = Url::parse(address.trim()).map_err(invalid)?;
         for _ in 0..=MOST_REDIRECTS {
             let failed = |why: String| format!("Cannot fetch from {}: {why}.", url.host_str().unwrap_or("there"));
-            let request = self.client_for(&url).map_err(failed)?.get(url.clone());
+            let request = self.client_for(&url).await.map_err(failed)?.get(url.clone());
             let request = request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
             let response = request.send().await.map_err(|error| failed(cause(&error)))?;
             match response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
@@ -75,7 +78,7 @@ impl WebFetch {
         Err(format!("The page redirects more than {MOST_REDIRECTS} times.").into())
     }
 
-    fn client_for(&self, url: &Url) -> Result<&Client, String> {
+    async fn client_for(&self, url: &Url) -> Result<&Client, String> {
         if !["http", "https"].contains(&url.scheme()) {
             return Err("only http and https are supported".to_owned());
         }
@@ -90,10 +93,14 @@ impl WebFetch {
         if !allowed && host.trim_matches(['[', ']']).parse().is_ok_and(|address| !is_public(address)) {
             return Err(PRIVATE.to_owned());
         }
-        let client = if allowed { &self.open } else { &self.guarded }.get_or_init(|| {
-            let builder = crate::util::http::client_builder().no_proxy();
-            if allowed { builder } else { builder.dns_resolver(PublicOnly) }.build().map_err(|error| cause(&error))
-        });
+        let build = |builder: ClientBuilder| builder.build().map_err(|error| cause(&error));
+        let has_proxy = url.as_str().parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
+        let client = match (has_proxy && !is_loopback(host), allowed) {
+            (true, false) if !may_go_to_proxy(url).await => return Err(PRIVATE.to_owned()),
+            (true, _) => self.proxied.get_or_init(|| build(client_builder())),
+            (false, true) => self.open.get_or_init(|| build(client_builder().no_proxy())),
+            (false, false) => self.guarded.get_or_init(|| build(client_builder().no_proxy().dns_resolver(PublicOnly))),
+        };
         client.as_ref().map_err(String::clone)
     }
 }

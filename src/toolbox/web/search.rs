@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::Client;
+use reqwest::{Client, Url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -12,6 +12,7 @@ use super::{cause, read_body};
 use crate::Secret;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Tool, ToolError};
+use crate::util::http::{client_builder, is_loopback};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_ANSWER: usize = 4 << 20;
@@ -69,7 +70,11 @@ impl WebSearch {
         if arguments.query.trim().is_empty() {
             return Err("The query is empty.".into());
         }
-        let build = || crate::util::http::client_builder().timeout(TIMEOUT).build().map_err(|error| cause(&error));
+        let build = || {
+            let is_local = Url::parse(&self.base_url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+            let builder = if is_local { client_builder().no_proxy() } else { client_builder() };
+            builder.timeout(TIMEOUT).build().map_err(|error| cause(&error))
+        };
         let client = self.client.get_or_init(build).as_ref()?;
         let request = client.post(format!("{}/search", self.base_url.trim_end_matches('/'))).json(&json!({
             "query": arguments.query,

@@ -139,3 +139,15 @@ async fn a_search_sends_the_key_and_lists_the_results() {
     let refused = call(tool(&refusing), json!({ "query": "tea" })).await.unwrap_err();
     assert!(refused.ends_with("401 Unauthorized: bad key [secret]"), "{refused}");
 }
+
+#[tokio::test]
+async fn a_proxy_is_given_only_names_that_may_be_public() {
+    let judge = async |name, found: &[&str]| {
+        address::seems_public(name, async { found.iter().map(|address| address.parse().unwrap()).collect() }).await
+    };
+    assert!(judge("example.com", &[]).await && judge("example.com.", &["1.2.3.4"]).await);
+    assert!(!judge("wiki.example.com", &["1.2.3.4", "10.0.0.1"]).await);
+    for name in ["wiki", "wiki.", "wiki.corp", "db.cluster.local."] {
+        assert!(!judge(name, &[]).await, "{name}");
+    }
+}

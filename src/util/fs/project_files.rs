@@ -8,10 +8,16 @@ const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const MACHINE_MADE: &str = ".git .hg .svn node_modules __pycache__ venv .venv .tox .mypy_cache .pytest_cache \
     .ruff_cache .gradle .next .idea .vscode";
 
+/// Files that mark their folder as a cache or a Python environment.
+pub(crate) const CACHE_SIGNS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
 /// Whether a folder holds history, dependencies or a cache rather than the project's own files.
 pub(crate) fn is_machine_made(folder: &Path) -> bool {
+    is_machine_made_name(folder) || CACHE_SIGNS.iter().any(|sign| folder.join(sign).exists())
+}
+
+pub(crate) fn is_machine_made_name(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| MACHINE_MADE.split(' ').any(|known| name == known))
-        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|sign| folder.join(sign).exists())
 }
 
 /// A walk of `start` that takes what `admits` does. Unless it is `with_ignored`, it leaves out machine-made folders

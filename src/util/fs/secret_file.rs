@@ -2,7 +2,8 @@
 
 /// Files and folders that hold credentials, at home or anywhere else.
 pub(crate) const SECRET_PATHS: &str = ".ssh .aws .gnupg .azure .kube .docker/config.json .config/gh .config/gcloud \
-    .cargo/credentials.toml .envrc .netrc .npmrc .pgpass .pypirc .git-credentials";
+    .cargo/credentials.toml .cargo/credentials .gem/credentials .config/git/credentials .local/share/greenroom .envrc \
+    .netrc .npmrc .pgpass .pypirc .git-credentials .vault-token";
 const SECRET_FILES: [&str; 5] = ["credentials.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const TEMPLATE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 
@@ -15,8 +16,14 @@ pub(crate) fn is_secret(relative: &str, is_dir: bool) -> bool {
     let git_config = name == "config" && relative.split('/').any(|part| part == ".git");
     // A folder named `.env` is usually a Python environment.
     let secret_file = !is_dir && (env_file || git_config || SECRET_FILES.contains(&name));
-    let whole_parts = format!("/{relative}/");
-    secret_file || SECRET_PATHS.split(' ').chain([".greenroom"]).any(|path| whole_parts.contains(&format!("/{path}/")))
+    // Each of these starts with a dot, as few names do.
+    let mut dotted = relative.match_indices('.').filter(|(at, _)| *at == 0 || relative[..*at].ends_with('/'));
+    secret_file || dotted.any(|(at, _)| starts_with_secret(&relative[at..]))
+}
+
+fn starts_with_secret(path: &str) -> bool {
+    let mut after = SECRET_PATHS.split(' ').chain([".greenroom"]).filter_map(|secret| path.strip_prefix(secret));
+    after.any(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 #[cfg(test)]
