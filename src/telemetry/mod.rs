@@ -23,7 +23,6 @@ pub use export::{Telemetry, TelemetryError};
 pub(crate) use ids::current_parent;
 #[cfg(feature = "otel")]
 use ids::with_parent;
-
 use span_names::{CALL_SPAN, TURN_SPAN};
 
 use crate::TraceParent;

@@ -20,6 +20,8 @@ mod patterns;
 #[cfg(all(feature = "cli", unix))]
 mod project;
 mod recovery;
+#[cfg(all(target_os = "linux", feature = "cli"))]
+mod safety;
 #[cfg(feature = "server")]
 mod server;
 mod teams;

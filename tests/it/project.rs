@@ -15,6 +15,7 @@ pub(crate) struct Project {
     home: TempDir,
     pub(crate) url: String,
     requests: Receiver<Value>,
+    is_trusted: bool,
 }
 
 /// How the binary ended.
@@ -67,22 +68,24 @@ impl Project {
                 }
             }
         });
-        let project = Self { home: tempfile::tempdir().unwrap(), url, requests };
+        let project = Self { home: tempfile::tempdir().unwrap(), url, requests, is_trusted: false };
         fs::create_dir(project.path("")).unwrap();
         project
     }
 
     /// A trusted project whose config has the provider `mock`, and then `config`.
     pub(crate) fn new(config: &str, replies: impl Into<Vec<Value>>) -> Self {
-        let project = Self::bare(replies);
+        let project = Self { is_trusted: true, ..Self::bare(replies) };
         project.configure(config);
-        assert_eq!(project.run(&["trust"]).code, 0);
         project
     }
 
     pub(crate) fn configure(&self, config: &str) {
         let provider = format!("[providers.mock]\napi = 'openai-chat'\nbase_url = '{}'", self.url);
         self.write("greenroom.toml", &format!("{config}\n{provider}"));
+        if self.is_trusted {
+            assert_eq!(self.run(&["trust"]).code, 0);
+        }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

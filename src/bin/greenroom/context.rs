@@ -1,16 +1,17 @@
 //! What the commands share: the config, and the one runtime that is built from it.
 
 use std::path::Path;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::Result;
 use greenroom::config::Config;
 use greenroom::telemetry::Telemetry;
 use greenroom::{AgentHandle, Runtime, Session};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, oneshot};
 
-use crate::{terminal, trust};
+use crate::exit::Exit;
+use crate::{system, terminal, trust};
 
 /// How long a command waits at its end for the trace collector.
 const COLLECTOR_WAIT: Duration = Duration::from_secs(1);
@@ -76,6 +77,32 @@ impl Context {
             agents.push(self.spawn(name, None).await?);
         }
         Ok(agents)
+    }
+
+    /// Runs `command` and then closes. SIGTERM or SIGHUP ends the command early, and leaves its run to be resumed.
+    pub(crate) async fn until_stopped(self: &Arc<Self>, command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+        let (signal, (tell, told), context) = (system::stop_signal()?, oneshot::channel(), self.clone());
+        let restore_terminal = terminal::remember_modes();
+        // A task of its own, because the command may be stuck on a pipe that nobody reads or writes.
+        let stopper = tokio::spawn(async move {
+            let exit = signal.await;
+            let _ = tell.send(());
+            context.close().await;
+            restore_terminal();
+            std::process::exit(exit as i32)
+        });
+        tokio::select! {
+            biased;
+            Ok(()) = told => {
+                terminal::note("Stopping: started writes finish first. `greenroom resume` carries an unfinished run on.");
+                Ok(stopper.await?)
+            }
+            result = command => {
+                stopper.abort();
+                self.close().await;
+                result
+            }
+        }
     }
 
     /// Lets started writes finish, hands unfinished runs back to the store, ends MCP servers and sends traces.

@@ -9,7 +9,10 @@ pub(crate) enum Exit {
     Failed = 1,
     Usage = 2,
     Waiting = 3,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    HungUp = 129,
     Cancelled = 130,
+    Terminated = 143,
 }
 
 /// A mistake in how the command was used.

@@ -7,6 +7,7 @@ use anyhow::Result;
 use greenroom::{CallId, Error, Pending, Report, Run, Status};
 
 use crate::exit::Exit;
+use crate::system::{self, Interrupts};
 use crate::terminal::approval::{self, Decision};
 use crate::terminal::progress::Progress;
 use crate::terminal::{self, report};
@@ -23,10 +24,7 @@ pub(crate) struct Format {
 
 pub(crate) struct RunFollower {
     run: Run,
-    #[cfg(unix)]
-    interrupts: tokio::signal::unix::Signal,
-    #[cfg(windows)]
-    interrupts: tokio::signal::windows::CtrlC,
+    interrupts: Interrupts,
     format: Format,
     progress: Progress,
     began: Instant,
@@ -39,10 +37,7 @@ pub(crate) struct RunFollower {
 impl RunFollower {
     /// Listens for Ctrl-C from before the run is `starting`, so that an early one cancels it too.
     pub(crate) async fn of(starting: impl Future<Output = Result<Run, Error>>, format: Format) -> Result<Self> {
-        #[cfg(unix)]
-        let interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-        #[cfg(windows)]
-        let interrupts = tokio::signal::windows::ctrl_c()?;
+        let interrupts = system::interrupts()?;
         let (run, progress, answered) = (starting.await?, Progress::new(format.json), HashSet::new());
         Ok(Self {
             run,

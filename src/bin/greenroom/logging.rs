@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Write};
 
+use greenroom::Secret;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -28,6 +29,7 @@ impl<S: Subscriber> Layer<S> for Warnings {
                 name => write!(fields, " {name}={value:?}"),
             };
         });
+        let (message, fields) = (Secret::mask(&message).into_owned(), Secret::mask(&fields));
         match *event.metadata().level() {
             Level::ERROR => terminal::error(&(message + &fields)),
             Level::WARN => terminal::warn(&(message + &fields)),

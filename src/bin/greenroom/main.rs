@@ -6,6 +6,7 @@ mod demo;
 mod exit;
 mod follow;
 mod logging;
+mod system;
 mod terminal;
 mod trust;
 
@@ -19,7 +20,10 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::install();
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|tokio| {
-        let result = tokio.block_on(Box::pin(cli.execute()));
+        let result = tokio.block_on(async {
+            system::prepare()?;
+            Box::pin(cli.execute()).await
+        });
         // A thread may still be reading standard input, and would never return.
         tokio.shutdown_timeout(std::time::Duration::from_millis(500));
         result

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use greenroom::skill::Skills;
 use greenroom::{AgentHandle, Content, Error, Media, RunId, Session, SessionId, Status, Usage};
 
@@ -72,6 +72,8 @@ async fn read_message() -> Result<Option<String>> {
     let history = trust::data_folder().ok().map(|folder| folder.join("chat-history"));
     let mut message = String::new();
     loop {
+        let limit = terminal::LONGEST_INPUT_MIB;
+        ensure!(message.len() as u64 <= limit << 20, UsageError(format!("a message may have up to {limit} MiB")));
         match terminal::read_message(if message.is_empty() { "> " } else { "… " }, history.clone()).await? {
             Line::End => return Ok(Some(message).filter(|message| !message.trim().is_empty())),
             Line::Interrupted => {

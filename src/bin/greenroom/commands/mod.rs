@@ -15,6 +15,7 @@ mod setup;
 mod show;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -23,7 +24,8 @@ use crate::context::Context;
 use crate::exit::Exit;
 
 const EXIT_CODES: &str = "\
-Exit codes: 0 completed, 1 failed, 2 wrong usage or configuration, 3 waiting for approval, 130 cancelled.";
+Exit codes: 0 completed, 1 failed, 2 wrong usage or configuration, 3 waiting for approval, 130 cancelled,
+129 or 143 stopped by SIGHUP or SIGTERM.";
 
 /// Runs teams of LLM agents whose work survives crashes.
 #[derive(Parser)]
@@ -44,7 +46,7 @@ enum Command {
     Serve(serve::Serve),
     /// Write a starter greenroom.toml, and trust it.
     Init(setup::Init),
-    /// Obey the greenroom.toml of the current folder from now on.
+    /// Obey the greenroom.toml of the current folder, until what it starts or where it sends keys changes.
     Trust(setup::Trust),
     /// Print a completion script for a shell.
     Completions(setup::Completions),
@@ -101,10 +103,8 @@ impl Cli {
             Command::Trust(command) => command.execute(config).map(Exit::from),
             Command::Completions(command) => command.execute(Self::command()).map(Exit::from),
             Command::Configured(command) => {
-                let context = Context::load(config, false).await?;
-                let result = command.execute(&context).await;
-                context.close().await;
-                result
+                let context = Arc::new(Context::load(config, false).await?);
+                context.until_stopped(command.execute(&context)).await
             }
         }
     }

@@ -9,10 +9,7 @@ use tokio::net::{TcpListener, lookup_host};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::{demo, terminal};
-
-/// Each stream takes a descriptor, and the usual soft limit is 1,024.
-const OPEN_FILES: u64 = 65_536;
+use crate::{demo, system, terminal};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -36,9 +33,6 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) async fn execute(self, config: Option<&Path>) -> Result<Exit> {
         let mut stop = std::pin::pin!(stop_signal()?);
-        if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
-            terminal::warn(&format!("the limit on open files could not be raised: {error}"));
-        }
         // Spawning an agent carries its runs on, so whatever can be refused is refused first.
         let token = match env::var("GREENROOM_TOKEN") {
             Err(VarError::NotPresent) => None,
@@ -102,22 +96,12 @@ async fn configured(context: &Context) -> Result<Server> {
 }
 
 /// Listens from now on, so that a signal during start-up is not fatal.
-#[cfg(unix)]
 fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (stop, mut interrupts) = (system::stop_signal()?, system::interrupts()?);
     Ok(async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = stop => {}
+            _ = interrupts.recv() => {}
         }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
     })
 }

@@ -63,8 +63,9 @@ impl Trust {
             trust::revoke(folder)?;
             terminal::note(&format!("{shown} is not trusted."));
         } else if file.is_file() && file.ends_with(Config::FILE_NAME) {
-            trust::grant(folder)?;
-            terminal::note(&format!("The {} in {shown} is trusted, with any later edits.", Config::FILE_NAME));
+            let changes = trust::grant(folder)?;
+            terminal::note(&format!("The {} in {shown} is trusted as it is now.", Config::FILE_NAME));
+            changes.iter().for_each(|line| terminal::hint(line));
         } else {
             let advice = "`greenroom init` writes one, and a file named with --config needs no trust";
             return Err(UsageError(format!("there is no {} to trust; {advice}", Config::FILE_NAME)).into());

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use greenroom::Secret;
 use parking_lot::Mutex;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
@@ -26,6 +27,21 @@ pub(crate) enum Line {
 /// Whether there is a person to ask.
 pub(crate) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Gives what puts the terminal back as it is now, for an exit in the middle of a line that is being edited.
+pub(crate) fn remember_modes() -> impl FnOnce() + Send {
+    #[cfg(unix)]
+    let modes = rustix::termios::tcgetattr(io::stdin()).ok();
+    move || {
+        // From the background, a change of modes would suspend the process.
+        #[cfg(unix)]
+        if let Some(modes) = modes
+            && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
+        {
+            let _ = rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, &modes);
+        }
+    }
 }
 
 pub(crate) fn is_yes(answer: &str) -> bool {
@@ -75,7 +91,8 @@ fn edit(prompt: &str, history: Option<PathBuf>) -> Result<Line> {
     let _ = history.as_ref().map(|path| editor.load_history(path));
     match editor.readline(prompt) {
         Ok(text) => {
-            let _ = history.map(|path| editor.add_history_entry(&text).and_then(|_| editor.append_history(&path)));
+            let _ = history
+                .map(|path| editor.add_history_entry(Secret::mask(&text)).and_then(|_| editor.append_history(&path)));
             Ok(Line::Text(text))
         }
         Err(ReadlineError::Interrupted) => Ok(Line::Interrupted),

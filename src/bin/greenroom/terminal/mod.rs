@@ -13,11 +13,12 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Result;
 use console::{Style, Term};
+use greenroom::Secret;
 use greenroom::text::{printable, printable_json};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub(crate) use self::input::{LONGEST_INPUT_MIB, Line, ask, is_interactive, is_yes, read_message};
+pub(crate) use self::input::{LONGEST_INPUT_MIB, Line, ask, is_interactive, is_yes, read_message, remember_modes};
 
 const ERASE_LINE: &str = "\r\x1b[2K";
 
@@ -108,11 +109,11 @@ pub(crate) fn hint(text: &str) {
 }
 
 pub(crate) fn warn(text: &str) {
-    styled(&[(&Style::new().yellow().bold(), "warning: "), (&Style::new(), text)]);
+    styled(&[(&Style::new().yellow().bold(), "warning: "), (&Style::new(), &Secret::mask(text))]);
 }
 
 pub(crate) fn error(text: &str) {
-    styled(&[(&Style::new().red().bold(), "error: "), (&Style::new(), text)]);
+    styled(&[(&Style::new().red().bold(), "error: "), (&Style::new(), &Secret::mask(text))]);
 }
 
 /// Adds to the text that is being streamed.
