@@ -3,10 +3,10 @@
 use serde::de::DeserializeOwned;
 
 use crate::model::{Model, ModelError, Request};
-use crate::util::json_in_text::json_values;
+use crate::util::json_in_text::last_value;
 use crate::{Message, Part};
 
-/// The first JSON value of the wanted shape in the model's reply, whatever prose or code fence surrounds it.
+/// The last JSON value of the wanted shape in the model's reply, whatever prose or code fence surrounds it.
 pub(super) async fn ask<T: DeserializeOwned>(
     model: &dyn Model,
     instructions: &str,
@@ -14,5 +14,5 @@ pub(super) async fn ask<T: DeserializeOwned>(
 ) -> Result<Option<T>, ModelError> {
     let messages = [Message::User(input.into())];
     let reply = Part::text_of(&model.complete(Request::new(instructions, &messages), &()).await?.parts);
-    Ok(json_values(&reply).into_iter().next())
+    Ok(last_value(&reply))
 }

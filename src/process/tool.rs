@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Command, ProcessError};
-use crate::tool::{Output, Tool, ToolError};
+use crate::tool::{Arguments, Output, Tool, ToolError};
 
 impl Command {
     /// A tool that runs this program once for each call.
@@ -18,7 +18,7 @@ impl Command {
     pub fn into_tool(self, name: impl Into<Arc<str>>, description: impl Into<String>, parameters: Value) -> Tool {
         let timeout = self.timeout;
         let command = self.timeout(timeout.unwrap_or(Duration::MAX));
-        let tool = Tool::raw(name, description, parameters, move |arguments, context| {
+        let tool = Tool::exact(name, description, parameters, move |arguments, context| {
             call(command.clone().env("GREENROOM_IDEMPOTENCY_KEY", context.idempotency_key()), arguments)
         });
         match timeout {
@@ -29,7 +29,7 @@ impl Command {
     }
 }
 
-async fn call(command: Command, arguments: Value) -> Result<Output, ToolError> {
+async fn call(command: Command, arguments: Arguments) -> Result<Output, ToolError> {
     let finished = match command.run(format!("{arguments}\n").as_bytes()).await {
         Ok(finished) => finished,
         Err(error @ ProcessError::Lost { .. }) => return Err(ToolError::outcome_unknown(error.to_string())),

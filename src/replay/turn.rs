@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::difference::Mismatch;
 use super::stand_in::RecordedModel;
 use crate::agent::AgentScope;
@@ -55,7 +57,9 @@ impl AgentReplay {
         };
         let CheckedReply { manifest: today, verdict, .. } = *checked;
         if let Some(recorded) = manifest.filter(|recorded| recorded.hash != today.hash) {
-            Mismatch::unless_equal("the request", describe(recorded), describe(&today))?;
+            // The first release sorted the keys of every schema.
+            let (recorded, is_sorted) = (describe(recorded, false), describe(recorded, false) == describe(recorded, true));
+            Mismatch::unless_equal("the request", recorded, describe(&today, is_sorted))?;
         }
         let today = match verdict {
             // The words of a discarded reply are not recorded, so it cannot be judged again.
@@ -124,7 +128,16 @@ fn settled(result: &CallResult) -> String {
     }
 }
 
-fn describe(Manifest { model, system, tools, .. }: &Manifest) -> String {
-    let tools = tools.iter().map(|tool| format!("\ntool {}: {}\n{:#}", tool.name, tool.description, tool.parameters));
-    format!("model: {model}\ninstructions:\n{system}{}", tools.collect::<String>())
+fn describe(Manifest { model, system, tools, .. }: &Manifest, sort: bool) -> String {
+    let ordered = |mut schema: Value| {
+        if sort {
+            schema.sort_all_objects();
+        }
+        schema
+    };
+    let tools = tools.iter().map(|tool| format!("\ntool {}: {}\n{:#}", tool.name, tool.description, ordered(tool.parameters.clone())));
+    // An output schema is the last line of the instructions.
+    let (start, last) = system.split_at(system.rfind('\n').map_or(0, |at| at + 1));
+    let last = serde_json::from_str(last).ok().filter(|_| sort).map_or_else(|| last.to_owned(), |schema| ordered(schema).to_string());
+    format!("model: {model}\ninstructions:\n{start}{last}{}", tools.collect::<String>())
 }

@@ -9,11 +9,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Context, Effect, IntoOutput, Output, Schema, ToolError, ToolSpec, schema_for};
+use super::{Arguments, Context, Effect, IntoOutput, Output, Schema, ToolError, ToolSpec, schema_for};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
-type ToolBody = dyn Fn(Value, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type ToolBody = dyn Fn(Arguments, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type Conform = dyn Fn(Arguments) -> Result<Arguments, String> + Send + Sync;
 type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
 
 /// Something that an agent can call. It is cheap to clone.
@@ -28,6 +29,8 @@ pub struct Tool(Arc<ToolDefinition>);
 struct ToolDefinition {
     spec: Arc<ToolSpec>,
     schema: Arc<OnceLock<Result<Schema, String>>>,
+    /// Checks arguments in place of the schema that the model is shown.
+    conform: Option<Arc<Conform>>,
     body: Arc<ToolBody>,
     effect: Effect,
     timeout: Duration,
@@ -53,9 +56,9 @@ impl Tool {
             schema.remove("description");
             schema.entry("properties").or_insert_with(|| json!({}));
         }
-        Self::raw(name, description, parameters, move |arguments, context| {
-            let started = serde_json::from_value(arguments).map(|arguments| body(arguments, context));
-            async move { started.map_err(|error| format!("Invalid arguments: {error}"))?.await.into_output() }
+        Self::exact(name, description, parameters, move |arguments, context| {
+            let started = arguments.to().map(|arguments| body(arguments, context));
+            async move { started?.await.into_output() }
         })
     }
 
@@ -85,6 +88,8 @@ impl Tool {
     }
 
     /// A tool with a hand-written JSON Schema. `body` gets only arguments that match it.
+    ///
+    /// A call with a whole number that a [`Value`] cannot hold is refused. [`exact`](Self::exact) takes those too.
     pub fn raw<F, R>(
         name: impl Into<Arc<str>>,
         description: impl Into<String>,
@@ -95,9 +100,27 @@ impl Tool {
         F: Future<Output = R> + Send + 'static,
         R: IntoOutput + 'static,
     {
+        Self::exact(name, description, parameters, move |arguments, context| {
+            let started = arguments.into_value().map(|arguments| body(arguments, context));
+            async move { started?.await.into_output() }
+        })
+    }
+
+    /// Like [`raw`](Self::raw), for a body that passes its arguments on with every digit as the model wrote it.
+    pub fn exact<F, R>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        parameters: Value,
+        body: impl Fn(Arguments, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = R> + Send + 'static,
+        R: IntoOutput + 'static,
+    {
         Self(Arc::new(ToolDefinition {
             spec: Arc::new(ToolSpec { name: name.into(), description: description.into(), parameters }),
             schema: Arc::default(),
+            conform: None,
             body: Arc::new(move |arguments, context| body(arguments, context).map(R::into_output).boxed()),
             effect: Effect::Write,
             timeout: DEFAULT_TIMEOUT,
@@ -110,6 +133,11 @@ impl Tool {
     fn with(mut self, change: impl FnOnce(&mut ToolDefinition)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn checked_by(self, conform: impl Fn(Arguments) -> Result<Arguments, String> + Send + Sync + 'static) -> Self {
+        self.with(|tool| tool.conform = Some(Arc::new(conform)))
     }
 
     /// Says what the tool does to the world.
@@ -163,12 +191,11 @@ impl Tool {
     }
 
     /// Checks `arguments` and runs the body once, with no approval, timeout or journal.
-    pub async fn call(&self, arguments: Value, context: Context) -> Result<Output, ToolError> {
-        self.check_arguments(&arguments)?;
-        self.start(arguments, context).await
+    pub async fn call(&self, arguments: impl Into<Arguments>, context: Context) -> Result<Output, ToolError> {
+        self.start(self.conform(arguments.into())?, context).await
     }
 
-    pub(crate) fn start(&self, arguments: Value, context: Context) -> BoxFuture<'static, Result<Output, ToolError>> {
+    pub(crate) fn start(&self, arguments: Arguments, context: Context) -> BoxFuture<'static, Result<Output, ToolError>> {
         (self.0.body)(arguments, context)
     }
 
@@ -197,8 +224,12 @@ impl Tool {
         compiled.as_ref().map_err(|error| format!("its parameters are not a valid JSON Schema: {error}"))
     }
 
-    pub(crate) fn check_arguments(&self, arguments: &Value) -> Result<(), String> {
-        self.schema()?.check(arguments).map_err(|complaints| format!("Invalid arguments: {complaints}"))
+    /// The arguments that the body is to get, or what the model must change.
+    pub(crate) fn conform(&self, arguments: Arguments) -> Result<Arguments, String> {
+        match &self.0.conform {
+            Some(conform) => conform(arguments),
+            None => self.schema()?.conform(arguments),
+        }
     }
 
     /// Says why providers would refuse this tool, if they would.

@@ -1,5 +1,6 @@
 //! What agents can do: typed functions, closures, raw schemas and programs.
 
+mod coerce;
 mod context;
 mod definition;
 mod output;
@@ -15,3 +16,4 @@ pub(crate) use schema::{Schema, schema_for};
 pub use toolset::{Host, Offer, Toolset};
 
 pub use crate::journal::{Effect, ToolSpec};
+pub use crate::types::arguments::Arguments;

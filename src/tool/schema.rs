@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
+use super::Arguments;
+use super::coerce::coerce;
 use crate::text::shorten;
 use crate::util::json_depth::check_nesting;
 
@@ -28,6 +30,19 @@ impl Schema {
     pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
         check_nesting(schema)?;
         jsonschema::validator_for(schema).map(Self).map_err(|error| error.to_string())
+    }
+
+    /// Whether a value of this JSON type could be valid, as far as the schema's root says.
+    pub(crate) fn allows_type_of(&self, value: &Value) -> bool {
+        !self.0.iter_errors(value).any(|error| error.kind().keyword() == "type" && error.instance_path().as_str().is_empty())
+    }
+
+    /// `arguments`, or else the only valid thing that they can mean.
+    pub(crate) fn conform(&self, arguments: Arguments) -> Result<Arguments, String> {
+        match self.check(&arguments) {
+            Ok(()) => Ok(arguments),
+            Err(why) => coerce(&self.0, &arguments).ok_or_else(|| format!("Invalid arguments: {why}")),
+        }
     }
 
     /// Says what is wrong with `value`, in words that a model can act on.

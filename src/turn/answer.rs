@@ -12,7 +12,7 @@ use crate::text::answer_text;
 use crate::tool::Schema;
 use crate::types::citation::cited;
 use crate::util::json_depth::check_nesting;
-use crate::util::json_in_text::json_values;
+use crate::util::json_in_text::{candidates, unfenced};
 use crate::{Failure, FailureKind, Part};
 
 /// How often one run's answer is sent back.
@@ -81,19 +81,32 @@ async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The JSON in `text` that matches `schema`. Models put it in fences and prose, however they are told not to.
+/// The JSON answer in `text`. Models put it in fences and prose, however they are told not to.
+///
+/// The last word counts: if that is wrong, an earlier draft that happens to match is not taken in its place.
 fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
-    let mut complaint = None;
-    for value in json_values::<Value>(text) {
-        match check_nesting(&value).and_then(|()| schema.check(&value)) {
-            Ok(()) => return Ok(value),
-            Err(problem) => complaint = Some(problem),
+    let last_fence = text.rsplit("```").nth(1).map(|inside| inside.trim_start_matches("json"));
+    let is_scalar = |value: &Value| !value.is_object() && !value.is_array() && schema.allows_type_of(value);
+    let whole = serde_json::from_str(unfenced(text)).ok();
+    let answer = match whole.or_else(|| serde_json::from_str(last_fence?).ok().filter(is_scalar)) {
+        Some(answer) => answer,
+        None => last_in_prose(text, schema)?,
+    };
+    let checked = check_nesting(&answer).and_then(|()| schema.check(&answer));
+    checked.map(|()| answer).map_err(|problem| format!("The answer does not match the schema: {problem}."))
+}
+
+fn last_in_prose(text: &str, schema: &Schema) -> Result<Value, String> {
+    let mut found = candidates(text);
+    // Numbers in a sentence are a citation or an interval, unless the answer could be such a list.
+    found.retain(|candidate| !candidate.is_doubtful || serde_json::from_str(&candidate.json).is_ok_and(|list| schema.check(&list).is_ok()));
+    match &found[..] {
+        [] => Err("The answer is not JSON.".to_owned()),
+        [.., before, last] if last.is_doubtful && before.json != last.json => {
+            Err("It is not clear which JSON is the answer. Give the JSON alone.".to_owned())
         }
+        [.., last] => serde_json::from_str(&last.json).map_err(|error| format!("The answer is not valid JSON ({error}).")),
     }
-    Err(match complaint {
-        Some(problem) => format!("The answer does not match the schema: {problem}."),
-        None => "The answer is not JSON.".to_owned(),
-    })
 }
 
 #[cfg(test)]
@@ -111,5 +124,28 @@ mod tests {
         for text in ["So: {\"inner\": {\"ok\":1}}", "{\"inner\": {\"ok\":1}", "none"] {
             assert!(read_json(text, &schema).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn the_last_word_counts_even_when_it_is_wrong() {
+        let total = json!({ "type": "object", "properties": { "total": { "type": "integer" } }, "required": ["total"] });
+        let total = Schema::compile(&total).unwrap();
+        let draft = format!("First: {{\"total\": 0}}. {} No, for x in [0, 1) that's wrong.\n", "See [1] {a}. ".repeat(50));
+        for last in ["{\"total\": 120}", "```json\n{\"total\": 120,}\n```\nAs [2] says.", "{\"tot\": ..\n```\n{total: 120}\n```"] {
+            assert_eq!(read_json(&format!("{draft}{last}"), &total), Ok(json!({ "total": 120 })), "{last}");
+        }
+        for last in ["{\"total\": \"many\"}", "{\"sum\": 120}", "{\"total\": 12", "{\"total\": 3 * 40}", "[{\"total\": 120}]"] {
+            assert!(read_json(&format!("{draft}{last}"), &total).is_err(), "{last}");
+        }
+    }
+
+    #[test]
+    fn a_list_of_numbers_is_not_mistaken_for_a_citation_or_the_reverse() {
+        let numbers = Schema::compile(&json!({ "type": ["array", "integer"], "items": { "type": "integer" } })).unwrap();
+        for text in ["They are [3, 4].", "By [1] and [2]:\n[3, 4]", "[0]\nNo:\n```json\n[3, 4]\n```"] {
+            assert_eq!(read_json(text, &numbers), Ok(json!([3, 4])), "{text}");
+        }
+        assert!(read_json("They are [3, 4], see [1].", &numbers).unwrap_err().contains("not clear"));
+        assert_eq!(read_json("By [1] it is\n```json\n7\n```", &numbers), Ok(json!(7)));
     }
 }

@@ -12,7 +12,6 @@ mod tool_table;
 mod turns;
 
 pub(crate) use answer::judge_workflow_answer;
-pub(crate) use planning::parse_arguments;
 pub(crate) use prepare::prepare;
 pub(crate) use tool_table::{all_tools, find_tool};
 pub(crate) use turns::Turns;

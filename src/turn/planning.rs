@@ -10,8 +10,9 @@ use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Delegation};
 use crate::machine::{Ask, Planned, read_page};
 use crate::policy::permissions::Permission;
 use crate::text::shorten;
+use crate::tool::{Arguments, Schema};
 use crate::types::secret::MASK_IN_CALL;
-use crate::util::json_depth::check_nesting;
+use crate::util::json_text::object;
 use crate::util::panic::contain_now;
 use crate::{Part, Secret, Tool, ToolCall};
 
@@ -19,9 +20,12 @@ use crate::{Part, Secret, Tool, ToolCall};
 const FOUND_TOOLS: usize = 5;
 
 impl Turns {
-    pub(super) async fn plan(&self, parts: &[Part], ask: &Ask, table: &ToolTable) -> Vec<Planned> {
+    /// A call whose arguments had to be interpreted is rewritten, so that the journal, an approver and the tool all get
+    /// the same ones.
+    pub(super) async fn plan(&self, parts: &mut [Part], ask: &Ask, table: &ToolTable) -> Vec<Planned> {
         let mut planned = Vec::new();
-        for call in Part::calls_of(parts) {
+        for part in parts {
+            let Part::Call(call) = part else { continue };
             planned.push(
                 self.plan_call(call, ask, table)
                     .await
@@ -31,25 +35,27 @@ impl Turns {
         planned
     }
 
-    async fn plan_call(&self, call: &ToolCall, ask: &Ask, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {
+    async fn plan_call(&self, call: &mut ToolCall, ask: &Ask, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {
         let invalid = |text: String| (CallOutcome::Invalid, text);
         let permission = self.scope.permission(&call.name);
         let action = table.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;
+        let arguments = read_arguments(call, action, table);
+        if let Some(read) = arguments.as_ref().ok().filter(|read| !read.are_written_as(&call.arguments)) {
+            call.arguments = read.as_str().into();
+            Secret::mask_reply(&mut call.arguments, MASK_IN_CALL);
+        }
         if call.arguments.contains(MASK_IN_CALL) {
             // With the secret it could leak it, and with the mask it would do something else.
             let text = "Not run: its arguments hold a key or password. Refer to it by name, or ask the user.";
             return Err((CallOutcome::Blocked, text.to_owned()));
         }
-        let arguments = parse_arguments(&call.arguments).map_err(invalid)?;
+        let arguments = arguments.map_err(invalid)?;
         let text_argument = |name: &str| {
             let text = arguments[name].as_str().filter(|text| !text.trim().is_empty());
             text.ok_or_else(|| invalid(format!("Invalid arguments: {name:?} is required, and must be text")))
         };
         let (plan, tool) = match action {
-            Action::Tool(tool) => {
-                tool.check_arguments(&arguments).map_err(invalid)?;
-                (CallPlan::Run { effect: tool.declared_effect() }, Some(tool))
-            }
+            Action::Tool(tool) => (CallPlan::Run { effect: tool.declared_effect() }, Some(tool)),
             Action::Delegate => {
                 text_argument("task")?;
                 let worker =
@@ -59,14 +65,15 @@ impl Turns {
                 (CallPlan::Delegate(Box::new(delegation)), None)
             }
             Action::ReadMore => {
-                let offset = arguments["offset"].as_u64().and_then(|offset| offset.try_into().ok()).unwrap_or(0);
+                let offset = arguments["offset"].as_f64().map_or(0, |offset| offset as usize);
                 return Ok(Planned::Settled(read_page(&ask.overflows, text_argument("id")?, offset, self.page(ask))));
             }
             Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, table)).await,
         };
 
         for definition in self.scope.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
-            let text = json!({ "agent": self.request.agent, "tool": call.name, "arguments": arguments }).to_string();
+            let (agent, tool) = (json!(self.request.agent).to_string(), json!(call.name).to_string());
+            let text = object([("agent", &*agent), ("tool", &tool), ("arguments", arguments.as_str())]);
             if let Err(reason) = Box::pin(check_all(&definition.call_guardrails, &text)).await {
                 let text = format!("Not run: a guardrail blocked this call: {}", Secret::mask(&reason));
                 let result = CallResult { by_guardrail: true, ..CallResult::new(CallOutcome::Blocked, text) };
@@ -91,17 +98,12 @@ impl Turns {
     }
 }
 
-/// A call's arguments as an object. Models write nothing at all for a tool that takes none.
-pub(crate) fn parse_arguments(text: &str) -> Result<Value, String> {
-    if text.trim().is_empty() {
-        return Ok(json!({}));
-    }
-    match serde_json::from_str(text) {
-        Ok(arguments @ Value::Object(_)) => {
-            check_nesting(&arguments).map(|()| arguments).map_err(|rule| format!("Invalid arguments: {rule}."))
-        }
-        Ok(_) => Err("Invalid arguments: they must be a JSON object.".to_owned()),
-        Err(error) => Err(format!("Invalid arguments: they are not valid JSON ({error}).")),
+fn read_arguments(call: &ToolCall, action: &Action, table: &ToolTable) -> Result<Arguments, String> {
+    let arguments = Arguments::parse(&call.arguments)?;
+    match (action, table.manifest.tools.iter().find(|spec| spec.name == call.name)) {
+        (Action::Tool(tool), _) => tool.conform(arguments),
+        (Action::ReadMore, Some(spec)) => Schema::compile(&spec.parameters)?.conform(arguments),
+        _ => Ok(arguments),
     }
 }
 

@@ -41,7 +41,7 @@ impl Turns {
         let fail = |kind, message: String| Verdict::Fail(Failure::new(kind, message));
         let verdict = match reply.stop {
             Stop::Finished if Part::calls_of(&parts).next().is_some() => {
-                Verdict::Calls(self.plan(&parts, ask, &table).await)
+                Verdict::Calls(self.plan(&mut parts, ask, &table).await)
             }
             Stop::Finished => Box::pin(self.judge_answer(&mut parts, ask)).await,
             Stop::WindowFull => {

@@ -1,5 +1,6 @@
 //! Plain data that every other module uses.
 
+pub(crate) mod arguments;
 pub(crate) mod citation;
 pub(crate) mod id;
 pub(crate) mod limits;

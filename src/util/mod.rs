@@ -8,6 +8,7 @@ pub(crate) mod html;
 pub(crate) mod http;
 pub(crate) mod json_depth;
 pub(crate) mod json_in_text;
+pub(crate) mod json_text;
 pub(crate) mod panic;
 pub mod text;
 pub(crate) mod time_limit;

@@ -45,6 +45,13 @@ impl Context {
     }
 }
 
+/// A step's input must be the same text each time that the body runs, even if it holds a hash map.
+fn sorted_json(input: impl Serialize) -> serde_json::Result<Value> {
+    let mut json = serde_json::to_value(input)?;
+    json.sort_all_objects();
+    Ok(json)
+}
+
 /// A step's name, which must be unique in its run: text, or a tuple such as `("part", 3)` for `part/3`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StepKey(Arc<str>);
@@ -192,7 +199,7 @@ impl AgentStep {
         let step = || {
             let unknown = || Error::new(format!("step {key} runs {agent:?}; add that agent with `Workflow::agent`"));
             let config = (context.0.surroundings.worker)(agent).ok_or_else(unknown)?;
-            let input = answer_text(&serde_json::to_value(input)?);
+            let input = answer_text(&sorted_json(input)?);
             if input.trim().is_empty() {
                 return Err(Error::new(format!("step {key} gives {agent} no input")));
             }
@@ -312,7 +319,7 @@ impl<'a, T: Serialize> CodeStep<'a, T> {
     /// Records what the code works on. It is shown in traces and to whoever approves the step.
     pub fn input(self, input: impl Serialize) -> Self {
         self.edit(|step| {
-            step.input = serde_json::to_value(input)?.to_string().into();
+            step.input = sorted_json(input)?.to_string().into();
             Ok(())
         })
     }
