@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::BoxError;
-use crate::tool::{Context, Effect, Output, ToolError};
+use crate::tool::{Arguments, Context, Effect, Output, ToolError};
 
 /// One open connection to a server. Give your own to [`McpServer::custom`](super::McpServer::custom), which adds
 /// restarts, paging, names, limits and approvals.
@@ -15,6 +15,12 @@ pub trait McpClient: Send + Sync + 'static {
 
     /// Calls a tool by the server's name for it. Calls overlap, and one that is cancelled is dropped.
     async fn call_tool(&self, name: &str, arguments: Value, context: &Context) -> Result<Output, CallError>;
+
+    /// What is really called. Implement it too if your client can send a number of any length: by default, a call
+    /// with a whole number that a [`Value`] cannot hold is refused.
+    async fn call_tool_exact(&self, name: &str, arguments: Arguments, context: &Context) -> Result<Output, CallError> {
+        self.call_tool(name, arguments.into_value().map_err(|why| CallError::Failed(why.into()))?, context).await
+    }
 
     /// Whether the tools may have changed since the first page was last listed. This is asked before each model request.
     fn tools_changed(&self) -> bool {

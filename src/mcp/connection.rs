@@ -2,20 +2,21 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kameo::Actor;
 use kameo::actor::{ActorRef, WeakActorRef};
 use kameo::error::ActorStopReason;
 use kameo::message::{self, Message};
-use serde_json::Value;
-use tokio::sync::{SetOnce, oneshot};
+use tokio::sync::{RwLock, SetOnce, oneshot};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::listing::ToolList;
+use super::settings::McpSettings;
 use super::{CallError, McpClient};
-use crate::tool::{Context, Output, ToolError};
+use crate::tool::{Arguments, Context, Output, ToolError};
 use crate::util::panic::contain;
 
 const MOST_CALLS: usize = 1024;
@@ -23,6 +24,9 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const LIST_RETRY: Duration = Duration::from_secs(30);
 /// An answer that was written just before the connection ended is still worth reading.
 const LAST_ANSWERS: Duration = Duration::from_millis(250);
+/// How long a server may stay silent once its calls have run out of time.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
+const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 60 * 60);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How a connection has fared, which its supervisor and callers read after it has stopped.
@@ -31,9 +35,32 @@ pub(super) struct ConnectionHealth {
     /// Why it can take no more calls.
     pub(super) lost: SetOnce<String>,
     pub(super) answered: SetOnce<()>,
+    /// Calls share it. Whoever doubts the server takes it alone, which keeps new calls back.
+    in_use: RwLock<()>,
+    /// Set when the tools were listed only to hear from the server, which may have hidden a change from us.
+    was_probed: AtomicBool,
 }
 
 impl ConnectionHealth {
+    /// Gives the connection up if the server, which has left a call unanswered, says nothing else either.
+    ///
+    /// A server that does one thing at a time is silent while it works. So it has until `deadline`, when that call's
+    /// time is up, and until the other calls on it have ended.
+    async fn probe(&self, client: &dyn McpClient, deadline: Instant) {
+        let silence = async {
+            let _no_new_calls = self.in_use.write().await;
+            sleep_until(deadline.max(Instant::now()) + LAST_CHANCE).await;
+            let _ = self.lost.set("it stopped answering".to_owned());
+        };
+        tokio::select! {
+            biased;
+            // Every server answers this, which is not so of a ping.
+            _ = client.list_tools(None) => self.was_probed.store(true, Ordering::Relaxed),
+            _ = self.lost.wait() => {}
+            () = silence => {}
+        }
+    }
+
     pub(super) fn reason(&self) -> String {
         self.lost.get().cloned().unwrap_or_else(|| "its connection was closed".to_owned())
     }
@@ -42,7 +69,7 @@ impl ConnectionHealth {
 pub(super) struct Connection {
     client: Arc<dyn McpClient>,
     listing: Arc<ToolList>,
-    most_tools: usize,
+    settings: Arc<McpSettings>,
     /// Set while the last attempt to list the tools has failed.
     list_again_at: Option<Instant>,
     pub(super) health: Arc<ConnectionHealth>,
@@ -50,8 +77,8 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(client: Arc<dyn McpClient>, listing: Arc<ToolList>, most_tools: usize) -> Self {
-        Self { client, listing, most_tools, list_again_at: None, health: Arc::default(), calls: JoinSet::new() }
+    pub(super) fn new(client: Arc<dyn McpClient>, listing: Arc<ToolList>, settings: Arc<McpSettings>) -> Self {
+        Self { client, listing, settings, list_again_at: None, health: Arc::default(), calls: JoinSet::new() }
     }
 }
 
@@ -78,8 +105,9 @@ impl Message<ListTools> for Connection {
     type Reply = Result<Arc<ToolList>, Infallible>;
 
     async fn handle(&mut self, _: ListTools, _: &mut message::Context<Self, Self::Reply>) -> Self::Reply {
-        if self.list_again_at.map_or_else(|| self.client.tools_changed(), |time| time <= Instant::now()) {
-            let listed = timeout(LIST_TIMEOUT, ToolList::read(&*self.client, self.most_tools)).await;
+        let may_have_changed = || self.health.was_probed.swap(false, Ordering::Relaxed) || self.client.tools_changed();
+        if self.list_again_at.map_or_else(may_have_changed, |time| time <= Instant::now()) {
+            let listed = timeout(LIST_TIMEOUT, ToolList::read(&*self.client, self.settings.most_tools)).await;
             self.list_again_at = None;
             match listed.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(listing) => self.listing = Arc::new(listing),
@@ -97,7 +125,7 @@ impl Message<ListTools> for Connection {
 #[derive(Clone)]
 pub(super) struct StartCall {
     pub(super) tool: Arc<str>,
-    pub(super) arguments: Value,
+    pub(super) arguments: Arguments,
     pub(super) context: Context,
 }
 
@@ -106,27 +134,41 @@ impl Message<StartCall> for Connection {
 
     async fn handle(&mut self, call: StartCall, _: &mut message::Context<Self, Self::Reply>) -> Self::Reply {
         while self.calls.try_join_next().is_some() {}
-        let (mut answer, answered) = oneshot::channel();
-        if let Some(reason) = self.health.lost.get() {
-            let _ = answer.send(Err(CallError::NotSent(reason.clone())));
-        } else if self.calls.len() >= MOST_CALLS {
+        let (answer, answered) = oneshot::channel();
+        if self.calls.len() >= MOST_CALLS {
             let busy = format!("The server is busy with {MOST_CALLS} calls. Try again later.");
             let _ = answer.send(Err(CallError::Failed(ToolError::new(busy))));
         } else {
-            let (client, health) = (self.client.clone(), self.health.clone());
-            self.calls.spawn(async move {
-                let result = tokio::select! {
-                    biased;
-                    () = answer.closed() => return,
-                    result = client.call_tool(&call.tool, call.arguments, &call.context) => result,
-                };
-                match &result {
-                    Err(CallError::NotSent(reason) | CallError::Lost(reason)) => drop(health.lost.set(reason.clone())),
-                    Ok(_) | Err(CallError::Failed(_)) => drop(health.answered.set(())),
-                }
-                let _ = answer.send(result);
-            });
+            self.calls.spawn(run(call, self.client.clone(), self.health.clone(), self.settings.timeout, answer));
         }
         Ok(answered)
     }
+}
+
+async fn run(
+    StartCall { tool, arguments, context }: StartCall,
+    client: Arc<dyn McpClient>,
+    health: Arc<ConnectionHealth>,
+    time_allowed: Duration,
+    mut answer: oneshot::Sender<Result<Output, CallError>>,
+) {
+    let in_use = tokio::select! {
+        biased;
+        () = answer.closed() => return,
+        reason = health.lost.wait() => return drop(answer.send(Err(CallError::NotSent(reason.clone())))),
+        in_use = health.in_use.read() => in_use,
+    };
+    let deadline = Instant::now() + time_allowed.min(LONGEST_SILENCE);
+    let result = tokio::select! {
+        biased;
+        () = answer.closed() => None,
+        result = client.call_tool_exact(&tool, arguments, &context) => Some(result),
+    };
+    drop(in_use);
+    let Some(result) = result else { return health.probe(&*client, deadline).await };
+    match &result {
+        Err(CallError::NotSent(reason) | CallError::Lost(reason)) => drop(health.lost.set(reason.clone())),
+        Ok(_) | Err(CallError::Failed(_)) => drop(health.answered.set(())),
+    }
+    let _ = answer.send(result);
 }

@@ -1,9 +1,12 @@
 //! Turning a server's result into what the model reads.
 
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
 
-use crate::text::shorten;
+use crate::text::{answer_text, shorten};
 use crate::tool::{Output, ToolError};
+use crate::util::json_text::{fields, items, repair};
 use crate::{Media, Secret};
 
 const LONGEST_RESULT: usize = 1 << 20;
@@ -34,36 +37,93 @@ pub(super) fn bounded(result: Result<Output, ToolError>) -> Result<Output, ToolE
     Ok(output)
 }
 
-pub(super) fn output_of(result: CallToolResult) -> Result<Output, ToolError> {
+/// What the model is to read of a result's JSON. Whatever is not passed on is named.
+pub(super) fn output_of(json: &str) -> Result<Output, ToolError> {
+    let result = fields(json).unwrap_or_default();
+    let field =
+        |wanted: &str| result.iter().find(|(name, json)| name == wanted && *json != "null").map(|(_, json)| *json);
+    let blocks = field("content").map(|content| items(content).unwrap_or_else(|| vec![content])).unwrap_or_default();
     let mut output = Output::default();
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
-    // Servers repeat structured content in a text block, so the model needs it only where they do not.
-    let structured = result.structured_content.filter(|_| !has_text).map(|value| value.to_string());
-    let blocks = result.content.into_iter().filter_map(|block| describe(block, &mut output.content.media));
-    let text = blocks.chain(structured).collect::<Vec<_>>().join("\n");
-    if result.is_error == Some(true) {
-        return Err(ToolError::new(if text.is_empty() { "The tool failed and gave no reason." } else { &text }));
+    let mut texts: Vec<_> = blocks.iter().filter_map(|block| describe(block, &mut output.content.media)).collect();
+    texts.retain(|text| !text.trim().is_empty());
+
+    let structured = field("structuredContent").filter(|json| !is_repeat(json, &blocks, &texts));
+    texts.extend(structured.map(str::to_owned));
+    let is_known = |name: &str| ["content", "structuredContent", "isError", "_meta", "resultType"].contains(&name);
+    // Some servers answer with their data alone, as the protocol's first drafts did.
+    if texts.is_empty()
+        && blocks.is_empty()
+        && json != "null"
+        && !(json.starts_with('{') && result.iter().all(|(name, _)| is_known(name)))
+    {
+        texts.push(json.to_owned());
     }
-    let is_empty = text.is_empty() && output.content.media.is_empty();
-    output.content.text = if is_empty { "The tool returned nothing.".into() } else { text.into() };
+    if matches!(field("isError"), Some("true" | "\"true\"")) {
+        let attached = output.content.media.len();
+        texts.extend((attached > 0).then(|| format!("[{attached} attachments were left out, since the call failed.]")));
+        return Err(ToolError::new(if texts.is_empty() {
+            "The tool failed and gave no reason.".to_owned()
+        } else {
+            texts.join("\n")
+        }));
+    }
+    let is_empty = texts.is_empty() && output.content.media.is_empty();
+    output.content.text = if is_empty { "The tool returned nothing.".into() } else { texts.join("\n").into() };
     Ok(output)
 }
 
+/// Whether structured content says nothing that the blocks do not. The SDKs wrap a plain result in one field.
+fn is_repeat(json: &str, blocks: &[&str], texts: &[String]) -> bool {
+    let parse = |json: &str| serde_json::from_str::<Value>(json).ok();
+    let says = |text: &String, json: &str| {
+        let value = parse(json);
+        let spelled = value.as_ref().and_then(Value::as_str).is_some_and(|words| words == text);
+        spelled || (value.is_some() && parse(&repair(text)) == value)
+    };
+    let is_said = |json: &str| {
+        let is_listed = |list: Vec<&str>| {
+            list == blocks || (list.len() == texts.len() && texts.iter().zip(list).all(|(text, item)| says(text, item)))
+        };
+        texts.iter().take(4).any(|text| says(text, json))
+            || items(json).is_some_and(|list| !list.is_empty() && is_listed(list))
+    };
+    let is_wrapper = |name: &str| ["result", "content", "text", "value"].contains(&name);
+    json == "{}"
+        || is_said(json)
+        || matches!(fields(json).as_deref(), Some([(name, inner)]) if is_wrapper(name) && is_said(inner))
+}
+
 /// The text for one block, unless it could be attached instead.
-fn describe(block: ContentBlock, media: &mut Vec<Media>) -> Option<String> {
+fn describe(json: &str, media: &mut Vec<Media>) -> Option<String> {
+    let block: Value = serde_json::from_str(json).unwrap_or_default();
+    let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let mut attach = |what: &str, base64: &str| {
-        let attached = Media::from_base64(base64);
+        let attached = Media::from_base64(base64.rsplit(";base64,").next().unwrap_or_default());
         attached.map(|attachment| media.push(attachment)).err().map(|why| format!("[{what} was left out: {why}]"))
     };
-    match block {
-        ContentBlock::Text(block) => Some(block.text),
-        ContentBlock::Image(image) => attach("An image", &image.data),
-        ContentBlock::ResourceLink(link) => Some(format!("[Resource {}: {}]", link.name, link.uri)),
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { uri, text, .. } => Some(format!("[Resource {uri}]\n{text}")),
-            ResourceContents::BlobResourceContents { uri, blob, .. } => attach(&format!("The resource {uri}"), &blob),
-            _ => Some("[A resource of an unknown kind was left out.]".to_owned()),
-        },
-        _ => Some("[Audio or other content that the model cannot read was left out.]".to_owned()),
+    let (resource, uri) = (&block["resource"], word(&block["resource"]["uri"]));
+    match (block["type"].as_str(), &block) {
+        (_, Value::String(text)) => Some(text.clone()),
+        (Some("text") | None, _) if block["text"].is_string() => Some(word(&block["text"])),
+        (Some("image"), _) if let Some(data) = block["data"].as_str() => attach("An image", data),
+        (Some("audio"), _) => {
+            Some(format!("[Audio ({}) was left out: the model cannot hear it.]", word(&block["mimeType"])))
+        }
+        (Some("resource_link"), _) => {
+            let about = ["title", "mimeType", "description"]
+                .iter()
+                .filter_map(|key| block.get(key).filter(|about| !about.is_null()));
+            let about: String = about.map(|about| format!(", {}", answer_text(about))).collect();
+            Some(format!("[Resource {}: {}{about}]", word(&block["name"]), word(&block["uri"])))
+        }
+        (Some("resource"), _) if let Some(text) = resource["text"].as_str() => {
+            Some(format!("[Resource {uri}]\n{text}"))
+        }
+        (Some("resource"), _) if let Some(blob) = resource["blob"].as_str() => {
+            let refusal = attach(&format!("The resource {uri}"), blob)?;
+            let text = BASE64_STANDARD.decode(blob).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            Some(text.filter(|text| !text.contains('\0')).map_or(refusal, |text| format!("[Resource {uri}]\n{text}")))
+        }
+        _ => Some(json.to_owned()),
     }
 }

@@ -54,7 +54,20 @@ fn entries(path: &Path) -> Result<Map<String, Value>, String> {
     let json: Value = serde_json::from_str(&text)
         .map_err(|error| format!("it is not JSON, which allows no comments or trailing commas: {error}"))?;
     let servers = ["mcpServers", "servers"].iter().find_map(|key| json[key].as_object());
-    servers.cloned().ok_or_else(|| "it has no \"mcpServers\" object".to_owned())
+    // A plugin's file has its servers at the top.
+    let is_server =
+        |entry: &Value| ["command", "url", "serverUrl", "httpUrl"].iter().any(|key| entry.get(key).is_some());
+    let bare = || json.as_object().filter(|top| top.values().any(is_server));
+    let bare = || {
+        Some(
+            bare()?
+                .iter()
+                .filter(|(_, entry)| entry.is_object())
+                .map(|(name, entry)| (name.clone(), entry.clone()))
+                .collect(),
+        )
+    };
+    servers.cloned().or_else(bare).ok_or_else(|| "it has no \"mcpServers\" object".to_owned())
 }
 
 /// One server in a configuration file: either a command or a url. Its texts may hold `${VAR}` and `${VAR:-default}`.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{StatusCode, Url};
 use rmcp::ServiceError;
 use rmcp::model::{ClientRequest, ErrorCode, PingRequest};
 use rmcp::service::ClientInitializeError;
@@ -22,11 +23,12 @@ use super::requests::Requests;
 use super::session::{Generation, McpSession, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
-use crate::tool::{Context, Output, ToolError};
+use crate::tool::{Arguments, Context, Output, ToolError};
 use crate::util::http::{client_builder, is_loopback};
 
 /// How long a probe is waited for, since an old server may never answer it.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const MOST_REDIRECTS: usize = 5;
 const GOODBYE: Duration = Duration::from_secs(1);
 
 /// A checked address, with its headers.
@@ -83,7 +85,7 @@ pub(super) struct HttpClient {
 impl HttpClient {
     pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self, BoxError> {
         // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
-        let builder = client_builder().pool_idle_timeout(Duration::from_secs(1));
+        let builder = client_builder().pool_idle_timeout(Duration::from_secs(1)).redirect(Policy::custom(redirect));
         let client =
             if endpoint.url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()?;
         let stateless = |session| Self { session, pinged: false, generation: Generation::Discover };
@@ -124,6 +126,7 @@ impl HttpClient {
         match (&error, http_error(&error)) {
             _ if error.is_authorization_required() => refused(UNAUTHORISED),
             (_, Some(StreamableHttpError::HttpStatus(http))) if http.status == 429 => refused("too many requests"),
+            (_, Some(StreamableHttpError::HttpStatus(http))) if http.status < 500 => refused(&describe(&error)),
             (_, Some(StreamableHttpError::Client(http))) if http.is_connect() => CallError::NotSent(describe(&error)),
             (ServiceError::TransportClosed | ServiceError::TransportSend(_), _) => {
                 // One broken request need not end the others, if the next call can find out whether the server is there.
@@ -147,9 +150,13 @@ impl McpClient for HttpClient {
     }
 
     async fn call_tool(&self, name: &str, arguments: Value, context: &Context) -> Result<Output, CallError> {
+        self.call_tool_exact(name, arguments.into(), context).await
+    }
+
+    async fn call_tool_exact(&self, name: &str, arguments: Arguments, context: &Context) -> Result<Output, CallError> {
         self.check_session().await?;
         let result = self.session.call_tool(name, arguments, context).await.map_err(|error| self.classify(error))?;
-        output_of(result).map_err(CallError::Failed)
+        output_of(&result).map_err(CallError::Failed)
     }
 
     fn tools_changed(&self) -> bool {
@@ -163,6 +170,13 @@ impl McpClient for HttpClient {
     async fn close(&self) {
         let _ = timeout(GOODBYE, self.session.close()).await;
     }
+}
+
+/// Follows only a redirect that keeps the request as it is, and takes its headers to no other server.
+fn redirect(attempt: Attempt<'_>) -> Action {
+    let keeps_body = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    if keeps_body && stays && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
 }
 
 async fn ping(session: &McpSession) -> Result<(), ServiceError> {
@@ -186,8 +200,16 @@ fn describe(error: &ServiceError) -> String {
 
 /// The root cause, without the address, whose path or query may hold a key.
 fn explain(error: &(dyn Error + 'static)) -> String {
-    let Some(StreamableHttpError::<reqwest::Error>::Client(http)) = error.downcast_ref() else {
-        return plain_text(&error.to_string(), 500);
+    let http = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(http)) => http,
+        Some(StreamableHttpError::HttpStatus(http)) if http.status == 401 => return UNAUTHORISED.to_owned(),
+        Some(StreamableHttpError::HttpStatus(http)) if http.status < 400 => {
+            return format!(
+                "it redirects with HTTP {} to an address that is not followed; set that as its url",
+                http.status
+            );
+        }
+        _ => return plain_text(&error.to_string(), 500),
     };
     let cause = std::iter::successors(http.source(), |&cause| cause.source()).last();
     let cause = cause.map(ToString::to_string).or_else(|| http.status().map(|status| status.to_string()));

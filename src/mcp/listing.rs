@@ -22,10 +22,14 @@ impl ToolList {
     pub(super) async fn read(client: &dyn McpClient, most: usize) -> Result<Self, BoxError> {
         let mut tools = BTreeMap::new();
         let mut cursors = HashSet::new();
-        let mut cursor = None;
+        let (mut cursor, mut nameless) = (None, None);
         let warning = 'pages: loop {
             let page = client.list_tools(cursor).await?;
             for mut tool in page.tools {
+                if tool.name.is_empty() {
+                    nameless = Some("a tool without a name is left out".to_owned());
+                    continue;
+                }
                 if tools.len() >= most && !tools.contains_key(&tool.name) {
                     break 'pages Some(format!("it has more than {most} tools; raise `max_tools` to get the rest"));
                 }
@@ -41,7 +45,7 @@ impl ToolList {
         Ok(Self {
             tools: tools.into_values().collect(),
             instructions: plain_text(client.instructions().unwrap_or_default().trim(), LONGEST_DESCRIPTION),
-            warnings: warning.into_iter().collect(),
+            warnings: warning.into_iter().chain(nameless).collect(),
         })
     }
 }

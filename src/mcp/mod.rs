@@ -9,10 +9,12 @@ mod content;
 mod error;
 mod file;
 mod http;
+mod lines;
 mod listing;
 mod names;
 mod offer;
 mod reconnect;
+mod repair;
 mod requests;
 mod schema;
 mod serve;
@@ -22,6 +24,7 @@ mod settings;
 mod stdio;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 pub use client::{CallError, McpClient, McpTool, ToolPage};
 pub use error::McpError;

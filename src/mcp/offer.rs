@@ -25,10 +25,10 @@ impl Offered {
         let McpSettings { name, trusted, .. } = &*connector.settings;
         let (mut offer, mut faults) = (Offer::default(), listing.warnings.clone());
         for tool in &listing.tools {
-            match tool_of(tool, connector) {
-                Ok(tool) => offer.tools.push(tool),
-                Err(why) => faults.push(format!("the tool {:?} is left out: {why}", shorten(&tool.name, 100))),
-            }
+            let parameters = Parameters::new(&tool.input_schema);
+            let about = |what: &str| format!("the tool {:?} {what}", shorten(&tool.name, 100));
+            faults.extend(parameters.loss.as_deref().map(about));
+            offer.tools.push(tool_of(tool, parameters, connector));
         }
         if *trusted && !listing.instructions.is_empty() {
             offer.instructions = format!("## Using the {name} tools\n\n{}", listing.instructions);
@@ -39,25 +39,18 @@ impl Offered {
     }
 }
 
-fn tool_of(listed: &McpTool, connector: &Arc<Connector>) -> Result<Tool, String> {
+fn tool_of(listed: &McpTool, mut parameters: Parameters, connector: &Arc<Connector>) -> Tool {
     let McpSettings { name, trusted, timeout, .. } = &*connector.settings;
-    let parameters = Parameters::new(&listed.input_schema)?;
-    let shown = parameters.shown.clone();
     let (connector, original) = (connector.clone(), Arc::<str>::from(&*listed.name));
     let body = move |arguments, context| {
-        let checked = parameters.check(&arguments);
         let (connector, tool) = (connector.clone(), original.clone());
-        async move {
-            checked?;
-            bounded(connector.call(StartCall { tool, arguments, context }).await)
-        }
+        async move { bounded(connector.call(StartCall { tool, arguments, context }).await) }
     };
-    let tool = Tool::raw(offered_name(name, &listed.name), &listed.description, shown, body);
-    let tool = tool.timeout(*timeout).external();
-    tool.check_definition()?;
+    let tool = Tool::exact(offered_name(name, &listed.name), &listed.description, parameters.shown.take(), body);
+    let tool = tool.checked_by(move |arguments| parameters.conform(arguments)).timeout(*timeout).external();
     if *trusted {
-        return Ok(tool.effect(listed.effect));
+        return tool.effect(listed.effect);
     }
     let reason = format!("The MCP server `{name}` is not trusted.");
-    Ok(tool.needs_approval_if(move |_| Some(reason.clone())))
+    tool.needs_approval_if(move |_| Some(reason.clone()))
 }

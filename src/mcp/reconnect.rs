@@ -217,7 +217,7 @@ impl McpChild {
     /// Runs one connection's actor until it has stopped.
     async fn serve(&self, client: Arc<dyn McpClient>, listing: ToolList) -> Arc<ConnectionHealth> {
         let (prepared, first_listing) = (Connection::prepare(), Arc::new(listing));
-        let connection = Connection::new(client.clone(), first_listing.clone(), self.settings.most_tools);
+        let connection = Connection::new(client.clone(), first_listing.clone(), self.settings.clone());
         let (actor, health) = (prepared.actor_ref().clone(), connection.health.clone());
         let mut running = AbortOnDropHandle::new(prepared.spawn(connection));
         actor.wait_for_startup().await;

@@ -1,6 +1,7 @@
 //! Our agents, as the tools of an MCP server.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
@@ -13,16 +14,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
 use super::McpError;
-use super::session::{implementation, reporting_end};
+use super::session::implementation;
 use crate::journal::Event;
 use crate::text::answer_text;
-use crate::tool::schema_for;
-use crate::{AgentHandle, BoxError, Error, Report, Run, SessionId, Status, TraceParent};
+use crate::tool::{Schema, schema_for};
+use crate::{AgentHandle, BoxError, Error, Report, Run, SessionId, Status, TraceParent, Update};
 
 const MOST_CALLS: usize = 256;
+/// Well within the minute after which clients give up on a silent server.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
 /// Offers each agent as a tool of its name on standard input and output, until the client closes them.
 ///
@@ -41,7 +45,12 @@ pub async fn serve(
 ) -> Result<(), McpError> {
     let stop = CancellationToken::new();
     let gone = stop.child_token();
-    let input = reporting_end(input, gone.clone());
+    let ended = gone.clone();
+    let input = InspectReader::new(input, move |read| {
+        if read.is_empty() {
+            ended.cancel();
+        }
+    });
     let agents = agents.into_iter().map(|agent| (agent.name().to_owned(), agent)).collect();
     match (AgentTools { agents, gone, room: Semaphore::new(MOST_CALLS) }).serve_with_ct((input, output), stop).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| McpError::Serve(error.to_string())),
@@ -111,7 +120,7 @@ impl AgentTools {
         arguments: Value,
         context: &RequestContext<RoleServer>,
     ) -> Result<Report, BoxError> {
-        let arguments = serde_json::from_value(arguments).map_err(|error| format!("Invalid arguments: {error}"))?;
+        let arguments = Schema::compile(&schema_for::<AgentArguments>())?.conform(arguments.into())?.to()?;
         let _place = self.room.try_acquire().map_err(|_| format!("{MOST_CALLS} calls are running; try again later"))?;
         let run = start(agent, arguments, context.meta.get_traceparent().and_then(|text| text.parse().ok())).await?;
         // In this order, since a run that was waiting may be approved while its progress is still being sent.
@@ -151,16 +160,29 @@ async fn start(
     if let Some(parent) = parent { run.trace_parent(parent) } else { run }.start().await
 }
 
-/// Names each call of the run to a client that asked for progress. Many clients time out without it.
+/// Tells a client that asked for progress of the session at once, of each call, and every few seconds that the run goes on.
+/// Many clients time out without that, and one that does can still collect the result by the session.
 async fn report_progress(run: &Run, context: &RequestContext<RoleServer>) {
     let Some(token) = context.meta.get_progress_token() else { return };
-    let (mut updates, mut calls) = (run.updates(), 0.0);
-    while let Some(update) = updates.next().await {
-        if let Some(Event::CallStarted { tool, .. }) = update.event() {
-            calls += 1.0;
-            let progress = ProgressNotificationParam::new(token.clone(), calls).with_message(format!("Calling {tool}"));
-            let _ = context.peer.notify_progress(progress).await;
-        }
+    let (mut updates, mut beat) = (run.updates(), tokio::time::interval(LONGEST_SILENCE));
+    beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut sent = 0.0;
+    loop {
+        let doing = tokio::select! {
+            biased;
+            _ = beat.tick() => "Working".to_owned(),
+            update = updates.next() => match update.as_ref().map(Update::event) {
+                Some(Some(Event::CallStarted { tool, .. })) => format!("Calling {tool}"),
+                Some(_) => continue,
+                None => return,
+            },
+        };
+        sent += 1.0;
+        let message = format!("{doing} (session: {})", run.session().id());
+        let _ = context
+            .peer
+            .notify_progress(ProgressNotificationParam::new(token.clone(), sent).with_message(message))
+            .await;
     }
 }
 

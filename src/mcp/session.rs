@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation, PaginatedRequestParams,
-    ProtocolVersion, RequestMetaObject, SubscriptionFilter,
+    CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation, PaginatedRequestParams, ProtocolVersion,
+    RequestMetaObject, SubscriptionFilter,
 };
 use rmcp::service::{
     ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService,
@@ -15,16 +15,13 @@ use rmcp::service::{
 };
 use rmcp::transport::IntoTransport;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
-use serde_json::Value;
-use tokio::io::AsyncRead;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
-use tokio_util::io::InspectReader;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::wire::{EXACT_ARGUMENTS, UNREADABLE};
 use super::{McpTool, ToolPage};
-use crate::tool::{Context, Effect, ToolError};
+use crate::tool::{Arguments, Context, Effect, ToolError};
 
 /// A server may say that its list is never fresh; it is still not listed again for every turn.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(5);
@@ -65,15 +62,6 @@ impl ClientHandler for Expiry {
 
 pub(super) fn implementation() -> Implementation {
     Implementation::new("greenroom", env!("CARGO_PKG_VERSION"))
-}
-
-/// Has `pipe` report its own end, which rmcp does not pass on.
-pub(super) fn reporting_end<R: AsyncRead>(pipe: R, ended: CancellationToken) -> InspectReader<R, impl FnMut(&[u8])> {
-    InspectReader::new(pipe, move |read| {
-        if read.is_empty() {
-            ended.cancel();
-        }
-    })
 }
 
 /// A connection whose handshake is done.
@@ -129,21 +117,20 @@ impl McpSession {
         self.peer().peer_info().is_some_and(|server| server.capabilities.tools.is_some())
     }
 
-    /// Dropping the future tells the server that the call is cancelled.
+    /// The JSON of the result. Dropping the future tells the server that the call is cancelled.
     pub(super) async fn call_tool(
         &self,
         name: &str,
-        arguments: Value,
+        arguments: Arguments,
         context: &Context,
-    ) -> Result<CallToolResult, ServiceError> {
-        let mut request = CallToolRequestParams::new(name.to_owned());
-        request.arguments = Some(if let Value::Object(arguments) = arguments { arguments } else { Default::default() });
-        request.meta = context.trace_parent().map(|parent| {
-            let mut meta = RequestMetaObject::new();
-            meta.set_traceparent(parent.to_string());
-            meta
-        });
-        self.service.read().await.call_tool(request).await
+    ) -> Result<String, ServiceError> {
+        let (mut request, mut meta) = (CallToolRequestParams::new(name.to_owned()), RequestMetaObject::new());
+        context.trace_parent().into_iter().for_each(|parent| meta.set_traceparent(parent.to_string()));
+        meta.insert(EXACT_ARGUMENTS.to_owned(), arguments.as_str().into());
+        // rmcp reads them too, to copy some into headers.
+        (request.arguments, request.meta) = (arguments.as_object().cloned(), Some(meta));
+        let result = self.service.read().await.call_tool(request).await?;
+        Ok(result.content.first().and_then(|block| block.as_text()).map_or("{}", |block| &block.text).to_owned())
     }
 
     pub(super) fn tools_changed(&self) -> bool {
@@ -185,15 +172,17 @@ fn described(tool: rmcp::model::Tool) -> McpTool {
         _ => Effect::Write,
     };
     let input_schema = tool.schema_as_json_value();
-    let description = tool.description.map(String::from).or(tool.title).unwrap_or_default();
+    let description = tool.description.map(String::from).unwrap_or_default();
     McpTool { name: tool.name.into(), description, input_schema, effect }
 }
 
 /// A failed call on a connection that is still good. Only the server's own refusal says that nothing happened.
 pub(super) fn failure(error: ServiceError) -> ToolError {
     match error {
+        ServiceError::McpError(error) if error.code == UNREADABLE => {
+            ToolError::outcome_unknown(format!("the answer could not be read: {}", error.message))
+        }
         ServiceError::McpError(error) => ToolError::new(format!("The server answered: {}", error.message)),
-        ServiceError::ResponseTooLarge { .. } => ToolError::outcome_unknown("the answer was larger than 16 MiB"),
         other => ToolError::outcome_unknown(format!("the answer could not be read: {other}")),
     }
 }

@@ -13,15 +13,15 @@ use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout, timeout_at};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::content::{output_of, plain_text};
-use super::session::{Generation, McpSession, failure, reporting_end};
+use super::lines::{Lines, OutputEnd};
+use super::session::{Generation, McpSession, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::process::{Child, Command, Piped};
-use crate::tool::{Context, Output};
+use crate::tool::{Arguments, Context, Output};
 
 const TAIL: usize = 2048;
 /// How long one sign of the end waits for the others: the exit, the end of stdout and the end of stderr.
@@ -53,9 +53,9 @@ impl StdioClient {
         deadline: Instant,
     ) -> Result<Result<Self, String>, BoxError> {
         let Piped { child, stdin, stdout, stderr } = command.spawn().await?;
-        let closed = CancellationToken::new();
+        let closed = OutputEnd::default();
         let program = Program::watch(child, stderr, closed.clone());
-        let opening = timeout_at(deadline, McpSession::open((reporting_end(stdout, closed), stdin), generation));
+        let opening = timeout_at(deadline, McpSession::open(Lines::new(stdout, stdin, closed), generation));
         let opened = opening.await.map_err(|_| program.explain("it did not answer within its startup timeout"))?;
         match opened.map_err(|error| *error) {
             Ok(session) => Ok(Ok(Self { session, program })),
@@ -71,7 +71,7 @@ impl StdioClient {
 
     /// The pipes have failed, so the program is of no more use, even if it still runs.
     async fn broken(&self) -> String {
-        self.program.closed.cancel();
+        let _ = self.program.closed.set(None);
         self.program.ended().await
     }
 }
@@ -86,11 +86,15 @@ impl McpClient for StdioClient {
     }
 
     async fn call_tool(&self, name: &str, arguments: Value, context: &Context) -> Result<Output, CallError> {
-        if self.program.closed.is_cancelled() {
+        self.call_tool_exact(name, arguments.into(), context).await
+    }
+
+    async fn call_tool_exact(&self, name: &str, arguments: Arguments, context: &Context) -> Result<Output, CallError> {
+        if self.program.closed.initialized() {
             return Err(CallError::NotSent(self.broken().await));
         }
         match self.session.call_tool(name, arguments, context).await {
-            Ok(result) => output_of(result).map_err(CallError::Failed),
+            Ok(result) => output_of(&result).map_err(CallError::Failed),
             Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
                 Err(CallError::Lost(self.broken().await))
             }
@@ -119,14 +123,14 @@ impl McpClient for StdioClient {
 /// A running server. Dropping this kills its process group.
 struct Program {
     /// Set when nothing more can be said to it. It is then killed unless it exits promptly.
-    closed: CancellationToken,
+    closed: OutputEnd,
     ending: Arc<SetOnce<String>>,
     stderr: Arc<Mutex<VecDeque<u8>>>,
     _watcher: AbortOnDropHandle<()>,
 }
 
 impl Program {
-    fn watch(child: Child, pipe: ChildStderr, closed: CancellationToken) -> Self {
+    fn watch(child: Child, pipe: ChildStderr, closed: OutputEnd) -> Self {
         let (ending, stderr) = (Arc::new(SetOnce::new()), Arc::default());
         let draining = AbortOnDropHandle::new(tokio::spawn(drain(pipe, Arc::clone(&stderr))));
         let (closing, ended) = (closed.clone(), ending.clone());
@@ -153,23 +157,25 @@ impl Program {
     }
 }
 
-async fn wait(mut child: Child, closed: &CancellationToken) -> String {
+async fn wait(mut child: Child, closed: &OutputEnd) -> String {
     let unresponsive = async {
-        closed.cancelled().await;
-        tokio::time::sleep(SETTLE).await;
+        if closed.wait().await.is_none() {
+            tokio::time::sleep(SETTLE).await;
+        }
     };
     let exit = tokio::select! {
-        exit = child.wait() => Some(exit),
+        biased;
         () = unresponsive => None,
+        exit = child.wait() => Some(exit),
     };
-    closed.cancel();
+    let _ = closed.set(None);
     match exit {
         Some(Ok(status)) => format!("it ended with {status}"),
         Some(Err(error)) => format!("it could not be watched: {error}"),
         None => {
             child.kill();
             let _ = child.wait().await;
-            "it closed its input or output".to_owned()
+            closed.get().cloned().flatten().unwrap_or_else(|| "it closed its input or output".to_owned())
         }
     }
 }

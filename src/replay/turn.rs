@@ -58,7 +58,8 @@ impl AgentReplay {
         let CheckedReply { manifest: today, verdict, .. } = *checked;
         if let Some(recorded) = manifest.filter(|recorded| recorded.hash != today.hash) {
             // The first release sorted the keys of every schema.
-            let (recorded, is_sorted) = (describe(recorded, false), describe(recorded, false) == describe(recorded, true));
+            let (recorded, is_sorted) =
+                (describe(recorded, false), describe(recorded, false) == describe(recorded, true));
             Mismatch::unless_equal("the request", recorded, describe(&today, is_sorted))?;
         }
         let today = match verdict {
@@ -135,9 +136,14 @@ fn describe(Manifest { model, system, tools, .. }: &Manifest, sort: bool) -> Str
         }
         schema
     };
-    let tools = tools.iter().map(|tool| format!("\ntool {}: {}\n{:#}", tool.name, tool.description, ordered(tool.parameters.clone())));
+    let tools = tools
+        .iter()
+        .map(|tool| format!("\ntool {}: {}\n{:#}", tool.name, tool.description, ordered(tool.parameters.clone())));
     // An output schema is the last line of the instructions.
     let (start, last) = system.split_at(system.rfind('\n').map_or(0, |at| at + 1));
-    let last = serde_json::from_str(last).ok().filter(|_| sort).map_or_else(|| last.to_owned(), |schema| ordered(schema).to_string());
+    let last = serde_json::from_str(last)
+        .ok()
+        .filter(|_| sort)
+        .map_or_else(|| last.to_owned(), |schema| ordered(schema).to_string());
     format!("model: {model}\ninstructions:\n{start}{last}{}", tools.collect::<String>())
 }

@@ -71,10 +71,14 @@ fn propose(error: &ValidationError<'_>, coercions: &mut Coercions) {
 /// How far the value at `path` is from being meant for this branch of a union.
 fn misfit(branch: &[ValidationError<'_>], path: &str) -> (bool, bool) {
     let is_other_type = branch.iter().any(|error| {
-        matches!(error.kind(), Kind::Type { .. }) && error.instance_path().as_str() == path && error.instance().is_object()
+        matches!(error.kind(), Kind::Type { .. })
+            && error.instance_path().as_str() == path
+            && error.instance().is_object()
     });
     let is_other_variant = branch.iter().any(|error| match error.kind() {
-        Kind::Constant { .. } | Kind::Enum { .. } => error.instance_path().as_str() != path && !is_blank(error.instance()),
+        Kind::Constant { .. } | Kind::Enum { .. } => {
+            error.instance_path().as_str() != path && !is_blank(error.instance())
+        }
         kind => matches!(kind, Kind::Required { .. }),
     });
     (is_other_type, is_other_variant)
@@ -105,7 +109,8 @@ fn to_option(given: &Value, options: &[Value]) -> Option<Coercion> {
 }
 
 fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_str().is_some_and(|text| BLANKS.iter().any(|blank| text.trim().eq_ignore_ascii_case(blank)))
+    value.is_null()
+        || value.as_str().is_some_and(|text| BLANKS.iter().any(|blank| text.trim().eq_ignore_ascii_case(blank)))
 }
 
 fn child(path: &str, name: &str) -> String {
@@ -115,7 +120,8 @@ fn child(path: &str, name: &str) -> String {
 /// Works on the text, so that all else stays as it was written. An item of a list is never omitted.
 fn apply(json: &str, path: &str, coercions: &Coercions) -> String {
     let below = format!("{path}/");
-    let is_changed_below = || coercions.range(below.clone()..).next().is_some_and(|(other, _)| other.starts_with(&below));
+    let is_changed_below =
+        || coercions.range(below.clone()..).next().is_some_and(|(other, _)| other.starts_with(&below));
     match coercions.get(path) {
         Some(Coercion::Replace(json)) => json.clone(),
         Some(Coercion::PutInList) => format!("[{json}]"),
@@ -140,7 +146,8 @@ mod tests {
     use crate::tool::Schema;
 
     fn meant(shape: &Value, written: &str) -> Option<String> {
-        let point = json!({ "type": "object", "properties": { "x": { "type": "integer" } }, "additionalProperties": false });
+        let point =
+            json!({ "type": "object", "properties": { "x": { "type": "integer" } }, "additionalProperties": false });
         let schema = Schema::compile(&json!({ "properties": { "a/b": shape }, "$defs": { "point": point } })).unwrap();
         let read = schema.conform(Arguments::parse(&format!(r#"{{"z":1.10,"a/b":{written}}}"#)).unwrap()).ok()?;
         let rest = read.as_str().strip_prefix(r#"{"z":1.10"#).unwrap().strip_suffix('}').unwrap();
@@ -158,7 +165,8 @@ mod tests {
     #[test]
     fn a_value_gets_the_type_that_it_spells() {
         let point = json!({ "$ref": "#/$defs/point" });
-        let variant = |kind, id| json!({ "properties": { "kind": { "const": kind }, "id": of(id), "n": of("integer") } });
+        let variant =
+            |kind, id| json!({ "properties": { "kind": { "const": kind }, "id": of(id), "n": of("integer") } });
         for (shape, written, expected) in [
             (of("integer"), r#"" 25000000000000000001""#, "25000000000000000001"),
             (of("number"), r#""0.10""#, "0.10"),

@@ -136,7 +136,10 @@ impl Tool {
     }
 
     #[cfg(feature = "mcp")]
-    pub(crate) fn checked_by(self, conform: impl Fn(Arguments) -> Result<Arguments, String> + Send + Sync + 'static) -> Self {
+    pub(crate) fn checked_by(
+        self,
+        conform: impl Fn(Arguments) -> Result<Arguments, String> + Send + Sync + 'static,
+    ) -> Self {
         self.with(|tool| tool.conform = Some(Arc::new(conform)))
     }
 
@@ -195,7 +198,11 @@ impl Tool {
         self.start(self.conform(arguments.into())?, context).await
     }
 
-    pub(crate) fn start(&self, arguments: Arguments, context: Context) -> BoxFuture<'static, Result<Output, ToolError>> {
+    pub(crate) fn start(
+        &self,
+        arguments: Arguments,
+        context: Context,
+    ) -> BoxFuture<'static, Result<Output, ToolError>> {
         (self.0.body)(arguments, context)
     }
 
@@ -238,7 +245,7 @@ impl Tool {
         if self.0.spec.parameters.get("type").is_some_and(|kind| kind != "object") {
             return Err("its parameters must be a JSON Schema of type \"object\"".to_owned());
         }
-        self.schema().map(drop)
+        if self.0.conform.is_some() { Ok(()) } else { self.schema().map(drop) }
     }
 
     pub(crate) fn check_name(name: &str) -> Result<(), String> {

@@ -34,7 +34,10 @@ impl Schema {
 
     /// Whether a value of this JSON type could be valid, as far as the schema's root says.
     pub(crate) fn allows_type_of(&self, value: &Value) -> bool {
-        !self.0.iter_errors(value).any(|error| error.kind().keyword() == "type" && error.instance_path().as_str().is_empty())
+        !self
+            .0
+            .iter_errors(value)
+            .any(|error| error.kind().keyword() == "type" && error.instance_path().as_str().is_empty())
     }
 
     /// `arguments`, or else the only valid thing that they can mean.

@@ -99,13 +99,17 @@ fn read_json(text: &str, schema: &Schema) -> Result<Value, String> {
 fn last_in_prose(text: &str, schema: &Schema) -> Result<Value, String> {
     let mut found = candidates(text);
     // Numbers in a sentence are a citation or an interval, unless the answer could be such a list.
-    found.retain(|candidate| !candidate.is_doubtful || serde_json::from_str(&candidate.json).is_ok_and(|list| schema.check(&list).is_ok()));
+    found.retain(|candidate| {
+        !candidate.is_doubtful || serde_json::from_str(&candidate.json).is_ok_and(|list| schema.check(&list).is_ok())
+    });
     match &found[..] {
         [] => Err("The answer is not JSON.".to_owned()),
         [.., before, last] if last.is_doubtful && before.json != last.json => {
             Err("It is not clear which JSON is the answer. Give the JSON alone.".to_owned())
         }
-        [.., last] => serde_json::from_str(&last.json).map_err(|error| format!("The answer is not valid JSON ({error}).")),
+        [.., last] => {
+            serde_json::from_str(&last.json).map_err(|error| format!("The answer is not valid JSON ({error})."))
+        }
     }
 }
 
@@ -128,20 +132,29 @@ mod tests {
 
     #[test]
     fn the_last_word_counts_even_when_it_is_wrong() {
-        let total = json!({ "type": "object", "properties": { "total": { "type": "integer" } }, "required": ["total"] });
+        let total =
+            json!({ "type": "object", "properties": { "total": { "type": "integer" } }, "required": ["total"] });
         let total = Schema::compile(&total).unwrap();
-        let draft = format!("First: {{\"total\": 0}}. {} No, for x in [0, 1) that's wrong.\n", "See [1] {a}. ".repeat(50));
-        for last in ["{\"total\": 120}", "```json\n{\"total\": 120,}\n```\nAs [2] says.", "{\"tot\": ..\n```\n{total: 120}\n```"] {
+        let draft =
+            format!("First: {{\"total\": 0}}. {} No, for x in [0, 1) that's wrong.\n", "See [1] {a}. ".repeat(50));
+        for last in [
+            "{\"total\": 120}",
+            "```json\n{\"total\": 120,}\n```\nAs [2] says.",
+            "{\"tot\": ..\n```\n{total: 120}\n```",
+        ] {
             assert_eq!(read_json(&format!("{draft}{last}"), &total), Ok(json!({ "total": 120 })), "{last}");
         }
-        for last in ["{\"total\": \"many\"}", "{\"sum\": 120}", "{\"total\": 12", "{\"total\": 3 * 40}", "[{\"total\": 120}]"] {
+        for last in
+            ["{\"total\": \"many\"}", "{\"sum\": 120}", "{\"total\": 12", "{\"total\": 3 * 40}", "[{\"total\": 120}]"]
+        {
             assert!(read_json(&format!("{draft}{last}"), &total).is_err(), "{last}");
         }
     }
 
     #[test]
     fn a_list_of_numbers_is_not_mistaken_for_a_citation_or_the_reverse() {
-        let numbers = Schema::compile(&json!({ "type": ["array", "integer"], "items": { "type": "integer" } })).unwrap();
+        let numbers =
+            Schema::compile(&json!({ "type": ["array", "integer"], "items": { "type": "integer" } })).unwrap();
         for text in ["They are [3, 4].", "By [1] and [2]:\n[3, 4]", "[0]\nNo:\n```json\n[3, 4]\n```"] {
             assert_eq!(read_json(text, &numbers), Ok(json!([3, 4])), "{text}");
         }

@@ -35,7 +35,12 @@ impl Turns {
         planned
     }
 
-    async fn plan_call(&self, call: &mut ToolCall, ask: &Ask, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {
+    async fn plan_call(
+        &self,
+        call: &mut ToolCall,
+        ask: &Ask,
+        table: &ToolTable,
+    ) -> Result<Planned, (CallOutcome, String)> {
         let invalid = |text: String| (CallOutcome::Invalid, text);
         let permission = self.scope.permission(&call.name);
         let action = table.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;

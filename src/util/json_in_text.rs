@@ -9,7 +9,7 @@ pub(crate) fn unfenced(text: &str) -> &str {
 }
 
 /// Something that opens like a JSON object or array. It may be broken.
-pub(crate) struct Candidate {
+pub(crate) struct FoundJson {
     /// It is [repaired](repair), as far as that goes.
     pub(crate) json: String,
     /// Whether it is a few numbers within a sentence, which may as well be a citation or an interval.
@@ -17,7 +17,7 @@ pub(crate) struct Candidate {
 }
 
 /// The outermost candidates in `text`, in order. What lies inside one of them is not looked at.
-pub(crate) fn candidates(text: &str) -> Vec<Candidate> {
+pub(crate) fn candidates(text: &str) -> Vec<FoundJson> {
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some(start) = text[at..].find(['{', '[']).map(|offset| at + offset) {
         at = start + length(&text[start..]).unwrap_or(1);
@@ -26,7 +26,7 @@ pub(crate) fn candidates(text: &str) -> Vec<Candidate> {
             let begins_line = text[..start].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
             let ends_line = text[at..].trim_start_matches([' ', '\t']).chars().next().is_none_or(char::is_control);
             let is_doubtful = !written.contains(['{', '"', '\'']) && !(begins_line && ends_line);
-            found.push(Candidate { json: repair(written), is_doubtful });
+            found.push(FoundJson { json: repair(written), is_doubtful });
         }
     }
     found
@@ -50,7 +50,9 @@ fn length(text: &str) -> Option<usize> {
             "{" | "[" => depth += 1,
             "}" | "]" => depth -= 1,
             // A half-open interval, such as [0, 1), is no array.
-            _ if token.starts_with("```") || (!token.starts_with(['"', '\'']) && token.contains(')')) => return Some(at),
+            _ if token.starts_with("```") || (!token.starts_with(['"', '\'']) && token.contains(')')) => {
+                return Some(at);
+            }
             _ => {}
         }
         (depth == 0).then_some(at + 1)
@@ -63,7 +65,7 @@ fn length(text: &str) -> Option<usize> {
 pub(crate) fn last_value<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
     let mut candidates = candidates(text);
     candidates.sort_by_key(|candidate| !candidate.is_doubtful);
-    candidates.iter().rev().find_map(|Candidate { json, .. }| {
+    candidates.iter().rev().find_map(|FoundJson { json, .. }| {
         let inner = super::json_text::fields(json).into_iter().flatten().map(|(_, json)| json);
         std::iter::once(json.as_str()).chain(inner).find_map(|json| serde_json::from_str(json).ok())
     })

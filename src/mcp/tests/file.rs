@@ -21,6 +21,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn the_servers_may_stand_at_the_top() {
+    let file = read(r#"{ "$schema": "x", "notes": { "command": "notes" }, "odd": {} }"#).unwrap();
+    assert_eq!((file.servers[0].name(), file.skipped.len()), ("notes", 1));
+}
+
+#[test]
 fn a_server_is_disabled_with_or_without_quotes() {
     for switch in [r#""disabled": true"#, r#""disabled": "True""#, r#""enabled": "false""#] {
         assert!(read(CLEAN.replace(r#""alwaysAllow": []"#, switch)).unwrap().servers.is_empty(), "{switch}");

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::body::Body;
+use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
+use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,28 +28,32 @@ struct Peer {
     calls: Vec<String>,
     headers: HeaderMap,
     deleted: bool,
+    body: String,
 }
 
 type SharedServer = Arc<Mutex<Peer>>;
 
 async fn serve(temper: Temper) -> (String, SharedServer, AbortOnDropHandle<()>) {
-    let peer =
-        Arc::new(Mutex::new(Peer { temper, session: 1, calls: vec![], headers: HeaderMap::new(), deleted: false }));
+    let (calls, headers, deleted, body) = Default::default();
+    let peer = Arc::new(Mutex::new(Peer { temper, session: 1, calls, headers, deleted, body }));
     let delete = async |State(peer): State<SharedServer>| peer.lock().deleted = true;
-    let app = Router::new().route("/mcp", axum::routing::post(answer).delete(delete)).with_state(peer.clone());
+    let app = Router::new().route("/mcp", axum::routing::post(answer).delete(delete));
+    let forward = async |RawQuery(to): RawQuery| Redirect::temporary(&to.unwrap());
+    let app = app.route("/moved", axum::routing::any(forward)).with_state(peer.clone());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     (address, peer, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, app).await.unwrap() })))
 }
 
-async fn answer(State(peer): State<SharedServer>, headers: HeaderMap, Json(request): Json<Value>) -> Response {
+async fn answer(State(peer): State<SharedServer>, headers: HeaderMap, body: String) -> Response {
+    let request: Value = body.parse().unwrap();
     if peer.lock().temper == Temper::OldAndSilent && request["method"] == "server/discover" {
         return std::future::pending().await;
     }
     let mut peer = peer.lock();
     let session = peer.session.to_string();
     let in_session = headers.get("mcp-session-id").is_some_and(|id| id == &session);
-    peer.headers = headers;
+    (peer.headers, peer.body) = (headers, body);
     let able = json!({ "tools": {} });
     let mut result = match (peer.temper, request["method"].as_str().unwrap()) {
         (Temper::Locked, _) => return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")]).into_response(),
@@ -62,13 +68,22 @@ async fn answer(State(peer): State<SharedServer>, headers: HeaderMap, Json(reque
         }
         (_, "ping") => return Json(json!({ "jsonrpc": "2.0", "id": request["id"], "result": {} })).into_response(),
         (_, "tools/list") => {
-            json!({ "tools": (["echo", "cut", "crash", "busy"].map(|name| json!({ "name": name, "inputSchema": {} }))) })
+            json!({ "tools": (["echo", "cut", "crash", "busy", "latin", "garbled", "page"].map(|name| json!({ "name": name, "inputSchema": {} }))) })
         }
         (_, "tools/call") => {
             let name = request["params"]["name"].as_str().unwrap();
             peer.calls.push(name.to_owned());
             match name {
                 "cut" => return ([("content-type", "text/event-stream")], "data:\n\n").into_response(),
+                "latin" | "garbled" => {
+                    let start = format!(r#"data: {{"jsonrpc":"2.0","id":{},"result":{{"content":"caf"#, request["id"]);
+                    let end: &[u8] = if name == "latin" { b"\xe9 \\ud83d\"}}" } else { b"\n\n" };
+                    let events = futures::stream::iter([Ok::<_, String>([start.as_bytes(), end].concat())]);
+                    // The stream of a garbled answer stays open, so only reading it can end the call.
+                    let events = events.chain(futures::stream::pending().take(usize::from(name == "garbled")));
+                    return ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response();
+                }
+                "page" => return "<h1>Sign in</h1>".into_response(),
                 "crash" => return StatusCode::BAD_GATEWAY.into_response(),
                 "busy" => return StatusCode::TOO_MANY_REQUESTS.into_response(),
                 _ => json!({ "content": [{ "type": "text", "text": "echoed" }] }),
@@ -144,4 +159,27 @@ async fn a_url_and_headers_from_a_file_are_filled_in_and_masked() {
     assert_eq!(peer.lock().headers["x-t"], "dev");
     assert_eq!(peer.lock().headers["authorization"], "Bearer foxglove-2207");
     assert_eq!(crate::Secret::mask("foxglove-2207"), "[secret]");
+}
+
+#[tokio::test]
+async fn digits_are_kept_and_an_odd_answer_is_read_or_fails_at_once() {
+    let (address, peer, _serving) = serve(Temper::New).await;
+    let server = McpServer::http("web", address + "/mcp");
+    tool(&server, "echo").await.call(Arguments::parse(EXACT).unwrap(), Context::default()).await.unwrap();
+    assert!(peer.lock().body.contains(&format!("\"arguments\":{EXACT}")));
+    assert_eq!(text(&server, "latin").await, "caf\u{fffd} \u{fffd}");
+    for (name, cause) in [("garbled", "EOF"), ("page", "Sign in")] {
+        let error = call(&server, name).await.unwrap_err();
+        assert!(error.is_outcome_unknown() && error.message().contains(cause), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_only_within_its_origin() {
+    let (address, _, _serving) = serve(Temper::Old(StatusCode::NOT_FOUND)).await;
+    assert_eq!(text(&McpServer::http("web", format!("{address}/moved?/mcp")), "echo").await, "echoed");
+
+    let (elsewhere, other, _serving) = serve(Temper::New).await;
+    let error = McpServer::http("web", format!("{address}/moved?{elsewhere}/mcp")).tools().await.unwrap_err();
+    assert!(error.to_string().contains("redirects with HTTP 307") && other.lock().headers.is_empty(), "{error}");
 }

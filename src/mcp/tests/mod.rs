@@ -2,6 +2,8 @@ mod catalogue;
 mod file;
 #[cfg(feature = "server")]
 mod http;
+mod results;
+mod schemas;
 mod serve;
 #[cfg(unix)]
 mod stdio;
@@ -13,7 +15,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::Tool;
-use crate::tool::{Context, Output, ToolError, Toolset};
+use crate::tool::{Arguments, Context, Output, ToolError, Toolset};
+
+const EXACT: &str = r#"{"z":25000000000000000001,"a":0.123456789012345678}"#;
 
 async fn names(server: &McpServer) -> Vec<String> {
     server.offer(&()).await.unwrap().tools.iter().map(|tool| tool.name().to_owned()).collect()

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use rmcp::model::CallToolResult;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::*;
 use crate::mcp::content::output_of;
+use crate::mcp::lines::Lines;
 use crate::mcp::session::{Generation, McpSession};
 use crate::model::ScriptedModel;
 use crate::store::{MemoryStore, Query};
@@ -42,11 +43,17 @@ impl Served {
         let (ours, theirs) = tokio::io::duplex(4096);
         let (input, output) = tokio::io::split(theirs);
         let serving = tokio::spawn(serve(runtime.agents(), input, output));
-        Self { runtime, client: McpSession::open(ours, generation).await.unwrap(), serving, is_working }
+        let (input, output) = tokio::io::split(ours);
+        Self {
+            runtime,
+            client: McpSession::open(Lines::new(input, output, Arc::default()), generation).await.unwrap(),
+            serving,
+            is_working,
+        }
     }
 
-    async fn call(&self, agent: &str, arguments: Value) -> CallToolResult {
-        self.client.call_tool(agent, arguments, &Context::default()).await.unwrap()
+    async fn call(&self, agent: &str, arguments: Value) -> Value {
+        self.client.call_tool(agent, arguments.into(), &Context::default()).await.unwrap().parse().unwrap()
     }
 
     async fn only_status(&self) -> Status {
@@ -62,8 +69,8 @@ impl Served {
     }
 }
 
-fn report(result: &CallToolResult) -> &Value {
-    result.structured_content.as_ref().unwrap()
+fn report(result: &Value) -> &Value {
+    &result["structuredContent"]
 }
 
 #[tokio::test]
@@ -72,10 +79,12 @@ async fn an_agent_answers_and_its_session_can_be_continued() {
         let served = Served::new(generation).await;
         let tools = served.client.list_tools(None).await.unwrap().tools;
         assert_eq!((tools.len(), &*tools[2].name, &*tools[2].description), (4, "talker", "Talks."));
-        let first = served.call("talker", json!({ "task": "Hello." })).await;
+        let first = served.call("talker", json!({ "task": "Hello.", "session": null })).await;
         let session = report(&first)["session"].as_str().unwrap();
         let second = served.call("talker", json!({ "task": "More.", "session": session })).await;
-        assert_eq!(*output_of(second).unwrap().content.text, format!("Second.\nsession: {session}"));
+        assert!(
+            output_of(&second.to_string()).unwrap().content.text.starts_with(&format!("Second.\nsession: {session}"))
+        );
     }
 }
 
@@ -84,8 +93,8 @@ async fn a_run_joins_the_callers_trace() {
     let parent: TraceParent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01".parse().unwrap();
     let (served, context) =
         (Served::new(Generation::Discover).await, Context { span: Some(parent), ..Context::default() });
-    let result = served.client.call_tool("talker", json!({ "task": "Hello." }), &context).await.unwrap();
-    assert_eq!(report(&result)["trace_id"], parent.trace.to_string());
+    let result = served.client.call_tool("talker", json!({ "task": "Hello." }).into(), &context).await.unwrap();
+    assert_eq!(report(&result.parse().unwrap())["trace_id"], parent.trace.to_string());
 }
 
 #[tokio::test]
@@ -95,21 +104,21 @@ async fn failures_and_mistakes_are_errors_that_name_the_cause() {
     for (agent, arguments, cause) in [
         ("quitter", json!({ "task": "Go." }), "failed (max_turns)"),
         ("talker", json!({}), "empty"),
-        ("talker", json!({ "prompt": "Go." }), "`task`"),
+        ("talker", json!({ "prompt": "Go." }), "prompt"),
         ("talker", json!({ "task": "Go.", "session": "made-up" }), "no session"),
         ("payer", json!({ "session": report(&talk)["session"] }), "no session"),
     ] {
-        let error = output_of(served.call(agent, arguments).await).unwrap_err();
+        let error = output_of(&served.call(agent, arguments).await.to_string()).unwrap_err();
         assert!(error.message().contains(cause), "{error:?}");
     }
-    assert!(served.client.call_tool("nobody", json!({}), &Context::default()).await.is_err());
+    assert!(served.client.call_tool("nobody", json!({}).into(), &Context::default()).await.is_err());
 }
 
 #[tokio::test]
 async fn a_run_that_needs_approval_returns_and_is_collected_later() {
     let served = Served::new(Generation::Initialize).await;
     let paused = served.call("payer", json!({ "task": "Pay." })).await;
-    assert_eq!((paused.is_error, &report(&paused)["pending"][0]["tool"]), (Some(true), &json!("pay")));
+    assert_eq!((paused["isError"].as_bool(), &report(&paused)["pending"][0]["tool"]), (Some(true), &json!("pay")));
     let again = json!({ "session": report(&paused)["session"] });
     assert_eq!(report(&served.call("payer", again.clone()).await)["status"], "waiting");
 
@@ -127,19 +136,12 @@ async fn cancelling_the_call_cancels_the_run() {
 
 #[tokio::test(start_paused = true)]
 async fn a_client_that_leaves_ends_the_server_but_not_its_run() {
-    use tokio::io::AsyncWriteExt;
-
     let served = Served::new(Generation::Initialize).await;
     served.client.close().await;
     eventually("the server end", async || served.serving.is_finished()).await;
 
-    let client =
-        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "x", "version": "1" } });
-    let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client });
-    let work = json!({ "name": "worker", "arguments": { "task": "Work." } });
-    let work = json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": work });
     let (mut ours, theirs) = tokio::io::duplex(4096);
-    ours.write_all(format!("{hello}\n{work}\n").as_bytes()).await.unwrap();
+    ours.write_all(opening_and_work().as_bytes()).await.unwrap();
     let leave = async {
         served.is_working.notified().await;
         drop(ours);
@@ -148,4 +150,30 @@ async fn a_client_that_leaves_ends_the_server_but_not_its_run() {
     // The clock is paused, so this lets everything that can happen do so.
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert_eq!(served.only_status().await, Status::Running);
+}
+
+fn opening_and_work() -> String {
+    let client =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "x", "version": "1" } });
+    let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client });
+    let work = json!({ "name": "worker", "arguments": { "task": "Work." }, "_meta": { "progressToken": "p" } });
+    format!("{hello}\n{}\n", json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": work }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_run_is_never_silent_and_names_its_session() {
+    let served = Served::new(Generation::Initialize).await;
+    let (mut ours, theirs) = tokio::io::duplex(4096);
+    let (input, output) = tokio::io::split(theirs);
+    let _serving = tokio::spawn(serve(served.runtime.agents(), input, output));
+    ours.write_all(opening_and_work().as_bytes()).await.unwrap();
+    let mut lines = BufReader::new(ours).lines();
+    lines.next_line().await.unwrap();
+    for count in 1..15 {
+        let line = tokio::time::timeout(Duration::from_secs(10), lines.next_line()).await.unwrap();
+        let notice: Value = line.unwrap().unwrap().parse().unwrap();
+        let session = &served.runtime.sessions(&Query::default()).await.unwrap()[0].session;
+        assert!(notice["params"]["message"].as_str().unwrap().contains(session.as_str()), "{notice}");
+        assert_eq!(notice["params"]["progress"].as_f64(), Some(count.into()));
+    }
 }

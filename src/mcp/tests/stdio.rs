@@ -207,3 +207,11 @@ async fn a_file_starts_its_programs_in_its_folder_with_their_variables_filled_in
     let version = env!("CARGO_PKG_VERSION");
     assert_eq!(text(&McpFile::read(path).unwrap().servers[0], "token").await, format!("v{version} {version} unset"));
 }
+
+#[tokio::test]
+async fn arguments_reach_the_server_with_their_digits_and_order() {
+    let folder = Folder::new();
+    let arguments = Arguments::parse(EXACT).unwrap();
+    tool(&folder.server("old"), "look").await.call(arguments, Context::default()).await.unwrap();
+    assert_eq!((folder.requests(&format!("\"arguments\":{EXACT}")), folder.requests("greenroom/")), (1, 0));
+}

@@ -15,6 +15,8 @@ struct World {
     /// Connections opened before this one are dead, though they do not know it.
     first_alive: usize,
     list_panics: bool,
+    /// This connection answers nothing.
+    stuck: Option<usize>,
     connects: Vec<Instant>,
     calls: Vec<String>,
 }
@@ -24,6 +26,9 @@ struct Client(Arc<Mutex<World>>, usize);
 #[async_trait::async_trait]
 impl McpClient for Client {
     async fn list_tools(&self, _: Option<String>) -> Result<ToolPage, BoxError> {
+        while self.0.lock().stuck == Some(self.1) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
         assert!(!std::mem::take(&mut self.0.lock().list_panics), "a bug in listing");
         let tools = ["work", "panic", "hang", "die", "echo"].map(|name| McpTool::new(name, "", plain_schema()));
         Ok(ToolPage { tools: tools.into(), next_cursor: None })
@@ -129,4 +134,25 @@ async fn an_agent_uses_a_servers_tool_and_is_told_of_a_lost_write() {
     let report = crate::Agent::new("lead", model()).toolset(server.trusted()).run("Go.").await.unwrap();
     let history = serde_json::to_string(&report.messages).unwrap();
     assert!(history.contains("unknown") && history.contains("it died") && history.contains("echoed"), "{history}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_is_replaced_once_it_has_been_silent_for_all_of_a_calls_time() {
+    for (silent_for, connects) in [(0, 1), (100, 1), (1000, 2)] {
+        let (server, world) = server();
+        let (hang, work) = (tool(&server, "hang").await, tool(&server, "work").await);
+        world.lock().stuck = Some(1);
+        tokio::time::timeout(Duration::from_secs(1), hang.call(json!({}), Context::default())).await.unwrap_err();
+        let recovery = async {
+            tokio::time::sleep(Duration::from_secs(silent_for)).await;
+            world.lock().stuck = None;
+        };
+        let later = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            work.call(json!({}), Context::default()).await
+        };
+        tokio::join!(later, recovery).0.unwrap();
+        let world = world.lock();
+        assert_eq!((world.connects.len(), &world.calls[..]), (connects, &["hang", "work"].map(String::from)[..]));
+    }
 }
