@@ -12,7 +12,7 @@
 use greenroom::mcp::{CallError, McpClient, McpServer, McpTool, ToolPage};
 use greenroom::process::Command;
 use greenroom::text::printable;
-use greenroom::tool::{Context, Output, Toolset};
+use greenroom::tool::{Arguments, Context, Output, Toolset};
 use greenroom::{BoxError, async_trait};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -41,14 +41,14 @@ async fn main() -> Result<(), BoxError> {
         let mut lines = BufReader::new(tokio::io::stdin()).lines();
         while let Some(line) = lines.next_line().await? {
             let (name, arguments) = line.split_once(' ').unwrap_or((&line, "{}"));
-            call(&server, name, serde_json::from_str(arguments)?).await?;
+            call(&server, name, Arguments::parse(arguments)?).await?;
         }
     }
     server.close().await;
     Ok(())
 }
 
-async fn call(server: &McpServer, name: &str, arguments: Value) -> Result<(), BoxError> {
+async fn call(server: &McpServer, name: &str, arguments: impl Into<Arguments>) -> Result<(), BoxError> {
     // This is what an agent is offered before each turn.
     let offer = server.offer(&()).await?;
     let name = format!("peer__{}", name.trim_start_matches("peer__"));

@@ -12,7 +12,7 @@ use crate::journal::{
     any_event,
 };
 use crate::text::{answer_text, shorten};
-use crate::types::citation::cited;
+use crate::types::citation::cited_in_format_1;
 use crate::{CallId, Change, Content, MemberId, Message, Outcome, Part, Usage};
 
 const TITLE_BYTES: usize = 120;
@@ -324,8 +324,12 @@ impl TreeState {
                 let text = Some(answer_text(answer)).filter(|text| !text.trim().is_empty());
                 text.into_iter().for_each(|text| history.push(Message::Assistant([Part::text(text)].into())));
             } else if !history.sources.is_empty() {
-                let numbers =
-                    history.transcript.messages.last().map(|answer| cited(&answer.text())).unwrap_or_default();
+                let numbers = history
+                    .transcript
+                    .messages
+                    .last()
+                    .map(|answer| cited_in_format_1(&answer.text()))
+                    .unwrap_or_default();
                 run.sources = history.sources.iter().filter(|source| numbers.contains(&source.n)).cloned().collect();
             }
         }

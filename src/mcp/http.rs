@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use super::content::{output_of, plain_text};
 use super::requests::Requests;
-use super::session::{Generation, McpSession, failure};
+use super::session::{Generation, McpSession, failure, words_of};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::tool::{Arguments, Context, Output, ToolError};
@@ -136,7 +136,7 @@ impl HttpClient {
             }
             // The transport reports a session that expired during the call with this code, too.
             (ServiceError::McpError(answer), _) if answer.code == ErrorCode::INTERNAL_ERROR => {
-                CallError::Failed(ToolError::outcome_unknown(format!("the server failed: {}", answer.message)))
+                CallError::Failed(ToolError::outcome_unknown(format!("the server failed: {}", words_of(answer))))
             }
             _ => CallError::Failed(failure(error)),
         }

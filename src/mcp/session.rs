@@ -14,13 +14,14 @@ use rmcp::service::{
     serve_client_with_lifecycle,
 };
 use rmcp::transport::IntoTransport;
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
+use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceError};
 use tokio::sync::RwLock;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::wire::{EXACT_ARGUMENTS, UNREADABLE};
 use super::{McpTool, ToolPage};
+use crate::text::answer_text;
 use crate::tool::{Arguments, Context, Effect, ToolError};
 
 /// A server may say that its list is never fresh; it is still not listed again for every turn.
@@ -176,13 +177,19 @@ fn described(tool: rmcp::model::Tool) -> McpTool {
     McpTool { name: tool.name.into(), description, input_schema, effect }
 }
 
+/// Servers often keep the useful half of an error, such as which argument was wrong, in its `data`.
+pub(super) fn words_of(error: &ErrorData) -> String {
+    let data = error.data.iter().filter(|data| !data.is_null()).map(|data| format!(" {}", answer_text(data)));
+    error.message.to_string() + &data.collect::<String>()
+}
+
 /// A failed call on a connection that is still good. Only the server's own refusal says that nothing happened.
 pub(super) fn failure(error: ServiceError) -> ToolError {
     match error {
         ServiceError::McpError(error) if error.code == UNREADABLE => {
             ToolError::outcome_unknown(format!("the answer could not be read: {}", error.message))
         }
-        ServiceError::McpError(error) => ToolError::new(format!("The server answered: {}", error.message)),
+        ServiceError::McpError(error) => ToolError::new(format!("The server answered: {}", words_of(&error))),
         other => ToolError::outcome_unknown(format!("the answer could not be read: {other}")),
     }
 }

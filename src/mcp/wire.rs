@@ -9,7 +9,7 @@ use rmcp::model::{ClientJsonRpcMessage, ErrorCode, ServerJsonRpcMessage};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::text::{answer_text, shorten};
+use crate::text::answer_text;
 use crate::util::json_text::{fields, items, object, repair};
 
 pub(super) const LARGEST_MESSAGE: usize = 16 << 20;
@@ -57,9 +57,7 @@ pub(super) fn read(text: &str) -> Incoming {
     let message = match (method.as_str(), message.get("result")) {
         (Some(method), _) if id.is_null() && !NEEDED_NOTICES.contains(&method) => return Incoming::Noise,
         (Some(_), _) => return serde_json::from_str(&json).map_or(Incoming::Noise, Incoming::Message),
-        _ if !error.is_null() && message.contains_key("jsonrpc") => {
-            failure(&id, error["code"].as_i64(), &words_of(&error))
-        }
+        _ if !error.is_null() && message.contains_key("jsonrpc") => failure(&id, &error),
         _ if id.is_null() || !message.contains_key("jsonrpc") => return Incoming::Noise,
         (None, Some(result)) => json!({ "jsonrpc": "2.0", "id": id, "result": for_rmcp(result) }),
         (None, None) => return unreadable(&json, "it has neither a result nor an error".to_owned()),
@@ -99,7 +97,7 @@ pub(super) fn unreadable(text: &str, why: String) -> Incoming {
             Incoming::Unaddressed(why)
         }
         (Some(_), Some(id)) if is_marked => {
-            let failure = failure(&id.into(), Some(UNREADABLE.0.into()), &why);
+            let failure = failure(&id.into(), &json!({ "code": UNREADABLE, "message": why }));
             serde_json::from_value(failure).map_or(Incoming::Unaddressed(why), Incoming::Message)
         }
         _ => Incoming::Noise,
@@ -110,18 +108,10 @@ pub(super) fn too_large() -> String {
     format!("it is larger than {} MiB", LARGEST_MESSAGE >> 20)
 }
 
-fn failure(id: &Value, code: Option<i64>, message: &str) -> Value {
-    let code = code.and_then(|code| i32::try_from(code).ok()).unwrap_or(ErrorCode::INTERNAL_ERROR.0);
-    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
-}
-
-/// Servers often keep the useful half of an error, such as which argument was wrong, in its `data`.
-fn words_of(error: &Value) -> String {
-    match (error["message"].as_str(), &error["data"]) {
-        (Some(message), Value::Null) => message.to_owned(),
-        (Some(message), data) => format!("{message} {}", shorten(&answer_text(data), 8192)),
-        (None, _) => answer_text(error),
-    }
+fn failure(id: &Value, error: &Value) -> Value {
+    let code = error["code"].as_i64().and_then(|code| i32::try_from(code).ok()).unwrap_or(ErrorCode::INTERNAL_ERROR.0);
+    let message = answer_text(error.get("message").unwrap_or(error));
+    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message, "data": error["data"] } })
 }
 
 /// A result in a shape that rmcp is sure to take. That of a call becomes one block of text, which holds all of its JSON.

@@ -10,7 +10,7 @@ use crate::journal::RunRequest;
 use crate::machine::{Ask, Verdict};
 use crate::text::answer_text;
 use crate::tool::Schema;
-use crate::types::citation::cited;
+use crate::types::citation::citations;
 use crate::util::json_depth::check_nesting;
 use crate::util::json_in_text::{candidates, unfenced};
 use crate::{Failure, FailureKind, Part};
@@ -45,7 +45,8 @@ impl Turns {
             return read_json(&text, schema);
         }
         let cites = sources > 0 || self.scope.definition().context.iter().any(|source| source.is_cited());
-        match cited(&text).into_iter().find(|n| cites && !(1..=sources).contains(n)) {
+        let cited = citations(&text, &Vec::from_iter(1..=sources));
+        match cited.into_iter().flat_map(|citation| citation.numbers).find(|n| cites && !(1..=sources).contains(n)) {
             Some(n) => {
                 Err(format!("The answer cites [{n}], but there is no such passage. Cite only those you were given."))
             }

@@ -25,7 +25,8 @@ pub(crate) fn candidates(text: &str) -> Vec<FoundJson> {
         if written.len() > 1 {
             let begins_line = text[..start].trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| c == '\n');
             let ends_line = text[at..].trim_start_matches([' ', '\t']).chars().next().is_none_or(char::is_control);
-            let is_doubtful = !written.contains(['{', '"', '\'']) && !(begins_line && ends_line);
+            let stands_alone = begins_line && ends_line;
+            let is_doubtful = !stands_alone && !written.contains(['{', '"', '\'']);
             found.push(FoundJson { json: repair(written), is_doubtful });
         }
     }

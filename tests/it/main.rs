@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod agents;
+mod arguments;
 #[cfg(all(feature = "cli", unix))]
 mod cli;
 mod compaction;

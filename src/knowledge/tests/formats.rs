@@ -60,7 +60,7 @@ async fn long_code_is_cut_into_bounded_chunks_that_know_their_line() {
 #[tokio::test]
 async fn json_gives_a_chunk_for_each_record() {
     let array = r#"[{"name": "Ada"}, {"name": "Lin", "desk": {"city": "Taip\u00e9i"}}]"#;
-    assert_eq!(best("a.json", array, "taipei").await, ("/1".into(), "desk.city: Taipéi\nname: Lin".into()));
+    assert_eq!(best("a.json", array, "taipei").await, ("/1".into(), "name: Lin\ndesk.city: Taipéi".into()));
     let wrapped = serde_json::json!({ "about": "x ".repeat(2000), "staff": [{ "name": "Ada" }, { "name": "Lin" }] });
     assert_eq!(best("a.json", wrapped.to_string(), "lin").await, ("/staff/1".into(), "name: Lin".into()));
     assert_eq!(best("a.jsonl", "{\"a\": 1}\r\n\r\n{\"a\": \"b\"}\r\n", "b").await, ("line 3".into(), "a: b".into()));
