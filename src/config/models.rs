@@ -70,8 +70,11 @@ impl Config {
             }
             catalog.set(other, table);
         }
-        if !self.needs_keys() && catalog.providers().any(|(known, _)| known == provider) {
-            catalog.set(provider, ProviderConfig { key_optional: Some(true), ..ProviderConfig::default() });
+        let known = catalog.providers().find(|(known, _)| *known == provider);
+        if let Some((_, config)) = known.filter(|_| !self.needs_keys()) {
+            // Nothing will be sent, so a cloud needs no region or project either.
+            let base_url = config.cloud.map(|_| "http://localhost".into());
+            catalog.set(provider, ProviderConfig { key_optional: Some(true), base_url, ..ProviderConfig::default() });
         }
         Ok((catalog.provider(provider)?, name.trim().split_once(':').map_or("", |(_, model)| model)))
     }

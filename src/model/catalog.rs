@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::endpoint::ProviderSetup;
 use super::provider_config::{Environment, PRESETS};
-use super::{Model, Provider, ProviderConfig, SetupError};
+use super::{Api, Model, Provider, ProviderConfig, SetupError, cloud};
 use crate::Secret;
 
 fn process_environment(name: &str) -> Option<String> {
@@ -73,8 +73,7 @@ impl Catalog {
     }
 
     fn first_with_key_in(&self, environment: Environment<'_>) -> Option<&str> {
-        let ready =
-            |config: &ProviderConfig| config.default_model.is_some() && config.credential(environment).is_some();
+        let ready = |config: &ProviderConfig| config.default_model.is_some() && config.auth(environment).is_some();
         let mut names = PRESETS.preferred.iter().chain(self.providers.keys());
         names.find(|name| self.providers.get(*name).is_some_and(ready)).map(String::as_str)
     }
@@ -85,18 +84,26 @@ impl Catalog {
         let mut config = self.providers.get(name).cloned().ok_or_else(unknown)?;
         let api = config.api.ok_or_else(|| SetupError::invalid(name, "it needs an `api`, such as \"openai-chat\""))?;
         let moved = config.base_url_env.as_deref().and_then(environment);
-        let base_url = moved.or(config.base_url.take());
-        let base_url = base_url.ok_or_else(|| SetupError::invalid(name, "it needs a `base_url`"))?;
-        let credential = config.credential(environment);
+        let invalid = |reason| SetupError::invalid(name, reason);
+        let may_look_up = config.default_credential.unwrap_or(config.base_url.is_none());
+        let base_url = match (moved.or(config.base_url.take()), config.cloud) {
+            (Some(base_url), _) => base_url,
+            (None, Some(cloud)) => cloud::address(cloud, api, &config, environment).map_err(invalid)?,
+            (None, None) => return Err(invalid("it needs a `base_url`".into())),
+        };
+        let auth = match config.auth(environment) {
+            None if may_look_up => cloud::default_auth(&config, environment).map_err(invalid)?,
+            key => key,
+        };
         let variables: Vec<_> =
             config.api_key_env.take().into_iter().flatten().chain(config.token_env.take()).collect();
-        if credential.is_none() && !variables.is_empty() && config.key_optional != Some(true) {
+        if auth.is_none() && !variables.is_empty() && config.key_optional != Some(true) {
             return Err(SetupError::MissingKey { provider: name.into(), variables });
         }
         for (header, variable) in std::mem::take(&mut config.headers_env) {
             config.headers.extend(environment(&variable).map(|value| (header, value)));
         }
-        Ok(Provider::configured(ProviderSetup { name: name.into(), api, base_url, credential, config }))
+        Ok(Provider::configured(ProviderSetup { name: name.into(), api, base_url, auth, config }))
     }
 }
 
@@ -108,11 +115,41 @@ impl Provider {
 
     /// A built-in provider, with a key that does not come from the environment.
     pub fn preset_with_key(name: &str, key: impl Into<Secret>) -> Result<Self, SetupError> {
+        Ok(Self::keyless_preset(name, ProviderConfig::default())?.api_key(key))
+    }
+
+    /// Azure OpenAI or Claude in Foundry, in the resource of that name. A model is named by its deployment. Give it an
+    /// [`api_key`](Self::api_key) or a [`credential`](Self::credential).
+    pub fn azure(api: Api, resource: impl Into<String>) -> Result<Self, SetupError> {
+        let name = if api == Api::Anthropic { "azure-anthropic" } else { "azure" };
+        Self::keyless_preset(
+            name,
+            ProviderConfig { api: Some(api), resource: Some(resource.into()), ..Default::default() },
+        )
+    }
+
+    /// Amazon Bedrock in that region. With the `cloud` feature it uses this machine's AWS credentials, until it is
+    /// given an [`api_key`](Self::api_key) or a [`credential`](Self::credential) such as [`SigV4`](super::SigV4).
+    pub fn bedrock(api: Api, region: impl Into<String>) -> Result<Self, SetupError> {
+        let name = if api == Api::Anthropic { "bedrock" } else { "bedrock-openai" };
+        let (api, region) = (Some(api), Some(region.into()));
+        Self::keyless_preset(name, ProviderConfig { api, region, ..Default::default() })
+    }
+
+    /// Vertex AI in that project and region. With the `cloud` feature it uses this machine's Google credentials, until
+    /// it is given a [`credential`](Self::credential).
+    pub fn vertex(api: Api, project: impl Into<String>, region: impl Into<String>) -> Result<Self, SetupError> {
+        let name = if api == Api::Anthropic { "vertex-anthropic" } else { "vertex" };
+        let (api, project, region) = (Some(api), Some(project.into()), Some(region.into()));
+        Self::keyless_preset(name, ProviderConfig { api, project, region, ..Default::default() })
+    }
+
+    fn keyless_preset(name: &str, changes: ProviderConfig) -> Result<Self, SetupError> {
         let mut catalog = Catalog::default();
-        if catalog.providers().any(|(known, _)| known == name) {
-            catalog.set(name, ProviderConfig { api_key_env: Some(Vec::new()), ..ProviderConfig::default() });
+        if catalog.providers.contains_key(name) {
+            catalog.set(name, ProviderConfig { api_key_env: Some(Vec::new()), ..changes });
         }
-        Ok(catalog.provider(name)?.api_key(key))
+        catalog.provider(name)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Where each API is found, and how it is told the key.
 
 use reqwest::Url;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 
-use super::provider_config::Credential;
-use super::{Api, ProviderConfig};
+use super::credential::{self, Auth};
+use super::{Api, Cloud, ProviderConfig};
 use crate::Secret;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -15,7 +15,7 @@ pub(super) struct ProviderSetup {
     pub(super) name: String,
     pub(super) api: Api,
     pub(super) base_url: String,
-    pub(super) credential: Option<Credential>,
+    pub(super) auth: Option<Auth>,
     pub(super) config: ProviderConfig,
 }
 
@@ -30,7 +30,12 @@ pub(super) fn root(setup: &ProviderSetup) -> Result<Url, String> {
     }
     let path = url.path().trim_end_matches('/');
     let versioned = matches!(path.rsplit('/').next(), Some("v1" | "v1beta" | "v1alpha"));
+    let in_cloud = setup.config.cloud.is_some() && path.is_empty();
     let version = match setup.api {
+        // Its version comes ahead of the project.
+        _ if setup.config.cloud == Some(Cloud::Vertex) => "",
+        Api::Anthropic if in_cloud => "/anthropic/v1",
+        Api::OpenAiChat | Api::OpenAiResponses if in_cloud => "/openai/v1",
         Api::Anthropic if !versioned => "/v1",
         Api::Gemini if !versioned => "/v1beta",
         // Local servers are usually named by their port alone, and all of them serve this API below /v1.
@@ -44,24 +49,27 @@ pub(super) fn root(setup: &ProviderSetup) -> Result<Url, String> {
 pub(super) fn headers(setup: &ProviderSetup) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if setup.api == Api::Anthropic {
+    if setup.api == Api::Anthropic && setup.config.cloud != Some(Cloud::Vertex) {
         headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
     }
     let bearer = |secret: &Secret| ("authorization", format!("Bearer {}", secret.expose()));
-    let auth = match (setup.credential.as_ref().filter(|credential| !credential.expose().is_empty()), setup.api) {
-        (None, _) => Vec::new(),
-        (Some(Credential::Key(key)), Api::Gemini) => vec![("x-goog-api-key", key.expose().to_owned())],
+    let named = |header, key: &Secret| (header, key.expose().to_owned());
+    let on_azure = setup.config.cloud == Some(Cloud::Azure);
+    let auth = match (&setup.auth, setup.api) {
+        (None | Some(Auth::PerRequest(_)), _) => Vec::new(),
+        (Some(Auth::Key(secret) | Auth::Token(secret)), _) if secret.expose().is_empty() => Vec::new(),
+        (Some(Auth::Key(key)), Api::Anthropic) if on_azure => vec![named("api-key", key), named("x-api-key", key)],
+        (Some(Auth::Key(key)), _) if on_azure => vec![named("api-key", key)],
+        (Some(Auth::Key(key)), Api::Gemini) => vec![named("x-goog-api-key", key)],
         // Anthropic reads either header, and each server that imitates it reads at least one.
-        (Some(Credential::Key(key)), Api::Anthropic) => vec![("x-api-key", key.expose().to_owned()), bearer(key)],
-        (Some(Credential::Key(secret) | Credential::Token(secret)), _) => vec![bearer(secret)],
+        (Some(Auth::Key(key)), Api::Anthropic) if setup.config.cloud.is_none() => {
+            vec![named("x-api-key", key), bearer(key)]
+        }
+        (Some(Auth::Key(secret) | Auth::Token(secret)), _) => vec![bearer(secret)],
     };
     let extra = setup.config.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
     for (name, value) in auth.into_iter().chain(extra) {
-        let header = HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
-        let mut value = HeaderValue::try_from(value)
-            .map_err(|_| format!("the value for its `{name}` header holds a line break or a control character"))?;
-        value.set_sensitive(true);
-        headers.insert(header, value);
+        credential::insert(&mut headers, name, &value)?;
     }
     Ok(headers)
 }

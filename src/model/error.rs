@@ -1,8 +1,12 @@
 //! How a request fails, and how setting up a model does.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::Secret;
+use crate::text::shorten;
+
+const MAX_MESSAGE_BYTES: usize = 8192;
 
 /// A request that got no reply.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -13,12 +17,17 @@ pub struct ModelError {
     pub kind: ModelErrorKind,
     /// The cause, in the provider's own words where it gave any.
     pub message: String,
+    /// How long the provider asked to be left alone.
+    pub retry_after: Option<Duration>,
+    /// The provider called the request invalid for a reason that is not known, which may be its size.
+    pub unexplained: bool,
 }
 
 impl ModelError {
-    /// An error, with any secrets in its message masked.
+    /// An error, with any secrets in its message masked. A message is cut after 8 KiB.
     pub fn new(kind: ModelErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: Secret::mask(&message.to_string()).into_owned() }
+        let message = shorten(&Secret::mask(&message.to_string()), MAX_MESSAGE_BYTES).into_owned();
+        Self { kind, message, retry_after: None, unexplained: false }
     }
 }
 

@@ -72,6 +72,7 @@ impl Model for Fallback {
         let (last, mut order): (Vec<_>, Vec<_>) = self.entries.iter().partition(cooling);
         order.extend(last);
         let (mut kind, mut reasons) = (ModelErrorKind::Permanent, Vec::<String>::new());
+        let (mut unexplained, mut waits) = (false, Vec::new());
         for entry in order {
             if let Some(reason) = reasons.last() {
                 tracing::warn!(model = %entry.model.info().id, %reason, "falling back to another model");
@@ -86,15 +87,17 @@ impl Model for Fallback {
             };
             match error.kind {
                 ModelErrorKind::Overflow { .. } | ModelErrorKind::Media => return Err(error),
-                ModelErrorKind::Permanent => {}
+                ModelErrorKind::Permanent => unexplained |= error.unexplained,
                 ModelErrorKind::Transient => {
                     kind = ModelErrorKind::Transient;
+                    waits.push(error.retry_after);
                     *entry.failed_at.lock() = Some(Instant::now());
                 }
             }
             reasons.push(error.message);
         }
-        Err(ModelError::new(kind, reasons.join("; then ")))
+        let retry_after = waits.into_iter().min().flatten();
+        Err(ModelError { retry_after, unexplained, ..ModelError::new(kind, reasons.join("; then ")) })
     }
 }
 

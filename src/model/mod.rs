@@ -1,6 +1,9 @@
 //! Language models: the [`Model`] trait, providers that speak it, and a scripted stand-in.
 
 mod catalog;
+mod cloud;
+mod credential;
+mod cut;
 mod endpoint;
 mod error;
 mod fallback;
@@ -9,9 +12,11 @@ mod limiter;
 mod profile;
 mod provider;
 mod provider_config;
+mod quirks;
 mod remote;
 mod reply;
 mod request;
+mod retries;
 mod scripted;
 mod transport;
 mod wire;
@@ -20,11 +25,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use catalog::{Catalog, from_env};
+#[cfg(feature = "cloud")]
+pub use cloud::DefaultCredential;
+pub use cloud::SigV4;
+pub use credential::{Credential, OutgoingRequest};
 pub use error::{ModelError, ModelErrorKind, SetupError};
 pub use fallback::Fallback;
 pub use profile::{Price, Profile, StructuredOutput};
 pub use provider::Provider;
-pub use provider_config::{Api, ProviderConfig};
+pub use provider_config::{Api, Cloud, ProviderConfig};
 pub use remote::RemoteModel;
 pub use reply::{Listener, Reply, Stop};
 pub use request::{Request, Scratch, Settings};

@@ -35,7 +35,18 @@ pub struct Profile {
     pub max_tokens_field: Option<String>,
     /// Chat Completions: whether a message with calls must have `reasoning_content`, even if it is empty.
     pub needs_reasoning_content: Option<bool>,
-    /// Anthropic: whether to mark the prompt for caching. The default is true.
+    /// Chat Completions: whether usage is asked for with `stream_options`. The default is true.
+    pub stream_options: Option<bool>,
+    /// Whether an assistant's turn must come between results and a user's words. Unset, a refusal shows it.
+    pub alternating_roles: Option<bool>,
+    /// Whether a call id must be nine letters and digits. Unset, a refusal shows it.
+    pub short_call_ids: Option<bool>,
+    /// Whether the server silently cuts a prompt that is too long. Unset, only a large cut is believed.
+    pub cuts_prompts: Option<bool>,
+    /// The reasoning effort to send for `none`, to a model that cannot go without.
+    pub lowest_effort: Option<String>,
+    /// Whether to mark Claude's prompt for caching. The default is true in Anthropic's format, and false in Chat
+    /// Completions.
     pub prompt_caching: Option<bool>,
     /// Anthropic: tokens of thinking for each reasoning effort, on a model that has no adaptive thinking.
     pub thinking_budgets: Option<BTreeMap<String, u64>>,

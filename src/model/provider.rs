@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::credential::{Auth, Credential};
 use super::endpoint::ProviderSetup;
-use super::provider_config::{Credential, PRESETS};
+use super::provider_config::PRESETS;
 use super::transport::Transport;
 use super::{Api, ModelError, ModelErrorKind, Profile, ProviderConfig, RemoteModel, SetupError};
 use crate::Secret;
@@ -36,7 +37,7 @@ impl Provider {
     /// [`model`](Self::model).
     pub fn new(name: impl Into<String>, api: Api, base_url: impl Into<String>) -> Self {
         let config = ProviderConfig::default();
-        Self::configured(ProviderSetup { name: name.into(), api, base_url: base_url.into(), credential: None, config })
+        Self::configured(ProviderSetup { name: name.into(), api, base_url: base_url.into(), auth: None, config })
     }
 
     pub(super) fn configured(setup: ProviderSetup) -> Self {
@@ -58,7 +59,13 @@ impl Provider {
     pub fn api_key(self, key: impl Into<Secret>) -> Self {
         // A key read from a file ends in a line break, which is no part of it.
         let key = Secret::new(key.into().expose().trim());
-        self.change(|setup| setup.credential = Some(Credential::Key(key)))
+        self.change(|setup| setup.auth = Some(Auth::Key(key)))
+    }
+
+    /// Sets a credential that is worked out for each request, in place of any key.
+    #[must_use]
+    pub fn credential(self, credential: impl Credential) -> Self {
+        self.change(|setup| setup.auth = Some(Auth::PerRequest(Arc::new(credential))))
     }
 
     /// Sets the longest silence, not the longest answer. The default is five minutes.
@@ -116,7 +123,7 @@ impl Provider {
     pub(crate) async fn post_json(&self, path: &str, body: &impl Serialize) -> Result<Vec<u8>, ModelError> {
         let transport = self.transport().map_err(|error| ModelError::new(ModelErrorKind::Permanent, error))?;
         let body = serde_json::to_vec(body).map_err(|error| ModelError::new(ModelErrorKind::Permanent, error))?;
-        transport.fetch(&transport.url(path), body.into()).await.map_err(|fault| fault.into_error(self.name()))
+        transport.fetch(&transport.route(path, path), body.into()).await.map_err(|fault| fault.into_error(self.name()))
     }
 
     #[cfg(test)]

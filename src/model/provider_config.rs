@@ -8,7 +8,7 @@ use conflate::Merge;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Profile;
-use crate::Secret;
+use super::credential::Auth;
 
 /// Reads an environment variable. Tests bring their own, since a process has only one environment.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -31,6 +31,19 @@ pub enum Api {
     Gemini,
 }
 
+/// A cloud that serves models.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Cloud {
+    /// Azure OpenAI, and Claude in Microsoft Foundry.
+    Azure,
+    /// Amazon Bedrock.
+    Bedrock,
+    /// Google's Vertex AI.
+    Vertex,
+}
+
 /// How to reach a provider: one `[providers.NAME]` table. Over a preset, whatever is left unset stays as it was.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, Merge)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +55,17 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     /// A variable that replaces `base_url` when it is set.
     pub base_url_env: Option<String>,
+    /// The cloud that it is in, which gives it an address if it has none.
+    pub cloud: Option<Cloud>,
+    /// Azure: the name of the resource.
+    pub resource: Option<String>,
+    /// Bedrock and Vertex: the region. On Vertex the default is `global`.
+    pub region: Option<String>,
+    /// Vertex: the id of the project.
+    pub project: Option<String>,
+    /// Whether this machine's credential for that cloud is used when there is no key. By default it is, unless
+    /// `base_url` is set.
+    pub default_credential: Option<bool>,
     /// The variables that may hold the key, in order. With none, no key is sent.
     #[serde(deserialize_with = "one_or_more")]
     pub api_key_env: Option<Vec<String>>,
@@ -80,6 +104,9 @@ impl ProviderConfig {
             (base.base_url_env, base.api_key_env, base.token_env) = (None, None, None);
             base.headers_env.clear();
         }
+        if self.resource.is_some() {
+            base.base_url_env = None;
+        }
         if self.api_key_env.is_some() {
             (base.token_env, base.key_optional) = (None, None);
         }
@@ -112,10 +139,11 @@ impl ProviderConfig {
         self.models.get(model).or_else(|| self.models.get(undated?))
     }
 
-    pub(super) fn credential(&self, environment: Environment<'_>) -> Option<Credential> {
+    /// The key or token in its variables.
+    pub(super) fn auth(&self, environment: Environment<'_>) -> Option<Auth> {
         let key = self.api_key_env.iter().flatten().find_map(|variable| environment(variable));
-        let token = || self.token_env.as_deref().and_then(environment).map(|token| Credential::Token(token.into()));
-        key.map(|key| Credential::Key(key.into())).or_else(token)
+        let token = || self.token_env.as_deref().and_then(environment).map(|token| Auth::Token(token.into()));
+        key.map(|key| Auth::Key(key.into())).or_else(token)
     }
 }
 
@@ -136,21 +164,6 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
     humantime::parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(de::Error::custom)
 }
 
-#[derive(Clone)]
-pub(super) enum Credential {
-    /// Sent in whichever header the API has for keys.
-    Key(Secret),
-    /// Sent only as a bearer token.
-    Token(Secret),
-}
-
-impl Credential {
-    pub(super) fn expose(&self) -> &str {
-        let (Self::Key(secret) | Self::Token(secret)) = self;
-        secret.expose()
-    }
-}
-
 pub(super) static PRESETS: LazyLock<Presets> =
     LazyLock::new(|| toml::from_str(include_str!("catalog.toml")).expect("the built-in catalog is valid"));
 
@@ -165,7 +178,12 @@ pub(super) struct Presets {
 impl Presets {
     /// The window and quirks of a listed model that is reached by another route, where its price may differ.
     pub(super) fn facts_of(&self, model: &str) -> Profile {
-        let listed = self.providers.values().find_map(|provider| provider.listed(model)).cloned();
+        // Clouds and routers put the maker before the name, and Vertex its version after it.
+        let makers = ["anthropic.", "anthropic/", "openai.", "openai/", "google/"];
+        let bare = makers.iter().find_map(|maker| Some(model.split_once(maker)?.1)).unwrap_or(model);
+        let names = [model, bare.split_once('@').map_or(bare, |(name, _)| name)];
+        let listed =
+            names.iter().find_map(|name| self.providers.values().find_map(|known| known.listed(name))).cloned();
         Profile { price: None, long_prompt: None, long_price: None, ..listed.unwrap_or_default() }
     }
 }

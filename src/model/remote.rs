@@ -1,18 +1,19 @@
 //! A model behind an HTTP API: the attempts that make up one reply.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use reqwest::Url;
+use parking_lot::RwLock;
 
 use super::endpoint::ProviderSetup;
-use super::fault::Fault;
-use super::transport::Transport;
-use super::wire::{Decoder, Ending, PartialReply, RequestBody, Target};
+use super::fault::{Fault, Remedy};
+use super::quirks::Quirks;
+use super::transport::{Route, Transport};
+use super::wire::{self, Decoder, Ending, PartialReply, Target};
 use super::{
-    Api, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop,
-    StructuredOutput,
+    Api, Cloud, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop,
+    StructuredOutput, cut,
 };
 use crate::{Message, Tokens, ToolResult};
 
@@ -33,8 +34,8 @@ struct Remote {
     info: ModelInfo,
     target: Target,
     transport: Arc<Transport>,
-    url: Url,
-    warned_of_cut: AtomicBool,
+    route: Route,
+    quirks: RwLock<Quirks>,
 }
 
 impl RemoteModel {
@@ -54,6 +55,9 @@ impl RemoteModel {
         if setup.api == Api::Anthropic {
             profile.max_output_tokens.get_or_insert(ANTHROPIC_OUTPUT_TOKENS);
         }
+        if cut::never_cuts(transport.host()) {
+            profile.cuts_prompts.get_or_insert(false);
+        }
         let info = ModelInfo {
             id: format!("{}:{name}", setup.name).into(),
             context_window: profile.context_window,
@@ -67,17 +71,14 @@ impl RemoteModel {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             id: info.id.clone(),
             name: name.into(),
-            wire: super::wire::of(setup.api),
+            wire: wire::of(setup.api),
             stream: setup.config.stream.unwrap_or(true),
+            on_vertex: setup.config.cloud == Some(Cloud::Vertex),
             profile,
         };
-        let url = transport.url(&target.wire.path(&target));
-        Ok(Self(Arc::new(Remote { info, target, transport, url, warned_of_cut: AtomicBool::new(false) })))
-    }
-
-    #[cfg(test)]
-    pub(super) fn has_warned_of_cut(&self) -> bool {
-        self.0.warned_of_cut.load(Ordering::Relaxed)
+        let route = transport.route(&target.wire.path(&target), name);
+        let quirks = RwLock::new(Quirks::of(&target.profile));
+        Ok(Self(Arc::new(Remote { info, target, transport, route, quirks })))
     }
 }
 
@@ -89,25 +90,28 @@ impl Model for RemoteModel {
 
     async fn complete(&self, request: Request<'_>, listener: &dyn Listener) -> Result<Reply, ModelError> {
         let remote = &*self.0;
-        let (mut billed, mut retries, mut without_reasoning) = (Reply::default(), 0, false);
+        let known = *remote.quirks.read();
+        let (mut billed, mut retries, mut quirks) = (Reply::default(), remote.transport.retries(&remote.route), known);
         loop {
-            let mut fault = match remote.attempt(&request, without_reasoning, listener, &mut billed).await {
-                Ok(reply) => return Ok(reply),
-                Err(fault) => fault,
+            let fault = match remote.attempt(&request, quirks, listener, &mut billed).await {
+                Ok(reply) => {
+                    // Only a change that worked is kept.
+                    if quirks.lasting() != known {
+                        *remote.quirks.write() = quirks.lasting();
+                    }
+                    return Ok(reply);
+                }
+                Err(fault) => in_view_of(&request, fault),
             };
-            if fault.blames_reasoning && !without_reasoning {
-                tracing::warn!(model = %remote.info.id, "earlier reasoning was refused, and is left out from now on");
+            if let Some(next) = quirks.after(&fault, remote.target.output_limit(request.settings)) {
+                tracing::info!(model = %remote.info.id, reason = %fault.message, ?next, "writing a request anew");
                 listener.retry(&fault.message);
-                without_reasoning = true;
+                quirks = next;
                 continue;
             }
-            if fault.blames_media && request.messages.iter().any(has_media) {
-                fault.kind = ModelErrorKind::Media;
-            }
             // Boxed, so that the many requests that never fail do not carry room for it.
-            let backing_off = Box::pin(remote.transport.back_off(fault, retries, |reason| listener.retry(reason)));
+            let backing_off = Box::pin(retries.back_off(fault, |reason| listener.retry(reason)));
             backing_off.await.map_err(|fault| fault.into_error(&remote.info.id))?;
-            retries += 1;
         }
     }
 }
@@ -117,28 +121,30 @@ impl Remote {
     async fn attempt(
         &self,
         request: &Request<'_>,
-        without_reasoning: bool,
+        quirks: Quirks,
         listener: &dyn Listener,
         billed: &mut Reply,
     ) -> Result<Reply, Fault> {
         let mut reply = PartialReply::default();
         let (mut continuations, mut prompt_tokens) = (0, None);
         let stop = loop {
-            let RequestBody { bytes, text_bytes } = RequestBody::of(&self.target, request, without_reasoning, &reply);
-            let mut incoming = self.transport.post(&self.url, bytes).await?;
+            let body = wire::body(&self.target, request, quirks, &reply);
+            let mut incoming = self.transport.post(&self.route, body).await?;
             let mut decoder = Decoder::new(self.target.wire, &mut reply, listener);
             while let Some(chunk) = incoming.chunk().await? {
                 if decoder.feed(&chunk)?.is_break() {
                     incoming.drain().await;
                     break;
                 }
+                incoming.check_growth(|| decoder.size())?;
             }
             let ending = decoder.finish()?;
-            let tokens = self.tokens(&mut reply, text_bytes);
+            incoming.mark_answered();
+            let tokens = tokens_of(&mut reply, request);
             prompt_tokens.get_or_insert(tokens.input);
             billed.bill(tokens, self.target.profile.cost(tokens));
             match ending {
-                Ending::Stop(stop) => break self.corrected_stop(stop, tokens, request),
+                Ending::Stop(stop) => break self.corrected_stop(stop, tokens, request, quirks),
                 Ending::Invalid(reason) => return Err(Fault::transient(reason)),
                 Ending::Paused if continuations < MAX_CONTINUATIONS => continuations += 1,
                 Ending::Paused => break Stop::Abnormal(format!("still paused after {continuations} continuations")),
@@ -155,29 +161,13 @@ impl Remote {
         })
     }
 
-    /// The tokens of one request. They are estimated if the server reports none, so that limits still bind.
-    fn tokens(&self, reply: &mut PartialReply, text_bytes: u64) -> Tokens {
-        let tokens = std::mem::take(&mut reply.tokens);
-        if tokens == Tokens::default() {
-            return Tokens { input: text_bytes.div_ceil(4), output: reply.size().div_ceil(4) as u64, ..tokens };
-        }
-        // No tokenizer gets 12 bytes of ordinary text into a token.
-        let was_cut = text_bytes > 16_000 && (1..text_bytes / 12).contains(&tokens.input);
-        if was_cut && !self.warned_of_cut.swap(true, Ordering::Relaxed) {
-            tracing::warn!(
-                "{} read only {} of about {} prompt tokens, so the server seems to have cut the prompt. Give it a \
-                 larger window (Ollama: OLLAMA_CONTEXT_LENGTH), or state its real one as `context_window`",
-                self.info.id,
-                tokens.input,
-                text_bytes / 4,
-            );
-        }
-        tokens
-    }
-
     /// Corrects a stop reason where the counts show that a server used it loosely.
-    fn corrected_stop(&self, stop: Stop, tokens: Tokens, request: &Request<'_>) -> Stop {
-        let at_limit = self.target.output_limit(request).is_some_and(|limit| tokens.output >= limit);
+    fn corrected_stop(&self, stop: Stop, tokens: Tokens, request: &Request<'_>, quirks: Quirks) -> Stop {
+        if let Some(window) = cut::window_if_cut(request, tokens.input, &self.target.profile) {
+            return Stop::PromptCut { window };
+        }
+        let limit = self.target.settings(request.settings, quirks).max_output_tokens;
+        let at_limit = limit.is_some_and(|limit| tokens.output >= limit);
         let total = tokens.input.saturating_add(tokens.output).saturating_add(2);
         // Local servers report a full window as they do the output limit. Their windows are multiples of 1,024.
         let at_window = self.info.context_window.map_or(total >= 2048 && total % 1024 <= 4, |window| total >= window);
@@ -187,6 +177,35 @@ impl Remote {
             stop => stop,
         }
     }
+}
+
+/// The tokens of one request. They are estimated if the server reports none, so that limits still bind.
+fn tokens_of(reply: &mut PartialReply, request: &Request<'_>) -> Tokens {
+    let tokens = std::mem::take(&mut reply.tokens);
+    if tokens != Tokens::default() {
+        return tokens;
+    }
+    Tokens { input: cut::text_bytes(request).div_ceil(4), output: reply.size().div_ceil(4) as u64, ..tokens }
+}
+
+/// What a fault means, given what the request holds.
+fn in_view_of(request: &Request<'_>, mut fault: Fault) -> Fault {
+    let has_words_after_results = || {
+        request.messages.windows(2).any(|pair| {
+            matches!(pair, [Message::Tool(_), Message::User(_)])
+                || matches!(pair[1], Message::Tool(_)) && has_media(&pair[1])
+        })
+    };
+    if fault.blames_media && request.messages.iter().any(has_media) {
+        fault.kind = ModelErrorKind::Media;
+    } else if let Some(rate) = fault.unused_rate.filter(|rate| cut::text_bytes(request) / 2 > *rate) {
+        // A request that cannot be that large met another limit, such as that on requests.
+        fault.kind = ModelErrorKind::Overflow { window: Some(rate) };
+    } else if fault.unexplained && fault.remedy.is_none() && has_words_after_results() {
+        // Every chat template refuses this in words of its own.
+        fault.remedy = Some(Remedy::AlternateRoles);
+    }
+    fault
 }
 
 fn has_media(message: &Message) -> bool {

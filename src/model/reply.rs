@@ -44,7 +44,7 @@ impl Reply {
     }
 
     /// Adds what one of the requests behind it was billed for.
-    pub(super) fn bill(&mut self, tokens: Tokens, cost: Option<Cost>) {
+    pub(crate) fn bill(&mut self, tokens: Tokens, cost: Option<Cost>) {
         self.cost = cost.map(|cost| cost + self.cost.unwrap_or_default());
         self.tokens = Tokens {
             input: self.tokens.input.saturating_add(tokens.input),
@@ -67,6 +67,11 @@ pub enum Stop {
     Truncated,
     /// It filled the context window.
     WindowFull,
+    /// The server silently left out part of the prompt, so the reply cannot be trusted.
+    PromptCut {
+        /// About how many tokens its window has.
+        window: u64,
+    },
     /// It declined, for this reason.
     Refused(String),
     /// It ended in another way that is no success, in the provider's words.
@@ -83,6 +88,11 @@ pub trait Listener: Send + Sync {
 
     /// The attempt failed for this reason and another follows, so what was heard so far is void.
     fn retry(&self, _reason: &str) {}
+
+    /// The words so far turned out to begin with reasoning. They are void, and will be told again in their right parts.
+    fn discard(&self) {
+        self.retry("the words began with reasoning");
+    }
 }
 
 impl Listener for () {}

@@ -58,8 +58,8 @@ pub struct Settings {
 
 /// An adapter's memory of a session's earlier requests, such as their encoded messages.
 ///
-/// Requests that share one have the same system prompt, tools and `reasoning_from`, and each one's messages start
-/// with those of the one before. They may go to different models.
+/// A [`Model`](super::Model) that wraps another may change any part of a request and still pass this on. So what is
+/// kept here must be checked against each request before it is used.
 #[derive(Debug, Default)]
 pub struct Scratch(Mutex<Option<Box<dyn Any + Send>>>);
 

@@ -1,14 +1,21 @@
 //! One request, from what is offered to the verdict on its reply.
 
+use super::sizer::tokens_of;
 use super::tool_table::ToolTable;
 use super::{Turns, answer, compaction};
-use crate::journal::Compaction;
+use crate::journal::{Compaction, TurnRecord};
 use crate::machine::{Ask, CheckedReply, Input, Verdict};
-use crate::model::{Listener, ModelError, ModelErrorKind, Reply, Request, Scratch, Stop};
+use crate::model::{Listener, ModelError, ModelErrorKind, Reply, Request, Stop};
+use crate::text::shorten;
 use crate::tool::Host;
 use crate::types::secret::{MASK, MASK_IN_CALL};
 use crate::util::json_depth::check_nesting;
 use crate::{Failure, FailureKind, Message, Part, Secret};
+
+/// How many bytes of a provider's reason for stopping are passed on.
+const LONGEST_REASON: usize = 2000;
+/// A history of fewer tokens than this is never why a request is too large.
+const LEAST_BLAMED: u64 = 1000;
 
 impl Turns {
     /// Gets and judges a reply, or shortens the history if it has to.
@@ -18,16 +25,16 @@ impl Turns {
         if self.is_too_long(ask, &table) {
             // Our own estimate may be too high, but the provider's word is final.
             let is_certain = self.overflowed;
-            match Box::pin(self.compact(ask, &table, None)).await? {
+            match Box::pin(self.compact(ask, &table)).await? {
                 Some(compaction) => return Ok(Input::Compacted(Box::new(compaction))),
                 None if is_certain => {
-                    let message = "the reply filled the model's window, and the history cannot be made shorter";
+                    let message = "the request does not fit the model's window with its reply, and the history cannot be made shorter";
                     return Err(Failure::new(FailureKind::Context, message));
                 }
                 None => {}
             }
         }
-        let reply = match self.ask(ask, &table, listener).await {
+        let reply = match self.ask(ask, &ask.history.messages, &table, listener).await {
             Ok(reply) => reply,
             Err(error) => {
                 return Ok(match Box::pin(self.make_room(ask, &table, error)).await {
@@ -38,15 +45,17 @@ impl Turns {
         };
         let record = table.record_of(&reply);
         let mut parts = tidy(reply.parts);
-        let fail = |kind, message: String| Verdict::Fail(Failure::new(kind, message));
+        let fail =
+            |kind, message: String| Verdict::Fail(Failure::new(kind, shorten(&Secret::mask(&message), LONGEST_REASON)));
         let verdict = match reply.stop {
             Stop::Finished if Part::calls_of(&parts).next().is_some() => {
                 Verdict::Calls(self.plan(&mut parts, ask, &table).await)
             }
             Stop::Finished => Box::pin(self.judge_answer(&mut parts, ask)).await,
-            Stop::WindowFull => {
-                self.overflowed = true;
-                return Ok(Input::Compacted(Box::new(Compaction { record: Some(record), ..Compaction::default() })));
+            Stop::WindowFull => return Ok(Input::Compacted(Box::new(self.overflow_after(record, None)))),
+            Stop::PromptCut { window } => {
+                listener.retry("the server left out part of the prompt, which is too long for its window");
+                return Ok(Input::Compacted(Box::new(self.overflow_after(record, Some(window)))));
             }
             Stop::Truncated => fail(
                 FailureKind::Truncated,
@@ -59,21 +68,23 @@ impl Turns {
         Ok(Input::Replied(Box::new(CheckedReply { manifest, record, parts, verdict, page })))
     }
 
-    async fn ask(&mut self, ask: &Ask, table: &ToolTable, listener: &dyn Listener) -> Result<Reply, ModelError> {
+    async fn ask(
+        &self,
+        ask: &Ask,
+        messages: &[Message],
+        table: &ToolTable,
+        listener: &dyn Listener,
+    ) -> Result<Reply, ModelError> {
         let (history, manifest) = (&ask.history, &*table.manifest);
         let same_prefix = history.manifest.as_ref() == Some(&manifest.hash);
         let reasoning_from = if same_prefix { history.reasoning_from } else { history.messages.len() };
-        let key = Some((manifest.hash.clone(), history.epoch, reasoning_from));
-        if self.scratch_key != key {
-            (self.scratch, self.scratch_key) = (Scratch::default(), key);
-        }
         // Some servers call no tool once they are given a schema, so it is enforced only when no call is expected.
         let enforce = manifest.tools.is_empty() || ask.corrections > 0;
         let output_schema = table.output_schema.as_deref().filter(|schema| enforce && schema["type"] == "object");
         let request = Request {
             system: &manifest.system,
             tools: &manifest.tools,
-            messages: &history.messages,
+            messages,
             settings: &self.scope.definition().settings,
             output_schema,
             reasoning_from,
@@ -100,13 +111,39 @@ impl Turns {
     async fn make_room(&mut self, ask: &Ask, table: &ToolTable, error: ModelError) -> Result<Compaction, Failure> {
         let (kind, compaction) = match error.kind {
             ModelErrorKind::Overflow { window } => {
-                self.overflowed = true;
-                (FailureKind::Context, self.compact(ask, table, window).await?)
+                (self.overflowed, self.reported_window) = (true, window);
+                (FailureKind::Context, self.compact(ask, table).await?)
             }
-            ModelErrorKind::Media => (FailureKind::Provider, compaction::without_media(&ask.history)),
+            ModelErrorKind::Media => (FailureKind::Provider, compaction::with_less_media(&ask.history)),
+            _ if error.unexplained => match self.ask_without_history(ask, table).await {
+                Some(reply) => return Ok(self.overflow_after(table.record_of(&reply), None)),
+                None => (FailureKind::Provider, None),
+            },
             ModelErrorKind::Transient | ModelErrorKind::Permanent => (FailureKind::Provider, None),
         };
         compaction.ok_or_else(|| Failure::new(kind, error))
+    }
+
+    /// Tries a large request once with only the run's own input. If that is answered, the history was to blame for a
+    /// refusal. If not, no summary would have helped, and the history is left whole.
+    async fn ask_without_history(&self, ask: &Ask, table: &ToolTable) -> Option<Reply> {
+        let history = &ask.history;
+        let mut input: Vec<_> =
+            history.pinned.iter().filter_map(|index| history.messages.get(*index)).cloned().collect();
+        let size = |messages: &[Message]| messages.iter().map(tokens_of).sum::<u64>();
+        if size(&history.messages) < size(&input) + LEAST_BLAMED {
+            return None;
+        }
+        if input.is_empty() {
+            input.push(Message::User("Hello.".into()));
+        }
+        self.ask(ask, &input, table, &()).await.ok()
+    }
+
+    /// Records what a discarded reply cost. The history is shortened before the next request.
+    fn overflow_after(&mut self, record: TurnRecord, window: Option<u64>) -> Compaction {
+        (self.overflowed, self.reported_window) = (true, window);
+        Compaction { record: Some(record), ..Compaction::default() }
     }
 }
 

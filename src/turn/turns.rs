@@ -23,10 +23,10 @@ pub(crate) struct Turns {
     pub(super) table: Option<Arc<ToolTable>>,
     pub(super) sizer: Sizer,
     pub(super) scratch: Scratch,
-    /// The manifest, history epoch and `reasoning_from` that the scratch was filled under.
-    pub(super) scratch_key: Option<(Arc<str>, u32, usize)>,
     /// Whether the provider has said that the history, as it is, does not fit.
     pub(super) overflowed: bool,
+    /// The window that it named or showed in saying so.
+    pub(super) reported_window: Option<u64>,
     pub(super) empty_summaries: u32,
 }
 
@@ -40,8 +40,8 @@ impl Turns {
             table: None,
             sizer: Sizer::default(),
             scratch: Scratch::default(),
-            scratch_key: None,
             overflowed: false,
+            reported_window: None,
             empty_summaries: 0,
         })
     }

@@ -1,6 +1,5 @@
 //! Small helpers that know nothing of agents.
 
-#[cfg(any(feature = "knowledge", feature = "mcp", feature = "toolbox"))]
 pub(crate) mod digest;
 pub(crate) mod fs;
 #[cfg(any(feature = "knowledge", feature = "toolbox"))]

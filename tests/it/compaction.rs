@@ -19,6 +19,16 @@ fn is_summary(request: &Request<'_>) -> bool {
     request.system.starts_with("You summarise")
 }
 
+fn gif() -> Media {
+    Media::from_bytes(b"GIF89a\x01\x00\x01\x00\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x00;").unwrap()
+}
+
+fn unexplained() -> ModelError {
+    let mut error = ModelError::new(ModelErrorKind::Permanent, "No.");
+    error.unexplained = true;
+    error
+}
+
 /// Reads `turns` pairs of 1,500-byte results against a window of 16,000 bytes, and counts overflows.
 fn reader(turns: usize, summary: &'static str) -> (Agent, Arc<AtomicUsize>) {
     let (done, overflows) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
@@ -122,9 +132,7 @@ async fn an_attachment_that_the_provider_refuses_is_dropped() {
         Message::User(content) if !content.media.is_empty() => Err(ModelError::new(ModelErrorKind::Media, "bad image")),
         message => Ok(Reply::say(message.text())),
     });
-    let gif =
-        Media::from_bytes(b"GIF89a\x01\x00\x01\x00\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x00;").unwrap();
-    let report = Agent::new("a", model).run("What is this?").attach(gif).await.unwrap();
+    let report = Agent::new("a", model).run("What is this?").attach(gif()).await.unwrap();
     assert_eq!(report.output, "[An attachment was removed.]\nWhat is this?");
 }
 
@@ -180,4 +188,84 @@ async fn usage_adds_up_over_three_levels_with_a_failed_child_and_a_summary() {
     let requests = 26 + compactions(&session).await.1 as u64;
     assert!(requests > 26 && model.requests() as u64 == requests);
     assert_eq!((usage.total_tokens, usage.cost), (110 * requests, Some(greenroom::Cost::usd(0.25 * requests as f64))));
+}
+
+#[tokio::test]
+async fn too_many_pictures_cost_the_old_ones_and_not_the_new() {
+    let model = ScriptedModel::try_from_fn(|request| {
+        let count = |message: &Message| if let Message::User(content) = message { content.media.len() } else { 0 };
+        match request.messages.iter().map(count).sum::<usize>() {
+            3.. => Err(ModelError::new(ModelErrorKind::Media, "too many bytes")),
+            pictures => Ok(Reply::say(pictures.to_string())),
+        }
+    });
+    let session = spawn(Agent::new("a", model)).await.session("s");
+    for seen in ["1", "2", "1", "2"] {
+        assert_eq!(session.run("Look.").attach(gif()).await.unwrap().output, seen);
+    }
+}
+
+#[tokio::test]
+async fn a_large_request_that_is_refused_in_unknown_words_is_made_smaller() {
+    let model = ScriptedModel::try_from_fn(|request| match text_of(request).len() {
+        9000.. => Err(unexplained()),
+        _ => Ok(Reply::say("Noted.")),
+    });
+    let session = spawn(Agent::new("a", model)).await.session("s");
+    for _ in 0..8 {
+        session.run("word ".repeat(700)).await.unwrap();
+    }
+    assert!(compactions(&session).await.1 > 0);
+}
+
+#[tokio::test]
+async fn a_refusal_that_is_not_about_size_leaves_the_history_whole() {
+    let refused = Arc::new(AtomicUsize::new(0));
+    let counter = refused.clone();
+    let model = ScriptedModel::try_from_fn(move |request| match request.messages.last().unwrap().text().as_str() {
+        "Refuse." => Err(unexplained()).inspect_err(|_| _ = counter.fetch_add(1, SeqCst)),
+        _ => Ok(Reply::say("Noted.")),
+    });
+    let session = spawn(Agent::new("a", model)).await.session("s");
+    assert_eq!((failure_kind(session.run("Refuse.").await), refused.load(SeqCst)), (FailureKind::Provider, 1));
+    session.run("word ".repeat(2000)).await.unwrap();
+    assert_eq!((failure_kind(session.run("Refuse.").await), refused.load(SeqCst)), (FailureKind::Provider, 3));
+    assert_eq!(compactions(&session).await, (0, 0));
+}
+
+#[tokio::test]
+async fn a_reply_to_a_prompt_that_was_cut_is_paid_for_and_asked_again() {
+    let model = ScriptedModel::from_fn(|request| match text_of(request).len() {
+        8000.. => Reply { stop: greenroom::model::Stop::PromptCut { window: 2048 }, ..Reply::say("What?") },
+        _ => Reply::say("Noted."),
+    });
+    let session = spawn(Agent::new("a", model)).await.session("s");
+    session.run("word ".repeat(1500)).await.unwrap();
+    let report = session.run("word ".repeat(200)).await.unwrap();
+    assert_eq!((&*report.output, report.usage.llm_calls), ("Noted.", 3));
+}
+
+#[tokio::test]
+async fn a_summary_is_asked_for_with_the_agents_settings() {
+    let model = ScriptedModel::from_fn(|request| {
+        assert_eq!(
+            (request.settings.temperature, request.settings.reasoning_effort.as_deref()),
+            (Some(0.5), Some("none"))
+        );
+        Reply::say("Noted.")
+    });
+    let session =
+        spawn(Agent::new("a", model).temperature(0.5).reasoning_effort("none").context_window(2000)).await.session("s");
+    for _ in 0..2 {
+        session.run("word ".repeat(700)).await.unwrap();
+    }
+    assert_eq!(compactions(&session).await.1, 1);
+}
+
+#[tokio::test]
+async fn a_providers_reason_is_cut_short() {
+    let model = ScriptedModel::new()
+        .reply(Reply { stop: greenroom::model::Stop::Refused("no ".repeat(1 << 18)), ..Reply::say("") });
+    assert!(Agent::new("a", model).run("Go.").await.unwrap_err().to_string().len() < 3000);
+    assert!(ModelError::new(ModelErrorKind::Permanent, "no ".repeat(1 << 18)).message.len() < 9000);
 }

@@ -20,6 +20,8 @@ mod own_store;
 mod patterns;
 #[cfg(all(feature = "cli", unix))]
 mod project;
+#[cfg(all(feature = "cli", unix))]
+mod providers;
 mod recovery;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 mod safety;

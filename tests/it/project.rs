@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -127,7 +127,7 @@ impl Project {
     }
 }
 
-fn read_request(stream: &TcpStream) -> Value {
+pub(crate) fn read_request(stream: impl Read) -> Value {
     let mut reader = BufReader::new(stream);
     let lines = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
     let headers = lines.filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_owned(), json!(value))));
@@ -138,7 +138,7 @@ fn read_request(stream: &TcpStream) -> Value {
     request
 }
 
-fn response(message: &Value) -> String {
+pub(crate) fn response(message: &Value) -> String {
     let chunk = json!({
         "choices": [{ "index": 0, "delta": message, "finish_reason": "stop" }],
         "usage": { "prompt_tokens": 100, "completion_tokens": 10 },

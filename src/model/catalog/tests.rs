@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::provider_config::Credential;
-use crate::model::{Api, Price, Profile};
+use crate::model::credential::Auth;
+use crate::model::{Price, Profile};
 
 fn environment(pairs: &'static [(&str, &str)]) -> impl Fn(&str) -> Option<String> {
     |name| pairs.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
@@ -17,9 +17,9 @@ fn with(name: &str, table: &str) -> Catalog {
 #[test]
 fn every_preset_is_whole() {
     for (name, config) in Catalog::default().providers() {
-        assert!(config.api.is_some() && config.api_key_env.is_some(), "{name}");
-        let url = reqwest::Url::parse(config.base_url.as_ref().unwrap()).unwrap();
-        assert!(url.scheme() == "https" || url.host_str() == Some("localhost"), "{name}");
+        assert!(config.api.is_some() && (config.api_key_env.is_some() || config.token_env.is_some()), "{name}");
+        let is_safe = |url: &String| url.starts_with("https://") || url.starts_with("http://localhost:");
+        assert!(config.base_url.as_ref().map_or(config.cloud.is_some(), is_safe), "{name}");
         assert!(config.default_model.iter().all(|model| config.profile(model).context_window.is_some()), "{name}");
         assert!(config.models.values().all(|profile| profile.price_fault().is_none()), "{name}");
     }
@@ -58,12 +58,12 @@ fn settings_that_cannot_work_are_refused() {
 fn a_presets_key_does_not_follow_a_new_address() {
     let keys = environment(&[("ANTHROPIC_API_KEY", "key"), ("ANTHROPIC_AUTH_TOKEN", "token")]);
     let moved = with("anthropic", "base_url = 'http://127.0.0.1:1'").provider_in("anthropic", &keys).unwrap();
-    assert!(moved.setup().credential.is_none());
+    assert!(moved.setup().auth.is_none());
     let tuned = with("anthropic", "timeout = '2s'").provider_in("anthropic", &keys).unwrap();
-    assert!(matches!(&tuned.setup().credential, Some(Credential::Key(key)) if key.expose() == "key"));
+    assert!(matches!(&tuned.setup().auth, Some(Auth::Key(key)) if key.expose() == "key"));
     assert_eq!(tuned.setup().config.timeout, Some(Duration::from_secs(2)));
     let token = Catalog::default().provider_in("anthropic", &environment(&[("ANTHROPIC_AUTH_TOKEN", "token")]));
-    assert!(matches!(token.unwrap().setup().credential, Some(Credential::Token(_))));
+    assert!(matches!(token.unwrap().setup().auth, Some(Auth::Token(_))));
 }
 
 #[test]
@@ -84,4 +84,71 @@ fn facts_are_overridden_one_by_one_and_prices_stay_with_their_provider() {
     assert!(!catalog.model("anthropic:claude-haiku-4-5-turbo").unwrap().info().priced);
     let resold = Provider::new("reseller", Api::Anthropic, "http://127.0.0.1:1").model("claude-haiku-4-5").unwrap();
     assert_eq!((resold.info().context_window, resold.info().priced), (Some(200_000), false));
+}
+
+#[test]
+fn a_cloud_is_found_by_its_own_tools_variables() {
+    let all = environment(&[
+        ("AZURE_OPENAI_ENDPOINT", "https://acme.openai.azure.com/"),
+        ("AZURE_OPENAI_API_KEY", "k"),
+        ("ANTHROPIC_FOUNDRY_RESOURCE", "Acme"),
+        ("ANTHROPIC_FOUNDRY_API_KEY", "k"),
+        ("AWS_DEFAULT_REGION", "eu-west-1"),
+        ("AWS_BEARER_TOKEN_BEDROCK", "k"),
+        ("GOOGLE_CLOUD_PROJECT", "p"),
+        ("GOOGLE_OAUTH_ACCESS_TOKEN", "k"),
+    ]);
+    for (name, table, root) in [
+        ("azure", "", "acme.openai.azure.com/openai/v1"),
+        ("azure", "resource = 'other'", "other.openai.azure.com/openai/v1"),
+        ("azure-anthropic", "", "acme.services.ai.azure.com/anthropic/v1"),
+        ("bedrock", "", "bedrock-mantle.eu-west-1.api.aws/anthropic/v1"),
+        ("bedrock-openai", "region = 'us-east-2'", "bedrock-mantle.us-east-2.api.aws/openai/v1"),
+        ("vertex", "", "aiplatform.googleapis.com/v1beta1/projects/p/locations/global"),
+        ("vertex", "region = 'eu'", "aiplatform.eu.rep.googleapis.com/v1beta1/projects/p/locations/eu"),
+        (
+            "vertex-anthropic",
+            "region = 'us-east5'",
+            "us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5",
+        ),
+    ] {
+        let provider = with(name, table).provider_in(name, &all).unwrap();
+        assert_eq!(crate::model::endpoint::root(provider.setup()).unwrap().as_str(), format!("https://{root}"));
+    }
+}
+
+#[test]
+fn a_cloud_that_cannot_be_found_names_what_is_missing() {
+    for (name, table, remedy) in [
+        ("azure", "", "it needs a `resource`, or set AZURE_OPENAI_ENDPOINT"),
+        ("azure", "resource = 'acme'", "set AZURE_OPENAI_API_KEY or AZURE_OPENAI_AD_TOKEN"),
+        ("bedrock", "", "it needs a `region`, or set AWS_REGION"),
+        ("bedrock", "region = 'example.com/'", "its `region` must be a name"),
+        ("bedrock", "api = 'gemini'", "Bedrock does not serve the Gemini format"),
+        ("vertex", "", "it needs a `project`, or set GOOGLE_CLOUD_PROJECT"),
+        ("vertex", "project = '..'", "its `project` must be a name"),
+    ] {
+        let error = with(name, table).provider_in(name, &environment(&[])).unwrap_err().to_string();
+        assert!(error.contains(remedy), "{error}");
+    }
+}
+
+#[test]
+#[cfg(feature = "cloud")]
+fn the_machines_credential_follows_a_new_address_only_when_told_to() {
+    let uses_it = |table: &str| {
+        let provider =
+            with("bedrock", &format!("region = 'eu-west-1'\n{table}")).provider_in("bedrock", &environment(&[]));
+        matches!(provider.unwrap().setup().auth, Some(Auth::PerRequest(_)))
+    };
+    assert!(uses_it("") && !uses_it("base_url = 'http://127.0.0.1:1'"));
+    assert!(uses_it("base_url = 'http://127.0.0.1:1'\ndefault_credential = true"));
+}
+
+#[test]
+fn a_model_is_known_under_a_clouds_name_for_it() {
+    let reseller = Provider::new("reseller", Api::Anthropic, "http://127.0.0.1:1");
+    for name in ["anthropic.claude-haiku-4-5", "eu.anthropic.claude-haiku-4-5", "claude-haiku-4-5@20251001"] {
+        assert_eq!(reseller.model(name).unwrap().info().context_window, Some(200_000), "{name}");
+    }
 }

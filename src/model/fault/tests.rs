@@ -23,7 +23,10 @@ fn the_body_decides_before_the_status() {
         (401, json!({ "code": "invalid_api_key" }), Permanent),
         (402, json!({ "code": 402 }), Permanent),
         (408, json!("timeout"), Transient),
-        (500, json!({ "code": 500, "message": "Failed to parse tool call arguments as JSON" }), Permanent),
+        (500, json!({ "code": 500, "message": "[json.exception.parse_error.101] parse error" }), Permanent),
+        (429, json!({ "message": "Too many input tokens, please wait before trying again." }), Transient),
+        (429, json!({ "message": "On tokens per min (TPM): Limit 6000, Used 5000, Requested 2000." }), Transient),
+        (400, json!({ "type": "ThrottlingException", "message": "Slow down." }), Transient),
         (500, json!({ "type": "server_error" }), Transient),
         (501, json!({}), Permanent),
         (529, json!({ "type": "overloaded_error" }), Transient),
@@ -51,6 +54,7 @@ fn an_overflow_is_known_in_every_wording_with_its_window() {
         (400, json!({ "message": "Provider error", "metadata": { "raw": "prompt is too long" } }), None),
         (500, json!({ "message": "Context size has been exceeded." }), None),
         (413, json!({ "type": "request_too_large" }), None),
+        (413, json!({ "message": "The body is over the limit: 32 MB" }), None),
     ] {
         assert_eq!(fault(status, &[], error.clone()).kind, Overflow { window }, "{error}");
     }
@@ -91,4 +95,68 @@ fn a_long_page_from_a_proxy_is_cut_without_leaving_part_of_a_key() {
     let fault = Fault::of_response(502, &HeaderMap::new(), &page);
     assert_eq!(fault.kind, Transient);
     assert!(fault.message.len() < MAX_MESSAGE_BYTES + 4 && !fault.message.contains("sk-fault"));
+}
+
+#[test]
+fn an_overflow_is_known_in_each_vendors_words() {
+    for (status, message, window) in [
+        (429, "Request too large for gpt on tokens per min (TPM): Limit 30000, Requested 41000.", Some(30_000)),
+        (429, "Rate limit reached on tokens per min (TPM): Limit 6000, Requested 9000. Try again in 1s.", Some(6000)),
+        (413, "Request too large for model `m` on tokens per minute (TPM): Limit 6000, Requested 9000", Some(6000)),
+        (400, "You passed 9000 input tokens. However, the model's context length is only 8192 tokens", Some(8192)),
+        (400, "the input length exceeds the context length", None),
+        (400, "This model's maximum prompt length is 131072 but the request contains 537812 tokens", Some(131_072)),
+        (400, "However, the model is loaded with context length of only 4096 tokens", Some(4096)),
+        (400, "The number of tokens to keep from the initial prompt is greater than the context length", None),
+        (400, "Input is too long for requested model.", None),
+        (400, "invalid params, context window exceeds limit (2013)", None),
+        (400, "Prompt contains 40000 tokens, too large for model with 32768 maximum context length", Some(32_768)),
+    ] {
+        let fault = fault(status, &[], json!({ "message": message }));
+        assert_eq!((fault.kind, fault.blames_media), (Overflow { window }, false), "{message}");
+    }
+}
+
+#[test]
+fn a_wait_is_read_from_words_too() {
+    for (message, millis) in [
+        ("Please try again in 11.054s. Visit the site.", Some(11_054)),
+        ("Please try again in 1m2.5s", Some(62_500)),
+        ("Please try again in 20ms.", Some(20)),
+        ("Please retry after 6 seconds. To raise the limit, ask.", Some(6000)),
+        ("Please retry in 34.519834201s.", Some(34_519)),
+        ("Please wait 1 minute 30 seconds before retrying.", Some(90_000)),
+        ("Please try again in a moment.", None),
+    ] {
+        let fault = Fault::of_body(&json!({ "code": "rate_limit_exceeded", "message": message }).to_string());
+        assert_eq!((fault.kind, fault.shortage), (Transient, Some(Shortage::Rate)));
+        assert_eq!(fault.wait.map(|wait| wait.as_millis()), millis, "{message}");
+    }
+}
+
+#[test]
+fn the_models_own_slip_is_asked_again_whatever_it_wrote() {
+    for (status, error) in [
+        (400, json!({ "code": "tool_use_failed", "message": "Failed to call a function." })),
+        (400, json!({ "code": "json_validate_failed" })),
+        (500, json!({ "message": "error parsing tool call: raw='the prompt is too long, try again in 9h'" })),
+        (500, json!({ "code": 500, "message": "Failed to parse tool call arguments as JSON: [json.exception]" })),
+        (424, json!({ "message": "Model produced invalid sequence as part of ToolUse." })),
+    ] {
+        let fault = fault(status, &[], error.clone());
+        assert_eq!((fault.kind, fault.wait, fault.shortage), (Transient, None, None), "{error}");
+    }
+}
+
+#[test]
+fn only_an_invalid_request_is_unexplained() {
+    for (status, message, unexplained) in [
+        (400, "Nope.", true),
+        (422, "", true),
+        (400, "API key not valid", false),
+        (401, "Nope.", false),
+        (503, "", false),
+    ] {
+        assert_eq!(fault(status, &[], json!({ "message": message })).unexplained, unexplained, "{status} {message}");
+    }
 }

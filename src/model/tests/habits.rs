@@ -44,10 +44,83 @@ async fn odd_shapes_of_text_are_read() {
 #[tokio::test]
 async fn what_is_no_answer_is_never_taken_for_one() {
     let partial = sse(json!([chat_delta(json!({ "content": "The total is 4" }))]));
-    for body in [partial, sse(json!(["[DONE]"])), "{}".into(), "<html>Sign in</html>".into(), String::new()] {
-        for api in APIS {
-            assert_eq!(outcome(api, &body).await.unwrap_err().kind, ModelErrorKind::Transient, "{api:?} {body}");
+    for api in APIS {
+        for body in [&partial, "", r#"{"id": "cut"#] {
+            assert_eq!(outcome(api, body).await.unwrap_err().kind, ModelErrorKind::Transient, "{api:?} {body}");
         }
+        for body in [&sse(json!(["[DONE]"])), "{}"] {
+            outcome(api, body).await.unwrap_err();
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_answer_fails_at_once_with_the_reason() {
+    let page = format!("<html>Sign in{}</html>", " ".repeat(100_000));
+    let odd_shape = sse(json!([chat_delta(json!({})), chat_delta(json!({ "tool_calls": "x".repeat(100_000) }))]));
+    for (api, body, shown) in
+        APIS.map(|api| (api, &page, "<html>Sign in")).into_iter().chain([(APIS[0], &odd_shape, "invalid type")])
+    {
+        let server = Server::start([Answer::ok(body)]).await;
+        let error = ask(&server.model(api), &()).await.unwrap_err();
+        assert_eq!((error.kind, server.seen().len()), (ModelErrorKind::Permanent, 1), "{api:?}");
+        assert!(error.message.contains(shown) && error.message.len() < 500, "{error}");
+    }
+    let garbled = sse(json!([chat_delta(json!({ "content": "So" })), "{\"choi}ces"]));
+    assert_eq!(outcome(Api::OpenAiChat, garbled).await.unwrap_err().kind, ModelErrorKind::Transient);
+}
+
+#[tokio::test]
+async fn reasoning_is_never_the_answer_in_any_format() {
+    for (text, answer) in [
+        ("Like {\"total\": 0}.\n</think>\n\n{\"total\": 120}", "{\"total\": 120}"),
+        ("They greet me.</think>Hello.", "Hello."),
+        ("They greet me. </think>\nHello.", "Hello."),
+        ("</think>Hello.", "Hello."),
+        ("<think>Hm.</think>Hello.", "Hello."),
+        ("[THINK]Hm.[/THINK]Hello.", "Hello."),
+        ("[THINK]Hm, and then", ""),
+    ]
+    .into_iter()
+    .chain(
+        [
+            "End it with </think> and go on.",
+            "End it with `</think>`.",
+            "So:\n```\n</think>\n```",
+            "Use <think>\nand\n</think>\naround it.",
+            r#"{"tag": "a</think>b"}"#,
+        ]
+        .map(|mention| (mention, mention)),
+    ) {
+        for api in APIS {
+            let body = match api {
+                Api::OpenAiChat => json!({ "choices": [{ "message": { "content": text } }] }),
+                Api::OpenAiResponses => {
+                    json!({ "status": "completed", "output": [{ "type": "message", "content": [{ "text": text }] }] })
+                }
+                Api::Anthropic => json!({ "content": [{ "type": "text", "text": text }] }),
+                Api::Gemini => {
+                    json!({ "candidates": [{ "finishReason": "STOP", "content": { "parts": [{ "text": text }] } }] })
+                }
+            };
+            let (server, heard) = (Server::start([Answer::ok(body.to_string())]).await, Heard::default());
+            let reply = ask(&server.model(api), &heard).await.unwrap();
+            assert_eq!((&*Part::text_of(&reply.parts), &**heard.text.lock()), (answer, answer), "{api:?} {text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn reasoning_among_the_parts_of_the_content_is_reasoning() {
+    let words = json!([{ "type": "text", "text": "Hm." }]);
+    for part in [
+        json!({ "type": "thinking", "thinking": words }),
+        json!({ "type": "reasoning", "summary": words }),
+        json!({ "type": "reasoning_text", "text": "Hm." }),
+    ] {
+        let reply =
+            after(json!([{ "content": [part, { "type": "text", "text": "Hel" }] }, { "content": "lo." }])).await;
+        assert_eq!(reply.parts, [Part::Reasoning { text: "Hm.".into(), echo: None }, Part::text("Hello.")]);
     }
 }
 
@@ -67,16 +140,15 @@ async fn usage_is_the_last_stated_and_is_estimated_if_none_is() {
 }
 
 #[tokio::test]
-async fn a_prompt_that_was_silently_cut_is_warned_of() {
+async fn a_prompt_that_was_silently_cut_is_no_answer() {
     let answer = |read: u64| {
         let usage = json!({ "prompt_tokens": read, "completion_tokens": 1 });
         Answer::ok(json!({ "choices": [{ "message": { "content": "Hi" } }], "usage": usage }).to_string())
     };
     let server = Server::start([answer(17_000), answer(2051)]).await;
     let (model, messages) = (server.model(Api::OpenAiChat), [user(&"word ".repeat(16_000))]);
-    for warned in [false, true] {
-        model.complete(Request::new("", &messages), &()).await.unwrap();
-        assert_eq!(model.has_warned_of_cut(), warned);
+    for stop in [Stop::Finished, Stop::PromptCut { window: 2048 }] {
+        assert_eq!(model.complete(Request::new("", &messages), &()).await.unwrap().stop, stop);
     }
 }
 

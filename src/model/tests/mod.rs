@@ -1,8 +1,10 @@
 //! The providers, tested through the public API against a server on loopback, and their decoders alone.
 
+mod clouds;
 mod endings;
 mod habits;
 mod live;
+mod quirks;
 mod requests;
 mod retries;
 mod samples;
@@ -74,6 +76,11 @@ fn calls(reply: &Reply) -> Vec<(&str, &str)> {
 fn sse(events: Value) -> String {
     let data = |event: &Value| event.as_str().map_or_else(|| event.to_string(), str::to_owned);
     events.as_array().unwrap().iter().map(|event| format!("data: {}\n\n", data(event))).collect()
+}
+
+/// The messages of a request, in any format.
+fn history(body: &Value) -> &[Value] {
+    ["messages", "input", "contents"].iter().find_map(|field| body[field].as_array()).unwrap()
 }
 
 fn chat_delta(delta: Value) -> Value {

@@ -4,10 +4,6 @@ use super::samples::{CALLS, SIGNATURE, THOUGHT, WORDS, server, streamed};
 use super::*;
 use crate::{Content, Media};
 
-fn history(body: &Value) -> &[Value] {
-    ["messages", "input", "contents"].iter().find_map(|field| body[field].as_array()).unwrap()
-}
-
 /// The request that follows the sample reply.
 async fn second_request(api: Api, reasoning_from: usize) -> Seen {
     let server = server(api).await;
@@ -157,7 +153,7 @@ async fn reasoning_is_never_sent_without_what_followed_it() {
         let thought = ask(&model, &()).await.unwrap().parts.swap_remove(0);
         let messages = [user("Go."), Message::Assistant([thought].into()), user("Again.")];
         model.complete(Request::new("", &messages), &()).await.unwrap();
-        assert_eq!(history(&server.last().body).len(), 2, "{api:?}");
+        assert_eq!(history(&server.last().body).len(), 1, "{api:?}");
     }
 }
 
@@ -296,5 +292,49 @@ async fn attachments_reach_the_model_or_leave_a_note() {
         let blind = Profile { images: Some(false), pdfs: Some(false), ..Profile::default() };
         let text = sent(api, blind, Request::new("", &messages)).await.text;
         assert!(!text.contains("JVBER") && !text.contains("example.com") && text.matches("left out").count() == 2);
+    }
+}
+
+#[tokio::test]
+async fn whatever_a_wrapper_changes_reaches_the_wire() {
+    let old = [vec![user("Go.")], turn(vec![call("a", "look", "{}")])].concat();
+    let grown = [old.clone(), turn(vec![call("b", "look", "{}")])].concat();
+    let mut redacted = grown.clone();
+    if let Message::Tool(result) = &mut redacted[2] {
+        result.content = "no".into();
+    }
+    let (slid, joined) = ([&grown[..1], &grown[3..]].concat(), [old.clone(), vec![user("And?")]].concat());
+    let (tools, other_tools) = ([tool(flat())], [tool(json!({ "properties": { "x": {} } }))]);
+    for api in APIS {
+        let server = server(api).await;
+        let model = server.model(api);
+        let first = Request { tools: &tools, ..Request::new("Be brief.", &old) };
+        let next = Request { messages: &grown, ..first };
+        let edits = [&redacted[..], &slid, &joined, &old[..1]].map(|messages| Request { messages, ..next });
+        for edited in
+            edits.into_iter().chain([Request { system: "Be kind..", ..next }, Request { tools: &other_tools, ..next }])
+        {
+            let scratch = Scratch::default();
+            for request in [first, edited] {
+                model.complete(Request { scratch: Some(&scratch), ..request }, &()).await.unwrap();
+            }
+            let kept = server.last().text;
+            model.complete(edited, &()).await.unwrap();
+            assert_eq!(kept, server.last().text);
+        }
+    }
+}
+
+#[tokio::test]
+async fn digits_and_the_order_of_arguments_are_kept_both_ways() {
+    const ARGUMENTS: &str = r#"{"z":25000000000000000001,"a":0.123456789012345678}"#;
+    for api in APIS {
+        // Each format is sent the object itself, which some servers do in place of a string.
+        let whole = samples::reply(api).to_string().replace(&json!(CALLS[0].1).to_string(), CALLS[0].1);
+        let reply = outcome(api, whole.replace(CALLS[0].1, ARGUMENTS)).await.unwrap();
+        assert_eq!(calls(&reply)[0].1, ARGUMENTS, "{api:?}");
+        let messages = [vec![user("Go.")], turn(reply.parts)].concat();
+        let text = sent(api, Profile::default(), Request::new("", &messages)).await.text;
+        assert!(text.replace('\\', "").contains(ARGUMENTS), "{text}");
     }
 }

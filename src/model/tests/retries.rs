@@ -141,3 +141,37 @@ async fn a_request_in_flight_is_small() {
     let size = size_of_val(&*model.complete(Request::new("", &messages), &()));
     assert!(size <= 2048, "{size} bytes");
 }
+
+#[tokio::test]
+async fn a_stream_that_is_only_kept_alive_is_given_up() {
+    let idle = Answer { pace: Some(Duration::from_millis(5)), ..Answer::ok(": alive\n".repeat(100_000)) };
+    let server = Server::start([idle]).await;
+    let model = server.provider(CHAT).timeout(Duration::from_millis(400)).max_retries(0).model("m").unwrap();
+    let error = ask(&model, &()).await.unwrap_err();
+    assert!(error.kind == ModelErrorKind::Transient && error.message.contains("timed out"), "{error}");
+}
+
+#[tokio::test]
+async fn a_burst_waits_its_turn_but_fails_if_nothing_gets_through() {
+    let (busy, good) = (Answer::error(429, "rate_limit", "Slow down"), Answer::ok(streamed(CHAT)));
+    let slow = Answer { pace: Some(Duration::from_millis(20)), ..good.clone() };
+    for (answers, succeeds) in [([vec![slow], vec![busy.clone(); 4], vec![good]].concat(), true), (vec![busy], false)] {
+        let server = Server::start(answers).await;
+        let model = server.provider(CHAT).max_retries(0).model("m").unwrap();
+        let outcomes = futures::future::join_all((0..5).map(|_| ask(&model, &()))).await;
+        assert!(outcomes.iter().all(|outcome| outcome.is_ok() == succeeds), "{outcomes:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_limit_that_refuses_with_all_its_tokens_left_is_an_overflow_for_a_larger_request() {
+    let headers =
+        "x-ratelimit-limit-tokens-minute: 500\r\nx-ratelimit-remaining-tokens-minute: 500\r\nretry-after: 0\r\n";
+    let server =
+        Server::start([Answer { headers: headers.into(), ..Answer::error(429, "1300", "Rate limit exceeded") }]).await;
+    let model = server.provider(CHAT).max_retries(0).model("m").unwrap();
+    for (words, kind) in [(1000, ModelErrorKind::Overflow { window: Some(500) }), (10, ModelErrorKind::Transient)] {
+        let error = model.complete(Request::new("", &[user(&"word ".repeat(words))]), &()).await.unwrap_err();
+        assert_eq!((error.kind, error.retry_after), (kind, Some(Duration::ZERO)));
+    }
+}

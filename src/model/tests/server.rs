@@ -80,6 +80,13 @@ impl Server {
         self.provider(api).model("m").unwrap()
     }
 
+    /// A built-in provider, moved to this server.
+    pub(super) fn preset(&self, name: &str) -> Provider {
+        let mut catalog = Catalog::default();
+        catalog.set(name, ProviderConfig { base_url: Some(self.url.clone()), ..ProviderConfig::default() });
+        catalog.provider(name).unwrap()
+    }
+
     pub(super) fn seen(&self) -> Vec<Seen> {
         self.seen.lock().clone()
     }

@@ -83,6 +83,44 @@ fn an_endless_event_or_reply_is_refused() {
     assert_eq!(refusal(b"", &switch), "the reply has more than the limit of 4096 parts");
 }
 
+#[test]
+fn text_that_is_not_quite_valid_costs_a_character() {
+    for (written, read) in [
+        (&br"\ud83d."[..], "\u{fffd}."),
+        (br"\uDE00", "\u{fffd}"),
+        (br"\ud83d\ud83d\ude00", "\u{fffd}😀"),
+        (br"\\ud83d", r"\ud83d"),
+        (b"\xff", "\u{fffd}"),
+        (b"\t\0", "\t\0"),
+    ] {
+        for (api, body) in APIS.into_iter().flat_map(|api| [(api, streamed(api)), (api, format!("{:#}", reply(api)))]) {
+            let around: Vec<_> = body.split("Looking").map(str::as_bytes).collect();
+            let (_, parts) = decode(api, [&*around.join(&[b"L", written][..].concat()[..])]).unwrap();
+            assert_eq!(Part::text_of(&parts), WORDS.replace("ooking", read), "{api:?}");
+        }
+    }
+}
+
+#[test]
+fn the_halves_of_a_pair_in_two_events_are_joined() {
+    let stream =
+        sse(json!([chat_delta(json!({ "content": "Hi @" })), chat_delta(json!({ "content": "#!" })), "[DONE]"]));
+    let stream = stream.replace('@', r"\ud83d").replace('#', r"\ude00");
+    assert_eq!(decode(Api::OpenAiChat, [stream.as_bytes()]).unwrap().1, [Part::text("Hi 😀!")]);
+}
+
+#[test]
+fn endless_reasoning_that_is_in_no_text_is_refused_too() {
+    let block = "x".repeat(1 << 16);
+    for (api, event) in [
+        (Api::OpenAiChat, chat_delta(json!({ "reasoning_details": [{ "data": block }] }))),
+        (Api::OpenAiResponses, json!({ "type": "response.reasoning_text.delta", "delta": block })),
+    ] {
+        let fault = decode(api, std::iter::repeat(sse(json!([event])).as_bytes())).unwrap_err();
+        assert_eq!(fault.message, "the reply is larger than the limit of 16 MiB");
+    }
+}
+
 proptest! {
     #![proptest_config(Config {
         cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default()

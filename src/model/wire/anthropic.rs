@@ -7,17 +7,18 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::json::{JsonWriter, Text, parse, parse_event};
-use super::messages::{EMPTY_TEXT, Turn, safe_arguments, safe_name};
+use super::messages::{EMPTY_TEXT, Piece, Turn, pieces, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
 use super::usage::Counts;
 use super::{Ending, PartialReply, Target, Wire, schema};
 use crate::model::fault::Fault;
 use crate::model::{Listener, Request, Stop};
-use crate::{Content, MediaSource, MediaType, Message, Part, Tokens, ToolResult};
+use crate::{Content, Media, MediaSource, MediaType, Message, Part, Tokens, ToolResult};
 
 const CACHE_MARK: &str = r#","cache_control":{"type":"ephemeral"}"#;
 /// A mark finds an earlier cache entry only within about 20 blocks.
 const CACHE_REACH: usize = 16;
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
 const SMALLEST_THINKING_BUDGET: u64 = 1024;
 const EVENTS: &[&str] =
     &["message_start", "content_block_start", "content_block_delta", "message_delta", "message_stop", "error"];
@@ -25,17 +26,23 @@ const EVENTS: &[&str] =
 pub(super) struct Anthropic;
 
 impl Wire for Anthropic {
-    fn path(&self, _: &Target) -> String {
-        "messages".into()
+    fn path(&self, target: &Target) -> String {
+        let method = if target.stream { "streamRawPredict" } else { "rawPredict" };
+        if target.on_vertex {
+            format!("publishers/anthropic/models/{}:{method}", target.name)
+        } else {
+            "messages".into()
+        }
     }
 
     fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>) {
         // These marks let all sessions of an agent share its tools and prompt. `options` marks the conversation.
         let mark = if caches(target) { CACHE_MARK } else { "" };
-        out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
+        out.raw("{").optional("model", (!target.on_vertex).then_some(&target.name));
+        out.optional("stream", Some(&target.stream));
         out.list("tools", request.tools.iter().enumerate(), |out, (index, tool)| {
             out.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
-            out.raw(r#","input_schema":"#).value(&schema::flatten(&tool.parameters));
+            out.raw(r#","input_schema":"#).value(&schema::for_anthropic_tool(&tool.parameters));
             out.raw(if index + 1 == request.tools.len() { mark } else { "" }).raw("}");
         });
         if !request.system.trim().is_empty() {
@@ -44,10 +51,17 @@ impl Wire for Anthropic {
         out.raw(r#","messages":["#);
     }
 
-    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
-        out.item(r#"{"role":"user","content":"#);
-        write_content(out, target, content);
-        out.raw("}");
+    fn user(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]) {
+        out.item(r#"{"role":"user","content":["#);
+        write_blocks(out, target, said);
+        out.raw("]}");
+    }
+
+    fn user_after_results(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]) {
+        // Results are a user message too, so that one is opened again.
+        out.0.truncate(out.0.len() - "]}".len());
+        write_blocks(out, target, said);
+        out.raw("]}");
     }
 
     fn assistant(&self, out: &mut JsonWriter, _: &Target, turn: &Turn<'_>) {
@@ -79,15 +93,15 @@ impl Wire for Anthropic {
     fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
         out.item(r#"{"role":"user","content":["#);
         for (id, result) in results {
-            out.item(r#"{"type":"tool_result","tool_use_id":"#).value(id).raw(r#","content":"#);
-            write_content(out, target, &result.content);
-            out.raw(if result.is_error { r#","is_error":true}"# } else { "}" });
+            out.item(r#"{"type":"tool_result","tool_use_id":"#).value(id).raw(r#","content":["#);
+            write_blocks(out, target, &[&result.content]);
+            out.raw(if result.is_error { r#"],"is_error":true}"# } else { "]}" });
         }
         out.raw("]}");
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
-        let (limit, mut output) = (target.output_limit(request), Map::new());
+        let (limit, mut output) = (request.settings.max_output_tokens, Map::new());
         let thinking = match (request.settings.reasoning_effort.as_deref(), &target.profile.thinking_budgets) {
             (None, _) => None,
             (Some("none"), _) => Some(json!({ "type": "disabled" })),
@@ -105,6 +119,7 @@ impl Wire for Anthropic {
             output.insert("format".into(), json!({ "type": "json_schema", "schema": schema }));
         }
         json!({
+            "anthropic_version": target.on_vertex.then_some(VERTEX_VERSION),
             "max_tokens": limit,
             "temperature": request.settings.temperature,
             "cache_control": caches(target).then(|| json!({ "type": "ephemeral" })),
@@ -185,29 +200,29 @@ fn write_text(out: &mut JsonWriter, text: &str) {
     out.item(r#"{"type":"text","text":"#).value(text).raw("}");
 }
 
-fn write_content(out: &mut JsonWriter, target: &Target, content: &Content) {
-    out.raw("[");
-    for media in &content.media {
-        if let Some(note) = target.note_for(media) {
-            write_text(out, note);
-            continue;
-        }
-        out.item(if media.media_type() == MediaType::Pdf { r#"{"type":"document""# } else { r#"{"type":"image""# });
-        match media.source() {
-            MediaSource::Url(url) => out.raw(r#","source":{"type":"url","url":"#).value(url),
-            MediaSource::Base64(data) => {
-                out.raw(r#","source":{"type":"base64","media_type":"#).value(&media.media_type());
-                out.raw(r#","data":"#).value(data)
-            }
-        };
-        out.raw("}}");
-    }
-    if !content.text.trim().is_empty() {
-        write_text(out, &content.text);
-    } else if content.media.is_empty() {
+/// Writes at least one block.
+fn write_blocks(out: &mut JsonWriter, target: &Target, said: &[&Content]) {
+    if pieces(&target.profile, said).next().is_none() {
         write_text(out, EMPTY_TEXT);
     }
-    out.raw("]");
+    for piece in pieces(&target.profile, said) {
+        match piece {
+            Piece::Words(words) => write_text(out, words),
+            Piece::Attachment(media) => write_attachment(out, media),
+        }
+    }
+}
+
+fn write_attachment(out: &mut JsonWriter, media: &Media) {
+    out.item(if media.media_type() == MediaType::Pdf { r#"{"type":"document""# } else { r#"{"type":"image""# });
+    match media.source() {
+        MediaSource::Url(url) => out.raw(r#","source":{"type":"url","url":"#).value(url),
+        MediaSource::Base64(data) => {
+            out.raw(r#","source":{"type":"base64","media_type":"#).value(&media.media_type());
+            out.raw(r#","data":"#).value(data)
+        }
+    };
+    out.raw("}}");
 }
 
 #[derive(Default, Deserialize)]

@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::json::{JsonWriter, ShortList, Text, parse};
-use super::messages::{Turn, attachments_of, safe_arguments, safe_name};
+use super::json::{JsonWriter, ShortList, Text, parse, string_or_json};
+use super::messages::{Piece, Turn, pieces, plain_text, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
 use super::usage::CountDetails;
 use super::{Ending, PartialReply, Target, Wire, schema, think_tags};
@@ -27,35 +27,33 @@ impl Wire for Chat {
         open(out, target, request, "messages", (r#"{"type":"function","function":{"name":"#, "}}"));
     }
 
-    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]) {
         out.item(r#"{"role":"user","content":"#);
-        // A server that reads no attachments often takes no list of parts either.
-        if let Some(notes) = content.media.iter().map(|media| target.note_for(media)).collect::<Option<Vec<_>>>() {
-            let notes: String = notes.iter().flat_map(|note| [note, "\n"]).collect();
-            out.value(&format_args!("{notes}{}", content.text)).raw("}");
+        if let Some(text) = plain_text(&target.profile, said) {
+            out.value(&text).raw("}");
             return;
         }
         out.raw("[");
-        for media in &content.media {
-            match (target.note_for(media), media.media_type(), media.source()) {
-                (Some(note), ..) => out.item(r#"{"type":"text","text":"#).value(note).raw("}"),
-                (None, MediaType::Pdf, MediaSource::Url(url)) => {
-                    let note = format!("[The PDF at {url} was left out: this API cannot fetch files.]");
-                    out.item(r#"{"type":"text","text":"#).value(&note).raw("}")
-                }
-                (None, MediaType::Pdf, _) => {
-                    out.item(r#"{"type":"file","file":{"filename":"document.pdf","file_data":"#).url_of(media).raw("}}")
-                }
-                (None, ..) => out.item(r#"{"type":"image_url","image_url":{"url":"#).url_of(media).raw("}}"),
+        for piece in pieces(&target.profile, said) {
+            match piece {
+                Piece::Words(words) => out.item(r#"{"type":"text","text":"#).value(words).raw("}"),
+                Piece::Attachment(media) => match (media.media_type(), media.source()) {
+                    (MediaType::Pdf, MediaSource::Url(url)) => {
+                        let note = format!("[The PDF at {url} was left out: this API cannot fetch files.]");
+                        out.item(r#"{"type":"text","text":"#).value(&note).raw("}")
+                    }
+                    (MediaType::Pdf, _) => {
+                        out.item(r#"{"type":"file","file":{"filename":"document.pdf","file_data":"#);
+                        out.url_of(media).raw("}}")
+                    }
+                    _ => out.item(r#"{"type":"image_url","image_url":{"url":"#).url_of(media).raw("}}"),
+                },
             };
-        }
-        if !content.text.is_empty() {
-            out.item(r#"{"type":"text","text":"#).value(&content.text).raw("}");
         }
         out.raw("]}");
     }
 
-    fn assistant(&self, out: &mut JsonWriter, target: &Target, turn: &Turn<'_>) {
+    fn assistant(&self, out: &mut JsonWriter, _: &Target, turn: &Turn<'_>) {
         let (mut field, mut thought, mut details) = (None, String::new(), Vec::new());
         for part in turn.parts {
             let Part::Reasoning { text, echo } = part else { continue };
@@ -75,7 +73,7 @@ impl Wire for Chat {
         if field.take_if(|field| *field == think_tags::INLINE).is_some() {
             words = format!("{}{}{}{words}", think_tags::OPEN, std::mem::take(&mut thought), think_tags::CLOSE);
         }
-        if field.is_none() && !turn.ids.is_empty() && target.profile.needs_reasoning_content == Some(true) {
+        if field.is_none() && !turn.ids.is_empty() && turn.needs_reasoning_content {
             field = Some("reasoning_content");
         }
         out.item(r#"{"role":"assistant","content":"#).value(&Some(words).filter(|words| !words.is_empty()));
@@ -89,14 +87,15 @@ impl Wire for Chat {
         out.raw("}");
     }
 
-    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+    fn results(&self, out: &mut JsonWriter, _: &Target, results: &[(Arc<str>, &ToolResult)]) {
         for (id, result) in results {
             out.item(r#"{"role":"tool","tool_call_id":"#).value(id);
             out.raw(r#","content":"#).value(&result.content.text).raw("}");
         }
-        if let Some(attachments) = attachments_of(results) {
-            self.user(out, target, &attachments);
-        }
+    }
+
+    fn has_media_in_results(&self) -> bool {
+        false
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
@@ -107,11 +106,15 @@ impl Wire for Chat {
             && request.tools.is_empty()
             && request.output_schema.is_some_and(|schema| schema["type"] == "object")
             && request.system.to_lowercase().contains("json");
+        let asks_for_usage = target.stream && target.profile.stream_options != Some(false);
+        // Claude caches only when it is asked to, also behind a router.
+        let caches = target.profile.prompt_caching == Some(true) && target.name.contains("claude");
         json!({
-            target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens"): target.output_limit(request),
+            "cache_control": caches.then(|| json!({ "type": "ephemeral" })),
+            target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens"): request.settings.max_output_tokens,
             "temperature": request.settings.temperature,
             "reasoning_effort": request.settings.reasoning_effort,
-            "stream_options": target.stream.then(|| json!({ "include_usage": true })),
+            "stream_options": asks_for_usage.then(|| json!({ "include_usage": true })),
             "response_format": format.or_else(|| wants_object.then(|| json!({ "type": "json_object" }))),
         })
     }
@@ -142,7 +145,7 @@ pub(super) fn open(out: &mut JsonWriter, target: &Target, request: &Request<'_>,
     out.raw(r#"{"model":"#).value(&target.name).raw(r#","stream":"#).value(&target.stream);
     out.list("tools", request.tools, |out, tool| {
         out.item(around.0).value(&tool.name).raw(r#","description":"#).value(&tool.description);
-        out.raw(r#","parameters":"#).value(&schema::flatten(&tool.parameters)).raw(around.1);
+        out.raw(r#","parameters":"#).value(&schema::for_tool(&tool.parameters)).raw(around.1);
     });
     out.item("").value(list).raw(":[");
     if !request.system.is_empty() {
@@ -156,7 +159,13 @@ struct Completion<'a> {
     #[serde(borrow)]
     choices: ShortList<Choice<'a>>,
     usage: Option<Box<CompletionUsage>>,
+    x_groq: Option<Box<GroqFields>>,
     error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct GroqFields {
+    usage: Option<Box<CompletionUsage>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -172,8 +181,9 @@ struct Choice<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ChatDelta<'a> {
+    /// Text, or a list of parts.
     #[serde(borrow)]
-    content: Text<'a>,
+    content: Option<&'a RawValue>,
     refusal: Text<'a>,
     reasoning_content: Text<'a>,
     reasoning: Text<'a>,
@@ -217,7 +227,7 @@ fn read(json: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result
     if completion.error.is_some() {
         return Err(Fault::of_body(json));
     }
-    if let Some(usage) = completion.usage {
+    if let Some(usage) = completion.usage.or_else(|| completion.x_groq?.usage) {
         count(*usage, &mut reply.tokens);
     }
     let Some(choice) = completion.choices.and_then(|mut choices| choices.first_mut().map(std::mem::take)) else {
@@ -260,10 +270,11 @@ fn add_delta(
         block.append(thought, listener);
     }
     for detail in said.reasoning_details.into_iter().flatten() {
+        reply.other_bytes += detail.to_string().len();
         keep_detail(reply.last(BlockKind::Reasoning), detail);
     }
-    if !said.content.is_empty() {
-        think_tags::feed(reply, &said.content, listener);
+    if let Some(content) = said.content {
+        add_content(content, reply, listener)?;
     }
     reply.refusal.push_str(&said.refusal);
     let legacy = said.function_call.filter(|function| !function.name.is_empty() || function.arguments.is_some());
@@ -271,11 +282,28 @@ fn add_delta(
     said.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| add_call(call, in_pieces, reply))
 }
 
+fn add_content(content: &RawValue, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {
+    let parts: Vec<Value> = match content.get().as_bytes().first() {
+        Some(b'[') => parse(content.get())?,
+        Some(b'{') => vec![parse(content.get())?],
+        _ => return string_or_json(Some(content)).map(|words| think_tags::feed(reply, &words, listener)),
+    };
+    for part in &parts {
+        let text_of = |value| Text::deserialize(value).unwrap_or_default();
+        // Mistral and Databricks send reasoning as parts of the content.
+        if part["type"].as_str().is_some_and(|kind| kind.contains("thinking") || kind.contains("reasoning")) {
+            let block = reply.last(BlockKind::Reasoning);
+            ["thinking", "summary", "text"].iter().for_each(|field| block.append(&text_of(&part[field]), listener));
+        } else {
+            think_tags::feed(reply, &text_of(part), listener);
+        }
+    }
+    Ok(())
+}
+
 fn add_call(call: ChatCall<'_>, in_pieces: bool, reply: &mut PartialReply) -> Result<(), Fault> {
     let Function { name, arguments } = call.function.unwrap_or_default();
-    let raw = arguments.map_or("", RawValue::get);
-    let quoted: Option<Text<'_>> = raw.starts_with('"').then(|| parse(raw)).transpose()?;
-    let arguments = quoted.as_deref().unwrap_or(raw);
+    let arguments = &*string_or_json(arguments)?;
     if in_pieces && call.id.is_empty() && name.is_empty() && arguments.is_empty() && call.extra_content.is_none() {
         return Ok(());
     }

@@ -2,6 +2,9 @@
 
 use std::ops::ControlFlow;
 
+use serde::de::IgnoredAny;
+
+use super::mend::Mender;
 use super::partial_reply::{Ending, PartialReply};
 use super::sse::{MAX_EVENT_BYTES, SseParser};
 use super::{Wire, think_tags};
@@ -26,14 +29,22 @@ struct EventReader<'a> {
     wire: &'static dyn Wire,
     reply: &'a mut PartialReply,
     listener: &'a dyn Listener,
+    mender: Mender,
     seen_any: bool,
 }
 
 impl EventReader<'_> {
     fn take(&mut self, data: &[u8]) -> Result<(), Fault> {
-        self.seen_any = true;
+        let is_first = !std::mem::replace(&mut self.seen_any, true);
         if !self.reply.closed {
-            self.wire.event(text(data)?, self.reply, self.listener)?;
+            let data = self.mender.mend(data);
+            self.wire.event(&data, self.reply, self.listener).map_err(|fault| {
+                // A server that has begun in the right format does not mean to go on in another.
+                match serde_json::from_str::<IgnoredAny>(&data) {
+                    Err(error) if !is_first => Fault::damaged(error, &data),
+                    _ => fault,
+                }
+            })?;
         }
         self.count_blocks()
     }
@@ -52,7 +63,7 @@ impl<'a> Decoder<'a> {
         reply: &'a mut PartialReply,
         listener: &'a dyn Listener,
     ) -> Self {
-        let events = EventReader { wire, reply, listener, seen_any: false };
+        let events = EventReader { wire, reply, listener, mender: Mender::default(), seen_any: false };
         Self { parser: SseParser::default(), events, received: 0 }
     }
 
@@ -70,17 +81,22 @@ impl<'a> Decoder<'a> {
         Ok(if self.events.reply.closed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
+    /// How many bytes of the reply have come.
+    pub(in crate::model) fn size(&self) -> usize {
+        self.events.reply.size() + self.parser.stray_lines.trim_ascii().len()
+    }
+
     /// Says how the response ended, now that its body has.
     pub(in crate::model) fn finish(self) -> Result<Ending, Fault> {
         let Self { parser, mut events, .. } = self;
         // Reading stops at the last event, so a line that is still open then was not cut by the server.
         let stray_lines =
             if events.reply.closed { parser.stray_lines } else { parser.finish(&mut |data| events.take(data))? };
-        match stray_lines.trim_ascii() {
-            [] => {}
-            body if !events.seen_any => events.wire.whole(text(body)?, events.reply, events.listener)?,
-            error @ [b'{' | b'[', ..] => return Err(Fault::of_body(text(error)?)),
-            stray => return Err(Fault::malformed("a line belongs to no event", text(stray)?)),
+        match &*events.mender.mend(stray_lines.trim_ascii()) {
+            "" => {}
+            body if !events.seen_any => events.wire.whole(body, events.reply, events.listener)?,
+            error if error.starts_with(['{', '[']) => return Err(Fault::of_body(error)),
+            stray => return Err(Fault::damaged("a line belongs to no event", stray)),
         }
         events.count_blocks()?;
         let EventReader { reply, listener, .. } = events;
@@ -92,8 +108,4 @@ impl<'a> Decoder<'a> {
             Some(ending) => Ok(ending),
         }
     }
-}
-
-fn text(bytes: &[u8]) -> Result<&str, Fault> {
-    str::from_utf8(bytes).map_err(|error| Fault::malformed(error, &String::from_utf8_lossy(bytes)))
 }

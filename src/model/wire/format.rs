@@ -8,8 +8,9 @@ use super::PartialReply;
 use super::json::JsonWriter;
 use super::messages::{Turn, is_plain};
 use crate::model::fault::Fault;
-use crate::model::{Listener, Profile, Request, StructuredOutput};
-use crate::{Content, Media, MediaType, Message, ToolResult};
+use crate::model::quirks::Quirks;
+use crate::model::{Listener, Profile, Request, Settings, StructuredOutput};
+use crate::{Content, Message, ToolResult};
 
 /// One wire format.
 ///
@@ -22,12 +23,23 @@ pub(in crate::model) trait Wire: Sync {
     /// Writes the body up to its first message, leaving the list of messages open.
     fn open(&self, out: &mut JsonWriter, target: &Target, request: &Request<'_>);
 
-    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content);
+    /// Writes one user message of all that was `said` in a row.
+    fn user(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]);
+
+    /// The same, straight after [`results`](Self::results).
+    fn user_after_results(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]) {
+        self.user(out, target, said);
+    }
 
     fn assistant(&self, out: &mut JsonWriter, target: &Target, turn: &Turn<'_>);
 
     /// Writes all results of one turn, each with the id that its call was sent under.
     fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]);
+
+    /// Whether results can hold attachments. If not, those follow in a user message.
+    fn has_media_in_results(&self) -> bool {
+        true
+    }
 
     /// The fields that may differ between requests. Those that are null are left out.
     fn options(&self, target: &Target, request: &Request<'_>) -> Value;
@@ -65,12 +77,25 @@ pub(in crate::model) struct Target {
     pub(in crate::model) name: String,
     pub(in crate::model) wire: &'static dyn Wire,
     pub(in crate::model) stream: bool,
+    /// Whether Vertex AI serves it, under paths of its own.
+    pub(in crate::model) on_vertex: bool,
     pub(in crate::model) profile: Profile,
 }
 
 impl Target {
-    pub(in crate::model) fn output_limit(&self, request: &Request<'_>) -> Option<u64> {
-        request.settings.max_output_tokens.or(self.profile.max_output_tokens)
+    pub(in crate::model) fn output_limit(&self, settings: &Settings) -> Option<u64> {
+        settings.max_output_tokens.or(self.profile.max_output_tokens)
+    }
+
+    /// A request's settings as they are sent.
+    pub(in crate::model) fn settings(&self, given: &Settings, quirks: Quirks) -> Settings {
+        let lowest = self.profile.lowest_effort.as_ref().filter(|_| given.reasoning_effort.as_deref() == Some("none"));
+        let limit = self.output_limit(given);
+        Settings {
+            max_output_tokens: limit.map(|limit| limit.min(quirks.max_output_tokens.unwrap_or(limit))),
+            reasoning_effort: lowest.or(given.reasoning_effort.as_ref()).cloned(),
+            ..*given
+        }
     }
 
     /// The request's output schema, if the provider can be given it.
@@ -80,15 +105,5 @@ impl Target {
             StructuredOutput::SchemaWithoutTools => request.tools.is_empty(),
             StructuredOutput::JsonObject | StructuredOutput::Prompt => false,
         })
-    }
-
-    /// What to say in place of an attachment that the model cannot read.
-    pub(super) fn note_for(&self, media: &Media) -> Option<&'static str> {
-        match media.media_type() {
-            MediaType::Pdf => {
-                (self.profile.pdfs == Some(false)).then_some("[A PDF was left out: you cannot read PDFs.]")
-            }
-            _ => (self.profile.images == Some(false)).then_some("[An image was left out: you cannot read images.]"),
-        }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::json::{JsonWriter, ShortList, Text, parse};
-use super::messages::{EMPTY_TEXT, Turn, attachments_of, safe_arguments, safe_name};
+use super::messages::{EMPTY_TEXT, Piece, Turn, pieces, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
 use super::{Ending, PartialReply, Target, Wire, schema};
 use crate::model::fault::Fault;
@@ -23,9 +23,11 @@ pub(super) struct Gemini;
 
 impl Wire for Gemini {
     fn path(&self, target: &Target) -> String {
-        let is_qualified = target.name.starts_with("models/") || target.name.starts_with("tunedModels/");
+        let folders = ["models/", "tunedModels/", "publishers/", "endpoints/"];
+        let is_qualified = folders.iter().any(|folder| target.name.starts_with(folder));
+        let folder = if target.on_vertex { "publishers/google/models/" } else { "models/" };
         let method = if target.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
-        format!("{}{}:{method}", if is_qualified { "" } else { "models/" }, target.name)
+        format!("{}{}:{method}", if is_qualified { "" } else { folder }, target.name)
     }
 
     fn open(&self, out: &mut JsonWriter, _: &Target, request: &Request<'_>) {
@@ -37,7 +39,7 @@ impl Wire for Gemini {
             out.item(r#""tools":[{"functionDeclarations":["#);
             for tool in request.tools {
                 out.item(r#"{"name":"#).value(&tool.name).raw(r#","description":"#).value(&tool.description);
-                let parameters = schema::for_gemini(&schema::flatten(&tool.parameters));
+                let parameters = schema::for_gemini(&schema::for_tool(&tool.parameters));
                 out.raw(r#","parametersJsonSchema":"#).value(&parameters).raw("}");
             }
             out.raw("]}]");
@@ -45,21 +47,20 @@ impl Wire for Gemini {
         out.item(r#""contents":["#);
     }
 
-    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]) {
         out.item(r#"{"role":"user","parts":["#);
-        for media in &content.media {
-            let (opening, field, value) = match (target.note_for(media), media.source()) {
-                (Some(note), _) => {
-                    out.item(r#"{"text":"#).value(note).raw("}");
-                    continue;
+        let is_blank = pieces(&target.profile, said).next().is_none();
+        for piece in pieces(&target.profile, said).chain(is_blank.then_some(Piece::Words(EMPTY_TEXT))) {
+            match piece {
+                Piece::Words(words) => out.item(r#"{"text":"#).value(words).raw("}"),
+                Piece::Attachment(media) => {
+                    let (opening, field, value) = match media.source() {
+                        MediaSource::Base64(data) => (r#"{"inlineData":{"mimeType":"#, "data", data),
+                        MediaSource::Url(url) => (r#"{"fileData":{"mimeType":"#, "fileUri", url),
+                    };
+                    out.item(opening).value(&media.media_type()).optional(field, Some(value)).raw("}}")
                 }
-                (None, MediaSource::Base64(data)) => (r#"{"inlineData":{"mimeType":"#, "data", data),
-                (None, MediaSource::Url(url)) => (r#"{"fileData":{"mimeType":"#, "fileUri", url),
             };
-            out.item(opening).value(&media.media_type()).optional(field, Some(value)).raw("}}");
-        }
-        if !content.text.is_empty() || content.media.is_empty() {
-            out.item(r#"{"text":"#).value(if content.text.is_empty() { EMPTY_TEXT } else { &content.text }).raw("}");
         }
         out.raw("]}");
     }
@@ -89,7 +90,7 @@ impl Wire for Gemini {
         out.raw("]}");
     }
 
-    fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
+    fn results(&self, out: &mut JsonWriter, _: &Target, results: &[(Arc<str>, &ToolResult)]) {
         out.item(r#"{"role":"user","parts":["#);
         for (id, result) in results {
             out.item(r#"{"functionResponse":{"id":"#).value(id).raw(r#","name":"#).value(&safe_name(&result.name));
@@ -97,15 +98,16 @@ impl Wire for Gemini {
             out.value(&result.content.text).raw("}}}");
         }
         out.raw("]}");
-        if let Some(attachments) = attachments_of(results) {
-            self.user(out, target, &attachments);
-        }
+    }
+
+    fn has_media_in_results(&self) -> bool {
+        false
     }
 
     fn options(&self, target: &Target, request: &Request<'_>) -> Value {
         let mut config = Map::new();
         let mut set = |name: &str, value: Option<Value>| config.extend(value.map(|value| (name.into(), value)));
-        set("maxOutputTokens", target.output_limit(request).map(Value::from));
+        set("maxOutputTokens", request.settings.max_output_tokens.map(Value::from));
         set("temperature", request.settings.temperature.map(Value::from));
         let level = request.settings.reasoning_effort.as_deref().map(str::to_uppercase);
         set("thinkingConfig", level.map(|level| json!({ "thinkingLevel": level, "includeThoughts": true })));

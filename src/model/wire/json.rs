@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::model::fault::Fault;
 use crate::{Media, MediaSource};
@@ -61,7 +62,20 @@ impl JsonWriter {
 }
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
-    serde_json::from_str(text).map_err(|error| Fault::malformed(error, text))
+    serde_json::from_str(text).map_err(|error| unreadable(&error, text))
+}
+
+fn unreadable(error: &serde_json::Error, text: &str) -> Fault {
+    if error.is_eof() { Fault::damaged(error, text) } else { Fault::malformed(error, text) }
+}
+
+/// The text of a JSON string, or any other value as it was written, with its digits and the order of its fields.
+pub(super) fn string_or_json(value: Option<&RawValue>) -> Result<Cow<'_, str>, Fault> {
+    let json = value.map_or("", RawValue::get);
+    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(text) if text.contains('\\') => parse::<String>(json).map(Cow::Owned),
+        text => Ok(text.unwrap_or(json).into()),
+    }
 }
 
 /// Parses an event, or gives `None` for one of a new type whose fields have other shapes than those of `known` types.
@@ -72,7 +86,7 @@ pub(super) fn parse_event<'a, T: Deserialize<'a>>(data: &'a str, known: &[&str])
     }
     serde_json::from_str(data).map(Some).or_else(|error| match serde_json::from_str::<Tagged>(data) {
         Ok(event) if !known.contains(&&*event.r#type) => Ok(None),
-        _ => Err(Fault::malformed(error, data)),
+        _ => Err(unreadable(&error, data)),
     })
 }
 

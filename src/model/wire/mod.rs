@@ -7,6 +7,7 @@ mod decoder;
 mod format;
 mod gemini;
 mod json;
+mod mend;
 mod messages;
 mod partial_reply;
 mod responses;
@@ -15,9 +16,10 @@ mod sse;
 mod think_tags;
 mod usage;
 
-pub(super) use body::RequestBody;
+pub(super) use body::body;
 pub(super) use decoder::Decoder;
 pub(super) use format::{Target, Wire};
+pub(super) use messages::safe_arguments;
 pub(super) use partial_reply::{Ending, PartialReply};
 
 use super::Api;

@@ -93,6 +93,8 @@ pub(in crate::model) struct PartialReply {
     /// What the provider needs in order to carry on after a pause.
     pub(super) continuation: Option<String>,
     pub(super) think_tags: ThinkTags,
+    /// Bytes that have come, but are in no block's text.
+    pub(super) other_bytes: usize,
 }
 
 impl PartialReply {
@@ -125,7 +127,7 @@ impl PartialReply {
     /// How many bytes of text it holds.
     pub(in crate::model) fn size(&self) -> usize {
         let blocks = self.blocks.iter().map(|block| block.text.len() + block.name.len());
-        blocks.sum::<usize>() + self.refusal.len() + self.pending.len()
+        blocks.sum::<usize>() + self.refusal.len() + self.pending.len() + self.other_bytes
     }
 
     /// The reply's parts. The calls of a reply that is not `finished` may be cut short, and are left out.

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::json::{JsonWriter, Text, parse, parse_event};
-use super::messages::{Turn, is_visible, safe_arguments, safe_name};
+use super::json::{JsonWriter, Text, parse, parse_event, string_or_json};
+use super::messages::{Piece, Turn, is_visible, pieces, plain_text, safe_arguments, safe_name};
 use super::partial_reply::{Block, BlockKind};
 use super::usage::Counts;
 use super::{Ending, PartialReply, Target, Wire, chat, schema};
@@ -36,9 +36,9 @@ impl Wire for Responses {
         chat::open(out, target, request, "input", (r#"{"type":"function","strict":false,"name":"#, "}"));
     }
 
-    fn user(&self, out: &mut JsonWriter, target: &Target, content: &Content) {
+    fn user(&self, out: &mut JsonWriter, target: &Target, said: &[&Content]) {
         out.item(r#"{"role":"user","content":"#);
-        write_content(out, target, content);
+        write_content(out, target, said);
         out.raw("}");
     }
 
@@ -77,7 +77,7 @@ impl Wire for Responses {
     fn results(&self, out: &mut JsonWriter, target: &Target, results: &[(Arc<str>, &ToolResult)]) {
         for (id, result) in results {
             out.item(r#"{"type":"function_call_output","call_id":"#).value(id).raw(r#","output":"#);
-            write_content(out, target, &result.content);
+            write_content(out, target, &[&result.content]);
             out.raw("}");
         }
     }
@@ -89,7 +89,7 @@ impl Wire for Responses {
         });
         json!({
             "store": false,
-            "max_output_tokens": target.output_limit(request),
+            "max_output_tokens": request.settings.max_output_tokens,
             "temperature": request.settings.temperature,
             "reasoning": request.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
             "text": text,
@@ -105,9 +105,14 @@ impl Wire for Responses {
                 listener.text(&event.delta);
             }
             ("response.reasoning_summary_text.delta" | "response.reasoning_text.delta", ..) => {
+                reply.other_bytes += event.delta.len();
                 listener.reasoning(&event.delta);
             }
-            ("response.output_item.done", Some(item), _) => add_item(item, reply, &())?,
+            ("response.function_call_arguments.delta", ..) => reply.other_bytes += event.delta.len(),
+            ("response.output_item.done", Some(item), _) => {
+                reply.other_bytes = 0;
+                add_item(item, reply, &())?;
+            }
             (kind @ ("response.completed" | "response.incomplete" | "response.failed"), _, Some(response)) => {
                 end(response.get(), kind.trim_start_matches("response."), reply, &())?;
                 let heard = std::mem::take(&mut reply.pending);
@@ -130,25 +135,24 @@ impl Wire for Responses {
     }
 }
 
-fn write_content(out: &mut JsonWriter, target: &Target, content: &Content) {
-    if content.media.is_empty() {
-        out.value(&content.text);
+fn write_content(out: &mut JsonWriter, target: &Target, said: &[&Content]) {
+    if let Some(text) = plain_text(&target.profile, said) {
+        out.value(&text);
         return;
     }
     out.raw("[");
-    for media in &content.media {
-        match (target.note_for(media), media.media_type(), media.source()) {
-            (Some(note), ..) => out.item(r#"{"type":"input_text","text":"#).value(note),
-            (None, MediaType::Pdf, MediaSource::Url(url)) => out.item(r#"{"type":"input_file","file_url":"#).value(url),
-            (None, MediaType::Pdf, _) => {
-                out.item(r#"{"type":"input_file","filename":"document.pdf","file_data":"#).url_of(media)
-            }
-            (None, ..) => out.item(r#"{"type":"input_image","detail":"auto","image_url":"#).url_of(media),
+    for piece in pieces(&target.profile, said) {
+        match piece {
+            Piece::Words(words) => out.item(r#"{"type":"input_text","text":"#).value(words),
+            Piece::Attachment(media) => match (media.media_type(), media.source()) {
+                (MediaType::Pdf, MediaSource::Url(url)) => out.item(r#"{"type":"input_file","file_url":"#).value(url),
+                (MediaType::Pdf, _) => {
+                    out.item(r#"{"type":"input_file","filename":"document.pdf","file_data":"#).url_of(media)
+                }
+                _ => out.item(r#"{"type":"input_image","detail":"auto","image_url":"#).url_of(media),
+            },
         };
         out.raw("}");
-    }
-    if !content.text.is_empty() {
-        out.item(r#"{"type":"input_text","text":"#).value(&content.text).raw("}");
     }
     out.raw("]");
 }
@@ -186,7 +190,8 @@ struct Item<'a> {
     call_id: Text<'a>,
     name: Text<'a>,
     namespace: Text<'a>,
-    arguments: Text<'a>,
+    /// JSON text in a string, or on some servers the object itself.
+    arguments: Option<&'a RawValue>,
     summary: Option<Vec<ResponsesPart<'a>>>,
     encrypted_content: Text<'a>,
 }
@@ -214,7 +219,7 @@ fn add_item(json: &RawValue, reply: &mut PartialReply, listener: &dyn Listener) 
             block.set_echo("phase", &item.phase);
         }
         "function_call" => {
-            block = Block::call(&item.call_id, &item.name, &item.arguments);
+            block = Block::call(&item.call_id, &item.name, &string_or_json(item.arguments)?);
             block.set_echo("item_id", &item.id);
             block.set_echo("namespace", &item.namespace);
         }

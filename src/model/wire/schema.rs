@@ -7,16 +7,106 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
+use super::messages::is_plain;
+
 type Object = Map<String, Value>;
 
 /// What Anthropic and OpenAI refuse at the root of a tool's schema.
 const NOT_AT_ROOT: [&str; 6] = ["allOf", "anyOf", "oneOf", "$ref", "enum", "not"];
+/// The keywords whose value holds schemas by name, and those whose value is a schema or a list of them.
+const NAMING: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
+const HOLDING: [&str; 10] =
+    ["anyOf", "oneOf", "allOf", "prefixItems", "items", "additionalProperties", "not", "if", "then", "else"];
 const MAX_DEPTH: usize = 32;
 
+/// A tool's schema as every provider takes it. One rule that a provider refuses would fail every request.
+pub(super) fn for_tool(schema: &Value) -> Cow<'_, Value> {
+    let mut flat = flatten(schema);
+    if has_oddity(&flat, schema) {
+        walk(flat.to_mut(), &mut |node| {
+            // Before 2020, a list of `items` was a tuple.
+            if let Some(shapes) = node.get_mut("items").filter(|items| items.get(0).is_some()) {
+                *shapes = json!({ "anyOf": shapes.take() });
+            }
+            node.retain(|keyword, value| !is_refused(keyword, value, schema));
+            if lacks_items(node) {
+                node.insert("items".into(), json!({}));
+            }
+        });
+    }
+    flat
+}
+
+/// The same for Anthropic, which refuses some names of properties. Those are told of in words instead.
+pub(super) fn for_anthropic_tool(schema: &Value) -> Cow<'_, Value> {
+    let is_legal =
+        |name: &str| (1..=64).contains(&name.len()) && name.bytes().all(|byte| is_plain(byte) || byte == b'.');
+    let mut tool = for_tool(schema);
+    if tool["properties"].as_object().into_iter().flatten().all(|(name, _)| is_legal(name)) {
+        return tool;
+    }
+    let root = tool.to_mut();
+    let properties = root["properties"].as_object_mut().map(std::mem::take).unwrap_or_default();
+    let required = root["required"].as_array_mut().map(std::mem::take).unwrap_or_default();
+    let (legal, others): (Object, Object) = properties.into_iter().partition(|(name, _)| is_legal(name));
+    let (required, also): (Vec<_>, Vec<_>) = required.into_iter().partition(|name| name.as_str().is_some_and(is_legal));
+    let (said, others) =
+        (root["description"].as_str().unwrap_or(""), json!({ "properties": others, "required": also }));
+    root["description"] = format!("{said} It also has these properties, beside those listed: {others}").trim().into();
+    (root["properties"], root["required"], root["additionalProperties"]) = (legal.into(), required.into(), true.into());
+    tool
+}
+
+/// Whether a keyword is in a form that providers refuse, as those of older drafts are.
+fn is_refused(keyword: &str, value: &Value, root: &Value) -> bool {
+    const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
+    let is_type = |name: &Value| TYPES.iter().any(|known| name == known);
+    match (keyword, value) {
+        ("type", Value::Array(names)) => names.is_empty() || !names.iter().all(is_type),
+        ("type", name) => !is_type(name),
+        ("required", names) => !names.is_array(),
+        ("enum" | "anyOf" | "oneOf" | "allOf", members) => members.get(0).is_none(),
+        ("items" | "properties", shape) => !shape.is_object(),
+        ("description" | "title" | "format", text) => !text.is_string(),
+        ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", bound) => !bound.is_number(),
+        // Lookaround, named groups and Unicode classes are not in every provider's regular expressions.
+        ("pattern", Value::String(pattern)) => {
+            ["(?=", "(?!", "(?<", "\\p{", "\\P{", "\\u{"].iter().any(|odd| pattern.contains(odd))
+        }
+        ("$ref", to) => to.as_str().and_then(|to| root.pointer(to.strip_prefix('#')?)).is_none(),
+        _ => false,
+    }
+}
+
+/// OpenAI and Gemini refuse a list that does not say what it holds.
+fn lacks_items(node: &Object) -> bool {
+    has_type(node, "array") && !node.contains_key("items")
+}
+
+fn has_type(node: &Object, name: &str) -> bool {
+    match node.get("type") {
+        Some(Value::Array(types)) => types.iter().any(|kind| kind == name),
+        kind => kind.is_some_and(|kind| kind == name),
+    }
+}
+
+/// Whether [`for_tool`] has anything to change. Most schemas do not, and are not copied.
+fn has_oddity(schema: &Value, root: &Value) -> bool {
+    let Value::Object(node) = schema else { return false };
+    let is_odd = |schema| has_oddity(schema, root);
+    lacks_items(node)
+        || node.iter().any(|(keyword, value)| match value {
+            _ if is_refused(keyword, value, root) => true,
+            Value::Object(named) if NAMING.contains(&keyword.as_str()) => named.values().any(is_odd),
+            Value::Array(members) if HOLDING.contains(&keyword.as_str()) => members.iter().any(is_odd),
+            schema => HOLDING.contains(&keyword.as_str()) && is_odd(schema),
+        })
+}
+
 /// A tool's schema as one plain object. The properties of a union's members are all offered side by side.
-pub(super) fn flatten(schema: &Value) -> Cow<'_, Value> {
-    let is_plain = NOT_AT_ROOT.iter().all(|keyword| schema.get(keyword).is_none());
-    if is_plain && schema["type"] == "object" && schema["properties"].is_object() {
+fn flatten(schema: &Value) -> Cow<'_, Value> {
+    let is_flat = NOT_AT_ROOT.iter().all(|keyword| schema.get(keyword).is_none());
+    if is_flat && schema["type"] == "object" && schema["properties"].is_object() {
         return Cow::Borrowed(schema);
     }
     let mut union = Union { root: schema, properties: Map::new(), followed: HashSet::new() };
@@ -78,15 +168,13 @@ fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     let Value::Object(node) = schema else { return };
     visit(node);
     for (keyword, value) in node {
-        match (keyword.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+        match value {
+            Value::Object(named) if NAMING.contains(&keyword.as_str()) => {
                 named.values_mut().for_each(|schema| walk(schema, visit));
             }
-            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(members)) => {
-                members.iter_mut().for_each(|schema| walk(schema, visit));
-            }
-            ("items" | "additionalProperties", schema) => walk(schema, visit),
-            _ => {}
+            _ if !HOLDING.contains(&keyword.as_str()) => {}
+            Value::Array(members) => members.iter_mut().for_each(|schema| walk(schema, visit)),
+            schema => walk(schema, visit),
         }
     }
 }
@@ -122,11 +210,7 @@ fn close(original: &Value) -> Option<(Value, bool)> {
         if let Some(only) = node.remove("const") {
             node.insert("enum".into(), json!([only]));
         }
-        let is = |name: &str| match node.get("type") {
-            Some(Value::Array(types)) => types.iter().any(|kind| kind == name),
-            kind => kind.is_some_and(|kind| kind == name),
-        };
-        let (is_object, is_array) = (is("object"), is("array"));
+        let (is_object, is_array) = (has_type(node, "object"), has_type(node, "array"));
         fits &= ["type", "anyOf", "$ref"].iter().filter(|keyword| node.contains_key(**keyword)).count() == 1;
         fits &= !BEYOND.iter().any(|keyword| node.contains_key(*keyword));
         fits &= !is_array || node.get("items").is_some_and(Value::is_object);
@@ -189,71 +273,11 @@ pub(super) fn for_openai(schema: &Value) -> Option<Value> {
     match close(schema) {
         Some((schema, true)) => Some(json!({ "name": "answer", "schema": schema, "strict": true })),
         _ if schema["type"] == "object" && schema["properties"].is_object() => {
-            Some(json!({ "name": "answer", "schema": flatten(schema), "strict": false }))
+            Some(json!({ "name": "answer", "schema": for_tool(schema), "strict": false }))
         }
         _ => None,
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_union_at_the_root_becomes_one_object() {
-        let schema = json!({
-            "$defs": { "Move": { "properties": { "op": { "const": "move" }, "to": {} }, "required": ["op", "to"] } },
-            "oneOf": [{ "$ref": "#/$defs/Move" }, { "properties": { "op": { "const": "stop" } }, "required": ["op"] }],
-        });
-        let op = json!({ "anyOf": [{ "const": "move" }, { "const": "stop" }] });
-        let flat = json!({
-            "$defs": schema["$defs"], "type": "object", "properties": { "op": op, "to": {} }, "required": ["op"],
-        });
-        assert_eq!(*flatten(&schema), flat);
-    }
-
-    #[test]
-    fn odd_roots_become_an_empty_object() {
-        let either = json!({ "type": "object", "anyOf": [{ "required": ["a"] }, { "required": ["b"] }] });
-        for schema in [either, json!(true), json!({}), json!({ "allOf": [{ "$ref": "#" }, { "$ref": "#" }] })] {
-            assert_eq!(*flatten(&schema), json!({ "type": "object", "properties": {} }));
-        }
-    }
-
-    #[test]
-    fn a_property_named_like_a_keyword_is_kept() {
-        let schema = json!({ "title": "Book", "properties": { "title": { "const": "x", "format": "uri" } } });
-        assert_eq!(for_gemini(&schema), json!({ "properties": { "title": { "enum": ["x"] } } }));
-    }
-
-    #[test]
-    fn a_schema_is_closed_only_where_no_valid_answer_is_lost() {
-        let holding = |shape: Value| json!({ "type": "object", "properties": { "a": shape }, "required": ["a"] });
-        let closed = close(&holding(json!({ "type": "integer", "minimum": 0 }))).unwrap();
-        let mut expected = holding(json!({ "type": "integer" }));
-        expected["additionalProperties"] = false.into();
-        assert_eq!(closed, (expected, true));
-        let map = json!({ "type": "object", "additionalProperties": { "type": "string" } });
-        for shape in [map, json!(true), json!({}), json!({ "type": "array" }), json!({ "$ref": "#" })] {
-            assert!(close(&holding(shape.clone())).is_none(), "{shape}");
-        }
-    }
-
-    fn object(fields: usize, field: &Value) -> Value {
-        json!({ "type": "object", "properties": (0..fields).map(|n| (format!("f{n}"), field.clone())).collect::<Map<_, _>>() })
-    }
-
-    #[test]
-    fn anthropic_gets_an_optional_enum_without_types_and_no_schema_past_its_limits() {
-        let level = json!({ "type": ["string", "null"], "enum": ["low", null] });
-        assert_eq!(for_anthropic(&object(16, &level)).unwrap()["properties"]["f0"], json!({ "enum": ["low", null] }));
-        assert_eq!(for_anthropic(&object(17, &level)), None);
-        assert_eq!(for_anthropic(&object(25, &json!({ "type": "string" }))), None);
-    }
-
-    #[test]
-    fn gemini_gets_a_reference_without_siblings() {
-        let described = json!({ "$ref": "#/$defs/a", "description": "An a." });
-        assert_eq!(for_gemini(&object(1, &described))["properties"]["f0"], json!({ "$ref": "#/$defs/a" }));
-    }
-}
+mod tests;

@@ -65,7 +65,10 @@ impl SseParser {
         if line.starts_with(b"{") && self.data.is_empty() && self.stray_lines.is_empty() {
             return Ok(line);
         }
-        self.take_line(&line, on_event)?;
+        // A stream may be cut within the name of a field.
+        if ![&b"data:"[..], b"event:"].iter().any(|field| field.starts_with(&line)) {
+            self.take_line(&line, on_event)?;
+        }
         dispatch(&self.data, on_event)?;
         Ok(self.stray_lines)
     }

@@ -157,9 +157,13 @@ impl Listener for DeltaPublisher<'_> {
         self.publish(DeltaKind::Reasoning, delta);
     }
 
-    fn retry(&self, reason: &str) {
+    fn discard(&self) {
         self.sent.store(0, Ordering::Relaxed);
         self.publish(DeltaKind::Discard, "");
+    }
+
+    fn retry(&self, reason: &str) {
+        self.discard();
         self.context.tell(Input::Retried(Secret::mask(reason).into_owned()));
     }
 }
