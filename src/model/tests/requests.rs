@@ -338,3 +338,18 @@ async fn digits_and_the_order_of_arguments_are_kept_both_ways() {
         assert!(text.replace('\\', "").contains(ARGUMENTS), "{text}");
     }
 }
+
+#[tokio::test]
+async fn schemas_keep_the_order_of_their_fields_and_their_digits() {
+    let written = r#"{"type":"object","required":["why","answer"],"properties":{
+        "why":{"type":"array","title":"Why","items":{"type":"string"}},"answer":{"type":"integer","const":1234567890123456789}}}"#;
+    let schema: Value = serde_json::from_str(written).unwrap();
+    let (tools, messages) = ([tool(json!({ "anyOf": [schema] }))], [user("Go.")]);
+    let request = Request { tools: &tools, output_schema: Some(&schema), ..Request::new("", &messages) };
+    for api in APIS {
+        let profile = Profile { structured_output: Some(StructuredOutput::Schema), ..Profile::default() };
+        let text = sent(api, profile, request).await.text;
+        assert_eq!(text.matches(r#""properties":{"why""#).count(), 2, "{text}");
+        assert_eq!(text.matches("1234567890123456789").count(), 2, "{text}");
+    }
+}
