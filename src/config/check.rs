@@ -59,6 +59,7 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
     agents.check("default_agent", &tables.default_agent)?;
     providers.check("embeddings.model", tables.embeddings.iter().map(|table| provider_of(&table.model)))?;
     providers.check("knowledge.rewrite_model", tables.knowledge.rewrite_model.as_deref().map(provider_of))?;
+    providers.check("knowledge.rerank_model", tables.knowledge.rerank_model.as_deref().map(provider_of))?;
     providers.check("knowledge.memory_model", tables.knowledge.memory_model.as_deref().map(provider_of))?;
     for (name, agent) in &tables.agents {
         let key = |key: &str| format!("agents.{name}.{key}");

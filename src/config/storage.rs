@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::{Config, ConfigError};
-use crate::knowledge::{Knowledge, Memory, RemoteEmbedder};
+use crate::knowledge::{Knowledge, Memory, RemoteEmbedder, RemoteReranker};
 use crate::store::{Store, StoreError};
 use crate::{Runtime, RuntimeBuilder};
 
@@ -42,6 +42,10 @@ impl Config {
             if let Some(cosine) = embeddings.min_similarity {
                 knowledge = knowledge.min_similarity(cosine.0 as f32);
             }
+        }
+        if let Some(model) = &tables.knowledge.rerank_model {
+            let (provider, model) = self.provider_and_model(model)?;
+            knowledge = knowledge.reranker(RemoteReranker::new(provider, model)?);
         }
         if let Some(model) = &tables.knowledge.rewrite_model {
             knowledge = knowledge.rewrite_with(self.model(model)?);

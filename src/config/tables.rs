@@ -200,6 +200,7 @@ pub(super) struct EmbeddingsTable {
 pub(super) struct KnowledgeTable {
     pub(super) top: Option<NonZeroUsize>,
     pub(super) rewrite_model: Option<String>,
+    pub(super) rerank_model: Option<String>,
     pub(super) memory_model: Option<String>,
 }
 

@@ -10,7 +10,7 @@ use crate::text::shorten;
 use crate::{BoxError, Secret};
 
 /// The most texts in one request to an embedder, which is Gemini's limit.
-const EMBED_BATCH: usize = 100;
+pub(super) const EMBED_BATCH: usize = 100;
 const LONGEST_QUERY: usize = 8192;
 /// How many chunks each kind of search brings to the blend.
 const CANDIDATES_PER_SEARCH: usize = 100;
@@ -55,24 +55,32 @@ impl Collection {
         if records.is_empty() && removed.is_empty() {
             return Ok(());
         }
-        if let Some(embedder) = &self.embedder {
-            let mut chunks: Vec<_> = records.iter_mut().flat_map(|record| &mut record.chunks).collect();
-            for batch in chunks.chunks_mut(EMBED_BATCH) {
-                let texts: Vec<_> = batch.iter().map(|chunk| chunk.searched()).collect();
-                for (chunk, vector) in batch.iter_mut().zip(embed(&**embedder, &texts, Purpose::Document).await?) {
-                    chunk.vector = vector;
-                }
-            }
-        }
+        self.add_vectors(&mut records).await?;
         self.index.write(&self.name, records, removed).await
     }
 
-    /// Embeds anew, from their stored text, the records that the embedder did not make. Returns how many there were.
+    pub(super) async fn add_vectors(&self, records: &mut [Record]) -> Result<()> {
+        let Some(embedder) = &self.embedder else { return Ok(()) };
+        let mut chunks: Vec<_> = records.iter_mut().flat_map(|record| &mut record.chunks).collect();
+        for batch in chunks.chunks_mut(EMBED_BATCH) {
+            let texts: Vec<_> = batch.iter().map(|chunk| chunk.searched()).collect();
+            for (chunk, vector) in batch.iter_mut().zip(embed(&**embedder, &texts, Purpose::Document).await?) {
+                chunk.vector = vector;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a record lacks this collection's vectors.
     ///
     /// Without an embedder, vectors are left as they are: they do no harm, and cost money to make again.
+    pub(super) fn is_stale(&self, listing: &Listing) -> bool {
+        self.embedder.is_some() && listing.embedder.as_deref() != self.embedder_id()
+    }
+
+    /// Embeds anew, from their stored text, the records that the embedder did not make. Returns how many there were.
     pub(super) async fn embed_stale(&self, listings: &[Listing]) -> Result<usize> {
-        let Some(embedder) = self.embedder_id() else { return Ok(0) };
-        let stale: Vec<_> = listings.iter().filter(|listing| listing.embedder.as_deref() != Some(embedder)).collect();
+        let stale: Vec<_> = listings.iter().filter(|listing| self.is_stale(listing)).collect();
         self.write_from(&*self.index, &stale).await?;
         Ok(stale.len())
     }

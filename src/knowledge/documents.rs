@@ -18,7 +18,8 @@ use super::{Embedder, Index, KnowledgeError, Match, Memory};
 use crate::context::{ContextSource, Lookup, ToolSelector};
 use crate::model::Model;
 use crate::tool::Output;
-use crate::{BoxError, Passage, Tool};
+use crate::util::json_in_text::last_value;
+use crate::{BoxError, Passage, Secret, Tool};
 
 /// How many passages a reranker, or the fusion of several queries, chooses from.
 const CANDIDATES: usize = 20;
@@ -172,7 +173,7 @@ impl Knowledge {
         let mut found = fuse(try_join_all(queries.iter().map(|query| self.documents.search(query, pool))).await?, pool);
         if let Some(reranker) = self.reranker.as_ref().filter(|_| !found.is_empty()) {
             let texts: Vec<_> = found.iter().map(|found| &*found.text).collect();
-            let scores = reranker.score(query, &texts).await.map_err(KnowledgeError::Reranker)?;
+            let scores = reranker.score(&Secret::mask(query), &texts).await.map_err(KnowledgeError::Reranker)?;
             if scores.len() != texts.len() {
                 let cause = format!("it gave {} scores for {} texts", scores.len(), texts.len());
                 return Err(KnowledgeError::Reranker(cause.into()));
@@ -210,7 +211,7 @@ impl Knowledge {
     async fn rewrite(&self, query: &str) -> Vec<String> {
         let mut queries = vec![query.to_owned()];
         if let Some(model) = &self.rewriter {
-            match ask::<Vec<String>>(&**model, REWRITE, query).await {
+            match ask(&**model, REWRITE, query).await.map(|reply| last_value::<Vec<String>>(&reply)) {
                 Ok(Some(others)) => queries.extend(others.into_iter().filter(|other| other != query).take(REWRITES)),
                 Ok(None) => tracing::warn!("the query was not rewritten: the model gave no list of queries"),
                 Err(error) => tracing::warn!("the query was not rewritten: {error}"),

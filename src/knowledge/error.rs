@@ -59,6 +59,9 @@ pub enum KnowledgeError {
     /// The model that writes memories gave no reply.
     #[error("the memory writer failed: {0}")]
     Writer(ModelError),
+    /// Other writers changed a user's memories during every attempt to do so.
+    #[error("this user's memories are being changed by many others at once; try again")]
+    Contended,
     /// The input is empty, or past a limit.
     #[error("{0}")]
     Refused(String),

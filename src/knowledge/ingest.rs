@@ -11,9 +11,8 @@ use tokio::task::spawn_blocking;
 
 use super::collection::{Collection, RecordBatch, content_hash};
 use super::error::Result;
-use super::read::read;
 use super::scan::{FILE, FileScan, Skipped};
-use super::{Chunk, Knowledge, KnowledgeError, split};
+use super::{Chunk, Knowledge, KnowledgeError, read};
 use crate::BoxError;
 
 /// What an ingest did.
@@ -94,12 +93,11 @@ impl Knowledge {
         let mut update = DocumentUpdate::begin(&self.documents).await?;
         for (source, text) in documents {
             let (source, text): (String, String) = (source.into(), text.into());
-            let note = content_hash(text.as_bytes());
+            let note = content_hash(text.as_bytes()) + read::revision(Path::new("added.md"), text.as_bytes());
             if update.notes.get(&source) == Some(&note) {
                 update.report.unchanged += 1;
             } else {
-                let chunks =
-                    spawn_blocking(move || split::markdown(&text, true)).await.map_err(KnowledgeError::index)?;
+                let chunks = spawn_blocking(move || read::markdown(&text)).await.map_err(KnowledgeError::index)?;
                 update.put(source, note, chunks).await?;
             }
         }
@@ -154,6 +152,6 @@ fn load(path: &Path, known: Option<&str>, limit: u64) -> Result<Option<(String, 
     if bytes.len() as u64 > limit {
         return Err(format!("it is larger than the limit of {limit} bytes; split it").into());
     }
-    let note = format!("{FILE}{}", content_hash(&bytes));
-    Ok(if known == Some(&note) { None } else { Some((note, read(path, &bytes)?)) })
+    let note = format!("{FILE}{}{}", content_hash(&bytes), read::revision(path, &bytes));
+    Ok(if known == Some(&note) { None } else { Some((note, read::read(path, &bytes)?)) })
 }

@@ -13,10 +13,8 @@ mod ingest;
 mod memory;
 mod open;
 mod read;
-mod records;
 mod remote;
 mod scan;
-mod split;
 mod tools;
 
 pub use documents::{Hit, Knowledge, Reranker};
@@ -27,7 +25,7 @@ pub use ingest::{Ingested, Progress};
 pub use memory::{Fact, Memory, MemoryChange};
 #[cfg(feature = "config")]
 pub(crate) use open::index_file;
-pub use remote::RemoteEmbedder;
+pub use remote::{RemoteEmbedder, RemoteReranker};
 pub use scan::Skipped;
 
 #[cfg(test)]

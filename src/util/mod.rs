@@ -9,5 +9,7 @@ pub(crate) mod json_depth;
 pub(crate) mod json_in_text;
 pub(crate) mod json_text;
 pub(crate) mod panic;
+#[cfg(any(feature = "knowledge", feature = "toolbox"))]
+pub(crate) mod table;
 pub mod text;
 pub(crate) mod time_limit;

@@ -6,6 +6,8 @@ mod postgres;
 mod sqlite;
 mod terms;
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use itertools::Itertools;
 #[cfg(feature = "postgres")]
@@ -26,6 +28,18 @@ pub(super) const MOST_SCRUBBED: usize = 20;
 pub trait Index: Send + Sync + 'static {
     /// Removes the records of `removed`, and stores `records` in place of any with the same source: all or nothing.
     async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()>;
+
+    /// Stores `records` only if the collection's listings are still `listed`, in any order, and says whether they were.
+    ///
+    /// Memories are changed this way. The default compares and then writes, so an index that several writers share
+    /// should do both in one transaction.
+    async fn write_if_unchanged(&self, collection: &str, records: Vec<Record>, listed: Vec<Listing>) -> Result<bool> {
+        let is_unchanged = are_same(&self.list(collection).await?, &listed);
+        if is_unchanged {
+            self.write(collection, records, Vec::new()).await?;
+        }
+        Ok(is_unchanged)
+    }
 
     /// The names of the collections that hold a record. This creates nothing.
     async fn collections(&self) -> Result<Vec<String>>;
@@ -55,7 +69,7 @@ pub struct Record {
 }
 
 /// What is known of a record without reading its chunks.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Listing {
     /// Its key in the collection, such as a path.
     pub source: String,
@@ -102,6 +116,10 @@ pub struct Match {
     pub text: String,
     /// How well it fits. Higher is better.
     pub score: f32,
+}
+
+fn are_same(a: &[Listing], b: &[Listing]) -> bool {
+    HashSet::<_>::from_iter(a) == HashSet::from_iter(b)
 }
 
 /// An embedder's id from its column, which is empty where there was none.

@@ -8,7 +8,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{IsolationLevel, Row};
 
 use super::bm25::{self, Search};
-use super::{Chunk, Index, Listing, Match, Record, stored_embedder};
+use super::{Chunk, Index, Listing, Match, Record, are_same, stored_embedder};
 use crate::knowledge::error::{KnowledgeError, Result};
 use crate::store::StoreError;
 use crate::store::backend::postgres::Pool;
@@ -59,6 +59,22 @@ impl PostgresIndex {
         prepared.await.map_err(KnowledgeError::index)
     }
 
+    async fn change(
+        &self,
+        collection: &str,
+        records: Vec<Record>,
+        mut removed: Vec<String>,
+        listed: Option<&[Listing]>,
+    ) -> Result<bool> {
+        removed.extend(records.iter().map(|record| record.listing.source.clone()));
+        let analyse = tokio::task::spawn_blocking(move || {
+            let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
+            (records, terms)
+        });
+        let (records, terms) = analyse.await.map_err(KnowledgeError::index)?;
+        self.run(async |client| write(client, collection, &records, &terms, &removed, listed).await).await
+    }
+
     async fn run<T>(&self, work: impl AsyncFnOnce(&mut ClientWrapper) -> Result<T, StoreError>) -> Result<T> {
         self.prepare().await?;
         self.pool.run(work).await.map_err(KnowledgeError::index)
@@ -86,14 +102,16 @@ fn to_match(row: &Row, score: f32) -> Result<Match, StoreError> {
     Ok(Match { id: row.try_get(0)?, source: row.try_get(1)?, place: row.try_get(2)?, text: row.try_get(3)?, score })
 }
 
-/// `terms` are those of each chunk of `records`, and `removed` includes the sources of `records`.
+/// `terms` are those of each chunk of `records`, and `removed` includes the sources of `records`. Nothing is written if
+/// the collection is no longer as `listed`.
 async fn write(
     client: &mut ClientWrapper,
     name: &str,
     records: &[Record],
     terms: &[String],
     removed: &[String],
-) -> Result<(), StoreError> {
+    listed: Option<&[Listing]>,
+) -> Result<bool, StoreError> {
     let change = client.transaction().await?;
     // A frozen node must not keep the lock that the next statement takes on the collection.
     change.batch_execute("SET LOCAL idle_in_transaction_session_timeout = '10s'").await?;
@@ -101,6 +119,11 @@ async fn write(
                ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id, next";
     let row = change.query_one(sql, &[&name]).await?;
     let (collection, next): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);
+    if let Some(listed) = listed
+        && !are_same(&list(change.client(), name).await?, listed)
+    {
+        return Ok(change.rollback().await.map(|()| false)?);
+    }
 
     let sql = "WITH records AS (DELETE FROM greenroom_records WHERE collection = $1 AND source = ANY($2)),
                gone AS (DELETE FROM greenroom_chunks WHERE collection = $1 AND source = ANY($2) RETURNING length)
@@ -131,7 +154,16 @@ async fn write(
     let sql = "DELETE FROM greenroom_collections WHERE id = $1
                AND NOT EXISTS (SELECT FROM greenroom_records WHERE collection = $1)";
     change.execute(sql, &[&collection]).await?;
-    Ok(change.commit().await?)
+    Ok(change.commit().await.map(|()| true)?)
+}
+
+async fn list(db: &tokio_postgres::Client, name: &str) -> Result<Vec<Listing>, StoreError> {
+    let sql = "SELECT source, note, embedder FROM greenroom_records
+               WHERE collection = (SELECT id FROM greenroom_collections WHERE name = $1)";
+    let listing = |row: &Row| {
+        Ok(Listing { source: row.try_get(0)?, note: row.try_get(1)?, embedder: stored_embedder(row.try_get(2)?) })
+    };
+    db.query(sql, &[&name]).await?.iter().map(listing).collect()
 }
 
 async fn keywords(db: &Transaction<'_>, name: &str, mut search: Search) -> Result<Vec<Match>, StoreError> {
@@ -183,14 +215,12 @@ async fn nearest(
 
 #[async_trait]
 impl Index for PostgresIndex {
-    async fn write(&self, collection: &str, records: Vec<Record>, mut removed: Vec<String>) -> Result<()> {
-        removed.extend(records.iter().map(|record| record.listing.source.clone()));
-        let analyse = tokio::task::spawn_blocking(move || {
-            let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
-            (records, terms)
-        });
-        let (records, terms) = analyse.await.map_err(KnowledgeError::index)?;
-        self.run(async |client| write(client, collection, &records, &terms, &removed).await).await
+    async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()> {
+        self.change(collection, records, removed, None).await.map(drop)
+    }
+
+    async fn write_if_unchanged(&self, collection: &str, records: Vec<Record>, listed: Vec<Listing>) -> Result<bool> {
+        self.change(collection, records, Vec::new(), Some(&listed)).await
     }
 
     async fn collections(&self) -> Result<Vec<String>> {
@@ -204,12 +234,7 @@ impl Index for PostgresIndex {
     }
 
     async fn list(&self, collection: &str) -> Result<Vec<Listing>> {
-        let sql = "SELECT source, note, embedder FROM greenroom_records
-                   WHERE collection = (SELECT id FROM greenroom_collections WHERE name = $1)";
-        let listing = |row: &Row| {
-            Ok(Listing { source: row.try_get(0)?, note: row.try_get(1)?, embedder: stored_embedder(row.try_get(2)?) })
-        };
-        self.run(async |client| client.query(sql, &[&collection]).await?.iter().map(listing).collect()).await
+        self.run(async |client| list(client, collection).await).await
     }
 
     async fn chunks(&self, collection: &str, source: &str) -> Result<Vec<Chunk>> {

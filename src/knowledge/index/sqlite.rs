@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavio
 use tokio::sync::Semaphore;
 
 use super::bm25::{self, Search};
-use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, best_by, stored_embedder};
+use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, are_same, best_by, stored_embedder};
 use crate::BoxError;
 use crate::knowledge::error::{KnowledgeError, Result};
 
@@ -240,6 +240,40 @@ fn insert(db: &Connection, totals: &mut CollectionRow, records: &[Record], terms
     Ok(())
 }
 
+fn list(db: &Connection, totals: &CollectionRow) -> rusqlite::Result<Vec<Listing>> {
+    rows(db, "SELECT source, note, embedder FROM records WHERE collection = ?", [totals.id], |row| {
+        Ok(Listing { source: row.get(0)?, note: row.get(1)?, embedder: stored_embedder(row.get(2)?) })
+    })
+}
+
+/// Writes nothing, and gives `false`, if the collection is no longer as `listed`.
+fn write(
+    db: &mut Connection,
+    name: &str,
+    records: &[Record],
+    removed: &[String],
+    listed: Option<&[Listing]>,
+) -> Result<bool, BoxError> {
+    let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
+    let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    execute(&change, "INSERT OR IGNORE INTO collections (name) VALUES (?)", [name])?;
+    let mut totals = CollectionRow::of(&change, name)?;
+    if let Some(listed) = listed
+        && !are_same(&list(&change, &totals)?, listed)
+    {
+        return Ok(false);
+    }
+    remove(&change, &mut totals, removed.iter().chain(records.iter().map(|record| &record.listing.source)))?;
+    insert(&change, &mut totals, records, &terms)?;
+    totals.save(&change)?;
+    change.commit()?;
+    if !removed.is_empty() {
+        // Otherwise what was erased would stay readable in the log.
+        db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
+    Ok(true)
+}
+
 /// A vector as signed bytes, with the factor that restores it.
 fn quantise(vector: &[f32]) -> (f32, Vec<u8>) {
     let scale = vector.iter().fold(f32::EPSILON, |most, number| most.max(number.abs())) / 127.0;
@@ -254,22 +288,12 @@ fn dot(a: &[u8], b: &[u8]) -> i32 {
 impl Index for SqliteIndex {
     async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()> {
         let name = collection.to_owned();
-        self.with(move |db| {
-            let terms: Vec<_> = records.iter().flat_map(|record| &record.chunks).map(bm25::stored_terms).collect();
-            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            execute(&change, "INSERT OR IGNORE INTO collections (name) VALUES (?)", [&name])?;
-            let mut totals = CollectionRow::of(&change, &name)?;
-            remove(&change, &mut totals, removed.iter().chain(records.iter().map(|record| &record.listing.source)))?;
-            insert(&change, &mut totals, &records, &terms)?;
-            totals.save(&change)?;
-            change.commit()?;
-            if !removed.is_empty() {
-                // Otherwise what was erased would stay readable in the log.
-                db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
-            }
-            Ok(())
-        })
-        .await
+        self.with(move |db| write(db, &name, &records, &removed, None)).await.map(drop)
+    }
+
+    async fn write_if_unchanged(&self, collection: &str, records: Vec<Record>, listed: Vec<Listing>) -> Result<bool> {
+        let name = collection.to_owned();
+        self.with(move |db| write(db, &name, &records, &[], Some(&listed))).await
     }
 
     async fn collections(&self) -> Result<Vec<String>> {
@@ -282,12 +306,7 @@ impl Index for SqliteIndex {
     }
 
     async fn list(&self, collection: &str) -> Result<Vec<Listing>> {
-        self.read(collection, |db, totals| {
-            Ok(rows(db, "SELECT source, note, embedder FROM records WHERE collection = ?", [totals.id], |row| {
-                Ok(Listing { source: row.get(0)?, note: row.get(1)?, embedder: stored_embedder(row.get(2)?) })
-            })?)
-        })
-        .await
+        self.read(collection, |db, totals| Ok(list(db, &totals)?)).await
     }
 
     async fn chunks(&self, collection: &str, source: &str) -> Result<Vec<Chunk>> {

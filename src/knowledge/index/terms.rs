@@ -2,6 +2,8 @@
 //!
 //! Every database gets the same terms, so all rank alike, and none is ever given a user's text as query syntax.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
@@ -28,7 +30,7 @@ pub(super) fn of_document(text: &str) -> Vec<String> {
             terms.extend(run.chars().map(String::from));
             terms.extend(pairs(run));
         } else {
-            terms.extend(words(run).map(stem));
+            terms.extend(words(run).map(|word| stem(&unpointed(word))).filter(|term| !term.is_empty()));
         }
     }
     terms
@@ -46,7 +48,9 @@ pub(super) fn of_query(text: &str) -> Vec<String> {
         for word in words(run) {
             let acronym = !shouted && word.len() > 1 && !word.contains(char::is_lowercase);
             let is_stop_word = !acronym && STOP_WORDS.binary_search(&&*word.to_ascii_lowercase()).is_ok();
-            if is_stop_word { &mut filler } else { &mut terms }.push(stem(word));
+            // An index of format 1 holds the word as it was written.
+            let forms = [stem(&unpointed(word)), stem(word)].into_iter().filter(|term| !term.is_empty());
+            if is_stop_word { &mut filler } else { &mut terms }.extend(forms);
         }
     }
     if terms.is_empty() { filler } else { terms }.into_iter().unique().take(MOST_QUERY_TERMS).collect()
@@ -63,6 +67,23 @@ fn fold(text: &str) -> String {
         return text.to_owned();
     }
     text.nfkd().filter(|c| !matches!(c, '\u{300}'..='\u{36f}' | '\u{ad}')).nfc().collect()
+}
+
+/// A word of the Hebrew or Arabic script without what writers add or leave out as they please: vowel signs, the hamza on
+/// a letter, and strokes that stretch it. Persian's forms of yeh and kaf become Arabic's.
+fn unpointed(word: &str) -> Cow<'_, str> {
+    let is_of_script = |c: char| matches!(c, '\u{590}'..='\u{6ff}');
+    if !word.contains(is_of_script) {
+        return word.into();
+    }
+    let letters = word.nfd().filter(|&c| c != '\u{640}' && !(is_of_script(c) && is_combining_mark(c)));
+    let plain = |c| match c {
+        '\u{671}' => '\u{627}',
+        '\u{649}' | '\u{6cc}' => '\u{64a}',
+        '\u{6a9}' => '\u{643}',
+        c => c,
+    };
+    letters.map(plain).collect::<String>().into()
 }
 
 /// Whether `c` is of a script in which spaces do not mark words: Thai, Lao, Burmese, Khmer, Chinese, Japanese, Korean.
@@ -118,6 +139,12 @@ mod tests {
     fn endings_case_accents_and_widths_are_evened_out() {
         assert_eq!(of_document("Refunded ＣＡＦÉS o\u{fb03}ce"), ["refund", "cafe", "offic"]);
         assert_eq!(of_document("getWeather_now"), ["getweath", "get", "weather", "now"]);
+    }
+
+    #[test]
+    fn vowel_signs_and_stretching_do_not_change_a_right_to_left_word() {
+        assert_eq!(of_document("الإِجَازَة كتـــاب שָׁלוֹם کلاسی"), of_document("الاجازة كتاب שלום كلاسي"));
+        assert_eq!(of_query("إجازة"), ["اجازة", "إجازة"]);
     }
 
     #[test]

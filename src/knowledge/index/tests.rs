@@ -86,6 +86,16 @@ async fn writers_at_once_leave_one_version(index: impl Index, name: &str) {
     assert_eq!(sources(&index, name, "own").await.len(), 8);
 }
 
+async fn of_writers_that_saw_the_same_listing_one_wins(index: impl Index, name: &str) {
+    for round in 0..2 {
+        let listed = index.list(name).await.unwrap();
+        let write = |n| index.write_if_unchanged(name, vec![plain(&format!("{round}.{n}"), "own")], listed.clone());
+        let written = futures::future::try_join_all((0..8).map(write)).await.unwrap();
+        assert_eq!(written.into_iter().filter(|&won| won).count(), 1);
+        assert_eq!(sources(&index, name, "own").await.len(), round + 1);
+    }
+}
+
 async fn a_copy_has_every_users_memories_and_overwrites_nothing(index: impl Index, name: &str) {
     let (source, target) = (Knowledge::new(index).embedder(Topics::new("one")), Knowledge::in_memory());
     let (documents, copies) = (source.clone().collection(name), target.clone().collection(name));
@@ -133,5 +143,6 @@ on_every_index!(
     a_query_is_never_syntax,
     vectors_of_different_models_never_meet,
     writers_at_once_leave_one_version,
+    of_writers_that_saw_the_same_listing_one_wins,
     a_copy_has_every_users_memories_and_overwrites_nothing
 );

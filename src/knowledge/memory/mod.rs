@@ -1,5 +1,7 @@
 //! What agents remember of each user.
 
+mod fact;
+mod stored;
 mod tools;
 mod writer;
 
@@ -7,22 +9,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use fact::Fact;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 pub use writer::MemoryChange;
 
-use super::collection::{Collection, content_hash};
+use self::stored::StoredFact;
+use super::collection::Collection;
 use super::index::MOST_SCRUBBED;
-use super::{Chunk, KnowledgeError, Record};
 use crate::context::{ContextSource, Lookup};
 use crate::knowledge::error::Result;
 use crate::model::Model;
-use crate::{BoxError, Passage, Secret, Timestamp};
+use crate::{BoxError, Passage, Timestamp};
 
-const LONGEST_FACT: usize = 2000;
-const MOST_FACTS: usize = 10_000;
-const DEFAULT_IMPORTANCE: f32 = 0.5;
-const HALF_LIFE_HOURS: f32 = 72.0;
 /// How many memories a model is shown at a time.
 const SHOWN: usize = 8;
 /// How many matches are ranked for each one that is returned.
@@ -39,50 +37,6 @@ pub struct Memory {
     writer: Option<Arc<dyn Model>>,
 }
 
-/// One thing that is remembered.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Fact {
-    /// Derived from the words, whatever their case, spacing and closing punctuation.
-    pub id: String,
-    /// The words.
-    pub content: String,
-    /// From 0 to 1.
-    pub importance: f32,
-    /// When it was last stated.
-    pub stated_at: Timestamp,
-    /// When it stopped being true. It is then kept, but never recalled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retired_at: Option<Timestamp>,
-    /// The id of the fact that took its place.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaced_by: Option<String>,
-}
-
-impl Fact {
-    fn new(content: &str, importance: f32) -> Result<Self> {
-        let content = Secret::mask(content.trim()).into_owned();
-        if content.is_empty() || content.len() > LONGEST_FACT {
-            return Err(KnowledgeError::Refused(format!(
-                "a memory takes 1 to {LONGEST_FACT} bytes; state one short fact"
-            )));
-        }
-        let importance = if importance.is_nan() { DEFAULT_IMPORTANCE } else { importance.clamp(0.0, 1.0) };
-        let stated_at = Timestamp::now();
-        Ok(Self { id: Self::id_of(&content), content, importance, stated_at, retired_at: None, replaced_by: None })
-    }
-
-    fn id_of(content: &str) -> String {
-        let words = content.to_lowercase().split_whitespace().join(" ");
-        content_hash(words.trim_end_matches(['.', '!', '。']).as_bytes())
-    }
-
-    /// Recency, which halves every three days, plus importance.
-    fn weight(&self, now: Timestamp) -> f32 {
-        0.5_f32.powf(now.since(self.stated_at).as_secs_f32() / 3600.0 / HALF_LIFE_HOURS) + self.importance
-    }
-}
-
 impl Memory {
     pub(super) fn new(index: Collection) -> Self {
         Self { index, writer: None }
@@ -97,8 +51,7 @@ impl Memory {
     /// Stores `content` as it is, with an importance from 0 to 1. Stating it again only renews it.
     pub async fn remember(&self, user: Option<&str>, content: &str, importance: f32) -> Result<Fact> {
         let fact = Fact::new(content, importance)?;
-        self.save(user, &[&fact]).await?;
-        Ok(fact)
+        stored::change(&self.of(user), async |_| Ok((vec![fact.clone().into()], fact.clone()))).await
     }
 
     /// Up to `top` facts that bear on `query`, by the sum of relevance, recency and importance, each from 0 to 1.
@@ -108,7 +61,13 @@ impl Memory {
 
     /// All of a user's facts, retired ones too, oldest first.
     pub async fn list(&self, user: Option<&str>) -> Result<Vec<Fact>> {
-        let facts: Vec<_> = self.of(user).list().await?.iter().map(|listing| parse(&listing.note)).try_collect()?;
+        let facts = self
+            .of(user)
+            .list()
+            .await?
+            .iter()
+            .map(|listing| Ok(StoredFact::of(listing)?.fact))
+            .collect::<Result<Vec<_>>>()?;
         Ok(facts.into_iter().sorted_by_key(|fact| fact.stated_at).collect())
     }
 
@@ -136,37 +95,20 @@ impl Memory {
         Ok(ids.len())
     }
 
-    /// Stores `facts` together. A retired one has no chunk, so no search finds it.
-    async fn save(&self, user: Option<&str>, facts: &[&Fact]) -> Result<()> {
-        let collection = self.of(user);
-        let held = collection.list().await?;
-        if held.len() >= MOST_FACTS && facts.iter().any(|fact| held.iter().all(|held| held.source != fact.id)) {
-            return Err(KnowledgeError::Refused(format!(
-                "a user has at most {MOST_FACTS} memories; forget some first"
-            )));
-        }
-        let record = |fact: &&Fact| -> Result<Record> {
-            let chunks = if fact.retired_at.is_none() { vec![Chunk::new(&fact.content)] } else { Vec::new() };
-            Ok(collection.record(fact.id.clone(), serde_json::to_string(fact).map_err(KnowledgeError::index)?, chunks))
-        };
-        collection.write(facts.iter().map(record).try_collect()?, Vec::new()).await
-    }
-
     /// The current facts, best first: those that match `query`, and the others.
     async fn rank(&self, user: Option<&str>, query: &str, top: usize) -> Result<(Vec<Fact>, Vec<Fact>)> {
         let collection = self.of(user);
-        let listings = collection.list().await?;
+        let listings = stored::list_with_vectors(&collection).await?;
         if listings.is_empty() {
             return Ok((Vec::new(), Vec::new()));
         }
-        collection.embed_stale(&listings).await?;
         let found = collection.search(query, top.saturating_mul(CANDIDATES)).await?;
         let best = found.first().map_or(1.0, |found| found.score.max(f32::EPSILON));
         let relevance: HashMap<_, _> = found.iter().map(|found| (&*found.source, found.score / best)).collect();
 
         let (now, mut scored) = (Timestamp::now(), Vec::new());
         for listing in &listings {
-            let fact = parse(&listing.note)?;
+            let fact = StoredFact::of(listing)?.fact;
             if fact.retired_at.is_none() {
                 scored.push((relevance.get(&*fact.id).unwrap_or(&0.0) + fact.weight(now), fact));
             }
@@ -181,10 +123,6 @@ impl Memory {
         let (relevant, others) = self.rank(user, query, SHOWN).await?;
         Ok(relevant.into_iter().chain(others).take(SHOWN).collect())
     }
-}
-
-fn parse(note: &str) -> Result<Fact> {
-    serde_json::from_str(note).map_err(KnowledgeError::index)
 }
 
 #[async_trait]

@@ -1,9 +1,14 @@
-use serde_json::json;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use serde_json::json;
+use tokio::sync::{Notify, Semaphore};
+
+use super::fact::LONGEST_FACT;
 use super::*;
-use crate::knowledge::Knowledge;
 use crate::knowledge::tests::Topics;
-use crate::model::{Reply, ScriptedModel};
+use crate::knowledge::{Knowledge, KnowledgeError};
+use crate::model::{Listener, ModelError, ModelInfo, Reply, Request, ScriptedModel};
 use crate::tool::Context;
 
 const ADA: Option<&str> = Some("ada");
@@ -64,6 +69,78 @@ async fn each_decision_is_carried_out_and_a_senseless_one_adds() {
     }
 }
 
+/// A writer that takes the text as the fact and has it replace the first memory. Before its first decision it tells
+/// `deciding`, and waits for `go`.
+struct SlowWriter {
+    deciding: Notify,
+    go: Semaphore,
+    requests: AtomicUsize,
+}
+
+impl SlowWriter {
+    fn new(go: usize) -> Arc<Self> {
+        Arc::new(Self { deciding: Notify::new(), go: Semaphore::new(go), requests: AtomicUsize::new(0) })
+    }
+}
+
+#[async_trait]
+impl Model for SlowWriter {
+    fn info(&self) -> &ModelInfo {
+        static INFO: LazyLock<ModelInfo> = LazyLock::new(|| ModelInfo::new("slow"));
+        &INFO
+    }
+
+    async fn complete(&self, request: Request<'_>, _: &dyn Listener) -> Result<Reply, ModelError> {
+        let (asked, count) = (request.messages[0].text(), self.requests.fetch_add(1, Ordering::Relaxed));
+        if !asked.starts_with("Memories:") {
+            return Ok(Reply::say(json!([format!("{asked} ({count})")]).to_string()));
+        }
+        self.deciding.notify_one();
+        drop(self.go.acquire().await);
+        Ok(Reply::say(r#"{"op": "UPDATE", "index": 1}"#))
+    }
+}
+
+async fn current(memory: &Memory) -> Vec<String> {
+    contents(memory.list(ADA).await.unwrap().into_iter().filter(|fact| fact.retired_at.is_none()).collect())
+}
+
+#[tokio::test]
+async fn a_decision_is_made_anew_when_another_process_changed_what_it_rested_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Knowledge::open(folder.path().join("index.db")).memory();
+    for (erases, expected) in [(false, 3), (true, 1)] {
+        open().erase(ADA).await.unwrap();
+        open().remember(ADA, "Lives in Oslo", 0.5).await.unwrap();
+        let slow = SlowWriter::new(0);
+        let (first, second) = (open().writer(slow.clone()), open().writer(SlowWriter::new(1)));
+        let meanwhile = async {
+            slow.deciding.notified().await;
+            match erases {
+                true => drop(second.erase(ADA).await.unwrap()),
+                false => drop(second.learn(ADA, "Lives in Rome").await.unwrap()),
+            }
+            slow.go.add_permits(1);
+        };
+        tokio::join!(first.learn(ADA, "Lives in Lisbon"), meanwhile).0.unwrap();
+        assert_eq!(current(&first).await, ["Lives in Lisbon (0)"]);
+        assert_eq!(first.list(ADA).await.unwrap().len(), expected, "what was erased stays so");
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_runs_again_asks_no_model_and_changes_nothing() {
+    let writer = SlowWriter::new(1);
+    let memory = Knowledge::in_memory().memory().writer(writer.clone());
+    memory.remember(ADA, "Lives in Oslo", 0.5).await.unwrap();
+    let ([remember, ..], call) = (memory.tools(), Context::default().for_user("ada"));
+    for _ in 0..2 {
+        let said = remember.call(json!({ "content": "Lives in Rome" }), call.clone()).await;
+        assert_eq!(&*said.unwrap().content.text, "Remembered: Lives in Rome (0) (in place of: Lives in Oslo)");
+    }
+    assert_eq!((current(&memory).await.len(), writer.requests.load(Ordering::Relaxed)), (1, 2));
+}
+
 #[tokio::test]
 async fn tools_and_context_see_only_the_runs_user() {
     let memory = Knowledge::in_memory().memory();
@@ -92,7 +169,7 @@ async fn recency_and_importance_order_equally_relevant_facts() {
     let memory = Knowledge::in_memory().memory();
     let mut old = Fact::new("Likes red tea", 0.9).unwrap();
     old.stated_at.0 -= 72 * 3600 * 1_000_000;
-    memory.save(ADA, &[&old]).await.unwrap();
+    stored::change(&memory.of(ADA), async |_| Ok((vec![old.clone().into()], ()))).await.unwrap();
     for (content, importance) in [("Likes mint tea", 0.5), ("Likes iced tea", 0.3), ("Hates rain", 1.0)] {
         memory.remember(ADA, content, importance).await.unwrap();
     }

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{DEFAULT_IMPORTANCE, Fact, Memory, MemoryChange, SHOWN};
+use super::fact::DEFAULT_IMPORTANCE;
+use super::{Fact, Memory, MemoryChange, SHOWN};
 use crate::Tool;
 use crate::tool::{Context, ToolError};
 
@@ -54,7 +55,8 @@ impl Memory {
 
 async fn remember(memory: Memory, arguments: Remember, context: Context) -> Result<String, ToolError> {
     let importance = arguments.importance.unwrap_or(DEFAULT_IMPORTANCE);
-    let changes = memory.learn_as(context.user(), &arguments.content, importance).await?;
+    let changes =
+        memory.learn_as(context.user(), &arguments.content, importance, Some(&context.idempotency_key())).await?;
     let mut lines = changes.iter().map(|change| match change {
         MemoryChange::Added(fact) => format!("Remembered: {}", fact.content),
         MemoryChange::Replaced { old, new } => format!("Remembered: {} (in place of: {})", new.content, old.content),

@@ -1,6 +1,8 @@
 mod formats;
 mod ingest;
+mod pdf;
 mod search;
+mod tables;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -74,4 +76,10 @@ impl Library {
 
 async fn sources(knowledge: &Knowledge, query: &str) -> Vec<String> {
     knowledge.search(query, 5).await.unwrap().into_iter().map(|hit| hit.source).collect()
+}
+
+/// The place and text of each passage of a file.
+fn passages(name: &str, content: impl AsRef<[u8]>) -> Vec<(String, String)> {
+    let chunks = read::read(name.as_ref(), content.as_ref()).unwrap();
+    chunks.into_iter().map(|chunk| (chunk.place.unwrap_or_default(), chunk.text)).collect()
 }
