@@ -1,6 +1,5 @@
 //! A call's arguments, with their digits and their order.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -28,6 +27,13 @@ impl Arguments {
     }
 
     fn read(text: &str, may_be_quoted: bool) -> Result<Self, String> {
+        match serde_json::from_str(text) {
+            Ok(value @ Value::Object(_)) => Self::of_valid(text, value),
+            _ => Self::read_repaired(text, may_be_quoted),
+        }
+    }
+
+    fn read_repaired(text: &str, may_be_quoted: bool) -> Result<Self, String> {
         let json = repair(unfenced(text));
         let mut values = serde_json::Deserializer::from_str(&json).into_iter::<Value>();
         let (mut meant, mut start) = (None::<(&str, Value)>, 0);
@@ -47,10 +53,21 @@ impl Arguments {
             }
         }
         let (json, value) = meant.unwrap_or(("{}", Value::Object(Default::default())));
+        Self::of_valid(json, value)
+    }
+
+    fn of_valid(written: &str, value: Value) -> Result<Self, String> {
         check_nesting(&value)?;
-        let has_repeats = tokens(json).filter(|(_, token)| *token == ":").count() > count_fields(&value);
-        let json = if has_repeats { without_repeats(json)?.into() } else { Cow::from(json) };
-        Ok(Self { json: with_plain_strings(&json).into(), value })
+        let (mut json, mut fields) = (String::with_capacity(written.len()), 0);
+        for (_, token) in tokens(written) {
+            fields += usize::from(token == ":");
+            // A guardrail or a person who reads the text must not be misled by an escape, such as `\u0072m` for `rm`.
+            let is_escaped = token.contains("\\u") || token.contains("\\/");
+            let plain = is_escaped.then(|| serde_json::from_str::<Value>(token).ok()).flatten();
+            json.push_str(plain.map(|text| text.to_string()).as_deref().unwrap_or(token));
+        }
+        let json = if fields > count_fields(&value) { without_repeats(&json)? } else { json };
+        Ok(Self { json: json.into(), value })
     }
 
     /// The JSON, on one line.
@@ -95,17 +112,6 @@ impl From<Value> for Arguments {
 /// The fault at its place in the text that the model knows, and not in the repaired one.
 fn first_fault(text: &str, in_repaired: serde_json::Error) -> serde_json::Error {
     serde_json::from_str::<Value>(text).err().unwrap_or(in_repaired)
-}
-
-/// A guardrail or a person who reads the text must not be misled by an escape, such as `\u0072m` for `rm`.
-fn with_plain_strings(json: &str) -> Cow<'_, str> {
-    if !json.contains("\\u") && !json.contains("\\/") {
-        return json.into();
-    }
-    let plain = |token: &str| {
-        serde_json::from_str::<String>(token).map_or(token.to_owned(), |text| Value::from(text).to_string())
-    };
-    tokens(json).map(|(_, token)| plain(token)).collect()
 }
 
 fn without_zero_fraction(token: &str) -> &str {

@@ -290,3 +290,17 @@ fn a_copy_that_would_keep_nothing_is_refused() {
     assert_eq!(project.run(&["copy", "sqlite:new.db", "--from", "sqlite:typo.db"]).code, 2);
     assert!(!project.path("typo.db").exists());
 }
+
+#[test]
+fn an_mcp_server_is_reached_through_the_proxy() {
+    use std::io::{BufRead, BufReader};
+
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let first_line = std::thread::spawn(move || BufReader::new(proxy.accept().unwrap().0).lines().next().unwrap());
+    let config = "agents.lead = { model = 'mock:m', mcp = ['desk'] }\nmcp.desk.url = 'https://desk.invalid/mcp'";
+    let project = Project::new(config, [say("Hello.")]);
+    let done = Done::of(project.command(&["run", "Go."]).env("HTTPS_PROXY", address).spawn().unwrap());
+    assert!(first_line.is_finished(), "{}", done.err);
+    assert_eq!(first_line.join().unwrap().unwrap(), "CONNECT desk.invalid:443 HTTP/1.1");
+}
