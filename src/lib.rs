@@ -50,23 +50,32 @@ pub mod server;
 #[cfg(all(doctest, feature = "cli"))]
 mod manual;
 
-pub use agent::{Agent, DefinitionError, Workflow};
+pub use agent::{Agent, Contact, DefinitionError, Workflow};
 pub use async_trait::async_trait;
 pub use greenroom_macros::tool;
 pub use policy::guardrail;
 pub use policy::hook::Hook;
 pub use policy::permissions::Permissions;
-pub use runtime::{AgentHandle, Error, Run, RunBuilder, Runtime, RuntimeBuilder, Session, Update, Updates};
+pub use runtime::{
+    AgentHandle, AgentInfo, AnswerBuilder, DecisionBuilder, Error, Instance, IntoInput, NodeInfo, Run, RunBuilder,
+    RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, Stranded, TellBuilder, Update, Updates,
+};
+pub use supervisor::RuntimeEvent;
 pub use tool::Tool;
 pub use types::citation::{Passage, Source};
-pub use types::id::{CallId, InvalidId, MemberId, RunId, SessionId, SpanId, Timestamp, TraceId, TraceParent};
+pub use types::id::{CallId, InvalidId, MemberId, RunId, SpanId, TraceId, TraceParent};
 pub use types::limits::Limits;
 pub use types::media::{Media, MediaError, MediaSource, MediaType};
 pub use types::message::{Author, Content, Echo, Message, Part, ToolCall, ToolResult};
-pub use types::outcome::{Attempt, Change, Failure, FailureKind, Outcome, Pending, Status};
+pub use types::outcome::{Attempt, Change, Failure, FailureKind, Outcome, Status};
+pub use types::pending::{Pending, PendingKind, Settlement};
 pub use types::report::Report;
 pub use types::restart_policy::RestartPolicy;
+pub use types::retry::{OnFailure, Retry};
+pub use types::schedule::{Every, InvalidSchedule};
 pub use types::secret::Secret;
+pub use types::session_id::SessionId;
+pub use types::time::{InvalidTime, Timestamp};
 pub use types::usage::{Cost, Tokens, Usage};
 pub use util::text;
 

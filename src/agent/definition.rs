@@ -1,17 +1,19 @@
 //! An agent, as its author defines it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde_json::Value;
 
+use super::Contact;
 use crate::context::{ContextSource, ToolSelector};
 use crate::guardrail::Guardrail;
 use crate::journal::RunConfig;
 use crate::model::{Model, ModelInfo, Settings};
 use crate::tool::{IntoTool, Toolset, schema_for};
 use crate::workflow::Body;
-use crate::{Hook, Limits, Permissions, Tool};
+use crate::{Hook, Limits, OnFailure, Permissions, Tool};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
 
@@ -32,6 +34,15 @@ pub(crate) struct Definition {
     pub(crate) tools: Vec<Tool>,
     pub(crate) toolsets: Vec<Arc<dyn Toolset>>,
     pub(crate) delegates: Vec<Delegate>,
+    pub(crate) handoffs: Vec<Delegate>,
+    pub(crate) contacts: Vec<Contact>,
+    pub(crate) is_shared: bool,
+    pub(crate) input_schema: Option<Arc<Value>>,
+    pub(crate) takes_attachments: bool,
+    pub(crate) retry_for: Option<Duration>,
+    pub(crate) on_failure: Option<OnFailure>,
+    pub(crate) history_window: Option<u32>,
+    pub(crate) approval_timeout: Option<Duration>,
     pub(crate) max_turns: u32,
     pub(crate) settings: Settings,
     pub(crate) context_window: Option<u64>,
@@ -68,6 +79,9 @@ impl Definition {
             limits: self.limits,
             prepares: !self.input_guardrails.is_empty() || !self.context.is_empty() || self.selector.is_some(),
             workflow,
+            retry_for: self.retry_for,
+            on_failure: self.on_failure,
+            history_window: self.history_window,
         }
     }
 }
@@ -87,6 +101,15 @@ impl Agent {
             tools: Vec::new(),
             toolsets: Vec::new(),
             delegates: Vec::new(),
+            handoffs: Vec::new(),
+            contacts: Vec::new(),
+            is_shared: false,
+            input_schema: None,
+            takes_attachments: false,
+            retry_for: None,
+            on_failure: None,
+            history_window: None,
+            approval_timeout: None,
             max_turns: DEFAULT_MAX_TURNS,
             settings: Settings::default(),
             context_window: None,
@@ -164,6 +187,69 @@ impl Agent {
     /// Adds a worker that is defined elsewhere in the same team: this agent itself, one above it, or any other.
     pub fn delegate_to(self, name: impl Into<Arc<str>>) -> Self {
         self.with(|agent| agent.delegates.push(Delegate::Named(name.into())))
+    }
+
+    /// Lets the agent hand the conversation to `agent`, by the tool `transfer_to_NAME`. That agent then answers, and
+    /// gets the session's later input too, until it hands back. This agent's limits, guardrails, and `deny` and `ask`
+    /// permissions go on binding it.
+    pub fn handoff(self, agent: impl Into<Agent>) -> Self {
+        self.with(|own| own.handoffs.push(Delegate::Defined(agent.into())))
+    }
+
+    /// Adds a handoff to an agent that is defined elsewhere in the same team.
+    pub fn handoff_to(self, name: impl Into<Arc<str>>) -> Self {
+        self.with(|agent| agent.handoffs.push(Delegate::Named(name.into())))
+    }
+
+    /// Lets the agent write to the instances of another spawned agent, by the tools `send_message`, `ask_agent`,
+    /// `list_agents` and `stop_agent`. Give its name, or a reference to it so that the model also sees its description.
+    pub fn contact(self, contact: impl Into<Contact>) -> Self {
+        self.with(|agent| agent.contacts.push(contact.into()))
+    }
+
+    /// Has each of its instances serve all the users of a tenant. By default each user has their own, so that one
+    /// person's words never reach another's.
+    pub fn shared(self) -> Self {
+        self.with(|agent| agent.is_shared = true)
+    }
+
+    /// Takes only input that is JSON and reads as a `T`. A model that delegates to the agent sees that schema.
+    pub fn input<T: JsonSchema>(self) -> Self {
+        self.input_schema(schema_for::<T>())
+    }
+
+    /// Takes only input that is JSON and matches `schema`.
+    pub fn input_schema(self, schema: Value) -> Self {
+        self.with(|agent| agent.input_schema = Some(Arc::new(schema)))
+    }
+
+    /// As a worker, is given the images and PDFs of its parent's input together with each task.
+    pub fn takes_attachments(self) -> Self {
+        self.with(|agent| agent.takes_attachments = true)
+    }
+
+    /// Has every run of the agent, and of its workers, wait out a provider's outage for this long.
+    ///
+    /// Without it, a run waits for an hour if input is queued behind it or if no person started it, and else fails at
+    /// once.
+    pub fn retry_for(self, patience: Duration) -> Self {
+        self.with(|agent| agent.retry_for = Some(patience))
+    }
+
+    /// Says what becomes of a run of the agent that fails.
+    pub fn on_failure(self, policy: OnFailure) -> Self {
+        self.with(|agent| agent.on_failure = Some(policy))
+    }
+
+    /// Starts each run with at most this many messages of the earlier ones. The journal keeps them all.
+    pub fn history_window(self, messages: u32) -> Self {
+        self.with(|agent| agent.history_window = Some(messages))
+    }
+
+    /// Lets the requests for approval, and the questions, of this agent and those below it expire after this long. A
+    /// tool's [own timeout](Tool::approval_timeout) comes first.
+    pub fn approval_timeout(self, timeout: Duration) -> Self {
+        self.with(|agent| agent.approval_timeout = Some(timeout))
     }
 
     /// Fails a run that has no answer after this many replies. The default is 25.
@@ -245,5 +331,13 @@ impl Agent {
     /// Offers only the `most` tools that best fit each input, and `search_tools` to find the others.
     pub fn select_tools(self, selector: impl ToolSelector, most: usize) -> Self {
         self.with(|agent| agent.selector = Some((Arc::new(selector), most)))
+    }
+}
+
+impl From<&Agent> for Contact {
+    fn from(agent: &Agent) -> Self {
+        let takes =
+            agent.0.input_schema.as_ref().map(|schema| format!(" Its message is JSON with the schema {schema}."));
+        Self::new(agent.0.name.clone(), format!("{}{}", agent.0.description, takes.unwrap_or_default()))
     }
 }

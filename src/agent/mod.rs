@@ -1,13 +1,17 @@
 //! Agents: what they are told, what they can use, and what binds them.
 
+mod contacts;
 mod definition;
 #[cfg(feature = "knowledge")]
 mod knowledge;
+mod scope;
 mod team;
 mod workflow;
 
+pub use contacts::Contact;
 pub use definition::Agent;
 pub(crate) use definition::{AgentKind, Definition, Delegate};
+pub(crate) use scope::AgentScope;
 pub use team::DefinitionError;
-pub(crate) use team::{AgentScope, Team};
+pub(crate) use team::Team;
 pub use workflow::Workflow;

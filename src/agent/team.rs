@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Agent, AgentKind, Definition, Delegate};
+use super::{Agent, AgentKind, Definition, Delegate, contacts};
 use crate::Tool;
+use crate::journal::RunConfig;
 use crate::machine::READ_MORE;
-use crate::policy::permissions::{CompiledPermissions, Permission};
+use crate::policy::permissions::CompiledPermissions;
 use crate::tool::{Schema, ToolSpec};
-use crate::workflow::Surroundings;
 
 /// A mistake in an agent's definition.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +25,7 @@ pub struct DefinitionError {
 
 /// A spawned agent, and every agent that it can reach.
 pub(crate) struct Team {
-    linked_agents: Vec<LinkedAgent>,
+    pub(super) linked_agents: Vec<LinkedAgent>,
 }
 
 /// One definition's place in a team.
@@ -36,13 +36,21 @@ pub(crate) struct LinkedAgent {
     pub(crate) output_schema: Option<Arc<Schema>>,
     /// Where turns keep the tool tables that all this agent's sessions share.
     pub(crate) tool_tables: crate::model::Scratch,
-    permissions: CompiledPermissions,
+    pub(super) permissions: CompiledPermissions,
+    pub(super) config: RunConfig,
+    input_schema: Option<Schema>,
+    pub(super) contact_tools: Vec<Tool>,
+    /// The tool that hands a conversation to this agent.
+    pub(super) transfer: Tool,
+    pub(super) handoffs: Vec<usize>,
+    /// Every agent that handoffs from this one can lead to.
+    pub(super) speakers: Vec<usize>,
 }
 
 pub(crate) struct Worker {
     /// The worker as a tool.
     pub(crate) spec: Arc<ToolSpec>,
-    linked: usize,
+    pub(super) linked: usize,
 }
 
 impl Team {
@@ -51,7 +59,7 @@ impl Team {
         let mut agents = vec![(lead.clone(), None)];
         let mut next = 0;
         while let Some((agent, _)) = agents.get(next).cloned() {
-            for delegate in &agent.0.delegates {
+            for delegate in agent.0.delegates.iter().chain(&agent.0.handoffs) {
                 if let Delegate::Defined(worker) = delegate
                     && !agents.iter().any(|(known, _)| Arc::ptr_eq(&known.0, &worker.0))
                 {
@@ -64,7 +72,8 @@ impl Team {
             LinkedAgent::link(index, &agents)
                 .map_err(|problem| DefinitionError { agent: agent.name().to_owned(), problem })
         });
-        let team = Self { linked_agents: linked_agents.collect::<Result<_, _>>()? };
+        let mut team = Self { linked_agents: linked_agents.collect::<Result<_, _>>()? };
+        (0..agents.len()).for_each(|index| team.follow_handoffs(index));
         team.check_prices()?;
         Ok(Arc::new(team))
     }
@@ -73,30 +82,72 @@ impl Team {
         &self.linked_agents[0].agent
     }
 
+    /// The bounds of the lead's runs.
+    pub(crate) fn config(&self) -> RunConfig {
+        self.linked_agents[0].config
+    }
+
+    /// Says what is wrong with `text` as the lead's input, if it declares a type.
+    pub(crate) fn check_input(&self, text: &str) -> Result<(), String> {
+        self.linked_agents[0].check_input(text)
+    }
+
+    fn follow_handoffs(&mut self, lead: usize) {
+        let mut speakers = vec![lead];
+        for next in 0.. {
+            let Some(speaker) = speakers.get(next) else { break };
+            let new: Vec<_> =
+                self.linked_agents[*speaker].handoffs.iter().filter(|to| !speakers.contains(to)).collect();
+            speakers.extend(new);
+        }
+        let prepares = speakers.iter().any(|speaker| self.linked_agents[*speaker].agent.0.config().prepares);
+        (self.linked_agents[lead].config.prepares, self.linked_agents[lead].speakers) = (prepares, speakers);
+    }
+
     pub(crate) fn definitions(&self) -> impl Iterator<Item = &Definition> {
         self.linked_agents.iter().map(|linked| &*linked.agent.0)
     }
 
     /// A cost limit cannot be kept unless every model below it has a price.
     fn check_prices(&self) -> Result<(), DefinitionError> {
-        for (index, limited) in
-            self.linked_agents.iter().enumerate().filter(|(_, linked)| linked.agent.0.limits.cost.is_some())
-        {
-            let (mut seen, mut below) = (HashSet::new(), vec![index]);
-            while let Some(index) = below.pop() {
-                let linked = &self.linked_agents[index];
-                if let Some(model) = linked.agent.model().map(|model| model.info()).filter(|model| !model.priced) {
-                    let problem = format!("it has a cost limit, but the price of {} is unknown; state one", model.id);
-                    return Err(DefinitionError { agent: limited.agent.name().to_owned(), problem });
-                }
-                below.extend(linked.workers.iter().map(|worker| worker.linked).filter(|linked| seen.insert(*linked)));
+        let mut limited =
+            self.linked_agents.iter().enumerate().filter(|(_, linked)| linked.agent.0.limits.cost.is_some());
+        let unpriced =
+            limited.find_map(|(index, linked)| Some((linked.agent.name().to_owned(), self.unpriced_model(index)?)));
+        unpriced.map_or(Ok(()), |(agent, model)| {
+            Err(DefinitionError {
+                agent,
+                problem: format!("it has a cost limit, but the price of {model} is unknown; state one"),
+            })
+        })
+    }
+
+    /// A model whose price is unknown, of the agent at `index` or one below it.
+    pub(crate) fn unpriced_model(&self, index: usize) -> Option<&str> {
+        let (mut seen, mut below) = (HashSet::new(), vec![index]);
+        while let Some(linked) = below.pop().map(|index| &self.linked_agents[index]) {
+            if let Some(model) = linked.agent.model().map(|model| model.info()).filter(|model| !model.priced) {
+                return Some(&model.id);
             }
+            let next = linked.workers.iter().map(|worker| worker.linked).chain(linked.handoffs.iter().copied());
+            below.extend(next.filter(|linked| seen.insert(*linked)));
         }
-        Ok(())
+        None
     }
 }
 
 impl LinkedAgent {
+    /// Says what is wrong with `text` as the agent's input, if it declares a type.
+    pub(crate) fn check_input(&self, text: &str) -> Result<(), String> {
+        let checked = self.input_schema.as_ref().map_or(Ok(()), |schema| schema.read(text).map(drop));
+        checked.map_err(|problem| format!("the input does not match the schema of {}: {problem}", self.agent.name()))
+    }
+
+    /// Whether a model gives it its input as the call's arguments, rather than as a `task` among them.
+    pub(crate) fn takes_arguments(&self) -> bool {
+        self.agent.0.input_schema.as_ref().is_some_and(|schema| schema["type"] == "object")
+    }
+
     fn link(index: usize, agents: &[(Agent, Option<usize>)]) -> Result<Self, String> {
         let agent = &agents[index].0;
         let definition = &*agent.0;
@@ -111,8 +162,31 @@ impl LinkedAgent {
         }
         let workers = definition.delegates.iter().map(|delegate| Worker::link(delegate, index, agents));
         let workers = workers.collect::<Result<Vec<_>, _>>()?;
+        let handoffs =
+            definition.handoffs.iter().map(|target| find(target, index, agents)).collect::<Result<Vec<_>, _>>()?;
+        let transfer = contacts::transfer(&definition.name, &definition.description);
+        for (target, _) in handoffs.iter().map(|target| &agents[*target]) {
+            if target.model().is_none() {
+                return Err(format!(
+                    "it hands off to the workflow {:?}; only an agent with a model can take over",
+                    target.name()
+                ));
+            }
+            let tools = [target.name(), agent.name()].map(|name| format!("transfer_to_{name}"));
+            tools.iter().try_for_each(|tool| {
+                Tool::check_name(tool).map_err(|rule| format!("a handoff is offered as {tool:?}, and {rule}"))
+            })?;
+        }
+        let contact_tools = contacts::tools(&definition.contacts);
+        let input_schema = definition.input_schema.as_deref().map(Schema::compile).transpose();
+
         let mut names = HashSet::from([READ_MORE]);
-        let mut all = definition.tools.iter().map(Tool::name).chain(workers.iter().map(|worker| &*worker.spec.name));
+        let mut all = definition
+            .tools
+            .iter()
+            .chain(&contact_tools)
+            .map(Tool::name)
+            .chain(workers.iter().map(|worker| &*worker.spec.name));
         if let Some(name) = all.find(|name| !names.insert(name)) {
             return Err(format!("the name {name:?} is taken by another of its tools or workers; rename one"));
         }
@@ -121,6 +195,12 @@ impl LinkedAgent {
             agent: agent.clone(),
             tools: definition.tools.iter().map(|tool| (tool.spec().name.clone(), tool.clone())).collect(),
             workers,
+            config: definition.config(),
+            input_schema: input_schema.map_err(|error| format!("its input schema is not valid: {error}"))?,
+            contact_tools,
+            transfer,
+            handoffs,
+            speakers: Vec::new(),
             output_schema: schema.map_err(|error| format!("its output schema is not valid: {error}"))?.map(Arc::new),
             tool_tables: crate::model::Scratch::default(),
             permissions: definition.permissions.compile().map_err(|error| format!("its permissions: {error}"))?,
@@ -128,87 +208,36 @@ impl LinkedAgent {
     }
 }
 
+/// The index of the agent that `owner` means: the nearest of that name, if it gives only a name.
+fn find(delegate: &Delegate, owner: usize, agents: &[(Agent, Option<usize>)]) -> Result<usize, String> {
+    let (name, defined) = match delegate {
+        Delegate::Defined(agent) => (&agent.0.name, Some(agent)),
+        Delegate::Named(name) => (name, None),
+    };
+    let is_meant = |index: &usize| {
+        defined.map_or(agents[*index].0.0.name == *name, |agent| Arc::ptr_eq(&agents[*index].0.0, &agent.0))
+    };
+    let mut nearest_first = std::iter::successors(Some(owner), |index| agents[*index].1).chain(0..agents.len());
+    nearest_first
+        .find(is_meant)
+        .ok_or_else(|| format!("it delegates to {name:?}, but its team has no agent of that name"))
+}
+
 impl Worker {
     fn link(delegate: &Delegate, owner: usize, agents: &[(Agent, Option<usize>)]) -> Result<Self, String> {
-        let is_meant = |index: &usize| match delegate {
-            Delegate::Defined(worker) => Arc::ptr_eq(&agents[*index].0.0, &worker.0),
-            Delegate::Named(name) => agents[*index].0.0.name == *name,
-        };
-        let name = match delegate {
-            Delegate::Defined(worker) => &worker.0.name,
-            Delegate::Named(name) => name,
-        };
-        let nearest_first = std::iter::successors(Some(owner), |index| agents[*index].1).chain(0..agents.len());
-        let linked = nearest_first.into_iter().find(is_meant);
-        let linked =
-            linked.ok_or_else(|| format!("it delegates to {name:?}, but its team has no agent of that name"))?;
+        let linked = find(delegate, owner, agents)?;
+        let (name, input) = (&agents[linked].0.0.name, agents[linked].0.0.input_schema.as_deref());
         if matches!(agents[owner].0.0.kind, AgentKind::Model(_)) {
             Tool::check_name(name).map_err(|rule| format!("the worker {name:?} is offered as a tool, and {rule}"))?;
         }
         let about = agents[linked].0.described_as();
         let description = format!("{about} Hands a task to the agent {name}, which does not see this conversation.");
         let task = json!({ "type": "string", "description": "The whole task, with all that is needed to do it." });
-        let parameters = json!({ "type": "object", "properties": { "task": task }, "required": ["task"] });
+        let parameters = match input {
+            Some(schema) if schema["type"] == "object" => schema.clone(),
+            _ => json!({ "type": "object", "properties": { "task": input.unwrap_or(&task) }, "required": ["task"] }),
+        };
         let spec = ToolSpec { name: name.clone(), description: description.trim_start().to_owned(), parameters };
         Ok(Self { spec: Arc::new(spec), linked })
-    }
-}
-
-/// An agent, with the agents above it in one tree. Those bind it too.
-#[derive(Clone)]
-pub(crate) struct AgentScope {
-    team: Arc<Team>,
-    linked: usize,
-    above: Vec<usize>,
-}
-
-impl AgentScope {
-    pub(crate) fn lead(team: Arc<Team>) -> Self {
-        Self { team, linked: 0, above: Vec::new() }
-    }
-
-    pub(crate) fn worker(&self, name: &str) -> Option<Self> {
-        let linked = self.linked().workers.iter().find(|worker| &*worker.spec.name == name)?.linked;
-        let mut above = self.above.clone();
-        if !above.contains(&self.linked) {
-            above.push(self.linked);
-        }
-        Some(Self { team: self.team.clone(), linked, above })
-    }
-
-    pub(crate) fn linked(&self) -> &LinkedAgent {
-        &self.team.linked_agents[self.linked]
-    }
-
-    pub(crate) fn definition(&self) -> &Definition {
-        &self.linked().agent.0
-    }
-
-    pub(crate) fn surroundings(&self) -> Surroundings {
-        let scope = self.clone();
-        Surroundings {
-            worker: Box::new(move |name| Some(scope.worker(name)?.definition().config())),
-            output_schema: self.definition().output_schema.clone(),
-        }
-    }
-
-    /// Tells apart scopes of one agent that may be bound differently.
-    pub(crate) fn above(&self) -> &[usize] {
-        &self.above
-    }
-
-    /// The definitions from the root down to this one, each once.
-    pub(crate) fn chain(&self) -> impl Iterator<Item = &Definition> {
-        let above = self.above.iter().filter(|linked| **linked != self.linked);
-        above.chain([&self.linked]).map(|linked| &*self.team.linked_agents[*linked].agent.0)
-    }
-
-    pub(crate) fn permission(&self, tool: &str) -> Option<Permission> {
-        let inherited =
-            self.above.iter().filter_map(|linked| self.team.linked_agents[*linked].permissions.permission(tool));
-        inherited
-            .filter(|permission| *permission != Permission::Allow)
-            .chain(self.linked().permissions.permission(tool))
-            .max()
     }
 }

@@ -1,6 +1,7 @@
 //! The definition of a workflow.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use serde::Serialize;
@@ -11,12 +12,23 @@ use super::{Agent, AgentKind};
 use crate::guardrail::Guardrail;
 use crate::types::outcome::read_answer;
 use crate::workflow::{Context, Error};
-use crate::{Hook, Limits, Permissions};
+use crate::{Hook, Limits, OnFailure, Permissions};
+
+const DEFAULT_WINDOW: u32 = 100;
 
 /// An agent that code drives. It is spawned, run and delegated to like any other.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Workflow(pub(crate) Agent);
+
+macro_rules! as_on_agent {
+    ($($method:ident($($argument:ident: $kind:ty)?);)*) => {$(
+        #[doc = concat!("See [`Agent::", stringify!($method), "`].")]
+        pub fn $method(self $(, $argument: $kind)?) -> Self {
+            Self(self.0.$method($($argument)?))
+        }
+    )*};
+}
 
 impl Workflow {
     /// A workflow that runs `body`. Its input is the run's text, read as JSON unless `I` is a string.
@@ -36,12 +48,12 @@ impl Workflow {
             }
             .boxed()
         };
-        Self(Agent::of_kind(name.into(), AgentKind::Workflow(Arc::new(erased))))
+        Self(Agent::of_kind(name.into(), AgentKind::Workflow(Arc::new(erased))).history_window(DEFAULT_WINDOW))
     }
 
     /// A workflow that stands in for `agent`, and whose steps can run it by that same name.
     ///
-    /// It takes over what applies to a whole run: the description, limits, permissions, output schema, hooks, and the
+    /// It takes over what applies to a whole run: the description, limits, permissions, schemas, policies, hooks, and the
     /// guardrails on input and calls.
     pub fn around<I, O, F>(agent: impl Into<Agent>, body: impl Fn(Context, I) -> F + Send + Sync + 'static) -> Self
     where
@@ -56,6 +68,10 @@ impl Workflow {
             outer.permissions.clone_from(&inner.permissions);
             outer.limits = std::mem::take(&mut inner.limits);
             outer.output_schema = inner.output_schema.take();
+            outer.input_schema = inner.input_schema.take();
+            outer.on_failure = inner.on_failure.take();
+            (outer.is_shared, outer.takes_attachments) = (inner.is_shared, inner.takes_attachments);
+            (outer.retry_for, outer.approval_timeout) = (inner.retry_for, inner.approval_timeout);
             outer.hooks = std::mem::take(&mut inner.hooks);
             outer.input_guardrails = std::mem::take(&mut inner.input_guardrails);
             outer.call_guardrails = std::mem::take(&mut inner.call_guardrails);
@@ -73,24 +89,14 @@ impl Workflow {
         Self(self.0.delegate_to(name))
     }
 
-    /// See [`Agent::description`].
-    pub fn description(self, description: impl Into<String>) -> Self {
-        Self(self.0.description(description))
+    /// Takes only input that is JSON and reads as a `T`. A model that delegates to the workflow sees that schema.
+    pub fn input<T: schemars::JsonSchema>(self) -> Self {
+        Self(self.0.input::<T>())
     }
 
-    /// See [`Agent::limits`].
-    pub fn limits(self, limits: Limits) -> Self {
-        Self(self.0.limits(limits))
-    }
-
-    /// See [`Agent::permissions`].
-    pub fn permissions(self, permissions: Permissions) -> Self {
-        Self(self.0.permissions(permissions))
-    }
-
-    /// See [`Agent::input_guardrail`].
-    pub fn input_guardrail(self, guardrail: impl Guardrail) -> Self {
-        Self(self.0.input_guardrail(guardrail))
+    /// Makes it a failure to return anything but JSON that reads as a `T`.
+    pub fn output<T: schemars::JsonSchema>(self) -> Self {
+        Self(self.0.output::<T>())
     }
 
     /// See [`Agent::output_guardrail`]. It judges the answer of every agent below too, since any may become the
@@ -99,9 +105,25 @@ impl Workflow {
         Self(self.0.output_guardrail(guardrail))
     }
 
-    /// See [`Agent::hook`].
-    pub fn hook(self, hook: impl Hook) -> Self {
-        Self(self.0.hook(hook))
+    /// Keeps at most this many messages in [`Context::history`]. The default is 100, which is 50 runs.
+    pub fn history_window(self, messages: u32) -> Self {
+        Self(self.0.history_window(messages))
+    }
+
+    as_on_agent! {
+        description(description: impl Into<String>);
+        input_schema(schema: Value);
+        output_schema(schema: Value);
+        limits(limits: Limits);
+        permissions(permissions: Permissions);
+        input_guardrail(guardrail: impl Guardrail);
+        call_guardrail(guardrail: impl Guardrail);
+        hook(hook: impl Hook);
+        shared();
+        takes_attachments();
+        retry_for(patience: Duration);
+        on_failure(policy: OnFailure);
+        approval_timeout(timeout: Duration);
     }
 }
 

@@ -55,21 +55,31 @@ pub struct Delegation {
     /// Whether the agent is told of its tools and workers, but cannot call them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub without_tools: bool,
+    /// Whether its input is the call's arguments as they are, rather than their `task`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_arguments: bool,
+    /// Whether it is given the attachments of its parent's input.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_attachments: bool,
 }
 
 impl Delegation {
     pub(crate) fn new(agent: Arc<str>, config: RunConfig) -> Self {
-        Self { agent, config, session: None, output_schema: None, without_tools: false }
+        let (without_tools, takes_arguments, takes_attachments) = Default::default();
+        Self { agent, config, session: None, output_schema: None, without_tools, takes_arguments, takes_attachments }
     }
 }
 
 /// Why a call must wait for a person.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Approval {
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Approval {
     /// The reason, in a sentence.
-    pub reason: String,
+    pub(crate) reason: String,
     /// What the call would do.
-    pub preview: Option<String>,
+    pub(crate) preview: Option<String>,
+    pub(crate) timeout: Option<std::time::Duration>,
+    pub(crate) approvers: Vec<Arc<str>>,
+    pub(crate) schema: Option<Arc<Value>>,
 }
 
 /// One unit of a workflow.
@@ -103,6 +113,8 @@ pub enum CallOutcome {
     NotStarted,
     /// It was stopped part-way when its run ended. It was a child, or safe to repeat.
     Interrupted,
+    /// Its time ran out while it waited for an approval, a signal or an answer.
+    Expired,
     /// A write began, and nobody knows whether it took effect.
     Unknown,
 }
@@ -132,9 +144,31 @@ pub struct CallResult {
     /// Facts for programs and people, such as an edit's diff. The model does not see them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub details: Option<Value>,
+    /// Who supplied it, if it came from outside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Arc<str>>,
+    /// What follows once the other calls of its reply have ended, in place of the next turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub then: Option<Sequel>,
+}
+
+/// How a tool changes the course of its run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Sequel {
+    /// This agent takes over the conversation.
+    HandOff(Arc<str>),
+    /// The run ends with this answer.
+    Finish(Value),
 }
 
 impl CallResult {
+    pub(crate) fn weight(&self) -> usize {
+        let passages = self.passages.iter().map(|passage| passage.text.len()).sum::<usize>();
+        self.content.weight() + self.rest.as_ref().map_or(0, |rest| rest.len()) + passages
+    }
+
     /// A result that is only text.
     pub fn new(outcome: CallOutcome, text: impl AsRef<str>) -> Self {
         Self { outcome, content: text.into(), ..Self::default() }

@@ -44,7 +44,7 @@ impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let StoredEntry { position, at, member, span, v, mut event } = StoredEntry::deserialize(deserializer)?;
         if v.is_none() {
-            format1::translate(&mut event);
+            format1::translate(&mut event, at);
         }
         Ok(Self { position, at, member, span, event })
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Accepted, CallPlan, CallResult, Compaction, Manifest, ParentCall, Replacement, RunRequest, TurnRecord, WorkflowStep,
+    Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Manifest, Outgoing, OutgoingBody, ParentCall, Park,
+    Replacement, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
 };
 use crate::journal::DiscardReason;
-use crate::{Attempt, CallId, Content, Outcome, Part, Pending, RunId, Usage};
+use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Timestamp, Usage};
 
 /// Something that happened in one session.
 ///
@@ -19,7 +20,7 @@ use crate::{Attempt, CallId, Content, Outcome, Part, Pending, RunId, Usage};
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
-    /// Input arrived while the root was busy.
+    /// Input arrived that must wait its turn, or its time.
     RunQueued {
         /// What will be run.
         request: Arc<RunRequest>,
@@ -66,6 +67,9 @@ pub enum Event {
     ReplyDiscarded {
         /// Why.
         reason: DiscardReason,
+        /// What it said, unless a guardrail blocked that.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        text: String,
         /// The facts of the request.
         record: Box<TurnRecord>,
     },
@@ -97,11 +101,12 @@ pub enum Event {
     ApprovalDecided {
         /// The call.
         call: CallId,
-        /// Whether it may run.
-        approved: bool,
-        /// What the model is told of a denial.
+        /// What they decided, and why.
+        #[serde(flatten)]
+        decision: Decision,
+        /// When they did. The entry's own time is when the tree heard of it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        reason: Option<String>,
+        decided_at: Option<Timestamp>,
     },
     /// A call or step is about to run.
     CallStarted {
@@ -119,7 +124,7 @@ pub enum Event {
         /// The result.
         result: Box<CallResult>,
     },
-    /// The run can do nothing until a person decides, and its clock stops.
+    /// The run can do nothing until a message or a deadline comes, and its clock stops.
     Paused,
     /// The run has work again.
     Resumed,
@@ -129,6 +134,9 @@ pub enum Event {
         reason: String,
         /// Whether the whole tree was affected.
         tree: bool,
+        /// Whether the process that held the tree died or froze, rather than handing it over.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        crashed: bool,
     },
     /// A run ended.
     RunFinished {
@@ -138,6 +146,9 @@ pub enum Event {
         outcome: Outcome,
         /// What it used, with all the runs below it.
         usage: Box<Usage>,
+        /// The run that starts at once in its place.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        continued_as: Option<RunId>,
     },
     /// A run that an outside fault had ended carries on, under a new span.
     RunReopened {
@@ -146,6 +157,86 @@ pub enum Event {
     },
     /// The root's history was replaced, between runs.
     HistoryReplaced(Arc<Replacement>),
+    /// Messages were taken out of the history. The journal still holds them.
+    HistoryCut {
+        /// The index of the first.
+        from: usize,
+        /// The index after the last.
+        to: usize,
+    },
+    /// A call that has started waits with no actor.
+    CallParked(Box<Park>),
+    /// A parked call's wait has ended, and its tool is to run again.
+    CallWoken {
+        /// The call.
+        call: CallId,
+        /// How the wait ended.
+        result: Box<CallResult>,
+    },
+    /// A workflow's body dropped a step without taking its result, as the loser of a race.
+    StepAbandoned {
+        /// The step.
+        call: CallId,
+    },
+    /// A signal came. It is kept until a call waits for it.
+    SignalReceived(Signal),
+    /// The oldest signal of the name that this call waits for is the call's result.
+    SignalTaken {
+        /// The call.
+        call: CallId,
+    },
+    /// The run failed, and will try again. This closes any open turn.
+    RetryScheduled {
+        /// When.
+        until: Timestamp,
+        /// What went wrong.
+        failure: Failure,
+        /// Whether it waits out an outage, which does not count as an attempt.
+        outage: bool,
+    },
+    /// The time for that has come.
+    RetryStarted,
+    /// Today's code cannot carry the run on. It waits, with nothing lost, for code that can.
+    RunBlocked {
+        /// What disagrees.
+        failure: Failure,
+    },
+    /// The code agrees with the journal again.
+    RunUnblocked,
+    /// Queued input entered the history of the run in progress, and needs no run of its own.
+    RunJoined {
+        /// The run that it would have been.
+        run: RunId,
+    },
+    /// Another agent took over the conversation.
+    HandedOff {
+        /// That agent.
+        to: Arc<str>,
+    },
+    /// A message for another tree entered the outbox.
+    MessageSent(Arc<Outgoing>),
+    /// A message left the outbox.
+    MessageDelivered {
+        /// The message.
+        id: RunId,
+        /// Why the receiver did not take it, if it did not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// A schedule was set, or fired, or let a tick pass.
+    ScheduleChanged(ScheduleState),
+    /// A schedule was removed.
+    ScheduleRemoved {
+        /// Its name.
+        name: Arc<str>,
+    },
+    /// A model was used outside a turn: to embed, rank or rewrite, or by a tool.
+    ModelUsed {
+        /// What for, in a word.
+        purpose: Arc<str>,
+        /// What it used.
+        record: Box<TurnRecord>,
+    },
 }
 
 /// A pattern for all these kinds of event. Readers list what they pass over, so that a new kind cannot slip by.
@@ -157,7 +248,41 @@ pub(crate) use any_event;
 impl Event {
     /// The call that it holds for a person, if it does.
     pub fn pending(&self) -> Option<&Pending> {
+        if let Self::CallParked(park) = self
+            && let Awaited::Result(pending) = &park.on
+        {
+            return Some(pending);
+        }
         if let Self::ApprovalRequested(pending) = self { Some(pending) } else { None }
+    }
+
+    /// About how many bytes it takes, in a store or in memory.
+    pub(crate) fn weight(&self) -> usize {
+        let carried = match self {
+            Event::RunQueued { request } | Event::RunStarted { request, .. } => request.input.weight(),
+            Event::InputAccepted(accepted) => accepted.passages.iter().map(|passage| passage.text.len()).sum(),
+            Event::Replied { parts, .. } => Part::weight_of(parts),
+            Event::Steered { input } => input.weight(),
+            Event::StepOpened(step) => step.input.weight(),
+            Event::CallFinished { result, .. } | Event::CallWoken { result, .. } => result.weight(),
+            Event::SignalReceived(signal) => signal.payload.len(),
+            Event::MessageSent(message) => {
+                if let OutgoingBody::Input(request) = &message.body {
+                    request.input.weight()
+                } else {
+                    0
+                }
+            }
+            Event::HistoryReplaced(replacement) => replacement.messages.iter().map(crate::Message::weight).sum(),
+            any_event! {
+                RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded | Corrected | Compacted
+                | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted | Paused | Resumed
+                | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | StepAbandoned | SignalTaken
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
+                | ScheduleChanged | ScheduleRemoved | ModelUsed
+            } => 0,
+        };
+        200 + carried
     }
 
     /// The call that it ends, with the result, if it does.
@@ -173,13 +298,17 @@ impl Event {
     /// The model request that it accounts for, if there was one.
     pub fn record(&self) -> Option<&TurnRecord> {
         match self {
-            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } => Some(record),
+            Event::Replied { record, .. } | Event::ReplyDiscarded { record, .. } | Event::ModelUsed { record, .. } => {
+                Some(record)
+            }
             Event::Compacted(compaction) => compaction.record.as_ref(),
             any_event! {
                 RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
                 | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
                 | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished
-                | RunReopened | HistoryReplaced
+                | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived
+                | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff
+                | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
             } => None,
         }
     }

@@ -13,9 +13,9 @@ const RUNTIME_NOTES: [&str; 2] = [
 ];
 
 /// Fills in the fields that `event` was stored without.
-pub(super) fn translate(event: &mut Event) {
+pub(super) fn translate(event: &mut Event, at: crate::Timestamp) {
     if let Event::ApprovalRequested(pending) = event {
-        pending.may_repeat = pending.reason == REPEAT_REASON;
+        (pending.may_repeat, pending.requested_at) = (pending.reason == REPEAT_REASON, at);
     } else if let Event::CallFinished { result, .. } = event {
         result.by_guardrail =
             result.outcome == CallOutcome::Blocked && result.content.text.starts_with(GUARDRAIL_BLOCKED);

@@ -7,20 +7,30 @@ mod entry;
 mod event;
 mod format1;
 mod inbox;
+mod outbox;
+mod park;
 mod relation;
+mod replacement;
 mod run;
+mod schedule;
 mod summary;
 mod turn;
 
-pub use call::{Approval, CallOutcome, CallPlan, CallResult, Delegation, Effect, WorkflowStep};
+pub(crate) use call::Approval;
+pub use call::{CallOutcome, CallPlan, CallResult, Delegation, Effect, Sequel, WorkflowStep};
 pub use entry::Entry;
 pub use event::Event;
 pub(crate) use event::any_event;
 pub use inbox::InboxMessage;
+pub use outbox::{Outgoing, OutgoingBody};
+pub use park::{Awaited, Decision, Park, Signal};
 pub(crate) use relation::RootRelation;
-pub use run::{Accepted, NamedHistory, Origin, ParentCall, Replacement, Retrieval, RunConfig, RunOptions, RunRequest};
+pub use replacement::{Carried, NamedHistory, Origin, Replacement};
+pub use run::{Accepted, Cause, ParentCall, ReplyMode, Retrieval, RunConfig, RunOptions, RunRequest};
+pub use schedule::{Schedule, ScheduleState};
+pub(crate) use summary::READER;
 pub use summary::TreeSummary;
 pub use turn::{Compaction, DiscardReason, HistorySummary, Manifest, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;

@@ -1,12 +1,14 @@
 //! The parts of events about runs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CallId, Content, Limits, MemberId, Message, Passage, Report, RunId, SessionId, Source, SpanId, Status, TraceId,
+    CallId, Content, Limits, MemberId, OnFailure, Passage, Report, RunId, SessionId, SpanId, Status, Timestamp, TraceId,
 };
 
 /// Everything that is fixed when a run is asked for.
@@ -30,16 +32,52 @@ pub struct RunRequest {
     /// The span above the run's own: the host's, or that of the call that it serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_span: Option<SpanId>,
+    /// When it may start, if it is input for later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
+    /// What set it off, unless that was a person or the host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Box<Cause>>,
+    /// The first of the runs that it carries on, if it was continued as new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<RunId>,
+    /// The agent that an earlier run handed the session off to, and that takes this input in `agent`'s place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<Arc<str>>,
 }
 
 impl RunRequest {
+    /// A request with no options, whose bounds are filled in when it starts.
+    pub fn new(run: RunId, agent: Arc<str>, input: Content, trace: TraceId) -> Self {
+        let (options, config, parent_span, not_before, cause, continues, speaker) = Default::default();
+        Self { run, agent, input, options, config, trace, parent_span, not_before, cause, continues, speaker }
+    }
+
+    /// The agent that speaks when the run starts.
+    pub fn first_speaker(&self) -> &Arc<str> {
+        self.speaker.as_ref().unwrap_or(&self.agent)
+    }
+
+    /// The id under which it was asked for.
+    pub(crate) fn first_run(&self) -> RunId {
+        self.continues.unwrap_or(self.run)
+    }
+
+    /// The session that sent it, if an agent did.
+    pub(crate) fn sender(&self) -> Option<&SessionId> {
+        self.cause.as_ref()?.sender.as_ref()
+    }
+
     /// The report on this run before it has done anything.
     pub(crate) fn report(&self, session: &SessionId, status: Status) -> Report {
-        Report { trace_id: Some(self.trace), ..Report::blank(session.clone(), self.run, self.agent.clone(), status) }
+        Report {
+            trace_id: Some(self.trace),
+            ..Report::blank(session.clone(), self.first_run(), self.agent.clone(), status)
+        }
     }
 }
 
-/// A caller's choices for one run. Children inherit `user` and `approve_all`.
+/// A caller's choices for one run. Children inherit `user`, `roles`, `data` and `approve_all`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -59,6 +97,15 @@ pub struct RunOptions {
     /// Whether the agent is told of its tools and workers, but cannot call them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_tools: bool,
+    /// The roles of whoever asked for the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<Arc<str>>,
+    /// The host's data, by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Arc<BTreeMap<String, Value>>>,
+    /// Limits in place of the agent's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Box<Limits>>,
 }
 
 /// What the machine needs to know of an agent's definition.
@@ -76,6 +123,55 @@ pub struct RunConfig {
     /// Whether code drives the run, rather than a model.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub workflow: bool,
+    /// How long it waits out a provider's outage, here and below.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_for: Option<Duration>,
+    /// What becomes of it if it fails.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<OnFailure>,
+    /// How many messages of earlier runs it starts with, at most.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history_window: Option<u32>,
+}
+
+impl RunConfig {
+    /// These bounds for a root run that has these options.
+    pub(crate) fn for_root(self, options: &RunOptions) -> Self {
+        let own = options.limits.as_deref().copied().unwrap_or_default();
+        Self { limits: own.or(self.limits).or_root_defaults(), ..self }
+    }
+}
+
+/// Where a run comes from, when another agent or a schedule set it off.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The exchange that it is part of: the run that one outside input or tick began.
+    pub exchange: RunId,
+    /// How many messages that exchange may send.
+    pub most_messages: u64,
+    /// The session that sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<SessionId>,
+    /// The schedule that fired it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Arc<str>>,
+    /// The sender's agent, and how it wants the answer, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<(Arc<str>, ReplyMode)>,
+    /// Whether it is the answer of a background job, which joins a run in progress rather than waiting for its end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_reply: bool,
+}
+
+/// How an answer reaches the agent that asked for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplyMode {
+    /// As the result of a call, which is parked until then.
+    Result,
+    /// As a message, while the conversation goes on.
+    Message,
 }
 
 /// The call that a child's run serves.
@@ -115,58 +211,4 @@ pub struct Retrieval {
     /// Why it failed, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-}
-
-/// A history that takes the place of the root's. A fold can start here.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Replacement {
-    /// Where it comes from.
-    pub origin: Origin,
-    /// The agent that the history is from.
-    pub agent: Arc<str>,
-    /// The person that it is with, whom later runs work for unless they name another.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<Arc<str>>,
-    /// The new history.
-    pub messages: Vec<Message>,
-    /// The numbered passages in it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<Source>,
-    /// Writes of unknown outcome, as tool and arguments. Asking for one again needs approval.
-    #[serde(rename = "doubtful", default, skip_serializing_if = "Vec::is_empty")]
-    pub unknown_writes: Vec<(Arc<str>, Value)>,
-    /// The histories of a workflow's named sessions. Each comes after that of the workflow that named it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub named: Vec<NamedHistory>,
-}
-
-/// The history of a session that a workflow keeps between its steps.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct NamedHistory {
-    /// The names of the sessions from the root down to this one.
-    pub path: Vec<Arc<str>>,
-    /// Its history.
-    pub messages: Vec<Message>,
-    /// The numbered passages in it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<Source>,
-}
-
-/// Why a history was replaced.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Origin {
-    /// It was cleared on request.
-    Reset,
-    /// It was copied from another session.
-    Fork {
-        /// That session.
-        session: SessionId,
-        /// How many of its replies were kept.
-        turn: usize,
-    },
-    /// Nothing changed: it was written out after compaction, so that waking need not read what came before.
-    Checkpoint,
 }

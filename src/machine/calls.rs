@@ -1,22 +1,25 @@
 //! Deciding when calls run, and what becomes of them.
 
-use super::limits::levels;
-use super::run_state::{CallRecord, CallState};
-use super::{ActorCommand, CallOrder, Machine, paging};
-use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Effect, Event};
-use crate::{CallId, MemberId, Outcome, Pending};
+use std::sync::Arc;
 
-const REPEAT_REASON: &str = "An earlier call with these arguments was interrupted, and may already have taken effect.";
+use super::limits::levels;
+use super::run_state::{CallRecord, CallState, RunState};
+use super::{ActorCommand, CallEnd, CallOrder, Clearance, Machine, paging};
+use crate::journal::{Awaited, CallOutcome, CallPlan, CallResult, Effect, Event};
+use crate::{CallId, MemberId, Outcome};
 
 impl Machine {
     /// Starts the calls that may run now. Of a reply's calls, adjacent reads and delegations overlap, and anything
-    /// else runs alone. A workflow's body orders its own steps.
+    /// else runs alone. A workflow's steps start once its body has reached them, and its writes take turns.
     pub(super) fn start_calls(&mut self, id: MemberId) {
         let Some(run) = self.state.active(id) else { return };
         let children = run.open_calls().filter(|call| call.is_running() && call.is_delegation()).count();
         let mut free_slots = (run.parallel_children as usize).saturating_sub(children);
+        let mut is_writing =
+            run.open_calls().any(|call| call.is_running() && call.is_write() && self.is_live(id, call.id));
+        let is_reached = |call: &CallRecord| self.live.get(&id).is_some_and(|live| live.reached.contains_key(&call.id));
         let (mut startable, mut sessions) = (Vec::new(), Vec::new());
-        for (place, call) in run.open_calls().enumerate() {
+        for (place, call) in run.open_calls().enumerate().filter(|(_, call)| !run.is_workflow() || is_reached(call)) {
             let is_barrier = call.runs_alone() && !run.is_workflow();
             if is_barrier && place > 0 {
                 break;
@@ -30,8 +33,11 @@ impl Machine {
                         startable.push(call.id);
                     }
                 }
-                (CallState::Ready, CallPlan::Run { .. }) => startable.push(call.id),
-                (CallState::Running, CallPlan::Run { .. }) if !self.is_running(id, call.id) => startable.push(call.id),
+                (CallState::Ready, CallPlan::Run { .. }) if !(is_writing && call.is_write()) => {
+                    is_writing |= call.is_write();
+                    startable.push(call.id);
+                }
+                (CallState::Running, CallPlan::Run { .. }) if !self.is_live(id, call.id) => startable.push(call.id),
                 _ => {}
             }
             if is_barrier {
@@ -41,19 +47,15 @@ impl Machine {
         startable.into_iter().for_each(|call| self.start_call(id, call));
     }
 
-    fn start_call(&mut self, id: MemberId, call_id: CallId) {
-        let Some((run, call)) = self.state.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
-        if call.is_running() && call.effect() == Some(Effect::Write) {
+    pub(super) fn start_call(&mut self, id: MemberId, call_id: CallId) {
+        let Some((run, call)) = self.state.open_call(id, call_id) else { return };
+        if call.is_running() && call.is_write() {
             return self.finish_call(id, call_id, CallResult::unknown("it was interrupted by a crash"));
         }
-        if let Some(gate) = call.gate.clone().filter(|_| !call.approved) {
-            return self.emit_on_call(id, call_id, Event::ApprovalRequested(gate));
+        if let Some(approval) = self.missing_approval(call) {
+            return self.hold(id, call_id, approval);
         }
-        if self.repeats_unknown_write(call) {
-            let preview = call.gate.as_ref().and_then(|gate| gate.preview.clone());
-            return self.hold(id, call_id, Approval { reason: String::new(), preview });
-        }
-        if let Some(failure) = self.state.limit_on_call(id).filter(|_| !call.started && !run.is_workflow()) {
+        if let Some(failure) = self.state.limit_on_call(id).filter(|_| !call.counted && !run.is_workflow()) {
             return self.finish_run(id, Outcome::Failed(failure));
         }
         if let CallPlan::Delegate(delegation) = &call.plan
@@ -63,77 +65,105 @@ impl Machine {
             return self.finish_call(id, call_id, CallResult::new(CallOutcome::Blocked, text));
         }
 
-        let order = call.effect().map(|effect| CallOrder {
-            call: call_id,
-            span: run.call_span(call_id),
-            tool: call.tool.clone(),
-            arguments: call.input.text.clone(),
-            effect,
-        });
-        let is_workflow = run.is_workflow();
+        let (order, is_workflow) = (self.order_for(run, call), run.is_workflow());
         self.emit_on_call(id, call_id, Event::CallStarted { call: call_id, tool: call.tool.clone() });
         let Some(order) = order else { return self.start_child(id, call_id) };
-        self.live_mut(id).calls.insert(call_id);
-        if is_workflow {
-            self.tell_body(id, ActorCommand::RunStep(order))
-        } else {
-            self.commands.push((id, ActorCommand::RunTool(order)))
+        let live = self.live_mut(id);
+        live.calls.insert(call_id);
+        match live.reached.get_mut(&call_id).and_then(Option::take) {
+            Some(end) => self.handle_call_end(id, call_id, end),
+            None if is_workflow => self.tell_body(id, ActorCommand::RunStep(order)),
+            None => self.commands.push((id, ActorCommand::RunTool(order))),
         }
     }
 
-    /// An approval counts only if the person was told that it may be a repeat.
-    fn repeats_unknown_write(&self, call: &CallRecord) -> bool {
-        let was_warned = call.gate.as_ref().is_some_and(|gate| gate.may_repeat);
-        call.effect() == Some(Effect::Write)
-            && !was_warned
-            && self
-                .state
-                .unknown_writes
-                .iter()
-                .any(|(tool, arguments)| *tool == call.tool && *arguments == call.arguments())
-    }
-
-    pub(super) fn hold_unless_waived(&mut self, id: MemberId, call: CallId, approval: Approval) {
-        if self.state.active(id).is_some_and(|run| !run.request.options.approve_all) {
-            self.hold(id, call, approval);
-        }
-    }
-
-    fn hold(&mut self, id: MemberId, call_id: CallId, Approval { reason, preview }: Approval) {
-        let Some((run, call)) = self.state.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
-        let may_repeat = self.repeats_unknown_write(call);
-        let pending = Pending {
-            call: call_id,
-            agent: run.request.agent.clone(),
-            path: self.state.path(id),
-            tool: call.tool.clone(),
-            arguments: call.arguments(),
-            reason: if may_repeat { REPEAT_REASON.to_owned() } else { reason },
-            may_repeat,
-            preview,
+    fn order_for(&self, run: &RunState, call: &CallRecord) -> Option<CallOrder> {
+        let resumed = call.waits.as_ref().and_then(|waits| waits.park.as_ref()?.state.clone().zip(waits.woken.clone()));
+        let clearance = match (call.approval(), call.gate().and_then(|gate| gate.preview.clone())) {
+            _ if call.started => Clearance::Given,
+            (Some(decision), Some(preview)) if decision.arguments.is_none() => Clearance::Previewed(preview),
+            (None, _) if call.id.position <= self.folded_to && !run.request.options.approve_all => Clearance::Stale,
+            _ => Clearance::Given,
         };
-        self.emit_on_call(id, call_id, Event::ApprovalRequested(Box::new(pending)));
+        Some(CallOrder {
+            call: call.id,
+            span: run.call_span(call.id),
+            tool: call.tool.clone(),
+            arguments: call.arguments_text().clone(),
+            effect: call
+                .effect()
+                .map(|effect| if effect == Effect::Write && !call.is_write() { Effect::Idempotent } else { effect })?,
+            clearance,
+            resumed: resumed.map(Arc::new),
+        })
     }
 
-    pub(super) fn handle_result(&mut self, id: MemberId, call: CallId, result: CallResult) {
-        if self.is_running(id, call) {
-            self.finish_call(id, call, result);
+    pub(super) fn handle_call_end(&mut self, id: MemberId, call: CallId, end: CallEnd) {
+        if !self.live_mut(id).calls.remove(&call) {
+            return;
+        }
+        if let Some(approval) = end.ask_again {
+            return self.hold(id, call, approval);
+        }
+        let (has_sends, mut asked) = (!end.sends.is_empty(), None);
+        for dispatch in end.sends {
+            asked = self.send(id, call, dispatch).or(asked);
+        }
+        match (asked, end.wait) {
+            (Some((answer, timeout)), _) => self.park_on(id, call, answer, timeout.map(|timeout| self.now + timeout)),
+            (None, Some(wait)) => self.park(id, call, wait),
+            (None, None) if has_sends => self.park_on(id, call, Awaited::Delivery(Box::new(end.result)), None),
+            (None, None) => self.finish_call(id, call, end.result),
         }
     }
 
-    pub(super) fn finish_call(&mut self, id: MemberId, call: CallId, mut result: CallResult) {
-        if self.state.active(id).is_some_and(|run| !run.is_workflow()) {
-            paging::cut(&mut result, call, self.page(id));
+    /// Gives an open call the result that says why it goes no further, and stops what it set going.
+    pub(super) fn close_call(&mut self, id: MemberId, call_id: CallId, why: &str) {
+        let Some((_, call)) = self.state.open_call(id, call_id) else { return };
+        let park = call.park().filter(|_| call.state == CallState::Parked).map(|park| park.on.clone());
+        let result = match (&park, call.child) {
+            (_, Some(child)) if call.is_running() => return self.finish_run(child, Outcome::Cancelled),
+            (Some(Awaited::Delivery(result)), _) => (**result).clone(),
+            _ if !call.started => CallResult::new(CallOutcome::NotStarted, format!("Not started: {why} first.")),
+            _ if call.effect() == Some(Effect::Write) => CallResult::unknown(why),
+            _ => CallResult::new(CallOutcome::Interrupted, format!("Interrupted: {why} part-way.")),
+        };
+        self.withdraw_ask(id, park);
+        self.finish_call(id, call_id, result);
+    }
+
+    pub(super) fn close_calls(&mut self, id: MemberId) {
+        let open: Vec<_> = self.state.active(id).iter().flat_map(|run| run.open_calls()).map(|call| call.id).collect();
+        open.into_iter().for_each(|call| self.close_call(id, call, "the run was stopped"));
+    }
+
+    pub(super) fn finish_call(&mut self, id: MemberId, call_id: CallId, mut result: CallResult) {
+        if let Some((run, call)) = self.state.open_call(id, call_id).filter(|(run, _)| !run.is_workflow()) {
+            if result.then.is_some() && run.sequel.is_some() {
+                result.then = None;
+                result.content.text =
+                    format!("{}\n[Another call of this reply decides how the run goes on.]", result.content.text)
+                        .into();
+            }
+            if let Some((arguments, decision)) =
+                call.approval().and_then(|decision| decision.arguments.as_ref().zip(Some(decision)))
+            {
+                let reason =
+                    decision.reason.as_ref().map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+                let note = format!("[A person approved this call only with the arguments {arguments}.{reason}]");
+                result.content.text = format!("{note}\n{}", result.content.text).into();
+            }
+            paging::cut(&mut result, call_id, self.page(id));
         }
-        self.finish_call_uncut(id, call, result);
+        self.finish_call_uncut(id, call_id, result);
     }
 
     pub(super) fn finish_call_uncut(&mut self, id: MemberId, call: CallId, result: CallResult) {
-        let Some(tool) = self.state.active(id).and_then(|run| run.call(call)).map(|call| call.tool.clone()) else {
-            return;
-        };
+        let Some(tool) = self.state.open_call(id, call).map(|(_, call)| call.tool.clone()) else { return };
         self.emit_on_call(id, call, Event::CallFinished { call, tool, result: Box::new(result) });
-        self.live_mut(id).calls.remove(&call);
+        let live = self.live_mut(id);
+        live.calls.remove(&call);
+        live.reached.remove(&call);
         self.deliver(id, call);
     }
 }

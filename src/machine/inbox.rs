@@ -2,67 +2,73 @@
 
 use std::sync::Arc;
 
-use super::{ActorCommand, Machine};
-use crate::journal::{CallOutcome, CallResult, Event, InboxMessage, Replacement};
-use crate::{CallId, MemberId, Outcome, RunId, SpanId, Status};
+use super::{ActorCommand, Landmark, Machine};
+use crate::journal::{Event, InboxMessage, Replacement, RunRequest};
+use crate::{MemberId, Outcome, PendingKind, RunId, SessionId, Status, Timestamp};
 
 impl Machine {
-    /// Records what a message asks for. One that no longer applies is ignored.
-    pub(crate) fn handle_message(&mut self, message: InboxMessage) {
+    /// Records what a message that was posted `at` asks for. One that no longer applies is ignored.
+    pub(crate) fn handle_message(&mut self, message: InboxMessage, at: Timestamp) {
         let root = MemberId::ROOT;
+        // A race is judged by when the message was posted, however late the tree has woken.
+        self.end_waits(at.min(self.now));
         match message {
-            InboxMessage::Start { request } if self.state.active(root).is_some() => {
-                self.emit_on_run(root, Event::RunQueued { request })
+            InboxMessage::Start { request } => self.submit(request),
+            InboxMessage::Decide { call, decision, .. } => self.decide(call, decision, at),
+            InboxMessage::Resolve { call, result, .. } => {
+                self.pending_in(call, PendingKind::Result)
+                    .into_iter()
+                    .for_each(|id| self.end_wait(id, call, (*result).clone()));
             }
-            InboxMessage::Start { request } => self.start_root_run(request),
-            InboxMessage::Decide { call, approved, reason } => self.decide(call, approved, reason),
-            InboxMessage::Cancel { run } => self.cancel(run),
-            InboxMessage::Steer { input } => self.emit_on_run(root, Event::Steered { input }),
+            InboxMessage::Signal(signal) => self.receive_signal(signal),
+            InboxMessage::Answer { run, outcome } => self.receive_answer(run, &outcome),
+            InboxMessage::Cancel { run, sender } => self.cancel(run, sender.as_ref()),
+            InboxMessage::CancelWorker { member } if !member.is_root() && self.state.active(member).is_some() => {
+                self.resume_clocks(member);
+                self.finish_run(member, Outcome::Cancelled);
+            }
+            InboxMessage::Steer { input, member } if member.is_root() || self.state.active(member).is_some() => {
+                self.emit_on_run(member, Event::Steered { input });
+            }
+            InboxMessage::Schedule { name, schedule } => self.set_schedule(name, schedule),
             InboxMessage::Reopen { run } => {
-                let outcome =
-                    self.state.run(root).filter(|last| last.request.run == run).and_then(|last| last.outcome.as_ref());
-                if matches!(outcome, Some(Outcome::Failed(failure)) if failure.kind.is_resumable()) {
+                let failure =
+                    self.state.run(root).filter(|last| last.request.first_run() == run).and_then(|last| last.failure());
+                if failure.is_some_and(|failure| failure.kind.is_resumable()) {
                     self.reopen(root);
                 }
             }
             InboxMessage::Replace { replacement } => {
-                self.cancel(None);
+                self.cancel(None, None);
                 let mut replacement = Arc::unwrap_or_clone(replacement);
                 replacement.user = replacement.user.or_else(|| self.state.user.clone());
+                replacement.unknown_writes.retain(|write| !self.state.unknown_writes.contains(write));
                 replacement.unknown_writes.extend(self.state.unknown_writes.iter().cloned());
                 self.replace_history(replacement);
             }
+            InboxMessage::CancelWorker { .. } | InboxMessage::Steer { .. } | InboxMessage::Unreadable => {}
         }
     }
 
-    pub(super) fn replace_history(&mut self, replacement: Replacement) {
-        let span = self.state.run(MemberId::ROOT).map_or(SpanId(self.state.position + 1), |run| run.span);
-        self.emit(MemberId::ROOT, span, Event::HistoryReplaced(Arc::new(replacement)));
+    pub(super) fn replace_history(&mut self, mut replacement: Replacement) {
+        self.state.carry(&mut replacement);
+        // A fold no longer passes these runs, so they need another way to be found.
+        let start = self.state.fold_after + 1;
+        self.decided.landmarks.extend(self.state.stretch_runs.iter().map(|run| (Landmark::Run(*run), start)));
+        self.emit_on_run(MemberId::ROOT, Event::HistoryReplaced(Arc::new(replacement)));
     }
 
-    fn decide(&mut self, call: CallId, approved: bool, reason: Option<String>) {
-        let Some((id, _)) = self.state.pending.get(&call) else { return };
-        let id = *id;
-        let paused: Vec<_> =
-            self.state.lineage(id).filter(|(_, run)| run.clock.is_paused()).map(|(id, _)| id).collect();
-        paused.into_iter().for_each(|id| self.emit_on_run(id, Event::Resumed));
-        self.emit_on_call(id, call, Event::ApprovalDecided { call, approved, reason: reason.clone() });
-        if !approved {
-            let reason = reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
-            let text = format!("A person denied this call, so it did not run.{reason}");
-            self.finish_call(id, call, CallResult::new(CallOutcome::Denied, text));
-        }
-    }
-
-    fn cancel(&mut self, only: Option<RunId>) {
-        let is_meant = |run: RunId| only.is_none_or(|only| only == run);
-        // The queue goes first, or its next run would start when the current one ends.
-        for request in self.state.queue.clone().into_iter().filter(|request| is_meant(request.run)) {
+    fn cancel(&mut self, only: Option<RunId>, sender: Option<&SessionId>) {
+        let is_meant = |request: &Arc<RunRequest>| {
+            only.is_none_or(|run| run == request.first_run()) && (sender.is_none() || sender == request.sender())
+        };
+        for request in self.state.queue.clone().into_iter().filter(is_meant) {
             self.emit_on_run(MemberId::ROOT, Event::RunWithdrawn { run: request.run });
+            self.reply(&request, &Outcome::Cancelled);
             let report = request.report(&self.state.session, Status::Cancelled);
             self.commands.push((MemberId::ROOT, ActorCommand::Report(Box::new(report))));
         }
-        if self.state.active(MemberId::ROOT).is_some_and(|run| is_meant(run.request.run)) {
+        if self.state.request(MemberId::ROOT).is_some_and(is_meant) {
             self.finish_run(MemberId::ROOT, Outcome::Cancelled);
         }
     }

@@ -14,7 +14,7 @@ impl TreeState {
     /// What keeps a call that has yet to start from starting, in words.
     pub(crate) fn obstacle_to(&self, id: MemberId, call: CallId) -> Option<String> {
         let run = self.active(id)?;
-        match &run.call(call).filter(|call| !call.started)?.plan {
+        match &run.call(call).filter(|call| !call.counted)?.plan {
             CallPlan::Delegate(delegation) if run.depth_left < levels(run, delegation.config.workflow) => {
                 Some("delegation may go no deeper (limits.depth)".to_owned())
             }

@@ -3,28 +3,40 @@
 //! It has no clock, randomness, I/O or callbacks. [`TreeState`] is what the journal says, and is the same in every
 //! process. [`Machine`] adds what only the tree's owner knows, and decides.
 
+mod approvals;
 mod calls;
 mod deadlines;
 mod driver;
+mod failures;
 mod fold;
+mod fold_runs;
 mod history;
 mod inbox;
 mod io;
 mod limits;
+mod messages;
 mod paging;
+mod parking;
 mod run_state;
 mod runs;
+mod schedules;
 mod snapshot;
 mod steps;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod tree_state;
 mod turns;
+mod wait;
 mod work_clock;
 
 pub(crate) use driver::Machine;
 pub(crate) use history::{History, Transcript};
-pub(crate) use io::{ActorCommand, ActorKind, Ask, CallOrder, CheckedReply, Input, Planned, StepEnd, Verdict};
+pub(crate) use io::{
+    ActorCommand, ActorKind, Ask, BodyEvent, BodyStart, CallEnd, CallOrder, CheckedReply, Clearance, Decided, Dispatch,
+    Input, Landmark, Planned, ReachedStep, RecordedStep, Spent, StepEnd, Verdict,
+};
 pub(crate) use paging::{DEFAULT_PAGE, Overflows, READ_MORE, read_page};
-pub(crate) use run_state::derive_id;
+pub(crate) use run_state::{derive_id, trace_of};
 pub(crate) use tree_state::TreeState;
+pub use wait::Wait;

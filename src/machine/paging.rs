@@ -25,13 +25,17 @@ impl Overflows {
         self.0.is_none()
     }
 
-    fn all(&self) -> &[Overflow] {
+    pub(super) fn all(&self) -> &[Overflow] {
         self.0.as_deref().unwrap_or_default()
     }
 
     pub(super) fn keep(&mut self, call: CallId, rest: Arc<str>) {
         let recent = self.all().iter().skip((self.all().len() + 1).saturating_sub(MOST_OVERFLOWS));
-        self.0 = Some(recent.cloned().chain([(call, rest)]).collect());
+        let mut kept: Vec<_> = recent.cloned().chain([(call, rest)]).collect();
+        while kept.iter().map(|(_, rest)| rest.len()).sum::<usize>() > 2 * LONGEST_REST {
+            kept.remove(0);
+        }
+        self.0 = Some(kept.into());
     }
 }
 

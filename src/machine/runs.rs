@@ -1,29 +1,76 @@
-//! Starting, ending and reopening runs.
+//! Starting and ending runs.
 
 use std::sync::Arc;
 
-use super::run_state::{CallRecord, CallState, derive_id};
-use super::{ActorCommand, ActorKind, Machine};
-use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Event, Origin, ParentCall, RunOptions, RunRequest};
-use crate::machine::run_state::RunState;
+use super::run_state::{CallRecord, derive_id, trace_of};
+use super::{ActorCommand, Landmark, Machine};
+use crate::journal::{CallOutcome, CallPlan, CallResult, Event, Origin, ParentCall, RunConfig, RunOptions, RunRequest};
 use crate::text::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
 
 impl Machine {
-    pub(super) fn start_root_run(&mut self, mut request: Arc<RunRequest>) {
-        // What is remembered from one person's conversation must not become everyone's.
-        if request.options.user.is_none() && self.state.user.is_some() {
+    /// Starts a root run, or queues it until its turn, its time and its agent have come.
+    pub(super) fn submit(&mut self, request: Arc<RunRequest>) {
+        let is_free = self.state.active(MemberId::ROOT).is_none() && self.state.next_queued(self.now).is_none();
+        match self.config_for(&request).filter(|_| is_free && request.not_before.is_none()) {
+            Some(config) => self.start_root_run(request, config),
+            None => self.emit_on_run(MemberId::ROOT, Event::RunQueued { request }),
+        }
+    }
+
+    pub(super) fn start_next_run(&mut self) {
+        if let Some((request, config)) =
+            self.state.next_queued(self.now).and_then(|next| Some((next.clone(), self.config_for(next)?)))
+        {
+            self.start_root_run(request, config);
+        }
+    }
+
+    /// The bounds that a root run starts with. They are today's, however long it has been queued.
+    pub(super) fn config_for(&self, request: &RunRequest) -> Option<RunConfig> {
+        let (_, config) = self.definition.as_ref().filter(|(agent, _)| *agent == request.agent)?;
+        Some(config.for_root(&request.options))
+    }
+
+    fn start_root_run(&mut self, mut request: Arc<RunRequest>, config: RunConfig) {
+        // What is remembered from one person's conversation must not become everyone's. An instance may be shared.
+        let inherits_user =
+            request.options.user.is_none() && self.state.user.is_some() && self.state.session.instance().is_none();
+        if inherits_user {
             Arc::make_mut(&mut request).options.user.clone_from(&self.state.user);
         }
-        // Waking folds from the last replacement, so that must hold all that the past left behind.
-        let root =
-            self.state.members.get(&MemberId::ROOT).filter(|root| root.history.summarised && root.named.is_empty());
-        let nothing_waits =
-            self.state.queue.is_empty() && self.state.run(MemberId::ROOT).is_none_or(|last| last.steers.is_empty());
-        if root.is_some() && nothing_waits {
+        if request.config != config {
+            Arc::make_mut(&mut request).config = config;
+        }
+        if let speaker @ Some(_) = self.kept_speaker(MemberId::ROOT, &request.agent) {
+            Arc::make_mut(&mut request).speaker = speaker;
+        }
+        self.apply_window(MemberId::ROOT, config);
+        if self.state.needs_checkpoint() {
             self.replace_history(self.state.snapshot(Origin::Checkpoint));
         }
+        self.decided
+            .landmarks
+            .extend(request.sender().map(|_| (Landmark::Trace(request.trace), self.state.position + 1)));
         self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, parent_call: None });
+    }
+
+    /// The agent that session `id` has been handed off to, unless its next run is another agent's than its last.
+    fn kept_speaker(&self, id: MemberId, agent: &Arc<str>) -> Option<Arc<str>> {
+        let member = self.state.members.get(&id)?;
+        let last = member.run.as_ref().map(|run| &run.request.agent).or(id.is_root().then_some(&self.state.agent));
+        member.speaker.clone().filter(|_| last.is_none_or(|last| last == agent))
+    }
+
+    fn apply_window(&mut self, id: MemberId, config: RunConfig) {
+        let start = self
+            .state
+            .history(id)
+            .zip(config.history_window)
+            .map(|(history, most)| history.window_start(most as usize));
+        if let Some(to) = start.filter(|to| *to > 0) {
+            self.emit_on_run(id, Event::HistoryCut { from: 0, to });
+        }
     }
 
     /// The session that a delegation runs in.
@@ -35,100 +82,86 @@ impl Machine {
 
     /// Starts the run that serves a delegation, or reopens the one that served it before.
     pub(super) fn start_child(&mut self, id: MemberId, call_id: CallId) {
-        let Some((run, call)) = self.state.active(id).and_then(|run| Some((run, run.call(call_id)?))) else { return };
+        let Some((run, call)) = self.state.open_call(id, call_id) else { return };
         let CallPlan::Delegate(delegation) = &call.plan else { return };
-        let (child, parent_call) = (self.session_for(id, call), ParentCall { member: id, call: call_id });
-        if self.state.run(child).is_some_and(|earlier| earlier.parent_call == Some(parent_call)) {
+        let (child, parent_call) = (self.session_for(id, call), Some(ParentCall { member: id, call: call_id }));
+        if self.state.run(child).is_some_and(|earlier| earlier.parent_call == parent_call) {
             return self.reopen(child);
         }
-        let input = if run.is_workflow() {
-            call.input.clone()
-        } else {
-            Content::from(call.arguments().get("task").and_then(|task| task.as_str()).unwrap_or_default())
+
+        let mut input = match call.arguments().get("task") {
+            _ if run.is_workflow() => call.input.clone(),
+            Some(task) if !delegation.takes_arguments => Content::from(answer_text(task)),
+            _ => Content::new(call.arguments_text().clone(), Vec::new()),
         };
+        input.media.extend(run.request.input.media.iter().filter(|_| delegation.takes_attachments).cloned());
         let inherited = &run.request.options;
-        let request = RunRequest {
-            run: RunId(derive_id(run.request.run, call_id.position, !u64::from(call_id.index))),
-            agent: delegation.agent.clone(),
-            input,
-            options: RunOptions {
-                user: inherited.user.clone(),
-                approve_all: inherited.approve_all,
-                // A workflow has no model of its own: a choice of model is for the agents that go by its name.
-                model: inherited.model.clone().filter(|_| run.is_workflow() && delegation.agent == run.request.agent),
-                output_schema: delegation.output_schema.clone(),
-                without_tools: delegation.without_tools || inherited.without_tools,
-            },
-            config: delegation.config,
-            trace: run.request.trace,
-            parent_span: Some(run.call_span(call_id)),
+        let options = RunOptions {
+            // A workflow has no model of its own: a choice of model is for the agents that go by its name.
+            model: inherited.model.clone().filter(|_| run.is_workflow() && delegation.agent == run.request.agent),
+            output_schema: delegation.output_schema.clone(),
+            without_tools: delegation.without_tools || inherited.without_tools,
+            limits: None,
+            ..inherited.clone()
         };
-        let span = self.next_span(request.run);
-        self.emit(child, span, Event::RunStarted { request: Arc::new(request), parent_call: Some(parent_call) });
+        let child_run = RunId(derive_id(run.request.run, call_id.position, !u64::from(call_id.index)));
+        let request = RunRequest {
+            options,
+            config: delegation.config,
+            speaker: self.kept_speaker(child, &delegation.agent),
+            parent_span: Some(run.call_span(call_id)),
+            ..RunRequest::new(child_run, delegation.agent.clone(), input, run.request.trace)
+        };
+        self.apply_window(child, request.config);
+        self.emit(child, self.next_span(child_run), Event::RunStarted { request: Arc::new(request), parent_call });
     }
 
     /// Ends a run, after giving each of its open calls a result and ending the runs below it.
     pub(super) fn finish_run(&mut self, id: MemberId, outcome: Outcome) {
-        let Some(run) = self.state.active(id) else { return };
-        let open: Vec<_> =
-            run.open_calls().map(|call| (call.id, call.is_running(), call.effect(), call.child)).collect();
-        for (call, is_running, effect, child) in open {
-            let result = match (is_running, effect, child) {
-                (true, None, Some(child)) => {
-                    self.finish_run(child, Outcome::Cancelled);
-                    continue;
-                }
-                (true, Some(Effect::Write), _) => CallResult::unknown("its run was stopped"),
-                (true, ..) => CallResult::new(CallOutcome::Interrupted, "Interrupted: the run was stopped part-way."),
-                (false, ..) => CallResult::new(CallOutcome::NotStarted, "Not started: the run was stopped first."),
-            };
-            self.finish_call(id, call, result);
-        }
-        let Some(run) = self.state.active(id) else { return };
-        let (parent_call, result) = (run.parent_call, run.parent_call.map(|_| result_of(&run.request.agent, &outcome)));
-        self.emit_on_run(id, Event::RunFinished { run: run.request.run, outcome, usage: Box::new(run.usage) });
-        self.commands.retain(|(member, command)| {
-            *member != id || matches!(command, ActorCommand::Stop | ActorCommand::Report(_))
-        });
-        self.commands.push((id, ActorCommand::Stop));
-        if let Some((parent_call, result)) = parent_call.zip(result) {
-            return self.finish_call(parent_call.member, parent_call.call, result);
-        }
-        if let Some(report) = self.state.latest_run().and_then(|run| self.state.report(run)) {
-            self.commands.push((id, ActorCommand::Report(Box::new(report))));
-        }
-        if let Some(next) = self.state.queue.front().cloned() {
-            self.start_root_run(next);
+        let Some((request, parent_call)) = self.end_run(id, &outcome, None) else { return };
+        match parent_call {
+            Some(parent) => self.finish_call(parent.member, parent.call, result_of(&request.agent, &outcome)),
+            None => self.reply(&request, &outcome),
         }
     }
 
-    /// Carries on with an ended run. A workflow gets back the steps that its end cut short, and the one that caused it.
-    pub(super) fn reopen(&mut self, id: MemberId) {
-        let Some(run) = self.state.run(id) else { return };
-        let cause = if let Some(Outcome::Failed(failure)) = &run.outcome { Some(failure) } else { None };
-        let last_opened = run.calls.last().map_or(0, |step| step.id.position);
-        let steps: Vec<_> =
-            run.calls.iter().filter(|step| was_cut_short(step, cause, last_opened)).map(|step| step.id).collect();
-        let run = run.request.run;
-        self.emit(id, self.next_span(run), Event::RunReopened { run });
-        steps.into_iter().for_each(|call| self.emit_on_call(id, call, Event::StepReopened { call }));
+    /// Ends a workflow's run, and starts another in its place. Whoever waits for the first gets the answer of the last.
+    pub(super) fn continue_as_new(&mut self, id: MemberId, input: Content) {
+        let Some(run) = self.state.request(id).map(|request| self.next_id(request.run)) else { return };
+        let Some((last, parent_call)) = self.end_run(id, &Outcome::Completed(().into()), Some(run)) else { return };
+        let mut request =
+            RunRequest { run, input, continues: Some(last.first_run()), not_before: None, ..(*last).clone() };
+        if parent_call.is_some() {
+            self.apply_window(id, request.config);
+            return self.emit(id, self.next_span(run), Event::RunStarted { request: Arc::new(request), parent_call });
+        }
+        // Months of runs are not one trace, nor one exchange.
+        (request.trace, request.parent_span) = (trace_of(run), None);
+        request.cause.iter_mut().for_each(|cause| cause.exchange = run);
+        let config = self.config_for(&request).unwrap_or(request.config);
+        self.start_root_run(Arc::new(request), config);
     }
 
-    pub(super) fn handle_restart(&mut self, id: MemberId, lost: ActorKind, reason: String) {
-        self.emit_on_run(id, Event::Restarted { reason, tree: false });
-        let is_workflow = self.state.run(id).is_some_and(RunState::is_workflow);
-        let live = self.live_mut(id);
-        if lost == ActorKind::Agent {
-            live.ordered = None;
-        }
-        // A workflow's code steps run inside its body.
-        if lost == ActorKind::Executor || is_workflow {
-            live.calls.clear();
-        }
+    fn end_run(
+        &mut self,
+        id: MemberId,
+        outcome: &Outcome,
+        continued_as: Option<RunId>,
+    ) -> Option<(Arc<RunRequest>, Option<ParentCall>)> {
+        self.close_calls(id);
+        let run = self.state.active(id)?;
+        let (request, parent_call, usage) = (run.request.clone(), run.parent_call, Box::new(run.usage));
+        self.emit_on_run(id, Event::RunFinished { run: request.run, outcome: outcome.clone(), usage, continued_as });
+        self.stop_actors(id);
+        let report =
+            self.state.report(request.first_run(), self.now).filter(|_| id.is_root() && continued_as.is_none());
+        self.commands.extend(report.map(|report| (id, ActorCommand::Report(Box::new(report)))));
+        Some((request, parent_call))
     }
 }
 
-fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
+/// What whoever asked `agent` for a run is told of its end.
+pub(super) fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
     match outcome {
         Outcome::Completed(answer) => CallResult::new(CallOutcome::Succeeded, answer_text(answer)),
         Outcome::Failed(Failure { kind, message, .. }) => {
@@ -138,18 +171,5 @@ fn result_of(agent: &str, outcome: &Outcome) -> CallResult {
             let text = format!("Interrupted: {agent} was stopped part-way. What it had done by then stays done.");
             CallResult::new(CallOutcome::Interrupted, text)
         }
-    }
-}
-
-/// A failed step counts if it is the cause, or if the body opened no step after it. Otherwise the body has dealt
-/// with that failure, perhaps by trying the same work again.
-fn was_cut_short(step: &CallRecord, cause: Option<&Failure>, last_opened: u64) -> bool {
-    let CallState::Done(result) = &step.state else { return false };
-    match step.child_end.as_deref() {
-        Some((Outcome::Failed(failure), _)) => {
-            let is_cause = cause.is_some_and(|cause| cause.step.as_ref() == Some(&step.tool));
-            failure.kind.is_resumable() && (is_cause || step.finished_at > last_opened)
-        }
-        _ => matches!(result.outcome, CallOutcome::NotStarted | CallOutcome::Interrupted),
     }
 }

@@ -9,12 +9,14 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::journal::{
-    Approval, CallPlan, Delegation, Entry, Event, InboxMessage, Manifest, RunConfig, RunOptions, RunRequest, TurnRecord,
+    Approval, CallPlan, Decision, Delegation, Entry, Event, InboxMessage, Manifest, ReplyMode, RunConfig, RunRequest,
+    Signal, TurnRecord,
 };
 use crate::testing::audit;
 use crate::tool::Effect;
 use crate::{
-    CallId, Failure, FailureKind, Limits, MemberId, Message, Part, RunId, Status, Timestamp, Tokens, ToolCall, TraceId,
+    CallId, Failure, FailureKind, Limits, MemberId, Message, Part, Pending, PendingKind, RunId, Status, Timestamp,
+    Tokens, ToolCall, TraceId,
 };
 
 /// Plays every part around a machine: the store, the actors, the model and the people.
@@ -63,34 +65,71 @@ impl World {
         self.time = self.time + Duration::from_millis(self.random.random_range(0..2000));
         self.machine.set_time(self.time);
         let run = RunId(self.random.random());
-        match self.random.random_range(0..30) {
-            0 | 1 => {
-                let (agent, input, options) = ("lead".into(), "Go.".into(), RunOptions::default());
+        let latest = self.machine.state().latest_run();
+        let message = match self.random.random_range(0..34) {
+            kind @ 0..=2 => {
+                let not_before = (kind == 2).then(|| self.time + Duration::from_secs(9));
                 let request =
-                    RunRequest { run, agent, input, options, config: config(), trace: TraceId(1), parent_span: None };
-                self.machine.handle_message(InboxMessage::Start { request: Arc::new(request) });
+                    RunRequest { not_before, ..RunRequest::new(run, "lead".into(), "Go.".into(), TraceId(1)) };
+                InboxMessage::Start { request: Arc::new(request) }
             }
-            2 => self.machine.handle_message(InboxMessage::Cancel { run: self.machine.state().latest_run() }),
-            3 => self.machine.handle_message(InboxMessage::Steer { input: "Also this.".into() }),
-            4 => self
-                .machine
-                .handle_message(InboxMessage::Reopen { run: self.machine.state().latest_run().unwrap_or(run) }),
-            5..=9 => self.decide(),
-            _ => self.answer_one(),
+            3 => InboxMessage::Cancel { run: latest, sender: None },
+            4 => InboxMessage::Steer { input: "Also this.".into(), member: MemberId::ROOT },
+            5 => InboxMessage::Reopen { run: latest.unwrap_or(run) },
+            6 => InboxMessage::Signal(Signal::new("paid", &().into())),
+            7..=11 => return self.decide(),
+            12 | 13 => return self.deliver(),
+            _ => return self.answer_one(),
+        };
+        self.machine.handle_message(message, self.time);
+    }
+
+    fn deliver(&mut self) {
+        if let Some(message) = self.machine.state().outbox().front() {
+            self.machine.handle_delivery(message.id, self.random.random_bool(0.2).then(|| "it is full".to_owned()));
         }
     }
 
     /// Decides on a call that is pending, or that once was.
     fn decide(&mut self) {
-        let requests = self.journal.iter().rev().filter_map(|entry| match &entry.event {
-            Event::ApprovalRequested(pending) => Some(pending.call),
-            _ => None,
-        });
-        if let Some(call) = requests.take(self.random.random_range(1..5)).last() {
-            let approved = self.random.random_bool(0.7);
-            self.approved.extend(approved.then_some(call));
-            self.machine.handle_message(InboxMessage::Decide { call, approved, reason: None });
-        }
+        let requests = self.journal.iter().rev().filter_map(|entry| entry.event.pending());
+        let Some(&Pending { call, kind, .. }) = requests.take(self.random.random_range(1..5)).last() else { return };
+        let approved = self.random.random_bool(0.7);
+        self.approved.extend(approved.then_some(call));
+        let message = match kind {
+            PendingKind::Approval => {
+                InboxMessage::Decide { call, run: None, decision: Decision { approved, ..Decision::default() } }
+            }
+            PendingKind::Result => InboxMessage::Resolve { call, run: None, result: Box::default() },
+        };
+        self.machine.handle_message(message, self.time);
+    }
+
+    /// A call's end: mostly a result, and else a wait or a message.
+    fn call_end(&mut self) -> CallEnd {
+        let timeout = Duration::from_secs(self.random.random_range(1..20));
+        let send = |reply| {
+            let (to, agent, input) = ("other".into(), "other".into(), Some("Hello.".into()));
+            vec![Dispatch {
+                to,
+                agent,
+                is_shared: false,
+                input,
+                after: None,
+                reply,
+                timeout: Some(timeout),
+                output_schema: None,
+            }]
+        };
+        let (wait, sends) = match self.random.random_range(0..16) {
+            0 => (Some(Wait::sleep(timeout)), Vec::new()),
+            1 => (Some(Wait::signal("paid").timeout(timeout)), Vec::new()),
+            2 => (Some(Wait::result("Where?").timeout(timeout)), Vec::new()),
+            3 => (None, send(None)),
+            4 => (None, send(Some(ReplyMode::Result))),
+            _ => (None, Vec::new()),
+        };
+        CallEnd { wait, sends, ..CallEnd::default() }
     }
 
     fn answer_one(&mut self) {
@@ -99,8 +138,11 @@ impl World {
         }
         let (member, command) = self.in_flight.swap_remove(self.random.random_range(0..self.in_flight.len()));
         let input = match command {
-            ActorCommand::RunTool(order) => Input::CallEnded(order.call, Box::default()),
-            _ if self.random.random_bool(0.05) => Input::Failed(Failure::new(FailureKind::Provider, "down")),
+            ActorCommand::RunTool(order) => Input::CallEnded(order.call, Box::new(self.call_end())),
+            _ if self.random.random_bool(0.05) => Input::Failed(Failure {
+                transient: self.random.random(),
+                ..Failure::new(FailureKind::Provider, "down")
+            }),
             _ => self.reply(),
         };
         self.machine.handle_input(member, input);
@@ -133,7 +175,8 @@ impl World {
     fn call(&mut self) -> (Part, Planned) {
         let (name, planned) = match self.asked_for.iter().nth(self.random.random_range(0..5)) {
             Some((name, (effect, gated))) => {
-                let approval = gated.then(|| Approval { reason: "Gated.".into(), preview: None });
+                let approval =
+                    gated.then(|| Approval { timeout: Some(Duration::from_secs(15)), ..Approval::default() });
                 (name.clone(), Planned::Start(CallPlan::Run { effect: *effect }, approval))
             }
             None => (
@@ -149,14 +192,16 @@ impl World {
 
     /// Advances, commits and acts, unless a crash comes before or after the commit.
     fn step(&mut self, crashes: bool) {
+        self.machine.define("lead".into(), config());
+        self.machine.set_inbox_time(self.time);
         while self.machine.advance() {}
         let crash = if crashes { self.random.random_range(0..24) } else { u32::MAX };
-        let (entries, _) = self.machine.take_entries();
+        let Decided { entries, .. } = self.machine.take_decided();
         self.journal.extend(entries.into_iter().filter(|_| crash != 0));
         if crash <= 1 {
             self.machine = Machine::new(self.fold());
             self.machine.set_time(self.time);
-            self.machine.recover("a crash");
+            self.machine.recover("a crash", true);
             return self.in_flight.clear();
         }
         if crash == 2 {
@@ -176,17 +221,22 @@ impl World {
                 matches!(command, ActorCommand::Ask(_) | ActorCommand::RunTool(_)).then_some((member, command)),
             );
         }
-        assert_eq!(
-            self.machine.state().status() == Status::Running,
-            !self.in_flight.is_empty(),
-            "a run is asleep, or works while it waits"
-        );
+        let (state, is_working) = (self.machine.state(), !self.in_flight.is_empty());
+        match state.status() {
+            Status::Running => assert!(is_working || !state.outbox().is_empty(), "a run is asleep"),
+            Status::Sleeping => {
+                assert!(!is_working && self.machine.next_deadline() > Some(self.time), "a run sleeps for ever")
+            }
+            _ => assert!(!is_working, "a run works while it waits"),
+        }
     }
 
     /// What another process would make of the journal.
     fn fold(&self) -> TreeState {
-        let mut state = TreeState::new("s".into(), 0);
-        self.journal.iter().for_each(|entry| state.apply(entry));
+        let whole_history =
+            self.journal.iter().rposition(|entry| matches!(entry.event, Event::HistoryReplaced(_))).unwrap_or(0);
+        let mut state = TreeState::new("s".into(), whole_history as u64);
+        self.journal.iter().skip(whole_history).for_each(|entry| state.apply(entry));
         state
     }
 }
@@ -217,7 +267,7 @@ fn no_interleaving_breaks_a_promise() {
             (0..world.random.random_range(1..3)).for_each(|_| world.act());
             world.step(true);
         }
-        world.machine.handle_message(InboxMessage::Cancel { run: None });
+        world.machine.handle_message(InboxMessage::Cancel { run: None, sender: None }, world.time);
         world.step(false);
         audit(&world.journal).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
         assert_eq!(world.fold(), *world.machine.state(), "seed {seed}");
@@ -228,5 +278,5 @@ fn no_interleaving_breaks_a_promise() {
             kinds.insert(stored["type"].to_string());
         }
     }
-    assert!(writes > 500 && kinds.len() >= 15, "the test covers too little: {writes} writes, {kinds:?}");
+    assert!(writes > 500 && kinds.len() >= 23, "the test covers too little: {writes} writes, {kinds:?}");
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::run_state::{CallState, Member, RunState};
-use super::{Ask, History, StepEnd};
-use crate::journal::{RunRequest, TreeSummary};
-use crate::{CallId, MemberId, Message, Outcome, Pending, Report, RunId, SessionId, SpanId, Status, Timestamp};
+use super::run_state::{CallRecord, CallState, Member, RunState};
+use super::{Ask, BodyStart, History, RecordedStep, StepEnd};
+use crate::journal::{Outgoing, Park, RunRequest, ScheduleState, Signal, WorkflowStep};
+use crate::{CallId, Failure, MemberId, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
 
 /// The fold of one tree's journal. Only [`apply`](Self::apply) changes it.
 #[derive(Debug, PartialEq)]
@@ -17,17 +17,31 @@ pub(crate) struct TreeState {
     pub(super) position: u64,
     pub(super) last_at: Timestamp,
     pub(super) members: BTreeMap<MemberId, Box<Member>>,
+    /// Input that waits its turn, or its time.
     pub(super) queue: VecDeque<Arc<RunRequest>>,
     pub(super) pending: BTreeMap<CallId, (MemberId, Pending)>,
+    pub(super) parked: BTreeMap<CallId, MemberId>,
+    /// Runs that will try again, with when and after what.
+    pub(super) retrying: BTreeMap<MemberId, (Timestamp, Failure)>,
+    pub(super) blocked: BTreeMap<MemberId, Failure>,
+    pub(super) signals: VecDeque<Signal>,
+    pub(super) schedules: BTreeMap<Arc<str>, ScheduleState>,
+    pub(super) outbox: VecDeque<Arc<Outgoing>>,
     /// Writes of unknown outcome, as tool and arguments.
     pub(super) unknown_writes: Vec<(Arc<str>, Value)>,
     pub(super) manifests: HashSet<Arc<str>>,
     /// Active runs that have a time limit.
     pub(super) timed: BTreeSet<MemberId>,
+    /// How often the tree's process has died since the tree last made progress.
+    pub(super) crashes: u32,
     pub(super) agent: Arc<str>,
     pub(super) user: Option<Arc<str>>,
     pub(super) title: String,
+    pub(super) earlier_usage: Usage,
+    /// The stretch of the journal since its last whole history: where it begins, its size, and its root runs.
     pub(super) fold_after: u64,
+    pub(super) stretch_bytes: usize,
+    pub(super) stretch_runs: Vec<RunId>,
     /// Whether the last entry changed the tree's summary.
     pub(super) summary_changed: bool,
 }
@@ -42,33 +56,42 @@ impl TreeState {
             members: BTreeMap::from([(MemberId::ROOT, Box::default())]),
             queue: VecDeque::new(),
             pending: BTreeMap::new(),
+            parked: BTreeMap::new(),
+            retrying: BTreeMap::new(),
+            blocked: BTreeMap::new(),
+            signals: VecDeque::new(),
+            schedules: BTreeMap::new(),
+            outbox: VecDeque::new(),
             unknown_writes: Vec::new(),
             manifests: HashSet::new(),
             timed: BTreeSet::new(),
-            agent: "".into(),
+            crashes: 0,
+            agent: Arc::default(),
             user: None,
             title: String::new(),
+            earlier_usage: Usage::default(),
             fold_after: position,
+            stretch_bytes: 0,
+            stretch_runs: Vec::new(),
             summary_changed: false,
         }
+    }
+
+    pub(crate) fn session(&self) -> &SessionId {
+        &self.session
     }
 
     pub(crate) fn position(&self) -> u64 {
         self.position
     }
 
-    /// The agent of the current or last run.
-    pub(crate) fn agent(&self) -> &Arc<str> {
-        &self.agent
+    pub(crate) fn crashes(&self) -> u32 {
+        self.crashes
     }
 
-    pub(crate) fn status(&self) -> Status {
-        self.run(MemberId::ROOT).map_or(Status::Completed, RunState::status)
-    }
-
-    /// The current or last root run.
+    /// The current or last root run, by the id under which it was asked for.
     pub(crate) fn latest_run(&self) -> Option<RunId> {
-        self.run(MemberId::ROOT).map(|run| run.request.run)
+        self.run(MemberId::ROOT).map(|run| run.request.first_run())
     }
 
     /// The request of session `id`'s active run.
@@ -76,13 +99,33 @@ impl TreeState {
         self.active(id).map(|run| &run.request)
     }
 
-    pub(crate) fn history(&self, id: MemberId) -> Option<&History> {
-        self.members.get(&id).map(|member| &member.history)
+    /// The sessions that have an active run, each after the one above it.
+    pub(crate) fn active_members(&self) -> Vec<MemberId> {
+        self.members.keys().copied().filter(|id| self.active(*id).is_some()).collect()
     }
 
-    /// The conversation that a workflow's body is started with.
-    pub(crate) fn earlier_messages(&self, id: MemberId) -> Vec<Message> {
-        self.history(id).map(History::earlier).unwrap_or_default()
+    /// The session of a call that waits for a person.
+    pub(crate) fn session_awaiting(&self, call: CallId) -> Option<MemberId> {
+        self.pending.get(&call).map(|(member, _)| *member)
+    }
+
+    /// The input that waits, in order.
+    pub(crate) fn queue(&self) -> impl Iterator<Item = &Arc<RunRequest>> {
+        self.queue.iter()
+    }
+
+    /// The first input whose time has come by `now`.
+    pub(super) fn next_queued(&self, now: Timestamp) -> Option<&Arc<RunRequest>> {
+        self.queue.iter().find(|request| request.not_before.is_none_or(|time| time <= now))
+    }
+
+    /// The messages that have yet to be delivered, in order.
+    pub(crate) fn outbox(&self) -> &VecDeque<Arc<Outgoing>> {
+        &self.outbox
+    }
+
+    pub(crate) fn history(&self, id: MemberId) -> Option<&History> {
+        self.members.get(&id).map(|member| &member.history)
     }
 
     /// Writes of unknown outcome, as tool and arguments.
@@ -90,11 +133,27 @@ impl TreeState {
         &self.unknown_writes
     }
 
-    /// The agents from the root down to session `id`.
-    pub(crate) fn path(&self, id: MemberId) -> Vec<Arc<str>> {
-        let mut path: Vec<_> = self.lineage(id).map(|(_, run)| run.request.agent.clone()).collect();
+    /// The agent that speaks in session `id`.
+    pub(crate) fn speaker(&self, id: MemberId) -> Option<&Arc<str>> {
+        let member = self.members.get(&id)?;
+        member.speaker.as_ref().or(member.run.as_ref().map(|run| &run.request.agent))
+    }
+
+    /// From the root down to session `id`: the agent of each run, and the one that speaks there now.
+    pub(crate) fn path(&self, id: MemberId) -> Vec<(Arc<str>, Arc<str>)> {
+        let names = |(id, run): (_, &RunState)| Some((run.request.agent.clone(), self.speaker(id)?.clone()));
+        let mut path: Vec<_> = self.lineage(id).filter_map(names).collect();
         path.reverse();
         path
+    }
+
+    /// The tools that session `id`'s open calls are for, whether they have started or not.
+    pub(crate) fn open_tools(&self, id: MemberId) -> Vec<Arc<str>> {
+        let calls = self.active(id).filter(|run| !run.is_workflow()).into_iter().flat_map(RunState::open_calls);
+        let needs_tool = |call: &&CallRecord| {
+            call.state != CallState::Parked || call.park().is_some_and(|park| park.state.is_some())
+        };
+        calls.filter(needs_tool).map(|call| call.tool.clone()).collect()
     }
 
     /// What session `id`'s turn under `span` needs to know.
@@ -105,60 +164,33 @@ impl TreeState {
             history: history.transcript.clone(),
             tools: run.tools.clone(),
             overflows: history.overflows.clone(),
-            sources: history.sources.len(),
+            sources: history.sources.last().map_or(0, |source| source.n),
             corrections: run.corrections,
+            turns: run.turns,
         })
+    }
+
+    /// What the body of session `id`'s workflow needs to catch up with its journal.
+    pub(crate) fn body_start(&self, id: MemberId) -> BodyStart {
+        let recorded = |call: &CallRecord| RecordedStep {
+            step: WorkflowStep { key: call.tool.clone(), input: call.input.clone(), plan: call.plan.clone() },
+            end: step_end(call).map(|end| (call.finished_at, end)),
+            is_optional: call.waits.as_ref().is_some_and(|waits| waits.is_optional),
+            abandoned_after: call.waits.as_ref().and_then(|waits| waits.abandoned_after),
+        };
+        let steps = self.run(id).iter().flat_map(|run| &run.calls).map(recorded).collect();
+        BodyStart { history: self.history(id).map(History::earlier).unwrap_or_default(), steps }
     }
 
     /// The name of a workflow's step and how it ended, if it has.
     pub(crate) fn step_end(&self, id: MemberId, call: CallId) -> Option<(Arc<str>, Box<StepEnd>)> {
         let step = self.run(id)?.call(call)?;
-        let CallState::Done(result) = &step.state else { return None };
-        let (outcome, changes) = step.child_end.as_deref().cloned().unzip();
-        let end = StepEnd { result: (**result).clone(), outcome, changes: changes.unwrap_or_default() };
-        Some((step.tool.clone(), Box::new(end)))
+        Some((step.tool.clone(), step_end(step)?))
     }
 
-    /// The report on `wanted`, if that is the latest root run or a queued one.
-    pub(crate) fn report(&self, wanted: RunId) -> Option<Report> {
-        let Some(run) = self.run(MemberId::ROOT).filter(|run| run.request.run == wanted) else {
-            let queued = self.queue.iter().find(|request| request.run == wanted)?;
-            return Some(queued.report(&self.session, Status::Running));
-        };
-        let (output, error) = match &run.outcome {
-            Some(Outcome::Completed(answer)) => (Some(answer.clone()), None),
-            Some(Outcome::Failed(failure)) => (None, Some(failure.clone())),
-            Some(Outcome::Cancelled) | None => (None, None),
-        };
-        Some(Report {
-            output,
-            error,
-            usage: run.usage,
-            pending: self.pending_calls(),
-            sources: run.sources.clone(),
-            attempts: run.attempts.clone(),
-            messages: self.history(MemberId::ROOT).map(History::added).unwrap_or_default(),
-            ..run.request.report(&self.session, run.status())
-        })
-    }
-
-    pub(super) fn summary(&self) -> TreeSummary {
-        let run = self.run(MemberId::ROOT);
-        let steers = self.active(MemberId::ROOT).map_or(0, |run| run.steers.len());
-        TreeSummary {
-            agent: self.agent.clone(),
-            run: self.latest_run(),
-            status: self.status(),
-            title: self.title.clone(),
-            pending: self.pending_calls(),
-            queued: (self.queue.len() + steers) as u64,
-            usage: run.map(|run| run.usage).unwrap_or_default(),
-            fold_after: self.fold_after,
-        }
-    }
-
-    fn pending_calls(&self) -> Vec<Pending> {
-        self.pending.values().map(|(_, pending)| pending.clone()).collect()
+    /// The parked calls, oldest first.
+    pub(super) fn parks(&self) -> impl Iterator<Item = (MemberId, &Park)> {
+        self.parked.iter().filter_map(|(call, id)| Some((*id, self.run(*id)?.call(*call)?.park()?)))
     }
 
     pub(super) fn run(&self, id: MemberId) -> Option<&RunState> {
@@ -169,9 +201,21 @@ impl TreeState {
         self.run(id).filter(|run| run.outcome.is_none())
     }
 
+    /// The open call `call` of session `id`, with its run.
+    pub(super) fn open_call(&self, id: MemberId, call: CallId) -> Option<(&RunState, &CallRecord)> {
+        let run = self.active(id)?;
+        run.call(call).filter(|call| !matches!(call.state, CallState::Done(_))).map(|call| (run, call))
+    }
+
     /// The run of session `id`, then those above it.
     pub(super) fn lineage(&self, id: MemberId) -> impl Iterator<Item = (MemberId, &RunState)> {
         let with_run = |id| Some((id, self.run(id)?));
         std::iter::successors(with_run(id), move |(_, run)| with_run(run.parent_call?.member))
     }
+}
+
+fn step_end(step: &CallRecord) -> Option<Box<StepEnd>> {
+    let CallState::Done(result) = &step.state else { return None };
+    let (outcome, changes) = step.child_end.as_deref().cloned().unzip();
+    Some(Box::new(StepEnd { result: (**result).clone(), outcome, changes: changes.unwrap_or_default() }))
 }

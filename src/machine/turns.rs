@@ -3,17 +3,28 @@
 use std::sync::Arc;
 
 use super::{ActorCommand, CheckedReply, Machine, Planned, Verdict};
-use crate::journal::{CallPlan, DiscardReason, Event};
+use crate::journal::{CallPlan, DiscardReason, Event, Sequel};
 use crate::machine::limits::has_turns_left;
-use crate::{CallId, MemberId, Outcome, Part, SpanId};
+use crate::{CallId, FailureKind, MemberId, Outcome, Part, SpanId};
 
 impl Machine {
-    /// Allows for one more request, or ends the run if a limit forbids it.
+    /// Allows for one more request, unless a tool has decided otherwise or a limit forbids it.
     pub(super) fn start_turn(&mut self, id: MemberId) {
-        let Some(run) = self.state.active(id) else { return };
-        match self.state.limit_on_turn(id) {
-            Some(failure) => self.finish_run(id, Outcome::Failed(failure)),
-            None => self.emit(id, self.next_span(run.request.run), Event::TurnStarted),
+        let Some((run, sequel)) = self.state.active(id).map(|run| (run.request.run, run.sequel.as_deref().cloned()))
+        else {
+            return;
+        };
+        match (sequel, self.state.limit_on_turn(id)) {
+            (Some(Sequel::Finish(answer)), _) => self.finish_run(id, Outcome::Completed(answer)),
+            (_, Some(failure)) => self.fail_run(id, failure),
+            (Some(Sequel::HandOff(to)), None) => {
+                self.emit_on_run(id, Event::HandedOff { to });
+                self.stop_actors(id);
+            }
+            (None, None) => {
+                self.join_replies(id);
+                self.emit(id, self.next_span(run), Event::TurnStarted);
+            }
         }
     }
 
@@ -31,12 +42,17 @@ impl Machine {
         self.live_mut(id).page = Some(page);
         match verdict {
             Verdict::Fail(failure) => {
-                self.emit(id, span, Event::ReplyDiscarded { reason: DiscardReason::Failed(failure.kind), record });
-                self.finish_run(id, Outcome::Failed(failure));
+                let text = if failure.kind == FailureKind::Guardrail { String::new() } else { Part::text_of(&parts) };
+                self.emit(
+                    id,
+                    span,
+                    Event::ReplyDiscarded { reason: DiscardReason::Failed(failure.kind), text, record },
+                );
+                self.fail_run(id, failure);
             }
             Verdict::Correct(feedback) => {
                 let reply = if parts.is_empty() {
-                    Event::ReplyDiscarded { reason: DiscardReason::Empty, record }
+                    Event::ReplyDiscarded { reason: DiscardReason::Empty, text: String::new(), record }
                 } else {
                     Event::Replied { parts: parts.into(), plans: Vec::new(), record }
                 };
@@ -46,9 +62,8 @@ impl Machine {
             Verdict::Answer(answer) => {
                 self.emit(id, span, Event::Replied { parts: parts.into(), plans: Vec::new(), record });
                 // Steering that came during the request has not been heard yet.
-                let can_listen =
-                    self.state.active(id).is_some_and(|run| run.relation.is_steered() && has_turns_left(run));
-                if !can_listen || self.state.active(MemberId::ROOT).is_none_or(|root| root.steers.is_empty()) {
+                let can_listen = self.state.active(id).is_some_and(has_turns_left);
+                if !can_listen || self.state.steered_through(id).next().is_none() {
                     self.finish_run(id, Outcome::Completed(answer));
                 }
             }

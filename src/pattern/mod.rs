@@ -20,6 +20,7 @@ const ACTION_BYTES: usize = 400;
 
 /// Takes a step whose answer may become the workflow's, and so must have its shape.
 async fn answer(cx: &Context, step: AgentStep) -> Result<Work<Value>, Error> {
+    let step = step.rewordable();
     match cx.output_schema() {
         Some(schema) => step.output_schema(schema.clone()).with_changes().await,
         None => step.with_changes().await.map(|work| work.map(Value::String)),

@@ -134,7 +134,7 @@ impl PlanJob {
     }
 
     fn ask(&self, key: impl Into<StepKey>, order: &str) -> AgentStep {
-        self.cx.run(key, &self.agent, self.prompt(order)).attach(self.cx.input().media.clone())
+        self.cx.run(key, &self.agent, self.prompt(order)).rewordable().attach(self.cx.input().media.clone())
     }
 
     fn prompt(&self, order: &str) -> String {

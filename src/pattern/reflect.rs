@@ -68,7 +68,7 @@ async fn run(cx: Context, Reflect { author, critic, max_rounds }: Reflect, task:
             Some(critic) => cx.run(("critique", round), critic.name(), request),
             None => cx.run(("critique", round), author, request).without_tools(),
         };
-        let Critique { good_enough, problems } = step.attach(cx.input().media.clone()).output().await?;
+        let Critique { good_enough, problems } = step.rewordable().attach(cx.input().media.clone()).output().await?;
         let reason = if good_enough { "The critique found it good enough.".to_owned() } else { bullets(&problems) };
         record_attempt(&cx, round, &text, good_enough, reason);
         if good_enough {

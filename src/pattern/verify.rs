@@ -141,7 +141,8 @@ impl Checks {
             let output = format!("({ending})\n{}", excerpt(&finished.output(), CHECK_OUTPUT_BYTES));
             Ok(CheckResult { passed: finished.success(), output })
         });
-        step.idempotent().await.map(Some)
+        // The command has its own timeout.
+        step.idempotent().timeout(std::time::Duration::MAX).await.map(Some)
     }
 
     /// Why the attempt passes, or why it does not.
@@ -161,7 +162,7 @@ impl Checks {
         }
         if let Some(reviewer) = &self.reviewer {
             let step = cx.run(("review", attempt), reviewer, review_request(task, answer, changes));
-            let review = step.output::<Review>().await?;
+            let review = step.rewordable().output::<Review>().await?;
             if !review.passed {
                 return Ok(Err(format!("The reviewer found:\n{}", bullets(&review.issues))));
             }

@@ -10,13 +10,13 @@ use tokio::sync::mpsc;
 use super::difference::Mismatch;
 use crate::agent::{AgentKind, AgentScope};
 use crate::journal::{CallPlan, RunRequest, WorkflowStep};
-use crate::machine::{Input, StepEnd, TreeState};
+use crate::machine::{BodyEvent, Input, ReachedStep, StepEnd, TreeState};
 use crate::text::answer_text;
 use crate::tool::{CallRunner, mask_json};
 use crate::turn::judge_workflow_answer;
 use crate::util::panic::{contain, contain_now};
-use crate::workflow::Execution;
-use crate::{CallId, Failure, FailureKind, MemberId, Outcome, SessionId};
+use crate::workflow::{BodyEnd, Execution};
+use crate::{CallId, Content, Failure, FailureKind, MemberId, Outcome};
 
 /// How long a body may wait for something other than its steps.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -25,10 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct BodyReplay {
     scope: AgentScope,
     request: Arc<RunRequest>,
-    session: SessionId,
     member: MemberId,
     /// The recorded steps so far.
-    calls: Vec<CallId>,
     keys: HashSet<Arc<str>>,
     pass: Option<BodyPass>,
 }
@@ -40,13 +38,14 @@ struct BodyPass {
     told: u64,
     is_blocked: bool,
     /// Steps that it has reached and the recording has not, with whether each needs approval.
-    ahead: BTreeMap<Arc<str>, (Box<WorkflowStep>, bool)>,
-    end: Option<Result<Value, Failure>>,
+    ahead: BTreeMap<Arc<str>, (WorkflowStep, bool)>,
+    /// How it ended, in words.
+    end: Option<String>,
 }
 
 impl BodyReplay {
-    pub(super) fn new(scope: AgentScope, request: Arc<RunRequest>, session: SessionId, member: MemberId) -> Self {
-        Self { scope, request, session, member, calls: Vec::new(), keys: HashSet::new(), pass: None }
+    pub(super) fn new(scope: AgentScope, request: Arc<RunRequest>, member: MemberId) -> Self {
+        Self { scope, request, member, keys: HashSet::new(), pass: None }
     }
 
     /// Has the body start over, as it does when its run is reopened.
@@ -59,7 +58,6 @@ impl BodyReplay {
     pub(super) async fn check_step(
         &mut self,
         state: &TreeState,
-        call: CallId,
         step: &WorkflowStep,
         asked: Option<bool>,
     ) -> Result<(), Mismatch> {
@@ -68,7 +66,6 @@ impl BodyReplay {
         let Some((taken, asks)) = pass.ahead.remove(&step.key) else {
             return Err(Mismatch::new("the next step", describe(step, asked == Some(true)), pass.describe()));
         };
-        self.calls.push(call);
         self.keys.insert(step.key.clone());
         let asks = asks && !approves_all;
         Mismatch::unless_equal("a step", describe(step, asked.unwrap_or(asks)), describe(&taken, asks))
@@ -92,6 +89,10 @@ impl BodyReplay {
         Mismatch::unless_equal("the end of the run", recorded, self.settle(state).await?.describe())
     }
 
+    pub(super) async fn check_continuation(&mut self, state: &TreeState, input: &Content) -> Result<(), Mismatch> {
+        Mismatch::unless_equal("the end of the run", continuation(input), self.settle(state).await?.describe())
+    }
+
     /// Runs the body until it has returned, or can only wait for its steps.
     async fn settle(&mut self, state: &TreeState) -> Result<&mut BodyPass, Mismatch> {
         let broke = |why: String| Mismatch::new("the workflow's body", "it carries on", why);
@@ -111,20 +112,15 @@ impl BodyReplay {
     fn start(&self, state: &TreeState) -> Result<BodyPass, String> {
         let AgentKind::Workflow(body) = &self.scope.definition().kind else { return Err("it has none".to_owned()) };
         let (tell, said) = mpsc::unbounded_channel();
-        let (scope, request, history) = (self.scope.clone(), self.request.clone(), state.earlier_messages(self.member));
-        let runner = CallRunner {
-            session: self.session.clone(),
-            request: request.clone(),
-            progress: Arc::new(|_, _| {}),
-            live_span: |_, _| tracing::Span::none(),
-        };
-        let execution = contain_now(|| {
-            Execution::start(&**body, scope.surroundings(), request, history, runner, move |input| _ = tell.send(input))
-        });
+        let runner = CallRunner::detached(
+            state.session().clone(),
+            self.request.clone(),
+            Arc::new(move |input| _ = tell.send(input)),
+        );
+        let execution =
+            contain_now(|| Execution::start(&**body, self.scope.surroundings(), state.body_start(self.member), runner));
         let execution = execution.map_err(|panic| format!("it panics: {panic}"))?;
-        let mut pass = BodyPass { execution, said, told: 0, is_blocked: false, ahead: BTreeMap::new(), end: None };
-        self.calls.iter().filter_map(|call| state.step_end(self.member, *call)).for_each(|ended| pass.deliver(ended));
-        Ok(pass)
+        Ok(BodyPass { execution, said, told: 0, is_blocked: false, ahead: BTreeMap::new(), end: None })
     }
 }
 
@@ -141,25 +137,29 @@ impl BodyPass {
                 Err(_) if self.is_blocked || self.end.is_some() => return,
                 Err(_) => tokio::select! {
                     biased;
-                    answer = self.execution.answer() => {
-                        self.end = Some(match answer {
-                            Ok(mut answer) => {
+                    end = self.execution.end() => {
+                        self.end = Some(match end {
+                            BodyEnd::Answered(mut answer) => {
                                 mask_json(&mut answer);
-                                judge_workflow_answer(scope, request, answer).await
+                                ending(judge_workflow_answer(scope, request, answer).await.as_ref())
                             }
-                            Err(error) => Err(error.failure),
+                            BodyEnd::Continued(input) => continuation(&input),
+                            BodyEnd::Failed(failure) | BodyEnd::Diverged(failure) => ending(Err(&failure)),
                         });
                         continue;
                     }
                     Some(said) = self.said.recv() => said,
                 },
             };
-            match said {
-                Input::StepReached(step, approval) if !recorded.contains(&step.key) => {
+            let Input::Body(events, heard) = said else { continue };
+            self.is_blocked = heard == Some(self.told);
+            for event in events {
+                if let BodyEvent::Reached(reached) = event
+                    && !recorded.contains(&reached.step.key)
+                {
+                    let ReachedStep { step, approval, .. } = *reached;
                     self.ahead.insert(step.key.clone(), (step, approval.is_some()));
                 }
-                Input::BodyBlocked { heard } => self.is_blocked = heard == self.told,
-                _ => {}
             }
         }
     }
@@ -167,7 +167,7 @@ impl BodyPass {
     /// What the body does next.
     fn describe(&self) -> String {
         match (&self.end, self.ahead.values().next()) {
-            (Some(end), _) => ending(end.as_ref()),
+            (Some(end), _) => end.clone(),
             (None, Some((step, asks))) => describe(step, *asks),
             (None, None) => "it waits for its earlier steps".to_owned(),
         }
@@ -177,6 +177,10 @@ impl BodyPass {
 /// Whether the runtime, rather than the body, may have ended a run this way.
 fn may_come_from_outside(kind: FailureKind) -> bool {
     matches!(kind, FailureKind::Limit | FailureKind::Guardrail | FailureKind::Crashed | FailureKind::Definition)
+}
+
+fn continuation(input: &Content) -> String {
+    format!("it continues as new on:\n{}", input.text)
 }
 
 fn ending(end: Result<&Value, &Failure>) -> String {
@@ -195,7 +199,8 @@ fn describe(WorkflowStep { key, input, plan }: &WorkflowStep, asks: bool) -> Str
             text.extend(delegation.session.as_ref().map(|name| format!("\nin the session {name}")));
             text.extend(delegation.output_schema.as_ref().map(|schema| format!("\nfor an answer like {schema:#}")));
         }
-        CallPlan::Run { .. } | CallPlan::Settled => text += "\nruns code",
+        CallPlan::Run { .. } => text += "\nruns code",
+        CallPlan::Settled => text += "\nmarks a change in the code",
     }
     text.extend(asks.then_some("\nonce a person approves"));
     text.extend((!input.media.is_empty()).then(|| format!("\nwith {} attachments", input.media.len())));

@@ -90,6 +90,7 @@ impl<'a> Player<'a> {
             }
             // The scale of its token estimates is not in the journal. A fresh one never shortens sooner.
             Event::Compacted(_) => drop(self.replays.remove(&id)),
+            Event::HandedOff { to } => self.hand_off(id, to)?,
             Event::CallStarted { call, .. } => {
                 if let Some(obstacle) = self.state.obstacle_to(id, *call) {
                     return Err(Mismatch::new("a limit", "the call starts", obstacle));
@@ -102,14 +103,27 @@ impl<'a> Player<'a> {
                     pending.map_or(Some(false), |pending| (!pending.may_repeat).then_some(true))
                 });
                 if let Some(body) = self.bodies.get_mut(&id) {
-                    body.check_step(&self.state, call, step, asked).await?;
+                    body.check_step(&self.state, step, asked).await?;
                 }
             }
-            Event::RunReopened { .. } => self.bodies.get_mut(&id).into_iter().for_each(BodyReplay::restart),
+            Event::RunReopened { .. } | Event::RetryStarted => {
+                self.bodies.get_mut(&id).into_iter().for_each(BodyReplay::restart)
+            }
+            Event::RunFinished { continued_as: Some(_), .. } => {
+                let input = later.iter().find_map(|entry| {
+                    if let Event::RunStarted { request, .. } = &entry.event { Some(&request.input) } else { None }
+                });
+                if let Some((mut body, input)) = self.bodies.remove(&id).zip(input) {
+                    body.check_continuation(&self.state, input).await?;
+                }
+            }
             Event::RunFinished { outcome, .. } => self.end_run(id, outcome).await?,
             any_event! {
                 RunQueued | RunWithdrawn | TurnRetried | Corrected | Steered | StepReopened | AttemptRecorded
                 | ApprovalRequested | ApprovalDecided | CallFinished | Paused | Resumed | Restarted | HistoryReplaced
+                | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled
+                | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered | ScheduleChanged
+                | ScheduleRemoved | ModelUsed
             } => {}
         }
         self.state.apply(entry);
@@ -137,21 +151,29 @@ impl<'a> Player<'a> {
             }
         };
         let scope = scope.ok_or_else(|| differs(format!("{name} is not defined")))?;
-        let mut config = RunConfig { prepares: request.config.prepares, ..scope.definition().config() };
+        let mut config = RunConfig { prepares: request.config.prepares, ..scope.config() };
         if config.workflow != request.config.workflow {
             return Err(differs(format!("{name} is {}", kind(config))));
         }
         if parent_call.is_none() {
-            config.limits = config.limits.or_root_defaults();
+            config = config.for_root(&request.options);
         }
         let request = Arc::new(RunRequest { config, ..request.clone() });
         if config.workflow {
-            self.bodies
-                .insert(id, BodyReplay::new(scope.clone(), request.clone(), self.recording.session().clone(), id));
+            self.bodies.insert(id, BodyReplay::new(scope.clone(), request.clone(), id));
         }
-        self.scopes.insert(id, scope);
+        self.scopes.insert(id, scope.speaker(request.first_speaker()));
         self.state.apply(&Entry { event: Event::RunStarted { request, parent_call }, ..*entry });
         if config.prepares { Ok(()) } else { self.check_sources(id, &[]) }
+    }
+
+    fn hand_off(&mut self, id: MemberId, to: &str) -> Result<(), Mismatch> {
+        self.replays.remove(&id);
+        let scope = self.scopes.get_mut(&id).filter(|scope| scope.handoffs().any(|target| target.agent.name() == to));
+        let scope =
+            scope.ok_or_else(|| Mismatch::new("a handoff", format!("{to} takes over"), "there is no such handoff"))?;
+        *scope = scope.speaker(to);
+        Ok(())
     }
 
     fn team(&mut self, name: &Arc<str>) -> Result<Option<Arc<Team>>, String> {

@@ -142,7 +142,11 @@ struct Shape {
 
 impl Shape {
     fn check(&mut self, entry: Entry) -> Result<Entry, String> {
-        let expected = self.trace.position() + 1;
+        // A journal that has been cut begins with a whole history.
+        let is_cut = self.trace.position() == 0
+            && matches!(entry.event, Event::HistoryReplaced(_))
+            && entry.position < u64::MAX / 2;
+        let expected = if is_cut { entry.position.max(1) } else { self.trace.position() + 1 };
         if entry.position != expected {
             return Err(format!("it holds entry {}, where entry {expected} belongs", entry.position));
         }

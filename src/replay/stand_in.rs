@@ -27,7 +27,7 @@ pub(super) fn disarmed(agent: &Agent, done: &mut HashMap<usize, Agent>) -> Agent
         if let Some((selector, _)) = &mut agent.selector {
             *selector = Arc::new(FindsNothing);
         }
-        for delegate in &mut agent.delegates {
+        for delegate in agent.delegates.iter_mut().chain(&mut agent.handoffs) {
             if let Delegate::Defined(worker) = delegate {
                 *worker = disarmed(worker, done);
             }

@@ -1,7 +1,7 @@
 //! What can go wrong between a host and the runtime.
 
 use crate::store::{Refusal, StoreError};
-use crate::{CallId, DefinitionError, Failure, InvalidId, Report, SessionId};
+use crate::{CallId, DefinitionError, Failure, InvalidId, InvalidSchedule, Report, RunId, SessionId, Settlement};
 
 /// A request to the runtime that could not be met, or a run that did not give the answer that was awaited.
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ pub enum Error {
     #[error("the run was cancelled")]
     Cancelled(Box<Report>),
     /// The run waits for a person. It is not lost: decide on the report's pending calls, and await it again.
-    #[error("session {} waits for approval of {}; approve or deny, then await the run again", .0.session, pending_tools(.0))]
+    #[error("session {} waits for a person at {}; decide or answer, then await the run again", .0.session, pending_tools(.0))]
     Waiting(Box<Report>),
     /// The answer does not read as the type that was asked for.
     #[error("the answer is not of the type that was asked for: {0}")]
@@ -56,9 +56,25 @@ pub enum Error {
     /// The session has no run in progress.
     #[error("session {0:?} has no run in progress; start one instead")]
     NotRunning(SessionId),
-    /// The call is not waiting for a decision.
-    #[error("call {0} is not waiting for a decision; it may have been decided already")]
-    NotPending(CallId),
+    /// The session has no such run, or that part of its journal has been cut.
+    #[error("session {0:?} has no run {1}")]
+    UnknownRun(SessionId, RunId),
+    /// The call is not waiting for this decision or result.
+    #[error("call {call} is not waiting for that: {instead}")]
+    NotPending {
+        /// The call.
+        call: CallId,
+        /// What became of it.
+        instead: Settlement,
+    },
+    /// A schedule can never fire.
+    #[error(transparent)]
+    InvalidSchedule(#[from] InvalidSchedule),
+    /// Another agent has this name.
+    #[error(
+        "another agent named {0:?} has been spawned; give each its own name, or call `replace` to put this one in its place"
+    )]
+    AlreadySpawned(String),
     /// The session's queue is full.
     #[error("session {0:?} has too much input waiting; try again when a run has ended")]
     QueueFull(SessionId),
@@ -83,8 +99,15 @@ impl Error {
         match refusal {
             Refusal::QueueFull => Self::QueueFull(session.clone()),
             Refusal::Missing => Self::UnknownSession(session.clone()),
-            Refusal::Fenced | Refusal::Busy => StoreError::Other(refusal.to_string()).into(),
+            Refusal::Unusable(error) => error.into(),
+            Refusal::Fenced | Refusal::Busy | Refusal::OverQuota | Refusal::NotPending(_) => {
+                StoreError::Other(refusal.to_string()).into()
+            }
         }
+    }
+
+    pub(crate) fn unwritable(error: serde_json::Error) -> Self {
+        Self::InvalidInput(format!("the value cannot be written as JSON: {error}"))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Supervisor ─┬─ StoreActor            one group commit at a time
-//!             ├─ the lease, poll and prune loops, and MCP connections
+//!             ├─ the lease, poll, timer and prune loops, and MCP connections
 //!             └─ TreeActor, per active tree  decide ▶ commit ▶ publish ▶ order
 //!                  ├─ AgentActor, per running session   model requests, guardrails, a workflow's body
 //!                  └─ Executor, per session with calls  tool tasks
@@ -14,11 +14,17 @@
 mod actors;
 mod api;
 mod error;
+mod input;
 mod node;
 mod protocol;
 mod shared;
 #[cfg(test)]
 mod tests;
 
-pub use api::{AgentHandle, Run, RunBuilder, Runtime, RuntimeBuilder, Session, Update, Updates};
+pub use api::{
+    AgentHandle, AnswerBuilder, DecisionBuilder, Instance, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session,
+    SignalBuilder, Stranded, TellBuilder, Update, Updates,
+};
 pub use error::Error;
+pub use input::IntoInput;
+pub use shared::registry::{AgentInfo, NodeInfo};

@@ -9,12 +9,13 @@ use tokio::time::timeout;
 use super::Error;
 use super::actors::{background, observers, store};
 use super::protocol::{TreeMessage, send};
+use super::shared::reindex::reindex;
 use super::shared::settings::RuntimeSettings;
 use super::shared::state::NodeState;
 use super::shared::watchers::Watchers;
+use crate::SessionId;
 use crate::journal::InboxMessage;
-use crate::store::{Lease, Post, Receipt, Store, StoreError, Write};
-use crate::{SessionId, Timestamp};
+use crate::store::{Head, Ownership, Post, Query, Receipt, Refusal, Store, StoreError, Write};
 
 /// How long shutting down waits for each of its last duties.
 const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -24,6 +25,14 @@ const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) struct Node {
     state: Arc<NodeState>,
     started: Arc<OnceCell<()>>,
+    reach: Option<Arc<Reach>>,
+}
+
+/// The part of the store that a handle can reach.
+#[derive(Clone, Default)]
+pub(crate) struct Reach {
+    pub(crate) tenant: Arc<str>,
+    pub(crate) owner: Option<Arc<str>>,
 }
 
 impl std::ops::Deref for Node {
@@ -36,7 +45,50 @@ impl std::ops::Deref for Node {
 
 impl Node {
     pub(crate) fn new(store: Arc<dyn Store>, settings: RuntimeSettings) -> Self {
-        Self { state: Arc::new(NodeState::new(store, settings)), started: Arc::default() }
+        Self { state: Arc::new(NodeState::new(store, settings)), started: Arc::default(), reach: None }
+    }
+
+    pub(crate) fn narrowed(&self, change: impl FnOnce(&mut Reach)) -> Self {
+        let mut node = self.clone();
+        change(Arc::make_mut(node.reach.get_or_insert_default()));
+        node
+    }
+
+    /// The tenant that this handle is held to, if it is held to one.
+    pub(crate) fn tenant(&self) -> Option<&Arc<str>> {
+        self.reach.as_ref().map(|reach| &reach.tenant)
+    }
+
+    pub(crate) fn owner(&self) -> Option<&Arc<str>> {
+        self.reach.as_ref()?.owner.as_ref()
+    }
+
+    /// The session that this handle means by `id`.
+    pub(crate) fn session_id(&self, id: SessionId) -> SessionId {
+        self.tenant().map(|tenant| id.in_tenant(tenant)).unwrap_or(id)
+    }
+
+    pub(crate) fn can_see(&self, head: &Head) -> bool {
+        self.tenant().is_none_or(|tenant| **tenant == *head.session.tenant())
+            && self.owner().is_none_or(|owner| head.user.as_ref() == Some(owner))
+    }
+
+    /// `query`, held to what this handle can reach. `None` if it asks only for something else.
+    pub(crate) fn confined(&self, query: &Query) -> Option<Query> {
+        Some(Query {
+            tenant: narrower(self.tenant(), &query.tenant)?,
+            user: narrower(self.owner(), &query.user)?,
+            ..query.clone()
+        })
+    }
+
+    pub(crate) async fn sessions(&self, query: &Query) -> Result<Vec<Head>, Error> {
+        let Some(query) = self.confined(query) else { return Ok(Vec::new()) };
+        if query.user.is_some() {
+            // The users of format 1 are indexed when a runtime starts.
+            self.start().await?;
+        }
+        Ok(self.store.list(&query).await?)
     }
 
     /// Starts the actors, unless they have been started.
@@ -44,7 +96,10 @@ impl Node {
         if !self.started.initialized() {
             let start = async || {
                 self.renew().await?;
-                store::start(self);
+                if self.writer.read().is_none() {
+                    store::start(self);
+                }
+                reindex(self).await?;
                 background::start(self);
                 Ok::<_, StoreError>(())
             };
@@ -63,17 +118,22 @@ impl Node {
 
     /// A write on a host's behalf.
     pub(crate) async fn write(&self, write: Write) -> Result<Receipt, Error> {
+        let session = write.session().cloned();
+        self.try_write(write).await?.map_err(|refusal| Error::refused(&session.unwrap_or_else(|| "".into()), refusal))
+    }
+
+    pub(crate) async fn try_write(&self, write: Write) -> Result<Result<Receipt, Refusal>, Error> {
         if self.stopped.is_cancelled() {
             return Err(Error::ShutDown);
         }
         self.start().await?;
-        let session = write.session().cloned();
-        self.submit(write).await?.map_err(|refusal| Error::refused(&session.unwrap_or_else(|| "".into()), refusal))
+        Ok(self.submit(write).await?)
     }
 
-    /// A message for an existing tree, which this node takes if it has room.
+    /// A message on a host's behalf.
     pub(crate) fn post(&self, session: &SessionId, message: InboxMessage) -> Post {
-        Post { claim: Some(Lease(rand::random())), ..Post::new(session.clone(), message, Timestamp::now()) }
+        let ownership = self.owner().cloned().map_or(Ownership::Follow, Ownership::Require);
+        Post { ownership, ..self.state.post(session, message) }
     }
 
     pub(crate) async fn shutdown(&self) {
@@ -103,4 +163,9 @@ impl Node {
         self.stopped.cancel();
         self.watchers.wake_all();
     }
+}
+
+/// The filter that applies where a handle is `held` to one name and a caller asks for one. `None` if they differ.
+pub(crate) fn narrower(held: Option<&Arc<str>>, asked: &Option<Arc<str>>) -> Option<Option<Arc<str>>> {
+    held.zip(asked.as_ref()).is_none_or(|(held, asked)| held == asked).then(|| held.or(asked.as_ref()).cloned())
 }

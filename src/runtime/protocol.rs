@@ -1,10 +1,11 @@
 //! What the actors say to each other.
 
 use kameo::actor::Recipient;
+use tokio::sync::OwnedSemaphorePermit;
 
-use crate::MemberId;
 use crate::machine::{ActorKind, Input};
 use crate::store::InboxItem;
+use crate::{MemberId, RunId};
 
 /// Everything that a tree's actor is told.
 pub(crate) enum TreeMessage {
@@ -13,6 +14,10 @@ pub(crate) enum TreeMessage {
     Found(Incarnation, Input),
     /// One of those actors has stopped.
     Crashed(Incarnation, ActorKind, String),
+    /// The receiver has taken a message of its outbox, or has refused it for this reason.
+    Delivered(RunId, Option<String>),
+    /// Its turn has come among the trees that may be what kills their process.
+    Admitted(OwnedSemaphorePermit),
     /// The runtime's state has changed.
     Wake,
     /// The lease may be gone: find out.

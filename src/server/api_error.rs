@@ -51,10 +51,10 @@ impl ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match &error {
-            Error::InvalidId(_) | Error::InvalidInput(_) => StatusCode::BAD_REQUEST,
+            Error::InvalidId(_) | Error::InvalidInput(_) | Error::InvalidSchedule(_) => StatusCode::BAD_REQUEST,
             Error::Blocked(_) => StatusCode::FORBIDDEN,
-            Error::UnknownSession(_) => StatusCode::NOT_FOUND,
-            Error::UnknownAgent(_) | Error::NoRun(_) | Error::NotRunning(_) | Error::NotPending(_) => {
+            Error::UnknownSession(_) | Error::UnknownRun(..) => StatusCode::NOT_FOUND,
+            Error::UnknownAgent(_) | Error::NoRun(_) | Error::NotRunning(_) | Error::NotPending { .. } => {
                 StatusCode::CONFLICT
             }
             Error::InputTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Head, InboxItem, StoreError};
-use crate::RunId;
+use super::{Head, InboxItem, Label, Posted, StoreError};
 use crate::journal::Entry;
 
 /// All that a store holds of one tree, but its lease.
@@ -18,8 +17,12 @@ pub struct Archive {
     pub inbox: Vec<InboxItem>,
     /// The number of the last message ever posted to it.
     pub posted: u64,
-    /// The run ids that were posted with [`Post::once`](super::Post::once), in ascending order.
-    pub once: Vec<RunId>,
+    /// The posts that it remembers by key, in order.
+    pub once: Vec<Posted>,
+    /// Its labels, in order.
+    pub labels: Vec<Label>,
+    /// Whether its user is its owner for good.
+    pub is_owned: bool,
     /// Whether a live node held it when it was exported. An import ignores this.
     pub in_use: bool,
 }
@@ -28,7 +31,7 @@ impl Archive {
     /// Checks that the journal and the messages are complete, and agree with the head.
     pub fn check(&self) -> Result<(), StoreError> {
         let consumed = self.posted.checked_sub(self.head.unread);
-        let whole = self.entries.iter().map(|entry| entry.position).eq(1..=self.head.position)
+        let whole = self.entries.iter().map(|entry| entry.position).eq(self.head.cut + 1..=self.head.position)
             && self.head.created <= self.head.updated
             && consumed.is_some_and(|consumed| {
                 self.inbox.iter().map(|mail| mail.number.wrapping_sub(1)).eq(consumed..self.posted)

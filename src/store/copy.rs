@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Archive, NodeId, Query, Store, StoreError, Write};
-use crate::SessionId;
+use crate::store::{UsageBy, UsageQuery};
+use crate::{SessionId, Usage};
 
 /// Trees are imported together, for one sync, until they number this many or hold this many entries.
 const TREES_PER_IMPORT: usize = 200;
@@ -32,7 +33,7 @@ impl Copied {
     }
 }
 
-/// Copies every session and setting of `from` into `to`, where unfinished runs can then carry on.
+/// Copies every session and setting, and the ledger, of `from` into `to`, where unfinished runs can then carry on.
 ///
 /// Each session arrives whole or not at all, and nothing in `to` is overwritten, so a copy that failed or was dropped
 /// can simply be repeated. `from` is not changed. Stop using it first, or both stores will carry on the same runs.
@@ -41,6 +42,7 @@ pub async fn copy(from: &dyn Store, to: &dyn Store) -> Result<Copied, StoreError
     // First, because a node on the target may pick up a session as soon as it arrives.
     copy_settings(from, to, &mut report).await?;
 
+    copy_ledger(from, to).await?;
     let mut query = Query { limit: TREES_PER_IMPORT, ..Query::default() };
     loop {
         let heads = from.list(&query).await?;
@@ -79,6 +81,19 @@ async fn copy_settings(from: &dyn Store, to: &dyn Store, report: &mut Copied) ->
     to.write(NodeId(rand::random()), Arc::from(writes)).await.map(drop)
 }
 
+/// Adds what the target lacks of each row, so that a repeat adds nothing.
+async fn copy_ledger(from: &dyn Store, to: &dyn Store) -> Result<(), StoreError> {
+    let by = vec![UsageBy::Tenant, UsageBy::Hour, UsageBy::User, UsageBy::Agent, UsageBy::Model];
+    let query = UsageQuery { by, ..UsageQuery::default() };
+    let existing = to.usage(&query).await?;
+    let lacking = from.usage(&query).await?.into_iter().filter_map(|(key, usage)| {
+        let (ours, theirs) = (usage.to_counts(), existing.get(&key).copied().unwrap_or_default().to_counts());
+        let rest = Usage::from_counts(std::array::from_fn(|column| ours[column].saturating_sub(theirs[column])));
+        (!rest.is_zero()).then_some(Write::Spend(key, rest))
+    });
+    to.write(NodeId(rand::random()), lacking.collect()).await.map(drop)
+}
+
 async fn import(to: &dyn Store, archives: Vec<Archive>, report: &mut Copied) -> Result<(), StoreError> {
     let added = to.import(archives.clone()).await?;
     for (archive, added) in archives.into_iter().zip(added) {
@@ -96,7 +111,11 @@ async fn import(to: &dyn Store, archives: Vec<Archive>, report: &mut Copied) -> 
 /// Whether `theirs` is `ours`, or what became of it.
 fn continues(theirs: &Archive, ours: &Archive) -> bool {
     theirs.head.created == ours.head.created
-        && theirs.entries.starts_with(&ours.entries)
+        && ours
+            .entries
+            .iter()
+            .filter(|entry| entry.position > theirs.head.cut)
+            .eq(theirs.entries.iter().filter(|entry| entry.position <= ours.head.position))
         && theirs.posted >= ours.posted
         && ours.inbox.iter().all(|mail| theirs.inbox.iter().all(|other| other.number != mail.number || other == mail))
 }

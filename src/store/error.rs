@@ -34,7 +34,7 @@ impl StoreError {
 }
 
 /// Why one write of a batch changed nothing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
     /// There is no such tree.
@@ -49,4 +49,13 @@ pub enum Refusal {
     /// The tree is in use, or has been lately.
     #[error("the session is in use")]
     Busy,
+    /// The post's quota is used up.
+    #[error("too many messages have been sent")]
+    OverQuota,
+    /// The call does not wait for this decision or result. If no reason is given, the journal has it.
+    #[error("the call is not waiting for that")]
+    NotPending(Option<crate::Settlement>),
+    /// The tree is damaged and has been set aside, or needs a later version.
+    #[error("{0}")]
+    Unusable(StoreError),
 }

@@ -1,5 +1,7 @@
 //! What is known of a tree without reading its journal.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::journal::TreeSummary;
@@ -17,6 +19,12 @@ pub struct Head {
     pub updated: Timestamp,
     /// The position of its last entry, or 0.
     pub position: u64,
+    /// The entries up to this position have been cut.
+    #[serde(default)]
+    pub cut: u64,
+    /// The user that it belongs to.
+    #[serde(default)]
+    pub user: Option<Arc<str>>,
     /// How many messages wait in its inbox.
     #[serde(rename = "mail")]
     pub unread: u64,
@@ -30,7 +38,7 @@ pub struct Head {
 impl Head {
     /// Whether an owner would have something to do.
     pub fn has_work(&self) -> bool {
-        self.unread > 0 || self.summary.status == Status::Running
+        self.summary.has_work(self.unread > 0)
     }
 }
 
@@ -41,6 +49,20 @@ pub struct Query {
     pub status: Option<Status>,
     /// Only those with a pending call, whatever their status.
     pub pending: bool,
+    /// Only those with a [problem](TreeSummary::problem).
+    pub problem: bool,
+    /// Only those of this tenant. The default one has an empty name.
+    pub tenant: Option<Arc<str>>,
+    /// Only those that belong to this user.
+    pub user: Option<Arc<str>>,
+    /// Only those of this agent.
+    pub agent: Option<Arc<str>>,
+    /// Only instances, or only other sessions.
+    pub instances: Option<bool>,
+    /// Only those created at this time or later.
+    pub created_from: Option<Timestamp>,
+    /// Only those created before this time.
+    pub created_before: Option<Timestamp>,
     /// Only those last updated before this time.
     pub updated_before: Option<Timestamp>,
     /// Only those that come after this `created` and `session` in the listing: the last of the page before.
@@ -52,22 +74,71 @@ pub struct Query {
 impl Query {
     /// Whether `head` is one to list.
     pub fn matches(&self, head: &Head) -> bool {
-        (head.created, head.session.as_str()) < self.bound()
+        (head.created, head.session.key()) < self.bound()
             && self.status.is_none_or(|status| status == head.summary.status)
             && (!self.pending || !head.summary.pending.is_empty())
+            && (!self.problem || head.summary.problem.is_some())
+            && self.tenant.as_deref().is_none_or(|tenant| tenant == head.session.tenant())
+            && (self.user.is_none() || self.user == head.user)
+            && self.agent.as_ref().is_none_or(|agent| *agent == head.summary.agent)
+            && self.instances.is_none_or(|wanted| wanted == head.session.instance().is_some())
+            && self.created_from.is_none_or(|time| time <= head.created)
             && self.updated_before.is_none_or(|time| head.updated < time)
+    }
+
+    pub(crate) fn narrowest(&self) -> Narrowest<'_> {
+        let rare = self.status.filter(|status| *status != Status::Completed);
+        [
+            self.problem.then_some(Narrowest::Problem),
+            self.user.as_deref().map(Narrowest::User),
+            self.pending.then_some(Narrowest::Pending),
+            rare.map(Narrowest::Status),
+            self.agent.as_deref().filter(|_| self.instances == Some(true)).map(Narrowest::Instances),
+            self.tenant.as_deref().filter(|tenant| !tenant.is_empty()).map(Narrowest::Tenant),
+            self.status.map(Narrowest::Status),
+        ]
+        .into_iter()
+        .flatten()
+        .next()
+        .unwrap_or(Narrowest::Age)
     }
 
     /// The creation time and session that every match sorts below.
     pub(crate) fn bound(&self) -> (Timestamp, &str) {
         // No tree was updated before it was created.
-        let age = (self.updated_before.unwrap_or(Timestamp(u64::MAX)), "");
-        self.after.as_ref().map_or(age, |(created, session)| age.min((*created, session.as_str())))
+        let age = (self.updated_before.into_iter().chain(self.created_before).min().unwrap_or(Timestamp(u64::MAX)), "");
+        self.after.as_ref().map_or(age, |(created, session)| age.min((*created, session.key())))
     }
+}
+
+/// The index that is likely to hold the fewest trees besides those that a query wants.
+pub(crate) enum Narrowest<'a> {
+    Problem,
+    User(&'a str),
+    Pending,
+    Status(Status),
+    Instances(&'a str),
+    Tenant(&'a str),
+    Age,
 }
 
 impl Default for Query {
     fn default() -> Self {
-        Self { status: None, pending: false, updated_before: None, after: None, limit: 100 }
+        let (status, pending, problem, tenant, user, agent, instances) = Default::default();
+        let (created_from, created_before, updated_before, after) = Default::default();
+        Self {
+            status,
+            pending,
+            problem,
+            tenant,
+            user,
+            agent,
+            instances,
+            created_from,
+            created_before,
+            updated_before,
+            after,
+            limit: 100,
+        }
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Archive, Head, NodeId, Query, Receipt, Refusal, StoreError, Write};
-use crate::SessionId;
+use super::{Archive, Head, LabelKey, NodeId, Query, Receipt, Refusal, StoreError, UsageKey, UsageQuery, Write};
 use crate::journal::Entry;
+use crate::{SessionId, Timestamp, Usage};
 
 /// Keeps, for each tree, a journal, an inbox and a lease. What it acknowledges is synced.
 ///
@@ -26,7 +26,8 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
-    /// Up to `limit` entries with positions above `after`, in order.
+    /// The next entries above position `after`, or above the [cut](Head::cut), in order. There are at most `limit`, and
+    /// a store that has to decode them stops once they amount to some 256 KiB. Only the journal's end gives none.
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError>;
 
     /// The head of each of these trees, in the same order.
@@ -35,14 +36,31 @@ pub trait Store: Send + Sync + 'static {
     /// Heads that match, the most recently created first.
     async fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError>;
 
-    /// Up to `limit` trees of these agents that [have work](Head::has_work) and that no live node holds.
+    /// Up to `limit` trees of these agents that [need an owner](super::TreeRecord::needs_owner) and that no live node holds.
     async fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError>;
+
+    /// The earliest `limit` times at which trees of these agents are [due](super::TreeRecord::due), in order.
+    async fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError>;
+
+    /// Up to `limit` trees and positions that are labelled `key`, in order of both, and after `after`.
+    async fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError>;
+
+    /// Sums from the ledger.
+    async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError>;
 
     /// The trees that `node` holds: all of them, or only those with messages waiting.
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError>;
 
-    /// Keeps `node` alive for `lease` from now.
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError>;
+    /// Keeps `node` alive for `lease` from now, and keeps what it says `about` itself.
+    async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError>;
+
+    /// The nodes that are alive, with what each last said about itself.
+    async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError>;
 
     /// Ends `node` at once, so that others can take its trees.
     async fn leave(&self, node: NodeId) -> Result<(), StoreError>;

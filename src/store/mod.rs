@@ -7,8 +7,12 @@ mod copy;
 mod error;
 mod head;
 mod interface;
+mod label;
+mod ledger;
+mod post;
 mod spec;
 mod support;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod transition;
@@ -28,11 +32,15 @@ pub use copy::{Copied, copy};
 pub use error::{Refusal, StoreError};
 pub use head::{Head, Query};
 pub use interface::Store;
+pub use label::{Label, LabelKey};
+pub use ledger::{UsageBy, UsageKey, UsageQuery};
 pub use spec::Spec;
-pub use transition::{Tables, TreeChange, apply, restore};
+pub(crate) use support::UNINDEXED;
+pub use tables::{Tables, TreeChange};
+pub use transition::{apply, restore};
 pub use tree_record::TreeRecord;
 pub use wrapper::StoreWrapper;
-pub use write::{Commit, InboxItem, Lease, NodeId, Post, Receipt, Write};
+pub use write::{Commit, InboxItem, Lease, NodeId, Ownership, Post, Posted, Receipt, Write};
 
 #[doc(no_inline)]
 pub use crate::journal::TreeSummary;

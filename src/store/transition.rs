@@ -1,182 +1,210 @@
 //! What a write does to a store. Every store applies this one transition, and only decides how to keep its result.
 
-use std::ops::RangeInclusive;
-use std::sync::Arc;
+use super::{
+    Archive, Commit, NodeId, Ownership, Post, Receipt, Refusal, StoreError, Tables, TreeChange, TreeRecord, Write,
+};
+use crate::journal::{InboxMessage, READER, TreeSummary};
+use crate::{SessionId, Status};
 
-use super::{Archive, Commit, InboxItem, Lease, NodeId, Post, Receipt, Refusal, StoreError, TreeRecord, Write};
-use crate::journal::{Entry, InboxMessage};
-use crate::{RunId, SessionId, Status, Usage};
-
-/// A store's data inside one transaction, as [`apply`] reads and changes it.
-pub trait Tables {
-    /// The tree's record, if it exists. Changes to it are followed by [`save`](Self::save).
-    fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError>;
-
-    /// Takes the record of a new tree. [`save`](Self::save) follows.
-    fn insert(&mut self, session: &SessionId, tree: TreeRecord);
-
-    /// Keeps the tree's record as it now is, together with `change`.
-    fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError>;
-
-    /// Removes the tree with all that it holds, if it exists.
-    fn delete(&mut self, session: &SessionId) -> Result<(), StoreError>;
-
-    /// Whether an earlier change to the tree had this [`once`](TreeChange::once).
-    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError>;
-
-    /// Whether the node's lease is still running.
-    fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError>;
-
-    /// Sets or removes a setting.
-    fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError>;
+/// Why a write stopped: it alone was refused, or the store failed.
+enum Halt {
+    Refused(Refusal),
+    Failed(StoreError),
 }
 
-/// What a store must keep of a write, besides the tree's record.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct TreeChange<'a> {
-    /// Entries to append to the journal.
-    pub entries: &'a [Arc<Entry>],
-    /// Run ids to remember.
-    pub once: Vec<RunId>,
-    /// How many messages at the end of the inbox are new.
-    pub posted: usize,
-    /// The numbers of the messages that left the inbox.
-    pub consumed: Option<RangeInclusive<u64>>,
-    /// Whether more of the record changed than its position and time. Most commits change nothing else.
-    pub header: bool,
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
 }
 
-/// Applies one write from `node`. A refused one changes nothing.
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Applies one write from `node`. A refused one changes nothing, except that a tree found damaged is set aside.
 pub fn apply(tables: &mut impl Tables, node: NodeId, write: &Write) -> Result<Result<Receipt, Refusal>, StoreError> {
-    let session = match write {
-        Write::Post(Post { session, .. }) | Write::Claim { session, .. } | Write::Commit(Commit { session, .. }) => {
-            return change_tree(tables, node, session, write);
-        }
-        Write::Set { key, value } => return tables.set(key, value.as_deref()).map(|()| Ok(Receipt::default())),
-        Write::Delete { session } => session,
-        Write::Prune { session, before } => match tables.tree(session)? {
-            Some(tree) if !tree.has_work() && tree.summary.status.is_finished() && tree.updated < *before => session,
-            Some(_) => return Ok(Err(Refusal::Busy)),
-            None => return Ok(Err(Refusal::Missing)),
-        },
-    };
-    tables.delete(session).map(|()| Ok(Receipt::default()))
+    match try_apply(tables, node, write) {
+        Ok(receipt) => Ok(Ok(receipt)),
+        Err(Halt::Refused(refusal)) => Ok(Err(refusal)),
+        Err(Halt::Failed(error)) => Err(error),
+    }
 }
 
-fn change_tree(
+fn try_apply(tables: &mut impl Tables, node: NodeId, write: &Write) -> Result<Receipt, Halt> {
+    match write {
+        Write::Post(post) => return post_to(tables, node, post, write),
+        Write::Claim { session, .. } => {
+            check_usable(tables, session)?;
+            return finish(tables, node, session, write, TreeChange::default());
+        }
+        Write::Commit(commit) => {
+            let (change, is_new) = check_usable(tables, &commit.session)?.commit(commit)?;
+            commit.spent.iter().filter(|_| is_new).for_each(|(key, usage)| tables.spend(key, *usage));
+            return finish(tables, node, &commit.session, write, change);
+        }
+        Write::Delete { session } => tables.delete(session)?,
+        Write::Prune { session, before } => {
+            let tree = find(tables, session)?.ok_or(Refusal::Missing)?;
+            let is_done = !tree.needs_owner() && tree.due().is_none() && tree.summary.status.is_finished();
+            if !is_done || tree.summary.damage().is_some() || tree.updated >= *before {
+                return Err(Refusal::Busy.into());
+            }
+            tables.delete(session)?;
+        }
+        Write::Cut { session, position, before } => {
+            let tree = check_usable(tables, session)?;
+            if *position > tree.summary.fold_after || *position >= tree.position {
+                return Err(Refusal::Busy.into());
+            }
+            tree.cut = tree.cut.max(*position);
+            let cut = Some((tree.cut, *before));
+            tables.save(session, &TreeChange { cut, header: true, ..TreeChange::default() })?;
+        }
+        Write::Reindex { session, user, labels } => {
+            let tree = check_usable(tables, session)?;
+            tree.user = tree.user.take().or_else(|| user.clone().filter(|_| !tree.is_owned));
+            tables.save(session, &TreeChange { labels: labels.clone(), header: true, ..TreeChange::default() })?;
+        }
+        Write::Spend(key, usage) => tables.spend(key, *usage),
+        Write::Set { key, value } => tables.set(key, value.as_deref())?,
+    }
+    Ok(Receipt::default())
+}
+
+/// The tree, if it exists. One that cannot be read costs only the write that is for it.
+fn find<'a>(tables: &'a mut impl Tables, session: &SessionId) -> Result<Option<&'a mut TreeRecord>, Halt> {
+    tables.tree(session).map_err(|error| match error {
+        StoreError::Damaged(_) => Refusal::Unusable(error).into(),
+        other => other.into(),
+    })
+}
+
+fn check_usable<'a>(tables: &'a mut impl Tables, session: &SessionId) -> Result<&'a mut TreeRecord, Halt> {
+    let tree = find(tables, session)?.ok_or(Refusal::Missing)?;
+    if tree.summary.reader > READER {
+        return Err(Refusal::Unusable(StoreError::TooNew { found: tree.summary.reader, supported: READER }).into());
+    }
+    if let Some(damage) = tree.summary.damage().map(|damage| damage.message.clone()) {
+        // The damage may have been found just now, and then the indexes still offer the tree to every node.
+        tree.holder = None;
+        tables.save(session, &TreeChange { header: true, ..TreeChange::default() })?;
+        return Err(Refusal::Unusable(StoreError::Damaged(damage)).into());
+    }
+    Ok(find(tables, session)?.ok_or(Refusal::Missing)?)
+}
+
+fn post_to(tables: &mut impl Tables, node: NodeId, post: &Post, write: &Write) -> Result<Receipt, Halt> {
+    let session = &post.session;
+    let mut created = None;
+    match (find(tables, session)?, &post.create, &post.ownership) {
+        (None, Some(agent), _) => created = Some(TreeRecord::new(agent.clone(), post.at)),
+        (None, None, _) => return Err(Refusal::Missing.into()),
+        (Some(tree), _, Ownership::Require(user)) if tree.user.as_ref() != Some(user) => {
+            return Err(Refusal::Missing.into());
+        }
+        // The summary is made from the journal, so an owner that can read all of that repairs the tree.
+        (Some(tree), ..) if tree.summary.damage().is_some() && matches!(post.message, InboxMessage::Reopen { .. }) => {
+            (tree.summary.problem, tree.summary.status, tree.summary.fold_after) = (None, Status::Running, tree.cut);
+        }
+        (Some(_), ..) => drop(check_usable(tables, session)?),
+    }
+    if let Some(run) = post.key.filter(|_| created.is_none()).map_or(Ok(None), |key| tables.posted(session, key))? {
+        return Ok(Receipt { duplicate: Some(run), ..finish(tables, node, session, write, TreeChange::default())? });
+    }
+    if post.quota.map_or(Ok(false), |(key, most)| tables.count(key).map(|count| count >= most))? {
+        return Err(Refusal::OverQuota.into());
+    }
+    let change = match &mut created {
+        Some(tree) => tree.post(post)?,
+        None => find(tables, session)?.ok_or(Refusal::Missing)?.post(post)?,
+    };
+    created.into_iter().for_each(|tree| tables.insert(session, tree));
+    finish(tables, node, session, write, change)
+}
+
+/// Takes the tree if `write` claims it and it is free, and saves it.
+fn finish(
     tables: &mut impl Tables,
     node: NodeId,
     session: &SessionId,
     write: &Write,
-) -> Result<Result<Receipt, Refusal>, StoreError> {
-    let (mut is_free, mut duplicate) = (false, false);
-    if !matches!(write, Write::Commit(_)) {
-        let holder = tables.tree(session)?.and_then(|tree| tree.holder());
-        is_free = holder.map_or(Ok(true), |holder| Ok::<_, StoreError>(holder != node && !tables.is_alive(holder)?))?;
-        duplicate = write.once().map_or(Ok(false), |run| tables.was_posted(session, run))?;
+    mut change: TreeChange<'_>,
+) -> Result<Receipt, Halt> {
+    let (mut lease, mut taken_over) = (write.claim(), false);
+    if lease.is_some()
+        && let Some(holder) = find(tables, session)?.and_then(|tree| tree.holder())
+    {
+        taken_over = holder != node && !tables.is_alive(holder)?;
+        lease = lease.filter(|_| taken_over);
     }
-    let mut created = None;
-    let tree = match (tables.tree(session)?, write) {
-        (Some(tree), _) => tree,
-        (None, Write::Post(Post { create: Some(agent), at, .. })) => {
-            created.insert(TreeRecord::new(agent.clone(), *at))
+    let tree = find(tables, session)?.ok_or(Refusal::Missing)?;
+    if let Some(lease) = lease {
+        (tree.holder, change.header) = (Some((node, lease)), true);
+        // From here on no message can be dated before a deadline that the new owner sees as passed.
+        if let (Write::Claim { at, .. }, Some(_)) = (write, tree.summary.wake_at) {
+            tree.updated = tree.updated.max(*at);
         }
-        (None, _) => return Ok(Err(Refusal::Missing)),
-    };
-    let changed = match write {
-        Write::Post(post) if !duplicate => tree.post(post, write.once()),
-        Write::Commit(commit) => tree.commit(commit),
-        _ => Ok(TreeChange::default()),
-    };
-    let mut change = match changed {
-        Ok(change) => change,
-        Err(refusal) => return Ok(Err(refusal)),
-    };
-    if let Some(lease) = write.claim().filter(|_| is_free) {
-        (tree.owner, change.header) = (Some((node, lease)), true);
     }
-    let lease = tree.lease_of(node);
+    let lease = tree.holder.filter(|(holder, _)| *holder == node).map(|(_, lease)| lease);
     let inbox = if lease.is_some() { tree.inbox.clone() } else { Vec::new() };
-    let receipt = Receipt { position: tree.position, fold_after: tree.summary.fold_after, lease, inbox, duplicate };
-    if let Some(tree) = created {
-        tables.insert(session, tree);
+    let (position, fold_after, updated) = (tree.position, tree.summary.fold_after, tree.updated);
+    if change.header || matches!(write, Write::Commit(_)) {
+        tables.save(session, &change)?;
     }
-    tables.save(session, &change).map(|()| Ok(receipt))
+    Ok(Receipt { position, fold_after, lease, inbox, updated, taken_over, duplicate: None })
 }
 
 impl TreeRecord {
-    fn lease_of(&self, node: NodeId) -> Option<Lease> {
-        self.owner.filter(|(holder, _)| *holder == node).map(|(_, lease)| lease)
-    }
-
-    fn post(&mut self, post: &Post, once: Option<RunId>) -> Result<TreeChange<'static>, Refusal> {
-        let waiting = self.summary.queued.saturating_add(self.inbox.len() as u64);
-        if post.max_waiting.is_some_and(|most| waiting >= most) {
-            return Err(Refusal::QueueFull);
-        }
-        if let InboxMessage::Start { request } = &post.message {
-            self.last_posted = Some(request.run);
-            if self.summary.status.is_finished() {
-                self.summary.agent = request.agent.clone();
-                self.summary.run = Some(request.run);
-                self.summary.status = Status::Running;
-                self.summary.usage = Usage::default();
-            }
-        }
-        self.posted += 1;
-        self.inbox.push(InboxItem { number: self.posted, message: post.message.clone() });
-        self.updated = self.updated.max(post.at);
-        Ok(TreeChange { posted: 1, once: Vec::from_iter(once), header: true, ..TreeChange::default() })
-    }
-
-    fn commit<'a>(&mut self, commit: &'a Commit) -> Result<TreeChange<'a>, Refusal> {
-        let end = commit
-            .entries
-            .iter()
-            .try_fold(commit.after, |last, entry| last.checked_add(1).filter(|next| *next == entry.position));
-        let is_owner = self.owner.is_some_and(|(_, lease)| lease == commit.lease);
-        let end = end
-            .filter(|end| is_owner && (self.position == commit.after || self.position == *end))
-            .ok_or(Refusal::Fenced)?;
+    /// What the commit changes, and whether its entries are new.
+    fn commit<'a>(&mut self, commit: &'a Commit) -> Result<(TreeChange<'a>, bool), Refusal> {
+        let mut positions = commit.entries.iter().map(|entry| entry.position);
+        let end =
+            positions.try_fold(commit.after, |last, next| Some(next).filter(|_| last.checked_add(1) == Some(next)));
+        let is_owner = self.holder.is_some_and(|(_, lease)| lease == commit.lease);
+        let end = end.filter(|end| is_owner && [commit.after, *end].contains(&self.position)).ok_or(Refusal::Fenced)?;
 
         let mut change = TreeChange::default();
         // A repeat must not put its summary back: a message may have started the next run since.
         if self.position == commit.after {
-            change.entries = &commit.entries;
-            self.position = end;
-            self.updated = self.updated.max(commit.at);
+            (change.entries, change.labels) = (&commit.entries, commit.labels.clone());
+            (self.position, self.updated) = (end, self.updated.max(commit.at));
             if let Some(summary) = commit.summary.as_deref().filter(|summary| **summary != self.summary) {
-                self.summary.clone_from(summary);
+                // A journal that has had no input names no agent.
+                let agent = if summary.agent.is_empty() { &self.summary.agent } else { &summary.agent };
+                self.summary = TreeSummary { agent: agent.clone(), ..summary.clone() };
                 change.header = true;
             }
         }
-        if let Some(first) = self.inbox.first().filter(|mail| mail.number <= commit.consumed) {
+        if let Some(first) = self.inbox.first().filter(|item| item.number <= commit.consumed) {
             change.consumed = Some(first.number..=commit.consumed.min(self.posted));
             change.header = true;
-            self.inbox.retain(|mail| mail.number > commit.consumed);
+            self.inbox.retain(|item| item.number > commit.consumed);
             self.inbox.shrink_to_fit();
         }
-        if commit.release && self.inbox.is_empty() {
-            self.owner = None;
-            change.header = true;
+        if commit.release && (self.inbox.is_empty() || self.summary.damage().is_some()) {
+            (self.holder, change.header) = (None, true);
         }
-        Ok(change)
+        let is_new = !change.entries.is_empty();
+        Ok((change, is_new))
     }
 }
 
 /// Adds whole trees, as [`Store::import`](super::Store::import) does.
 pub fn restore(tables: &mut impl Tables, archives: &[Archive]) -> Result<Vec<bool>, StoreError> {
     archives.iter().try_for_each(Archive::check)?;
-    let add = |archive: &Archive| {
-        let session = &archive.head.session;
-        if tables.tree(session)?.is_some() {
+    let add = |Archive { head, entries, inbox, posted, once, labels, is_owned, .. }: &Archive| {
+        if tables.tree(&head.session)?.is_some() {
             return Ok(false);
         }
-        tables.insert(session, TreeRecord::restore(archive));
-        let (entries, once) = (archive.entries.as_slice(), archive.once.clone());
-        tables
-            .save(session, &TreeChange { entries, once, posted: archive.inbox.len(), consumed: None, header: true })?;
+        tables.insert(&head.session, TreeRecord::from_head(head.clone(), *posted, *is_owned, inbox.clone()));
+        let (once, labels, posted) = (once.clone(), labels.clone(), inbox.len());
+        tables.save(
+            &head.session,
+            &TreeChange { entries, once, labels, posted, header: true, ..TreeChange::default() },
+        )?;
         Ok(true)
     };
     archives.iter().map(add).collect()

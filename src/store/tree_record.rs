@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Archive, Head, InboxItem, Lease, NodeId};
+use super::{Archive, Head, InboxItem, Label, Lease, NodeId, Posted};
 use crate::journal::{Entry, TreeSummary};
-use crate::{RunId, SessionId, Status, Timestamp};
+use crate::{RunId, SessionId, Timestamp};
 
 /// All of a tree but the parts that grow without bound. A store may keep it in its serialised form.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,18 +15,23 @@ pub struct TreeRecord {
     pub(crate) created: Timestamp,
     pub(crate) updated: Timestamp,
     pub(crate) position: u64,
+    pub(crate) cut: u64,
     /// The number of the last message ever posted.
     pub(crate) posted: u64,
     pub(crate) last_posted: Option<RunId>,
-    pub(crate) owner: Option<(NodeId, Lease)>,
+    pub(crate) holder: Option<(NodeId, Lease)>,
+    pub(crate) user: Option<Arc<str>>,
+    /// Whether `user` can no longer change.
+    pub(crate) is_owned: bool,
     pub(crate) summary: TreeSummary,
     pub(crate) inbox: Vec<InboxItem>,
 }
 
 impl TreeRecord {
     pub(super) fn new(agent: Arc<str>, at: Timestamp) -> Self {
-        let (summary, inbox) = (TreeSummary::new(agent), Vec::new());
-        Self { created: at, updated: at, position: 0, posted: 0, last_posted: None, owner: None, summary, inbox }
+        let (position, cut, posted, last_posted, holder, user, is_owned, inbox) = Default::default();
+        let summary = TreeSummary::new(agent);
+        Self { created: at, updated: at, position, cut, posted, last_posted, holder, user, is_owned, summary, inbox }
     }
 
     /// The last `count` messages of its inbox.
@@ -37,49 +42,44 @@ impl TreeRecord {
 
     /// The node that holds it, alive or not.
     pub fn holder(&self) -> Option<NodeId> {
-        self.owner.map(|(node, _)| node)
+        self.holder.map(|(node, _)| node)
     }
 
-    pub(crate) fn has_work(&self) -> bool {
-        !self.inbox.is_empty() || self.summary.status == Status::Running
+    /// Whether some node should hold it now: it has work, or it was taken for a deadline.
+    pub fn needs_owner(&self) -> bool {
+        self.summary.has_work(!self.inbox.is_empty()) || (self.holder.is_some() && self.summary.wake_at.is_some())
+    }
+
+    /// When it will next need an owner, if it needs none now.
+    pub fn due(&self) -> Option<Timestamp> {
+        self.summary.wake_at.filter(|_| !self.needs_owner())
     }
 
     /// Its entry in the index.
     pub fn head(&self, session: &SessionId) -> Head {
-        Head {
-            session: session.clone(),
-            created: self.created,
-            updated: self.updated,
-            position: self.position,
-            unread: self.inbox.len() as u64,
-            last_posted: self.last_posted,
-            summary: self.summary.clone(),
-        }
+        let Self { created, updated, position, cut, last_posted, .. } = *self;
+        let (session, user, summary) = (session.clone(), self.user.clone(), self.summary.clone());
+        Head { session, created, updated, position, cut, user, unread: self.inbox.len() as u64, last_posted, summary }
     }
 
-    /// The whole tree, given its journal and the run ids that were posted to it once.
+    /// The whole tree, given the rest of what the store holds of it.
     pub fn archive(
         &self,
         session: &SessionId,
         entries: Vec<Arc<Entry>>,
-        mut once: Vec<RunId>,
+        mut once: Vec<Posted>,
+        mut labels: Vec<Label>,
         in_use: bool,
     ) -> Archive {
         once.sort_unstable();
-        Archive { head: self.head(session), entries, inbox: self.inbox.clone(), posted: self.posted, once, in_use }
+        labels.sort_unstable();
+        let Self { posted, is_owned, .. } = *self;
+        Archive { head: self.head(session), entries, inbox: self.inbox.clone(), posted, once, labels, is_owned, in_use }
     }
 
-    /// The tree in `archive`, held by nobody.
-    pub(super) fn restore(archive: &Archive) -> Self {
-        Self {
-            created: archive.head.created,
-            updated: archive.head.updated,
-            position: archive.head.position,
-            posted: archive.posted,
-            last_posted: archive.head.last_posted,
-            owner: None,
-            summary: archive.head.summary.clone(),
-            inbox: archive.inbox.clone(),
-        }
+    /// The tree that has this head, held by nobody.
+    pub(crate) fn from_head(head: Head, posted: u64, is_owned: bool, inbox: Vec<InboxItem>) -> Self {
+        let Head { created, updated, position, cut, user, last_posted, summary, .. } = head;
+        Self { created, updated, position, cut, posted, last_posted, holder: None, user, is_owned, summary, inbox }
     }
 }

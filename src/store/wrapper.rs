@@ -7,8 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
-use crate::SessionId;
 use crate::journal::Entry;
+use crate::store::{LabelKey, UsageKey, UsageQuery};
+use crate::{SessionId, Timestamp, Usage};
 
 /// A [`Store`] that passes everything on to another, and may step in on writes.
 #[async_trait]
@@ -68,12 +69,33 @@ impl<W: StoreWrapper> Store for W {
         self.inner().runnable(agents, limit).await
     }
 
+    async fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError> {
+        self.inner().due(agents, limit).await
+    }
+
+    async fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError> {
+        self.inner().labelled(key, after, limit).await
+    }
+
+    async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError> {
+        self.inner().usage(query).await
+    }
+
+    async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError> {
+        self.inner().nodes().await
+    }
+
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
         self.inner().held(node, only_unread).await
     }
 
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
-        self.inner().renew(node, lease).await
+    async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
+        self.inner().renew(node, lease, about).await
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {

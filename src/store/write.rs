@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::TreeSummary;
-use crate::journal::{Entry, InboxMessage};
-use crate::{RunId, SessionId, Timestamp};
+use super::{Label, LabelKey, UsageKey};
+use crate::journal::{Entry, InboxMessage, TreeSummary};
+use crate::{RunId, SessionId, Timestamp, Usage};
 
 /// Names one runtime for as long as it lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub enum Write {
         session: SessionId,
         /// The new lease.
         lease: Lease,
+        /// The time.
+        at: Timestamp,
     },
     /// Appends to a tree's journal.
     Commit(Commit),
@@ -44,6 +46,27 @@ pub enum Write {
         /// The time.
         before: Timestamp,
     },
+    /// Removes the start of a journal, with its labels, and the keys of the posts before `before`. It is refused as
+    /// [`Busy`](super::Refusal::Busy) if the tree still needs those entries.
+    Cut {
+        /// The tree.
+        session: SessionId,
+        /// The last entry to remove. A [`HistoryReplaced`](crate::journal::Event::HistoryReplaced) must follow it.
+        position: u64,
+        /// The time.
+        before: Timestamp,
+    },
+    /// Gives a tree of format 1 the user and the labels that its journal implies.
+    Reindex {
+        /// The tree.
+        session: SessionId,
+        /// Its user, unless it has one by now.
+        user: Option<Arc<str>>,
+        /// Its labels.
+        labels: Vec<Label>,
+    },
+    /// Adds to the ledger outside any commit.
+    Spend(UsageKey, Usage),
     /// Sets or removes a value that every node sees.
     Set {
         /// Its name.
@@ -61,17 +84,16 @@ impl Write {
             | Self::Claim { session, .. }
             | Self::Commit(Commit { session, .. })
             | Self::Delete { session }
+            | Self::Cut { session, .. }
+            | Self::Reindex { session, .. }
             | Self::Prune { session, .. } => Some(session),
-            Self::Set { .. } => None,
+            Self::Spend(..) | Self::Set { .. } => None,
         }
     }
 
-    /// The run id that it is deduplicated by.
-    pub fn once(&self) -> Option<RunId> {
-        match self {
-            Self::Post(Post { once: true, message: InboxMessage::Start { request }, .. }) => Some(request.run),
-            _ => None,
-        }
+    /// The post, if it is one.
+    pub fn post(&self) -> Option<&Post> {
+        if let Self::Post(post) = self { Some(post) } else { None }
     }
 
     /// The lease under which it takes its tree, if the tree is free.
@@ -111,9 +133,15 @@ pub struct Post {
     pub at: Timestamp,
     /// The agent to create the tree for if it is missing. Without one, a missing tree is refused.
     pub create: Option<Arc<str>>,
-    /// Whether a `Start` message is dropped as a duplicate if its run id was posted this way before.
-    pub once: bool,
-    /// Refuses the message, unless it is a duplicate, if this many messages and queued inputs already wait.
+    /// Drops the message as a duplicate if one was posted to the tree under this key before.
+    pub key: Option<u64>,
+    /// Whose tree it must be, or becomes.
+    pub ownership: Ownership,
+    /// Labels for the tree.
+    pub labels: Vec<Label>,
+    /// Counts the message under this key, and refuses it if so many have been counted in all trees together.
+    pub quota: Option<(LabelKey, u64)>,
+    /// Refuses the message, unless it is a duplicate, if this many of its kind already wait, or 64 MiB of any.
     pub max_waiting: Option<u64>,
     /// Claims the tree in the same step, as [`Write::Claim`] does, even for a duplicate.
     pub claim: Option<Lease>,
@@ -122,8 +150,22 @@ pub struct Post {
 impl Post {
     /// A message for a tree that exists, with no other effect.
     pub fn new(session: SessionId, message: InboxMessage, at: Timestamp) -> Self {
-        Self { session, message, at, create: None, once: false, max_waiting: None, claim: None }
+        let (create, key, ownership, labels, quota, max_waiting, claim) = Default::default();
+        Self { session, message, at, create, key, ownership, labels, quota, max_waiting, claim }
     }
+}
+
+/// What a post asks or says about the user of its tree.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ownership {
+    /// The tree goes to the user that the message names, unless it has an owner for good.
+    #[default]
+    Follow,
+    /// The tree must be new or this user's, and is then theirs for good. Any other counts as missing.
+    Require(Arc<str>),
+    /// The tree is nobody's, for good.
+    Shared,
 }
 
 /// New entries from a tree's owner.
@@ -147,6 +189,10 @@ pub struct Commit {
     pub summary: Option<Box<TreeSummary>>,
     /// The time.
     pub at: Timestamp,
+    /// Labels for the tree.
+    pub labels: Vec<Label>,
+    /// What the entries add to the ledger.
+    pub spent: Vec<(UsageKey, Usage)>,
     /// Gives up the lease, unless messages still wait.
     pub release: bool,
 }
@@ -154,7 +200,8 @@ pub struct Commit {
 impl Commit {
     /// A commit that only appends `entries`, which follow the position `after`.
     pub fn new(session: SessionId, lease: Lease, after: u64, entries: Vec<Arc<Entry>>, at: Timestamp) -> Self {
-        Self { session, lease, after, entries, consumed: 0, summary: None, at, release: false }
+        let (labels, spent) = Default::default();
+        Self { session, lease, after, entries, consumed: 0, summary: None, at, labels, spent, release: false }
     }
 }
 
@@ -164,11 +211,13 @@ impl Commit {
 pub struct InboxItem {
     /// Its place among all the messages ever posted to the tree: 1, 2, 3 and so on.
     pub number: u64,
+    /// When it was posted. It is never earlier than the tree's last change.
+    pub at: Timestamp,
     /// The message.
     pub message: InboxMessage,
 }
 
-/// How a tree stands after a write. `Delete`, `Prune` and `Set` answer with the default.
+/// How a tree stands after a write. Writes other than posts, claims and commits answer with the default.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Receipt {
@@ -180,6 +229,21 @@ pub struct Receipt {
     pub lease: Option<Lease>,
     /// All its waiting messages, in order, if the writing node holds it.
     pub inbox: Vec<InboxItem>,
-    /// Whether a post was dropped as a duplicate.
-    pub duplicate: bool,
+    /// When it last changed. No message that is posted later has an earlier time.
+    pub updated: Timestamp,
+    /// Whether this write took it from a node that had died or frozen.
+    pub taken_over: bool,
+    /// The run that the first post under the same key asked for, if this one was dropped as a duplicate.
+    pub duplicate: Option<RunId>,
+}
+
+/// A post that is remembered by its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Posted {
+    /// Its [`Post::key`].
+    pub key: u64,
+    /// The run that it asked for, or 0.
+    pub run: RunId,
+    /// When it was posted.
+    pub at: Timestamp,
 }

@@ -3,6 +3,8 @@
 //! kameo's own supervision keeps every finished child, has no backoff, and stops all siblings when one reaches its
 //! limit.
 
+mod events;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,6 +13,8 @@ use kameo::actor::PreparedActor;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use self::events::Events;
+pub use self::events::RuntimeEvent;
 use crate::util::panic::contain;
 use crate::util::text::{printable, shorten};
 use crate::{Failure, FailureKind, RestartPolicy, Secret, SessionId};
@@ -62,6 +66,17 @@ pub(crate) enum ChildName {
     Mcp(Arc<str>),
 }
 
+impl ChildName {
+    pub(crate) fn crashed(self, reason: String) -> RuntimeEvent {
+        let actor = self.to_string();
+        match self {
+            Self::Mcp(server) => RuntimeEvent::McpLost { server, reason },
+            Self::Tree(session) => RuntimeEvent::Restarted { actor, session: Some(session), reason },
+            Self::Store | Self::Loop(_) => RuntimeEvent::Restarted { actor, session: None, reason },
+        }
+    }
+}
+
 impl fmt::Display for ChildName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -78,12 +93,13 @@ impl fmt::Display for ChildName {
 pub struct Supervisor {
     /// Cancelled once nothing is to be started again.
     closed: CancellationToken,
+    pub(crate) events: Arc<Events>,
 }
 
 impl Supervisor {
     /// Runs `child` on a task of its own, which ends when the child has finished or been given up.
     pub(crate) fn start(&self, mut child: impl Supervised) -> JoinHandle<()> {
-        let closed = self.closed.clone();
+        let Self { closed, events } = self.clone();
         tokio::spawn(async move {
             let mut last: Option<Crash> = None;
             loop {
@@ -95,6 +111,7 @@ impl Supervisor {
                 let count = last.take().filter(|_| !progressed).map_or(0, |crash| crash.count) + 1;
                 let crash = Crash { reason: Secret::mask(&reason).into_owned(), count };
                 tracing::warn!("{} crashed: {}", child.name(), printable(&shorten(&crash.reason, 500)));
+                events.emit(|| child.name().crashed(crash.reason.clone()));
                 let pause = Box::pin(tokio::time::sleep(child.policy().pause(count)));
                 if !child.restarts_after(&crash) || Box::pin(closed.run_until_cancelled(pause)).await.is_none() {
                     return;

@@ -31,13 +31,18 @@ impl EndedStep<'_> {
             StepKind::Retrieval => "retrieval",
             StepKind::Compaction => "compact",
             StepKind::Approval => "await_approval",
+            StepKind::Wait => "wait",
+            StepKind::Message => "send_message",
+            StepKind::Handoff => "handoff",
+            StepKind::Request => "request",
         }
     }
 
     /// A model's name is `provider:model`. A scripted one has no provider.
     fn provider_and_model(&self) -> Option<(Option<&str>, &str)> {
         let name = &*self.step.name;
-        let asks_model = matches!(self.step.kind, StepKind::Turn | StepKind::Compaction) && !name.is_empty();
+        let asks_model =
+            matches!(self.step.kind, StepKind::Turn | StepKind::Compaction | StepKind::Request) && !name.is_empty();
         let (provider, model) = name.split_once(':').unzip();
         let provider = provider.map(|provider| if provider == "gemini" { "gcp.gemini" } else { provider });
         asks_model.then_some((provider, model.unwrap_or(name)))
@@ -72,7 +77,10 @@ impl EndedStep<'_> {
                     RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
                     | Replied | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
                     | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted
-                    | RunFinished | RunReopened | HistoryReplaced
+                    | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
+                    | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked
+                    | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
+                    | ModelUsed
                 },
             ) => Some(status.to_string()),
         }
@@ -155,7 +163,9 @@ impl EndedStep<'_> {
                 RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
                 | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
                 | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted
-                | RunFinished | RunReopened | HistoryReplaced
+                | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
+                | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined
+                | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
             } => None,
         };
         input.into_iter().chain(output).collect()

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::journal::{CallPlan, Effect, Entry, Event, any_event};
-use crate::{CallId, MemberId, Usage};
+use crate::journal::{Awaited, CallOutcome, CallPlan, Effect, Entry, Event, OutgoingBody, any_event};
+use crate::{CallId, MemberId, RunId, SessionId, Timestamp, Usage};
 
 /// A broken promise, or something that kept a test from finding out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -12,7 +12,7 @@ use crate::{CallId, MemberId, Usage};
 pub struct Violation(pub(super) String);
 
 /// Checks the whole journal of a tree whose runs have all ended: no write started twice, no held call started without
-/// its approval, every call has one result, and each root run's usage is the sum of its parts.
+/// its approval, no wait timed out early, every call has one result, and each root run's usage is the sum of its parts.
 pub fn audit(entries: &[Arc<Entry>]) -> Result<(), Violation> {
     let mut state = AuditState::default();
     for entry in entries {
@@ -25,6 +25,48 @@ pub fn audit(entries: &[Arc<Entry>]) -> Result<(), Violation> {
     }
 }
 
+/// Checks the whole journals of trees that have written to each other, each as [`audit`] does. Besides, every message
+/// has left its outbox, and those that were not refused arrived once, and in the order in which they were sent.
+pub fn audit_trees(trees: &BTreeMap<SessionId, Vec<Arc<Entry>>>) -> Result<(), Violation> {
+    let (mut sent, mut arrived) = (BTreeMap::<_, Vec<RunId>>::new(), BTreeMap::<_, Vec<RunId>>::new());
+    for (session, entries) in trees {
+        let violation = |problem: String| Violation(format!("session {session}: {problem}"));
+        audit(entries).map_err(|Violation(problem)| violation(problem))?;
+        let (mut outbox, mut queued) = (BTreeMap::new(), BTreeSet::new());
+        for entry in entries {
+            if let Event::MessageSent(message) = &entry.event {
+                outbox.insert(message.id, message);
+            } else if let Event::MessageDelivered { id, error } = &entry.event {
+                let message =
+                    outbox.remove(id).ok_or_else(|| violation(format!("message {id} left the outbox twice")))?;
+                let route = sent.entry((session.clone(), message.to.in_tenant(session.tenant()))).or_default();
+                route.extend(Some(*id).filter(|id| {
+                    error.is_none() && matches!(message.body, OutgoingBody::Input(_)) && !route.contains(id)
+                }));
+            } else if let Event::RunQueued { request } | Event::RunStarted { request, parent_call: None } = &entry.event
+                && let Some(sender) = request.sender().filter(|_| request.continues.is_none())
+            {
+                let is_queueing = matches!(entry.event, Event::RunQueued { .. });
+                if is_queueing || !queued.remove(&request.run) {
+                    arrived.entry((sender.in_tenant(session.tenant()), session.clone())).or_default().push(request.run);
+                }
+                queued.extend(is_queueing.then_some(request.run));
+            }
+        }
+        outbox.keys().next().map_or(Ok(()), |id| Err(violation(format!("message {id} was never delivered"))))?;
+    }
+    let of = |routes: &BTreeMap<_, Vec<RunId>>, route| routes.get(route).cloned().unwrap_or_default();
+    let routes =
+        sent.keys().chain(arrived.keys()).filter(|(from, to)| trees.contains_key(from) && trees.contains_key(to));
+    match routes.map(|route| (route, of(&sent, route), of(&arrived, route))).find(|(_, sent, arrived)| sent != arrived)
+    {
+        Some(((from, to), sent, arrived)) => {
+            Err(Violation(format!("{from} sent {to} the messages {sent:?}, and {arrived:?} arrived")))
+        }
+        None => Ok(()),
+    }
+}
+
 #[derive(Default)]
 struct AuditState {
     open_runs: BTreeSet<MemberId>,
@@ -33,6 +75,9 @@ struct AuditState {
     started_writes: BTreeSet<CallId>,
     uncounted_calls: BTreeSet<CallId>,
     held: BTreeSet<CallId>,
+    parked: BTreeSet<CallId>,
+    /// The deadline of each call that waits, and whether it waits for nothing else.
+    deadlines: BTreeMap<CallId, (Timestamp, bool)>,
     usage: Usage,
 }
 
@@ -53,22 +98,43 @@ impl AuditState {
                     self.uncounted_calls.insert(CallId { position: entry.position, index });
                 }
             }
-            Event::ReplyDiscarded { record, .. } => self.usage += record.usage(),
+            Event::ReplyDiscarded { record, .. } | Event::ModelUsed { record, .. } => self.usage += record.usage(),
             Event::Compacted(compaction) => compaction.record.iter().for_each(|record| self.usage += record.usage()),
             Event::StepOpened(step) => self.open_call(entry, 0, &step.plan),
             Event::StepReopened { call } => {
                 require(self.open_calls.insert(*call, entry.member).is_none(), "an open step was reopened")?
             }
-            Event::ApprovalRequested(pending) => drop(self.held.insert(pending.call)),
-            Event::ApprovalDecided { call, approved: true, .. } => drop(self.held.remove(call)),
+            // A call is asked about again only in place of running its body.
+            Event::ApprovalRequested(pending) => {
+                self.held.insert(pending.call);
+                self.unstarted_writes.extend(self.started_writes.take(&pending.call));
+                self.deadlines.extend(pending.expires_at.map(|expiry| (pending.call, (expiry, false))));
+            }
+            Event::ApprovalDecided { call, decision, decided_at } => {
+                let expiry = self.deadlines.remove(call).zip(*decided_at);
+                require(
+                    expiry.is_none_or(|((expiry, _), decided_at)| decided_at < expiry),
+                    "an expired approval was decided",
+                )?;
+                self.held.retain(|held| held != call || !decision.approved);
+            }
+            Event::CallParked(park) => {
+                self.deadlines.extend(park.until.map(|until| (park.call, (until, park.on == Awaited::Time))));
+                let was_write = self.started_writes.remove(&park.call);
+                self.unstarted_writes.extend((was_write && !park.is_repeatable).then_some(park.call));
+                self.parked.insert(park.call);
+            }
+            Event::CallWoken { call, result } => self.end_wait(entry, *call, result.outcome)?,
             Event::CallStarted { call, .. } => {
                 require(self.open_calls.contains_key(call), "a call started after its result")?;
                 require(!self.held.contains(call), "a call started without its approval")?;
+                require(!self.parked.contains(call), "a call started while it was parked")?;
                 require(!self.started_writes.contains(call), "a write started twice")?;
                 self.started_writes.extend(self.unstarted_writes.take(call));
                 self.usage.tool_calls += u64::from(self.uncounted_calls.remove(call));
             }
-            Event::CallFinished { call, .. } => {
+            Event::CallFinished { call, result, .. } => {
+                self.end_wait(entry, *call, result.outcome)?;
                 require(self.open_calls.remove(call).is_some(), "a call got a second result")?
             }
             Event::RunFinished { usage, .. } => {
@@ -84,10 +150,25 @@ impl AuditState {
             }
             any_event! {
                 RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | Corrected
-                | Steered | AttemptRecorded | ApprovalDecided | Paused | Resumed | Restarted | HistoryReplaced
+                | Steered | AttemptRecorded | Paused | Resumed | Restarted | HistoryReplaced | HistoryCut
+                | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | ScheduleRemoved
             } => {}
         }
         Ok(())
+    }
+
+    fn end_wait(&mut self, entry: &Entry, call: CallId, outcome: CallOutcome) -> Result<(), String> {
+        self.parked.remove(&call);
+        let is_early = |(deadline, is_sleep)| {
+            entry.at < deadline && (outcome == CallOutcome::Expired || (is_sleep && outcome == CallOutcome::Succeeded))
+        };
+        if self.deadlines.remove(&call).is_some_and(is_early) {
+            Err("a wait ended before its time".to_owned())
+        } else {
+            Ok(())
+        }
     }
 
     fn open_call(&mut self, entry: &Entry, index: u32, plan: &CallPlan) {

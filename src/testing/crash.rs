@@ -1,19 +1,24 @@
 //! Crashing a run at every commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::crashing_store::CrashingStore;
-use super::{Violation, audit};
+use super::{Violation, audit_trees};
 use crate::journal::Entry;
-use crate::store::{MemoryStore, Store};
-use crate::{Agent, Content, Error, Pending, Report, Runtime, SessionId, Status};
+use crate::store::{Head, MemoryStore, Query, Store};
+use crate::{Agent, BoxError, Content, Error, Pending, PendingKind, Report, Runtime, Session, SessionId, Timestamp};
 
 /// A run that has not ended by then has been left asleep.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs an agent again and again, crashing it just before and just after each commit in turn. Each time, a new
-/// runtime recovers the run, and its journal is [audited](audit).
+/// runtime recovers the run, and every journal is [audited](audit_trees). Whenever nothing can go on without a time
+/// coming, the test skips to that time.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
@@ -33,6 +38,10 @@ pub struct CrashTest {
     input: Content,
     store: Arc<dyn Store>,
     approves: Box<dyn Fn(&Pending) -> bool + Send + Sync>,
+    leaves: Box<dyn Fn(&Pending) -> bool + Send + Sync>,
+    answers: Box<dyn Fn(&Pending) -> Value + Send + Sync>,
+    signals: Vec<(Arc<str>, Value)>,
+    downtime: Duration,
     trials: usize,
     is_done: bool,
 }
@@ -45,6 +54,8 @@ pub struct Recovered {
     pub report: Report,
     /// Its whole journal.
     pub entries: Vec<Arc<Entry>>,
+    /// The journals of its session and of all the instances that were written to.
+    pub trees: BTreeMap<SessionId, Vec<Arc<Entry>>>,
 }
 
 impl CrashTest {
@@ -54,12 +65,16 @@ impl CrashTest {
             input: input.into(),
             store: Arc::new(MemoryStore::new()),
             approves: Box::new(|_| true),
+            leaves: Box::new(|_| false),
+            answers: Box::new(|_| "Yes.".into()),
+            signals: Vec::new(),
+            downtime: Duration::ZERO,
             trials: 0,
             is_done: false,
         }
     }
 
-    /// Uses this store. Each trial is a new session in it.
+    /// Uses this store. Each trial is a new tenant in it.
     pub fn store(self, store: impl Store) -> Self {
         Self { store: Arc::new(store), ..self }
     }
@@ -67,6 +82,28 @@ impl CrashTest {
     /// Decides requests for approval: `true` approves and `false` denies.
     pub fn approve_if(self, approves: impl Fn(&Pending) -> bool + Send + Sync + 'static) -> Self {
         Self { approves: Box::new(approves), ..self }
+    }
+
+    /// Answers questions, and other calls that wait for their result. The default answer is `Yes.`
+    pub fn answer_with(self, answers: impl Fn(&Pending) -> Value + Send + Sync + 'static) -> Self {
+        Self { answers: Box::new(answers), ..self }
+    }
+
+    /// Leaves these pending calls alone, so that they expire.
+    pub fn ignore_if(self, leaves: impl Fn(&Pending) -> bool + Send + Sync + 'static) -> Self {
+        Self { leaves: Box::new(leaves), ..self }
+    }
+
+    /// Sends this signal, once, to each session that comes to wait for its name.
+    pub fn signal(mut self, name: impl Into<Arc<str>>, data: Value) -> Self {
+        self.signals.push((name.into(), data));
+        self
+    }
+
+    /// Lets this much time pass between each crash and its recovery. If that is beyond a deadline, the crashes before a
+    /// decision or signal is stored make it lose its race, and those after make it win.
+    pub fn downtime(self, downtime: Duration) -> Self {
+        Self { downtime, ..self }
     }
 
     /// Whether every crash has been tried. The last trial is the one that ends before its crash comes.
@@ -81,56 +118,132 @@ impl CrashTest {
 
     /// Tries the next crash. Give each trial a fresh `agent` if you count what its tools do.
     pub async fn run_next(&mut self, agent: impl Into<Agent>) -> Result<Recovered, Violation> {
-        let (agent, trial) = (agent.into(), self.trials);
+        self.run_next_with(agent, []).await
+    }
+
+    /// Like [`run_next`](Self::run_next), with the other agents that `agent` writes to.
+    pub async fn run_next_with(
+        &mut self,
+        agent: impl Into<Agent>,
+        others: impl IntoIterator<Item = Agent>,
+    ) -> Result<Recovered, Violation> {
+        let (agents, trial) = (Vec::from_iter([agent.into()].into_iter().chain(others)), self.trials);
         self.trials += 1;
-        let recovered = match tokio::time::timeout(PATIENCE, self.crash_and_recover(agent, trial)).await {
+        let recovered = match tokio::time::timeout(PATIENCE, self.crash_and_recover(agents, trial)).await {
             Ok(recovered) => recovered.map_err(|error| error.to_string()),
             Err(_) => Err("the run was left asleep".to_owned()),
         };
-        let audited = recovered.and_then(|run| audit(&run.entries).map(|()| run).map_err(|violation| violation.0));
+        let audited = recovered.and_then(|run| audit_trees(&run.trees).map(|()| run).map_err(|violation| violation.0));
         let (when, commit) = (if trial % 2 == 0 { "before" } else { "after" }, trial / 2 + 1);
         audited.map_err(|problem| Violation(format!("after a crash just {when} commit {commit}: {problem}")))
     }
 
-    async fn crash_and_recover(&mut self, agent: Agent, trial: usize) -> Result<Recovered, crate::BoxError> {
-        let session = SessionId::random();
-        let crashing = Arc::new(CrashingStore::new(self.store.clone(), trial));
-        let first = Runtime::builder(crashing.clone()).adopt(false).grace(Duration::ZERO).build();
-        let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &agent, &session)).await;
+    async fn crash_and_recover(&mut self, agents: Vec<Agent>, moments: usize) -> Result<Recovered, BoxError> {
+        let trial = Trial { agents, session: SessionId::random(), skipped: Arc::default() };
+        let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments));
+        let first = trial.runtime(crashing.clone());
+        let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &trial)).await;
         first.shutdown().await;
         if !crashing.crashed.is_cancelled() {
             first_life.transpose()?;
             self.is_done = true;
         }
 
-        let successor = Runtime::builder(self.store.clone()).adopt(false).build();
-        if successor.session(&session).head().await.is_ok_and(|head| head.has_work())
-            && !self.store.runnable(&[agent.name().into()], 1000).await?.contains(&session)
-        {
-            return Err("the store does not offer the unfinished run to another process".into());
+        trial.skip(self.downtime);
+        let (successor, mut trees) = (trial.runtime(self.store.clone()), BTreeMap::new());
+        let report = self.live(&successor, &trial).await?;
+        for head in successor.sessions(&all()).await? {
+            trees.insert(head.session.clone(), successor.session(head.session).entries().await?);
         }
-        let report = self.live(&successor, &agent, &session).await?;
-        let entries = successor.session(&session).entries().await?;
         successor.shutdown().await;
-        Ok(Recovered { report, entries })
+        Ok(Recovered { entries: trees.get(&report.session).cloned().unwrap_or_default(), report, trees })
     }
 
-    /// What a host program does each time that it starts.
-    async fn live(&self, runtime: &Runtime, agent: &Agent, session: &SessionId) -> Result<Report, Error> {
-        let session = runtime.spawn(agent.clone()).await?.session(session);
-        let run = session.run(self.input.clone()).key("crash test").start().await?;
+    /// What a host program, its users and the passing of time do, each time that the program starts.
+    async fn live(&self, runtime: &Runtime, trial: &Trial) -> Result<Report, BoxError> {
+        let mut lead = None;
+        for agent in &trial.agents {
+            lead.get_or_insert(runtime.spawn(agent.clone()).await?);
+        }
+        let session = lead.ok_or("there is no agent")?.session(&trial.session);
+        let run = session.run(self.input.clone()).key("crash test").start().await?.id();
+        let mut sent = Vec::new();
         loop {
-            let report = run.settled().await?;
-            if report.status != Status::Waiting {
-                return Ok(report);
+            runtime.idle().await;
+            let (heads, mut has_moved) = (runtime.sessions(&all()).await?, false);
+            for head in &heads {
+                has_moved |= self.attend(&runtime.session(&head.session), head, &mut sent).await?;
             }
-            for pending in &report.pending {
-                let call = pending.call;
-                let decided =
-                    if (self.approves)(pending) { session.approve(call).await } else { session.deny(call, "").await };
-                // An earlier decision may have ended the run that this call belonged to.
-                decided.or_else(|error| if matches!(error, Error::NotPending(_)) { Ok(()) } else { Err(error) })?;
+            if !has_moved && !trial.wake(runtime).await? {
+                let stuck = heads.iter().find(|head| !head.summary.status.is_finished() || head.has_work());
+                let problem =
+                    |head: &Head| format!("session {} is {}, and nothing wakes it", head.session, head.summary.status);
+                return stuck.map_or(Ok(session.report_on(run).await?), |head| Err(problem(head).into()));
             }
         }
+    }
+
+    /// Gives a session one thing that it waits for, and says whether there was any.
+    async fn attend(&self, session: &Session, head: &Head, sent: &mut Vec<(SessionId, usize)>) -> Result<bool, Error> {
+        let is_wanted = |(index, (name, _)): &(usize, &(Arc<str>, Value))| {
+            head.summary.signals.contains(name) && !sent.contains(&(head.session.clone(), *index))
+        };
+        if let Some((index, (name, data))) = self.signals.iter().enumerate().find(is_wanted) {
+            sent.push((head.session.clone(), index));
+            return session.signal(name.clone(), data).key(index.to_string()).await.map(|()| true);
+        }
+        let Some(pending) = head.summary.pending.iter().find(|pending| !(self.leaves)(pending)) else {
+            return Ok(false);
+        };
+        let given = match pending.kind {
+            PendingKind::Result => session.answer(pending.call, (self.answers)(pending)).await,
+            PendingKind::Approval if (self.approves)(pending) => session.approve(pending.call).await,
+            PendingKind::Approval => session.deny(pending.call, "").await,
+        };
+        // It may have expired, or been decided just before the crash.
+        given
+            .map(|()| true)
+            .or_else(|error| if matches!(error, Error::NotPending { .. }) { Ok(false) } else { Err(error) })
+    }
+}
+
+fn all() -> Query {
+    Query { limit: 10_000, ..Query::default() }
+}
+
+/// What the two lives of one trial share. The session's id names their tenant too.
+struct Trial {
+    agents: Vec<Agent>,
+    session: SessionId,
+    /// How much time has been skipped, in microseconds.
+    skipped: Arc<AtomicU64>,
+}
+
+impl Trial {
+    fn runtime(&self, store: impl Store) -> Runtime {
+        let skipped = self.skipped.clone();
+        let clock = move || Timestamp::now() + Duration::from_micros(skipped.load(Ordering::SeqCst));
+        Runtime::builder(store).adopt(false).grace(Duration::ZERO).clock(clock).build().tenant(self.session.as_str())
+    }
+
+    fn skip(&self, time: Duration) {
+        self.skipped.fetch_add((Timestamp::default() + time).0, Ordering::SeqCst);
+    }
+
+    /// Takes the work that the store offers to any process, or else skips to the next deadline. Says if there was either.
+    async fn wake(&self, runtime: &Runtime) -> Result<bool, BoxError> {
+        let agents: Vec<_> = self.agents.iter().map(|agent| agent.name().into()).collect();
+        let is_ours = |session: &SessionId| session.tenant() == self.session.as_str();
+        let mut next = runtime.store().runnable(&agents, 10_000).await?.into_iter().find(is_ours);
+        if next.is_none()
+            && let Some((time, session)) =
+                runtime.store().due(&agents, 10_000).await?.into_iter().find(|(_, session)| is_ours(session))
+        {
+            self.skip(time.since(runtime.node.now()));
+            next = Some(session);
+        }
+        let Some(session) = next else { return Ok(runtime.active_sessions() > 0) };
+        runtime.node.claim(session).await??;
+        Ok(true)
     }
 }

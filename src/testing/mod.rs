@@ -5,6 +5,6 @@ mod crash;
 mod crashing_store;
 mod regression;
 
-pub use audit::{Violation, audit};
+pub use audit::{Violation, audit, audit_trees};
 pub use crash::{CrashTest, Recovered};
 pub use regression::assert_replays;

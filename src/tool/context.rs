@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::Directory;
+use crate::journal::CallResult;
 use crate::{CallId, RunId, SessionId, TraceParent};
 
 pub(crate) type ProgressSink = Arc<dyn Fn(CallId, &str) + Send + Sync>;
@@ -19,6 +22,9 @@ pub struct Context {
     pub(crate) span: Option<TraceParent>,
     pub(crate) cancel: CancellationToken,
     pub(crate) progress: Option<ProgressSink>,
+    pub(crate) arguments: Arc<str>,
+    pub(crate) resumed: Option<Arc<(Arc<Value>, CallResult)>>,
+    pub(crate) directory: Option<Arc<dyn Directory>>,
 }
 
 impl Context {
@@ -40,6 +46,11 @@ impl Context {
     /// The person that the run works for.
     pub fn user(&self) -> Option<&str> {
         self.user.as_deref()
+    }
+
+    /// If the call has been [parked](super::Wait::then_resume): the state that it left, and how its wait ended.
+    pub fn resumed(&self) -> Option<(&Value, &CallResult)> {
+        self.resumed.as_deref().map(|(state, result)| (&**state, result))
     }
 
     /// The same context, for `user`.
@@ -81,6 +92,9 @@ impl Default for Context {
             span: None,
             cancel: CancellationToken::new(),
             progress: None,
+            arguments: Arc::default(),
+            resumed: None,
+            directory: None,
         }
     }
 }

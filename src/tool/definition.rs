@@ -37,6 +37,8 @@ struct ToolDefinition {
     external: bool,
     approval: Option<Arc<Describe>>,
     preview: Option<Arc<Describe>>,
+    approval_timeout: Option<Duration>,
+    approvers: Vec<Arc<str>>,
 }
 
 impl Tool {
@@ -127,7 +129,16 @@ impl Tool {
             external: false,
             approval: None,
             preview: None,
+            approval_timeout: None,
+            approvers: Vec::new(),
         }))
+    }
+
+    /// A tool with no body. Each call waits until a person or another system [supplies its
+    /// result](crate::Session::answer).
+    pub fn deferred(name: impl Into<Arc<str>>, description: impl Into<String>, parameters: Value) -> Self {
+        let wait = async |_, _| super::Wait::result("This call waits for its result from outside.");
+        Self::raw(name, description, parameters, wait).read_only()
     }
 
     fn with(mut self, change: impl FnOnce(&mut ToolDefinition)) -> Self {
@@ -178,7 +189,18 @@ impl Tool {
         self.with(|tool| tool.approval = Some(Arc::new(reason)))
     }
 
-    /// Shows the person who is asked for approval what a call would do, such as a diff.
+    /// Lets a request for approval, or for a result from outside, expire after this long. The call then does not run.
+    pub fn approval_timeout(self, timeout: Duration) -> Self {
+        self.with(|tool| tool.approval_timeout = Some(timeout))
+    }
+
+    /// Names the roles that may decide on its calls, on a server that knows its callers. `owner` is the session's user.
+    pub fn approvers(self, roles: impl IntoIterator<Item = impl Into<Arc<str>>>) -> Self {
+        self.with(|tool| tool.approvers = roles.into_iter().map(Into::into).collect())
+    }
+
+    /// Shows the person who is asked for approval what a call would do, such as a diff. If that has changed by
+    /// the time that the call is about to run, the person is asked again.
     pub fn preview(self, preview: impl Fn(&Value) -> Option<String> + Send + Sync + 'static) -> Self {
         self.with(|tool| tool.preview = Some(Arc::new(preview)))
     }
@@ -220,6 +242,11 @@ impl Tool {
 
     pub(crate) fn approval_reason(&self, arguments: &Value) -> Option<String> {
         self.0.approval.as_ref()?(arguments)
+    }
+
+    /// How long an approval may take, and who may give it.
+    pub(crate) fn approval_terms(&self) -> (Option<Duration>, &[Arc<str>]) {
+        (self.0.approval_timeout, &self.0.approvers)
     }
 
     pub(crate) fn preview_of(&self, arguments: &Value) -> Option<String> {

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::{Envelope, Wait};
+use crate::journal::Sequel;
 use crate::{Content, Media, Passage};
 
 /// A successful call's result.
@@ -17,6 +19,15 @@ pub struct Output {
     pub passages: Vec<Passage>,
     /// Facts for programs and people. The model does not see them.
     pub details: Option<Value>,
+    pub(crate) control: Option<Box<Control>>,
+}
+
+/// What a call does besides giving a result.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Control {
+    pub(crate) sends: Vec<Envelope>,
+    pub(crate) wait: Option<Wait>,
+    pub(crate) then: Option<Sequel>,
 }
 
 impl Output {
@@ -42,6 +53,27 @@ impl Output {
     #[must_use]
     pub fn details(self, details: Value) -> Self {
         Self { details: Some(details), ..self }
+    }
+
+    /// Sends a message to another agent. The call ends once it has been delivered, and fails if it cannot be.
+    #[must_use]
+    pub fn send(mut self, envelope: Envelope) -> Self {
+        self.control.get_or_insert_default().sends.push(envelope);
+        self
+    }
+
+    /// Hands the conversation to one of the agent's [handoffs](crate::Agent::handoff), once its other calls have ended.
+    #[must_use]
+    pub fn hand_off(mut self, agent: impl Into<std::sync::Arc<str>>) -> Self {
+        self.control.get_or_insert_default().then = Some(Sequel::HandOff(agent.into()));
+        self
+    }
+
+    /// Ends the run with this result as its answer, without another request. If the run wants JSON, so must this be.
+    #[must_use]
+    pub fn finish(mut self) -> Self {
+        self.control.get_or_insert_default().then = Some(Sequel::Finish(Value::Null));
+        self
     }
 }
 
@@ -99,6 +131,12 @@ pub trait IntoOutput {
 impl IntoOutput for Output {
     fn into_output(self) -> Result<Output, ToolError> {
         Ok(self)
+    }
+}
+
+impl IntoOutput for Wait {
+    fn into_output(self) -> Result<Output, ToolError> {
+        Ok(Output { control: Some(Box::new(Control { wait: Some(self), ..Control::default() })), ..Output::default() })
     }
 }
 

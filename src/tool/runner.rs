@@ -9,11 +9,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::context::ProgressSink;
-use super::{Context, Effect, Output, ToolError};
-use crate::journal::{CallOutcome, CallResult, RunRequest};
+use super::output::Control;
+use super::{Context, Directory, Effect, Output, Tell, ToolError, Wait, metered};
+use crate::journal::{CallOutcome, CallResult, ReplyMode, RunRequest};
+use crate::machine::{CallEnd, CallOrder};
 use crate::util::json_depth::check_nesting;
-use crate::util::panic::{contain, contain_within};
-use crate::{CallId, Secret, SessionId, SpanId, TraceParent};
+use crate::util::panic::contain_within;
+use crate::{Secret, SessionId, TraceParent};
 
 /// What the calls of one run have in common.
 #[derive(Clone)]
@@ -23,49 +25,81 @@ pub(crate) struct CallRunner {
     pub(crate) progress: ProgressSink,
     /// Makes the live span that a body runs in.
     pub(crate) live_span: fn(&str, TraceParent) -> tracing::Span,
+    pub(crate) tell: Tell,
+    pub(crate) directory: Option<Arc<dyn Directory>>,
 }
 
 impl CallRunner {
+    /// For a body that is only replayed, and has no runtime behind it.
+    pub(crate) fn detached(session: SessionId, request: Arc<RunRequest>, tell: Tell) -> Self {
+        Self {
+            session,
+            request,
+            progress: Arc::new(|_, _| ()),
+            live_span: |_, _| tracing::Span::none(),
+            tell,
+            directory: None,
+        }
+    }
+
     pub(crate) async fn run<'a>(
         &self,
-        call: CallId,
-        span: SpanId,
-        name: &str,
-        effect: Effect,
-        timeout: Option<Duration>,
+        order: &CallOrder,
+        timeout: Duration,
         body: impl FnOnce(Context) -> BoxFuture<'a, Result<Output, ToolError>>,
-    ) -> CallResult {
-        let span = TraceParent { trace: self.request.trace, span };
+    ) -> CallEnd {
+        let span = TraceParent { trace: self.request.trace, span: order.span };
         let cancel = CancellationToken::new();
         let _ends_with_this_future = cancel.clone().drop_guard();
         let context = Context {
             session: self.session.clone(),
             run: self.request.run,
-            call,
+            call: order.call,
             user: self.request.options.user.clone(),
             span: Some(span),
             cancel,
             progress: Some(self.progress.clone()),
+            arguments: order.arguments.clone(),
+            resumed: order.resumed.clone(),
+            directory: self.directory.clone(),
         };
-        let work = async { body(context).await }.instrument((self.live_span)(name, span));
-        let ended = match timeout {
-            Some(limit) => contain_within(limit, work).await,
-            None => contain(work).await.map_err(|panic| format!("panicked: {panic}")),
-        };
-        let cut_short = |why: &str| match effect {
+        let work =
+            metered(self.tell.clone(), async { body(context).await }).instrument((self.live_span)(&order.tool, span));
+        let cut_short = |why: &str| match order.effect {
             Effect::Write => CallResult::unknown(why),
             Effect::ReadOnly | Effect::Idempotent => {
                 CallResult::new(CallOutcome::Failed, format!("The call failed: {why}."))
             }
         };
-        storable(match ended {
-            Ok(Ok(Output { content, passages, details })) => {
-                CallResult { content, passages, details, ..CallResult::default() }
+        let (result, control) = match contain_within(timeout, work).await {
+            Ok(Ok(Output { content, passages, details, control })) => {
+                (CallResult { content, passages, details, ..CallResult::default() }, control)
             }
-            Ok(Err(error)) if error.is_outcome_unknown() => cut_short(error.message()),
-            Ok(Err(error)) => CallResult::new(CallOutcome::Failed, error.message()),
-            Err(why) => cut_short(&format!("it {why}")),
+            Ok(Err(error)) if error.is_outcome_unknown() => (cut_short(error.message()), None),
+            Ok(Err(error)) => (CallResult::new(CallOutcome::Failed, error.message()), None),
+            Err(why) => (cut_short(&format!("it {why}")), None),
+        };
+        let result = storable(result);
+        let Some(control) = control else { return result.into() };
+        Box::pin(self.resolve(*control, result.clone())).await.unwrap_or_else(|problem| {
+            let own = Some(&result.content.text).filter(|_| order.effect == Effect::Write);
+            let own = own.map(|text| format!(" The call itself was made, and gave: {text}")).unwrap_or_default();
+            CallResult::new(CallOutcome::Failed, format!("{problem}.{own}")).into()
         })
+    }
+
+    async fn resolve(&self, Control { sends, wait, then }: Control, result: CallResult) -> Result<CallEnd, String> {
+        wait.iter().try_for_each(Wait::check).map_err(|rule| format!("The call cannot wait: {rule}"))?;
+        if sends.iter().filter(|envelope| envelope.reply == Some(ReplyMode::Result)).count() > 1 {
+            return Err("Nothing was sent: a call can wait for only one answer".to_owned());
+        }
+        let mut end = CallEnd { wait, ..CallResult { then, ..result }.into() };
+        for envelope in sends {
+            let directory = self.directory.as_ref().ok_or("Nothing was sent: there is no runtime")?;
+            let dispatch = directory.resolve(envelope, &self.session, self.request.options.user.as_deref()).await;
+            end.sends.push(dispatch.map_err(|problem| format!("Nothing was sent: {problem}"))?);
+        }
+        Ok(end)
     }
 }
 

@@ -48,6 +48,15 @@ impl Schema {
         }
     }
 
+    /// `text` as the value that it must be: the JSON in it, or else the text itself.
+    pub(crate) fn read(&self, text: &str) -> Result<Value, String> {
+        let json = serde_json::from_str(text).ok().filter(|json| check_nesting(json).is_ok());
+        match json.map(|json: Value| self.check(&json).map(|()| json)) {
+            Some(Ok(json)) => Ok(json),
+            tried => self.check(&text.into()).map(|()| text.into()).or_else(|problem| tried.unwrap_or(Err(problem))),
+        }
+    }
+
     /// Says what is wrong with `value`, in words that a model can act on.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         if self.0.is_valid(value) {

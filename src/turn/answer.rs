@@ -75,8 +75,8 @@ pub(crate) async fn judge_workflow_answer(
 async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {
     let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the answer: {reason}"));
     // A step's answer is stored before its workflow can return it, so that workflow's guardrails must judge it now.
-    let own = scope.definition();
-    for agent in scope.chain().filter(|agent| std::ptr::eq(*agent, own) || agent.config().workflow) {
+    let is_own = |agent| scope.lead_and_speaker().any(|linked| std::ptr::eq(&*linked.agent.0, agent));
+    for agent in scope.chain().filter(|agent| is_own(*agent) || agent.config().workflow) {
         check_all(&agent.output_guardrails, text).await.map_err(blocked)?;
     }
     Ok(())

@@ -102,7 +102,8 @@ impl Turns {
                 Ok(reply) => break reply,
                 Err(error) if error.unexplained && tries < MOST_SUMMARY_TRIES => shown /= 2,
                 Err(error) if !matches!(error.kind, ModelErrorKind::Overflow { .. }) => {
-                    return Err(Failure::new(FailureKind::Provider, error));
+                    let transient = error.kind == ModelErrorKind::Transient;
+                    return Err(Failure { transient, ..Failure::new(FailureKind::Provider, error) });
                 }
                 Err(error) if tries == MOST_SUMMARY_TRIES => return Err(Failure::new(FailureKind::Context, error)),
                 Err(_) => shown /= 2,

@@ -3,6 +3,7 @@
 //! This is where user code runs. What it finds goes to the machine as an [`Input`](crate::machine::Input).
 
 mod answer;
+mod clearance;
 mod compaction;
 mod planning;
 mod prepare;
@@ -12,6 +13,7 @@ mod tool_table;
 mod turns;
 
 pub(crate) use answer::judge_workflow_answer;
-pub(crate) use prepare::prepare;
+pub(crate) use clearance::{approval_again, check_changed_arguments};
+pub(crate) use prepare::{check_input, guard_input, prepare};
 pub(crate) use tool_table::{all_tools, find_tool};
 pub(crate) use turns::Turns;

@@ -1,20 +1,16 @@
 //! Deciding what is to be done with each call of a reply.
 
-use serde_json::{Value, json};
-
 use super::Turns;
+use super::clearance::{approval, check_call, check_task};
 use super::tool_table::{Action, ToolTable};
 use crate::context::select_tools;
-use crate::guardrail::check_all;
-use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Delegation};
+use crate::journal::{CallOutcome, CallPlan, CallResult, Delegation};
 use crate::machine::{Ask, Planned, read_page};
 use crate::policy::permissions::Permission;
 use crate::text::shorten;
 use crate::tool::{Arguments, Schema};
 use crate::types::secret::MASK_IN_CALL;
-use crate::util::json_text::object;
-use crate::util::panic::contain_now;
-use crate::{Part, Secret, Tool, ToolCall};
+use crate::{Part, Secret, ToolCall};
 
 /// How many tools one search adds.
 const FOUND_TOOLS: usize = 5;
@@ -62,11 +58,14 @@ impl Turns {
         let (plan, tool) = match action {
             Action::Tool(tool) => (CallPlan::Run { effect: tool.declared_effect() }, Some(tool)),
             Action::Delegate => {
-                text_argument("task")?;
                 let worker =
                     self.scope.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;
-                let config = worker.definition().config();
-                let delegation = Delegation::new(call.name.clone(), config);
+                check_task(&worker, &arguments).map_err(invalid)?;
+                let delegation = Delegation {
+                    takes_arguments: worker.linked().takes_arguments(),
+                    takes_attachments: worker.definition().takes_attachments,
+                    ..Delegation::new(call.name.clone(), worker.config())
+                };
                 (CallPlan::Delegate(Box::new(delegation)), None)
             }
             Action::ReadMore => {
@@ -76,16 +75,14 @@ impl Turns {
             Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, table)).await,
         };
 
-        for definition in self.scope.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
-            let (agent, tool) = (json!(self.request.agent).to_string(), json!(call.name).to_string());
-            let text = object([("agent", &*agent), ("tool", &tool), ("arguments", arguments.as_str())]);
-            if let Err(reason) = Box::pin(check_all(&definition.call_guardrails, &text)).await {
-                let text = format!("Not run: a guardrail blocked this call: {}", Secret::mask(&reason));
-                let result = CallResult { by_guardrail: true, ..CallResult::new(CallOutcome::Blocked, text) };
-                return Ok(Planned::Settled(result));
-            }
+        if let Err(reason) = check_call(&self.scope, &call.name, &arguments).await {
+            let text = format!("Not run: a guardrail blocked this call: {reason}");
+            return Ok(Planned::Settled(CallResult {
+                by_guardrail: true,
+                ..CallResult::new(CallOutcome::Blocked, text)
+            }));
         }
-        Ok(Planned::Start(plan, approval(tool, permission, &arguments)))
+        Ok(Planned::Start(plan, approval(&self.scope, &call.name, tool, &arguments)))
     }
 
     async fn search_tools(&self, query: &str, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {
@@ -121,18 +118,4 @@ fn no_such_tool(name: &str, permission: Option<Permission>, table: &ToolTable) -
     let choice =
         if names.is_empty() { "You have none.".to_owned() } else { format!("Your tools are: {}.", names.join(", ")) };
     (CallOutcome::Invalid, format!("There is no tool named {name:?}. {choice}"))
-}
-
-fn approval(tool: Option<&Tool>, permission: Option<Permission>, arguments: &Value) -> Option<Approval> {
-    if permission == Some(Permission::Allow) {
-        return None;
-    }
-    // A rule that panics has not said that the call is harmless.
-    let own = contain_now(|| tool?.approval_reason(arguments))
-        .unwrap_or_else(|panic| Some(format!("The tool's approval rule panicked: {panic}")));
-    let reason =
-        own.or_else(|| permission.map(|_| "The agent's permissions ask for approval of this tool.".to_owned()))?;
-    let preview = contain_now(|| tool?.preview_of(arguments)).ok().flatten();
-    let masked = |text: String| Secret::mask(&text).into_owned();
-    Some(Approval { reason: masked(reason), preview: preview.map(masked) })
 }

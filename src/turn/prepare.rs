@@ -10,11 +10,28 @@ use crate::{Failure, FailureKind};
 
 const DEFAULT_CONTEXT_BUDGET: u64 = 4000;
 
+/// Passes input by the guardrails of the run's agent, and of the one that speaks for it.
+pub(crate) async fn guard_input(scope: &AgentScope, text: &str) -> Result<(), String> {
+    for linked in scope.lead_and_speaker() {
+        check_all(&linked.agent.0.input_guardrails, text).await?;
+    }
+    Ok(())
+}
+
+/// Passes a run's input by those guardrails, and another agent's message by the schema too.
+pub(crate) async fn check_input(scope: &AgentScope, request: &RunRequest) -> Result<(), Failure> {
+    let is_message = request.cause.as_ref().is_some_and(|cause| cause.sender.is_some() && !cause.is_reply);
+    let lead = scope.lead_and_speaker().next().filter(|_| is_message);
+    lead.map_or(Ok(()), |lead| lead.check_input(&request.input.text))
+        .map_err(|problem| Failure::new(FailureKind::Guardrail, problem))?;
+    let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the input: {reason}"));
+    guard_input(scope, &request.input.text).await.map_err(blocked)
+}
+
 /// Passes the input by its guardrails, then gathers context and chooses tools for it.
 pub(crate) async fn prepare(scope: &AgentScope, request: &RunRequest, host: &dyn Host) -> Result<Accepted, Failure> {
     let (definition, text) = (scope.definition(), &request.input.text);
-    let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the input: {reason}"));
-    check_all(&definition.input_guardrails, text).await.map_err(blocked)?;
+    check_input(scope, request).await?;
 
     let window = definition.context_window.or_else(|| scope.linked().agent.model()?.info().context_window);
     let share = window.map_or(DEFAULT_CONTEXT_BUDGET, |window| DEFAULT_CONTEXT_BUDGET.min(window / 4));

@@ -121,7 +121,8 @@ impl Turns {
             },
             ModelErrorKind::Transient | ModelErrorKind::Permanent => (FailureKind::Provider, None),
         };
-        compaction.ok_or_else(|| Failure::new(kind, error))
+        compaction
+            .ok_or_else(|| Failure { transient: error.kind == ModelErrorKind::Transient, ..Failure::new(kind, error) })
     }
 
     /// Tries a large request once with only the run's own input. If that is answered, the history was to blame for a

@@ -39,7 +39,7 @@ pub(super) enum Action {
 
 /// All that an agent's tool table depends on.
 struct TableKey {
-    above: Vec<usize>,
+    place: (usize, Vec<usize>),
     model: Arc<str>,
     offers: Vec<Arc<Offer>>,
     selected: Option<Arc<[Arc<str>]>>,
@@ -70,11 +70,15 @@ impl ToolTable {
         if let Some(table) = last.as_ref().filter(|table| table.key.has_same_offer(&offers, ask)) {
             return Ok(table.clone());
         }
-        let schema = request.options.output_schema.as_ref().or(scope.definition().output_schema.as_ref());
+        let schema = request
+            .options
+            .output_schema
+            .as_ref()
+            .or_else(|| scope.lead_and_speaker().find_map(|linked| linked.agent.0.output_schema.as_ref()));
         let table = scope.linked().tool_tables.with(|kept: &mut VecDeque<Arc<ToolTable>>| {
             let fits = |ToolTable { key, .. }: &ToolTable| {
                 key.has_same_offer(&offers, ask)
-                    && key.above == scope.above()
+                    && (key.place.0, &*key.place.1) == scope.place()
                     && key.model == *model
                     && key.without_tools == request.options.without_tools
                     && key.output_schema.as_ref() == schema
@@ -83,7 +87,7 @@ impl ToolTable {
                 return table.clone();
             }
             let key = TableKey {
-                above: scope.above().to_vec(),
+                place: (scope.place().0, scope.place().1.to_vec()),
                 model: model.clone(),
                 offers: offers.clone(),
                 selected: ask.tools.clone(),
@@ -186,7 +190,7 @@ fn permitted_tools(scope: &AgentScope, offers: &[Arc<Offer>]) -> Vec<Tool> {
         checked.inspect_err(|problem| tracing::warn!("the tool {:?} is left out: {problem}", tool.name())).is_ok()
     });
     let mut names = HashSet::new();
-    let tools = scope.definition().tools.iter().chain(offered);
+    let tools = scope.tools().chain(offered);
     tools
         .filter(|tool| names.insert(tool.name()) && scope.permission(tool.name()) != Some(Permission::Deny))
         .cloned()
@@ -203,7 +207,7 @@ pub(crate) async fn find_tool(scope: &AgentScope, name: &str, host: &dyn Host) -
     if scope.permission(name) == Some(Permission::Deny) {
         return Ok(None);
     }
-    if let Some(tool) = scope.linked().tools.get(name) {
+    if let Some(tool) = scope.linked().tools.get(name).or_else(|| scope.tools().find(|tool| tool.name() == name)) {
         return Ok(Some(tool.clone()));
     }
     Ok(offers(scope, host).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())

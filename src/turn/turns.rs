@@ -79,7 +79,9 @@ impl Turns {
 }
 
 pub(super) fn output_schema(scope: &AgentScope, request: &RunRequest) -> Result<Option<Arc<Schema>>, Failure> {
-    let Some(schema) = &request.options.output_schema else { return Ok(scope.linked().output_schema.clone()) };
+    let Some(schema) = &request.options.output_schema else {
+        return Ok(scope.lead_and_speaker().find_map(|linked| linked.output_schema.clone()));
+    };
     let invalid = |error| Failure::new(FailureKind::InvalidOutput, format!("the output schema is not valid: {error}"));
     Ok(Some(Arc::new(Schema::compile(schema).map_err(invalid)?)))
 }

@@ -1,9 +1,7 @@
-//! Identifiers and time.
+//! Identifiers.
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -17,7 +15,7 @@ pub struct InvalidId {
 }
 
 impl InvalidId {
-    fn new(text: &str, kind: &'static str, expected: &'static str) -> Self {
+    pub(super) fn new(text: &str, kind: &'static str, expected: &'static str) -> Self {
         Self { text: crate::text::shorten(text, 80).into_owned(), kind, expected }
     }
 }
@@ -63,7 +61,7 @@ macro_rules! hex_id {
         impl $name {
             /// A new id that cannot be guessed.
             pub fn random() -> Self {
-                Self(rand::random::<$int>().max(1))
+                Self(crate::util::random::random::<$int>().max(1))
             }
         }
 
@@ -139,67 +137,6 @@ impl FromStr for TraceParent {
 
 stored_as_text!(TraceParent);
 
-/// Names a root session, and so the whole tree below it.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(transparent)]
-pub struct SessionId(Arc<str>);
-
-impl SessionId {
-    /// A new id that cannot be guessed.
-    pub fn random() -> Self {
-        Self(TraceId::random().to_string().into())
-    }
-
-    /// The id as text.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Checks that the id can be stored and shown. The runtime does this before it creates a session.
-    pub fn check(&self) -> Result<(), InvalidId> {
-        if self.0.trim().is_empty() || self.0.len() > 200 || self.0.chars().any(char::is_control) {
-            return Err(InvalidId::new(&self.0, "session id", "1 to 200 bytes without control characters"));
-        }
-        Ok(())
-    }
-}
-
-impl From<&str> for SessionId {
-    fn from(id: &str) -> Self {
-        Self(id.into())
-    }
-}
-
-impl From<String> for SessionId {
-    fn from(id: String) -> Self {
-        Self(id.into())
-    }
-}
-
-impl From<&String> for SessionId {
-    fn from(id: &String) -> Self {
-        id.as_str().into()
-    }
-}
-
-impl From<&SessionId> for SessionId {
-    fn from(id: &SessionId) -> Self {
-        id.clone()
-    }
-}
-
-impl fmt::Display for SessionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
-impl fmt::Debug for SessionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// Names one call or workflow step in a tree, as in `12.0`. Providers omit and repeat their own ids.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CallId {
@@ -254,47 +191,6 @@ impl fmt::Display for MemberId {
     }
 }
 
-/// Microseconds since the Unix epoch. Prints as RFC 3339.
-#[derive(
-    Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(transparent)]
-pub struct Timestamp(pub u64);
-
-impl Timestamp {
-    /// The system's time.
-    pub fn now() -> Self {
-        Self::default() + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
-    }
-
-    /// How long after `earlier` this is, or zero.
-    pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_micros(self.0.saturating_sub(earlier.0))
-    }
-}
-
-impl std::ops::Add<Duration> for Timestamp {
-    type Output = Self;
-
-    fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)))
-    }
-}
-
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        UNIX_EPOCH + Duration::from_micros(time.0)
-    }
-}
-
-impl fmt::Display for Timestamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // RFC 3339 ends with the year 9999, and formatting a later time fails.
-        let latest = Self(253_402_300_799_000_000);
-        humantime::format_rfc3339_seconds((*self).min(latest).into()).fmt(f)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -313,9 +209,6 @@ mod tests {
         assert!("12".parse::<CallId>().is_err());
         assert!("+000000000000001".parse::<RunId>().is_err());
         assert!("00-00000000000000000000000000000000-0000000000000009-01".parse::<TraceParent>().is_err());
-        for id in ["", " ", "a\nb", &"x".repeat(201)] {
-            assert!(SessionId::from(id).check().is_err(), "{id:?}");
-        }
     }
 
     #[test]

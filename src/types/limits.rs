@@ -27,6 +27,8 @@ pub struct Limits {
     pub(crate) depth: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) parallel_children: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) messages: Option<u64>,
 }
 
 impl Limits {
@@ -65,12 +67,26 @@ impl Limits {
         Self { parallel_children: Some(children), ..self }
     }
 
-    pub(crate) fn or_root_defaults(self) -> Self {
+    /// Messages between agents in the whole exchange that a run sets off, however it branches. The default is 200.
+    pub fn messages(self, messages: u64) -> Self {
+        Self { messages: Some(messages), ..self }
+    }
+
+    /// Each of these limits, or else that of `other`.
+    pub(crate) fn or(self, other: Self) -> Self {
         Self {
-            model_calls: self.model_calls.or(Some(500)),
-            depth: self.depth.or(Some(4)),
-            parallel_children: self.parallel_children.or(Some(8)),
-            ..self
+            total_tokens: self.total_tokens.or(other.total_tokens),
+            model_calls: self.model_calls.or(other.model_calls),
+            tool_calls: self.tool_calls.or(other.tool_calls),
+            cost: self.cost.or(other.cost),
+            time: self.time.or(other.time),
+            depth: self.depth.or(other.depth),
+            parallel_children: self.parallel_children.or(other.parallel_children),
+            messages: self.messages.or(other.messages),
         }
+    }
+
+    pub(crate) fn or_root_defaults(self) -> Self {
+        self.or(Self::default().model_calls(500).depth(4).parallel_children(8))
     }
 }

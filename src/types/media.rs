@@ -226,6 +226,12 @@ impl Media {
         self.media_type
     }
 
+    pub(crate) fn weight(&self) -> usize {
+        match &self.source {
+            MediaSource::Base64(text) | MediaSource::Url(text) => text.len(),
+        }
+    }
+
     /// Where its bytes are.
     pub fn source(&self) -> &MediaSource {
         &self.source

@@ -31,6 +31,8 @@ pub enum Author {
     Person,
     /// The runtime, which adds reference material and summaries.
     Runtime,
+    /// The agent at this address. The text says so too, since a model sees only that.
+    Agent(Arc<str>),
 }
 
 impl Author {
@@ -44,6 +46,11 @@ impl Content {
     /// Text with these attachments.
     pub fn new(text: impl Into<Arc<str>>, media: Vec<Media>) -> Self {
         Self { text: text.into(), media, author: Author::Person }
+    }
+
+    /// Its size in bytes, attachments included.
+    pub(crate) fn weight(&self) -> usize {
+        self.text.len() + self.media.iter().map(Media::weight).sum::<usize>()
     }
 
     pub(crate) fn by(self, author: Author) -> Self {
@@ -78,6 +85,14 @@ pub enum Message {
 }
 
 impl Message {
+    /// About how many bytes it takes.
+    pub(crate) fn weight(&self) -> usize {
+        32 + match self {
+            Self::User(content) | Self::Tool(ToolResult { content, .. }) => content.weight(),
+            Self::Assistant(parts) => Part::weight_of(parts),
+        }
+    }
+
     /// The words of this message, without reasoning or calls.
     pub fn text(&self) -> String {
         match self {
@@ -113,6 +128,14 @@ pub enum Part {
 }
 
 impl Part {
+    pub(crate) fn weight_of(parts: &[Self]) -> usize {
+        let weight = |part: &Self| match part {
+            Self::Text { text, .. } | Self::Reasoning { text, .. } => text.len(),
+            Self::Call(call) => 32 + call.arguments.len(),
+        };
+        parts.iter().map(weight).sum()
+    }
+
     /// Plain words.
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into(), echo: None }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Secret};
+use crate::Secret;
 
 /// Where a run stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
@@ -17,6 +17,8 @@ pub enum Status {
     Running,
     /// It can do nothing more until a person decides on a call.
     Waiting,
+    /// It waits for a time, a signal or another agent, and needs no person.
+    Sleeping,
     /// It has an answer.
     Completed,
     /// It ended without one.
@@ -27,11 +29,12 @@ pub enum Status {
 
 impl Status {
     /// Every status.
-    pub const ALL: [Self; 5] = [Self::Running, Self::Waiting, Self::Completed, Self::Failed, Self::Cancelled];
+    pub const ALL: [Self; 6] =
+        [Self::Running, Self::Waiting, Self::Sleeping, Self::Completed, Self::Failed, Self::Cancelled];
 
     /// Whether the run has ended.
     pub fn is_finished(self) -> bool {
-        !matches!(self, Self::Running | Self::Waiting)
+        !matches!(self, Self::Running | Self::Waiting | Self::Sleeping)
     }
 
     /// The name used in JSON.
@@ -39,6 +42,7 @@ impl Status {
         match self {
             Self::Running => "running",
             Self::Waiting => "waiting",
+            Self::Sleeping => "sleeping",
             Self::Completed => "completed",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
@@ -87,12 +91,15 @@ pub struct Failure {
     /// The workflow step that caused it, if one did. Resuming the run tries that step again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Arc<str>>,
+    /// Whether it is a provider's outage, which may pass by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub transient: bool,
 }
 
 impl Failure {
     /// A failure, with any secrets in its message masked.
     pub fn new(kind: FailureKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: Secret::mask(&message.to_string()).into_owned(), step: None }
+        Self { kind, message: Secret::mask(&message.to_string()).into_owned(), step: None, transient: false }
     }
 }
 
@@ -125,6 +132,8 @@ pub enum FailureKind {
     Workflow,
     /// The agent's definition cannot be used as it is now. The run can be resumed.
     Definition,
+    /// What the store holds of the session cannot be read, so it has been set aside.
+    Damaged,
 }
 
 impl FailureKind {
@@ -138,30 +147,6 @@ impl fmt::Display for FailureKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
-}
-
-/// A call that waits for a person's decision.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[non_exhaustive]
-pub struct Pending {
-    /// The id to approve or deny.
-    pub call: CallId,
-    /// The agent that asks.
-    pub agent: Arc<str>,
-    /// The agents from the root down to that one.
-    pub path: Vec<Arc<str>>,
-    /// The tool.
-    pub tool: Arc<str>,
-    /// The arguments that an approval covers.
-    pub arguments: Value,
-    /// Why it needs approval.
-    pub reason: String,
-    /// Whether the same write was interrupted earlier, so that approving this one may repeat it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub may_repeat: bool,
-    /// What the call would do, such as a diff.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub preview: Option<String>,
 }
 
 /// One try at a task, and how it was judged.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Attempt, Failure, Message, Pending, RunId, SessionId, Source, Status, TraceId, Usage};
+use crate::{Attempt, Failure, Message, Pending, RunId, SessionId, Source, Status, Timestamp, TraceId, Usage};
 
 /// Where a run stands, and what it has to show.
 ///
@@ -37,6 +37,10 @@ pub struct Report<T = Option<Value>> {
     pub error: Option<Failure>,
     /// Its trace, once it has been taken from the inbox.
     pub trace_id: Option<TraceId>,
+    /// When the run next wakes by itself: the end of a sleep, a timeout or a retry.
+    #[serde(with = "super::time::rfc3339")]
+    #[schemars(with = "Option<String>")]
+    pub wake_at: Option<Timestamp>,
     /// What it added to the session's history.
     #[serde(skip)]
     pub messages: Vec<Message>,
@@ -57,6 +61,7 @@ impl Report {
             attempts: Vec::new(),
             error: None,
             trace_id: None,
+            wake_at: None,
             messages: Vec::new(),
         }
     }
@@ -68,9 +73,35 @@ impl Report {
 
     pub(crate) fn with_output<T>(self, output: T) -> Report<T> {
         let Self {
-            session, run_id, agent, status, usage, pending, sources, attempts, error, trace_id, messages, ..
+            session,
+            run_id,
+            agent,
+            status,
+            usage,
+            pending,
+            sources,
+            attempts,
+            error,
+            trace_id,
+            wake_at,
+            messages,
+            ..
         } = self;
-        Report { session, run_id, agent, status, output, usage, pending, sources, attempts, error, trace_id, messages }
+        Report {
+            session,
+            run_id,
+            agent,
+            status,
+            output,
+            usage,
+            pending,
+            sources,
+            attempts,
+            error,
+            trace_id,
+            wake_at,
+            messages,
+        }
     }
 }
 

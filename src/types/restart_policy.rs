@@ -35,6 +35,6 @@ impl RestartPolicy {
     /// The pause after the `crashes`-th crash in a row.
     pub(crate) fn pause(&self, crashes: u32) -> Duration {
         let doubled = self.first_pause.saturating_mul(1 << crashes.saturating_sub(1).min(20));
-        doubled.min(self.longest_pause).mul_f64(rand::random_range(0.5..1.0))
+        doubled.min(self.longest_pause).mul_f64(0.5 + crate::util::random::random::<f64>() / 2.0)
     }
 }

@@ -104,6 +104,23 @@ impl Default for Usage {
 }
 
 impl Usage {
+    /// Its numbers in a form that adds up column by column. The last counts the parts whose cost is unknown.
+    pub fn to_counts(self) -> [u64; 8] {
+        let (nanos, unpriced) = self.cost.map_or((0, 1), |cost| (cost.0, 0));
+        let Self { llm_calls, tool_calls, input_tokens, cached_tokens, cache_write_tokens, output_tokens, .. } = self;
+        [llm_calls, tool_calls, input_tokens, cached_tokens, cache_write_tokens, output_tokens, nanos, unpriced]
+    }
+
+    /// The reverse of [`to_counts`](Self::to_counts).
+    pub fn from_counts([llm_calls, tool_calls, input, cached, cache_write, output, nanos, unpriced]: [u64; 8]) -> Self {
+        let tokens = Tokens { input, cached, cache_write, output, reasoning: 0 };
+        Self { llm_calls, tool_calls, ..Self::of_request(tokens, (unpriced == 0).then_some(Cost(nanos))) }
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// The usage of one answered request.
     pub(crate) fn of_request(tokens: Tokens, cost: Option<Cost>) -> Self {
         Self {

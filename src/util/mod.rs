@@ -9,6 +9,7 @@ pub(crate) mod json_depth;
 pub(crate) mod json_in_text;
 pub(crate) mod json_text;
 pub(crate) mod panic;
+pub(crate) mod random;
 #[cfg(any(feature = "knowledge", feature = "toolbox"))]
 pub(crate) mod table;
 pub mod text;

@@ -48,7 +48,8 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
         match &entry.event {
             Event::RunStarted { request, parent_call: None } => {
                 (input, run_from, blocked) = (&request.input.text, lines.len(), false);
-                held = Some(line(Speaker::User, input));
+                held = Some(line(Speaker::User, input))
+                    .filter(|_| request.input.author.is_person() && request.continues.is_none());
                 lines.extend(held.take_if(|_| !request.config.prepares));
             }
             Event::RunStarted { request, parent_call: Some(parent_call) } => {
@@ -58,8 +59,8 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
             }
             Event::InputAccepted(_) if is_root => lines.extend(held.take()),
             Event::InputAccepted(_) => drop(judges.remove(&entry.member)),
-            Event::Steered { input } => lines.push(line(Speaker::User, &input.text)),
-            Event::RunFinished { outcome, .. } => match outcome {
+            Event::Steered { input } if is_root => lines.push(line(Speaker::User, &input.text)),
+            Event::RunFinished { outcome, continued_as: None, .. } => match outcome {
                 Outcome::Completed(answer) if is_root => lines.push(line(Speaker::Assistant, &answer_text(answer))),
                 _ if is_root && blocked => lines.truncate(run_from),
                 Outcome::Failed(failure) => {
@@ -71,10 +72,12 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
                 lines = spoken(replacement).map(|(role, text)| line(role, &text)).collect();
             }
             any_event! {
-                RunQueued | RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Replied | ReplyDiscarded
-                | Corrected | Compacted | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
-                | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted | RunReopened
-                | HistoryReplaced
+                RunQueued | RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Replied
+                | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
+                | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted
+                | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
+                | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined
+                | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
             } => {}
         }
     }

@@ -57,7 +57,10 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
         any_event! {
             RunQueued | RunWithdrawn | RunStarted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
             | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
-            | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+            | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced | HistoryCut
+            | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted
+            | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+            | ScheduleRemoved | ModelUsed
         } => add("outcome", step.output.clone()),
     }
     let filled = sections.iter().filter(|(_, text)| !text.trim().is_empty());

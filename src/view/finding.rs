@@ -35,6 +35,10 @@ pub enum FindingKind {
     CallBlocked,
     /// A person denied a call.
     CallDenied,
+    /// The time ran out for an approval, a signal or an answer.
+    Expired,
+    /// A run was stopped because its code no longer agreed with its journal.
+    Stopped,
     /// A write began, and nobody knows whether it took effect.
     OutcomeUnknown,
     /// An agent keeps making the same call and getting the same result.
@@ -45,7 +49,7 @@ pub enum FindingKind {
     AnswerRejected,
     /// A workflow's try at its task did not pass.
     AttemptFailed,
-    /// A model request was sent again.
+    /// A model request was sent again, or a run was tried again.
     Retried,
     /// Work in flight was lost and picked up from the journal.
     Restarted,
@@ -62,10 +66,16 @@ pub enum FindingKind {
 impl FindingKind {
     pub(super) fn severity(self) -> Severity {
         match self {
-            Self::CallFailed | Self::OutcomeUnknown | Self::Loop | Self::Truncated | Self::RunFailed => Severity::Error,
+            Self::CallFailed
+            | Self::OutcomeUnknown
+            | Self::Loop
+            | Self::Truncated
+            | Self::RunFailed
+            | Self::Stopped => Severity::Error,
             Self::CallInvalid
             | Self::CallBlocked
             | Self::CallDenied
+            | Self::Expired
             | Self::AnswerRejected
             | Self::AttemptFailed
             | Self::Retried

@@ -1,30 +1,25 @@
 //! What each event does to a trace.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::open::{OpenCall, OpenRun};
-use super::{Finding, FindingKind, Mark, Step, StepKind, StepStatus, Trace};
+use super::editing::{excerpt, mark};
+use super::open::OpenRun;
+use super::{FindingKind, Step, StepKind, StepStatus, Trace};
 use crate::journal::{
-    CallOutcome, CallResult, Compaction, DiscardReason, Entry, Event, ParentCall, Retrieval, RootRelation, RunRequest,
-    TurnRecord, any_event,
+    Compaction, DiscardReason, Entry, Event, ParentCall, Retrieval, RootRelation, RunRequest, TurnRecord, any_event,
 };
 use crate::machine::derive_id;
-use crate::text::{answer_text, shorten};
-use crate::{CallId, FailureKind, MemberId, Outcome, Part, RunId, SpanId, Timestamp, Usage};
-
-const EXCERPT_BYTES: usize = 240;
-/// A loop is this many replies that make the same call with the same result, among a run's last `LOOP_WINDOW` calls.
-const LOOP_REPEATS: usize = 3;
-const LOOP_WINDOW: usize = 12;
+use crate::text::answer_text;
+use crate::{CallId, FailureKind, Outcome, Part, SpanId, Timestamp, Usage};
 
 impl Trace {
     pub(super) fn fold(&mut self, entry: &Entry) {
         if let Event::RunStarted { request, parent_call } = &entry.event {
             return self.start_run(entry, request, *parent_call);
+        }
+        if let Event::MessageDelivered { id, error } = &entry.event {
+            return self.deliver(entry, *id, error.as_deref());
         }
         let Some(&OpenRun { id, step: run, turn, .. }) = self.open.runs.get(&entry.member) else {
             return;
@@ -36,7 +31,8 @@ impl Trace {
                 }
             }
             Event::TurnStarted => {
-                let model = self.open.models.get(&self.steps[run - 1].agent).cloned().unwrap_or_default();
+                let speaker = self.open.runs.get(&entry.member).map(|run| &run.speaker);
+                let model = speaker.and_then(|speaker| self.open.models.get(speaker)).cloned().unwrap_or_default();
                 let turn = self.add(entry, run, StepKind::Turn, model).number;
                 self.open.runs.entry(entry.member).and_modify(|run| run.turn = Some(turn));
             }
@@ -64,7 +60,7 @@ impl Trace {
                         SpanId(derive_id(id, entry.position, u64::from(index) + 1));
                 }
             }
-            Event::ReplyDiscarded { reason, record } => {
+            Event::ReplyDiscarded { reason, record, .. } => {
                 let Some(turn) = turn else { return };
                 self.end_turn(entry, turn, record, StepStatus::Failed, &format!("reply discarded: {reason}"));
                 if *reason == DiscardReason::Failed(FailureKind::Truncated) {
@@ -91,19 +87,37 @@ impl Trace {
                 let what = format!("did not pass attempt {}", attempt.attempt);
                 self.note(run, FindingKind::AttemptFailed, &what, &attempt.reason);
             }
-            Event::ApprovalRequested(pending) => self.hold(entry, id, pending.call, &pending.reason),
-            Event::ApprovalDecided { call, approved, reason } => {
-                let status = if *approved { StepStatus::Succeeded } else { StepStatus::Denied };
-                self.end_approval(entry, *call, status, reason.as_deref().unwrap_or_default());
+            Event::ApprovalRequested(pending) => self.hold(entry, pending),
+            Event::ApprovalDecided { call, decision, .. } => self.decide(entry, *call, decision),
+            Event::CallParked(park) => self.park(entry, park),
+            Event::CallWoken { call, result } => self.end_wait(entry, *call, result),
+            Event::RetryScheduled { until, failure, .. } => self.schedule_retry(entry, run, turn, *until, failure),
+            Event::RunBlocked { failure } => self.block(entry, run, failure),
+            Event::RetryStarted | Event::RunUnblocked => self.end_run_wait(entry, StepStatus::Succeeded),
+            Event::MessageSent(message) => self.send(entry, message),
+            Event::HandedOff { to } => {
+                self.add_instant(entry, run, StepKind::Handoff, to, "");
+                self.open.runs.entry(entry.member).and_modify(|run| run.speaker = to.clone());
+            }
+            Event::ModelUsed { purpose, record } => {
+                let step = self.add_instant(entry, run, StepKind::Request, &record.model, purpose);
+                self.charge(step, record.usage());
             }
             Event::CallStarted { call, .. } => self.start_call(entry, *call),
             Event::CallFinished { call, result, .. } => self.end_call(entry, *call, result),
-            Event::Paused => self.edit(run).status = StepStatus::Waiting,
+            Event::Paused => {
+                self.edit(run).status =
+                    if self.open.waiting.is_empty() { StepStatus::Sleeping } else { StepStatus::Waiting }
+            }
             Event::Resumed => self.edit(run).status = StepStatus::Running,
-            Event::Restarted { reason, tree } => self.restart(entry, run, reason, *tree),
+            Event::Restarted { reason, tree, .. } => self.restart(entry, run, reason, *tree),
             Event::RunFinished { outcome, .. } => self.end_run(entry, run, turn, outcome),
             Event::RunReopened { .. } => self.reopen(entry, run),
-            any_event!(RunQueued | RunWithdrawn | RunStarted | Steered | AttemptRecorded | HistoryReplaced) => {}
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | Steered | AttemptRecorded | HistoryReplaced | HistoryCut
+                | StepAbandoned | SignalReceived | SignalTaken | RunJoined | MessageDelivered | ScheduleChanged
+                | ScheduleRemoved
+            } => {}
         }
     }
 
@@ -117,14 +131,15 @@ impl Trace {
             number: self.steps.len() + 1,
             parent: above.map(|above| above.number),
             depth: above.map_or(0, |above| above.depth + 1),
-            run: above.map_or(request.run, |above| above.run),
+            run: above.map_or(request.first_run(), |above| above.run),
             trace: request.trace,
             span: entry.span,
             kind: if request.config.workflow { StepKind::Workflow } else { StepKind::Run },
-            agent: request.agent.clone(),
-            name: request.agent.clone(),
+            agent: request.first_speaker().clone(),
+            name: request.first_speaker().clone(),
             call: None,
             turn: None,
+            sent_to: None,
             start: entry.at,
             end: None,
             status: StepStatus::Running,
@@ -141,6 +156,8 @@ impl Trace {
             id: request.run,
             step: step.number,
             parent_call,
+            speaker: request.first_speaker().clone(),
+            wait: None,
             relation: RootRelation::of(request, caller.map(|run| &run.relation)),
             turn: None,
             recent: VecDeque::new(),
@@ -187,6 +204,7 @@ impl Trace {
             Outcome::Failed(failure) => (StepStatus::Failed, failure.message.clone()),
             Outcome::Cancelled => (StepStatus::Cancelled, String::new()),
         };
+        self.end_run_wait(entry, StepStatus::Cancelled);
         let open_turn = turn.filter(|turn| self.steps[turn - 1].end.is_none());
         for step in open_turn.into_iter().chain([run]) {
             self.close(entry, step, status, &output);
@@ -200,6 +218,16 @@ impl Trace {
             Outcome::Completed(_) => drop(self.open.runs.remove(&entry.member)),
             Outcome::Cancelled => {}
         }
+    }
+
+    /// Adds a step that took no time of its own.
+    fn add_instant(&mut self, entry: &Entry, run: usize, kind: StepKind, name: &Arc<str>, input: &str) -> usize {
+        let span = self.own_span(entry);
+        let step = self.add(entry, run, kind, name.clone());
+        (step.span, step.input) = (span, excerpt(input));
+        let number = step.number;
+        self.close(entry, number, StepStatus::Succeeded, "");
+        number
     }
 
     fn add_retrieval(&mut self, entry: &Entry, run: usize, span: SpanId, retrieval: &Retrieval) {
@@ -239,176 +267,4 @@ impl Trace {
             self.note(turn, FindingKind::CompactionFailed, "filled its window, and a request gave no summary", "");
         }
     }
-
-    fn add_call(
-        &mut self,
-        entry: &Entry,
-        run: usize,
-        kind: StepKind,
-        call: CallId,
-        name: &str,
-        input: &str,
-    ) -> &mut Step {
-        // Models space and order the same arguments differently from turn to turn.
-        let arguments = serde_json::from_str::<Value>(input).map_or_else(|_| hash(input), hash);
-        let open = OpenCall { step: self.steps.len() + 1, approval: None, arguments, started: false, delegates: false };
-        self.open.calls.insert(call, open);
-        let step = self.add(entry, run, kind, excerpt(name).into());
-        (step.call, step.status, step.input) = (Some(call), StepStatus::Queued, excerpt(input));
-        step
-    }
-
-    fn hold(&mut self, entry: &Entry, run: RunId, call: CallId, reason: &str) {
-        let Some(open) = self.open.calls.get_mut(&call) else { return };
-        open.approval = Some(self.steps.len() + 1);
-        let number = open.step;
-        let step = self.edit(number);
-        step.status = StepStatus::Waiting;
-        let name = step.name.clone();
-        let wait = self.add(entry, number, StepKind::Approval, name);
-        wait.span = SpanId(derive_id(run, entry.position, 1));
-        (wait.call, wait.status, wait.input) = (Some(call), StepStatus::Waiting, excerpt(reason));
-    }
-
-    fn end_approval(&mut self, entry: &Entry, call: CallId, status: StepStatus, reason: &str) {
-        let Some(&OpenCall { step, approval: Some(wait), .. }) = self.open.calls.get(&call) else { return };
-        if self.steps[wait - 1].end.is_none() {
-            self.close(entry, wait, status, reason);
-            self.edit(step).status = StepStatus::Queued;
-        }
-    }
-
-    fn start_call(&mut self, entry: &Entry, call: CallId) {
-        let Some(open) = self.open.calls.get_mut(&call) else { return };
-        let (number, was_held) = (open.step, open.approval.is_some());
-        let is_repeat = std::mem::replace(&mut open.started, true);
-        let step = self.edit(number);
-        step.status = StepStatus::Running;
-        if is_repeat {
-            return step.restarts.push(mark(entry, "it was interrupted, and is safe to run again"));
-        }
-        if !was_held {
-            step.start = entry.at;
-        }
-        if step.kind == StepKind::Call {
-            self.charge(number, Usage { tool_calls: 1, ..Usage::default() });
-        }
-    }
-
-    fn end_call(&mut self, entry: &Entry, call: CallId, result: &CallResult) {
-        self.end_approval(entry, call, StepStatus::Cancelled, "");
-        let Some(OpenCall { step, arguments, delegates, .. }) = self.open.calls.get(&call).cloned() else { return };
-        let text = &*result.content.text;
-        let found = result.passages.first().filter(|_| text.is_empty()).map(|passage| passage.text.as_str());
-        self.close(entry, step, StepStatus::of_call(result.outcome), found.unwrap_or(text));
-        let Step { kind, name, .. } = &self.steps[step - 1];
-        let (is_call, name) = (*kind == StepKind::Call, name.clone());
-        // A workflow's step may yet be reopened.
-        if is_call || result.outcome == CallOutcome::Succeeded {
-            self.open.calls.remove(&call);
-        }
-        let trouble = match result.outcome {
-            // The worker's own failure has been noted.
-            CallOutcome::Failed if delegates => None,
-            CallOutcome::Failed => Some((FindingKind::CallFailed, "got an error from")),
-            CallOutcome::Invalid => Some((FindingKind::CallInvalid, "made an invalid call to")),
-            CallOutcome::Blocked => Some((FindingKind::CallBlocked, "was blocked from calling")),
-            CallOutcome::Denied => Some((FindingKind::CallDenied, "was denied its call to")),
-            CallOutcome::Unknown => Some((FindingKind::OutcomeUnknown, "does not know what became of")),
-            CallOutcome::Succeeded | CallOutcome::NotStarted | CallOutcome::Interrupted => None,
-        };
-        if let Some((kind, what)) = trouble {
-            self.note(step, kind, &format!("{what} {name}"), text);
-        }
-        if result.details.as_ref().is_some_and(|details| details["hits"] == 0) {
-            self.note(step, FindingKind::EmptyRetrieval, &format!("found nothing with {name}"), "");
-        }
-        if is_call && self.completes_loop(entry.member, call, hash((&name, arguments, text))) {
-            let what = format!("called {name} {LOOP_REPEATS} times with the same arguments and result");
-            let arguments = self.steps[step - 1].input.clone();
-            self.note(step, FindingKind::Loop, &what, &arguments);
-        }
-    }
-
-    /// Whether this call is the one that makes a loop. Those that carry the loop on are not.
-    fn completes_loop(&mut self, member: MemberId, call: CallId, likeness: u64) -> bool {
-        let Some(OpenRun { recent, .. }) = self.open.runs.get_mut(&member) else { return false };
-        if recent.contains(&(call.position, likeness)) {
-            return false;
-        }
-        let before = recent.iter().filter(|(_, other)| *other == likeness).count();
-        recent.truncate(LOOP_WINDOW - 1);
-        recent.push_front((call.position, likeness));
-        before + 1 == LOOP_REPEATS
-    }
-
-    /// Adds a running step below `parent`, under the entry's span.
-    fn add(&mut self, entry: &Entry, parent: usize, kind: StepKind, name: Arc<str>) -> &mut Step {
-        let (number, above) = (self.steps.len() + 1, &self.steps[parent - 1]);
-        self.steps.push(Step {
-            number,
-            parent: Some(parent),
-            depth: above.depth + 1,
-            run: above.run,
-            trace: above.trace,
-            span: entry.span,
-            kind,
-            agent: above.agent.clone(),
-            name,
-            call: None,
-            turn: None,
-            start: entry.at,
-            end: None,
-            status: StepStatus::Running,
-            usage: Usage::default(),
-            retries: Vec::new(),
-            restarts: Vec::new(),
-            input: String::new(),
-            output: String::new(),
-            opened: entry.position,
-            closed: None,
-        });
-        self.edit(number)
-    }
-
-    fn edit(&mut self, number: usize) -> &mut Step {
-        self.changed.push(number);
-        &mut self.steps[number - 1]
-    }
-
-    fn close(&mut self, entry: &Entry, number: usize, status: StepStatus, output: &str) {
-        let step = self.edit(number);
-        (step.end, step.closed, step.status) = (Some(entry.at), Some(entry.position), status);
-        step.output = excerpt(output);
-    }
-
-    fn charge(&mut self, number: usize, usage: Usage) {
-        let mut next = Some(number);
-        while let Some(number) = next {
-            let step = self.edit(number);
-            step.usage += usage;
-            next = step.parent;
-        }
-    }
-
-    fn note(&mut self, number: usize, kind: FindingKind, what: &str, detail: &str) {
-        let Step { agent, run, .. } = &self.steps[number - 1];
-        let message = format!("{agent} {what}{}{}", if detail.is_empty() { "" } else { ": " }, excerpt(detail));
-        self.findings.push(Finding { step: number, run: *run, kind, severity: kind.severity(), message });
-    }
-}
-
-/// The start of `text`, on one line.
-fn excerpt(text: &str) -> String {
-    shorten(text.trim(), EXCERPT_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-fn mark(entry: &Entry, reason: &str) -> Mark {
-    Mark { at: entry.at, reason: excerpt(reason) }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -2,8 +2,10 @@
 //!
 //! Everything here is a pure function of a tree's entries, in time linear in their number.
 
+mod calls;
 mod chat;
 mod detail;
+mod editing;
 mod finding;
 mod fold;
 mod open;
@@ -11,10 +13,11 @@ mod outline;
 mod request;
 mod step;
 mod trace;
+mod waits;
 
 pub use chat::{Line, Speaker, transcript};
 pub use detail::detail;
 pub use finding::{Finding, FindingKind, Severity};
 pub use request::{SentRequest, request};
-pub use step::{Mark, Step, StepKind, StepStatus};
+pub use step::{Address, Mark, Step, StepKind, StepStatus};
 pub use trace::{Trace, findings};

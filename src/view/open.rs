@@ -1,6 +1,6 @@
 //! The runs and calls of a trace that later entries refer back to.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use crate::journal::{ParentCall, RootRelation};
@@ -9,6 +9,9 @@ use crate::{CallId, MemberId, RunId};
 pub(super) struct Open {
     pub(super) runs: HashMap<MemberId, OpenRun>,
     pub(super) calls: HashMap<CallId, OpenCall>,
+    pub(super) messages: HashMap<RunId, usize>,
+    /// The waits that need a person.
+    pub(super) waiting: HashSet<usize>,
     /// The model that last answered each agent.
     pub(super) models: HashMap<Arc<str>, Arc<str>>,
     /// How many replies have spoken for the root.
@@ -20,6 +23,9 @@ pub(super) struct OpenRun {
     pub(super) id: RunId,
     pub(super) step: usize,
     pub(super) parent_call: Option<ParentCall>,
+    pub(super) speaker: Arc<str>,
+    /// Its latest wait for another try or for other code, which may have ended.
+    pub(super) wait: Option<usize>,
     pub(super) relation: RootRelation,
     /// Its latest turn, which may have ended.
     pub(super) turn: Option<usize>,
@@ -30,9 +36,11 @@ pub(super) struct OpenRun {
 #[derive(Debug, Clone)]
 pub(super) struct OpenCall {
     pub(super) step: usize,
-    pub(super) approval: Option<usize>,
+    /// Its latest wait, for an approval or anything else, which may have ended.
+    pub(super) wait: Option<usize>,
     /// A hash of the arguments.
     pub(super) arguments: u64,
     pub(super) started: bool,
+    pub(super) is_running: bool,
     pub(super) delegates: bool,
 }

@@ -26,7 +26,7 @@ impl fmt::Display for Step {
         }
         let (input_bytes, output_bytes) = match (f.alternate(), self.status) {
             (true, _) => (usize::MAX, usize::MAX),
-            (false, StepStatus::Succeeded) => (INPUT_BYTES, OUTPUT_BYTES),
+            (false, StepStatus::Succeeded) if self.kind != StepKind::Approval => (INPUT_BYTES, OUTPUT_BYTES),
             (false, _) => (INPUT_BYTES, usize::MAX),
         };
         if !self.input.is_empty() {

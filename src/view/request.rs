@@ -35,5 +35,5 @@ pub fn request(entries: &[impl Borrow<Entry>], position: u64) -> Option<SentRequ
     let manifest =
         entries().filter_map(|entry| entry.event.manifest()).find(|known| Some(&known.hash) == hash).cloned();
     let messages = state.history(turn.member)?.transcript.messages.to_vec();
-    Some(SentRequest { agent: state.request(turn.member)?.agent.clone(), manifest, messages })
+    Some(SentRequest { agent: state.speaker(turn.member)?.clone(), manifest, messages })
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use derive_more::Display;
 use serde::Serialize;
 
-use crate::journal::{CallOutcome, Event, any_event};
-use crate::{CallId, Part, RunId, SpanId, Timestamp, TraceId, Usage};
+use crate::journal::{CallOutcome, Event, OutgoingBody, any_event};
+use crate::{CallId, Part, RunId, SessionId, SpanId, Timestamp, TraceId, Usage};
 
 /// Something that took time: a run, or one piece of its work.
 #[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
@@ -31,11 +31,14 @@ pub struct Step {
     pub agent: Arc<str>,
     /// The agent, model, tool, workflow step or source. An agent's first turn has none until it ends.
     pub name: Arc<str>,
-    /// The id of a call or workflow step, or of the one that an approval is for.
+    /// The id of a call or workflow step, or of the one that a wait is for.
     pub call: Option<CallId>,
     /// For a reply of the root agent, or of an agent that a root workflow runs: its number among those. A session can
     /// be [forked](crate::Session::fork) there.
     pub turn: Option<usize>,
+    /// For a message: the run that it starts in another session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_to: Option<Address>,
     /// When it began. For a call, that is when it started or was held for approval.
     pub start: Timestamp,
     /// When it ended, if it has.
@@ -69,6 +72,13 @@ impl Step {
     pub(crate) fn whole_input(&self, opening: &Event) -> Option<Arc<str>> {
         match opening {
             Event::RunStarted { request, .. } => Some(request.input.text.clone()),
+            Event::MessageSent(sent) => {
+                if let OutgoingBody::Input(request) = &sent.body {
+                    Some(request.input.text.clone())
+                } else {
+                    None
+                }
+            }
             Event::StepOpened(opened) => Some(opened.input.text.clone()),
             Event::Replied { parts, .. } => {
                 Some(Part::calls_of(parts).nth(self.call?.index as usize)?.arguments.clone())
@@ -76,7 +86,10 @@ impl Step {
             any_event! {
                 RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
                 | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
-                | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
+                | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened
+                | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
+                | ScheduleChanged | ScheduleRemoved | ModelUsed
             } => None,
         }
     }
@@ -106,6 +119,23 @@ pub enum StepKind {
     Compaction,
     /// The wait for a person's decision on the call above it.
     Approval,
+    /// Any other wait: of a call for a time, a signal or an answer, or of a run for its next try or for other code.
+    Wait,
+    /// A message to another agent, until it has been delivered.
+    Message,
+    /// The conversation passing to another agent.
+    Handoff,
+    /// A model request outside a turn, such as one to an embedder.
+    Request,
+}
+
+/// A run of another session, in the same tenant.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+pub struct Address {
+    /// The session.
+    pub session: SessionId,
+    /// The run.
+    pub run: RunId,
 }
 
 /// Where a [`Step`] stands.
@@ -120,6 +150,8 @@ pub enum StepStatus {
     Running,
     /// It waits for a person.
     Waiting,
+    /// It waits for a time, a signal or another agent.
+    Sleeping,
     /// It did its job.
     Succeeded,
     /// It went wrong.
@@ -128,6 +160,8 @@ pub enum StepStatus {
     Blocked,
     /// A person said no.
     Denied,
+    /// Its time ran out while it waited.
+    Expired,
     /// Its run was stopped first.
     Cancelled,
     /// A write began, and nobody knows whether it took effect.
@@ -142,6 +176,7 @@ impl StepStatus {
             CallOutcome::Blocked => Self::Blocked,
             CallOutcome::Denied => Self::Denied,
             CallOutcome::NotStarted | CallOutcome::Interrupted => Self::Cancelled,
+            CallOutcome::Expired => Self::Expired,
             CallOutcome::Unknown => Self::Unknown,
         }
     }

@@ -4,59 +4,78 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::Error;
 use super::slots::StepSlots;
-use crate::journal::{RunConfig, RunRequest};
-use crate::machine::Input;
+use crate::journal::RunConfig;
+use crate::machine::BodyEvent;
 use crate::tool::CallRunner;
 use crate::{Attempt, Content, Message, Secret};
 
 /// A workflow's way to take steps. It is cheap to clone.
 #[derive(Clone, derive_more::Debug)]
-#[debug("Context {{ run: {:?}, .. }}", _0.request.run)]
+#[debug("Context {{ run: {:?}, .. }}", _0.runner.request.run)]
 pub struct Context(pub(super) Arc<BodyState>);
 
 /// What a body needs of its workflow's definition.
 pub(crate) struct Surroundings {
     pub(crate) worker: Box<FindWorker>,
     pub(crate) output_schema: Option<Arc<Value>>,
+    pub(crate) approval_timeout: Option<std::time::Duration>,
 }
 
 type FindWorker = dyn Fn(&str) -> Option<RunConfig> + Send + Sync;
 
 pub(super) struct BodyState {
     pub(super) surroundings: Surroundings,
-    pub(super) request: Arc<RunRequest>,
     pub(super) history: Vec<Message>,
     pub(super) runner: CallRunner,
-    pub(super) tell: Box<dyn Fn(Input) + Send + Sync>,
-    pub(super) slots: StepSlots,
+    pub(super) slots: parking_lot::Mutex<StepSlots>,
 }
 
 impl Context {
+    /// Whether the change to the code that `name` stands for applies to this run. It is `false` for a run that had
+    /// already passed this point on the old code, and `true` for any other. The answer is recorded.
+    pub fn patched(&self, name: &str) -> bool {
+        self.0.slots.lock().patched(name)
+    }
+
+    /// Return this from the body to start it again on `input`, with no recorded steps. A loop that goes on for months
+    /// thereby stays quick to wake. The run keeps its id, and its usage, limits and trace start afresh.
+    pub fn continue_as_new<T>(&self, input: impl serde::Serialize) -> Result<T, Error> {
+        let mut input = Content::from(crate::text::answer_text(&serde_json::to_value(input)?));
+        Secret::mask_in_place(&mut input.text);
+        Err(Error { next_input: Some(Box::new(input)), ..Error::new("the workflow continues as new") })
+    }
+
+    /// The root session of the run's tree.
+    pub fn session(&self) -> &crate::SessionId {
+        &self.0.runner.session
+    }
+
     /// Adds a try at the task to the run's report. Only the first record of each number counts.
     pub fn record_attempt(&self, mut attempt: Attempt) {
         Secret::mask_in_place(&mut attempt.action);
         Secret::mask_in_place(&mut attempt.reason);
-        (self.0.tell)(Input::Attempted(Box::new(attempt)));
+        self.0.slots.lock().push_event(BodyEvent::Attempted(Box::new(attempt)));
     }
 
     /// The run's input, with its attachments.
     pub fn input(&self) -> &Content {
-        &self.0.request.input
+        &self.0.runner.request.input
     }
 
-    /// The inputs and answers of this session's earlier runs.
+    /// The inputs and answers of this session's earlier runs, as far as its [window](super::Workflow::history_window) goes.
     pub fn history(&self) -> &[Message] {
         &self.0.history
     }
 
     /// The person that the run works for.
     pub fn user(&self) -> Option<&str> {
-        self.0.request.options.user.as_deref()
+        self.0.runner.request.options.user.as_deref()
     }
 
     /// The JSON Schema that the workflow's answer must match, if there is one.
     pub fn output_schema(&self) -> Option<&Value> {
-        self.0.request.options.output_schema.as_deref().or(self.0.surroundings.output_schema.as_deref())
+        self.0.runner.request.options.output_schema.as_deref().or(self.0.surroundings.output_schema.as_deref())
     }
 }

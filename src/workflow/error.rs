@@ -7,10 +7,12 @@ use crate::{Change, Failure, FailureKind};
 
 /// A failed step, or a workflow's own reason to give up. Returned from the body, it fails the run.
 ///
-/// Any standard error converts into one, so `?` works throughout a body.
+/// Any standard error, boxed or not, converts into one, so `?` works throughout a body.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Error {
-    pub(crate) failure: Failure,
+    pub(super) failure: Box<Failure>,
+    /// It is no failure: the workflow continues as new on this.
+    pub(super) next_input: Option<Box<crate::Content>>,
     pub(super) step: Option<CallOutcome>,
     pub(super) changes: Vec<Change>,
 }
@@ -23,7 +25,7 @@ impl Error {
 
     /// Gives up with a particular kind of failure.
     pub fn of_kind(kind: FailureKind, message: impl fmt::Display) -> Self {
-        Self { failure: Failure::new(kind, message), step: None, changes: Vec::new() }
+        Self { failure: Box::new(Failure::new(kind, message)), next_input: None, step: None, changes: Vec::new() }
     }
 
     /// The kind that the run fails with. An agent's step has that of the agent's own failure.
@@ -34,6 +36,18 @@ impl Error {
     /// How the step ended, if this came from one: for instance denied, or with an unknown outcome.
     pub fn step_outcome(&self) -> Option<CallOutcome> {
         self.step
+    }
+
+    /// Whether a step's time ran out while it waited for a signal, an answer or an approval.
+    pub fn is_expired(&self) -> bool {
+        self.step == Some(CallOutcome::Expired)
+    }
+
+    /// The same error with `words` in front. Resuming the run still tries its step again.
+    #[must_use]
+    pub fn context(mut self, words: impl fmt::Display) -> Self {
+        self.failure.message = Failure::new(self.kind(), format_args!("{words}: {}", self.failure)).message;
+        self
     }
 
     /// What the step's agent had changed before it failed.
@@ -48,8 +62,8 @@ impl fmt::Display for Error {
     }
 }
 
-impl<E: std::error::Error> From<E> for Error {
+impl<E: Into<crate::BoxError>> From<E> for Error {
     fn from(error: E) -> Self {
-        Self::new(error)
+        Self::new(error.into())
     }
 }

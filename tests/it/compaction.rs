@@ -142,7 +142,7 @@ async fn reasoning_is_marked_stale_when_the_prefix_changes() {
     let runtime = greenroom::Runtime::new(greenroom::store::MemoryStore::new());
     let mut answers = Vec::new();
     for instructions in ["Old.", "Old.", "New.", "New."] {
-        let agent = runtime.spawn(Agent::new("a", model.clone()).instructions(instructions)).await.unwrap();
+        let agent = runtime.replace(Agent::new("a", model.clone()).instructions(instructions)).await.unwrap();
         answers.push(agent.session("s").run("Go.").await.unwrap().output);
     }
     assert_eq!(answers, ["1", "1", "5", "5"]);

@@ -34,7 +34,7 @@ async fn each_pending_call_is_decided_once_from_any_runtime() {
     let session = Runtime::new(store).spawn(agent).await.unwrap().session("s");
     session.deny(c.call, "Too dear.").await.unwrap();
     assert_eq!(session.resume().await.unwrap().settled().await.unwrap().pending, std::slice::from_ref(b));
-    assert!(matches!(session.approve(c.call).await, Err(Error::NotPending(_))));
+    assert!(matches!(session.approve(c.call).await, Err(Error::NotPending { .. })));
     let _ = tokio::join!(session.approve(b.call), session.approve(b.call));
     assert_eq!(session.resume().await.unwrap().finish().await.unwrap().output, "Done.");
     assert_eq!(probe.log(), "+a -a +b -b");

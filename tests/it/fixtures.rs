@@ -130,3 +130,44 @@ pub(crate) async fn outcomes(session: &Session) -> Vec<CallOutcome> {
 pub(crate) fn failure_kind<T: std::fmt::Debug>(result: Result<T, greenroom::Error>) -> greenroom::FailureKind {
     result.unwrap_err().report().unwrap().error.as_ref().unwrap().kind
 }
+
+pub(crate) const MINUTE: Duration = Duration::from_secs(60);
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// A model that makes these calls for each input, and then answers with the last result.
+pub(crate) fn relay<const N: usize>(calls: [(&'static str, Value); N]) -> ScriptedModel {
+    ScriptedModel::from_fn(move |request| match request.messages.last().unwrap() {
+        result @ Message::Tool(_) => Reply::say(result.text()),
+        _ => Reply::calls(calls.clone()),
+    })
+}
+
+/// A model that answers with all the input that it has had, a line for each.
+pub(crate) fn recorder() -> ScriptedModel {
+    ScriptedModel::from_fn(|request| {
+        let inputs = request.messages.iter().filter(|message| matches!(message, Message::User(_)));
+        Reply::say(inputs.map(|input| input.text().lines().last().unwrap().to_owned()).collect::<Vec<_>>().join("\n"))
+    })
+}
+
+/// The session's report, once it has this status.
+pub(crate) async fn reaches(session: &Session, status: greenroom::Status) -> greenroom::Report {
+    for _ in 0..6000 {
+        if let Some(report) = session.report().await.ok().filter(|report| report.status == status) {
+            return report;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("it never became {status}: {:?}", session.report().await);
+}
+
+/// Audits all of a runtime's journals together, once it has nothing to do.
+pub(crate) async fn audit_all(runtime: &Runtime) {
+    runtime.idle().await;
+    let mut trees = std::collections::BTreeMap::new();
+    for head in runtime.sessions(&greenroom::store::Query { limit: 1000, ..Default::default() }).await.unwrap() {
+        trees.insert(head.session.clone(), runtime.session(head.session).entries().await.unwrap());
+    }
+    greenroom::testing::audit_trees(&trees).unwrap();
+}

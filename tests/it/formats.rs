@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::fixtures::{Probe, task, turn, x};
 
-const FORMATS: [u32; 1] = [1];
+const FORMATS: [u32; 2] = [1, 2];
 
 fn samples(format: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stores/format-{format}"))
@@ -104,6 +104,7 @@ async fn stores_of_every_format_open_and_their_runs_carry_on() {
         session.approve(waiting.pending[0].call).await.unwrap();
         assert_eq!(session.resume().await.unwrap().finish().await.unwrap().usage.llm_calls, 5);
         assert_eq!(probe.log(), "+東京 -東京");
+        assert_eq!(lead.session("finished").runs(9, None).await.unwrap().runs.len(), 1);
         audit(&session.entries().await.unwrap()).unwrap();
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of the public API and the binary. They share one test binary, since linking is slow.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod actors;
 mod agents;
 mod arguments;
 #[cfg(all(feature = "cli", unix))]
@@ -20,6 +21,7 @@ mod own_store;
 mod patterns;
 #[cfg(all(feature = "cli", unix))]
 mod project;
+mod promises;
 #[cfg(all(feature = "cli", unix))]
 mod providers;
 mod recovery;
@@ -28,4 +30,5 @@ mod safety;
 #[cfg(feature = "server")]
 mod server;
 mod teams;
+mod waiting;
 mod workflows;

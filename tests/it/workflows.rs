@@ -134,7 +134,8 @@ async fn mistakes_in_a_body_are_named() {
     );
 
     let unsteady = Workflow::new("w", |cx: Context, _: String| async move {
-        cx.run("roll", "writer", rand::random::<u64>()).needs_approval("Sure?").await
+        let roll = cx.run("roll", "writer", rand::random::<u64>()).await?;
+        cx.run("use", "writer", roll).needs_approval("Sure?").await
     });
     let session = spawn(unsteady.agent(echo("writer"))).await.session("s");
     let run = session.run("Go.").start().await.unwrap();

@@ -37,7 +37,7 @@ fn is_mistake(error: &anyhow::Error) -> bool {
                 | Error::UnknownSession(_)
                 | Error::UnknownAgent(_)
                 | Error::NoRun(_)
-                | Error::NotPending(_)
+                | Error::NotPending { .. }
         )
     };
     error.is::<UsageError>()
@@ -51,7 +51,7 @@ impl From<Status> for Exit {
         match status {
             Status::Completed => Self::Done,
             Status::Failed | Status::Running => Self::Failed,
-            Status::Waiting => Self::Waiting,
+            Status::Waiting | Status::Sleeping => Self::Waiting,
             Status::Cancelled => Self::Cancelled,
         }
     }

@@ -153,7 +153,7 @@ impl RunFollower {
             Decision::Cancel => return self.cancel().await,
         };
         match decided {
-            Err(Error::NotPending(_)) => terminal::warn("that call was decided elsewhere in the meantime"),
+            Err(error @ Error::NotPending { .. }) => terminal::warn(&error.to_string()),
             other => other?,
         }
         Ok(())

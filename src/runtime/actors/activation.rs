@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use kameo::actor::PreparedActor;
 
+use super::held_tree::HeldTree;
 use super::tree::TreeActor;
 use crate::runtime::protocol::{TreeMessage, send};
 use crate::runtime::shared::state::{NodeState, STORE_RETRY};
 use crate::store::{Lease, Receipt, StoreError};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
-use crate::{RestartPolicy, SessionId};
+use crate::{RestartPolicy, RuntimeEvent, SessionId};
 
 /// This node holds a tree under `lease`: starts its actor, or passes it the inbox in `receipt`.
 pub(super) fn activate(node: &Arc<NodeState>, session: &SessionId, lease: Lease, receipt: Receipt) {
@@ -19,17 +20,20 @@ pub(super) fn activate(node: &Arc<NodeState>, session: &SessionId, lease: Lease,
         None => {
             let prepared = prepare::<TreeActor>();
             node.trees.insert(session.clone(), lease, prepared.actor_ref().clone().recipient());
-            let first = Some(Box::new((prepared, receipt)));
-            drop(node.supervisor.start(Activation { node: node.clone(), session: session.clone(), lease, first }));
+            node.activity.ring();
+            node.emit(|| RuntimeEvent::Activated { session: session.clone() });
+            if receipt.taken_over {
+                node.emit(|| RuntimeEvent::TakenOver { session: session.clone() });
+            }
+            let held = HeldTree { node: node.clone(), watchers: node.watchers.open(session).owned(), lease };
+            drop(node.supervisor.start(Activation { held, first: Some(Box::new((prepared, receipt))) }));
         }
     }
 }
 
 /// One tree under one lease.
 struct Activation {
-    node: Arc<NodeState>,
-    session: SessionId,
-    lease: Lease,
+    held: HeldTree,
     first: Option<Box<(PreparedActor<TreeActor>, Receipt)>>,
 }
 
@@ -38,11 +42,14 @@ impl Activation {
     async fn claim_again(&mut self) -> Option<Box<(PreparedActor<TreeActor>, Receipt)>> {
         let prepared = prepare::<TreeActor>();
         let actor = prepared.actor_ref().clone().recipient();
-        self.node.trees.replace(&self.session, self.lease, Some(actor)).then_some(())?;
+        self.held.node.trees.replace(self.held.session(), self.held.lease, Some(actor)).then_some(())?;
         let mut failures = 0;
-        while !self.node.draining.is_cancelled() {
-            if let Ok(answer) = self.node.claim(self.session.clone()).await {
-                return Some(Box::new((prepared, answer.ok().filter(|receipt| receipt.lease == Some(self.lease))?)));
+        while !self.held.node.draining.is_cancelled() {
+            if let Ok(answer) = self.held.node.claim(self.held.session().clone()).await {
+                return Some(Box::new((
+                    prepared,
+                    answer.ok().filter(|receipt| receipt.lease == Some(self.held.lease))?,
+                )));
             }
             failures += 1;
             tokio::time::sleep(STORE_RETRY.pause(failures)).await;
@@ -53,11 +60,11 @@ impl Activation {
 
 impl Supervised for Activation {
     fn name(&self) -> ChildName {
-        ChildName::Tree(self.session.clone())
+        ChildName::Tree(self.held.session().clone())
     }
 
     fn policy(&self) -> RestartPolicy {
-        self.node.settings.restart
+        self.held.node.settings.restart
     }
 
     async fn run(&mut self, crash: Option<Crash>) -> Exit {
@@ -67,7 +74,7 @@ impl Supervised for Activation {
         let Some(life) = self.first.take().map(|first| {
             let (prepared, receipt) = *first;
             let me = prepared.actor_ref().clone().recipient().downgrade();
-            let tree = TreeActor::new(me, self.node.clone(), self.session.clone(), self.lease, receipt, crash);
+            let tree = TreeActor::new(me, self.held.clone(), receipt, crash);
             Box::pin(run_actor(prepared, tree, TreeActor::has_progressed))
         }) else {
             return Exit::Finished;
@@ -79,7 +86,7 @@ impl Supervised for Activation {
     fn restarts_after(&mut self, crash: &Crash) -> bool {
         if crash.count > self.policy().max_crashes {
             let fault = StoreError::Other(format!("the session keeps crashing: {}", crash.reason));
-            self.node.watchers.open(&self.session).report_fault(Some(fault));
+            self.held.watchers.report_fault(Some(fault));
         }
         true
     }
@@ -87,6 +94,7 @@ impl Supervised for Activation {
 
 impl Drop for Activation {
     fn drop(&mut self) {
-        self.node.trees.replace(&self.session, self.lease, None);
+        self.held.node.trees.replace(self.held.session(), self.held.lease, None);
+        self.held.watchers.disown();
     }
 }

@@ -13,22 +13,24 @@ use tracing::Instrument;
 
 use super::context::ActorContext;
 use crate::agent::AgentKind;
-use crate::machine::{ActorCommand, ActorKind, Ask, Input};
+use crate::machine::{ActorCommand, ActorKind, Ask, BodyStart, Input};
 use crate::model::{Listener, Model};
 use crate::runtime::shared::watchers::{Delta, DeltaKind};
-use crate::turn::{Turns, judge_workflow_answer, prepare};
-use crate::workflow::Execution;
+use crate::tool::{Tell, metered};
+use crate::turn::{Turns, check_input, judge_workflow_answer, prepare};
+use crate::workflow::{BodyEnd, Execution};
 use crate::{Failure, FailureKind, Secret, SpanId, TraceParent, telemetry};
 
 pub(crate) struct AgentActor {
     context: ActorContext,
+    tell: Tell,
     turns: Option<Box<Turns>>,
     body: Option<Box<Execution>>,
 }
 
 impl AgentActor {
     pub(crate) fn new(context: ActorContext) -> Self {
-        Self { context, turns: None, body: None }
+        Self { tell: context.teller(), context, turns: None, body: None }
     }
 
     fn model(&self) -> Result<Arc<dyn Model>, Failure> {
@@ -42,6 +44,11 @@ impl AgentActor {
     }
 
     async fn take_turn(&mut self, ask: Box<Ask>) -> Result<Input, Failure> {
+        let ActorContext { scope, request, .. } = &self.context;
+        // The run may have been started by code that had no guardrails, or sent by a node that knew no schema.
+        if ask.turns == 0 && !request.config.prepares && (scope.config().prepares || request.sender().is_some()) {
+            Box::pin(check_input(scope, request)).await?;
+        }
         let turns = match self.turns.take() {
             Some(turns) => turns,
             None => Box::new(Turns::new(self.context.scope.clone(), self.context.request.clone(), self.model()?)?),
@@ -53,34 +60,34 @@ impl AgentActor {
         turns.take(&ask, &*context.node, &publisher).instrument(span).await
     }
 
-    fn start_body(&mut self, history: Vec<crate::Message>) {
-        let ActorContext { scope, request, .. } = &self.context;
+    fn start_body(&mut self, start: BodyStart) {
+        let scope = &self.context.scope;
         if let AgentKind::Workflow(body) = &scope.definition().kind {
-            let (runner, context) = (self.context.call_runner(), self.context.clone());
-            let tell = move |input| context.tell(input);
             self.body =
-                Some(Box::new(Execution::start(&**body, scope.surroundings(), request.clone(), history, runner, tell)));
+                Some(Box::new(Execution::start(&**body, scope.surroundings(), start, self.context.call_runner())));
         }
     }
 
     /// Runs the workflow's body until a message comes.
     async fn run_body(&mut self, mailbox: &mut MailboxReceiver<Self>) -> Option<Signal<Self>> {
         if let Some(body) = &mut self.body {
-            let answer = tokio::select! {
+            let end = tokio::select! {
                 biased;
                 signal = mailbox.recv() => return signal,
-                answer = body.answer() => answer,
+                end = body.end() => end,
             };
             self.body = None;
             let ActorContext { scope, request, .. } = &self.context;
-            let checked = match answer {
-                Ok(mut answer) => {
+            self.context.tell(match end {
+                BodyEnd::Answered(mut answer) => {
                     crate::tool::mask_json(&mut answer);
-                    judge_workflow_answer(scope, request, answer).await
+                    let judged = metered(self.tell.clone(), judge_workflow_answer(scope, request, answer));
+                    judged.await.map_or_else(Input::Failed, Input::Answered)
                 }
-                Err(error) => Err(error.failure),
-            };
-            self.context.tell(checked.map_or_else(Input::Failed, Input::Answered));
+                BodyEnd::Continued(input) => Input::Continued(input),
+                BodyEnd::Failed(failure) => Input::Failed(failure),
+                BodyEnd::Diverged(failure) => Input::Diverged(failure),
+            });
         }
         mailbox.recv().await
     }
@@ -115,12 +122,14 @@ impl Message<ActorCommand> for AgentActor {
 
     async fn handle(&mut self, command: ActorCommand, _: &mut Context<Self, ()>) {
         let found = match (command, &mut self.body) {
-            (ActorCommand::Ask(ask), _) => self.take_turn(ask).await,
+            (ActorCommand::Ask(ask), _) => metered(self.tell.clone(), self.take_turn(ask)).await,
             (ActorCommand::Prepare, _) => {
                 let ActorContext { node, scope, request, .. } = &self.context;
-                Box::pin(prepare(scope, request, &**node)).await.map(|accepted| Input::Accepted(Box::new(accepted)))
+                Box::pin(metered(self.tell.clone(), prepare(scope, request, &**node)))
+                    .await
+                    .map(|accepted| Input::Accepted(Box::new(accepted)))
             }
-            (ActorCommand::Drive(history), _) => return self.start_body(history),
+            (ActorCommand::Drive(start), _) => return self.start_body(*start),
             (ActorCommand::RunStep(order), Some(body)) => return body.run_step(order),
             (ActorCommand::Deliver(key, end), Some(body)) => return body.deliver(key, end),
             _ => return,

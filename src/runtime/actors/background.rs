@@ -1,29 +1,26 @@
-//! A node's background duties: staying alive, noticing what other nodes did, and pruning.
+//! A node's background duties: staying alive, noticing what other nodes did, waking trees that are due, and pruning.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::OptionFuture;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::runtime::shared::retention::{cut_journals, prune};
+use crate::runtime::shared::settings::RuntimeSettings;
 use crate::runtime::shared::state::NodeState;
-use crate::store::StoreError;
+use crate::store::Query;
 use crate::supervisor::{ChildName, Crash, Exit, Supervised};
-use crate::{RestartPolicy, SessionId};
+use crate::{RestartPolicy, Timestamp};
 
-const POLL: Duration = Duration::from_millis(100);
-/// A tree that someone here awaits, and that another node holds, is tried for on every so many polls.
-const CLAIM_EVERY: u32 = 4;
-const PAGE: usize = 500;
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
 
 pub(crate) fn start(node: &Arc<NodeState>) {
-    let (lease, retention) = (node.settings.lease, node.settings.retention);
-    keep_running(node, "lease", move |node| renew_lease(node, lease));
-    keep_running(node, "poll", poll_store);
-    keep_running(node, "prune", move |node| prune_old(node, retention));
+    keep_running(node, "lease", renew_lease);
+    keep_running(node, "poll", super::poll::poll_store);
+    keep_running(node, "timer", super::timers::wake_due_trees);
+    keep_running(node, "prune", remove_old);
 }
 
 fn keep_running<F: Future<Output = ()> + Send>(
@@ -57,9 +54,15 @@ impl<F: Future<Output = ()> + Send, B: Fn(Weak<NodeState>) -> F + Send + 'static
     }
 }
 
-async fn renew_lease(node: Weak<NodeState>, lease: Duration) {
+async fn renew_lease(node: Weak<NodeState>) {
+    let parts = |node: Arc<NodeState>| (node.settings.lease, node.activity.clone(), node.store.is_shared());
+    let Some((lease, activity, is_shared)) = node.upgrade().map(parts) else { return };
     loop {
         sleep(lease / 4).await;
+        // Alone on its store, a node needs a lease only for the trees that it holds.
+        if !is_shared && node.upgrade().is_some_and(|node| node.trees.count() == 0) {
+            activity.wait(Timestamp::default).await;
+        }
         let Some(node) = node.upgrade() else { return };
         if let Err(error) = node.renew().await {
             tracing::debug!("the lease was not renewed: {error}");
@@ -67,76 +70,22 @@ async fn renew_lease(node: Weak<NodeState>, lease: Duration) {
     }
 }
 
-async fn prune_old(node: Weak<NodeState>, retention: Option<Duration>) {
-    while let Some((node, age)) = node.upgrade().zip(retention) {
-        if let Err(error) = node.prune(age).await {
+async fn remove_old(node: Weak<NodeState>) {
+    while let Some(node) = node.upgrade() {
+        let RuntimeSettings { retention, instance_retention, journal_retention, .. } = node.settings;
+        let Some(shortest) = [retention, instance_retention, journal_retention].into_iter().flatten().min() else {
+            return;
+        };
+        let of = |instances| Query { instances: Some(instances), ..Query::default() };
+        let removals = [
+            OptionFuture::from(retention.map(|age| prune(&node, of(false), age))).await,
+            OptionFuture::from(instance_retention.map(|age| prune(&node, of(true), age))).await,
+            OptionFuture::from(journal_retention.map(|age| cut_journals(&node, Query::default(), age))).await,
+        ];
+        if let Some(error) = removals.into_iter().flatten().find_map(Result::err) {
             tracing::warn!("old sessions were not pruned: {error}");
         }
         drop(node);
-        sleep(PRUNE_EVERY).await;
+        sleep(PRUNE_EVERY.max(shortest / 100)).await;
     }
-}
-
-async fn poll_store(node: Weak<NodeState>) {
-    // An earlier life may have taken the flags and done nothing about them.
-    node.upgrade().iter().for_each(|node| node.backlog.store(true, Ordering::Relaxed));
-    for tick in (0..CLAIM_EVERY).cycle() {
-        sleep(POLL).await;
-        let Some(node) = node.upgrade() else { return };
-        // A store that is ours alone changes only when we write to it.
-        let backlog = node.backlog.swap(false, Ordering::Relaxed);
-        let is_due = backlog || node.store.is_shared() || node.must_rescan.load(Ordering::Relaxed);
-        if is_due && let Err(error) = poll(&node, backlog || tick == 0).await {
-            tracing::debug!("the store was not polled: {error}");
-            node.backlog.store(true, Ordering::Relaxed);
-            node.must_rescan.store(true, Ordering::Relaxed);
-        }
-    }
-}
-
-async fn poll(node: &Arc<NodeState>, try_awaited: bool) -> Result<(), StoreError> {
-    let must_rescan = node.must_rescan.swap(false, Ordering::Relaxed);
-    if must_rescan || node.trees.count() > 0 {
-        claim_all(node, node.store.held(node.id, !must_rescan).await?).await?;
-    }
-
-    let mut elsewhere = node.watchers.all();
-    elsewhere.retain(|watchers| !watchers.is_owned());
-    let mut orphans = Vec::new();
-    for watchers in elsewhere.chunks(PAGE) {
-        let sessions: Vec<_> = watchers.iter().map(|watchers| watchers.session().clone()).collect();
-        for (watchers, head) in watchers.iter().zip(node.store.heads(&sessions).await?) {
-            watchers.note_polled(head.as_ref().map(|head| (head.position, head.unread)));
-            let ours =
-                head.filter(|head| head.has_work() && (head.unread > 0 || node.registry.knows(&head.summary.agent)));
-            orphans.extend(ours.filter(|_| try_awaited && watchers.is_awaited()).map(|head| head.session));
-        }
-    }
-    let room = node.room();
-    let mut left_some = orphans.len() > room;
-    orphans.truncate(room);
-    claim_all(node, orphans).await?;
-
-    let agents = node.registry.names();
-    while node.settings.adopt && !agents.is_empty() && !node.lease_expiring() {
-        let wanted = node.room().min(PAGE);
-        let mut found = if wanted == 0 { Vec::new() } else { node.store.runnable(&agents, wanted).await? };
-        // New input may have taken some of the room meanwhile.
-        let room = node.room().min(wanted);
-        let may_be_more = found.len() >= room;
-        found.truncate(room);
-        let won = claim_all(node, found).await?;
-        if won < PAGE {
-            left_some |= may_be_more;
-            break;
-        }
-    }
-    node.backlog.fetch_or(left_some, Ordering::Relaxed);
-    Ok(())
-}
-
-/// Claims these trees in one batch, and says how many this node now holds.
-async fn claim_all(node: &Arc<NodeState>, sessions: Vec<SessionId>) -> Result<usize, StoreError> {
-    let answers = join_all(sessions.into_iter().map(|session| node.claim(session))).await;
-    answers.into_iter().map(|answer| Ok(usize::from(answer?.is_ok_and(|receipt| receipt.lease.is_some())))).sum()
 }

@@ -10,13 +10,13 @@ use tokio::time::Instant;
 use super::agent::AgentActor;
 use super::context::ActorContext;
 use super::executor::Executor;
-use crate::agent::AgentScope;
+use crate::agent::{AgentScope, Team};
 use crate::machine::{ActorCommand, ActorKind, Input, Machine};
 use crate::runtime::protocol::{Incarnation, TreeMessage};
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::watchers::Watchers;
-use crate::supervisor::{Crash, prepare};
-use crate::{Failure, FailureKind, MemberId};
+use crate::supervisor::{ChildName, Crash, prepare};
+use crate::{Failure, MemberId};
 
 const QUICK_TURN: Duration = Duration::from_millis(50);
 
@@ -61,6 +61,8 @@ pub(crate) struct Children {
     tree: WeakRecipient<TreeMessage>,
     node: Arc<NodeState>,
     watchers: Watchers,
+    /// The definition of the current root run.
+    team: Option<Arc<Team>>,
     children: BTreeMap<MemberId, Box<SessionActors>>,
     restarts: Vec<(Instant, MemberId, ActorKind, String)>,
     incarnations: u64,
@@ -68,11 +70,19 @@ pub(crate) struct Children {
 
 impl Children {
     pub(crate) fn new(tree: WeakRecipient<TreeMessage>, node: Arc<NodeState>, watchers: Watchers) -> Self {
-        Self { tree, node, watchers, children: BTreeMap::new(), restarts: Vec::new(), incarnations: 0 }
+        Self { tree, node, watchers, team: None, children: BTreeMap::new(), restarts: Vec::new(), incarnations: 0 }
     }
 
-    pub(crate) fn know(&self, agent: &str) -> bool {
-        self.node.registry.knows(agent)
+    /// Has `team` do the tree's work, and stops the sessions for which it has no agent.
+    pub(crate) fn define(&mut self, team: Arc<Team>, machine: &mut Machine) {
+        machine.define(team.lead().0.name.clone(), team.config());
+        for member in machine.state().active_members() {
+            match AgentScope::of(&team, machine.state(), member) {
+                Ok(_) => machine.handle_defined(member),
+                Err(failure) => machine.handle_input(member, Input::Diverged(failure)),
+            }
+        }
+        self.team = Some(team);
     }
 
     pub(crate) fn is_current(&self, incarnation: Incarnation) -> bool {
@@ -126,15 +136,8 @@ impl Children {
 
     fn new_context(&mut self, machine: &Machine, member: MemberId) -> Result<Option<ActorContext>, Failure> {
         let Some((request, tree)) = machine.state().request(member).zip(self.tree.upgrade()) else { return Ok(None) };
-        let path = machine.state().path(member);
-        let lead = path.first().and_then(|name| self.node.registry.team(name)).map(AgentScope::lead);
-        let scope = lead.and_then(|lead| path.iter().skip(1).try_fold(lead, |scope, name| scope.worker(name)));
-        let scope =
-            scope.filter(|scope| scope.definition().config().workflow == request.config.workflow).ok_or_else(|| {
-                let message =
-                    format!("the agent {} is no longer defined as it was when this run began", path.join("/"));
-                Failure::new(FailureKind::Definition, message)
-            })?;
+        let Some(team) = &self.team else { return Ok(None) };
+        let scope = AgentScope::of(team, machine.state(), member)?;
         self.incarnations += 1;
         let incarnation = Incarnation { member, number: self.incarnations };
         Ok(Some(ActorContext {
@@ -168,6 +171,7 @@ impl Children {
             ActorKind::Executor => actors.executor = None,
         }
         actors.crashes += 1;
+        self.node.emit(|| ChildName::Tree(self.watchers.session().clone()).crashed(reason.clone()));
         let policy = self.node.settings.restart;
         if actors.crashes >= policy.max_crashes {
             return machine

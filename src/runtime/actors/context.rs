@@ -11,7 +11,7 @@ use crate::machine::{ActorKind, Input};
 use crate::runtime::protocol::{Incarnation, TreeMessage, send};
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::watchers::Watchers;
-use crate::tool::CallRunner;
+use crate::tool::{CallRunner, Tell};
 use crate::{Secret, telemetry};
 
 /// All that a session's actor knows of its place.
@@ -30,6 +30,11 @@ impl ActorContext {
         send(&self.tree, TreeMessage::Found(self.incarnation, input));
     }
 
+    pub(crate) fn teller(&self) -> Tell {
+        let (tree, incarnation) = (self.tree.clone(), self.incarnation);
+        Arc::new(move |input| send(&tree, TreeMessage::Found(incarnation, input)))
+    }
+
     /// Reports the actor's end, once its tasks have ended too. A kameo link would report it before that.
     pub(crate) fn stopped(&self, lost: ActorKind, reason: &ActorStopReason) {
         let reason = Secret::mask(&reason.to_string()).into_owned();
@@ -43,6 +48,8 @@ impl ActorContext {
             request: self.request.clone(),
             progress: Arc::new(move |call, text| watchers.publish_progress(member, call, text)),
             live_span: telemetry::call_span,
+            tell: self.teller(),
+            directory: Some(self.node.clone()),
         }
     }
 }

@@ -32,6 +32,9 @@ impl Observers {
     }
 
     fn follow(&mut self, node: &NodeState, entry: &Entry) {
+        if let (Event::HandedOff { to }, Some(scope)) = (&entry.event, self.scopes.get_mut(&entry.member)) {
+            *scope = scope.speaker(to);
+        }
         let Event::RunStarted { request, parent_call } = &entry.event else { return };
         let scope = match parent_call {
             Some(parent_call) => self.scopes.get(&parent_call.member).and_then(|parent| parent.worker(&request.agent)),
@@ -41,7 +44,7 @@ impl Observers {
                 team.filter(|team| team.definitions().any(|agent| !agent.hooks.is_empty())).map(AgentScope::lead)
             }
         };
-        self.scopes.extend(scope.map(|scope| (entry.member, scope)));
+        self.scopes.extend(scope.map(|scope| (entry.member, scope.speaker(request.first_speaker()))));
     }
 }
 

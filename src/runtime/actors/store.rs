@@ -1,7 +1,6 @@
 //! Group commit: whatever queued during the last sync goes into the next.
 
 use std::convert::Infallible;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use kameo::Actor;
@@ -11,11 +10,11 @@ use kameo::message::{Context, Message};
 use tokio::sync::oneshot;
 
 use super::activation::activate;
-use crate::RestartPolicy;
 use crate::runtime::shared::active_trees::Reservation;
 use crate::runtime::shared::state::{NodeState, Submit, WriteResult};
 use crate::store::{Post, Receipt, Write};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
+use crate::{RestartPolicy, RuntimeEvent};
 
 const LARGEST_BATCH: usize = 512;
 
@@ -62,6 +61,7 @@ struct StoreActor {
     writes: Vec<Write>,
     replies: Vec<(oneshot::Sender<WriteResult>, Option<Reservation>)>,
     has_written: bool,
+    is_failing: bool,
 }
 
 impl StoreActor {
@@ -70,14 +70,20 @@ impl StoreActor {
         let answers = match node.store.write(node.id, batch.clone()).await {
             Ok(answers) => answers,
             Err(error) => {
-                node.must_rescan.store(true, Ordering::Relaxed);
+                node.rescan();
+                if !std::mem::replace(&mut self.is_failing, true) {
+                    node.emit(|| RuntimeEvent::StoreFault { reason: error.to_string() });
+                }
                 return self.replies.drain(..).for_each(|(reply, _)| drop(reply.send(Err(error.clone()))));
             }
         };
         self.has_written = true;
+        if std::mem::take(&mut self.is_failing) {
+            node.emit(|| RuntimeEvent::StoreRecovered);
+        }
         for ((write, mut answer), (reply, slot)) in batch.iter().zip(answers).zip(self.replies.drain(..)) {
             if matches!(write, Write::Post(Post { claim: None, .. })) {
-                node.backlog.store(true, Ordering::Relaxed);
+                node.backlog.ring();
             }
             // Activating from here, in the store's own order, means that a claim is never left without an actor and
             // never overtakes the release before it.

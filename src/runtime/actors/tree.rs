@@ -1,5 +1,5 @@
 //! The actor that owns one tree while it has work. Starting it from the journal is the only way that work ever
-//! begins or carries on: after new input, an approval, a panic, `kill -9` or a lost node.
+//! begins or carries on: after new input, an approval, a deadline, a panic, `kill -9` or a lost node.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,30 +13,34 @@ use kameo::message::{Context, Message};
 use tokio::time::Instant;
 
 use super::children::Children;
+use super::held_tree::{HeldTree, Stopped};
 use super::observers::Observers;
+use super::outbox::Deliveries;
+use super::recovery::Recovery;
+use crate::agent::Team;
+use crate::journal::InboxMessage;
 use crate::machine::{ActorCommand, Input, Machine, TreeState};
 use crate::runtime::protocol::TreeMessage;
-use crate::runtime::shared::reading::read_page;
-use crate::runtime::shared::state::{NodeState, STORE_RETRY};
-use crate::runtime::shared::watchers::Watchers;
-use crate::store::{Commit, InboxItem, Lease, Receipt, StoreError, Write};
+use crate::store::{Commit, InboxItem, Receipt};
 use crate::supervisor::Crash;
-use crate::{MemberId, SessionId, Status, Timestamp};
+use crate::{MemberId, RunId, RuntimeEvent, Timestamp};
 
 const STALL: Duration = Duration::from_millis(50);
 /// How many messages may share one commit, so that a busy tree still makes progress.
 const LARGEST_BATCH: usize = 256;
 
 pub(crate) struct TreeActor {
-    node: Arc<NodeState>,
-    session: SessionId,
-    lease: Lease,
-    watchers: Watchers,
+    me: WeakRecipient<TreeMessage>,
+    held: HeldTree,
     machine: Machine,
     children: Children,
     observers: Observers,
+    deliveries: Deliveries,
     /// What the claim found, until the journal has been read.
-    claimed: Option<(Receipt, Option<Crash>)>,
+    claimed: Option<Box<(Receipt, Option<Crash>)>>,
+    recovery: Option<Box<Recovery>>,
+    /// The root run whose agent has been looked up. It keeps that definition for as long as this actor lives.
+    defined_for: Option<RunId>,
     /// The number of the last message that the machine has seen, and of the last whose effects are committed.
     inbox_seen: u64,
     inbox_consumed: u64,
@@ -47,28 +51,20 @@ pub(crate) struct TreeActor {
     stalled: bool,
     fenced: bool,
     progressed: bool,
-    /// The same moment on the system's clock and on Tokio's, which never jumps.
+    /// The same moment on the node's clock and on Tokio's, which never jumps.
     epoch: (Timestamp, Instant),
 }
 
-/// The tree's actor has nothing more to do.
-struct Stopped;
-
 impl TreeActor {
-    pub(crate) fn new(
-        me: WeakRecipient<TreeMessage>,
-        node: Arc<NodeState>,
-        session: SessionId,
-        lease: Lease,
-        receipt: Receipt,
-        crash: Option<Crash>,
-    ) -> Self {
-        let watchers = node.watchers.open(&session).owned();
+    pub(super) fn new(me: WeakRecipient<TreeMessage>, held: HeldTree, receipt: Receipt, crash: Option<Crash>) -> Self {
         Self {
-            machine: Machine::new(TreeState::new(session.clone(), 0)),
-            children: Children::new(me, node.clone(), watchers.clone()),
+            machine: Machine::new(TreeState::new(held.session().clone(), 0)),
+            children: Children::new(me.clone(), held.node.clone(), held.watchers.clone()),
             observers: Observers::default(),
-            claimed: Some((receipt, crash)),
+            deliveries: Deliveries::default(),
+            claimed: Some(Box::new((receipt, crash))),
+            recovery: None,
+            defined_for: None,
             inbox_seen: 0,
             inbox_consumed: 0,
             unhandled: 1,
@@ -76,11 +72,9 @@ impl TreeActor {
             stalled: false,
             fenced: false,
             progressed: false,
-            epoch: (Timestamp::now(), Instant::now()),
-            node,
-            session,
-            lease,
-            watchers,
+            epoch: (held.node.now(), Instant::now()),
+            me,
+            held,
         }
     }
 
@@ -92,69 +86,77 @@ impl TreeActor {
         self.epoch.0 + self.epoch.1.elapsed()
     }
 
-    fn can_work(&self) -> bool {
-        !self.node.draining.is_cancelled() && self.children.know(self.machine.state().agent())
-    }
-
     async fn load(&mut self, receipt: Receipt, crash: Option<Crash>) -> Result<(), Stopped> {
-        let mut failures = 0;
-        let mut state = TreeState::new(self.session.clone(), receipt.fold_after);
-        while state.position() < receipt.position {
-            match read_page(&*self.node.store, &self.session, state.position()).await {
-                Ok(entries) if entries.is_empty() => {
-                    if matches!(self.node.store.heads(std::slice::from_ref(&self.session)).await.as_deref(), Ok([None]))
-                    {
-                        return Err(Stopped);
-                    }
-                    let damage = format!("the journal of {} ends before entry {}", self.session, receipt.position);
-                    self.wait_for_store(StoreError::Damaged(damage), &mut failures).await?;
-                }
-                Ok(entries) => entries.iter().for_each(|entry| {
-                    state.apply(entry);
-                    self.observers.recall(&self.node, &self.session, entry);
-                }),
-                Err(error) => self.wait_for_store(error, &mut failures).await?,
-            }
-        }
-        if failures > 0 {
-            self.watchers.report_fault(None);
+        let Self { held, observers, .. } = self;
+        let state = held.load(&receipt, |entry| observers.recall(&held.node, held.session(), entry)).await?;
+        if crash.is_some() {
+            // The last life may have committed what it never told anyone.
+            held.watchers.wake_all();
         }
         self.machine = Machine::new(state);
         self.machine.set_time(self.now());
-        if self.can_work() {
-            self.machine.recover(crash.as_ref().map_or("its process stopped", |crash| &crash.reason));
-        }
-        if let Some(crash) = crash.filter(|crash| crash.count >= self.node.settings.restart.max_crashes) {
-            self.machine.handle_input(MemberId::ROOT, Input::Failed(crash.failure()));
-        }
-        self.take_inbox(receipt.inbox);
+        self.recovery = Recovery::begin(&self.held.node, &self.me, &mut self.machine, crash, receipt.taken_over);
+        self.can_advance();
+        self.take_receipt(receipt);
         Ok(())
     }
 
-    /// Pauses after a failure of the store. Work waits for it, but callers hear of a fault that needs a person.
-    async fn wait_for_store(&self, error: StoreError, failures: &mut u32) -> Result<(), Stopped> {
-        *failures += 1;
-        if *failures == 1 {
-            tracing::warn!("session {} is held up: {error}", self.session);
+    /// Whether this node has the agent of the current or next run, and is not handing its work back.
+    fn can_work(&mut self) -> bool {
+        self.define(self.held.node.registry.team(self.machine.next_agent()))
+    }
+
+    fn define(&mut self, team: Option<Arc<Team>>) -> bool {
+        let Some(team) = team.filter(|_| !self.held.node.draining.is_cancelled()) else {
+            self.machine.undefine();
+            self.defined_for = None;
+            return false;
+        };
+        let (before, run) =
+            (self.machine.state().position(), self.machine.state().request(MemberId::ROOT).map(|request| request.run));
+        if std::mem::replace(&mut self.defined_for, run) != run || run.is_none() {
+            self.children.define(team, &mut self.machine);
         }
-        if !error.is_transient() {
-            self.watchers.report_fault(Some(error));
-            if self.node.draining.is_cancelled() {
-                return Err(Stopped);
-            }
-        }
-        tokio::time::sleep(STORE_RETRY.pause(*failures)).await;
-        Ok(())
+        self.unhandled += usize::from(self.machine.state().position() > before);
+        true
+    }
+
+    fn can_advance(&mut self) -> bool {
+        self.recovery.take_if(|recovery| recovery.is_over(&self.machine));
+        self.stalled = self.held.node.lease_expiring();
+        let can_advance =
+            self.can_work() && !self.stalled && !self.recovery.as_ref().is_some_and(|recovery| recovery.is_queued());
+        self.recovery.iter_mut().filter(|_| can_advance).for_each(|recovery| recovery.record(&mut self.machine));
+        can_advance
+    }
+
+    fn take_receipt(&mut self, receipt: Receipt) {
+        self.take_inbox(receipt.inbox);
+        self.machine.set_inbox_time(receipt.updated);
     }
 
     fn take_inbox(&mut self, inbox: Vec<InboxItem>) {
-        for InboxItem { number, message } in inbox {
+        for InboxItem { number, at, message } in inbox {
             if number > self.inbox_seen {
                 self.inbox_seen = number;
                 self.unhandled += 1;
-                self.machine.handle_message(message);
+                if let (InboxMessage::Start { request }, None) =
+                    (&message, self.machine.state().request(MemberId::ROOT))
+                {
+                    self.define(self.held.node.registry.team(&request.agent));
+                }
+                self.machine.handle_message(message, at);
             }
         }
+    }
+
+    fn is_idle(&mut self) -> bool {
+        let has_messages = !self.machine.state().outbox().is_empty() && !self.held.node.draining.is_cancelled();
+        let has_work = match self.can_work() {
+            true => self.machine.is_running() || self.machine.must_see_inbox(),
+            false => self.machine.is_writing(),
+        };
+        !has_messages && !has_work
     }
 
     /// Advances the machine, commits what it decided, and only then acts on it.
@@ -162,82 +164,74 @@ impl TreeActor {
         self.unhandled = 0;
         self.machine.set_time(self.now());
         self.children.restart_due(&mut self.machine);
-        self.stalled = self.node.lease_expiring();
-        while !self.stalled && self.can_work() && self.machine.advance() {}
-        let is_idle =
-            self.machine.state().status() != Status::Running || (!self.can_work() && !self.machine.is_writing());
-        let (entries, summary) = self.machine.take_entries();
+        while self.can_advance() && self.machine.advance() {}
 
-        let mut receipt = None;
-        if !entries.is_empty()
-            || is_idle
+        let (is_idle, decided) = (self.is_idle(), self.machine.take_decided());
+        let must_commit = std::mem::take(&mut self.must_commit)
             || self.inbox_seen > self.inbox_consumed
-            || std::mem::take(&mut self.must_commit)
-        {
-            let commit = Commit {
-                session: self.session.clone(),
-                lease: self.lease,
-                after: self.machine.state().position() - entries.len() as u64,
-                entries,
-                consumed: self.inbox_seen,
-                summary,
-                at: self.now(),
-                release: is_idle,
-            };
-            receipt = Some(self.commit(&commit).await?);
+            || self.machine.must_see_inbox();
+        let mut receipt = None;
+        if must_commit || is_idle || !decided.entries.is_empty() || decided.summary.is_some() {
+            let commit = self.held.commit_of(decided, self.machine.state().position(), self.machine.now());
+            let commit = Commit { consumed: self.inbox_seen, release: is_idle, ..commit };
+            receipt = Some(self.held.commit(&commit).await?);
             self.inbox_consumed = commit.consumed;
-            self.watchers.publish(&commit.entries);
-            commit.entries.iter().for_each(|entry| self.observers.observe(&self.node, &self.session, entry));
+            self.held.watchers.publish(&commit.entries);
+            commit.entries.iter().for_each(|entry| self.observers.observe(&self.held.node, self.held.session(), entry));
         }
 
-        let released = receipt.as_ref().is_some_and(|receipt| receipt.lease != Some(self.lease));
+        let released = receipt.as_ref().is_some_and(|receipt| receipt.lease != Some(self.held.lease));
+        if !released {
+            self.deliveries.start(&self.held, &self.me, self.machine.state());
+        }
+        self.carry_out_commands(released);
+        if released {
+            return Err(self.note_release());
+        }
+        self.machine.set_time(self.now());
+        receipt.into_iter().for_each(|receipt| self.take_receipt(receipt));
+        Ok(())
+    }
+
+    fn carry_out_commands(&mut self, released: bool) {
         for (member, command) in self.machine.take_commands() {
             match command {
-                ActorCommand::Report(report) => self.watchers.deliver(report),
+                ActorCommand::Report(report) => self.held.watchers.deliver(report),
                 _ if released => {}
                 command => {
                     if let Err(failure) = self.children.order(&self.machine, member, command) {
-                        self.machine.handle_input(member, Input::Failed(failure));
+                        self.machine.handle_input(member, Input::Diverged(failure));
                         self.unhandled += 1;
                     }
                 }
             }
         }
-        if released {
-            return Err(Stopped);
-        }
-        self.take_inbox(receipt.map(|receipt| receipt.inbox).unwrap_or_default());
-        Ok(())
     }
 
-    /// A commit is idempotent, so one that may or may not have landed is simply sent again.
-    async fn commit(&self, commit: &Commit) -> Result<Receipt, Stopped> {
-        let mut failures = 0;
-        loop {
-            match self.node.submit(Write::Commit(commit.clone())).await {
-                Ok(answer) => {
-                    if failures > 0 {
-                        self.watchers.report_fault(None);
-                    }
-                    return answer.map_err(|_| Stopped);
-                }
-                Err(error) => Box::pin(self.wait_for_store(error, &mut failures)).await?,
-            }
+    fn note_release(&self) -> Stopped {
+        let (node, state) = (&self.held.node, self.machine.state());
+        self.machine.next_deadline().into_iter().for_each(|deadline| node.timers.set(deadline));
+        // The agent that it lacked may have been spawned since.
+        if self.machine.is_running() || state.queue().next().is_some() {
+            node.backlog.ring();
         }
+        node.emit(|| RuntimeEvent::Parked { session: self.held.session().clone(), status: state.status() });
+        Stopped
     }
 
-    fn next_alarm(&self) -> Option<Instant> {
+    fn next_alarm(&mut self) -> Option<Instant> {
         if self.stalled {
             return Some(Instant::now() + STALL);
         }
-        let deadline = self.machine.next_deadline().filter(|_| self.can_work());
+        let is_queued = self.recovery.as_ref().is_some_and(|recovery| recovery.is_queued());
+        let deadline = self.machine.next_deadline().filter(|_| !is_queued && self.can_work());
         let deadline = deadline.and_then(|at| self.epoch.1.checked_add(at.since(self.epoch.0)));
         deadline.into_iter().chain(self.children.next_restart()).min()
     }
 
     async fn next_signal(&mut self, mailbox: &mut MailboxReceiver<Self>) -> Result<Option<Signal<Self>>, Stopped> {
-        if let Some((receipt, crash)) = self.claimed.take() {
-            Box::pin(self.load(receipt, crash)).await?;
+        if let Some(claimed) = self.claimed.take() {
+            Box::pin(self.load(claimed.0, claimed.1)).await?;
         }
         while !self.fenced {
             if self.unhandled < LARGEST_BATCH
@@ -278,8 +272,8 @@ impl Actor for TreeActor {
 
     async fn on_stop(&mut self, _: WeakActorRef<Self>, _: ActorStopReason) -> Result<(), Infallible> {
         self.children.stop_all();
-        self.observers.release(&self.node, &self.session);
-        self.watchers.disown();
+        self.deliveries = Deliveries::default();
+        self.observers.release(&self.held.node, self.held.session());
         Ok(())
     }
 }
@@ -302,6 +296,13 @@ impl Message<TreeMessage> for TreeActor {
             }
             TreeMessage::Crashed(incarnation, lost, reason) => {
                 self.children.handle_crash(&mut self.machine, incarnation, lost, reason)
+            }
+            TreeMessage::Delivered(message, refusal) => {
+                self.deliveries.end(message);
+                self.machine.handle_delivery(message, refusal);
+            }
+            TreeMessage::Admitted(place) => {
+                self.recovery.iter_mut().zip([place]).for_each(|(recovery, place)| recovery.admit(place))
             }
             TreeMessage::Check => self.must_commit = true,
             TreeMessage::Fenced => self.fenced = true,

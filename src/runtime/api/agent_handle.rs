@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{RunBuilder, Session};
+use super::{Instance, RunBuilder, Session};
 use crate::agent::{AgentScope, Team};
 use crate::runtime::node::Node;
+use crate::store::{Head, Query};
 use crate::turn::all_tools;
-use crate::{Agent, Content, DefinitionError, Error, SessionId, Tool};
+use crate::{Agent, DefinitionError, Error, IntoInput, SessionId, Tool};
 
 /// An agent that a runtime knows. It is cheap to clone.
 #[derive(Clone, derive_more::Debug)]
@@ -22,19 +23,39 @@ impl AgentHandle {
         self.team.lead().name()
     }
 
-    /// Its definition.
+    /// Its definition when this handle was made. Runs use the one that has [replaced](super::Runtime::replace) it, if any.
     pub fn definition(&self) -> &Agent {
         self.team.lead()
     }
 
     /// A conversation with this agent, new or stored. Nothing is stored until it has a run.
     pub fn session(&self, id: impl Into<SessionId>) -> Session {
-        Session { node: self.node.clone(), id: id.into(), team: Some(self.team.clone()) }
+        Session {
+            node: self.node.clone(),
+            id: self.node.session_id(id.into()),
+            agent: Some(self.team.lead().0.name.clone()),
+        }
     }
 
     /// A run in a new session.
-    pub fn run(&self, input: impl Into<Content>) -> RunBuilder {
+    pub fn run(&self, input: impl IntoInput) -> RunBuilder {
         self.session(SessionId::random()).run(input)
+    }
+
+    /// The agent's instance of this name. Other agents reach it as `AGENT/NAME`.
+    pub fn instance(&self, name: impl Into<Arc<str>>) -> Instance {
+        Instance {
+            node: self.node.clone(),
+            team: self.team.clone(),
+            name: name.into(),
+            user: self.node.owner().cloned(),
+        }
+    }
+
+    /// What the agent's instances are doing, the newest first, as far as `query` matches. This reads only an index.
+    pub async fn instances(&self, query: &Query) -> Result<Vec<Head>, Error> {
+        let query = Query { agent: Some(self.name().into()), instances: Some(true), ..query.clone() };
+        self.node.sessions(&query).await
     }
 
     /// The tools that the agent may use now, apart from its workers. This connects to its MCP servers.

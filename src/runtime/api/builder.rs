@@ -8,7 +8,7 @@ use crate::model::Model;
 use crate::runtime::node::Node;
 use crate::runtime::shared::settings::RuntimeSettings;
 use crate::store::Store;
-use crate::{BoxError, Hook, RestartPolicy};
+use crate::{BoxError, Hook, RestartPolicy, Timestamp};
 
 /// A shorter lease would be lost to an ordinary slow commit.
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -73,9 +73,27 @@ impl RuntimeBuilder {
         self
     }
 
-    /// [Prunes](Runtime::prune) finished sessions once they are this old. By default all are kept.
+    /// [Prunes](Runtime::prune) finished sessions once they are this old, apart from instances. By default all are kept.
     pub fn retention(mut self, age: Duration) -> Self {
         self.settings.retention = Some(age);
+        self
+    }
+
+    /// Deletes the instances that have had nothing to do for this long. By default all are kept.
+    pub fn instance_retention(mut self, age: Duration) -> Self {
+        self.settings.instance_retention = Some(age);
+        self
+    }
+
+    /// [Cuts](Runtime::cut_journals) from every journal the part that is older than this. By default all is kept.
+    pub fn journal_retention(mut self, age: Duration) -> Self {
+        self.settings.journal_retention = Some(age);
+        self
+    }
+
+    /// Tells the time in place of [`Timestamp::now`]. Timers wait on Tokio's clock for as long as this one says.
+    pub fn clock(mut self, now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        self.settings.clock = Arc::new(now);
         self
     }
 

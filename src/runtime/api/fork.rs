@@ -15,7 +15,7 @@ impl Session {
     /// Replies are numbered as in [`Step::turn`](crate::view::Step::turn). A fork of a workflow keeps the workflow's
     /// inputs and answers, and the conversations in its named sessions; its next run starts the body afresh.
     pub async fn fork(&self, at: usize, new_id: impl Into<SessionId>) -> Result<Self, Error> {
-        let fork = Self { id: new_id.into(), ..self.clone() };
+        let fork = Self { id: new_id.into().in_tenant(self.id.tenant()), ..self.clone() };
         fork.id.check()?;
         match fork.head().await {
             Err(Error::UnknownSession(_)) => {}
@@ -54,7 +54,10 @@ fn history_after(session: &SessionId, entries: &[Arc<Entry>], turn: usize) -> Re
         any_event! {
             RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnRetried | ReplyDiscarded | Compacted
             | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted
-            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened
+            | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryCut | CallParked
+            | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
+            | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
+            | ModelUsed
         } => false,
     };
     while let Some(entry) = rest.next_if(|entry| !(is_settled(&state) && moves_on(entry))) {

@@ -2,18 +2,33 @@
 
 mod agent_handle;
 mod builder;
+mod check;
+mod decisions;
+mod delete;
 mod fork;
+mod instance;
+mod reports;
 mod run;
 mod run_builder;
 mod runtime;
+mod schedules;
 mod session;
+mod signals;
+mod steering;
+mod tell;
 mod updates;
 mod watch;
 
 pub use agent_handle::AgentHandle;
 pub use builder::RuntimeBuilder;
+pub use check::Stranded;
+pub use decisions::{AnswerBuilder, DecisionBuilder};
+pub use instance::Instance;
+pub use reports::RunPage;
 pub use run::Run;
 pub use run_builder::RunBuilder;
 pub use runtime::Runtime;
 pub use session::Session;
+pub use signals::SignalBuilder;
+pub use tell::TellBuilder;
 pub use updates::{Update, Updates};

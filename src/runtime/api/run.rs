@@ -1,16 +1,16 @@
 //! A run that has been asked for.
 
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::watch::Watch;
+use super::watch::{Until, Watch};
 use super::{Session, Updates};
 use crate::journal::InboxMessage;
 use crate::runtime::shared::reading::latest_run;
-use crate::store::Receipt;
+use crate::runtime::shared::reports::start_of;
+use crate::store::{Head, Receipt, StoreError};
 use crate::types::outcome::read_answer;
 use crate::{Error, Report, RunId, Status};
 
@@ -25,51 +25,78 @@ pub struct Run<T = String> {
 }
 
 impl Session {
-    /// The latest run, carried on if it was interrupted or if an outside fault ended it.
+    /// The latest run, carried on if it was interrupted, if an outside fault ended it, or if other code had stopped it.
+    /// A session that was set aside as damaged is tried again.
     pub async fn resume(&self) -> Result<Run, Error> {
-        let head = self.head().await?;
+        let mut head = self.head().await?;
+        if head.summary.damage().is_some() {
+            self.post(InboxMessage::Reopen { run: RunId(0) }).await?;
+            head = self.until(|head| head.unread == 0 || head.summary.damage().is_some()).await?;
+            head.summary.damage().map_or(Ok(()), |damage| Err(StoreError::Damaged(damage.message.clone())))?;
+        }
         let id = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
-        let mut run = Run::attach(self.clone(), id, head.summary.fold_after, head.position);
+        let mut run = Run::new(self.clone(), id, head.summary.fold_after, head.position);
         let failure = match head.summary.status {
             Status::Failed if head.summary.run == Some(id) => self.report().await?.error,
             _ => None,
         };
         let reopens = failure.is_some_and(|failure| failure.kind.is_resumable());
-        if reopens || head.summary.status == Status::Running {
+        let is_blocked = head.summary.status == Status::Waiting && head.summary.problem.is_some();
+        if reopens || is_blocked || head.summary.status == Status::Running {
             self.team_named(&head.summary.agent)?;
         }
-        if reopens {
+        if reopens || is_blocked {
             self.post(InboxMessage::Reopen { run: id }).await?;
-            run.ends_after(head.position);
-        } else if head.has_work() && self.node.room() > 0 {
+            run.watch.ends_from += u64::from(reopens);
+        } else {
+            self.take_if_free(&head).await?;
+        }
+        Ok(run)
+    }
+
+    /// A handle on any run of the session, by its id. This changes nothing about the run.
+    pub async fn attach(&self, run: RunId) -> Result<Run, Error> {
+        self.report_on(run).await?;
+        let head = self.head().await?;
+        let run = self.handle_on(&head, run).await?;
+        self.take_if_free(&head).await?;
+        Ok(run)
+    }
+
+    pub(super) async fn handle_on<T>(&self, head: &Head, run: RunId) -> Result<Run<T>, Error> {
+        let earlier = if head.summary.run == Some(run) { None } else { start_of(&*self.node.store, head, run).await? };
+        Ok(Run::new(self.clone(), run, earlier.unwrap_or(head.summary.fold_after), head.position))
+    }
+
+    /// Has this node do the session's work, now and when it is due, unless another does.
+    async fn take_if_free(&self, head: &Head) -> Result<(), Error> {
+        let is_due = head.summary.wake_at.is_some_and(|time| time <= self.node.now())
+            && self.node.registry.knows(&head.summary.agent);
+        if (head.has_work() || is_due) && self.node.room() > 0 {
             // Taken at once, so that a burst of these does not all see the same room.
             let _slot = self.node.trees.reserve();
             self.node.start().await?;
             self.node.claim(self.id.clone()).await?.map_err(|refusal| Error::refused(&self.id, refusal))?;
-        } else if head.has_work() {
-            self.node.backlog.store(true, Ordering::Relaxed);
+        } else if !head.summary.status.is_finished() || head.summary.wake_at.is_some() {
+            self.node.start().await?;
+            self.node.backlog.ring();
+            head.summary.wake_at.into_iter().for_each(|time| self.node.timers.set(time));
         }
-        Ok(run)
+        Ok(())
     }
 }
 
 impl<T> Run<T> {
-    pub(crate) fn attach(session: Session, run: RunId, starts_after: u64, ends_from: u64) -> Self {
+    pub(super) fn new(session: Session, run: RunId, starts_after: u64, ends_from: u64) -> Self {
         let watchers = session.node.watchers.open(&session.id);
         let watch = Watch { waiter: watchers.wait_for(run), session, watchers, starts_after, ends_from, is_new: false };
         Self { watch, output: PhantomData }
     }
 
-    pub(crate) fn posted(&mut self, receipt: &Receipt) {
-        self.watch.ends_from = receipt.position;
-        if !receipt.duplicate {
-            self.watch.starts_after = receipt.position;
-            self.watch.is_new = receipt.lease.is_some();
-        }
-    }
-
-    pub(crate) fn ends_after(&mut self, position: u64) {
-        self.watch.ends_from = position + 1;
+    pub(super) fn posted(mut self, receipt: &Receipt, is_for_later: bool) -> Self {
+        (self.watch.starts_after, self.watch.ends_from) = (receipt.position, receipt.position);
+        self.watch.is_new = receipt.lease.is_some() && !is_for_later;
+        self
     }
 
     /// The run's id.
@@ -92,17 +119,22 @@ impl<T> Run<T> {
 
     /// Stops the run and all its workers. Await it to know that it has stopped.
     pub async fn cancel(&self) -> Result<(), Error> {
-        self.watch.session.post(InboxMessage::Cancel { run: Some(self.id()) }).await
+        self.watch.session.post(InboxMessage::Cancel { run: Some(self.id()), sender: None }).await
+    }
+
+    /// Waits until the run has ended in any way, or has parked for any reason.
+    pub async fn parked(&self) -> Result<Report, Error> {
+        self.watch.until(Until::Parked).await
     }
 
     /// Waits until the run has ended in any way, or can only wait for a person.
     pub async fn settled(&self) -> Result<Report, Error> {
-        self.watch.until(true).await
+        self.watch.until(Until::Waiting).await
     }
 
     /// Waits until the run has ended in any way, however long people take over its approvals.
     pub async fn ended(&self) -> Result<Report, Error> {
-        self.watch.until(false).await
+        self.watch.until(Until::End).await
     }
 }
 

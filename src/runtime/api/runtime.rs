@@ -1,15 +1,21 @@
 //! The runtime that a host holds.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
 use super::{AgentHandle, Session};
 use crate::agent::Team;
-use crate::runtime::node::Node;
-use crate::store::{Head, Query, Store, Write};
+use crate::runtime::node::{Node, narrower};
+use crate::runtime::protocol::{TreeMessage, send};
+use crate::runtime::shared::retention::{cut_journals, prune};
+use crate::store::{Head, NodeId, Query, Store, UsageKey, UsageQuery, Write};
 use crate::tool::Host;
-use crate::{Agent, BoxError, Error, SessionId};
+use crate::{Agent, BoxError, Error, NodeInfo, RuntimeEvent, SessionId, Usage};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
 ///
@@ -21,15 +27,66 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Checks `agent` and its workers, and makes it known by its name, in place of any agent that had that name.
+    /// Checks `agent` and its workers, and makes it known by its name. Another agent of that name is an error.
     ///
     /// Its unfinished runs in the store carry on from here, unless [`adopt`](super::RuntimeBuilder::adopt) is off.
     pub async fn spawn(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
         let team = Team::assemble(&agent.into())?;
         self.node.start().await?;
-        self.node.registry.add(team.clone());
-        self.node.backlog.store(true, Ordering::Relaxed);
+        match self.node.registry.add(team.clone()) {
+            Some(known) if !Arc::ptr_eq(&known.lead().0, &team.lead().0) => {
+                return Err(Error::AlreadySpawned(team.lead().name().to_owned()));
+            }
+            Some(_) => {}
+            None => self.announce().await,
+        }
         Ok(AgentHandle { node: self.node.clone(), team })
+    }
+
+    /// Like [`spawn`](Self::spawn), but takes the place of any agent of that name, for all its handles. A run that is
+    /// under way keeps the old definition until it parks or ends.
+    pub async fn replace(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
+        let team = Team::assemble(&agent.into())?;
+        self.node.start().await?;
+        self.node.registry.replace(team.clone());
+        self.announce().await;
+        Ok(AgentHandle { node: self.node.clone(), team })
+    }
+
+    /// Stops running the agent of this name here, and says whether there was one. Its started writes finish, and its
+    /// runs then wait in the store for a process that has the agent.
+    pub async fn despawn(&self, name: &str) -> bool {
+        let was_known = self.node.registry.remove(name);
+        if was_known {
+            self.node.trees.all().iter().for_each(|tree| send(tree, TreeMessage::Wake));
+            self.announce().await;
+        }
+        was_known
+    }
+
+    /// Acts on a change in the agents that this node has.
+    async fn announce(&self) {
+        self.node.must_recheck.store(true, Ordering::Relaxed);
+        self.node.backlog.ring();
+        self.node.timers.ring();
+        if self.node.store.is_shared() && !self.node.draining.is_cancelled() {
+            // If this fails, the next renewal says the same.
+            let _ = self.node.renew().await;
+        }
+    }
+
+    /// The same runtime, held to one tenant. Session ids, instances and schedules are each tenant's own, and its
+    /// handles reach no other's. Without this they are those of the default tenant, whose name is empty.
+    #[must_use]
+    pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
+        Self { node: self.node.narrowed(|reach| reach.tenant = tenant.into()) }
+    }
+
+    /// The same runtime, held to one user of its tenant. The sessions that it makes are theirs for good, and any other
+    /// counts as unknown.
+    #[must_use]
+    pub fn owned_by(&self, user: impl Into<Arc<str>>) -> Self {
+        Self { node: self.node.narrowed(|reach| reach.owner = Some(user.into())) }
     }
 
     /// The spawned agent of that name.
@@ -44,18 +101,46 @@ impl Runtime {
 
     /// A stored session, whichever agent it belongs to.
     pub fn session(&self, id: impl Into<SessionId>) -> Session {
-        Session { node: self.node.clone(), id: id.into(), team: None }
+        Session { node: self.node.clone(), id: self.node.session_id(id.into()), agent: None }
     }
 
     /// Stored sessions, the newest first. This reads an index, not their journals.
     pub async fn sessions(&self, query: &Query) -> Result<Vec<Head>, Error> {
-        Ok(self.node.store.list(query).await?)
+        self.node.sessions(query).await
     }
 
-    /// Deletes finished sessions that have not changed for `age`, and says how many.
+    /// What has been used, from a ledger that outlives sessions.
+    pub async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, Error> {
+        let Some((tenant, user)) =
+            narrower(self.node.tenant(), &query.tenant).zip(narrower(self.node.owner(), &query.user))
+        else {
+            return Ok(BTreeMap::new());
+        };
+        Ok(self.node.store.usage(&UsageQuery { tenant, user, ..query.clone() }).await?)
+    }
+
+    /// The live runtimes on this store, this one included.
+    pub async fn nodes(&self) -> Result<BTreeMap<NodeId, NodeInfo>, Error> {
+        Ok(self.node.nodes().await?)
+    }
+
+    /// What happens to this runtime's actors from now on, in all tenants. A slow reader misses events, and is told so.
+    pub fn events(&self) -> BoxStream<'static, RuntimeEvent> {
+        self.node.supervisor.events.subscribe().take_until(self.node.stopped.clone().cancelled_owned()).boxed()
+    }
+
+    /// Deletes finished sessions that have not changed for `age`, and says how many. Instances are left alone.
     pub async fn prune(&self, age: Duration) -> Result<usize, Error> {
         self.node.start().await?;
-        Ok(self.node.prune(age).await?)
+        let query = self.node.confined(&Query { instances: Some(false), ..Query::default() }).unwrap_or_default();
+        Ok(prune(&self.node, query, age).await?)
+    }
+
+    /// Removes the start of each long journal, as far as it is older than `age`, and says how many it cut. Sessions go
+    /// on as before, with their histories. The reports, traces and idempotency keys of the runs that were cut are gone.
+    pub async fn cut_journals(&self, age: Duration) -> Result<usize, Error> {
+        self.node.start().await?;
+        Ok(cut_journals(&self.node, self.node.confined(&Query::default()).unwrap_or_default(), age).await?)
     }
 
     /// A value that every process on the store sees.
@@ -76,6 +161,11 @@ impl Runtime {
     /// How many trees hold an actor in this process. Idle and waiting ones hold none.
     pub fn active_sessions(&self) -> usize {
         self.node.trees.count()
+    }
+
+    /// Waits until no session holds an actor in this process: each has ended or parked.
+    pub async fn idle(&self) {
+        self.node.trees.until_empty().await;
     }
 
     /// Starts nothing new, gives started writes their [grace](super::RuntimeBuilder::grace), and hands every unfinished run

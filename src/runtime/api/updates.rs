@@ -11,10 +11,10 @@ use futures::{Stream, StreamExt};
 use super::Session;
 use super::watch::Watch;
 use crate::journal::{Entry, Event, any_event};
-use crate::runtime::shared::reading::{PAGE, read_page};
+use crate::runtime::shared::reading::read_page;
 use crate::runtime::shared::state::STORE_RETRY;
 use crate::runtime::shared::watchers::{Delta, DeltaKind, LiveUpdate, Subscriber, Watchers};
-use crate::{CallId, Error, MemberId, Part, Pending, RunId, SpanId, Status};
+use crate::{CallId, Error, MemberId, Part, Pending, PendingKind, RunId, SpanId, Status, Timestamp};
 
 /// Something that happened in a tree.
 #[derive(Debug, Clone, PartialEq)]
@@ -25,6 +25,8 @@ pub enum Update {
     /// A call needs a decision. The backlog has this only for calls that still do, so a program that is started again
     /// is not asked twice.
     Approval(Box<Pending>),
+    /// A call needs its result, such as the answer to a question. The backlog has this only for calls that still do.
+    Question(Box<Pending>),
     /// More of an agent's words. The pieces of a turn add up to its whole reply, even for a reader who comes late,
     /// reads slowly or is in another process; such a reader just gets larger pieces.
     Text {
@@ -67,6 +69,11 @@ impl Update {
     /// The call that needs a decision, if this asks for one.
     pub fn approval(&self) -> Option<&Pending> {
         if let Self::Approval(pending) = self { Some(pending) } else { None }
+    }
+
+    /// The call that needs a person in any way, if this asks for one.
+    pub fn pending(&self) -> Option<&Pending> {
+        if let Self::Approval(pending) | Self::Question(pending) = self { Some(pending) } else { None }
     }
 }
 
@@ -133,10 +140,12 @@ struct Reader {
     subscriber: Arc<Subscriber>,
     /// The last entry that was taken in.
     position: u64,
+    /// When the session was made, by which one that is made again is told apart.
+    created: Option<Timestamp>,
     is_behind: bool,
     ready: VecDeque<Update>,
     streams: HashMap<MemberId, StreamState>,
-    /// Requests for approval, held back until the store confirms that they still stand.
+    /// Requests to a person, held back until the store confirms that they still stand.
     undecided: BTreeMap<CallId, Box<Pending>>,
     /// Whether the tree may have changed since the store was last asked about those.
     has_news: bool,
@@ -174,12 +183,12 @@ impl RunScope {
         let (before, ours) = (self.stage, |run: &RunId| *run == self.watch.waiter.run);
         if entry.member.is_root() {
             match &entry.event {
-                Event::RunStarted { request, .. } if ours(&request.run) => {
+                Event::RunStarted { request, .. } if ours(&request.first_run()) => {
                     (self.stage, self.may_be_parked) = (Stage::Inside, false);
                 }
-                Event::RunReopened { run } if ours(run) => self.stage = Stage::Inside,
-                Event::RunFinished { run, .. } if ours(run) => self.stage = Stage::Ended,
-                Event::RunWithdrawn { run } if ours(run) => self.stage = Stage::Over,
+                Event::RunReopened { .. } if before == Stage::Ended => self.stage = Stage::Inside,
+                Event::RunFinished { continued_as: None, .. } if before == Stage::Inside => self.stage = Stage::Ended,
+                Event::RunWithdrawn { run } | Event::RunJoined { run } if ours(run) => self.stage = Stage::Over,
                 Event::RunStarted { .. } | Event::HistoryReplaced(_) if before == Stage::Ended => {
                     self.stage = Stage::Over
                 }
@@ -189,7 +198,10 @@ impl RunScope {
                     RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | Replied
                     | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened | AttemptRecorded
                     | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Restarted | RunFinished
-                    | RunReopened | HistoryReplaced
+                    | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
+                    | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked
+                    | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
+                    | ModelUsed
                 } => {}
             }
         }
@@ -209,6 +221,7 @@ impl Reader {
             watchers,
             subscriber,
             position,
+            created: None,
             is_behind: true,
             ready: VecDeque::new(),
             streams: HashMap::new(),
@@ -251,11 +264,19 @@ impl Reader {
     async fn catch_up(&mut self) -> Result<bool, Error> {
         // Other processes' commits are noticed only by a node that has started.
         self.session.node.start().await?;
-        let page = read_page(&*self.session.node.store, &self.session.id, self.position).await?;
-        if page.is_empty() && !self.watchers.is_owned() {
-            self.session.head().await?;
+        let head = self.session.head().await?;
+        if *self.created.get_or_insert(head.created) != head.created {
+            return Ok(false);
         }
-        self.is_behind = page.len() == PAGE;
+        // A position beyond the end is from an earlier session of the same id.
+        if self.position > head.position {
+            self.position = 0;
+        }
+        let page = match self.position < head.position {
+            true => read_page(&*self.session.node.store, &self.session.id, self.position).await?,
+            false => Vec::new(),
+        };
+        self.is_behind = page.last().is_some_and(|last| last.position < head.position);
         page.into_iter().for_each(|entry| self.take_entry(entry));
         self.has_news = true;
         Ok(true)
@@ -268,7 +289,12 @@ impl Reader {
         if head.unread == 0 {
             let undecided = std::mem::take(&mut self.undecided).into_values();
             let summary: HashSet<_> = head.summary.pending.iter().map(|pending| pending.call).collect();
-            self.ready.extend(undecided.filter(|pending| summary.contains(&pending.call)).map(Update::Approval));
+            self.ready.extend(undecided.filter(|pending| summary.contains(&pending.call)).map(|pending| {
+                match pending.kind {
+                    PendingKind::Approval => Update::Approval(pending),
+                    PendingKind::Result => Update::Question(pending),
+                }
+            }));
         }
         Ok(true)
     }
@@ -278,7 +304,11 @@ impl Reader {
         let may_end = self.scope.as_ref().is_some_and(|scope| scope.ends_when_parked && scope.may_be_parked);
         if may_end && self.undecided.is_empty() {
             let head = Box::pin(self.session.head()).await?;
-            if head.summary.status == Status::Waiting && head.unread == 0 && head.position == self.position {
+            if head.summary.status == Status::Waiting
+                && !head.has_work()
+                && !self.watchers.is_owned()
+                && head.position == self.position
+            {
                 return Ok(false);
             }
         }
@@ -292,7 +322,7 @@ impl Reader {
         let is_inside = self.scope.as_ref().is_none_or(|scope| scope.stage == Stage::Inside);
         match live {
             LiveUpdate::Entry(entry) if entry.position == self.position + 1 => self.take_entry(entry),
-            LiveUpdate::Entry(entry) => self.is_behind = entry.position > self.position,
+            LiveUpdate::Entry(entry) => self.is_behind = entry.position > self.position || entry.position == 1,
             LiveUpdate::Stale => self.is_behind = true,
             LiveUpdate::Overrun => {
                 // A retry may have been among what was dropped.
@@ -328,7 +358,8 @@ impl Reader {
         let member = entry.member;
         let stream = self.streams.entry(member).or_default();
         match &entry.event {
-            Event::RunStarted { request, .. } => stream.agent = request.agent.clone(),
+            Event::RunStarted { request, .. } => stream.agent = request.first_speaker().clone(),
+            Event::HandedOff { to } => stream.agent = to.clone(),
             Event::TurnStarted => (stream.turn, stream.said) = (Some(entry.span), 0),
             Event::Replied { parts, .. } => {
                 let whole = Part::text_of(parts);
@@ -340,10 +371,18 @@ impl Reader {
                 }));
                 (stream.turn, stream.said) = (None, whole.len());
             }
-            Event::ApprovalRequested(pending) => drop(self.undecided.insert(pending.call, pending.clone())),
-            Event::ApprovalDecided { call, .. } | Event::CallFinished { call, .. } => drop(self.undecided.remove(call)),
+            Event::ApprovalRequested(_) | Event::CallParked(_) => {
+                self.undecided.extend(entry.event.pending().map(|pending| (pending.call, Box::new(pending.clone()))));
+            }
+            Event::ApprovalDecided { call, .. } | Event::CallWoken { call, .. } | Event::CallFinished { call, .. } => {
+                drop(self.undecided.remove(call))
+            }
             Event::ReplyDiscarded { .. } | Event::Corrected { .. } => self.discard(member),
-            Event::Compacted(_) | Event::Restarted { tree: false, .. } if stream.turn.is_some() => self.discard(member),
+            Event::Compacted(_) | Event::RetryScheduled { .. } | Event::Restarted { tree: false, .. }
+                if stream.turn.is_some() =>
+            {
+                self.discard(member)
+            }
             Event::Restarted { tree: true, .. } => self.discard_open_turns(),
             Event::RunFinished { outcome, .. } if outcome.status() == Status::Completed => {
                 drop(self.streams.remove(&member))
@@ -351,7 +390,9 @@ impl Reader {
             any_event! {
                 RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnRetried | Compacted | Steered
                 | StepOpened | StepReopened | AttemptRecorded | CallStarted | Paused | Resumed | Restarted | RunFinished
-                | RunReopened | HistoryReplaced
+                | RunReopened | HistoryReplaced | HistoryCut | StepAbandoned | SignalReceived | SignalTaken
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered
+                | ScheduleChanged | ScheduleRemoved | ModelUsed
             } => {}
         }
         self.ready.push_back(Update::Entry(entry));

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::runtime::shared::reading::report_on;
+use crate::runtime::shared::reports::report_on;
 use crate::runtime::shared::state::STORE_RETRY;
 use crate::runtime::shared::watchers::{Waiter, Watchers};
+use crate::store::StoreError;
 use crate::{Error, Report, RunId, Status};
 
 /// What is needed to follow one run.
@@ -22,8 +23,22 @@ pub(crate) struct Watch {
     pub(crate) is_new: bool,
 }
 
+/// How far a run must have come for a wait to be over. Its end always counts.
+#[derive(Clone, Copy)]
+pub(super) enum Until {
+    Parked,
+    Waiting,
+    End,
+}
+
+impl Until {
+    fn is_met_by(self, status: Status) -> bool {
+        matches!((self, status), (Self::Parked, Status::Sleeping) | (Self::Parked | Self::Waiting, Status::Waiting))
+    }
+}
+
 impl Watch {
-    pub(super) async fn until(&self, waiting_counts: bool) -> Result<Report, Error> {
+    pub(super) async fn until(&self, until: Until) -> Result<Report, Error> {
         let (mut folded_at, mut failures) = (None, 0);
         loop {
             let woken = self.waiter.notify.notified();
@@ -32,7 +47,7 @@ impl Watch {
                 return Ok(report);
             }
             if !self.is_new || self.waiter.was_woken() {
-                match Box::pin(self.look(waiting_counts, &mut folded_at)).await {
+                match Box::pin(self.look(until, &mut folded_at)).await {
                     Ok(Some(report)) => return Ok(report),
                     Ok(None) => self.session.node.check_alive(&self.watchers)?,
                     Err(Error::Store(error)) if error.is_transient() && !self.session.node.stopped.is_cancelled() => {
@@ -47,34 +62,46 @@ impl Watch {
         }
     }
 
-    /// The report, if the store shows the run to have settled. `folded_at` is the tree's run and queue length when
-    /// the journal was last read: a queued run has not moved while those are the same.
+    /// The report, if the store shows the run to have come that far. `folded_at` is the tree's run and queue when the
+    /// journal was last read: a queued run has not moved while those are the same.
     async fn look(
         &self,
-        waiting_counts: bool,
-        folded_at: &mut Option<(Option<RunId>, u64)>,
+        until: Until,
+        folded_at: &mut Option<(Option<RunId>, u64, u64)>,
     ) -> Result<Option<Report>, Error> {
-        let (head, run) = (self.session.head().await?, self.waiter.run);
+        // An actor here has yet to say whether today's code and the time change anything.
+        let is_active = self.watchers.is_owned();
+        let (head, run, node) = (self.session.head().await?, self.waiter.run, &self.session.node);
         let summary = &head.summary;
+        if let Some(damage) = summary.damage() {
+            return Err(StoreError::Damaged(damage.message.clone()).into());
+        }
         let is_still = head.unread == 0 && head.position >= self.ends_from;
-        let is_parked = is_still && waiting_counts && summary.status == Status::Waiting;
-        let is_worth_reading = if summary.run == Some(run) {
-            is_parked || (is_still && summary.status.is_finished())
-        } else {
-            is_parked || *folded_at != Some((summary.run, summary.queued))
-        };
-        if !is_worth_reading {
+        let is_parked = is_still && !is_active && !summary.is_busy && until.is_met_by(summary.status);
+        let has_moved = folded_at.replace((summary.run, summary.queued, summary.kept)) != *folded_at;
+        if !is_parked && if summary.run == Some(run) { !is_still || !summary.status.is_finished() } else { !has_moved }
+        {
             return Ok(None);
         }
-        *folded_at = Some((summary.run, summary.queued));
-        Ok(match report_on(&*self.session.node.store, &head, run).await? {
+        Ok(match report_on(&*node.store, &head, run, node.now()).await? {
+            None if head.unread == 0 => return Err(Error::UnknownRun(head.session, run)),
             Some(report) if report.status.is_finished() => Some(report),
-            Some(report) if is_parked && report.status == Status::Waiting => Some(report),
-            // It is queued behind a run that waits, so the same decisions hold it up.
-            Some(report) if is_parked && summary.run != Some(run) => {
-                Some(Report { status: Status::Waiting, pending: head.summary.pending, ..report })
+            Some(report) if summary.run == Some(run) => {
+                Some(report).filter(|report| is_parked && until.is_met_by(report.status))
             }
-            _ => None,
+            // It is input for later.
+            Some(report) if report.status == Status::Sleeping => {
+                Some(report).filter(|_| until.is_met_by(Status::Sleeping))
+            }
+            // It is queued behind a run that is parked, so the same things hold it up.
+            Some(report) if is_parked => Some(Report {
+                status: summary.status,
+                wake_at: summary.wake_at,
+                pending: head.summary.pending,
+                ..report
+            }),
+            Some(_) => None,
+            None => folded_at.take().and(None),
         })
     }
 }

@@ -1,8 +1,13 @@
 //! What the actors and handles of one runtime share. Nothing here imports an actor.
 
 pub(super) mod active_trees;
+pub(super) mod alarm;
+pub(super) mod directory;
 pub(super) mod reading;
 pub(super) mod registry;
+pub(super) mod reindex;
+pub(super) mod reports;
+pub(super) mod retention;
 pub(super) mod settings;
 pub(super) mod state;
 pub(super) mod watchers;

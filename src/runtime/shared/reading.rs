@@ -1,24 +1,45 @@
 //! Learning about a tree from the store, whoever owns it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::journal::{Entry, Event, RunRequest, any_event};
+use crate::journal::{Entry, Event};
 use crate::machine::TreeState;
-use crate::store::{Head, Store, StoreError};
-use crate::{Report, RunId, SessionId, Status};
+use crate::store::{Head, LabelKey, Query, Store, StoreError};
+use crate::{RunId, SessionId};
 
-pub(crate) const PAGE: usize = 1024;
+const PAGE: usize = 1024;
 
-/// The next entries after `after`. A store that skips one is damaged.
+/// The next entries after `after`, or none at the end. A journal can skip only the part that was cut before a whole
+/// history; any other gap is damage.
 pub(crate) async fn read_page(
     store: &dyn Store,
     session: &SessionId,
     after: u64,
 ) -> Result<Vec<Arc<Entry>>, StoreError> {
     let entries = store.read(session, after, PAGE).await?;
-    match entries.iter().zip(1..).find(|(entry, n)| entry.position != after.saturating_add(*n)) {
-        Some((_, n)) => Err(StoreError::Damaged(format!("entry {} of session {session} is missing", after + n))),
+    let whole_history = entries.first().filter(|first| matches!(first.event, Event::HistoryReplaced(_)));
+    let first = whole_history.map_or(0, |first| first.position).max(after.saturating_add(1));
+    match entries.iter().zip(first..=u64::MAX).find(|(entry, position)| entry.position != *position) {
+        Some((_, position)) => Err(StoreError::Damaged(format!("entry {position} of session {session} is missing"))),
         None => Ok(entries),
+    }
+}
+
+/// Passes each entry after `after` to `visit`, until that breaks or the journal ends.
+pub(crate) async fn search_entries<T>(
+    store: &dyn Store,
+    session: &SessionId,
+    mut after: u64,
+    mut visit: impl FnMut(&Arc<Entry>) -> ControlFlow<T>,
+) -> Result<Option<T>, StoreError> {
+    loop {
+        let page = read_page(store, session, after).await?;
+        match (page.iter().try_for_each(&mut visit), page.last()) {
+            (ControlFlow::Break(found), _) => return Ok(Some(found)),
+            (_, Some(last)) => after = last.position,
+            (_, None) => return Ok(None),
+        }
     }
 }
 
@@ -26,17 +47,14 @@ pub(crate) async fn read_page(
 pub(crate) async fn visit_entries(
     store: &dyn Store,
     session: &SessionId,
-    mut after: u64,
+    after: u64,
     mut visit: impl FnMut(&Arc<Entry>),
 ) -> Result<(), StoreError> {
-    loop {
-        let page = read_page(store, session, after).await?;
-        page.iter().for_each(&mut visit);
-        if page.len() < PAGE {
-            return Ok(());
-        }
-        after += PAGE as u64;
-    }
+    let visit = |entry: &Arc<Entry>| {
+        visit(entry);
+        ControlFlow::<()>::Continue(())
+    };
+    search_entries(store, session, after, visit).await.map(drop)
 }
 
 pub(crate) async fn fold(store: &dyn Store, head: &Head) -> Result<TreeState, StoreError> {
@@ -45,45 +63,44 @@ pub(crate) async fn fold(store: &dyn Store, head: &Head) -> Result<TreeState, St
     Ok(state)
 }
 
-/// The report on any run of a tree, or `None` if its journal has not heard of the run.
-pub(crate) async fn report_on(store: &dyn Store, head: &Head, run: RunId) -> Result<Option<Report>, StoreError> {
-    let recent = report_from(store, &head.session, head.summary.fold_after, run).await?;
-    if recent.is_some() || head.summary.fold_after == 0 {
-        return Ok(recent);
-    }
-    report_from(store, &head.session, 0, run).await
-}
-
-async fn report_from(
-    store: &dyn Store,
-    session: &SessionId,
-    after: u64,
-    run: RunId,
-) -> Result<Option<Report>, StoreError> {
-    let mut state = TreeState::new(session.clone(), after);
-    let (mut queued, mut ended): (Option<Arc<RunRequest>>, _) = (None, None);
-    visit_entries(store, session, after, |entry| {
-        state.apply(entry);
-        match &entry.event {
-            Event::RunQueued { request } if request.run == run => queued = Some(request.clone()),
-            Event::RunWithdrawn { run: withdrawn } if *withdrawn == run => {
-                ended = queued.as_ref().map(|request| request.report(session, Status::Cancelled));
-            }
-            Event::RunFinished { run: finished, .. } if *finished == run => ended = state.report(run),
-            any_event! {
-                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
-                | Replied | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | StepReopened
-                | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed
-                | Restarted | RunFinished | RunReopened | HistoryReplaced
-            } => {}
-        }
-    })
-    .await?;
-    Ok(state.report(run).or(ended))
-}
-
 /// The run that a tree is at: the one in progress, else one that is about to start, else the last.
 pub(crate) fn latest_run(head: &Head) -> Option<RunId> {
     let may_have_next = head.unread > 0 && head.summary.status.is_finished();
     head.last_posted.filter(|_| may_have_next).or(head.summary.run)
+}
+
+/// The next page of `query`, which then stands after it. The last is empty.
+pub(crate) async fn next_heads(store: &dyn Store, query: &mut Query) -> Result<Vec<Head>, StoreError> {
+    let page = store.list(query).await?;
+    query.after = page.last().map(|last| (last.created, last.session.clone())).or(query.after.take());
+    Ok(page)
+}
+
+/// The first `most` places that are labelled `key`.
+pub(crate) async fn labelled(
+    store: &dyn Store,
+    key: LabelKey,
+    most: usize,
+) -> Result<Vec<(SessionId, u64)>, StoreError> {
+    let mut places = Vec::new();
+    loop {
+        let wanted = PAGE.min(most - places.len());
+        let page = store.labelled(key, places.last(), wanted).await?;
+        let is_last = page.len() < wanted;
+        places.extend(page);
+        if is_last || places.len() >= most {
+            return Ok(places);
+        }
+    }
+}
+
+/// The heads of the first `most` trees that are labelled `key`, each once.
+pub(crate) async fn labelled_heads(store: &dyn Store, key: LabelKey, most: usize) -> Result<Vec<Head>, StoreError> {
+    let mut sessions: Vec<_> = labelled(store, key, most).await?.into_iter().map(|(session, _)| session).collect();
+    sessions.dedup();
+    let mut heads = Vec::new();
+    for sessions in sessions.chunks(PAGE) {
+        heads.extend(store.heads(sessions).await?.into_iter().flatten());
+    }
+    Ok(heads)
 }

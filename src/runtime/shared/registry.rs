@@ -5,10 +5,31 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
 use crate::BoxError;
 use crate::agent::Team;
 use crate::model::Model;
+
+/// What a live runtime says of itself to the others on its store.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct NodeInfo {
+    /// Its version of greenroom.
+    pub version: String,
+    /// The agents that it has spawned.
+    pub agents: BTreeMap<Arc<str>, AgentInfo>,
+}
+
+/// What is known of an agent in another process.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AgentInfo {
+    /// Whether its instances are [shared](crate::Agent::shared).
+    pub shared: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Registry {
@@ -17,8 +38,30 @@ pub(crate) struct Registry {
 }
 
 impl Registry {
-    pub(crate) fn add(&self, team: Arc<Team>) {
+    /// Adds `team` unless its name is taken. Gives the team that had the name.
+    pub(crate) fn add(&self, team: Arc<Team>) -> Option<Arc<Team>> {
+        let mut teams = self.teams.write();
+        let known = teams.get(team.lead().name()).cloned();
+        teams.entry(team.lead().0.name.clone()).or_insert(team);
+        known
+    }
+
+    pub(crate) fn replace(&self, team: Arc<Team>) {
         self.teams.write().insert(team.lead().0.name.clone(), team);
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> bool {
+        self.teams.write().remove(name).is_some()
+    }
+
+    pub(crate) fn describe(&self) -> NodeInfo {
+        let agents = self
+            .teams
+            .read()
+            .iter()
+            .map(|(name, team)| (name.clone(), AgentInfo { shared: team.lead().0.is_shared }))
+            .collect();
+        NodeInfo { version: env!("CARGO_PKG_VERSION").to_owned(), agents }
     }
 
     pub(crate) fn team(&self, name: &str) -> Option<Arc<Team>> {

@@ -3,9 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::journal::InboxMessage;
 use crate::model::Model;
-use crate::{BoxError, Hook, RestartPolicy};
+use crate::{BoxError, Hook, RestartPolicy, Timestamp};
 
+/// How many signals and inputs for later a session keeps.
+const MOST_KEPT: u64 = 1000;
+
+pub(crate) type Clock = dyn Fn() -> Timestamp + Send + Sync;
 type FindModel = dyn Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync;
 
 pub(crate) struct RuntimeSettings {
@@ -16,8 +21,18 @@ pub(crate) struct RuntimeSettings {
     pub(crate) capacity: usize,
     pub(crate) max_queued: u64,
     pub(crate) retention: Option<Duration>,
+    pub(crate) instance_retention: Option<Duration>,
+    pub(crate) journal_retention: Option<Duration>,
+    pub(crate) clock: Arc<Clock>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) find_model: Box<FindModel>,
+}
+
+impl RuntimeSettings {
+    /// How many messages of the same kind as `message` may wait for one session.
+    pub(crate) fn most_waiting(&self, message: &InboxMessage) -> u64 {
+        if message.is_kept() { self.max_queued.max(MOST_KEPT) } else { self.max_queued }
+    }
 }
 
 impl Default for RuntimeSettings {
@@ -30,6 +45,9 @@ impl Default for RuntimeSettings {
             capacity: 20_000,
             max_queued: 64,
             retention: None,
+            instance_retention: None,
+            journal_retention: None,
+            clock: Arc::new(Timestamp::now),
             hooks: Vec::new(),
             find_model: Box::new(|name| Ok(crate::model::from_env(name)?)),
         }

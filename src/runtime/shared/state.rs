@@ -1,5 +1,6 @@
 //! One runtime's state, and its way to the store.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -7,25 +8,30 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kameo::actor::Recipient;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::active_trees::ActiveTrees;
-use super::registry::Registry;
+use super::alarm::Alarm;
+use super::registry::{NodeInfo, Registry};
 use super::settings::RuntimeSettings;
 use super::watchers::WatcherRegistry;
+use crate::journal::InboxMessage;
 use crate::model::Model;
 use crate::runtime::protocol::send;
-use crate::store::{Commit, Lease, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
-use crate::supervisor::Supervisor;
+use crate::store::{Commit, Head, Lease, NodeId, Post, Receipt, Refusal, Store, StoreError, Write};
+use crate::supervisor::{RuntimeEvent, Supervisor};
 use crate::tool::Host;
-use crate::{BoxError, RestartPolicy, SessionId, Status, Timestamp};
+use crate::util::random::random;
+use crate::{BoxError, RestartPolicy, SessionId, Timestamp};
 
 /// How often a store that is away is tried again.
 pub(crate) const STORE_RETRY: RestartPolicy =
     RestartPolicy::unlimited(Duration::from_millis(50), Duration::from_secs(1));
+
+pub(crate) const MOST_SUSPECTS: u32 = 64;
 
 pub(crate) type WriteResult = Result<Result<Receipt, Refusal>, StoreError>;
 
@@ -51,8 +57,14 @@ pub(crate) struct NodeState {
     /// Cancelled when shutdown begins, and when it has ended.
     pub(crate) draining: CancellationToken,
     pub(crate) stopped: CancellationToken,
-    /// Whether the store may hold work that nobody is doing, for a reason of this node's own.
-    pub(crate) backlog: AtomicBool,
+    /// Rung when the store may hold work that nobody is doing, when a tree is due, and when one gets an actor.
+    pub(crate) backlog: Arc<Alarm>,
+    pub(crate) timers: Arc<Alarm>,
+    pub(crate) activity: Arc<Alarm>,
+    /// Whether agents have been defined anew, so that blocked runs are worth another try.
+    pub(crate) must_recheck: AtomicBool,
+    /// Room for the trees that may be what killed their last process.
+    pub(crate) suspects: Arc<Semaphore>,
     /// Whether a failed write may have left this node holding a tree without knowing.
     pub(crate) must_rescan: AtomicBool,
     /// When the store last renewed this node's lease, by the time at which it was asked.
@@ -62,7 +74,7 @@ pub(crate) struct NodeState {
 impl NodeState {
     pub(crate) fn new(store: Arc<dyn Store>, settings: RuntimeSettings) -> Self {
         Self {
-            id: NodeId(rand::random()),
+            id: NodeId(random()),
             store,
             trees: ActiveTrees::new(settings.capacity),
             settings,
@@ -73,15 +85,50 @@ impl NodeState {
             loops: Mutex::default(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),
-            backlog: AtomicBool::new(false),
+            backlog: Arc::default(),
+            timers: Arc::default(),
+            activity: Arc::default(),
+            must_recheck: AtomicBool::new(false),
+            suspects: Arc::new(Semaphore::new(MOST_SUSPECTS as usize)),
             must_rescan: AtomicBool::new(false),
             renewed: Mutex::new(Instant::now()),
         }
     }
 
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.settings.clock)()
+    }
+
+    pub(crate) async fn head(&self, session: &SessionId) -> Result<Option<Head>, StoreError> {
+        Ok(self.store.heads(std::slice::from_ref(session)).await?.pop().flatten())
+    }
+
+    /// The live nodes. This one counts, whatever the store last heard of it.
+    pub(crate) async fn nodes(&self) -> Result<BTreeMap<NodeId, NodeInfo>, StoreError> {
+        let others = self
+            .store
+            .nodes()
+            .await?
+            .into_iter()
+            .map(|(id, about)| (id, serde_json::from_str(&about).unwrap_or_default()));
+        Ok(others.chain([(self.id, self.registry.describe())]).collect())
+    }
+
+    pub(crate) fn emit(&self, event: impl FnOnce() -> RuntimeEvent) {
+        self.supervisor.events.emit(event);
+    }
+
+    /// Notes that a write may have landed without its answer.
+    pub(crate) fn rescan(&self) {
+        self.must_rescan.store(true, Ordering::Relaxed);
+        self.backlog.ring();
+    }
+
     pub(crate) async fn renew(&self) -> Result<(), StoreError> {
         let asked = Instant::now();
-        self.store.renew(self.id, self.settings.lease).await?;
+        self.store
+            .renew(self.id, self.settings.lease, &serde_json::json!(self.registry.describe()).to_string())
+            .await?;
         *self.renewed.lock() = asked;
         Ok(())
     }
@@ -115,47 +162,49 @@ impl NodeState {
             None => drop(submit),
         }
         answer.await.unwrap_or_else(|_| {
-            self.must_rescan.store(true, Ordering::Relaxed);
+            self.rescan();
             Err(StoreError::Unavailable("its actor is restarting".to_owned()))
         })
     }
 
     /// Takes a tree if nobody else holds it. The store's actor has it activated, or passes it its messages.
     pub(crate) async fn claim(self: &Arc<Self>, session: SessionId) -> WriteResult {
-        self.submit(Write::Claim { session, lease: Lease(rand::random()) }).await
+        self.submit(Write::Claim { session, lease: Lease(random()), at: self.now() }).await
     }
 
-    pub(crate) async fn prune(self: &Arc<Self>, age: Duration) -> Result<usize, StoreError> {
-        let age = u64::try_from(age.as_micros()).unwrap_or(u64::MAX);
-        let before = Timestamp(Timestamp::now().0.saturating_sub(age));
-        let mut deleted = 0;
-        for status in Status::ALL.into_iter().filter(|status| status.is_finished()) {
-            let mut query = Query { status: Some(status), updated_before: Some(before), ..Query::default() };
-            loop {
-                let page = self.store.list(&query).await?;
-                let Some(last) = page.last() else { break };
-                query.after = Some((last.created, last.session.clone()));
-                // The store checks again, since input may have come since the listing.
-                let prunes = page.into_iter().map(|head| self.submit(Write::Prune { session: head.session, before }));
-                deleted += futures::future::try_join_all(prunes).await?.iter().flatten().count();
-            }
+    /// Claims these trees in one batch, and says how many this node now holds.
+    pub(crate) async fn claim_all(
+        self: &Arc<Self>,
+        sessions: impl IntoIterator<Item = SessionId>,
+    ) -> Result<usize, StoreError> {
+        let answers = futures::future::join_all(sessions.into_iter().map(|session| self.claim(session))).await;
+        answers.into_iter().map(|answer| Ok(usize::from(answer?.is_ok_and(|receipt| receipt.lease.is_some())))).sum()
+    }
+
+    /// A message for an existing tree, which this node takes if it has room.
+    pub(crate) fn post(&self, session: &SessionId, message: InboxMessage) -> Post {
+        Post { claim: Some(Lease(random())), ..Post::new(session.clone(), message, self.now()) }
+    }
+}
+
+/// Tries `work` until the store is there for it. No run fails because the store is away for a while.
+pub(crate) async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
+    work: impl Fn() -> F,
+) -> Result<T, StoreError> {
+    let mut failures = 0;
+    loop {
+        match work().await {
+            Err(error) if error.is_transient() => failures += 1,
+            result => return result,
         }
-        Ok(deleted)
+        tokio::time::sleep(STORE_RETRY.pause(failures)).await;
     }
 }
 
 #[async_trait]
 impl Host for NodeState {
     async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
-        // No run fails because the store is away for a while.
-        let mut failures = 0;
-        loop {
-            match self.store.setting(key).await {
-                Err(error) if error.is_transient() => failures += 1,
-                result => return Ok(result?),
-            }
-            tokio::time::sleep(STORE_RETRY.pause(failures)).await;
-        }
+        Ok(patiently(|| self.store.setting(key)).await?)
     }
 
     fn supervisor(&self) -> Option<&Supervisor> {

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::journal::Entry;
-use crate::store::StoreError;
-use crate::{CallId, MemberId, Report, RunId, Secret, SessionId, SpanId};
+use crate::store::{Head, StoreError};
+use crate::{CallId, MemberId, Report, RunId, Secret, SessionId, SpanId, Status, Timestamp};
 
-/// A subscriber that falls this far behind loses its place, and catches up from the journal.
-const LONGEST_QUEUE: usize = 1024;
+/// A subscriber that falls this many bytes behind loses its place, and catches up from the journal.
+const LONGEST_QUEUE: usize = 1 << 20;
 
 type Registry = DashMap<SessionId, Weak<WatchedSession>>;
 
@@ -65,13 +65,15 @@ impl Drop for WatchedSession {
     }
 }
 
+/// What changes in a head when its tree does.
+type Polled = (Timestamp, u64, u64, Status, bool);
+
 #[derive(Default)]
 struct WatcherLists {
     waiters: Vec<Weak<Waiter>>,
     subscribers: Vec<Weak<Subscriber>>,
     fault: Option<StoreError>,
-    /// The position and inbox length at which the store was last seen.
-    polled: Option<(u64, u64)>,
+    polled: Option<Polled>,
 }
 
 /// Someone who waits for one run.
@@ -97,7 +99,8 @@ impl Waiter {
 /// Someone who wants everything as it happens.
 #[derive(Default)]
 pub(crate) struct Subscriber {
-    queue: Mutex<VecDeque<LiveUpdate>>,
+    /// What it has yet to take, and the size of that.
+    queue: Mutex<(VecDeque<LiveUpdate>, usize)>,
     pub(crate) notify: Notify,
 }
 
@@ -109,6 +112,16 @@ pub(crate) enum LiveUpdate {
     Stale,
     /// Items were dropped here.
     Overrun,
+}
+
+impl LiveUpdate {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Entry(entry) => entry.event.weight(),
+            Self::Delta(_, text) | Self::Progress(.., text) => size_of::<Self>() + text.len(),
+            Self::Stale | Self::Overrun => size_of::<Self>(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,16 +140,17 @@ pub(crate) enum DeltaKind {
 
 impl Subscriber {
     pub(crate) fn pop(&self) -> Option<LiveUpdate> {
-        self.queue.lock().pop_front()
+        let (queue, bytes) = &mut *self.queue.lock();
+        queue.pop_front().inspect(|item| *bytes -= item.weight())
     }
 
     fn push(&self, item: LiveUpdate) {
-        let mut queue = self.queue.lock();
-        if queue.len() >= LONGEST_QUEUE {
-            queue.clear();
-            queue.push_back(LiveUpdate::Overrun);
+        let (queue, bytes) = &mut *self.queue.lock();
+        if *bytes >= LONGEST_QUEUE {
+            (*queue, *bytes) = ([LiveUpdate::Overrun].into(), LiveUpdate::Overrun.weight());
         }
         if !matches!((queue.back(), &item), (Some(LiveUpdate::Stale), LiveUpdate::Stale)) {
+            *bytes += item.weight();
             queue.push_back(item);
         }
         self.notify.notify_one();
@@ -144,12 +158,15 @@ impl Subscriber {
 
     /// Pieces that the reader has not yet taken are joined, so a burst costs one update.
     fn push_delta(&self, delta: Delta, text: &str) {
-        if let Some(LiveUpdate::Delta(last, so_far)) = self.queue.lock().back_mut() {
+        if let (queue, bytes @ ..LONGEST_QUEUE) = &mut *self.queue.lock()
+            && let Some(LiveUpdate::Delta(last, so_far)) = queue.back_mut()
+        {
             let continued = match last.kind {
                 DeltaKind::Text { offset } => DeltaKind::Text { offset: offset + so_far.len() },
                 other => other,
             };
             if delta == (Delta { kind: continued, ..*last }) {
+                *bytes += text.len();
                 return so_far.push_str(text);
             }
         }
@@ -246,8 +263,10 @@ impl Watchers {
     }
 
     /// Notes how the store shows the tree, and wakes everyone if that is news.
-    pub(crate) fn note_polled(&self, position_and_mail: Option<(u64, u64)>) {
-        if std::mem::replace(&mut self.0.state.lock().polled, position_and_mail) != position_and_mail {
+    pub(crate) fn note_polled(&self, head: Option<&Head>) {
+        let polled =
+            head.map(|head| (head.created, head.position, head.unread, head.summary.status, head.summary.is_busy));
+        if std::mem::replace(&mut self.0.state.lock().polled, polled) != polled {
             self.wake_all();
         }
     }

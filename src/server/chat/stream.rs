@@ -136,7 +136,10 @@ impl ChatEvents {
             any_event! {
                 RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
                 | ReplyDiscarded | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalDecided
-                | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced
+                | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced | HistoryCut | CallParked
+                | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | ScheduleRemoved | ModelUsed
             } => {}
         }
     }

@@ -60,7 +60,7 @@ pub(super) async fn events(
 fn sse_event(update: Update) -> Option<SseEvent> {
     Some(match update {
         // The entry that asked for it has been sent.
-        Update::Approval(_) => return None,
+        Update::Approval(_) | Update::Question(_) => return None,
         Update::Entry(entry) => SseEvent::new("entry", &entry).id(entry.position),
         Update::Text { member, text, .. } => SseEvent::new("text", json!({ "member": member, "text": text })),
         Update::Reasoning { member, text } => SseEvent::new("reasoning", json!({ "member": member, "text": text })),

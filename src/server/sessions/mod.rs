@@ -96,7 +96,7 @@ struct CallName {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Decision {
+struct DecisionBody {
     approved: bool,
     /// What the model is told of a denial.
     reason: Option<String>,
@@ -105,7 +105,7 @@ struct Decision {
 async fn decide(
     SessionInPath(session): SessionInPath,
     PathParams(CallName { call }): PathParams<CallName>,
-    JsonBody(decision): JsonBody<Decision>,
+    JsonBody(decision): JsonBody<DecisionBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
     if decision.approved {
         session.approve(call).await?;

@@ -11,10 +11,10 @@ use crate::journal::Entry;
 use crate::store::support::index::{self, Facets, Key, KeyIndex};
 use crate::store::support::liveness::Liveness;
 use crate::store::{
-    Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Tables, TreeChange, TreeRecord, Write, apply,
-    restore,
+    Archive, Head, Label, LabelKey, NodeId, Posted, Query, Receipt, Refusal, Store, StoreError, Tables, TreeChange,
+    TreeRecord, UsageKey, UsageQuery, Write, apply, restore,
 };
-use crate::{RunId, SessionId};
+use crate::{RunId, SessionId, Timestamp, Usage};
 
 /// Keeps sessions in memory, for tests and throw-away runs. Clones are handles to the same data.
 ///
@@ -44,6 +44,7 @@ struct Data {
     index: BTreeSet<Key>,
     nodes: Liveness,
     settings: BTreeMap<String, String>,
+    ledger: BTreeMap<UsageKey, Usage>,
 }
 
 struct MemoryTree {
@@ -51,7 +52,8 @@ struct MemoryTree {
     /// What the index has of it.
     facets: Option<Facets>,
     entries: Vec<Arc<Entry>>,
-    once: BTreeSet<RunId>,
+    once: BTreeMap<u64, Posted>,
+    labels: BTreeSet<Label>,
 }
 
 fn reindex(keys: &mut BTreeSet<Key>, session: &SessionId, before: Option<&Facets>, after: Option<&Facets>) {
@@ -66,14 +68,24 @@ impl Tables for Data {
     }
 
     fn insert(&mut self, session: &SessionId, tree: TreeRecord) {
-        let kept = MemoryTree { tree, facets: None, entries: Vec::new(), once: BTreeSet::new() };
+        let kept =
+            MemoryTree { tree, facets: None, entries: Vec::new(), once: BTreeMap::new(), labels: BTreeSet::new() };
         self.trees.insert(session.clone(), Box::new(kept));
     }
 
     fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError> {
         let Some(kept) = self.trees.get_mut(session) else { return Ok(()) };
         kept.entries.extend_from_slice(change.entries);
-        kept.once.extend(&change.once);
+        kept.once.extend(change.once.iter().map(|posted| (posted.key, *posted)));
+        kept.labels.extend(&change.labels);
+        self.index.extend(change.labels.iter().map(|label| index::label_key(session, *label)));
+        if let Some((position, before)) = change.cut {
+            kept.entries.retain(|entry| entry.position > position);
+            kept.once.retain(|_, posted| posted.at >= before);
+            for label in kept.labels.extract_if(.., |label| (1..=position).contains(&label.position)) {
+                self.index.remove(&index::label_key(session, label));
+            }
+        }
         if change.header {
             let before = kept.facets.replace(Facets::of(&kept.tree));
             reindex(&mut self.index, session, before.as_ref(), kept.facets.as_ref());
@@ -82,13 +94,26 @@ impl Tables for Data {
     }
 
     fn delete(&mut self, session: &SessionId) -> Result<(), StoreError> {
-        let before = self.trees.remove(session).and_then(|kept| kept.facets);
-        reindex(&mut self.index, session, before.as_ref(), None);
+        if let Some(kept) = self.trees.remove(session) {
+            reindex(&mut self.index, session, kept.facets.as_ref(), None);
+            kept.labels.into_iter().for_each(|label| _ = self.index.remove(&index::label_key(session, label)));
+        }
         Ok(())
     }
 
-    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
-        Ok(self.trees.get(session).is_some_and(|kept| kept.once.contains(&run)))
+    fn posted(&mut self, session: &SessionId, key: u64) -> Result<Option<RunId>, StoreError> {
+        Ok(self.trees.get(session).and_then(|kept| kept.once.get(&key)).map(|posted| posted.run))
+    }
+
+    fn count(&mut self, key: LabelKey) -> Result<u64, StoreError> {
+        Ok(self.labelled(key, None, usize::MAX)?.len() as u64)
+    }
+
+    fn spend(&mut self, key: &UsageKey, usage: Usage) {
+        match self.ledger.get_mut(key) {
+            Some(sum) => *sum += usage,
+            None => drop(self.ledger.insert(key.clone(), usage)),
+        }
     }
 
     fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
@@ -129,7 +154,10 @@ impl Store for MemoryStore {
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
         let data = self.data.lock();
-        let rest = data.trees.get(session).and_then(|kept| kept.entries.get(usize::try_from(after).ok()?..));
+        let rest = data
+            .trees
+            .get(session)
+            .and_then(|kept| kept.entries.get(usize::try_from(after.saturating_sub(kept.tree.cut)).ok()?..));
         Ok(rest.unwrap_or_default().iter().take(limit).cloned().collect())
     }
 
@@ -146,12 +174,33 @@ impl Store for MemoryStore {
         self.data.lock().runnable(agents, limit)
     }
 
+    async fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError> {
+        self.data.lock().due(agents, limit)
+    }
+
+    async fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError> {
+        self.data.lock().labelled(key, after, limit)
+    }
+
+    async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError> {
+        Ok(query.group(self.data.lock().ledger.iter().map(|(key, usage)| (key.clone(), *usage))))
+    }
+
+    async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError> {
+        Ok(self.data.lock().nodes.alive())
+    }
+
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
         self.data.lock().held(node, only_unread)
     }
 
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
-        self.data.lock().nodes.renew(node, lease);
+    async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
+        self.data.lock().nodes.renew(node, lease, about.to_owned());
         Ok(())
     }
 
@@ -172,7 +221,13 @@ impl Store for MemoryStore {
         let data = self.data.lock();
         Ok(data.trees.get(session).map(|kept| {
             let in_use = kept.tree.holder().is_some_and(|node| data.nodes.is_alive(node));
-            kept.tree.archive(session, kept.entries.clone(), kept.once.iter().copied().collect(), in_use)
+            kept.tree.archive(
+                session,
+                kept.entries.clone(),
+                kept.once.values().copied().collect(),
+                kept.labels.iter().copied().collect(),
+                in_use,
+            )
         }))
     }
 

@@ -13,10 +13,13 @@
 
 mod copying;
 mod expect;
+mod labels;
 mod leases;
 mod queries;
 mod random;
 pub(super) mod sample;
+mod tenants;
+mod waits;
 mod writes;
 
 use std::fmt::Debug;
@@ -65,10 +68,22 @@ pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) 
         leases::a_lease_runs_out_unless_renewed,
         leases::a_release_waits_for_the_mail,
         leases::one_of_many_racing_nodes_wins,
+        leases::live_nodes_say_what_they_are,
         queries::reading_pages_through_a_long_journal,
         queries::listing_filters_and_pages,
         queries::runnable_finds_unheld_work_of_known_agents,
         queries::held_finds_a_nodes_trees_and_mail,
+        waits::a_deadline_is_offered_until_its_tree_is_taken,
+        waits::a_call_takes_only_the_decision_that_settles_it,
+        waits::one_of_many_racing_decisions_is_taken,
+        waits::signals_and_queued_input_are_bounded_apart,
+        labels::labels_are_found_in_order_and_go_with_their_tree,
+        labels::a_quota_holds_across_trees_and_nodes,
+        labels::a_cut_removes_only_what_is_not_needed,
+        labels::the_ledger_counts_each_commit_once_and_outlives_trees,
+        tenants::tenants_share_nothing_under_one_name,
+        tenants::an_owned_tree_takes_no_other_users_post,
+        tenants::listing_finds_instances_problems_and_ages,
         random::random_batches_agree_with_the_memory_store,
     ];
     run(checks, empty).await

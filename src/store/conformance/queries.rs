@@ -15,7 +15,7 @@ pub(super) async fn reading_pages_through_a_long_journal(store: &dyn Store) -> C
     send_all(store, writes).await?;
     for after in [0, 1, 2, 5, 127, 128, 163, 300, end - 1, end, end + 1] {
         for limit in [0, 1, 2, 130, 1000] {
-            same(store.read(&"s".into(), after, limit as usize).await?, entries(after + 1..=end.min(after + limit)))?;
+            same(read(store, "s", after, limit as usize).await?, entries(after + 1..=end.min(after + limit)))?;
         }
     }
     same(store.read(&"s".into(), u64::MAX, usize::MAX).await?, vec![])
@@ -65,7 +65,7 @@ pub(super) async fn listing_filters_and_pages(store: &dyn Store) -> Checked {
 }
 
 pub(super) async fn runnable_finds_unheld_work_of_known_agents(store: &dyn Store) -> Checked {
-    store.renew(NODE, HOUR).await?;
+    store.renew(NODE, HOUR, "").await?;
     for (session, status) in [
         ("done", Status::Completed),
         ("waiting", Status::Waiting),
@@ -92,7 +92,7 @@ pub(super) async fn runnable_finds_unheld_work_of_known_agents(store: &dyn Store
 }
 
 pub(super) async fn held_finds_a_nodes_trees_and_mail(store: &dyn Store) -> Checked {
-    store.renew(NODE, HOUR).await?;
+    store.renew(NODE, HOUR, "").await?;
     send(store, OTHER_NODE, begin("theirs")).await??;
     for (session, release) in [("quiet", false), ("mailed", false), ("released", true)] {
         send_all(store, [begin(session).into(), Commit { release, ..settle(session, Status::Running) }.into()]).await?;

@@ -4,9 +4,11 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::journal::{Entry, Event, InboxMessage, RunConfig, RunOptions, RunRequest};
-use crate::store::{Commit, Head, Lease, NodeId, Post, Receipt, Refusal, Store, StoreError, TreeSummary, Write};
-use crate::{CallId, MemberId, Pending, RunId, SessionId, SpanId, Status, Timestamp, TraceId};
+use crate::journal::{Entry, Event, InboxMessage, RunRequest};
+use crate::store::{
+    Commit, Head, LabelKey, Lease, NodeId, Post, Receipt, Refusal, Store, StoreError, TreeSummary, UsageKey, Write,
+};
+use crate::{CallId, MemberId, Pending, PendingKind, RunId, SessionId, SpanId, Status, Timestamp, TraceId, Usage};
 
 // Ids use all 64 bits, which signed columns get wrong.
 pub(crate) const NODE: NodeId = NodeId(u64::MAX);
@@ -16,35 +18,26 @@ pub(crate) const OTHER_LEASE: Lease = Lease(0);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 pub(crate) fn start(agent: &str, run: u64) -> InboxMessage {
-    let request = RunRequest {
-        run: RunId(run),
-        agent: agent.into(),
-        input: "Go.".into(),
-        options: RunOptions::default(),
-        config: RunConfig::default(),
-        trace: TraceId(1),
-        parent_span: None,
-    };
+    let request = RunRequest::new(RunId(run), agent.into(), "Go.".into(), TraceId(1));
     InboxMessage::Start { request: Arc::new(request) }
 }
 
 pub(crate) fn steer(text: &str) -> InboxMessage {
-    InboxMessage::Steer { input: text.into() }
+    InboxMessage::Steer { input: text.into(), member: MemberId::ROOT }
 }
 
 /// A post that creates its tree for the agent `lead`.
 pub(crate) fn post(session: &str, message: InboxMessage) -> Post {
-    let create = Some("lead".into());
-    Post { session: session.into(), message, at: Timestamp(10), create, once: false, max_waiting: None, claim: None }
+    Post { create: Some("lead".into()), ..Post::new(id(session), message, Timestamp(10)) }
 }
 
 /// A post that creates a tree, starts run 1 and claims it under [`LEASE`].
 pub(crate) fn begin(session: &str) -> Post {
-    Post { claim: Some(LEASE), once: true, ..post(session, start("lead", 1)) }
+    Post { claim: Some(LEASE), key: Some(1), ..post(session, start("lead", 1)) }
 }
 
 pub(crate) fn claim(session: &str, lease: Lease) -> Write {
-    Write::Claim { session: session.into(), lease }
+    Write::Claim { session: id(session), lease, at: Timestamp(10) }
 }
 
 pub(crate) fn set(key: &str, value: Option<&str>) -> Write {
@@ -62,8 +55,7 @@ pub(crate) fn entries(positions: RangeInclusive<u64>) -> Vec<Arc<Entry>> {
 
 /// A commit of `count` entries under [`LEASE`].
 pub(crate) fn commit(session: &str, after: u64, count: u64) -> Commit {
-    let (session, entries) = (session.into(), entries(after + 1..=after + count));
-    Commit { session, lease: LEASE, after, entries, consumed: 0, summary: None, at: Timestamp(20), release: false }
+    Commit::new(id(session), LEASE, after, entries(after + 1..=after + count), Timestamp(20))
 }
 
 /// The first commit of a tree that was [begun](begin): it takes the message, and leaves the tree unheld in `status`.
@@ -82,6 +74,11 @@ pub(crate) fn summary(status: Status) -> Box<TreeSummary> {
         reason: "It spends money.".into(),
         may_repeat: false,
         preview: None,
+        kind: PendingKind::Approval,
+        requested_at: Timestamp(2),
+        expires_at: Some(Timestamp(1000)),
+        approvers: Vec::new(),
+        schema: None,
     };
     let pending = if status == Status::Waiting { vec![call] } else { Vec::new() };
     Box::new(TreeSummary {
@@ -111,12 +108,48 @@ pub(crate) async fn send_all(store: &dyn Store, writes: impl Into<Arc<[Write]>>)
 }
 
 pub(crate) async fn head(store: &dyn Store, session: &str) -> Result<Head, StoreError> {
-    let head = store.heads(&[session.into()]).await?.pop().flatten();
+    let head = store.heads(&[id(session)]).await?.pop().flatten();
     head.ok_or_else(|| StoreError::Other(format!("session {session:?} has no head")))
 }
 
 pub(crate) async fn journal(store: &dyn Store, session: &str) -> Result<Vec<Arc<Entry>>, StoreError> {
-    store.read(&session.into(), 0, usize::MAX).await
+    read(store, session, 0, usize::MAX).await
+}
+
+/// Up to `limit` entries, in as many pages as the store makes of them.
+pub(crate) async fn read(
+    store: &dyn Store,
+    session: &str,
+    after: u64,
+    limit: usize,
+) -> Result<Vec<Arc<Entry>>, StoreError> {
+    let mut entries: Vec<Arc<Entry>> = Vec::new();
+    loop {
+        let page =
+            store.read(&id(session), entries.last().map_or(after, |last| last.position), limit - entries.len()).await?;
+        let is_last = page.is_empty() || entries.len() + page.len() >= limit;
+        entries.extend(page);
+        if is_last {
+            return Ok(entries);
+        }
+    }
+}
+
+/// A session, which may be written as `TENANT|NAME`.
+pub(crate) fn id(name: &str) -> SessionId {
+    name.split_once('|').map_or_else(|| name.into(), |(tenant, name)| SessionId::from(name).in_tenant(tenant))
+}
+
+pub(crate) fn key(number: u8) -> LabelKey {
+    LabelKey([number; 16])
+}
+
+pub(crate) fn tokens(total_tokens: u64) -> Usage {
+    Usage { total_tokens, input_tokens: total_tokens, llm_calls: 1, ..Usage::default() }
+}
+
+pub(crate) fn row(tenant: &str, hour: u64, user: &str, model: &str) -> UsageKey {
+    UsageKey::new(tenant.into(), Timestamp(hour * 3_600_000_000), user.into(), "lead".into(), model.into())
 }
 
 pub(crate) fn numbers(receipt: &Receipt) -> Vec<u64> {
@@ -124,10 +157,17 @@ pub(crate) fn numbers(receipt: &Receipt) -> Vec<u64> {
 }
 
 pub(crate) fn ids(names: &[&str]) -> Vec<SessionId> {
-    names.iter().copied().map(SessionId::from).collect()
+    names.iter().copied().map(id).collect()
 }
 
 pub(crate) fn sorted(mut sessions: Vec<SessionId>) -> Vec<SessionId> {
     sessions.sort_unstable();
     sessions
+}
+
+/// The damage that exporting a tree meets, whether it stops the export or has set the tree aside.
+#[cfg(all(test, any(feature = "sqlite", feature = "postgres")))]
+pub(crate) async fn damage_in_export(store: &dyn Store, session: &str) -> Result<(), StoreError> {
+    let damage = store.export(&id(session)).await?.and_then(|archive| archive.head.summary.damage().cloned());
+    damage.map_or(Ok(()), |damage| Err(StoreError::Damaged(damage.message)))
 }

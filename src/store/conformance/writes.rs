@@ -13,9 +13,22 @@ pub(super) async fn a_post_creates_a_tree_only_when_asked(store: &dyn Store) -> 
     same(store.list(&Query::default()).await?, vec![])?;
     same(journal(store, "s").await?, vec![])?;
 
-    same(send(store, NODE, post("s", steer("Hello."))).await?, Ok(Receipt::default()))?;
+    same(
+        send(store, NODE, post("s", steer("Hello."))).await?,
+        Ok(Receipt { updated: Timestamp(10), ..Receipt::default() }),
+    )?;
     let (session, at, summary) = ("s".into(), Timestamp(10), TreeSummary::new("lead".into()));
-    let head = Head { session, created: at, updated: at, position: 0, unread: 1, last_posted: None, summary };
+    let head = Head {
+        session,
+        created: at,
+        updated: at,
+        position: 0,
+        cut: 0,
+        user: None,
+        unread: 1,
+        last_posted: None,
+        summary,
+    };
     same(store.heads(&ids(&["s", "other", "s"])).await?, vec![Some(head.clone()), None, Some(head)])
 }
 
@@ -41,17 +54,26 @@ pub(super) async fn a_run_is_posted_once(store: &dyn Store) -> Checked {
     let before = head(store, "s").await?;
     same(before.unread, 0)?;
     let again = send(store, NODE, Post { at: Timestamp(99), ..begin("s") }).await??;
-    same(again, Receipt { position: 2, lease: Some(LEASE), duplicate: true, ..Receipt::default() })?;
+    same(
+        again,
+        Receipt {
+            position: 2,
+            lease: Some(LEASE),
+            updated: Timestamp(20),
+            duplicate: Some(RunId(1)),
+            ..Receipt::default()
+        },
+    )?;
     same(head(store, "s").await?, before)?;
 
-    // Only what is posted with `once` is remembered or dropped, and only within its tree.
+    // Only what is posted with a key is remembered or dropped, and only within its tree.
     for post in [
         begin("other"),
         post("s", start("lead", 1)),
         post("s", start("lead", 2)),
-        Post { once: true, ..post("s", start("lead", 2)) },
+        Post { key: Some(2), ..post("s", start("lead", 2)) },
     ] {
-        same(send(store, NODE, post).await??.duplicate, false)?;
+        same(send(store, NODE, post).await??.duplicate, None)?;
     }
     Ok(())
 }
@@ -60,23 +82,32 @@ pub(super) async fn a_full_queue_refuses_all_but_duplicates(store: &dyn Store) -
     let queued = Box::new(TreeSummary { queued: 2, ..*summary(Status::Running) });
     send_all(store, [begin("s").into(), Commit { summary: Some(queued), ..settle("s", Status::Running) }.into()])
         .await?;
-    let bounded = |run| Post { once: true, max_waiting: Some(3), ..post("s", start("lead", run)) };
+    let bounded = |run| Post { key: Some(run), max_waiting: Some(3), ..post("s", start("lead", run)) };
     send(store, NODE, bounded(2)).await??;
     same(send(store, NODE, Post { claim: Some(LEASE), ..bounded(3) }).await?, Err(Refusal::QueueFull))?;
     same(store.held(NODE, false).await?, vec![])?;
-    same(send(store, NODE, bounded(2)).await??.duplicate, true)?;
-    same(send(store, NODE, Post { max_waiting: None, ..bounded(3) }).await??.duplicate, false)?;
+    same(send(store, NODE, bounded(2)).await??.duplicate, Some(RunId(2)))?;
+    same(send(store, NODE, Post { max_waiting: None, ..bounded(3) }).await??.duplicate, None)?;
     same(head(store, "s").await?.unread, 2)
 }
 
 pub(super) async fn commits_append_and_consume_mail(store: &dyn Store) -> Checked {
-    same(send(store, NODE, begin("s")).await??.inbox, vec![InboxItem { number: 1, message: start("lead", 1) }])?;
-    same(send(store, OTHER_NODE, post("s", steer("Two."))).await?, Ok(Receipt::default()))?;
+    same(
+        send(store, NODE, begin("s")).await??.inbox,
+        vec![InboxItem { number: 1, at: Timestamp(10), message: start("lead", 1) }],
+    )?;
+    same(
+        send(store, OTHER_NODE, post("s", steer("Two."))).await?,
+        Ok(Receipt { updated: Timestamp(10), ..Receipt::default() }),
+    )?;
     let folded = Box::new(TreeSummary { fold_after: 1, ..*summary(Status::Waiting) });
     let receipt =
         send(store, NODE, Commit { consumed: 1, summary: Some(folded.clone()), ..commit("s", 0, 2) }).await??;
-    let inbox = vec![InboxItem { number: 2, message: steer("Two.") }];
-    same(receipt, Receipt { position: 2, fold_after: 1, lease: Some(LEASE), inbox, duplicate: false })?;
+    let inbox = vec![InboxItem { number: 2, at: Timestamp(10), message: steer("Two.") }];
+    same(
+        receipt,
+        Receipt { position: 2, fold_after: 1, lease: Some(LEASE), inbox, updated: Timestamp(20), ..Receipt::default() },
+    )?;
 
     same(numbers(&send(store, NODE, Commit { consumed: 2, ..commit("s", 2, 0) }).await??), vec![])?;
     same(numbers(&send(store, NODE, post("s", steer("Three."))).await??), vec![3])?;
@@ -147,7 +178,7 @@ pub(super) async fn deleting_leaves_nothing_behind(store: &dyn Store) -> Checked
     same((store.held(NODE, false).await?, store.runnable(&["lead".into()], 9).await?), (vec![], vec![]))?;
 
     let reborn = send(store, NODE, begin("s")).await??;
-    same((reborn.duplicate, reborn.position, numbers(&reborn)), (false, 0, vec![1]))?;
+    same((reborn.duplicate, reborn.position, numbers(&reborn)), (None, 0, vec![1]))?;
     send(store, NODE, Commit { entries: vec![entry(1, "New.")], ..commit("s", 0, 1) }).await??;
     same(journal(store, "s").await?, vec![entry(1, "New.")])?;
     same(journal(store, "s2").await?, entries(1..=2))

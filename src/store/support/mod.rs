@@ -12,3 +12,6 @@ pub(super) mod record;
 pub(super) mod sql;
 #[cfg(any(feature = "sled", feature = "sqlite"))]
 pub(super) mod worker;
+
+/// The setting by which a migration from format 1 asks the runtime to label the trees that it found.
+pub(crate) const UNINDEXED: &str = "greenroom/unindexed";

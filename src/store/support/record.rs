@@ -3,13 +3,15 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::SessionId;
-use crate::journal::{Entry, FORMAT_VERSION};
-use crate::store::{InboxItem, StoreError};
+use crate::journal::{Entry, FORMAT_VERSION, InboxMessage, READER, TreeSummary};
+use crate::store::{Head, InboxItem, StoreError, TreeRecord};
+use crate::{SessionId, Status, Timestamp};
 
+/// A read takes no further record once it has this much.
+pub(crate) const PAGE_BYTES: usize = 256 << 10;
 /// The most entries in one record. A read decodes whole records.
 pub(crate) const ENTRIES_PER_RECORD: usize = 32;
 
@@ -44,21 +46,77 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], session: &SessionId, par
     parse(bytes).map_err(|fault| damaged(session, format_args!("its {part} {fault}")))
 }
 
-/// The inbox whose `waiting` messages end with number `posted`.
-pub(crate) fn inbox(
-    session: &SessionId,
-    messages: &[Vec<u8>],
-    waiting: u64,
-    posted: u64,
-) -> Result<Vec<InboxItem>, StoreError> {
-    let consumed = posted.checked_sub(waiting).filter(|_| messages.len() as u64 == waiting);
-    let consumed = consumed.ok_or_else(|| damaged(session, "some of its mail is missing"))?;
-    let numbered = messages.iter().zip(consumed + 1..);
-    numbered.map(|(bytes, number)| Ok(InboxItem { number, message: decode(bytes, session, "mail")? })).collect()
+/// A message as it is stored. Format 1 has no time.
+#[derive(Serialize, Deserialize)]
+struct StoredMessage<M> {
+    #[serde(default)]
+    at: Timestamp,
+    #[serde(flatten)]
+    message: M,
+}
+
+pub(crate) fn encode_message(item: &InboxItem) -> Result<Vec<u8>, StoreError> {
+    encode(&StoredMessage { at: item.at, message: &item.message })
+}
+
+/// A tree's summary, or if that cannot be read, one that says so.
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub(crate) fn summary(bytes: &[u8], session: &SessionId, agent: &str, updated: Timestamp) -> TreeSummary {
+    #[derive(Deserialize)]
+    struct RecordVersion {
+        reader: u32,
+    }
+    let mut summary = parse(bytes).unwrap_or_else(|fault| {
+        let mut summary = TreeSummary::new(agent.into());
+        match parse(bytes) {
+            Ok(RecordVersion { reader }) if reader > READER => {
+                (summary.reader, summary.status) = (reader, Status::Running)
+            }
+            _ => summary.set_aside(format_args!("in session {session:?}, its summary {fault}")),
+        }
+        summary
+    });
+    date_pending(&mut summary, updated);
+    summary
+}
+
+/// Format 1 did not say when a call began to wait, so the tree's last change stands in.
+pub(crate) fn date_pending(summary: &mut TreeSummary, updated: Timestamp) {
+    summary.pending.iter_mut().filter(|_| summary.reader == 0).for_each(|call| call.requested_at = updated);
+}
+
+/// The tree of `head`, whose inbox ends with number `posted`. It is set aside if a message cannot be read.
+pub(crate) fn tree(mut head: Head, posted: u64, is_owned: bool, messages: &[(u64, Vec<u8>)]) -> TreeRecord {
+    let mut stored = messages.iter().peekable();
+    let mut item = |number| {
+        let found = stored.next_if(|(other, _)| *other == number).ok_or_else(|| "is missing".to_owned());
+        let StoredMessage { at, message } = found.and_then(|(_, bytes)| parse(bytes)).unwrap_or_else(|fault| {
+            head.summary.set_aside(format_args!("in session {:?}, a message in its inbox {fault}", head.session));
+            StoredMessage { at: Timestamp(0), message: InboxMessage::Unreadable }
+        });
+        InboxItem { number, at, message }
+    };
+    let inbox = (posted - head.unread.min(posted)..posted).map(|before| item(before + 1)).collect();
+    TreeRecord::from_head(head, posted, is_owned, inbox)
 }
 
 pub(crate) fn damaged(session: &SessionId, fault: impl Display) -> StoreError {
     StoreError::Damaged(format!("in session {session:?}, {fault}"))
+}
+
+/// A whole journal, from a function that reads the page after a position.
+#[cfg(any(feature = "sled", feature = "sqlite"))]
+pub(crate) fn all_pages(
+    read: impl Fn(u64) -> Result<Vec<Arc<Entry>>, StoreError>,
+) -> Result<Vec<Arc<Entry>>, StoreError> {
+    let mut entries: Vec<Arc<Entry>> = Vec::new();
+    loop {
+        let page = read(entries.last().map_or(0, |entry| entry.position))?;
+        if page.is_empty() {
+            return Ok(entries);
+        }
+        entries.extend(page);
+    }
 }
 
 pub(crate) fn check_version(found: u32) -> Result<(), StoreError> {
@@ -69,30 +127,34 @@ pub(crate) fn check_version(found: u32) -> Result<(), StoreError> {
 pub(crate) struct Page<'a> {
     session: &'a SessionId,
     /// The position of the last entry gathered.
-    reached: u64,
+    pub(crate) reached: u64,
     /// The position of the last entry wanted.
     pub(crate) end: u64,
+    bytes_left: usize,
     entries: Vec<Arc<Entry>>,
 }
 
 impl<'a> Page<'a> {
-    /// Up to `limit` entries above `after`, of a journal that ends at `position`.
-    pub(crate) fn new(session: &'a SessionId, after: u64, limit: usize, position: u64) -> Self {
-        Self { session, reached: after, end: after.saturating_add(limit as u64).min(position), entries: Vec::new() }
+    /// Up to `limit` entries above `after`, of a journal that lies above `cut` and ends at `position`.
+    pub(crate) fn new(session: &'a SessionId, after: u64, limit: usize, cut: u64, position: u64) -> Self {
+        let reached = after.max(cut);
+        let end = reached.saturating_add(limit as u64).min(position);
+        Self { session, reached, end, bytes_left: PAGE_BYTES, entries: Vec::new() }
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.reached >= self.end
+        self.reached >= self.end || (self.bytes_left == 0 && !self.entries.is_empty())
     }
 
     /// Takes what is wanted from the next record.
     pub(crate) fn add(&mut self, record: &[u8]) -> Result<(), StoreError> {
         for entry in decode::<Vec<Arc<Entry>>>(record, self.session, "journal")? {
-            if !self.is_full() && entry.position == self.reached + 1 {
+            if self.reached < self.end && entry.position == self.reached + 1 {
                 self.reached = entry.position;
                 self.entries.push(entry);
             }
         }
+        self.bytes_left = self.bytes_left.saturating_sub(record.len());
         Ok(())
     }
 

@@ -43,7 +43,7 @@ async fn the_suite_names_the_promise_that_a_store_breaks() {
     };
     assert_eq!(broken(unfenced).await, "a_commit_out_of_place_is_fenced");
     let forgetful = |write| match write {
-        Write::Post(post) => Post { once: false, ..post }.into(),
+        Write::Post(post) => Post { key: None, ..post }.into(),
         other => other,
     };
     assert_eq!(broken(forgetful).await, "a_run_is_posted_once");
@@ -65,7 +65,7 @@ async fn a_copy_takes_every_page_and_leaves_out_what_is_in_use() {
         let long = Commit { entries: entries(1..=30), ..settle(&session, Status::Waiting) };
         send_all(&from, [begin(&session).into(), long.into()]).await.unwrap();
     }
-    from.renew(NODE, HOUR).await.unwrap();
+    from.renew(NODE, HOUR, "").await.unwrap();
     send_all(&from, [claim("s7", LEASE)]).await.unwrap();
     let first = copy(&from, &to).await.unwrap();
     assert_eq!((first.copied, &first.in_use, first.is_complete()), (449, &ids(&["s7"]), false));

@@ -35,7 +35,7 @@ pub(crate) async fn advance(store: &dyn Store) -> Result<u64, StoreError> {
 async fn writer() {
     let Ok(spec) = std::env::var(SPEC) else { return };
     let store = Spec::parse(&spec, "").unwrap().open().await.unwrap();
-    store.renew(NODE, HOUR).await.unwrap();
+    store.renew(NODE, HOUR, "").await.unwrap();
     loop {
         match advance(&store).await {
             Ok(position) => println!("\nacknowledged {position}"),

@@ -199,7 +199,7 @@ async fn a_recording_reads_back_however_it_was_saved_or_names_the_damage() {
         (without_third, "line 3 of the recording is damaged: it holds entry 3, where entry 2 belongs"),
         (text.replacen("turn_started", "turn_\0", 1), "line 3 "),
         (own_parent, "not started by a session above it"),
-        (text.replacen(r#""greenroom":1"#, r#""greenroom":99"#, 1), "upgrade"),
+        (text.replacen(r#""greenroom":"#, r#""greenroom":9"#, 1), "upgrade"),
         (String::new(), "not a recording"),
     ] {
         let error = Recording::parse(damaged.as_bytes()).unwrap_err().to_string();

@@ -56,7 +56,7 @@ impl Approve {
         let mut chosen = session.head().await?.summary.pending;
         chosen.retain(|pending| self.call.is_none_or(|call| call == pending.call));
         match (self.call, chosen.is_empty()) {
-            (Some(call), true) => return Err(Error::NotPending(call).into()),
+            (Some(call), true) => drop(session.pending(call).await?),
             (None, true) => terminal::note("No call is pending."),
             (_, false) => {}
         }
@@ -68,7 +68,7 @@ impl Approve {
             let call = format!("call {} of {}: {} {}", pending.call, pending.agent, pending.tool, pending.arguments);
             match decided {
                 Ok(()) => terminal::note(&format!("{verb} {call}")),
-                Err(Error::NotPending(_)) => terminal::warn(&format!("someone else has just decided {call}")),
+                Err(error @ Error::NotPending { .. }) => terminal::warn(&error.to_string()),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -89,7 +89,7 @@ async fn prepare(context: &Context, id: &str) -> Result<(Session, u64)> {
     let session = context.session(id).await?;
     let head = session.head().await?;
     let may_go_on = match head.summary.status {
-        Status::Running | Status::Waiting => true,
+        Status::Running | Status::Waiting | Status::Sleeping => true,
         _ if head.has_work() => true,
         Status::Failed => session.report().await?.error.is_some_and(|failure| failure.kind.is_resumable()),
         Status::Completed | Status::Cancelled => false,

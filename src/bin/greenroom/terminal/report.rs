@@ -33,6 +33,7 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> R
             }
             note(&format!("Waiting on {}: {decide}.", counted(report.pending.len(), "call")));
         }
+        Status::Sleeping => note(&format!("Sleeping: {resume} carries on.")),
         Status::Cancelled => note("Cancelled."),
         Status::Failed | Status::Running => {
             let Some(failure) = &report.error else { return Ok(()) };

@@ -7,7 +7,7 @@ use crate::store::StoreError;
 use crate::store::support::record;
 
 /// The script that leads to each version of the format. A released one never changes.
-const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [include_str!("1.sql"), include_str!("2.sql")];
 
 /// "greenrm", the advisory lock under which nodes that start together take turns.
 const LOCK: i64 = 0x67_7265_656e_726d;
@@ -18,7 +18,7 @@ pub(super) async fn migrate(client: &ClientWrapper) -> Result<(), StoreError> {
         return Ok(());
     }
     let begin = format!(
-        "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock({LOCK});
+        "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '10s'; SELECT pg_advisory_xact_lock({LOCK});
          CREATE TABLE IF NOT EXISTS greenroom_migrations (version integer PRIMARY KEY, at timestamptz DEFAULT now())"
     );
     client.batch_execute(&begin).await?;

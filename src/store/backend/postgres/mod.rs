@@ -16,10 +16,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use self::pool::Pool;
-use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::support::sql::signed;
-use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write, apply, restore};
+use crate::store::{
+    Archive, Head, LabelKey, NodeId, Query, Receipt, Refusal, Store, StoreError, UsageKey, UsageQuery, Write, apply,
+    restore,
+};
+use crate::{SessionId, Timestamp, Usage};
 
 const CONNECTIONS: usize = 8;
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -53,7 +56,10 @@ impl PostgresStore {
             settings.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
         let heartbeat = Pool::new(config.clone(), tls.clone(), 1, HEARTBEAT_DEADLINE)?;
         let store = Self { pool: Pool::new(config, tls, CONNECTIONS, DEADLINE)?, heartbeat };
-        store.pool().run(async |client| migrate::migrate(client).await).await?;
+        // Indexing a large store takes longer than any other call may.
+        let mut patient = store.pool.clone();
+        patient.deadline = Duration::from_hours(1);
+        patient.run(async |client| migrate::migrate(client).await).await?;
         Ok(store)
     }
 
@@ -66,10 +72,10 @@ impl PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        let (sessions, runs) = (batch.iter().filter_map(Write::session).cloned(), batch.iter().filter_map(Write::once));
-        let (sessions, runs) = (Vec::from_iter(sessions), Vec::from_iter(runs));
+        let sessions = batch.iter().filter_map(Write::session).cloned().collect();
+        let posts = batch.iter().filter_map(Write::post).collect();
         let work = |tables: &mut _| batch.iter().map(|write| apply(tables, node, write)).collect();
-        self.pool.run(async |client| write::transaction(client, sessions, runs, work).await).await
+        self.pool.run(async |client| write::transaction(client, node, sessions, posts, work).await).await
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -88,20 +94,43 @@ impl Store for PostgresStore {
         self.pool.run(async |client| read::runnable(client, agents, limit).await).await
     }
 
+    async fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError> {
+        self.pool.run(async |client| read::due(client, agents, limit).await).await
+    }
+
+    async fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError> {
+        self.pool.run(async |client| read::labelled(client, key, after, limit).await).await
+    }
+
+    async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError> {
+        self.pool.run(async |client| read::usage(client, query).await).await
+    }
+
+    async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError> {
+        self.pool.run(async |client| read::nodes(client).await).await
+    }
+
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
         self.pool.run(async |client| read::held(client, node, only_unread).await).await
     }
 
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
+    async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
         // A missing row means the same as an expired one, so those of nodes long gone are cleared on the way.
         let sql = "
             WITH gone AS (DELETE FROM greenroom_nodes WHERE id IN (
                 SELECT id FROM greenroom_nodes WHERE id <> $1 AND expires < now() - interval '1 hour' FOR UPDATE SKIP LOCKED
             ))
-            INSERT INTO greenroom_nodes VALUES ($1, clock_timestamp() + make_interval(secs => $2))
-            ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
+            INSERT INTO greenroom_nodes VALUES ($1, clock_timestamp() + make_interval(secs => $2), $3)
+            ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, about = excluded.about";
         let (node, seconds) = (signed(node.0), lease.min(LONGEST_LEASE).as_secs_f64());
-        self.heartbeat.run(async |client| read::rows(client, sql, &[&node, &seconds]).await.map(drop)).await
+        self.heartbeat
+            .run(async |client| read::rows(client, sql, &[&node, &seconds, &about.as_bytes()]).await.map(drop))
+            .await
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
@@ -124,7 +153,7 @@ impl Store for PostgresStore {
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
         let sessions = archives.iter().map(|archive| archive.head.session.clone()).collect();
         let work = |tables: &mut _| restore(tables, &archives);
-        self.pool.run(async |client| write::transaction(client, sessions, Vec::new(), work).await).await
+        self.pool.run(async |client| write::transaction(client, NodeId(0), sessions, Vec::new(), work).await).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

@@ -98,7 +98,7 @@ async fn a_damaged_tree_is_named_and_can_be_deleted() {
         let scratch = Scratch::new().await;
         let store = scratch.written().await;
         scratch.execute(harm).await;
-        let outcome = store.export(&"s".into()).await;
+        let outcome = damage_in_export(&store, "s").await;
         assert!(
             matches!(&outcome, Err(StoreError::Damaged(why)) if why.contains("session \"s\"")),
             "{harm}: {outcome:?}"
@@ -185,11 +185,11 @@ async fn an_outage_is_transient_and_the_store_recovers_by_itself() {
         // First on the connection that was open, then on a new one.
         for _ in 0..2 {
             assert!(send(&impatient, NODE, commit("s", after, 1)).await.unwrap_err().is_transient());
-            assert!(impatient.renew(NODE, HOUR).await.unwrap_err().is_transient());
+            assert!(impatient.renew(NODE, HOUR, "").await.unwrap_err().is_transient());
         }
         network.send(Network::Up).unwrap();
         send_all(&store, [commit("s", after, 1).into()]).await.unwrap();
-        store.renew(NODE, HOUR).await.unwrap();
+        store.renew(NODE, HOUR, "").await.unwrap();
     }
     assert_eq!(journal(&store, "s").await, Ok(entries(1..=2)));
     scratch.remove().await;

@@ -1,15 +1,18 @@
 //! A batch as one transaction of two round trips: lock and load its trees; then save what became of them, and commit.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use deadpool_postgres::ClientWrapper;
 
 use super::migrate::VERSION;
 use super::read::{self, LOAD, LoadedTree, bytes};
 use super::save::{Staged, StagedTree, save};
 use crate::store::support::record;
-use crate::store::support::sql::signed;
-use crate::store::{NodeId, StoreError, Tables, TreeChange, TreeRecord};
-use crate::{RunId, SessionId};
+use crate::store::support::sql::{signed, unsigned};
+use crate::store::{LabelKey, NodeId, Post, StoreError, Tables, TreeChange, TreeRecord, UsageKey};
+use crate::{RunId, SessionId, Usage};
 
+const SHARDS: u64 = 16;
 /// The server ends a transaction whose node froze between the round trips, and so frees its trees for the others.
 /// Plans are cached, and one made while the tables were small would otherwise go on scanning them as they grow.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '2s'; SET LOCAL lock_timeout = '10s';
@@ -39,25 +42,41 @@ pub(super) async fn lock(
     Ok(rows)
 }
 
-/// Locks `sessions`, lets `work` change them, and commits. `runs` are the run ids that it may ask about.
+/// Counts labels, once no other transaction that has a quota on them is open.
+async fn count(client: &ClientWrapper, keys: &BTreeSet<LabelKey>) -> Result<BTreeMap<LabelKey, u64>, StoreError> {
+    let lock = "SELECT pg_advisory_xact_lock(id) FROM unnest($1::bigint[]) id";
+    let count =
+        "SELECT key, (SELECT count(*) FROM greenroom_labels l WHERE l.key = k.key) FROM unnest($1::bytea[]) k (key)";
+    let ids: Vec<_> =
+        keys.iter().map(|key| i64::from_be_bytes(key.0.first_chunk().copied().unwrap_or_default())).collect();
+    let keys: Vec<_> = keys.iter().map(|key| &key.0[..]).collect();
+    let (lock, count) = futures::try_join!(client.prepare_cached(lock), client.prepare_cached(count))?;
+    let (_, rows) = futures::try_join!(async { client.execute(&lock, &[&ids]).await }, async {
+        client.query(&count, &[&keys]).await
+    })?;
+    rows.iter().map(|row| Ok((read::label_key(row)?, unsigned(row.try_get(1)?)))).collect()
+}
+
+/// Locks `sessions`, lets `work` change them, and commits. `posts` are those that it may ask about.
 pub(super) async fn transaction<T>(
     client: &ClientWrapper,
+    node: NodeId,
     sessions: Vec<SessionId>,
-    runs: Vec<RunId>,
+    posts: Vec<&Post>,
     work: impl FnOnce(&mut Staged) -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
-    let mut staged = Staged::default();
+    let mut staged = Staged { shard: signed(node.0 % SHARDS), ..Staged::default() };
     staged.trees.extend(sessions.into_iter().map(|session| (session, StagedTree::default())));
-    let runs: Vec<_> = runs.iter().map(|run| signed(run.0)).collect();
-    for row in lock(client, &staged.trees.keys().map(bytes).collect::<Vec<_>>(), &runs).await? {
-        let found = match LoadedTree::read(&row) {
-            Ok(LoadedTree { tree, once, holder_is_alive }) => {
-                staged.alive.extend(tree.holder().filter(|_| holder_is_alive));
-                StagedTree { inbox_saved: tree.posted, tree: Some(tree), once, ..StagedTree::default() }
-            }
-            Err(damage) => StagedTree { damage: Some(damage), ..StagedTree::default() },
-        };
+    let keys: Vec<_> = posts.iter().filter_map(|post| post.key).map(signed).collect();
+    for row in lock(client, &staged.trees.keys().map(bytes).collect::<Vec<_>>(), &keys).await? {
+        let LoadedTree { tree, once, holder_is_alive } = LoadedTree::read(&row)?;
+        staged.alive.extend(tree.holder().filter(|_| holder_is_alive));
+        let found = StagedTree { inbox_saved: tree.posted, tree: Some(tree), once, ..StagedTree::default() };
         staged.trees.insert(read::session(&row)?, found);
+    }
+    let quotas: BTreeSet<_> = posts.iter().filter_map(|post| Some(post.quota?.0)).collect();
+    if !quotas.is_empty() {
+        staged.counts = count(client, &quotas).await?;
     }
     let done = work(&mut staged)?;
     save(client, &staged).await.map(|()| done)
@@ -65,8 +84,7 @@ pub(super) async fn transaction<T>(
 
 impl Tables for Staged {
     fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError> {
-        let Some(staged) = self.trees.get_mut(session) else { return Ok(None) };
-        staged.damage.clone().map_or(Ok(staged.tree.as_mut()), Err)
+        Ok(self.trees.get_mut(session).and_then(|staged| staged.tree.as_mut()))
     }
 
     fn insert(&mut self, session: &SessionId, tree: TreeRecord) {
@@ -78,7 +96,10 @@ impl Tables for Staged {
         for entries in change.entries.chunks(record::ENTRIES_PER_RECORD) {
             staged.commits.push((entries.last().map_or(0, |entry| entry.position), record::encode(entries)?));
         }
-        staged.once.extend(&change.once);
+        staged.once.extend(change.once.iter().map(|posted| (posted.key, posted.run)));
+        staged.labels.extend(&change.labels);
+        staged.cut = change.cut.or(staged.cut);
+        change.labels.iter().for_each(|label| _ = self.counts.entry(label.key).and_modify(|count| *count += 1));
         staged.new_once.extend(&change.once);
         staged.consumed = change.consumed.as_ref().map(|numbers| *numbers.end()).or(staged.consumed);
         (staged.header, staged.tip) = (staged.header || change.header, true);
@@ -90,8 +111,16 @@ impl Tables for Staged {
         Ok(())
     }
 
-    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
-        Ok(self.trees.get(session).is_some_and(|staged| staged.once.contains(&run)))
+    fn posted(&mut self, session: &SessionId, key: u64) -> Result<Option<RunId>, StoreError> {
+        Ok(self.trees.get(session).and_then(|staged| staged.once.get(&key)).copied())
+    }
+
+    fn count(&mut self, key: LabelKey) -> Result<u64, StoreError> {
+        Ok(self.counts.get(&key).copied().unwrap_or(0))
+    }
+
+    fn spend(&mut self, key: &UsageKey, usage: Usage) {
+        *self.spent.entry(key.clone()).or_default() += usage;
     }
 
     fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {

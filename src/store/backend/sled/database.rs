@@ -75,8 +75,7 @@ impl SledDatabase {
         witness.read_to_end(&mut witnessed).map_err(io)?;
         let recent = BTreeMap::new();
         let mut database = Self { db, folder: folder.into(), recent, redo, log, witness, syncs: 0, is_unsound: true };
-        let version = database.number(FORMAT_KEY)?;
-        record::check_version(u32::try_from(version).unwrap_or(u32::MAX))?;
+        record::check_version(u32::try_from(database.number(FORMAT_KEY)?).unwrap_or(u32::MAX))?;
         database.syncs = database.number(SYNCS_KEY)?;
         for group in database.redo.groups_after(database.syncs).map_err(io)? {
             database.recent.extend(group);
@@ -88,7 +87,7 @@ impl SledDatabase {
                 folder.display()
             )));
         }
-        if version == 0 {
+        if database.number(FORMAT_KEY)? == 0 {
             if !database.db.is_empty() {
                 let folder = folder.display();
                 return Err(StoreError::Other(format!(
@@ -104,7 +103,15 @@ impl SledDatabase {
     }
 
     fn number(&self, key: &[u8]) -> Result<u64, StoreError> {
-        Ok(self.db.get(key).map_err(|error| fault(&self.folder, error))?.map_or(0, |bytes| number(&bytes)))
+        Ok(self.get(key)?.map_or(0, |bytes| number(&bytes)))
+    }
+
+    /// Marks an older store as of this format with the next sync, and says whether it was one.
+    pub(super) fn upgrade(&mut self) -> bool {
+        let is_older = self.number(FORMAT_KEY).is_ok_and(|version| version < FORMAT_VERSION.into());
+        let edit = (FORMAT_KEY.to_vec(), Some((&u64::from(FORMAT_VERSION).to_be_bytes()).into()));
+        self.apply(KeyEdits(Vec::from_iter(is_older.then_some(edit))));
+        is_older
     }
 
     /// Lets reads see `edits`. They are durable after the next [`sync`](Self::sync).
@@ -133,7 +140,7 @@ impl SledDatabase {
     }
 
     /// Gives sled the recent edits, and the number of the last group.
-    fn checkpoint(&mut self) -> Result<(), StoreError> {
+    pub(super) fn checkpoint(&mut self) -> Result<(), StoreError> {
         super::packing::join_commits(&mut self.recent);
         let mut batch = sled::Batch::default();
         for (key, value) in std::mem::take(&mut self.recent) {

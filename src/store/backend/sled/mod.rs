@@ -1,7 +1,9 @@
 //! A store in a sled folder, which one process has to itself.
 
 mod database;
+mod keys;
 mod packing;
+mod read;
 mod redo;
 #[cfg(test)]
 mod tests;
@@ -16,11 +18,14 @@ use async_trait::async_trait;
 
 use self::database::SledDatabase;
 use self::trees::Trees;
-use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::support::index::KeyIndex;
 use crate::store::support::worker::StoreThread;
-use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
+use crate::store::{
+    Archive, Head, LabelKey, NodeId, Query, Receipt, Refusal, Store, StoreError, UsageKey, UsageQuery, Write, apply,
+    restore,
+};
+use crate::{SessionId, Timestamp, Usage};
 
 /// Keeps sessions in a folder, in pure Rust. One process can use it at a time.
 ///
@@ -37,7 +42,7 @@ impl SledStore {
     /// Opens the store in `folder`. A missing folder is created, readable by its owner only.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, StoreError> {
         let folder = folder.as_ref();
-        let worker = StoreThread::spawn("sled-store", Trees::new(SledDatabase::open(folder)?))?;
+        let worker = StoreThread::spawn("sled-store", Trees::open(SledDatabase::open(folder)?)?)?;
         Ok(Self { worker: Arc::new(worker) })
     }
 
@@ -52,7 +57,8 @@ impl SledStore {
 #[async_trait]
 impl Store for SledStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        self.run(move |trees| trees.write(node, &batch)).await
+        self.run(move |trees| trees.transaction(|trees| batch.iter().map(|write| apply(trees, node, write)).collect()))
+            .await
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -75,13 +81,38 @@ impl Store for SledStore {
         self.run(move |trees| trees.runnable(&agents, limit)).await
     }
 
+    async fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError> {
+        let agents = agents.to_vec();
+        self.run(move |trees| trees.due(&agents, limit)).await
+    }
+
+    async fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError> {
+        let after = after.cloned();
+        self.run(move |trees| trees.labelled(key, after.as_ref(), limit)).await
+    }
+
+    async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError> {
+        let query = query.clone();
+        self.run(move |trees| trees.database.usage(&query)).await
+    }
+
+    async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError> {
+        self.run(|trees| Ok(trees.nodes.alive())).await
+    }
+
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
         self.run(move |trees| trees.held(node, only_unread)).await
     }
 
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
+    async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
+        let about = about.to_owned();
         self.run(move |trees| {
-            trees.nodes.renew(node, lease);
+            trees.nodes.renew(node, lease, about);
             Ok(())
         })
         .await
@@ -110,7 +141,7 @@ impl Store for SledStore {
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        self.run(move |trees| trees.import(&archives)).await
+        self.run(move |trees| trees.transaction(|trees| restore(trees, &archives))).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

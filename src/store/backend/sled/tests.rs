@@ -13,7 +13,7 @@ async fn written() -> TempDir {
     let folder = tempdir().unwrap();
     for after in [0, 2, 4] {
         let store = SledStore::open(&folder).unwrap();
-        store.renew(NODE, HOUR).await.unwrap();
+        store.renew(NODE, HOUR, "").await.unwrap();
         let begun = (after == 0).then(|| begin("s").into());
         send_all(&store, begun.into_iter().chain([commit("s", after, 2).into()]).collect::<Vec<_>>()).await.unwrap();
     }
@@ -82,7 +82,7 @@ async fn a_missing_or_changed_commit_is_reported() {
 async fn commits_of_any_size_read_back_from_any_position_once_they_are_joined() {
     let folder = tempdir().unwrap();
     let store = SledStore::open(&folder).unwrap();
-    store.renew(NODE, HOUR).await.unwrap();
+    store.renew(NODE, HOUR, "").await.unwrap();
     let sizes = [10, 10, 9_000, 10, 10, 10].into_iter().chain(3_850..4_100).chain([700; 20]);
     let written: Vec<_> = sizes.zip(1..).map(|(size, position)| entry(position, &"x".repeat(size))).collect();
     for session in ["s", "s2"] {

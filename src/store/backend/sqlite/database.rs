@@ -13,6 +13,8 @@ use crate::store::StoreError;
 use crate::store::support::{disk, record};
 use crate::util::fs::private_file;
 
+/// The script that leads to each version of the format. A released one never changes.
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [include_str!("1.sql"), include_str!("2.sql")];
 /// "grnr", which marks the file as ours.
 const APPLICATION_ID: u32 = 0x6772_6e72;
 /// How many milliseconds to wait for another process's transaction.
@@ -40,7 +42,7 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(path, flags).map_err(|error| fault(path, &error))?;
         connection.busy_handler(Some(wait_for_lock)).map_err(|error| fault(path, &error))?;
-        connection.set_prepared_statement_cache_capacity(48);
+        connection.set_prepared_statement_cache_capacity(96);
         let database = Self { connection, path: path.clone() };
         database.script(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
@@ -49,7 +51,7 @@ impl Database {
         Ok(database)
     }
 
-    /// Creates the tables if the file is new. An existing store is only read, so a frozen writer cannot hold this up.
+    /// Creates or upgrades the tables. A store that is up to date is only read, so a frozen writer cannot hold this up.
     pub(super) fn set_up(&self) -> Result<(), StoreError> {
         let started = Instant::now();
         loop {
@@ -64,32 +66,29 @@ impl Database {
     }
 
     fn try_set_up(&self) -> Result<(), StoreError> {
-        let exists = self.check_format()?;
+        let version = self.check_format()?;
         let mode: Option<String> = self.row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
         if mode.as_deref() != Some("wal") {
             let path = self.path.display();
             return Err(StoreError::Other(format!("{path} cannot have a write-ahead log; put it on a local disk")));
         }
-        if exists {
+        if version == FORMAT_VERSION {
             return Ok(());
         }
         self.writing(|| {
-            if self.check_format()? {
-                return Ok(());
-            }
-            self.script(include_str!("schema.sql"))?;
+            MIGRATIONS.iter().skip(self.check_format()? as usize).try_for_each(|script| self.script(script))?;
             self.script(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"))
         })
     }
 
-    /// Whether the file holds a store that we can use. `false` means that it is empty.
-    pub(super) fn check_format(&self) -> Result<bool, StoreError> {
+    /// The format of the store in the file, which is 0 if it is empty.
+    pub(super) fn check_format(&self) -> Result<u32, StoreError> {
         let sql = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
                    FROM pragma_application_id, pragma_user_version";
         match self.row(sql, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i32>(1)?, row.get(2)?)))? {
-            Some((0, 0, false)) => Ok(false),
+            Some((0, 0, false)) => Ok(0),
             Some((id, version, _)) if id == i64::from(APPLICATION_ID) => {
-                record::check_version(version.cast_unsigned()).map(|()| true)
+                record::check_version(version.cast_unsigned()).map(|()| version.cast_unsigned())
             }
             _ => Err(StoreError::Other(format!(
                 "{} is another program's database; give the store a file of its own",

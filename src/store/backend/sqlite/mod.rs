@@ -16,10 +16,13 @@ use async_trait::async_trait;
 
 use self::database::Database;
 use self::write::SqliteWriter;
-use crate::SessionId;
 use crate::journal::Entry;
 use crate::store::support::worker::StoreThread;
-use crate::store::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write, apply, restore};
+use crate::store::{
+    Archive, Head, LabelKey, NodeId, Query, Receipt, Refusal, Store, StoreError, UsageKey, UsageQuery, Write, apply,
+    restore,
+};
+use crate::{SessionId, Timestamp, Usage};
 
 /// Keeps sessions in a SQLite file on a local disk. Several processes can use it at once.
 ///
@@ -81,12 +84,37 @@ impl Store for SqliteStore {
         self.0.indexes.run(move |database| database.reading(|| database.runnable(&agents, limit))).await
     }
 
+    async fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError> {
+        let agents = agents.to_vec();
+        self.0.indexes.run(move |database| database.due(&agents, limit)).await
+    }
+
+    async fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError> {
+        let after = after.cloned();
+        self.0.indexes.run(move |database| database.labelled(key, after.as_ref(), limit)).await
+    }
+
+    async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError> {
+        let query = query.clone();
+        self.0.journals.run(move |database| database.usage(&query)).await
+    }
+
+    async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError> {
+        self.0.indexes.run(|database| database.nodes()).await
+    }
+
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
         self.0.indexes.run(move |database| database.held(node, only_unread)).await
     }
 
-    async fn renew(&self, node: NodeId, lease: Duration) -> Result<(), StoreError> {
-        self.0.writer.run(move |writer| writer.locks.renew(&writer.database, node, lease)).await
+    async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
+        let about = about.to_owned();
+        self.0.writer.run(move |writer| writer.locks.renew(&writer.database, node, lease, &about)).await
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {

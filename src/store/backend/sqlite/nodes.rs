@@ -20,6 +20,13 @@ impl Database {
             && !self.has_exited(node))
     }
 
+    pub(super) fn nodes(&self) -> Result<std::collections::BTreeMap<NodeId, String>, StoreError> {
+        let sql = "SELECT id, coalesce(about, '') FROM nodes WHERE expires > ?";
+        let nodes =
+            self.rows(sql, [clamped(Timestamp::now().0)], |row| Ok((NodeId(unsigned(row.get(0)?)), row.get(1)?)))?;
+        Ok(nodes.into_iter().filter(|(node, _)| !self.has_exited(*node)).collect())
+    }
+
     /// In doubt this says no, and the lease decides.
     fn has_exited(&self, node: NodeId) -> bool {
         match File::open(self.lock_path(node)) {
@@ -50,13 +57,19 @@ impl Database {
 pub(super) struct NodeLocks(HashMap<NodeId, File>);
 
 impl NodeLocks {
-    pub(super) fn renew(&mut self, database: &Database, node: NodeId, lease: Duration) -> Result<(), StoreError> {
+    pub(super) fn renew(
+        &mut self,
+        database: &Database,
+        node: NodeId,
+        lease: Duration,
+        about: &str,
+    ) -> Result<(), StoreError> {
         database.writing(|| {
             if !self.0.contains_key(&node) {
                 self.join(database, node)?;
             }
             let expires = clamped((Timestamp::now() + lease).0);
-            database.execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", (signed(node.0), expires))
+            database.execute("INSERT OR REPLACE INTO nodes VALUES (?, ?, ?)", (signed(node.0), expires, about))
         })
     }
 

@@ -1,16 +1,23 @@
 //! Queries.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use rusqlite::Row;
+use rusqlite::types::Assign;
+use rusqlite::{Row, ToSql, params_from_iter};
 
 use super::database::Database;
-use crate::journal::Entry;
+use crate::journal::{Entry, READER};
+use crate::store::head::Narrowest;
+use crate::store::support::index::earliest;
 use crate::store::support::record::{self, Page};
-use crate::store::support::sql::{clamped, signed, unsigned};
-use crate::store::{Archive, Head, Lease, NodeId, Query, StoreError, TreeRecord};
-use crate::{RunId, SessionId, Timestamp};
+use crate::store::support::sql::{Param, SqlFilter, clamped, signed, unsigned, usage_statement};
+use crate::store::{
+    Archive, Head, Label, LabelKey, Lease, NodeId, Posted, Query, StoreError, TreeRecord, UsageKey, UsageQuery,
+};
+use crate::{RunId, SessionId, Timestamp, Usage};
+
+const LONGEST_WALK: usize = 512;
 
 /// A tree, and where its rows are.
 pub(super) struct Stored {
@@ -22,139 +29,175 @@ pub(super) struct Stored {
 
 /// A row of `trees` with its tip.
 struct TreeRow {
-    session: SessionId,
+    head: Head,
     id: i64,
-    created: Timestamp,
-    mail: u64,
     posted: u64,
-    last_posted: Option<RunId>,
-    owner: Option<(NodeId, Lease)>,
-    summary: Vec<u8>,
-    position: u64,
-    updated: Timestamp,
+    holder: Option<(NodeId, Lease)>,
+    is_owned: bool,
     last_commit: i64,
 }
 
-/// The query for [`TreeRow`]s. A lost tip gives nulls, which are reported as damage.
-macro_rules! select_trees {
-    ($($rest:literal),+) => {
-        concat!(
-            "SELECT session, id, created, mail, posted, last_posted, node, lease, standing, position, updated, last_commit
-             FROM trees ", $($rest),+
-        )
-    };
-}
+/// The start of a query for [`TreeRow`]s.
+const SELECT_TREES: &str = "SELECT session, id, created, mail, posted, last_posted, node, lease, standing, position,
+    updated, last_commit, agent, owner, owned, cut FROM trees";
 
 impl TreeRow {
     fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
         let number = |column: usize| row.get(column).map(unsigned);
         let optional = |column: usize| row.get(column).map(|value: Option<i64>| value.map(unsigned));
-        Ok(Self {
-            session: row.get::<_, String>(0)?.into(),
-            id: row.get(1)?,
-            created: Timestamp(number(2)?),
-            mail: number(3)?,
-            posted: number(4)?,
+        let (session, created, tip) = (session(row)?, Timestamp(number(2)?), optional(9)?);
+        let updated = optional(10)?.map_or(created, Timestamp);
+        let stored = row.get_ref(8)?.as_bytes().unwrap_or_default();
+        let mut summary = record::summary(stored, &session, row.get_ref(12)?.as_str()?, updated);
+        if tip.is_none() {
+            summary.set_aside(format_args!("in session {session:?}, the end of its journal is lost"));
+        }
+        let head = Head {
+            session,
+            created,
+            updated,
+            position: tip.unwrap_or(0),
+            cut: number(15)?,
+            user: row.get(13)?,
+            unread: number(3)?,
             last_posted: optional(5)?.map(RunId),
-            owner: optional(6)?.map(NodeId).zip(optional(7)?.map(Lease)),
-            summary: row.get(8)?,
-            position: number(9)?,
-            updated: Timestamp(number(10)?),
-            last_commit: row.get(11)?,
-        })
-    }
-
-    fn head(self) -> Result<Head, StoreError> {
-        let Self { session, created, updated, position, mail, last_posted, .. } = self;
-        let summary = record::decode(&self.summary, &session, "standing")?;
-        Ok(Head { session, created, updated, position, unread: mail, last_posted, summary })
+            summary,
+        };
+        let holder = optional(6)?.map(NodeId).zip(optional(7)?.map(Lease));
+        let last_commit = row.get::<_, Option<i64>>(11)?.unwrap_or(0);
+        Ok(Self { head, id: row.get(1)?, posted: number(4)?, holder, is_owned: row.get(14)?, last_commit })
     }
 }
 
 fn session(row: &Row<'_>) -> rusqlite::Result<SessionId> {
-    row.get::<_, String>(0).map(SessionId::from)
+    row.get::<_, Arc<str>>(0).map(SessionId::from_key)
+}
+
+impl ToSql for Param<'_> {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        match *self {
+            Self::Number(number) => number.to_sql(assign),
+            Self::Name(name) => name.to_sql(assign),
+        }
+    }
 }
 
 impl Database {
     fn tree_row(&self, session: &SessionId) -> Result<Option<TreeRow>, StoreError> {
-        self.row(select_trees!("LEFT JOIN tips ON tree = id WHERE session = ?"), [session.as_str()], TreeRow::read)
+        static SQL: LazyLock<String> =
+            LazyLock::new(|| format!("{SELECT_TREES} LEFT JOIN tips ON tree = id WHERE session = ?"));
+        self.row(&SQL, [session.key()], TreeRow::read)
     }
 
     pub(super) fn load(&self, session: &SessionId) -> Result<Option<Stored>, StoreError> {
-        let Some(row) = self.tree_row(session)? else { return Ok(None) };
-        let messages = match row.mail {
-            0 => Vec::new(),
-            _ => self.rows("SELECT letter FROM mail WHERE tree = ? ORDER BY number", [row.id], |row| row.get(0))?,
+        let Some(TreeRow { head, id, posted, holder, is_owned, last_commit }) = self.tree_row(session)? else {
+            return Ok(None);
         };
-        let tree = TreeRecord {
-            created: row.created,
-            updated: row.updated,
-            position: row.position,
-            posted: row.posted,
-            last_posted: row.last_posted,
-            owner: row.owner,
-            summary: record::decode(&row.summary, session, "standing")?,
-            inbox: record::inbox(session, &messages, row.mail, row.posted)?,
-        };
-        Ok(Some(Stored { id: row.id, last_commit: row.last_commit, tree }))
+        let sql = "SELECT number, letter FROM mail WHERE tree = ? ORDER BY number";
+        let read = |row: &Row<'_>| Ok((unsigned(row.get(0)?), row.get_ref(1)?.as_bytes().unwrap_or_default().to_vec()));
+        let messages = if head.unread == 0 { Vec::new() } else { self.rows(sql, [id], read)? };
+        Ok(Some(Stored {
+            id,
+            last_commit,
+            tree: TreeRecord { holder, ..record::tree(head, posted, is_owned, &messages) },
+        }))
     }
 
-    pub(super) fn entries(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
-        let Some(tree) = self.tree_row(session)? else { return Ok(Vec::new()) };
-        let mut page = Page::new(session, after, limit, tree.position);
-        if page.is_full() {
-            return page.finish();
-        }
-        let end = signed(page.end);
+    /// The ids of the commits that hold entries above `after` and up to `end`, in order, and the id of the one before.
+    pub(super) fn commits_between(
+        &self,
+        session: &SessionId,
+        (tree, last_commit): (i64, i64),
+        after: u64,
+        end: u64,
+    ) -> Result<(Vec<i64>, i64), StoreError> {
         let sql = "SELECT commit_id FROM marks WHERE tree = ? AND position >= ? ORDER BY position LIMIT 1";
-        let mut next = self.row(sql, (tree.id, end), |row| row.get(0))?.unwrap_or(tree.last_commit);
-
-        // Walk back to the first commit wanted. Requiring `previous < id` ends the walk even in a damaged chain.
-        let sql = "SELECT after, previous, CASE WHEN after < ? THEN entries END FROM commits
-                   WHERE id = ? AND tree = ? AND previous < id";
-        let read = |row: &Row<'_>| Ok((unsigned(row.get(0)?), row.get(1)?, row.get::<_, Option<Vec<u8>>>(2)?));
-        let mut records = Vec::new();
+        let mut next = self.row(sql, (tree, signed(end)), |row| row.get(0))?.unwrap_or(last_commit);
+        // Requiring `previous < id` ends the walk even in a damaged chain.
+        let sql = "SELECT after, previous FROM commits WHERE id = ? AND tree = ? AND previous < id";
+        let mut ids = Vec::new();
         loop {
-            let commit = self.row(sql, (end, next, tree.id), read)?;
-            let (begins_after, previous, entries) =
-                commit.ok_or_else(|| record::damaged(session, "its journal has a gap"))?;
-            records.extend(entries);
+            let commit = self.row(sql, (next, tree), |row| Ok((unsigned(row.get(0)?), row.get(1)?)))?;
+            let (begins_after, previous) = commit.ok_or_else(|| record::damaged(session, "its journal has a gap"))?;
+            ids.extend((begins_after < end).then_some(next));
             if begins_after <= after {
-                break;
+                ids.reverse();
+                return Ok((ids, previous));
             }
             next = previous;
         }
-        records.into_iter().rev().try_for_each(|record| page.add(&record))?;
+    }
+
+    pub(super) fn entries(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
+        let sql = "SELECT id, cut, position, last_commit FROM trees LEFT JOIN tips ON tree = id WHERE session = ?";
+        let read = |row: &Row<'_>| Ok((row.get(0)?, unsigned(row.get(1)?), unsigned(row.get(2)?), row.get(3)?));
+        let Some((id, cut, position, last_commit)) = self.row(sql, [session.key()], read)? else {
+            return Ok(Vec::new());
+        };
+        // The chain is walked from the page's end, so a page that fills early must not make the walk long.
+        let mut page = Page::new(session, after, limit.min(LONGEST_WALK), cut, position);
+        if !page.is_full() {
+            let mut ids = self.commits_between(session, (id, last_commit), page.reached, page.end)?.0.into_iter();
+            while let Some(id) = ids.next().filter(|_| !page.is_full()) {
+                let add = |row: &Row<'_>| Ok(page.add(row.get_ref(0)?.as_bytes()?));
+                self.row("SELECT entries FROM commits WHERE id = ?", [id], add)?.transpose()?;
+            }
+        }
         page.finish()
     }
 
     pub(super) fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {
-        sessions.iter().map(|session| self.tree_row(session)?.map(TreeRow::head).transpose()).collect()
+        sessions.iter().map(|session| Ok(self.tree_row(session)?.map(|row| row.head))).collect()
     }
 
     pub(super) fn list(&self, query: &Query) -> Result<Vec<Head>, StoreError> {
-        macro_rules! listing {
-            ($index:literal, $filter:literal) => {
-                select_trees!(
-                    "INDEXED BY ",
-                    $index,
-                    " LEFT JOIN tips ON tree = id WHERE ",
-                    $filter,
-                    " AND (created, session) < (?2, ?3) AND coalesce(updated, 0) < ?4
-                     ORDER BY created DESC, session DESC LIMIT ?5"
-                )
-            };
-        }
-        let sql = match query.status {
-            _ if query.pending => listing!("trees_pending", "pending AND (?1 IS NULL OR status = ?1)"),
-            Some(_) => listing!("trees_by_status", "status = ?1"),
-            None => listing!("trees_by_age", "?1 IS NULL"),
+        let index = match query.narrowest() {
+            Narrowest::Problem => "trees_with_problem",
+            Narrowest::User(_) => "trees_by_owner",
+            Narrowest::Pending => "trees_pending",
+            Narrowest::Status(_) => "trees_by_status",
+            Narrowest::Instances(_) => "trees_instances",
+            Narrowest::Tenant(_) => "trees_by_tenant",
+            Narrowest::Age => "trees_by_age",
         };
-        let (created, session) = query.bound();
-        let updated = query.updated_before.map_or(i64::MAX, |time| clamped(time.0));
-        let params =
-            (query.status.map(|status| status.as_str()), clamped(created.0), session, updated, clamped(query.limit));
-        self.rows(sql, params, TreeRow::read)?.into_iter().map(TreeRow::head).collect()
+        let SqlFilter { sql, mut params } = SqlFilter::of_listing(query);
+        params.push(Param::Number(clamped(query.limit)));
+        let sql = format!(
+            "{SELECT_TREES} INDEXED BY {index} LEFT JOIN tips ON tree = id WHERE {sql}
+             ORDER BY created DESC, session DESC LIMIT ${}",
+            params.len()
+        );
+        self.rows(&sql, params_from_iter(params), |row| Ok(TreeRow::read(row)?.head))
+    }
+
+    pub(super) fn due(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<(Timestamp, SessionId)>, StoreError> {
+        let sql = "SELECT session, due FROM trees INDEXED BY trees_due
+                   WHERE due IS NOT NULL AND agent = ? AND reader <= ? ORDER BY due LIMIT ?";
+        let read = |row: &Row<'_>| Ok((Timestamp(unsigned(row.get(1)?)), session(row)?));
+        let found = agents.iter().map(|agent| self.rows(sql, (&**agent, READER, clamped(limit)), read));
+        Ok(earliest(found.collect::<Result<Vec<_>, _>>()?.concat(), limit))
+    }
+
+    pub(super) fn labelled(
+        &self,
+        key: LabelKey,
+        after: Option<&(SessionId, u64)>,
+        limit: usize,
+    ) -> Result<Vec<(SessionId, u64)>, StoreError> {
+        let sql = "SELECT session, position FROM labels WHERE key = ? AND (session, position) > (?, ?)
+                   ORDER BY session, position LIMIT ?";
+        let (name, position) = after.map_or(("", 0), |(session, position)| (session.key(), signed(*position)));
+        self.rows(sql, (key.0, name, position, clamped(limit)), |row| Ok((session(row)?, unsigned(row.get(1)?))))
+    }
+
+    pub(super) fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, StoreError> {
+        let SqlFilter { sql, params } = usage_statement(query, "usage", "''");
+        let read = |row: &Row<'_>| {
+            let key =
+                UsageKey::new(row.get(0)?, Timestamp(unsigned(row.get(1)?)), row.get(2)?, row.get(3)?, row.get(4)?);
+            Ok((key, Usage::from_counts(std::array::from_fn(|count| row.get(5 + count).map_or(0, unsigned)))))
+        };
+        self.rows(&sql, params_from_iter(params), read).map(BTreeMap::from_iter)
     }
 
     pub(super) fn runnable(&self, agents: &[Arc<str>], limit: usize) -> Result<Vec<SessionId>, StoreError> {
@@ -172,15 +215,13 @@ impl Database {
         }
 
         let sql = "SELECT session, created FROM trees INDEXED BY trees_with_work
-                   WHERE work AND node IS ? AND agent = ? ORDER BY created, session LIMIT ?";
+                   WHERE work AND node IS ? AND agent = ? AND reader <= ? ORDER BY created, session LIMIT ?";
         let mut found = Vec::new();
         for holder in holders {
             for agent in agents {
-                found.extend(
-                    self.rows(sql, (holder, &**agent, clamped(limit)), |row| {
-                        Ok((unsigned(row.get(1)?), session(row)?))
-                    })?,
-                );
+                found.extend(self.rows(sql, (holder, &**agent, READER, clamped(limit)), |row| {
+                    Ok((unsigned(row.get(1)?), session(row)?))
+                })?);
             }
         }
         Ok(crate::store::support::index::oldest(found, limit))
@@ -201,8 +242,15 @@ impl Database {
 
     pub(super) fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
         let Some(Stored { id, tree, .. }) = self.load(session)? else { return Ok(None) };
-        let once = self.rows("SELECT run FROM once WHERE tree = ?", [id], |row| Ok(RunId(unsigned(row.get(0)?))))?;
+        let sql = "SELECT run, coalesce(asked, run), coalesce(at, ?2) FROM once WHERE tree = ?1";
+        let once = self.rows(sql, (id, signed(Timestamp::LATEST.0)), |row| {
+            let number = |column: usize| row.get(column).map(unsigned);
+            Ok(Posted { key: number(0)?, run: RunId(number(1)?), at: Timestamp(number(2)?) })
+        })?;
+        let label = |row: &Row<'_>| Ok(Label { key: LabelKey(row.get(0)?), position: unsigned(row.get(1)?) });
+        let labels = self.rows("SELECT key, position FROM labels WHERE session = ?", [session.key()], label)?;
         let in_use = tree.holder().map_or(Ok(false), |node| self.is_alive(node))?;
-        Ok(Some(tree.archive(session, self.entries(session, 0, usize::MAX)?, once, in_use)))
+        let entries = record::all_pages(|after| self.entries(session, after, usize::MAX))?;
+        Ok(Some(tree.archive(session, entries, once, labels, in_use)))
     }
 }

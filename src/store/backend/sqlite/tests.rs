@@ -94,7 +94,7 @@ async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
         let (_folder, store, raw) = written().await;
         send_all(&store, [begin("other").into(), settle("other", Status::Completed).into()]).await.unwrap();
         raw.execute_batch(harm).unwrap();
-        let outcome = store.export(&"s".into()).await;
+        let outcome = damage_in_export(&store, "s").await;
         assert!(
             matches!(&outcome, Err(StoreError::Damaged(why)) if why.contains("session \"s\"")),
             "{harm}: {outcome:?}"
@@ -109,7 +109,7 @@ async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
 async fn deleting_a_tree_removes_all_its_rows() {
     let (_folder, store, raw) = written().await;
     send_all(&store, [commit("s", 6, 200).into(), Write::Delete { session: "s".into() }]).await.unwrap();
-    for table in ["trees", "tips", "commits", "marks", "mail", "once"] {
+    for table in ["trees", "tips", "commits", "marks", "mail", "once", "labels"] {
         assert_eq!(raw.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)), Ok(0), "{table}");
     }
 }
@@ -169,7 +169,7 @@ mod with_processes {
         assert_eq!(send(&store, OTHER_NODE, claim("a", OTHER_LEASE)).await.unwrap().unwrap().lease, Some(OTHER_LEASE));
 
         // The next node clears away the dead one's lock file, and its own when it leaves.
-        store.renew(OTHER_NODE, HOUR).await.unwrap();
+        store.renew(OTHER_NODE, HOUR, "").await.unwrap();
         store.leave(OTHER_NODE).await.unwrap();
         drop(store);
         assert_eq!(std::fs::read_dir(folder.path().join("state")).unwrap().count(), 1);

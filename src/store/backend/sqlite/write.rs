@@ -1,6 +1,7 @@
 //! Batches of writes, each in one transaction.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 use super::database::Database;
 use super::nodes::NodeLocks;
@@ -8,9 +9,9 @@ use super::read::Stored;
 use crate::journal::Entry;
 use crate::store::support::cache::Cache;
 use crate::store::support::record;
-use crate::store::support::sql::signed;
-use crate::store::{InboxItem, NodeId, StoreError, Tables, TreeChange, TreeRecord};
-use crate::{RunId, SessionId};
+use crate::store::support::sql::{add_counts, counts, signed, unsigned};
+use crate::store::{InboxItem, Label, LabelKey, NodeId, Posted, StoreError, Tables, TreeChange, TreeRecord, UsageKey};
+use crate::{RunId, SessionId, Timestamp, Usage};
 
 /// A commit is marked when it takes its journal past a multiple of this.
 const ENTRIES_PER_MARK: u64 = 128;
@@ -43,7 +44,9 @@ impl SqliteWriter {
                 database.check_format()?;
                 *cached_at = version;
             }
-            work(&mut SqliteTables { database, cache })
+            let mut tables = SqliteTables { database, cache, spent: BTreeMap::new() };
+            let done = work(&mut tables)?;
+            tables.spent.into_iter().try_for_each(|(key, usage)| database.spend(&key, usage)).map(|()| done)
         });
         done.inspect_err(|_| cache.clear())
     }
@@ -52,6 +55,8 @@ impl SqliteWriter {
 pub(super) struct SqliteTables<'a> {
     database: &'a Database,
     cache: &'a mut Cache<Stored>,
+    /// Summed here, so that a batch writes each row of the ledger once.
+    spent: BTreeMap<UsageKey, Usage>,
 }
 
 impl Tables for SqliteTables<'_> {
@@ -78,9 +83,19 @@ impl Tables for SqliteTables<'_> {
             .newest_messages(change.posted)
             .iter()
             .try_for_each(|item| database.save_message(stored.id, item))?;
-        change.once.iter().try_for_each(|run| database.save_once(stored.id, *run))?;
+        for Posted { key, run, at } in &change.once {
+            let row = (stored.id, signed(*key), signed(run.0), signed(at.0));
+            database.execute("INSERT OR IGNORE INTO once VALUES (?, ?, ?, ?)", row)?;
+        }
+        for Label { key, position } in &change.labels {
+            database
+                .execute("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", (key.0, session.key(), signed(*position)))?;
+        }
+        if let Some((position, before)) = change.cut {
+            database.cut(session, stored, position, before)?;
+        }
         // A tree that nobody holds may never be written again.
-        if stored.tree.owner.is_none() {
+        if stored.tree.holder.is_none() {
             self.cache.remove(session);
         }
         Ok(())
@@ -91,9 +106,18 @@ impl Tables for SqliteTables<'_> {
         self.database.delete(session)
     }
 
-    fn was_posted(&mut self, session: &SessionId, run: RunId) -> Result<bool, StoreError> {
-        let sql = "SELECT 1 FROM trees JOIN once ON tree = id WHERE session = ? AND run = ?";
-        Ok(self.database.row(sql, (session.as_str(), signed(run.0)), |_| Ok(()))?.is_some())
+    fn posted(&mut self, session: &SessionId, key: u64) -> Result<Option<RunId>, StoreError> {
+        let sql = "SELECT coalesce(asked, run) FROM trees JOIN once ON tree = id WHERE session = ? AND run = ?";
+        self.database.row(sql, (session.key(), signed(key)), |row| Ok(RunId(unsigned(row.get(0)?))))
+    }
+
+    fn count(&mut self, key: LabelKey) -> Result<u64, StoreError> {
+        let count = self.database.row("SELECT count(*) FROM labels WHERE key = ?", [key.0], |row| row.get(0))?;
+        Ok(count.map_or(0, unsigned))
+    }
+
+    fn spend(&mut self, key: &UsageKey, usage: Usage) {
+        *self.spent.entry(key.clone()).or_default() += usage;
     }
 
     fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
@@ -110,7 +134,7 @@ impl Tables for SqliteTables<'_> {
 
 impl Database {
     fn find(&self, session: &SessionId) -> Result<Option<i64>, StoreError> {
-        self.row("SELECT id FROM trees WHERE session = ?", [session.as_str()], |row| row.get(0))
+        self.row("SELECT id FROM trees WHERE session = ?", [session.key()], |row| row.get(0))
     }
 
     fn save_header(&self, session: &SessionId, stored: &mut Stored) -> Result<(), StoreError> {
@@ -120,23 +144,33 @@ impl Database {
             &*tree.summary.agent,
             tree.summary.status.as_str(),
             !tree.summary.pending.is_empty(),
-            tree.has_work(),
+            tree.needs_owner(),
             signed(tree.inbox.len() as u64),
             signed(tree.posted),
             tree.last_posted.map(|run| signed(run.0)),
-            tree.owner.map(|(node, _)| signed(node.0)),
-            tree.owner.map(|(_, lease)| signed(lease.0)),
+            tree.holder.map(|(node, _)| signed(node.0)),
+            tree.holder.map(|(_, lease)| signed(lease.0)),
             summary,
+            tree.user,
+            tree.is_owned,
+            tree.summary.problem.is_some(),
+            tree.due().map(|due| signed(due.0)),
+            signed(tree.cut),
+            tree.summary.reader,
         ];
         if stored.id == 0 {
-            let sql = "INSERT INTO trees VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-            stored.id =
-                self.insert(sql, &*[rusqlite::params![session.as_str(), signed(tree.created.0)], columns].concat())?;
+            let sql =
+                "INSERT INTO trees (session, created, tenant, instance, agent, status, pending, work, mail, posted,
+                           last_posted, node, lease, standing, owner, owned, problem, due, cut, reader)
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            let tenant = Some(session.tenant()).filter(|tenant| !tenant.is_empty());
+            let fixed = rusqlite::params![session.key(), signed(tree.created.0), tenant, session.instance().is_some()];
+            stored.id = self.insert(sql, &*[fixed, columns].concat())?;
             return Ok(());
         }
         let sql =
             "UPDATE trees SET agent = ?, status = ?, pending = ?, work = ?, mail = ?, posted = ?, last_posted = ?,
-                   node = ?, lease = ?, standing = ? WHERE id = ?";
+                   node = ?, lease = ?, standing = ?, owner = ?, owned = ?, problem = ?, due = ?, cut = ?, reader = ? WHERE id = ?";
         self.execute(sql, &*[columns, rusqlite::params![stored.id]].concat())
     }
 
@@ -157,21 +191,46 @@ impl Database {
     }
 
     fn save_message(&self, tree: i64, mail: &InboxItem) -> Result<(), StoreError> {
-        self.execute("INSERT INTO mail VALUES (?, ?, ?)", (tree, signed(mail.number), record::encode(&mail.message)?))
+        self.execute("INSERT INTO mail VALUES (?, ?, ?)", (tree, signed(mail.number), record::encode_message(mail)?))
     }
 
-    fn save_once(&self, tree: i64, run: RunId) -> Result<(), StoreError> {
-        self.execute("INSERT OR IGNORE INTO once VALUES (?, ?)", (tree, signed(run.0)))
+    fn spend(&self, UsageKey { tenant, time, user, agent, model }: &UsageKey, usage: Usage) -> Result<(), StoreError> {
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!(
+                "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT {}",
+                add_counts("usage")
+            )
+        });
+        let [a, b, c, d, e, f, g, h] = counts(usage);
+        self.execute(&SQL, (tenant, signed(time.0), user, agent, model, a, b, c, d, e, f, g, h))
+    }
+
+    /// Removes commit `last` of a tree, and all those before it.
+    fn delete_commits(&self, tree: i64, last: i64) -> Result<(), StoreError> {
+        let sql = "WITH RECURSIVE chain (id) AS (
+                       SELECT ?2 UNION SELECT previous FROM commits JOIN chain USING (id) WHERE tree = ?1
+                   ) DELETE FROM commits WHERE id IN chain AND tree = ?1";
+        self.execute(sql, (tree, last))
+    }
+
+    fn cut(&self, session: &SessionId, stored: &Stored, position: u64, before: Timestamp) -> Result<(), StoreError> {
+        let (_, last) = self.commits_between(session, (stored.id, stored.last_commit), position, position + 1)?;
+        self.delete_commits(stored.id, last)?;
+        self.execute("DELETE FROM marks WHERE tree = ? AND position <= ?", (stored.id, signed(position)))?;
+        self.execute("DELETE FROM once WHERE tree = ? AND at < ?", (stored.id, signed(before.0)))?;
+        self.execute(
+            "DELETE FROM labels WHERE session = ? AND position BETWEEN 1 AND ?",
+            (session.key(), signed(position)),
+        )
     }
 
     /// Decodes nothing, so that a damaged tree can be deleted.
     fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
         let Some(id) = self.find(session)? else { return Ok(()) };
+        let last = self.row("SELECT last_commit FROM tips WHERE tree = ?", [id], |row| row.get(0))?;
+        self.delete_commits(id, last.unwrap_or(0))?;
+        self.execute("DELETE FROM labels WHERE session = ?", [session.key()])?;
         let statements = [
-            "WITH RECURSIVE chain (id) AS (
-                 SELECT last_commit FROM tips WHERE tree = ?1
-                 UNION SELECT previous FROM commits JOIN chain USING (id) WHERE tree = ?1
-             ) DELETE FROM commits WHERE id IN chain AND tree = ?1",
             "DELETE FROM marks WHERE tree = ?",
             "DELETE FROM mail WHERE tree = ?",
             "DELETE FROM once WHERE tree = ?",

@@ -1,0 +1,119 @@
+//! A whole history in one event, from which a fold can start.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Outgoing, RunRequest, ScheduleState, Signal};
+use crate::{CallId, Content, Message, SessionId, Source, Usage};
+
+/// A history that takes the place of the root's. A fold can start here.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Replacement {
+    /// Where it comes from.
+    pub origin: Origin,
+    /// The agent that the history is from.
+    pub agent: Arc<str>,
+    /// The person that it is with, whom later runs work for unless they name another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<str>>,
+    /// The new history.
+    pub messages: Vec<Message>,
+    /// The numbered passages in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// Writes of unknown outcome, as tool and arguments. Asking for one again needs approval.
+    #[serde(rename = "doubtful", default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_writes: Vec<(Arc<str>, Value)>,
+    /// The histories of a workflow's named sessions. Each comes after that of the workflow that named it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub named: Vec<NamedHistory>,
+    /// What else the tree holds between runs. The machine fills it in, so that nothing earlier need be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Box<Carried>>,
+}
+
+impl Replacement {
+    /// A history of only these messages.
+    pub fn new(origin: Origin, agent: Arc<str>, messages: Vec<Message>) -> Self {
+        let (sources, unknown_writes, named) = Default::default();
+        Self { origin, agent, user: None, messages, sources, unknown_writes, named, carried: None }
+    }
+}
+
+/// The state that outlasts a run, apart from its conversations.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Carried {
+    /// The position after which the stretch of the journal that ends here began.
+    pub previous: u64,
+    /// The start of the first input.
+    pub title: String,
+    /// What all earlier runs have used.
+    pub usage: Usage,
+    /// The agent that the root has been handed off to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<Arc<str>>,
+    /// Input that waits its turn, or its time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queue: Vec<Arc<RunRequest>>,
+    /// Steering that the last run did not hear.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steers: Vec<Content>,
+    /// Signals that nothing has waited for yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<Signal>,
+    /// The session's schedules.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schedules: Vec<ScheduleState>,
+    /// Messages that have yet to be delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outbox: Vec<Arc<Outgoing>>,
+    /// What was cut from the latest huge results.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overflows: Vec<(CallId, Arc<str>)>,
+    /// The hash of the last request's manifest, and the index of the first message that was made under it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<(Arc<str>, usize)>,
+    /// A number of messages, and the tokens that the provider counted for a request of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<(usize, u64)>,
+}
+
+/// The history of a session that a workflow keeps between its steps.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NamedHistory {
+    /// The names of the sessions from the root down to this one.
+    pub path: Vec<Arc<str>>,
+    /// Its history.
+    pub messages: Vec<Message>,
+    /// The numbered passages in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// The agent that it has been handed off to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<Arc<str>>,
+}
+
+/// Why a history was replaced.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Origin {
+    /// It was cleared on request.
+    Reset,
+    /// It was copied from another session.
+    Fork {
+        /// That session.
+        session: SessionId,
+        /// How many of its replies were kept.
+        turn: usize,
+    },
+    /// The host supplied it.
+    Import,
+    /// Nothing changed: it was written out so that waking need not read what came before.
+    Checkpoint,
+}

@@ -1,0 +1,107 @@
+//! How a tree and its runs stand, in the forms that others read.
+
+use super::{History, TreeState};
+use crate::journal::{Awaited, TreeSummary};
+use crate::{FailureKind, MemberId, Outcome, Pending, Report, RunId, Status, Timestamp};
+
+impl TreeState {
+    /// The status of the current or last root run.
+    pub(crate) fn status(&self) -> Status {
+        let Some(run) = self.run(MemberId::ROOT) else { return Status::Completed };
+        match &run.outcome {
+            Some(outcome) => outcome.status(),
+            None if !run.clock.is_paused() => Status::Running,
+            None if self.pending.is_empty() && self.blocked.is_empty() => Status::Sleeping,
+            None => Status::Waiting,
+        }
+    }
+
+    /// The report at `now` on `wanted`, if that is the latest root run or a queued one.
+    pub(crate) fn report(&self, wanted: RunId, now: Timestamp) -> Option<Report> {
+        let Some(run) = self.run(MemberId::ROOT).filter(|run| run.request.first_run() == wanted) else {
+            let queued = self.queue.iter().find(|request| request.run == wanted)?;
+            let wake_at = queued.not_before.filter(|time| *time > now);
+            let status = if wake_at.is_some() { Status::Sleeping } else { Status::Running };
+            return Some(Report { wake_at, ..queued.report(&self.session, status) });
+        };
+        let output = if let Some(Outcome::Completed(answer)) = &run.outcome { Some(answer.clone()) } else { None };
+        Some(Report {
+            agent: self.speaker(MemberId::ROOT)?.clone(),
+            output,
+            error: run.failure().or(self.blocked.values().next()).cloned(),
+            usage: run.usage,
+            pending: self.pending_calls(),
+            sources: run.sources.clone(),
+            attempts: run.attempts.clone(),
+            wake_at: self.run_deadlines().min(),
+            messages: self.history(MemberId::ROOT).map(History::added).unwrap_or_default(),
+            ..run.request.report(&self.session, self.status())
+        })
+    }
+
+    pub(super) fn summary(&self, now: Timestamp) -> TreeSummary {
+        let (run, root) = (self.run(MemberId::ROOT), self.members.get(&MemberId::ROOT));
+        let is_active = self.active(MemberId::ROOT).is_some();
+        let steers = self.members.values().filter(|_| is_active).flat_map(|member| &member.steers);
+        let later = self.queue.iter().filter(|request| request.not_before.is_some()).count();
+        let inputs = self.queue.iter().map(|request| &request.input).chain(steers.clone());
+        let bytes = inputs.map(|input| input.weight()).chain(self.signals.iter().map(|signal| signal.payload.len()));
+        let crash_loop = run.and_then(|run| run.failure()).filter(|failure| failure.kind == FailureKind::Crashed);
+        let mut summary = TreeSummary {
+            speaker: root.and_then(|root| root.speaker.clone()),
+            run: self.latest_run(),
+            status: self.status(),
+            title: self.title.clone(),
+            pending: self.pending_calls(),
+            problem: self.blocked.values().next().or(crash_loop).cloned().map(Box::new),
+            wake_at: self.next_wake(),
+            schedules: self.schedules.values().cloned().collect(),
+            queued: (self.queue.len() - later + steers.count()) as u64,
+            kept: (later + self.signals.len()) as u64,
+            waiting_bytes: bytes.sum::<usize>() as u64,
+            usage: run.map(|run| run.usage).unwrap_or_default(),
+            earlier_usage: self.earlier_usage,
+            fold_after: self.fold_after,
+            ..TreeSummary::new(self.next_agent(now).clone())
+        };
+        for (_, park) in self.parks() {
+            match &park.on {
+                Awaited::Signal(name) if !summary.signals.contains(name) => summary.signals.push(name.clone()),
+                Awaited::Answer { session, run } => summary.asking.push((session.clone(), *run)),
+                _ => {}
+            }
+        }
+        // The next run has yet to find a node that knows its agent.
+        if let Some(next) = self.next_queued(now).filter(|_| !is_active) {
+            (summary.earlier_usage, summary.usage) = (summary.total_usage(), Default::default());
+            (summary.run, summary.status, summary.problem) = (Some(next.run), Status::Running, None);
+        }
+        summary
+    }
+
+    /// The agent that a node must know to carry the tree on.
+    pub(crate) fn next_agent(&self, now: Timestamp) -> &std::sync::Arc<str> {
+        let next = self.request(MemberId::ROOT).or_else(|| self.next_queued(now)).map(|request| &request.agent);
+        let later = self.queue.iter().filter_map(|request| Some((request.not_before?, &request.agent)));
+        let ticks = self.schedules.values().filter_map(|state| Some((state.next?, &state.schedule.agent)));
+        next.or_else(|| Some(later.chain(ticks).min()?.1)).unwrap_or(&self.agent)
+    }
+
+    /// The deadlines of the run in progress, apart from its time limits.
+    fn run_deadlines(&self) -> impl Iterator<Item = Timestamp> {
+        let expiries = self.pending.values().filter_map(|(_, pending)| pending.expires_at);
+        let retries = self.retrying.values().map(|(until, _)| *until);
+        self.parks().filter_map(|(_, park)| park.until).chain(expiries).chain(retries)
+    }
+
+    /// When the tree next has something to do unasked.
+    pub(super) fn next_wake(&self) -> Option<Timestamp> {
+        let later = self.queue.iter().filter(|_| self.active(MemberId::ROOT).is_none());
+        let ticks = self.schedules.values().filter_map(|state| state.next);
+        self.run_deadlines().chain(later.filter_map(|request| request.not_before)).chain(ticks).min()
+    }
+
+    fn pending_calls(&self) -> Vec<Pending> {
+        self.pending.values().map(|(_, pending)| pending.clone()).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Posting one message of an outbox to its receiver, which drops it if it has had it before.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::journal::{InboxMessage, Outgoing, OutgoingBody, ReplyMode, RunRequest};
+use crate::machine::trace_of;
+use crate::runtime::shared::reports::report_on;
+use crate::runtime::shared::state::{NodeState, STORE_RETRY, patiently};
+use crate::store::{LabelKey, Ownership, Post, Refusal, StoreError};
+use crate::{RunId, SessionId};
+
+/// A message that is delayed this long may open a new exchange.
+const SHORTEST_RENEWAL: Duration = Duration::from_secs(55);
+
+/// Returns once the receiver has the message, or with the reason why it will not.
+pub(super) async fn deliver(node: &Arc<NodeState>, from: &SessionId, message: &Outgoing) -> Result<(), String> {
+    let to = message.to.in_tenant(from.tenant());
+    let post = |body| Post { key: Some(message.id.0), ..node.post(&to, body) };
+    let request = match &message.body {
+        OutgoingBody::Input(request) => request,
+        OutgoingBody::Answer { run, outcome } => {
+            return submit(node, post(InboxMessage::Answer { run: *run, outcome: outcome.clone() }))
+                .await
+                .map_err(explain);
+        }
+        OutgoingBody::Cancel(run) => {
+            return submit(node, post(InboxMessage::Cancel { run: *run, sender: Some(from.in_tenant("")) }))
+                .await
+                .map_err(explain);
+        }
+    };
+    let input = post(InboxMessage::Start { request: request.clone() });
+    // A reply is never refused: each answers a message that has been counted.
+    let Some(cause) = request.cause.as_deref().filter(|cause| !cause.is_reply) else {
+        return submit(node, input).await.map_err(explain);
+    };
+    let input = Post {
+        create: Some(request.agent.clone()).filter(|_| to != *from),
+        ownership: if message.is_shared { Ownership::Shared } else { Ownership::Follow },
+        labels: vec![LabelKey::contact(from, request.options.user.as_deref()).at(0)],
+        max_waiting: Some(node.settings.most_waiting(&input.message)),
+        ..input
+    };
+    let exchange = LabelKey::exchange(from.tenant(), cause.exchange);
+    let is_ask = matches!(cause.reply_to, Some((_, ReplyMode::Result)));
+    if is_ask && patiently(|| waits_for(node, &to, from)).await.unwrap_or(false) {
+        // With no quota, it is taken only if it was before a crash.
+        let refusal = "the receiver is itself waiting for this session's answer, so asking it would never end";
+        return submit(node, Post { quota: Some((exchange, 0)), ..input }).await.map_err(|_| refusal.to_owned());
+    }
+    if request.not_before.is_some_and(|time| time.since(node.now()) >= SHORTEST_RENEWAL) {
+        let quota = Some((LabelKey::renewal(from.tenant(), cause.exchange), 1));
+        match submit(node, Post { message: in_new_exchange(request), quota, ..input.clone() }).await {
+            Err(Refusal::OverQuota) => {}
+            answer => return answer.map_err(explain),
+        }
+    }
+    submit(node, Post { quota: Some((exchange, cause.most_messages)), ..input }).await.map_err(
+        |refusal| match refusal {
+            Refusal::OverQuota => format!(
+                "the agents have sent their {} messages for this task (limits.messages), so finish without more",
+                cause.most_messages
+            ),
+            other => explain(other),
+        },
+    )
+}
+
+fn in_new_exchange(request: &RunRequest) -> InboxMessage {
+    let mut request = RunRequest { trace: trace_of(request.run), parent_span: None, ..request.clone() };
+    request.cause.iter_mut().for_each(|cause| cause.exchange = request.run);
+    InboxMessage::Start { request: Arc::new(request) }
+}
+
+async fn submit(node: &Arc<NodeState>, post: Post) -> Result<(), Refusal> {
+    let mut failures = 0;
+    loop {
+        if !node.lease_expiring()
+            && let Ok(answer) = node.submit(Post { at: node.now(), ..post.clone() }.into()).await
+        {
+            return answer.map(drop);
+        }
+        failures += 1;
+        tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+    }
+}
+
+fn explain(refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Missing => "the receiver does not exist".to_owned(),
+        Refusal::QueueFull => "the receiver's inbox is full, so try again later".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+/// Whether `first` waits for an answer from `last`, directly or through others. Each ask is committed before it is
+/// checked, so of the asks that close a circle together, at least one sees all the others.
+async fn waits_for(node: &NodeState, first: &SessionId, last: &SessionId) -> Result<bool, StoreError> {
+    let (mut seen, mut asks) = (BTreeMap::new(), VecDeque::from([(first.clone(), None::<RunId>)]));
+    while let Some((session, run)) = asks.pop_front() {
+        if !seen.contains_key(&session) {
+            seen.insert(session.clone(), (node.head(&session).await?, false));
+        }
+        let Some((Some(head), is_followed @ false)) = seen.get_mut(&session) else { continue };
+        // An ask whose answer is only on its way holds nothing up.
+        if let Some(run) = run.filter(|_| session == *last || !head.summary.asking.is_empty())
+            && report_on(&*node.store, head, run, node.now()).await?.is_some_and(|report| report.status.is_finished())
+        {
+            continue;
+        }
+        if session == *last {
+            return Ok(true);
+        }
+        *is_followed = true;
+        asks.extend(head.summary.asking.iter().map(|(other, run)| (other.in_tenant(last.tenant()), Some(*run))));
+    }
+    Ok(false)
+}

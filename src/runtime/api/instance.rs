@@ -1,0 +1,53 @@
+//! An agent under a name: an address that can be written to from any process.
+
+use std::sync::Arc;
+
+use super::Session;
+use crate::agent::Team;
+use crate::runtime::input::check_name;
+use crate::runtime::node::Node;
+use crate::store::{Ownership, Post};
+use crate::{Error, SessionId};
+
+/// The session of one agent under one name, for one user. It exists once it has been sent something, and costs nothing
+/// while it is idle. This handle is only its address, and is cheap to clone.
+#[derive(Clone, derive_more::Debug)]
+#[debug("Instance({:?})", self.session().id)]
+pub struct Instance {
+    pub(super) node: Node,
+    pub(super) team: Arc<Team>,
+    pub(super) name: Arc<str>,
+    pub(super) user: Option<Arc<str>>,
+}
+
+impl Instance {
+    /// The instance that this user has under the same name, unless the agent is [shared](crate::Agent::shared).
+    #[must_use]
+    pub fn user(self, user: impl Into<Arc<str>>) -> Self {
+        Self { user: self.node.owner().cloned().or(Some(user.into())), ..self }
+    }
+
+    /// Its session, through which it is read, signalled, steered and deleted.
+    pub fn session(&self) -> Session {
+        let owner = self.user.as_deref().filter(|_| !self.is_shared());
+        let id = self.node.session_id(SessionId::of_instance(self.agent(), &self.name, owner));
+        Session { node: self.node.clone(), id, agent: Some(self.agent().clone()) }
+    }
+
+    fn agent(&self) -> &Arc<str> {
+        &self.team.lead().0.name
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.node.registry.team(self.agent()).unwrap_or_else(|| self.team.clone()).lead().0.is_shared
+    }
+
+    /// `post`, made to create the instance if it is missing.
+    pub(super) fn creating(&self, post: Post) -> Result<Post, Error> {
+        SessionId::check_instance(self.agent(), &self.name)?;
+        post.session.check()?;
+        self.user.iter().try_for_each(|user| check_name(user, "user's name"))?;
+        let ownership = if self.is_shared() { Ownership::Shared } else { post.ownership.clone() };
+        Ok(Post { create: Some(self.agent().clone()), ownership, ..post })
+    }
+}

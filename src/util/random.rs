@@ -1,0 +1,23 @@
+//! The runtime's one source of randomness, which a simulation can seed.
+
+use std::cell::RefCell;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+thread_local! {
+    static SEEDED: RefCell<Option<StdRng>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn random<T>() -> T
+where
+    rand::distr::StandardUniform: rand::distr::Distribution<T>,
+{
+    SEEDED.with_borrow_mut(|seeded| seeded.as_mut().map_or_else(rand::random, RngExt::random))
+}
+
+/// Makes this thread's numbers follow from `seed`, or with `None`, unpredictable again.
+#[allow(dead_code)]
+pub(crate) fn seed(seed: Option<u64>) {
+    SEEDED.set(seed.map(StdRng::seed_from_u64));
+}

@@ -1,0 +1,104 @@
+//! Steps that run code.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::FutureExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::step::{Code, StepDraft, StepFuture, approval_methods, sorted_json};
+use super::{Context, Error, StepKey};
+use crate::Retry;
+use crate::journal::{CallPlan, Effect};
+use crate::tool::{self, IntoOutput, Json, ToolError};
+
+impl Context {
+    /// A step that runs code, and records what it returns.
+    ///
+    /// Like a tool, it counts as a write unless it says otherwise: if a crash interrupts it, it is not run again, and
+    /// gives an error whose [`step_outcome`](Error::step_outcome) is unknown. A run's writes take turns.
+    pub fn step<'a, T, F, W>(&self, key: impl Into<StepKey>, work: W) -> CodeStep<'a, T, W>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, ToolError>> + Send + 'a,
+        W: FnOnce(tool::Context) -> F + Send + 'a,
+    {
+        // Steps of one name in different runs are different writes, unless their input says that they are the same.
+        let input = serde_json::json!({ "run": self.0.runner.request.run }).to_string();
+        let draft = StepDraft::new(self, key.into().0, input.into(), CallPlan::Run { effect: Effect::Write });
+        let erase =
+            |work: W| -> Code<'a> { Box::new(|call| async move { work(call).await.map(Json).into_output() }.boxed()) };
+        CodeStep { future: StepFuture::new(draft), work: Some(Box::new(work)), erase, copy: None, output: PhantomData }
+    }
+}
+
+/// A step that runs the closure `W`. Await it for what that returned. Dropping it before then stops the code.
+#[must_use = "a step is not taken until it is awaited"]
+pub struct CodeStep<'a, T, W> {
+    future: StepFuture<'a>,
+    work: Option<Box<W>>,
+    erase: fn(W) -> Code<'a>,
+    copy: Option<fn(&W) -> W>,
+    output: PhantomData<fn() -> T>,
+}
+
+impl<T, W> CodeStep<'_, T, W> {
+    /// Says what the code does to the world.
+    pub fn effect(mut self, effect: Effect) -> Self {
+        self.future.edit(|draft| draft.step.plan = CallPlan::Run { effect });
+        self
+    }
+
+    /// Declares it [`Effect::ReadOnly`].
+    pub fn read_only(self) -> Self {
+        self.effect(Effect::ReadOnly)
+    }
+
+    /// Declares it [`Effect::Idempotent`].
+    pub fn idempotent(self) -> Self {
+        self.effect(Effect::Idempotent)
+    }
+
+    /// Records what the code works on. It is shown in traces and to whoever approves the step.
+    pub fn input(mut self, input: impl Serialize) -> Self {
+        self.future.edit(|draft| match sorted_json(input) {
+            Ok(input) => draft.step.input = input.to_string().into(),
+            Err(error) => draft.mistake = Some(error.into()),
+        });
+        self
+    }
+
+    /// Runs the code again if it returns an error. A write whose outcome is unknown is never run again.
+    pub fn retry(mut self, retry: Retry) -> Self
+    where
+        W: Clone,
+    {
+        self.future.edit(|draft| draft.retry = Some(retry));
+        Self { copy: Some(W::clone), ..self }
+    }
+
+    /// Ends an attempt that takes longer. For a write, the outcome is then unknown. The default is one hour.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.future.edit(|draft| draft.timeout = Some(timeout));
+        self
+    }
+
+    approval_methods!();
+}
+
+impl<'a, T: DeserializeOwned, W: Send + 'a> Future for CodeStep<'a, T, W> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
+        if let Some(work) = self.work.take() {
+            let (mut work, erase, copy) = (Some(*work), self.erase, self.copy);
+            let next =
+                move || copy.zip(work.as_ref()).map(|(copy, work)| copy(work)).or_else(|| work.take()).map(erase);
+            self.future.edit(|draft| draft.code = Box::new(next));
+        }
+        self.future.poll(context).map(|taken| taken?.read())
+    }
+}

@@ -1,0 +1,8 @@
+//! Agents with addresses.
+
+mod crashes;
+mod handoffs;
+mod instances;
+mod messages;
+mod schedules;
+mod workers;

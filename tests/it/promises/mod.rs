@@ -1,0 +1,5 @@
+//! What is acknowledged takes effect, and trouble stays where it is.
+
+mod containment;
+#[cfg(all(feature = "sqlite", feature = "sled", feature = "postgres"))]
+mod races;
