@@ -3,6 +3,7 @@
 use super::Machine;
 use super::run_state::CallRecord;
 use crate::journal::{Approval, CallOutcome, CallResult, Decision, Event};
+use crate::types::arguments::Arguments;
 use crate::{CallId, MemberId, Pending, PendingKind, Timestamp};
 
 const REPEAT_REASON: &str = "An earlier call with these arguments was interrupted, and may already have taken effect.";
@@ -56,7 +57,7 @@ impl Machine {
             agent: self.state.speaker(id).cloned().unwrap_or_default(),
             path: self.state.path(id).into_iter().map(|(_, speaker)| speaker).collect(),
             tool: call.tool.clone(),
-            arguments: call.arguments(),
+            arguments: Arguments::of_json(call.arguments_text(), call.arguments()),
             reason,
             may_repeat: false,
             preview: None,

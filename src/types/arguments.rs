@@ -1,10 +1,12 @@
 //! A call's arguments, with their digits and their order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::util::json_depth::check_nesting;
 use crate::util::json_in_text::unfenced;
@@ -75,6 +77,16 @@ impl Arguments {
         &self.json
     }
 
+    /// Each argument's name and JSON, in order. There are none unless the arguments are an object.
+    pub fn fields(&self) -> Vec<(String, &str)> {
+        fields(&self.json).unwrap_or_default()
+    }
+
+    /// Any JSON, with nothing repaired. `value` is what `json` parses to.
+    pub(crate) fn of_json(json: &str, value: Value) -> Self {
+        if json.trim().is_empty() || value.is_string() { value.into() } else { Self::of_valid(json, value.clone()).unwrap_or_else(|_| value.into()) }
+    }
+
     /// The arguments as a `T`, whose numbers may have more than 64 bits. `5.0` serves as an integer.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T, String> {
         let read = serde_json::from_str(&self.json).or_else(|_| {
@@ -106,6 +118,52 @@ impl Arguments {
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
         Self { json: value.to_string().into(), value }
+    }
+}
+
+/// Equal arguments may differ in their order, but not in a digit that a [`Value`] drops.
+impl PartialEq for Arguments {
+    fn eq(&self, other: &Self) -> bool {
+        fn long_numbers(json: &str) -> BTreeSet<&str> {
+            tokens(json).map(|(_, token)| token).filter(|token| token.len() > 15 && !token.starts_with('"')).collect()
+        }
+        self.value == other.value && long_numbers(&self.json) == long_numbers(&other.json)
+    }
+}
+
+impl PartialEq<Value> for Arguments {
+    fn eq(&self, other: &Value) -> bool {
+        self.value == *other
+    }
+}
+
+impl Serialize for Arguments {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.json).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// Arguments as fields of a stored struct. Reading the journal rounds long numbers, so their text is kept beside them.
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+pub(super) struct ArgumentFields<A> {
+    /// The arguments that an approval covers.
+    arguments: A,
+    /// The same as JSON text, where they hold a number that 64 bits would change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    arguments_text: Option<String>,
+}
+
+impl ArgumentFields<Value> {
+    pub(super) fn write<S: Serializer>(arguments: &Arguments, serializer: S) -> Result<S::Ok, S::Error> {
+        let arguments_text = Some(arguments.to_string()).filter(|json| *json != arguments.value.to_string());
+        ArgumentFields { arguments, arguments_text }.serialize(serializer)
+    }
+
+    pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arguments, D::Error> {
+        Ok(match Self::deserialize(deserializer)? {
+            Self { arguments, arguments_text: Some(json) } => Arguments::of_json(&json, arguments),
+            Self { arguments, .. } => arguments.into(),
+        })
     }
 }
 

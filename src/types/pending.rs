@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::arguments::{ArgumentFields, Arguments};
 use super::time::rfc3339;
 use crate::{CallId, Timestamp};
 
@@ -25,7 +26,9 @@ pub struct Pending {
     /// The tool.
     pub tool: Arc<str>,
     /// The arguments that an approval covers.
-    pub arguments: Value,
+    #[serde(flatten, serialize_with = "ArgumentFields::write", deserialize_with = "ArgumentFields::read")]
+    #[schemars(with = "ArgumentFields<Value>")]
+    pub arguments: Arguments,
     /// Why it needs approval.
     pub reason: String,
     /// Whether the same write was interrupted earlier, so that approving this one may repeat it.

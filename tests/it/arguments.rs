@@ -57,10 +57,21 @@ async fn a_program_gets_one_line_as_the_model_wrote_it() {
 #[tokio::test]
 async fn rules_and_approvers_see_what_the_tool_will_get() {
     let large = |arguments: &Value| (arguments["wei"].as_f64() > Some(100.0)).then(|| "It is large.".to_owned());
-    let model = calling(&[("echo", "{'wei': '500', 'account': '7'}")]);
+    let model = calling(&[("echo", "{'wei': '25000000000000000001', 'account': '7'}")]);
     let session = spawn(Agent::new("lead", model).tool(echo().needs_approval_if(large))).await.session("s");
     let waiting = session.run("Go.").start().await.unwrap().settled().await.unwrap();
-    assert_eq!(waiting.pending[0].arguments.to_string(), r#"{"wei":500,"account":7}"#);
+    let exact = r#"{"wei":25000000000000000001,"account":7}"#;
+    assert!(serde_json::to_string(&waiting).unwrap().contains(&format!("\"arguments\":{exact}")));
+
+    let mut saved = Vec::new();
+    Recording::of(&session).await.unwrap().write(&mut saved).unwrap();
+    let read_back = Recording::parse(&saved).unwrap();
+    assert_eq!(read_back.entries().iter().find_map(|entry| entry.event.pending()).unwrap().arguments.as_str(), exact);
+
+    let changed = exact.replace("01,", "02,");
+    session.approve(waiting.pending[0].call).arguments(Arguments::parse(&changed).unwrap()).await.unwrap();
+    session.resume().await.unwrap().ended().await.unwrap();
+    assert!(results(&session).await[0].1.ends_with(&changed));
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

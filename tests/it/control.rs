@@ -28,7 +28,7 @@ async fn each_pending_call_is_decided_once_from_any_runtime() {
     let first = Runtime::new(store.clone());
     let waiting = first.spawn(agent.clone()).await.unwrap().session("s").run("Go.").await.unwrap_err();
     let [b, c] = &waiting.report().unwrap().pending[..] else { panic!("{waiting}") };
-    assert_eq!((b.path.join("/"), &b.arguments), ("clerk_lead/clerk".to_owned(), &x("b")));
+    assert_eq!((b.path.join("/"), &*b.arguments), ("clerk_lead/clerk".to_owned(), &x("b")));
     first.shutdown().await;
 
     let session = Runtime::new(store).spawn(agent).await.unwrap().session("s");

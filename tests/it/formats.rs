@@ -100,7 +100,7 @@ async fn stores_of_every_format_open_and_their_runs_carry_on() {
 
         let session = lead.session("waiting");
         let waiting = session.report().await.unwrap();
-        assert_eq!((waiting.status, &waiting.pending[0].arguments), (Status::Waiting, &x("東京")));
+        assert_eq!((waiting.status, &*waiting.pending[0].arguments), (Status::Waiting, &x("東京")));
         session.approve(waiting.pending[0].call).await.unwrap();
         assert_eq!(session.resume().await.unwrap().finish().await.unwrap().usage.llm_calls, 5);
         assert_eq!(probe.log(), "+東京 -東京");

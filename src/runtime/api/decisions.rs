@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Session;
+use crate::tool::Arguments;
 use crate::agent::AgentScope;
 use crate::journal::{CallOutcome, CallResult, Decision, Event, InboxMessage, any_event};
 use crate::runtime::input::check_size;
@@ -195,6 +196,7 @@ impl Word {
         if Secret::mask(&json) != json {
             return Err(refuse("They hold a key or password, which is never stored".to_owned()));
         }
+        let value = Arguments::of_json(&json, value);
         if let Some(schema) = &pending.schema {
             Schema::compile(schema).and_then(|schema| schema.check(&value)).map_err(refuse)?;
             return Ok((value != pending.arguments).then(|| json.into()));

@@ -70,7 +70,7 @@ pub(crate) fn summary(status: Status) -> Box<TreeSummary> {
         agent: "lead".into(),
         path: vec!["lead".into()],
         tool: "pay".into(),
-        arguments: serde_json::json!({ "amount": 1.5, "to": "a\0b" }),
+        arguments: serde_json::json!({ "amount": 1.5, "to": "a\0b" }).into(),
         reason: "It spends money.".into(),
         may_repeat: false,
         preview: None,

@@ -154,7 +154,7 @@ async fn people_answer_and_edit_typed_values() {
     assert!(matches!(session.answer(call, "several").await, Err(Error::InvalidInput(_))));
     session.answer(call, "2").await.unwrap();
     let pending = run.settled().await.unwrap().pending.remove(0);
-    assert_eq!(pending.arguments, 900);
+    assert_eq!(*pending.arguments, 900);
     assert!(matches!(session.approve(pending.call).arguments(-1).await, Err(Error::InvalidInput(_))));
     session.approve(pending.call).arguments(500).await.unwrap();
     assert_eq!(run.finish().await.unwrap().output, "500");

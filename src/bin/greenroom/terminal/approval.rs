@@ -54,22 +54,20 @@ pub(super) fn show(pending: &Pending) {
     let agent = if pending.path.is_empty() { pending.agent.to_string() } else { pending.path.join(" › ") };
     let call = format!("  (call {})", pending.call);
     styled(&[(&frame, "┌ "), (&bold, &agent), (&plain, " asks to use "), (&bold, &pending.tool), (&dim, &call)]);
-    match &pending.arguments {
-        Value::Object(arguments) => {
-            for (name, value) in arguments {
-                match value {
-                    Value::String(text) if text.contains('\n') => {
-                        framed("", &plain, &format!("{}:", name.escape_debug()));
-                        framed("    ", &plain, text);
-                    }
-                    Value::String(text) if text.trim() == text && !text.is_empty() => {
-                        framed("", &plain, &format!("{}: {text}", name.escape_debug()));
-                    }
-                    other => framed("", &plain, &format!("{}: {other}", name.escape_debug())),
-                }
+    for (name, json) in pending.arguments.fields() {
+        match &pending.arguments[&name] {
+            Value::String(text) if text.contains('\n') => {
+                framed("", &plain, &format!("{}:", name.escape_debug()));
+                framed("    ", &plain, text);
             }
+            Value::String(text) if text.trim() == text && !text.is_empty() => {
+                framed("", &plain, &format!("{}: {text}", name.escape_debug()));
+            }
+            _ => framed("", &plain, &format!("{}: {json}", name.escape_debug())),
         }
-        other => framed("", &plain, &other.to_string()),
+    }
+    if !pending.arguments.is_object() {
+        framed("", &plain, pending.arguments.as_str());
     }
     if let Some(preview) = &pending.preview {
         framed("", &plain, "");

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use console::Style;
+use greenroom::tool::Arguments;
 use greenroom::journal::{CallOutcome, CallResult, Entry, Event};
-use greenroom::text::answer_text;
 use greenroom::{CallId, MemberId, Part, Timestamp, Update};
-use serde_json::Value;
 
 use super::{one_line, status, stream, styled, width};
 
@@ -180,17 +179,14 @@ impl Progress {
 
 /// A call's arguments at a glance. A lone one needs no name.
 fn summary(arguments: &str) -> String {
-    let text = match serde_json::from_str(arguments) {
-        Ok(Value::Object(named)) if named.len() <= 1 => named.values().map(answer_text).collect(),
-        Ok(Value::Object(named)) => {
-            let mut pairs: Vec<_> =
-                named.iter().map(|(name, value)| format!("{name}={}", answer_text(value))).collect();
-            // A path then comes ahead of a file's content.
-            pairs.sort_by_key(String::len);
-            pairs.join(" ")
-        }
-        Ok(Value::Null) => String::new(),
-        _ => arguments.to_owned(),
-    };
-    one_line(&text, width())
+    let Ok(arguments) = Arguments::parse(arguments) else { return one_line(arguments, width()) };
+    let fields = arguments.fields();
+    let shown = fields.iter().map(|(name, json)| {
+        let value = arguments[name].as_str().unwrap_or(json);
+        if fields.len() == 1 { value.to_owned() } else { format!("{name}={value}") }
+    });
+    let mut shown: Vec<_> = shown.collect();
+    // A path then comes ahead of a file's content.
+    shown.sort_by_key(String::len);
+    one_line(&shown.join(" "), width())
 }
