@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::RunConfig;
-use crate::{Content, Passage};
+use crate::{Content, Passage, Source};
 
 /// What running a tool does to the world, and so what recovery may do with it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +138,9 @@ pub struct CallResult {
     /// Passages that it found, which are numbered and shown after the content.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passages: Vec<Passage>,
+    /// The sources that a worker's answer cites, under the numbers that they have in `content` and in this session.
+    #[serde(skip_serializing_if = "<[Source]>::is_empty")]
+    pub sources: Box<[Source]>,
     /// Tools that are on offer from now on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reveals: Vec<Arc<str>>,

@@ -9,7 +9,7 @@ use super::{
     Replacement, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
 };
 use crate::journal::DiscardReason;
-use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Timestamp, Usage};
+use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Source, Timestamp, Usage};
 
 /// Something that happened in one session.
 ///
@@ -149,6 +149,9 @@ pub enum Event {
         /// The run that starts at once in its place.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         continued_as: Option<RunId>,
+        /// The sources that its answer cites, if its session has any. Format 1 does not record them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sources: Option<Box<[Source]>>,
     },
     /// A run that an outside fault had ended carries on, under a new span.
     RunReopened {

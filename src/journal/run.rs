@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CallId, Content, Limits, MemberId, OnFailure, Passage, Report, RunId, SessionId, SpanId, Status, Timestamp, TraceId,
+    CallId, Content, Limits, MemberId, OnFailure, Passage, Report, RunId, SessionId, Source, SpanId, Status, Timestamp,
+    TraceId,
 };
 
 /// Everything that is fixed when a run is asked for.
@@ -44,13 +45,16 @@ pub struct RunRequest {
     /// The agent that an earlier run handed the session off to, and that takes this input in `agent`'s place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speaker: Option<Arc<str>>,
+    /// The sources that a worker's task cites, under the numbers that they have in `input`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
 }
 
 impl RunRequest {
     /// A request with no options, whose bounds are filled in when it starts.
     pub fn new(run: RunId, agent: Arc<str>, input: Content, trace: TraceId) -> Self {
-        let (options, config, parent_span, not_before, cause, continues, speaker) = Default::default();
-        Self { run, agent, input, options, config, trace, parent_span, not_before, cause, continues, speaker }
+        let (options, config, parent_span, not_before, cause, continues, speaker, sources) = Default::default();
+        Self { run, agent, input, options, config, trace, parent_span, not_before, cause, continues, speaker, sources }
     }
 
     /// The agent that speaks when the run starts.

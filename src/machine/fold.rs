@@ -32,8 +32,8 @@ impl TreeState {
                 self.apply_run_started(entry, request, *parent_call);
                 return id.is_root();
             }
-            Event::RunFinished { outcome, continued_as, .. } => {
-                self.apply_run_finished(entry, outcome, *continued_as);
+            Event::RunFinished { outcome, continued_as, sources, .. } => {
+                self.apply_run_finished(entry, outcome, *continued_as, sources.as_deref());
                 return id.is_root() | self.blocked.remove(&id).is_some() | self.retrying.remove(&id).is_some();
             }
             Event::RunReopened { .. } => {

@@ -9,7 +9,7 @@ use super::work_clock::WorkClock;
 use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Entry, ParentCall, RootRelation, RunRequest, Sequel};
 use crate::text::{answer_text, shorten};
 use crate::types::citation::cited_in_format_1;
-use crate::{CallId, Change, MemberId, Message, Outcome, Part, RunId};
+use crate::{CallId, Change, MemberId, Message, Outcome, Part, RunId, Source};
 
 const TITLE_BYTES: usize = 120;
 /// How many writes of unknown outcome a tree remembers.
@@ -64,6 +64,7 @@ impl TreeState {
         // Steering that came too late for the last run was acknowledged all the same.
         member.steers.drain(..).for_each(|input| member.history.push(Message::User(input)));
         member.history.begin_run();
+        member.history.add_sources(&request.sources);
         if !prepares {
             member.history.push_input(request.input.clone());
         }
@@ -96,7 +97,9 @@ impl TreeState {
     }
 
     pub(super) fn apply_call_finished(&mut self, id: MemberId, call: CallId, result: &CallResult) {
-        let Some(run) = self.members.get_mut(&id).and_then(|member| member.run.as_mut()) else { return };
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.history.add_sources(&result.sources);
+        let Some(run) = &mut member.run else { return };
         let is_workflow = run.is_workflow();
         let Some(call) = run.index_of(call).and_then(|index| run.calls.get(index)) else { return };
         let succeeded = result.outcome == CallOutcome::Succeeded;
@@ -119,7 +122,13 @@ impl TreeState {
         }
     }
 
-    pub(super) fn apply_run_finished(&mut self, entry: &Entry, outcome: &Outcome, continued_as: Option<RunId>) {
+    pub(super) fn apply_run_finished(
+        &mut self,
+        entry: &Entry,
+        outcome: &Outcome,
+        continued_as: Option<RunId>,
+        cited: Option<&[Source]>,
+    ) {
         self.timed.remove(&entry.member);
         let Some(member) = self.members.get_mut(&entry.member) else { return };
         let (history, Some(run)) = (&mut member.history, &mut member.run) else { return };
@@ -129,7 +138,7 @@ impl TreeState {
             if run.is_workflow() || matches!(run.sequel.as_deref(), Some(Sequel::Finish(_))) {
                 let text = Some(answer_text(answer)).filter(|text| !text.trim().is_empty());
                 text.into_iter().for_each(|text| history.push(Message::Assistant([Part::text(text)].into())));
-            } else if !history.sources.is_empty() {
+            } else if cited.is_none() && !history.sources.is_empty() {
                 let numbers = history
                     .transcript
                     .messages
@@ -139,13 +148,14 @@ impl TreeState {
                 run.sources = history.sources.iter().filter(|source| numbers.contains(&source.n)).cloned().collect();
             }
         }
+        cited.into_iter().for_each(|cited| run.sources = cited.to_vec());
 
         let Some(parent_call) = run.parent_call else { return };
         let (sources, changes) = (run.sources.clone(), run.changes.clone().unwrap_or_default());
         let Some(parent) = self.run_mut(parent_call.member) else { return };
         parent.changes.iter_mut().for_each(|all| all.extend(changes.iter().cloned()));
         if parent.is_workflow() {
-            if !sources.is_empty() {
+            if cited.is_none() && !sources.is_empty() {
                 parent.sources = sources;
             }
             if let Some(call) = parent.call_mut(parent_call.call) {

@@ -177,8 +177,8 @@ pub(crate) struct Ask {
     pub(crate) history: Transcript,
     pub(crate) tools: Option<Arc<[Arc<str>]>>,
     pub(crate) overflows: Overflows,
-    /// The highest number that a passage has been given.
-    pub(crate) sources: usize,
+    /// The numbers that an answer may cite, which rise.
+    pub(crate) sources: Vec<usize>,
     pub(crate) corrections: u32,
     /// How many replies the run has had.
     pub(crate) turns: u32,

@@ -21,6 +21,7 @@ mod run_state;
 mod runs;
 mod schedules;
 mod snapshot;
+mod sources;
 mod steps;
 mod summary;
 #[cfg(test)]

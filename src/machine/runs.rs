@@ -105,8 +105,10 @@ impl Machine {
             ..inherited.clone()
         };
         let child_run = RunId(derive_id(run.request.run, call_id.position, !u64::from(call_id.index)));
+        let sources = self.state.pass_on(&mut input, id, child);
         let request = RunRequest {
             options,
+            sources,
             config: delegation.config,
             speaker: self.kept_speaker(child, &delegation.agent),
             parent_span: Some(run.call_span(call_id)),
@@ -119,10 +121,12 @@ impl Machine {
     /// Ends a run, after giving each of its open calls a result and ending the runs below it.
     pub(super) fn finish_run(&mut self, id: MemberId, outcome: Outcome) {
         let Some((request, parent_call)) = self.end_run(id, &outcome, None) else { return };
-        match parent_call {
-            Some(parent) => self.finish_call(parent.member, parent.call, result_of(&request.agent, &outcome)),
-            None => self.reply(&request, &outcome),
+        let Some(parent) = parent_call else { return self.reply(&request, &outcome) };
+        let mut result = result_of(&request.agent, &outcome);
+        if result.outcome == CallOutcome::Succeeded {
+            result.sources = self.state.pass_on(&mut result.content, id, parent.member).into();
         }
+        self.finish_call(parent.member, parent.call, result);
     }
 
     /// Ends a workflow's run, and starts another in its place. Whoever waits for the first gets the answer of the last.
@@ -151,7 +155,11 @@ impl Machine {
         self.close_calls(id);
         let run = self.state.active(id)?;
         let (request, parent_call, usage) = (run.request.clone(), run.parent_call, Box::new(run.usage));
-        self.emit_on_run(id, Event::RunFinished { run: request.run, outcome: outcome.clone(), usage, continued_as });
+        let sources = if let Outcome::Completed(answer) = outcome { self.state.cited_by(id, answer) } else { None };
+        self.emit_on_run(
+            id,
+            Event::RunFinished { run: request.run, outcome: outcome.clone(), usage, continued_as, sources },
+        );
         self.stop_actors(id);
         let report =
             self.state.report(request.first_run(), self.now).filter(|_| id.is_root() && continued_as.is_none());

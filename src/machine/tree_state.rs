@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::run_state::{CallRecord, CallState, Member, RunState};
 use super::{Ask, BodyStart, History, RecordedStep, StepEnd};
 use crate::journal::{Outgoing, Park, RunRequest, ScheduleState, Signal, WorkflowStep};
-use crate::{CallId, Failure, MemberId, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
+use crate::{CallId, Failure, MemberId, Outcome, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
 
 /// The fold of one tree's journal. Only [`apply`](Self::apply) changes it.
 #[derive(Debug, PartialEq)]
@@ -164,7 +164,7 @@ impl TreeState {
             history: history.transcript.clone(),
             tools: run.tools.clone(),
             overflows: history.overflows.clone(),
-            sources: history.sources.last().map_or(0, |source| source.n),
+            sources: history.sources.iter().map(|source| source.n).collect(),
             corrections: run.corrections,
             turns: run.turns,
         })
@@ -216,6 +216,11 @@ impl TreeState {
 
 fn step_end(step: &CallRecord) -> Option<Box<StepEnd>> {
     let CallState::Done(result) = &step.state else { return None };
-    let (outcome, changes) = step.child_end.as_deref().cloned().unzip();
+    let (mut outcome, changes) = step.child_end.as_deref().cloned().unzip();
+    // The result has the answer with its citations under the workflow's numbers.
+    if let Some(Outcome::Completed(answer)) = outcome.as_mut().filter(|_| !result.sources.is_empty()) {
+        let text = &*result.content.text;
+        *answer = text.parse().ok().filter(|_| !answer.is_string()).unwrap_or_else(|| text.into());
+    }
     Some(Box::new(StepEnd { result: (**result).clone(), outcome, changes: changes.unwrap_or_default() }))
 }

@@ -1,4 +1,4 @@
-//! Killing each kind of actor in mid-run. Other tests of the runtime need only its public API.
+//! Killing each kind of actor in mid-run, and folding an older journal. Other tests need only the public API.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -11,11 +11,12 @@ use tokio::time::sleep;
 use super::protocol::TreeMessage;
 use super::{Run, Runtime};
 use crate::journal::{CallOutcome, Event};
-use crate::machine::ActorKind;
+use crate::machine::{ActorKind, TreeState};
 use crate::model::ScriptedModel;
 use crate::store::MemoryStore;
 use crate::testing::audit;
-use crate::{Agent, MemberId, Tool};
+use crate::tool::Output;
+use crate::{Agent, MemberId, Passage, Tool};
 
 const TICK: Duration = Duration::from_secs(10);
 
@@ -140,4 +141,24 @@ async fn a_node_whose_lease_is_running_out_starts_nothing_until_it_is_renewed() 
     assert_eq!(model.requests(), 0);
     runtime.node.renew().await.unwrap();
     assert_eq!(run.finish().await.unwrap().output, "Done.");
+}
+
+#[tokio::test]
+async fn a_journal_that_records_no_sources_cites_what_it_did_in_format_1() {
+    let passages = ["refunds", "chairs"].map(|file| Passage::new(file, "Words."));
+    let found = Output::default().passages(passages.into());
+    let look = Tool::raw("look", "", json!({}), move |_, _| std::future::ready(found.clone()));
+    let model = ScriptedModel::new().call("look", json!({})).say("So [1], with items[2].");
+    let runtime = Runtime::new(MemoryStore::new());
+    let session = runtime.spawn(Agent::new("lead", model).tool(look)).await.unwrap().session("s");
+    let report = session.run("Go.").await.unwrap();
+
+    let mut state = TreeState::new(session.id().clone(), 0);
+    for mut entry in session.entries().await.unwrap() {
+        if let Event::RunFinished { sources, .. } = &mut Arc::make_mut(&mut entry).event {
+            assert_eq!(sources.take().map(|recorded| recorded.len()), Some(1));
+        }
+        state.apply(&entry);
+    }
+    assert_eq!((report.sources.len(), state.report(report.run_id, Default::default()).unwrap().sources.len()), (1, 2));
 }

@@ -28,7 +28,7 @@ impl Turns {
         } else if let Err(failure) = guard(&self.scope, &said).await {
             return Verdict::Fail(failure);
         } else {
-            self.check(text, ask.sources)
+            self.check(text, &ask.sources)
         };
         match checked {
             Ok(answer) => Verdict::Answer(answer),
@@ -40,13 +40,13 @@ impl Turns {
         }
     }
 
-    fn check(&self, text: String, sources: usize) -> Result<Value, String> {
+    fn check(&self, text: String, sources: &[usize]) -> Result<Value, String> {
         if let Some(schema) = &self.schema {
             return read_json(&text, schema);
         }
-        let cites = sources > 0 || self.scope.definition().context.iter().any(|source| source.is_cited());
-        let cited = citations(&text, &Vec::from_iter(1..=sources));
-        match cited.into_iter().flat_map(|citation| citation.numbers).find(|n| cites && !(1..=sources).contains(n)) {
+        let cites = !sources.is_empty() || self.scope.definition().context.iter().any(|source| source.is_cited());
+        let cited = if cites { citations(&text, sources) } else { Vec::new() };
+        match cited.into_iter().flat_map(|citation| citation.numbers).find(|n| sources.binary_search(n).is_err()) {
             Some(n) => {
                 Err(format!("The answer cites [{n}], but there is no such passage. Cite only those you were given."))
             }

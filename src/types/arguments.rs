@@ -84,7 +84,11 @@ impl Arguments {
 
     /// Any JSON, with nothing repaired. `value` is what `json` parses to.
     pub(crate) fn of_json(json: &str, value: Value) -> Self {
-        if json.trim().is_empty() || value.is_string() { value.into() } else { Self::of_valid(json, value.clone()).unwrap_or_else(|_| value.into()) }
+        if json.trim().is_empty() || value.is_string() {
+            value.into()
+        } else {
+            Self::of_valid(json, value.clone()).unwrap_or_else(|_| value.into())
+        }
     }
 
     /// The arguments as a `T`, whose numbers may have more than 64 bits. `5.0` serves as an integer.
@@ -155,7 +159,8 @@ pub(super) struct ArgumentFields<A> {
 
 impl ArgumentFields<Value> {
     pub(super) fn write<S: Serializer>(arguments: &Arguments, serializer: S) -> Result<S::Ok, S::Error> {
-        let arguments_text = Some(arguments.to_string()).filter(|json| *json != arguments.value.to_string());
+        let rounded = arguments.value.to_string();
+        let arguments_text = (rounded != arguments.as_str()).then(|| arguments.to_string());
         ArgumentFields { arguments, arguments_text }.serialize(serializer)
     }
 

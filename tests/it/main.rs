@@ -4,6 +4,7 @@
 mod actors;
 mod agents;
 mod arguments;
+mod citations;
 #[cfg(all(feature = "cli", unix))]
 mod cli;
 mod compaction;

@@ -9,14 +9,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Session;
-use crate::tool::Arguments;
 use crate::agent::AgentScope;
 use crate::journal::{CallOutcome, CallResult, Decision, Event, InboxMessage, any_event};
 use crate::runtime::input::check_size;
 use crate::runtime::shared::reading::{fold, search_entries};
 use crate::store::{Head, Refusal};
 use crate::text::answer_text;
-use crate::tool::{Schema, mask_json};
+use crate::tool::{Arguments, Schema, mask_json};
 use crate::turn::check_changed_arguments;
 use crate::util::json_depth::check_nesting;
 use crate::{CallId, Error, Pending, PendingKind, RunId, Secret, Settlement};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use console::Style;
-use greenroom::tool::Arguments;
 use greenroom::journal::{CallOutcome, CallResult, Entry, Event};
+use greenroom::tool::Arguments;
 use greenroom::{CallId, MemberId, Part, Timestamp, Update};
 
 use super::{one_line, status, stream, styled, width};
