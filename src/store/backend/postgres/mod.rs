@@ -46,16 +46,15 @@ pub struct PostgresStore {
 impl PostgresStore {
     /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`, and creates or upgrades the `greenroom_*` tables.
     ///
-    /// TLS is used if the server offers it, or always with `?sslmode=require`. The certificate is then checked against
-    /// the system's roots, or those in `sslrootcert=FILE`. No error repeats the password.
+    /// The URL, the `PG*` variables and the password and service files mean what they mean to psql. No error repeats
+    /// the password.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         let url = url.to_owned();
-        // This reads certificates from the disk.
-        let settings = tokio::task::spawn_blocking(move || connection::settings(&url)).await;
-        let (config, tls) =
-            settings.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
-        let heartbeat = Pool::new(config.clone(), tls.clone(), 1, HEARTBEAT_DEADLINE)?;
-        let store = Self { pool: Pool::new(config, tls, CONNECTIONS, DEADLINE)?, heartbeat };
+        let connector = tokio::task::spawn_blocking(move || connection::Connector::new(&url)).await;
+        let connector =
+            connector.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
+        let heartbeat = Pool::new(connector.clone(), 1, HEARTBEAT_DEADLINE)?;
+        let store = Self { pool: Pool::new(connector, CONNECTIONS, DEADLINE)?, heartbeat };
         // Indexing a large store takes longer than any other call may.
         let mut patient = store.pool.clone();
         patient.deadline = Duration::from_hours(1);

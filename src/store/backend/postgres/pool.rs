@@ -5,10 +5,8 @@ use std::io;
 use std::time::Duration;
 
 use deadpool_postgres::{ClientWrapper, Hook, HookError, Manager, Object, PoolError, Runtime};
-use tokio_postgres::Config;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::connection::CONNECT_TIMEOUT;
+use super::connection::{Connector, is_tls_fault};
 use crate::store::StoreError;
 
 /// The last `SELECT` overrules a server that acknowledges commits before it has synced them.
@@ -24,18 +22,13 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(
-        config: Config,
-        tls: MakeRustlsConnect,
-        size: usize,
-        deadline: Duration,
-    ) -> Result<Self, StoreError> {
+    pub(super) fn new(connector: Connector, size: usize, deadline: Duration) -> Result<Self, StoreError> {
         let set_up = Hook::async_fn(|client, _| {
             Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
         });
-        // Time for a second host in the URL, should the first be silent.
-        let connecting = config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT).saturating_mul(2);
-        let builder = deadpool_postgres::Pool::builder(Manager::new(config, tls)).max_size(size).post_create(set_up);
+        let (connecting, manager) =
+            (connector.timeout, Manager::from_connect(Default::default(), connector, Default::default()));
+        let builder = deadpool_postgres::Pool::builder(manager).max_size(size).post_create(set_up);
         let connections = builder.runtime(Runtime::Tokio1).create_timeout(Some(connecting)).build();
         Ok(Self { connections: connections.map_err(|error| StoreError::Other(error.to_string()))?, deadline })
     }
@@ -97,8 +90,8 @@ impl From<tokio_postgres::Error> for StoreError {
             None => format!("PostgreSQL: {error}"),
         };
         match error.source().and_then(|source| source.downcast_ref::<io::Error>()) {
-            Some(io) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => Self::Other(format!(
-                "{cause}; name the server's authority with sslrootcert=FILE in the URL, or do without TLS with sslmode=disable"
+            Some(_) if is_tls_fault(&error) => Self::Other(format!(
+                "{cause}; check that sslrootcert=FILE names the server's authority, and the host's name"
             )),
             Some(_) => Self::Unavailable(cause),
             None if error.is_closed() => Self::Unavailable(cause),

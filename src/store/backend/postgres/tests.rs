@@ -23,8 +23,8 @@ impl Scratch {
         let server = std::env::var("GREENROOM_TEST_POSTGRES").expect("GREENROOM_TEST_POSTGRES holds a server's URL");
         let schema = format!("test_{}", SessionId::random());
         let url = format!("{server}{}options=-csearch_path%3D{schema}", if server.contains('?') { '&' } else { '?' });
-        let (config, tls) = connection::settings(&url).unwrap();
-        let scratch = Self { url, schema, admin: Pool::new(config, tls, 1, DEADLINE).unwrap() };
+        let connector = connection::Connector::new(&url).unwrap();
+        let scratch = Self { url, schema, admin: Pool::new(connector, 1, DEADLINE).unwrap() };
         scratch.execute(&format!("CREATE SCHEMA {}", scratch.schema)).await;
         scratch
     }
@@ -205,7 +205,9 @@ async fn no_error_shows_the_password() {
         (format!("postgres://me:hunter2@{server}/db"), "unavailable"),
         (format!("POSTGRESQL://me:hunter2@{server}/db?sslmode=verify-full"), "unavailable"),
         (format!("postgres://me:a@hunter2@{server}/db"), "percent-encode"),
-        (format!("postgres://{server}/db?password=hunter2@{server}"), "percent-encode"),
+        (format!("postgres://{server}/db?password=hunter2@{server}"), "unavailable"),
+        (format!("postgres://{server}?password=hunter2@{server}"), "percent-encode"),
+        (format!("postgres://me:1/hunter2@{server}/db"), "percent-encode"),
         (format!("postgres://me@{server}/db?hunter2=1"), "names of the options"),
         (format!("postgres://me:hunter2@{server}/db?sslrootcert=no%20file"), "sslrootcert no file"),
         (format!("postgres://me:hunter2@{server}/db?sslrootcert=Cargo.toml"), "no certificate"),
