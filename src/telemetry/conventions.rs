@@ -1,18 +1,41 @@
-//! The names and attributes of the GenAI conventions. They are still in development, so they are all here.
+//! The names and attributes of the GenAI conventions, as OpenTelemetry's own instrumentation (`opentelemetry-util-genai`
+//! 1.3) writes them. They are still in development, so they are all here.
 
-use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
+use opentelemetry::{KeyValue, StringValue};
 use serde_json::{Value, json};
 
-use crate::journal::{CallOutcome, Event, any_event};
+use crate::journal::{CallOutcome, DiscardReason, Event, any_event};
 use crate::text::answer_text;
 use crate::view::{Step, StepKind, StepStatus};
-use crate::{Outcome, Part, SessionId, Tokens};
+use crate::{FailureKind, Outcome, Part, SessionId, Tokens};
 
 pub(super) const TOKEN_USAGE: &str = "gen_ai.client.token.usage";
-pub(super) const OPERATION_DURATION: &str = "gen_ai.client.operation.duration";
 pub(super) const TOKEN_TYPE: &str = "gen_ai.token.type";
+pub(super) const CLIENT_DURATION: &str = "gen_ai.client.operation.duration";
+pub(super) const AGENT_DURATION: &str = "gen_ai.invoke_agent.duration";
+pub(super) const WORKFLOW_DURATION: &str = "gen_ai.invoke_workflow.duration";
+pub(super) const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
+/// For the steps that the conventions do not know.
+pub(super) const STEP_DURATION: &str = "greenroom.step.duration";
 pub(super) const CAPTURE_VARIABLE: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
+
+/// Whether a value of [`CAPTURE_VARIABLE`], in small letters, asks for content on spans.
+pub(super) fn captures_content(mode: &str) -> bool {
+    matches!(mode, "span_only" | "span_and_event" | "true")
+}
+
+fn provider_name(ours: &str) -> &str {
+    match ours {
+        "azure" => "azure.ai.openai",
+        "bedrock" => "aws.bedrock",
+        "gemini" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        "vertex" => "gcp.vertex_ai",
+        "xai" => "x_ai",
+        same => same,
+    }
+}
 
 /// A step that has just ended, with the event that ended it.
 pub(super) struct EndedStep<'a> {
@@ -44,8 +67,7 @@ impl EndedStep<'_> {
         let asks_model =
             matches!(self.step.kind, StepKind::Turn | StepKind::Compaction | StepKind::Request) && !name.is_empty();
         let (provider, model) = name.split_once(':').unzip();
-        let provider = provider.map(|provider| if provider == "gemini" { "gcp.gemini" } else { provider });
-        asks_model.then_some((provider, model.unwrap_or(name)))
+        asks_model.then_some((provider.map(provider_name), model.unwrap_or(name)))
     }
 
     pub(super) fn name(&self) -> String {
@@ -60,6 +82,31 @@ impl EndedStep<'_> {
     /// The tokens of the request that the step itself made.
     pub(super) fn tokens(&self) -> Option<Tokens> {
         self.event.record().map(|record| record.tokens)
+    }
+
+    /// The histogram for its duration. A summary is a request like any other.
+    pub(super) fn duration_metric(&self) -> &'static str {
+        match self.step.kind {
+            StepKind::Run => AGENT_DURATION,
+            StepKind::Workflow => WORKFLOW_DURATION,
+            StepKind::Call => TOOL_DURATION,
+            kind if kind == StepKind::Retrieval || kind == StepKind::Turn || self.tokens().is_some() => CLIENT_DURATION,
+            _ => STEP_DURATION,
+        }
+    }
+
+    /// Why the model stopped, for a turn that it answered.
+    fn finish_reason(&self) -> Option<&'static str> {
+        if let Event::ReplyDiscarded { reason, .. } = self.event {
+            return Some(match reason {
+                DiscardReason::Failed(FailureKind::Truncated) => "length",
+                DiscardReason::Failed(FailureKind::Refused) => "content_filter",
+                DiscardReason::Failed(FailureKind::Provider) => "error",
+                DiscardReason::Failed(_) | DiscardReason::Empty => "stop",
+            });
+        }
+        let Event::Replied { parts, .. } = self.event else { return None };
+        Some(if Part::calls_of(parts).next().is_some() { "tool_call" } else { "stop" })
     }
 
     /// The kind of error, which never quotes a model or tool.
@@ -95,6 +142,7 @@ impl EndedStep<'_> {
         if let Some((provider, model)) = self.provider_and_model() {
             labels.extend(provider.map(|provider| KeyValue::new("gen_ai.provider.name", provider.to_owned())));
             labels.push(KeyValue::new("gen_ai.request.model", model.to_owned()));
+            labels.extend(self.tokens().map(|_| KeyValue::new("gen_ai.response.model", model.to_owned())));
         }
         match kind {
             StepKind::Call => labels.push(KeyValue::new("gen_ai.tool.name", name.clone())),
@@ -116,15 +164,21 @@ impl EndedStep<'_> {
             attributes.push(KeyValue::new("gen_ai.tool.type", "function"));
         }
         if usage.llm_calls > 0 && call.is_none() {
-            attributes.extend([
-                count("gen_ai.usage.input_tokens", usage.input_tokens),
-                count("gen_ai.usage.output_tokens", usage.output_tokens),
-                count("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
-                count("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens),
-            ]);
+            attributes.push(count("gen_ai.usage.input_tokens", usage.input_tokens));
+            attributes.push(count("gen_ai.usage.output_tokens", usage.output_tokens));
             attributes.extend(usage.cost.map(|cost| KeyValue::new("greenroom.cost_usd", cost.as_usd())));
         }
-        attributes.extend(self.tokens().map(|tokens| count("gen_ai.usage.reasoning.output_tokens", tokens.reasoning)));
+        if let Some(tokens) = self.tokens() {
+            attributes.extend([
+                count("gen_ai.usage.cache_read.input_tokens", tokens.cached),
+                count("gen_ai.usage.cache_write.input_tokens", tokens.cache_write),
+                count("gen_ai.usage.reasoning.output_tokens", tokens.reasoning),
+            ]);
+        }
+        if let Some(reason) = self.finish_reason().filter(|_| *kind == StepKind::Turn) {
+            let reasons = opentelemetry::Value::Array(vec![StringValue::from(reason)].into());
+            attributes.push(KeyValue::new("gen_ai.response.finish_reasons", reasons));
+        }
         if let Event::InputAccepted(accepted) = self.event {
             let own = accepted.retrievals.iter().find(|retrieval| *retrieval.source == *self.step.name);
             attributes.extend(own.map(|retrieval| count("greenroom.retrieval.hits", retrieval.hits as u64)));
@@ -135,29 +189,34 @@ impl EndedStep<'_> {
     /// What went in and came out. A turn's input is left out, since each would repeat the whole history.
     pub(super) fn content(&self, input: Option<&str>) -> Vec<KeyValue> {
         let text = |text: &str| json!({ "type": "text", "content": text });
-        let messages = |key: &'static str, role: &str, parts: Vec<Value>| {
-            KeyValue::new(key, json!([{ "role": role, "parts": parts }]).to_string())
+        let reply = |parts: Vec<Value>| {
+            let message =
+                json!({ "role": "assistant", "parts": parts, "finish_reason": self.finish_reason().unwrap_or("stop") });
+            KeyValue::new("gen_ai.output.messages", json!([message]).to_string())
         };
         let input = input.map(|input| match self.step.call {
             Some(_) => KeyValue::new("gen_ai.tool.call.arguments", input.to_owned()),
-            None => messages("gen_ai.input.messages", "user", vec![text(input)]),
+            None => {
+                KeyValue::new("gen_ai.input.messages", json!([{ "role": "user", "parts": [text(input)] }]).to_string())
+            }
         });
         let output = match self.event {
             Event::CallFinished { result, .. } if self.step.kind != StepKind::Approval => {
                 Some(KeyValue::new("gen_ai.tool.call.result", result.content.text.clone()))
             }
             Event::RunFinished { outcome: Outcome::Completed(answer), .. } => {
-                Some(messages("gen_ai.output.messages", "assistant", vec![text(&answer_text(answer))]))
+                Some(reply(vec![text(&answer_text(answer))]))
             }
             Event::Replied { parts, .. } => {
                 let parts = parts.iter().map(|part| match part {
                     Part::Text { text: words, .. } => text(words),
                     Part::Reasoning { text, .. } => json!({ "type": "reasoning", "content": text }),
                     Part::Call(call) => {
-                        json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments })
+                        let arguments = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!(call.arguments));
+                        json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments })
                     }
                 });
-                Some(messages("gen_ai.output.messages", "assistant", parts.collect()))
+                Some(reply(parts.collect()))
             }
             any_event! {
                 RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried

@@ -16,7 +16,7 @@ use tracing::Subscriber;
 use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::conventions::CAPTURE_VARIABLE;
+use super::conventions::{CAPTURE_VARIABLE, captures_content};
 use super::ids::{JournalIds, NestingTracer};
 use super::metrics::Metrics;
 use super::recorder::{Recorder, SpanSink};
@@ -79,7 +79,7 @@ impl Telemetry {
         if wants_metrics {
             metrics = metrics.with_periodic_exporter(MetricExporter::builder().with_http().build()?);
         }
-        let with_content = variable(CAPTURE_VARIABLE).is_some_and(|value| value == "true");
+        let with_content = variable(CAPTURE_VARIABLE).is_some_and(|mode| captures_content(&mode));
         Ok(Some(Self::new(traces, metrics).content(with_content)))
     }
 

@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use tracing::Instrument;
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::Telemetry;
-use crate::model::{ModelError, ModelErrorKind, Reply, ScriptedModel};
+use crate::model::{ModelError, ModelErrorKind, Reply, ScriptedModel, Stop};
 use crate::store::MemoryStore;
 use crate::view::Trace;
-use crate::{Agent, AgentHandle, Runtime, Tool};
+use crate::{Agent, AgentHandle, Runtime, Tokens, Tool};
 
 #[derive(Debug, Clone)]
 struct Collector {
@@ -53,6 +53,25 @@ impl Collector {
             _ => 0,
         };
         metrics.map(sum).sum()
+    }
+
+    /// Each histogram of durations, with how many it holds.
+    fn durations(&self) -> BTreeMap<String, u64> {
+        let (exports, mut counts) = (self.metrics.get_finished_metrics().expect("no export panicked"), BTreeMap::new());
+        for metric in exports.iter().flat_map(|export| export.scope_metrics()).flat_map(|scope| scope.metrics()) {
+            if let AggregatedMetrics::F64(MetricData::Histogram(times)) = metric.data() {
+                *counts.entry(metric.name().to_owned()).or_default() +=
+                    times.data_points().map(|at| at.count()).sum::<u64>();
+            }
+        }
+        counts
+    }
+
+    /// The attribute's value on each span of this name that has it.
+    fn attributes(&self, name: &str, key: &str) -> Vec<String> {
+        let spans = self.spans.lock();
+        let attributes = spans.iter().filter(|span| span.name == name).flat_map(|span| &span.attributes);
+        attributes.filter(|pair| pair.key.as_str() == key).map(|pair| pair.value.to_string()).collect()
     }
 
     /// Each span as the names from its root down. This checks that they are one trace, with no id twice.
@@ -140,15 +159,42 @@ async fn content_is_exported_on_request() {
     lead.run("The question.").await.unwrap();
     stop(runtime, telemetry).await;
 
-    let spans = collector.spans.lock();
-    let attribute = |name: &str, key: &str| {
-        let span = spans.iter().find(|span| span.name == name).unwrap();
-        span.attributes.iter().find(|pair| pair.key.as_str() == key).unwrap().value.to_string()
-    };
+    let attribute = |name, key| collector.attributes(name, key).remove(0);
     assert_eq!(attribute("execute_tool look", "gen_ai.tool.call.arguments"), r#"{"x":"private"}"#);
     assert_eq!(attribute("execute_tool look", "gen_ai.tool.call.result"), "private");
     let input: Value = serde_json::from_str(&attribute("invoke_agent lead", "gen_ai.input.messages")).unwrap();
     assert_eq!(input, json!([{ "role": "user", "parts": [{ "type": "text", "content": "The question." }] }]));
+    let output: Value = serde_json::from_str(&attribute("chat small", "gen_ai.output.messages")).unwrap();
+    assert_eq!(
+        (&output[0]["finish_reason"], &output[0]["parts"][0]["arguments"]),
+        (&json!("tool_call"), &json!({ "x": "private" }))
+    );
+    let modes = ["true", "span_only", "span_and_event", "event_only", "no_content", "false"];
+    assert_eq!(modes.map(super::conventions::captures_content), [true, true, true, false, false, false]);
+}
+
+#[tokio::test]
+async fn requests_say_why_they_ended_and_each_kind_of_step_has_its_histogram() {
+    let tokens = Tokens { input: 9, cache_write: 7, ..Tokens::default() };
+    let model = ScriptedModel::from_fn(move |request| match request.messages.len() {
+        1 => Reply { tokens, ..Reply::call("look", json!({})) },
+        _ => Reply { tokens, stop: Stop::Refused, ..Reply::say("No.") },
+    });
+    let collector = Collector::new();
+    let telemetry = collector.telemetry();
+    let (runtime, lead) =
+        start(&Arc::default(), &telemetry, Agent::new("lead", model.named("bedrock:m")).tool(look())).await;
+    lead.run("Go.").await.unwrap_err();
+    stop(runtime, telemetry).await;
+
+    assert_eq!(
+        collector.attributes("chat m", "gen_ai.response.finish_reasons"),
+        [r#"["tool_call"]"#, r#"["content_filter"]"#]
+    );
+    assert_eq!(collector.attributes("chat m", "gen_ai.usage.cache_write.input_tokens"), ["7", "7"]);
+    assert_eq!(collector.attributes("chat m", "gen_ai.provider.name"), ["aws.bedrock"; 2]);
+    let expected = [("client.operation", 2), ("execute_tool", 1), ("invoke_agent", 1)];
+    assert_eq!(collector.durations(), expected.map(|(of, count)| (format!("gen_ai.{of}.duration"), count)).into());
 }
 
 #[tokio::test]
