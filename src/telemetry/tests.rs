@@ -178,7 +178,7 @@ async fn requests_say_why_they_ended_and_each_kind_of_step_has_its_histogram() {
     let tokens = Tokens { input: 9, cache_write: 7, ..Tokens::default() };
     let model = ScriptedModel::from_fn(move |request| match request.messages.len() {
         1 => Reply { tokens, ..Reply::call("look", json!({})) },
-        _ => Reply { tokens, stop: Stop::Refused, ..Reply::say("No.") },
+        _ => Reply { tokens, stop: Stop::Refused("No.".into()), ..Reply::say("No.") },
     });
     let collector = Collector::new();
     let telemetry = collector.telemetry();

@@ -91,6 +91,22 @@ fn a_table_without_lines_keeps_its_empty_cells_and_its_heading_on_the_next_page(
 }
 
 #[test]
+fn small_tables_of_words_are_not_taken_for_columns() {
+    let people = rows(0, &["Name,Team,City", "Ada,,London", "Lin,Core,", "Zoe,Web,Paris"]).concat();
+    assert!(read(&[people]).ends_with("| Ada |  | London |\n| Lin | Core |  |\n| Zoe | Web | Paris |"));
+
+    // Each term stands beside the last line of its meaning.
+    let term = |line, term| {
+        text(40, line + 1, term) + &text(150, line, "The party that does as") + &text(150, line + 1, "is agreed")
+    };
+    let terms = rows(0, &["Term,Meaning"]).concat() + &term(1, "Lessor") + &term(3, "Lessee");
+    assert!(
+        read(&[terms])
+            .ends_with("| Lessor | The party that does as is agreed |\n| Lessee | The party that does as is agreed |")
+    );
+}
+
+#[test]
 fn a_list_is_no_table_and_a_broken_word_is_whole_again() {
     let item = |line| text(40, line, format!("{line}.")) + &text(70, line, "Keep it");
     let prose = ["All taxi receipts are reim-", "bursed, as is well known, if well-", "known firms wrote them."];

@@ -157,15 +157,18 @@ fn between_columns(gutter: &Gutter, bands: &[Band<'_>]) -> Option<Gutter> {
     let (left_area, right_area) = (extent(left), extent(right));
 
     let is_tall = |items: &[&PageItem<'_>]| extent(items).height() > 2.5 * items[0].phrase.size;
-    let are_level = (left_area.y0 - right_area.y0).abs() < 2.0 * left[0].phrase.size;
-    let is_drawn_whole = 2 * (left.len() + right.len()) >= items.len()
-        && left_area.y0.max(right_area.y0) < left_area.y1.min(right_area.y1)
-        && (if are_level { is_tall(left) || is_tall(right) } else { is_tall(left) && is_tall(right) }
-            || left.iter().chain(right).any(|item| item.table.is_some()));
     let is_prose = |items: &[&PageItem<'_>]| {
         let signed = |item: &&PageItem<'_>| item.area.width().copysign(item.area.width() - PROSE * item.phrase.size);
         items.iter().map(signed).sum::<f64>() > 0.0
     };
+    let (first, second) = if left[0].phrase.order < right[0].phrase.order { (left, right) } else { (right, left) };
+    let share = (left.len() + right.len()) as f64 / items.len() as f64;
+    // The last column may end after a line or two.
+    let is_level = (left_area.y0 - right_area.y0).abs() < 2.0 * first[0].phrase.size;
+    let are_columns = is_tall(first) && (is_tall(second) || (is_level && is_prose(first) && share > 0.75));
+    let is_drawn_whole = share >= 0.5
+        && left_area.y0.max(right_area.y0) < left_area.y1.min(right_area.y1)
+        && (are_columns || left.iter().chain(right).any(|item| item.table.is_some()));
     // A table may be drawn column by column too.
     let is_figures = || {
         let figures = items.iter().filter(|item| item.table.is_none() && is_figure(&item.phrase.drawn())).count();
@@ -248,7 +251,9 @@ fn through_table(gutter: &Gutter, bands: &[Band<'_>]) -> Option<Range<usize>> {
                 .find(|(left, right): &(&Phrase, &Phrase)| left.area.x1 < gutter.x && right.area.x0 > gutter.x)
         };
         let pairs = (first..=last).filter_map(beside).collect_vec();
-        let lined_up = pairs.iter().tuple_windows().filter(|((_, above), (_, below))| line_up(above, below)).count();
+        let is_lined_up =
+            |&n: &usize| pairs[n.saturating_sub(3)..n].iter().any(|(_, above)| line_up(above, pairs[n].1));
+        let lined_up = (0..pairs.len()).filter(is_lined_up).count();
         let is_wide = |(left, right): &(&Phrase, &Phrase)| right.area.x0 - left.area.x1 > 1.5 * left.size;
         let is_small_table = !pairs.is_empty()
             && pairs.iter().all(is_wide)

@@ -100,13 +100,12 @@ fn check_size(pdf: &Pdf, limit: u64) -> Result<(), String> {
 
 /// The parser passes over content that it cannot decode, which would lose text without a word.
 fn is_damaged(page: &Page<'_>) -> bool {
-    let fails = |stream: Option<Stream<'_>>| stream.is_none_or(|stream| stream.decoded_data().is_err());
+    let decodes = |stream: &Stream<'_>| stream.raw_data().trim_ascii().is_empty() || stream.decoded_data().is_ok();
     match page.raw().get::<Array<'_>>(b"Contents") {
-        Some(parts) => {
-            parts.raw_iter().count()
-                != parts.filter_iter::<Stream<'_>>().filter(|part| !fails(Some(part.clone()))).count()
+        Some(parts) => parts.raw_iter().count() != parts.filter_iter().filter(decodes).count(),
+        None => {
+            page.raw().get_ref(b"Contents").is_some() && !page.raw().get(b"Contents").is_some_and(|part| decodes(&part))
         }
-        None => page.raw().contains_key(b"Contents") && fails(page.raw().get(b"Contents")),
     }
 }
 

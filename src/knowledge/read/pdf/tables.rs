@@ -76,14 +76,22 @@ impl DrawnTable {
             |band: &[&Phrase]| band.iter().map(|phrase| phrase.order).minmax().into_option().unwrap_or_default();
         let is_drawn_by_row = orders(bands.first()?).1 < orders(bands.last()?).0;
 
+        let mut first_drawn_below = bands.iter().map(|band| orders(band).0).collect_vec();
+        (1..bands.len())
+            .rev()
+            .for_each(|n| first_drawn_below[n - 1] = first_drawn_below[n - 1].min(first_drawn_below[n]));
+
         let (mut cells, mut row, mut row_end) = (PhrasesByCell::new(), 0, orders(&bands[0]).1);
         for (n, band) in bands.iter().enumerate() {
             if let Some(above) = n.checked_sub(1).map(|above| area(&bands[above])) {
                 let (own, size) = (area(band), band[0].size);
-                // The later lines of a cell are drawn before the next cell. The last cell's are told by being alone.
-                let is_alone = band.len() == 1 && covered(&columns, own).start > 0 && !is_figure(&band[0].drawn());
+                // A row is drawn whole before the next. The later lines of its last cell are told by being alone.
+                let is_alone = band.len() == 1
+                    && orders(band).0 == first_drawn_below[n]
+                    && covered(&columns, own).start > 0
+                    && !is_figure(&band[0].drawn());
                 let wraps =
-                    (is_drawn_by_row && orders(band).0 < row_end) || (is_alone && own.y0 - above.y1 < 0.7 * size);
+                    (is_drawn_by_row && first_drawn_below[n] < row_end) || (is_alone && own.y0 - above.y1 < 0.7 * size);
                 row += usize::from(!wraps || rules.level.cross(above.y1 + 1.0..own.y0 - 1.0, band[0].area.center().x));
                 row_end = row_end.max(orders(band).1);
             }
