@@ -126,7 +126,10 @@ impl Team {
     pub(crate) fn unpriced_model(&self, index: usize) -> Option<&str> {
         let (mut seen, mut below) = (HashSet::new(), vec![index]);
         while let Some(linked) = below.pop().map(|index| &self.linked_agents[index]) {
-            if let Some(model) = linked.agent.model().map(|model| model.info()).filter(|model| !model.priced) {
+            let of_sources = linked.agent.0.context.iter().filter_map(|source| source.model());
+            if let Some(model) =
+                linked.agent.model().map(|model| model.info()).into_iter().chain(of_sources).find(|model| !model.priced)
+            {
                 return Some(&model.id);
             }
             let next = linked.workers.iter().map(|worker| worker.linked).chain(linked.handoffs.iter().copied());

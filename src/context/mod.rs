@@ -9,6 +9,7 @@ use async_trait::async_trait;
 pub(crate) use gather::gather;
 
 use crate::journal::ToolSpec;
+use crate::model::ModelInfo;
 use crate::util::panic::contain_within;
 use crate::{BoxError, Passage};
 
@@ -47,6 +48,11 @@ pub trait ContextSource: Send + Sync + 'static {
     /// Whether answers cite its passages, so that a citation of no passage is sent back to the model.
     fn is_cited(&self) -> bool {
         true
+    }
+
+    /// The chat model that it asks, if any. An agent with a cost limit is refused unless that has a price.
+    fn model(&self) -> Option<&ModelInfo> {
+        None
     }
 
     /// Passages that bear on `query`, best first.

@@ -239,6 +239,9 @@ pub enum Event {
         purpose: Arc<str>,
         /// What it used.
         record: Box<TurnRecord>,
+        /// How long it took, in microseconds.
+        #[serde(default)]
+        micros: u64,
     },
 }
 

@@ -16,7 +16,7 @@ use super::index::{SqliteIndex, best};
 use super::tools::ToolSearch;
 use super::{Embedder, Index, KnowledgeError, Match, Memory};
 use crate::context::{ContextSource, Lookup, ToolSelector};
-use crate::model::Model;
+use crate::model::{Model, ModelInfo};
 use crate::tool::Output;
 use crate::util::json_in_text::last_value;
 use crate::{BoxError, Passage, Secret, Tool};
@@ -79,6 +79,8 @@ impl From<Hit> for Passage {
 #[async_trait]
 pub trait Reranker: Send + Sync + 'static {
     /// A score for each of `texts`, in order. Higher is better.
+    ///
+    /// Call [`meter`](crate::tool::meter) to have a request count in the run's usage.
     async fn score(&self, query: &str, texts: &[&str]) -> Result<Vec<f32>, BoxError>;
 }
 
@@ -211,7 +213,7 @@ impl Knowledge {
     async fn rewrite(&self, query: &str) -> Vec<String> {
         let mut queries = vec![query.to_owned()];
         if let Some(model) = &self.rewriter {
-            match ask(&**model, REWRITE, query).await.map(|reply| last_value::<Vec<String>>(&reply)) {
+            match ask(&**model, "rewrite", REWRITE, query).await.map(|reply| last_value::<Vec<String>>(&reply)) {
                 Ok(Some(others)) => queries.extend(others.into_iter().filter(|other| other != query).take(REWRITES)),
                 Ok(None) => tracing::warn!("the query was not rewritten: the model gave no list of queries"),
                 Err(error) => tracing::warn!("the query was not rewritten: {error}"),
@@ -237,6 +239,10 @@ fn fuse(mut lists: Vec<Vec<Match>>, limit: usize) -> Vec<Match> {
 impl ContextSource for Knowledge {
     fn name(&self) -> &str {
         "knowledge"
+    }
+
+    fn model(&self) -> Option<&ModelInfo> {
+        self.rewriter.as_ref().map(|model| model.info())
     }
 
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {

@@ -12,6 +12,8 @@ pub trait Embedder: Send + Sync + 'static {
     fn id(&self) -> &str;
 
     /// One vector for each of up to 100 `texts`, in order. They need not have unit length.
+    ///
+    /// Call [`meter`](crate::tool::meter) to have a request count in the run's usage.
     async fn embed(&self, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>, BoxError>;
 }
 

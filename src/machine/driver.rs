@@ -165,7 +165,9 @@ impl Machine {
                 }
                 self.fail_run(id, failure);
             }
-            (Input::Used(purpose, record), _) => self.emit_on_run(id, Event::ModelUsed { purpose, record }),
+            (Input::Used { purpose, record, micros }, _) => {
+                self.emit_on_run(id, Event::ModelUsed { purpose, record, micros })
+            }
             (Input::CallEnded(call, end), _) => self.handle_call_end(id, call, *end),
             (Input::Body(events, heard), Phase::Driving) => self.handle_body(id, events, heard),
             (Input::Answered(answer), Phase::Driving) => self.finish_run(id, Outcome::Completed(answer)),

@@ -25,7 +25,11 @@ pub(crate) enum Input {
     /// A request under this manifest got no reply.
     Unanswered(Arc<Manifest>, Failure),
     /// A model was used outside a turn, for this purpose.
-    Used(Arc<str>, Box<TurnRecord>),
+    Used {
+        purpose: Arc<str>,
+        record: Box<TurnRecord>,
+        micros: u64,
+    },
     CallEnded(CallId, Box<CallEnd>),
     /// What a workflow's body did in one go. If it now waits only for steps: how many commands it had heard by then.
     Body(Vec<BodyEvent>, Option<u64>),

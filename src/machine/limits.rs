@@ -59,7 +59,9 @@ fn spent_budget(run: &RunState) -> Option<Failure> {
         format!("{limit} tokens (limits.total_tokens)")
     } else {
         // A cost that has become unknown cannot be shown to be within the limit.
-        format!("{} (limits.cost)", limits.cost.filter(|limit| run.usage.cost.is_none_or(|cost| cost >= *limit))?)
+        let why =
+            if run.usage.cost.is_none() { ", since it used a model whose price is unknown; state one" } else { "" };
+        format!("{} (limits.cost){why}", limits.cost.filter(|limit| run.usage.cost.is_none_or(|cost| cost >= *limit))?)
     };
     Some(Failure::new(FailureKind::Limit, format!("{} reached its limit of {spent}", run.request.agent)))
 }

@@ -57,7 +57,11 @@ impl EndedStep<'_> {
             StepKind::Wait => "wait",
             StepKind::Message => "send_message",
             StepKind::Handoff => "handoff",
-            StepKind::Request => "request",
+            StepKind::Request => match &*self.step.input {
+                "embeddings" => "embeddings",
+                "rerank" => "rerank",
+                _ => "chat",
+            },
         }
     }
 
@@ -76,7 +80,7 @@ impl EndedStep<'_> {
     }
 
     pub(super) fn kind(&self) -> SpanKind {
-        if self.step.kind == StepKind::Turn { SpanKind::Client } else { SpanKind::Internal }
+        if matches!(self.step.kind, StepKind::Turn | StepKind::Request) { SpanKind::Client } else { SpanKind::Internal }
     }
 
     /// The tokens of the request that the step itself made.
@@ -160,6 +164,9 @@ impl EndedStep<'_> {
         attributes.push(KeyValue::new("gen_ai.conversation.id", session.to_string()));
         attributes.push(KeyValue::new("greenroom.run.id", run.to_string()));
         attributes.extend(call.map(|call| KeyValue::new("gen_ai.tool.call.id", call.to_string())));
+        if *kind == StepKind::Request {
+            attributes.push(KeyValue::new("greenroom.request.purpose", self.step.input.clone()));
+        }
         if *kind == StepKind::Call {
             attributes.push(KeyValue::new("gen_ai.tool.type", "function"));
         }

@@ -17,6 +17,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use super::Telemetry;
 use crate::model::{ModelError, ModelErrorKind, Reply, ScriptedModel, Stop};
 use crate::store::MemoryStore;
+use crate::tool::meter;
 use crate::view::Trace;
 use crate::{Agent, AgentHandle, Runtime, Tokens, Tool};
 
@@ -195,6 +196,30 @@ async fn requests_say_why_they_ended_and_each_kind_of_step_has_its_histogram() {
     assert_eq!(collector.attributes("chat m", "gen_ai.provider.name"), ["aws.bedrock"; 2]);
     let expected = [("client.operation", 2), ("execute_tool", 1), ("invoke_agent", 1)];
     assert_eq!(collector.durations(), expected.map(|(of, count)| (format!("gen_ai.{of}.duration"), count)).into());
+}
+
+#[tokio::test]
+async fn a_request_outside_a_turn_is_a_span_with_its_own_time() {
+    let body = |_, _| async {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        for purpose in ["embeddings", "memory"] {
+            meter(purpose, "p:helper", Tokens { input: 11, ..Tokens::default() }, None, Duration::from_millis(3));
+        }
+        "seen"
+    };
+    let tool = Tool::raw("look", "Looks.", json!({ "type": "object" }), body);
+    let (collector, model) = (Collector::new(), ScriptedModel::new().call("look", json!({})).say("Done."));
+    let telemetry = collector.telemetry();
+    let (runtime, lead) = start(&Arc::default(), &telemetry, Agent::new("lead", model).tool(tool)).await;
+    let report = lead.run("Go.").await.unwrap();
+    stop(runtime, telemetry).await;
+
+    assert_eq!(collector.count("invoke_agent lead > embeddings helper"), 1);
+    assert_eq!(collector.attributes("embeddings helper", "gen_ai.usage.input_tokens"), ["11"]);
+    assert_eq!(collector.attributes("chat helper", "greenroom.request.purpose"), ["memory"]);
+    assert_eq!(collector.tokens(), report.usage.total_tokens);
+    let span = collector.spans.lock().iter().find(|span| span.name == "chat helper").cloned().unwrap();
+    assert_eq!(span.end_time.duration_since(span.start_time).unwrap(), Duration::from_millis(3));
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Counting model requests that are not turns.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::journal::TurnRecord;
 use crate::machine::Input;
@@ -14,12 +15,15 @@ tokio::task_local! {
 }
 
 /// Counts a model request that a tool, a workflow's step, a guardrail or a source of context has made, such as one to an
-/// embedder. It then shows in the run's usage, limits and trace, under `purpose`.
+/// embedder. It then shows in the run's usage, limits and trace, under `purpose`. Traces know `embeddings` and
+/// `rerank`, and take any other for a chat request. A `cost` of `None` makes the run's cost unknown, which a cost limit
+/// does not allow.
 ///
 /// Call it from the task that the runtime gave the work to. Anywhere else it does nothing, and returns `false`.
-pub fn meter(purpose: &str, model: &str, tokens: Tokens, cost: Option<Cost>) -> bool {
+pub fn meter(purpose: &str, model: &str, tokens: Tokens, cost: Option<Cost>, took: Duration) -> bool {
     let record = TurnRecord { model: model.into(), manifest: Arc::default(), tokens, prompt_tokens: None, cost };
-    METER.try_with(|tell| tell(Input::Used(purpose.into(), Box::new(record)))).is_ok()
+    let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
+    METER.try_with(|tell| tell(Input::Used { purpose: purpose.into(), record: Box::new(record), micros })).is_ok()
 }
 
 pub(crate) fn metered<F: Future>(tell: Tell, work: F) -> impl Future<Output = F::Output> {

@@ -99,8 +99,9 @@ impl Trace {
                 self.add_instant(entry, run, StepKind::Handoff, to, "");
                 self.open.runs.entry(entry.member).and_modify(|run| run.speaker = to.clone());
             }
-            Event::ModelUsed { purpose, record } => {
+            Event::ModelUsed { purpose, record, micros } => {
                 let step = self.add_instant(entry, run, StepKind::Request, &record.model, purpose);
+                self.edit(step).start = Timestamp(entry.at.0.saturating_sub(*micros)).max(self.steps[run - 1].start);
                 self.charge(step, record.usage());
             }
             Event::CallStarted { call, .. } => self.start_call(entry, *call),

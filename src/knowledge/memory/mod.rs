@@ -18,7 +18,7 @@ use super::collection::Collection;
 use super::index::MOST_SCRUBBED;
 use crate::context::{ContextSource, Lookup};
 use crate::knowledge::error::Result;
-use crate::model::Model;
+use crate::model::{Model, ModelInfo};
 use crate::{BoxError, Passage, Timestamp};
 
 /// How many memories a model is shown at a time.
@@ -133,6 +133,10 @@ impl ContextSource for Memory {
 
     fn is_cited(&self) -> bool {
         false
+    }
+
+    fn model(&self) -> Option<&ModelInfo> {
+        self.writer.as_ref().map(|model| model.info())
     }
 
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {

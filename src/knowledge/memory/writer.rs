@@ -75,7 +75,7 @@ impl WriterAnswers {
         let known = self.0.lock().get(&question).cloned();
         let reply = match known {
             Some(reply) => reply,
-            None => ask(model, instructions, input).await.map_err(KnowledgeError::Writer)?,
+            None => ask(model, "memory", instructions, input).await.map_err(KnowledgeError::Writer)?,
         };
         Ok(last_value(self.0.lock().entry(question).or_insert(reply)))
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::endpoint::{BatchEndpoint, invalid};
 use crate::BoxError;
 use crate::knowledge::{Embedder, Purpose};
-use crate::model::{Api, Provider, SetupError};
+use crate::model::{Api, Price, Provider, SetupError};
 
 /// An embedding model on the OpenAI wire or Gemini's, with its provider's key, timeout and retries.
 ///
@@ -30,6 +30,13 @@ impl RemoteEmbedder {
     pub fn from_env(name: &str) -> Result<Self, SetupError> {
         let (provider, model) = name.split_once(':').unwrap_or((name, ""));
         Self::new(Provider::preset(provider)?, model)
+    }
+
+    /// What its requests cost, in place of any price that its provider lists. Only the rate for input counts.
+    #[must_use]
+    pub fn price(mut self, price: Price) -> Self {
+        self.0.price = price.input;
+        self
     }
 }
 
@@ -70,10 +77,15 @@ impl Embedder for RemoteEmbedder {
             let requests =
                 |texts: &[&str]| texts.iter().map(|text| gemini_request(&model, text, purpose)).collect::<Value>();
             self.0
-                .send(&format!("{model}:batchEmbedContents"), &texts, |texts| json!({ "requests": requests(texts) }))
+                .send(
+                    "embeddings",
+                    &format!("{model}:batchEmbedContents"),
+                    &texts,
+                    |texts| json!({ "requests": requests(texts) }),
+                )
                 .await?
         } else {
-            self.0.send("embeddings", &texts, |texts| json!({ "model": model, "input": texts })).await?
+            self.0.send("embeddings", "embeddings", &texts, |texts| json!({ "model": model, "input": texts })).await?
         };
         let in_order = |(_, reply): (_, Embeddings)| reply.data.into_iter().sorted_by_key(|item| item.index);
         Ok(replies.into_iter().flat_map(in_order).map(|item| item.embedding).collect())

@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use crate::BoxError;
-use crate::model::{ModelError, ModelErrorKind, Provider, SetupError};
+use crate::model::{Model, ModelError, ModelErrorKind, Provider, SetupError};
+use crate::text::estimate_tokens;
+use crate::tool::meter;
+use crate::{BoxError, Cost, Tokens};
 
 /// A text this short that is still refused is not refused for its length.
 const SHORTEST_CUT: usize = 128;
@@ -19,7 +24,23 @@ pub(super) struct BatchEndpoint {
     pub(super) model: String,
     /// `provider:model`.
     pub(super) id: String,
+    /// Dollars for a million tokens.
+    pub(super) price: f64,
     largest_batch: Arc<AtomicUsize>,
+}
+
+/// What a reply says that it used.
+#[derive(Deserialize)]
+struct BilledReply {
+    #[serde(alias = "usageMetadata")]
+    usage: BilledTokens,
+}
+
+#[derive(Deserialize)]
+struct BilledTokens {
+    #[serde(alias = "promptTokenCount")]
+    prompt_tokens: Option<u64>,
+    total_tokens: Option<u64>,
 }
 
 impl BatchEndpoint {
@@ -29,7 +50,10 @@ impl BatchEndpoint {
             return Err(invalid(&provider, &format!("name its model, as in `{example}`")));
         }
         let (id, largest_batch) = (format!("{}:{model}", provider.name()), Arc::new(usize::MAX.into()));
-        Ok(Self { provider, model: model.to_owned(), id, largest_batch })
+        // These models cost little beside a turn, and many are local. An unknown price would make the whole run's cost
+        // unknown, and so end any run that has a cost limit.
+        let price = provider.model(model).ok().and_then(|model| model.info().price).map_or(0.0, |price| price.input);
+        Ok(Self { provider, model: model.to_owned(), id, price, largest_batch })
     }
 
     /// The replies to `texts`, a batch at a time, each with the size of its batch. `request` gives a batch's body.
@@ -38,6 +62,7 @@ impl BatchEndpoint {
     /// until it passes, and that size is kept. If one text is to blame, it is cut instead.
     pub(super) async fn send<T: DeserializeOwned>(
         &self,
+        purpose: &str,
         path: &str,
         texts: &[&str],
         request: impl Fn(&[&str]) -> Value,
@@ -48,8 +73,10 @@ impl BatchEndpoint {
         let (mut refused_end, mut is_cut) = (None, false);
         while done < texts.len() {
             let count = size.min(texts.len() - done);
-            match self.provider.post_json(path, &request(&texts[done..done + count])).await {
+            let (batch, started) = (&texts[done..done + count], Instant::now());
+            match self.provider.post_json(path, &request(batch)).await {
                 Ok(reply) => {
+                    self.meter(purpose, batch, &reply, started.elapsed());
                     let reply =
                         serde_json::from_slice(&reply).map_err(|error| format!("its reply cannot be read: {error}"))?;
                     replies.push((count, reply));
@@ -70,6 +97,17 @@ impl BatchEndpoint {
             }
         }
         Ok(replies)
+    }
+
+    /// Tokens are estimated where the provider does not count them.
+    fn meter(&self, purpose: &str, texts: &[&str], reply: &[u8], took: Duration) {
+        let billed = serde_json::from_slice(reply)
+            .ok()
+            .and_then(|BilledReply { usage }| usage.prompt_tokens.max(usage.total_tokens));
+        let input =
+            billed.filter(|&billed| billed > 0).unwrap_or_else(|| texts.iter().map(|text| estimate_tokens(text)).sum());
+        let cost = Cost::usd(input as f64 * self.price / 1e6);
+        meter(purpose, &self.id, Tokens { input, ..Tokens::default() }, Some(cost), took);
     }
 }
 

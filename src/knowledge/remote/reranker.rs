@@ -7,7 +7,7 @@ use serde_json::json;
 use super::endpoint::{BatchEndpoint, invalid};
 use crate::BoxError;
 use crate::knowledge::documents::Reranker;
-use crate::model::{Api, Provider, SetupError};
+use crate::model::{Api, Price, Provider, SetupError};
 use crate::text::shorten;
 
 /// The query is read together with each passage, and must leave room for it in a small model.
@@ -27,6 +27,13 @@ impl RemoteReranker {
             return Err(invalid(&provider, "its API does not rerank; choose a provider on the OpenAI wire"));
         }
         BatchEndpoint::new(provider, model, "cohere:rerank-v3.5").map(Self)
+    }
+
+    /// What its requests cost, in place of any price that its provider lists. Only the rate for input counts.
+    #[must_use]
+    pub fn price(mut self, price: Price) -> Self {
+        self.0.price = price.input;
+        self
     }
 }
 
@@ -49,7 +56,7 @@ impl Reranker for RemoteReranker {
         let query = shorten(query, LONGEST_QUERY);
         let request = |texts: &[&str]| json!({ "model": self.0.model, "query": query, "documents": texts });
         let mut scores = Vec::new();
-        for (count, Ranking { mut results }) in self.0.send("rerank", texts, request).await? {
+        for (count, Ranking { mut results }) in self.0.send("rerank", "rerank", texts, request).await? {
             results.sort_by_key(|ranked| ranked.index);
             if !results.iter().map(|ranked| ranked.index).eq(0..count) {
                 return Err(format!("it did not score each of {count} passages once").into());

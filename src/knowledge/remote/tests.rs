@@ -9,7 +9,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
 use crate::knowledge::{Embedder, Knowledge, Purpose};
-use crate::model::{Api, Provider};
+use crate::model::{Api, Price, Provider, Reply, ScriptedModel};
+use crate::store::MemoryStore;
+use crate::view::{StepKind, Trace};
+use crate::{Agent, Cost, Limits, Runtime};
 
 /// A server with one route, and the bodies that it was sent.
 struct Server {
@@ -127,4 +130,50 @@ async fn a_rerankers_scores_are_matched_by_index_and_must_be_complete() {
     assert_eq!(*server.seen.lock(), [json!({ "model": "m", "query": "refunds", "documents": documents })]);
     let error = with("lossy").search("refunds", 5).await.unwrap_err().to_string();
     assert_eq!(error, "the reranker failed: it did not score each of 2 passages once");
+}
+
+#[tokio::test]
+async fn every_request_behind_a_search_or_a_memory_counts_in_the_run() {
+    let billed =
+        |body: &Value| vectors(body).map(|reply| json!({ "data": reply["data"], "usage": { "prompt_tokens": 1000 } }));
+    let embeddings = Server::start(Api::OpenAiChat, "/v1/embeddings", billed).await;
+    let rerank =
+        Server::start(Api::OpenAiChat, "/v1/rerank", |_| Ok(json!({ "data": [{ "index": 0, "score": 1 }] }))).await;
+    let helper = |says: &'static str| ScriptedModel::from_fn(move |_| Reply::say(says)).named("helper");
+    let knowledge = Knowledge::in_memory()
+        .embedder(RemoteEmbedder::new(embeddings.provider.clone(), "priced").unwrap().price(Price::new(2.0, 0.0)))
+        .reranker(RemoteReranker::new(rerank.provider.clone(), "unpriced").unwrap())
+        .rewrite_with(helper("[]"));
+    knowledge.add([("a", "Refunds take 14 days.")]).await.unwrap();
+
+    let model = ScriptedModel::new().call("remember", json!({ "content": "I like tea" })).say("Noted.");
+    let agent = Agent::new("lead", model).memory(knowledge.memory().writer(helper(r#"["Likes tea"]"#)));
+    let runtime = Runtime::builder(MemoryStore::new()).build();
+    let session = runtime
+        .spawn(agent.knowledge(knowledge).limits(Limits::default().cost(Cost::usd(1.0))))
+        .await
+        .unwrap()
+        .session("s");
+    let usage = session.run("Refunds?").await.unwrap().usage;
+
+    let trace = Trace::of(&session.entries().await.unwrap());
+    let requests = trace.steps().iter().filter(|step| step.kind == StepKind::Request).collect::<Vec<_>>();
+    let expected =
+        ["rewrite helper", "embeddings mock:priced", "rerank mock:unpriced", "memory helper", "embeddings mock:priced"];
+    assert_eq!(requests.iter().map(|step| format!("{} {}", step.input, step.name)).collect::<Vec<_>>(), expected);
+    assert_eq!((requests[2].usage.input_tokens, usage.llm_calls, usage.cost), (6, 7, Some(Cost::usd(0.004))));
+    assert_eq!(usage, trace.steps()[0].usage);
+}
+
+#[tokio::test]
+async fn a_cost_limit_is_refused_when_the_rewriter_or_the_writer_has_no_price() {
+    let unpriced = || Provider::new("own", Api::OpenAiChat, "http://127.0.0.1:1").model("m").unwrap();
+    let agent = || Agent::new("lead", ScriptedModel::new()).limits(Limits::default().cost(Cost::usd(1.0)));
+    let knowledge = Knowledge::in_memory();
+    for agent in
+        [agent().memory(knowledge.memory().writer(unpriced())), agent().knowledge(knowledge.rewrite_with(unpriced()))]
+    {
+        let error = Runtime::builder(MemoryStore::new()).build().spawn(agent).await.err().unwrap();
+        assert!(error.to_string().contains("the price of own:m is unknown"), "{error}");
+    }
 }
