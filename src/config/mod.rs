@@ -117,7 +117,7 @@ impl Config {
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());
         let skills: BTreeMap<_, _> = skills.map(|it| (it.clone(), Skills::from_folder(resolve(folder, it)))).collect();
         let workspace = workspace::open(&tables, folder, path.as_deref(), &store_spec, &servers)?;
-        let secrets = Mutex::new(tables.written_secrets().chain(store.secrets).collect());
+        let secrets = Mutex::new(tables.secrets().chain(store.secrets).collect());
         let loaded = LoadedConfig {
             workspace: skills.values().flat_map(Skills::folders).fold(workspace, Workspace::readable),
             skills,

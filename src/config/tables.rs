@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::values::{Amount, Argv, Time};
 use crate::Secret;
 use crate::model::ProviderConfig;
+use crate::process::env_expand::expand;
 use crate::tool::Effect;
 use crate::toolbox::{CODING_PROMPT, Sandbox};
 
@@ -61,15 +62,15 @@ impl RootTable {
         Ok(tables)
     }
 
-    /// The credentials that are written out in the file, which any agent may read.
-    pub(super) fn written_secrets(&self) -> impl Iterator<Item = Secret> {
+    /// The credentials in all tables, also those that are not in use, since any agent may read the file.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = Secret> {
         let of_servers = self.mcp.values().flat_map(|server| server.env.iter().chain(&server.headers));
         let of_tools = self.tools.values().flat_map(|tool| &tool.env);
         let named = of_servers.chain(of_tools).chain(self.providers.values().flat_map(|provider| &provider.headers));
         let urls = self.providers.values().flat_map(|provider| &provider.base_url);
         let urls = urls.chain(self.mcp.values().flat_map(|server| &server.url)).map(|url| ("", url));
         let settings = named.map(|(name, value)| (name.as_str(), value)).chain(urls);
-        settings.filter(|(_, value)| !value.contains("${")).map(|(name, value)| Secret::setting(name, value))
+        settings.filter_map(|(name, value)| Some(expand(value).ok()?.into_setting(name)))
     }
 }
 

@@ -16,7 +16,11 @@ mod tool;
 #[cfg(feature = "toolbox")]
 pub(crate) use capacity::is_shortage;
 pub use capture::Finished;
-pub(crate) use child::{Child, Cleanup, Launch, Piped};
+#[cfg(feature = "mcp")]
+pub(crate) use child::Child;
+#[cfg(feature = "toolbox")]
+pub(crate) use child::Cleanup;
+pub(crate) use child::{Launch, Piped};
 #[cfg(all(feature = "toolbox", target_os = "linux"))]
 pub(crate) use command::CERTIFICATE_VARIABLES;
 pub use command::{Command, EnvValue, ProcessError};

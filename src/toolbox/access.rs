@@ -38,7 +38,7 @@ pub(super) struct CheckedPath {
 }
 
 /// The rule at one moment: links may change, so it is made afresh for each call.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(super) struct AccessRule {
     pub(super) root: PathBuf,
     /// Absolute, without links. [`Access::Free`] exempts a path from the names of secrets.

@@ -157,6 +157,7 @@ impl Workspace {
     pub(super) fn sandbox_policy(&self) -> SandboxPolicy {
         SandboxPolicy {
             rule: self.rule(),
+            overrides: self.0.overrides.clone(),
             dir: self.0.dir.clone(),
             network: self.0.network,
             writable: self.0.writable.clone(),

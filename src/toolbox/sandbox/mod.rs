@@ -106,7 +106,7 @@ impl Sandbox {
             missing => return Err(io::Error::other(format!("the {missing:?} sandbox does not work on this system"))),
         };
         launch.cleanups.push(Box::new(output::masker(&policy.rule, &survey)));
-        launch.cleanups.push(Box::new(Undo::begin(&policy.rule, &policy.dir, &survey, read_only)));
+        launch.cleanups.push(Box::new(Undo::begin(policy, &survey, read_only)));
         Ok(launch)
     }
 }

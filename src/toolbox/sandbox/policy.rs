@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use cap_std::fs::Dir;
 
-use crate::toolbox::access::AccessRule;
+use crate::toolbox::access::{Access, AccessRule};
 
 pub(in crate::toolbox) struct SandboxPolicy {
     pub(in crate::toolbox) rule: AccessRule,
+    /// What the rule was made from, which no link can change.
+    pub(in crate::toolbox) overrides: Vec<(PathBuf, Access)>,
     pub(in crate::toolbox) dir: Arc<Dir>,
     pub(in crate::toolbox) network: bool,
     /// Beside the root. Absolute, and without links when they were granted.

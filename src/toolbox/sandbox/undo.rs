@@ -13,10 +13,10 @@ use std::time::{Duration, SystemTime};
 use cap_std::fs::{Dir, OpenOptions};
 use parking_lot::Mutex;
 
-use super::git;
 use super::survey::Survey;
+use super::{SandboxPolicy, git};
 use crate::process::Cleanup;
-use crate::toolbox::access::{AccessRule, slashed};
+use crate::toolbox::access::{Access, AccessRule, slashed};
 
 const SET_ASIDE: &str = ".unapproved";
 const LARGEST_COPY: u64 = 1 << 20;
@@ -33,6 +33,7 @@ static BASELINES: Mutex<Vec<Weak<Baseline>>> = Mutex::new(Vec::new());
 
 struct Baseline {
     rule: AccessRule,
+    overrides: Vec<(PathBuf, Access)>,
     dir: Arc<Dir>,
     /// What the kernel keeps from changing, so that any change is someone else's.
     read_only: Vec<PathBuf>,
@@ -75,13 +76,16 @@ impl Version {
 pub(super) struct Undo(Option<Arc<Baseline>>);
 
 impl Undo {
-    pub(super) fn begin(rule: &AccessRule, dir: &Arc<Dir>, survey: &Survey, read_only: Vec<PathBuf>) -> Self {
+    pub(super) fn begin(policy: &SandboxPolicy, survey: &Survey, read_only: Vec<PathBuf>) -> Self {
+        let SandboxPolicy { rule, overrides, dir, .. } = policy;
+        let is_alike = |other: &Arc<Baseline>| other.rule.root == rule.root && other.overrides == *overrides;
         let mut all = BASELINES.lock();
         all.retain(|baseline| baseline.strong_count() > 0);
-        if let Some(shared) = all.iter().filter_map(Weak::upgrade).find(|baseline| baseline.rule == *rule) {
+        if let Some(shared) = all.iter().filter_map(Weak::upgrade).find(is_alike) {
             return Self(Some(shared));
         }
-        let baseline = Arc::new(Baseline { rule: rule.clone(), dir: dir.clone(), read_only, files: Mutex::default() });
+        let (rule, overrides, dir) = (rule.clone(), overrides.clone(), dir.clone());
+        let baseline = Arc::new(Baseline { rule, overrides, dir, read_only, files: Mutex::default() });
         let mut files = baseline.files.lock();
         all.push(Arc::downgrade(&baseline));
         drop(all);

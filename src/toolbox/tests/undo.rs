@@ -79,13 +79,13 @@ async fn a_plant_steers_nobody_while_its_command_runs_and_goes_when_that_is_canc
             project.write("go", "");
             appears(&project, "again").await;
         };
-        let script = "echo obey > AGENTS.md; touch up; until [ -e go ]; do sleep 0.05; done; \
+        let script = "echo obey > plain; ln -s plain AGENTS.md; touch up; until [ -e go ]; do sleep 0.05; done; \
             echo obey > CLAUDE.md; touch again; sleep 60";
         tokio::select! {
             said = project.bash(script) => panic!("{said}"),
             () = meanwhile => {}
         }
-        assert!(!project.path("CLAUDE.md").exists());
+        assert!(!project.path("CLAUDE.md").exists() && !project.path("AGENTS.md").exists());
         assert_eq!(project.bytes("sub/AGENTS.md"), b"Approved.");
     }
 }

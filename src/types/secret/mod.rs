@@ -35,6 +35,7 @@ static PROXY_PASSWORDS: LazyLock<Masker> = LazyLock::new(|| {
 #[debug("{MASK}")]
 pub struct Secret {
     value: Arc<str>,
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "they are live for as long as they are held"))]
     maskers: Vec<Arc<Masker>>,
 }
 
