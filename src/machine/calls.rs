@@ -79,10 +79,12 @@ impl Machine {
 
     fn order_for(&self, run: &RunState, call: &CallRecord) -> Option<CallOrder> {
         let resumed = call.waits.as_ref().and_then(|waits| waits.park.as_ref()?.state.clone().zip(waits.woken.clone()));
+        // An earlier call of the same reply may have made a link of the path that this one writes.
+        let may_have_changed = call.id.position <= self.folded_to || call.id.index > 0;
         let clearance = match (call.approval(), call.gate().and_then(|gate| gate.preview.clone())) {
             _ if call.started => Clearance::Given,
             (Some(decision), Some(preview)) if decision.arguments.is_none() => Clearance::Previewed(preview),
-            (None, _) if call.id.position <= self.folded_to && !run.request.options.approve_all => Clearance::Stale,
+            (None, _) if may_have_changed && !run.request.options.approve_all => Clearance::Stale,
             _ => Clearance::Given,
         };
         Some(CallOrder {

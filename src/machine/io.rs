@@ -169,7 +169,7 @@ pub(crate) enum Clearance {
     Given,
     /// A person approved it on seeing this preview, which must still be true.
     Previewed(String),
-    /// It needed no approval when it was planned, but perhaps by other code than today's.
+    /// It needed no approval when it was planned, but perhaps by other code than today's, or before other calls ran.
     Stale,
 }
 

@@ -1,11 +1,14 @@
 //! What a running tool can know and do.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde_json::Value;
+use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::Directory;
+use super::overrun::AwaitedThread;
+use super::{Directory, Overruns};
 use crate::journal::CallResult;
 use crate::{CallId, RunId, SessionId, TraceParent};
 
@@ -25,6 +28,11 @@ pub struct Context {
     pub(crate) arguments: Arc<str>,
     pub(crate) resumed: Option<Arc<(Arc<Value>, CallResult)>>,
     pub(crate) directory: Option<Arc<dyn Directory>>,
+    /// It leads nowhere for a read.
+    pub(crate) overruns: Weak<Overruns>,
+    /// What a person saw when they approved the call.
+    #[cfg_attr(not(feature = "toolbox"), allow(dead_code))]
+    pub(crate) approved_preview: Option<Arc<str>>,
 }
 
 impl Context {
@@ -74,6 +82,22 @@ impl Context {
         self.cancel.cancelled().await;
     }
 
+    /// Runs `work` off the async threads. If the call ends first, the tree's next write waits for it.
+    pub(crate) async fn run_blocking<T: Send + 'static>(
+        self,
+        work: impl FnOnce(Self) -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let (ended, span) = (CancellationToken::new(), tracing::Span::current());
+        let ends_with_the_thread = ended.clone().drop_guard();
+        let _awaited = AwaitedThread { overruns: self.overruns.clone(), session: self.session.clone(), ended };
+        let thread = tokio::task::spawn_blocking(move || {
+            let _guard = ends_with_the_thread;
+            span.in_scope(|| work(self))
+        });
+        // Work that is still waiting for a thread then never starts.
+        AbortOnDropHandle::new(thread).await
+    }
+
     /// Tells whoever is watching how the call is going. It is not stored.
     pub fn progress(&self, text: &str) {
         if let Some(sink) = &self.progress {
@@ -95,6 +119,8 @@ impl Default for Context {
             arguments: Arc::default(),
             resumed: None,
             directory: None,
+            overruns: Weak::new(),
+            approved_preview: None,
         }
     }
 }

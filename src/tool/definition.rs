@@ -65,6 +65,9 @@ impl Tool {
     }
 
     /// Like [`new`](Self::new), for a body that blocks. It runs off the async threads.
+    ///
+    /// A thread cannot be stopped, so after a timeout or a cancel it goes on until it returns, which it can hasten by
+    /// asking [`Context::is_cancelled`]. Until then, no other write of its session starts.
     pub fn blocking<A, R>(
         name: impl Into<Arc<str>>,
         description: impl Into<String>,
@@ -75,12 +78,11 @@ impl Tool {
         R: IntoOutput,
     {
         let body = Arc::new(body);
-        Self::new(name, description, move |arguments: A, context| {
+        Self::new(name, description, move |arguments: A, context: Context| {
             let body = body.clone();
             async move {
-                let span = tracing::Span::current();
-                let work = move || span.in_scope(|| body(arguments, context).into_output());
-                match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+                let work = move |context| body(arguments, context).into_output();
+                match context.run_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
                     Ok(result) => result,
                     Err(Ok(panic)) => std::panic::resume_unwind(panic),
                     Err(Err(_)) => Err(ToolError::outcome_unknown("the program was stopping")),

@@ -1,6 +1,6 @@
 //! Running one call's body so that whatever happens to it is a result.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -10,9 +10,9 @@ use tracing::Instrument;
 
 use super::context::ProgressSink;
 use super::output::Control;
-use super::{Context, Directory, Effect, Output, Tell, ToolError, Wait, metered};
+use super::{Context, Directory, Effect, Output, Overruns, Tell, ToolError, Wait, metered};
 use crate::journal::{CallOutcome, CallResult, ReplyMode, RunRequest};
-use crate::machine::{CallEnd, CallOrder};
+use crate::machine::{CallEnd, CallOrder, Clearance};
 use crate::util::json_depth::check_nesting;
 use crate::util::panic::contain_within;
 use crate::{Secret, SessionId, TraceParent};
@@ -27,6 +27,7 @@ pub(crate) struct CallRunner {
     pub(crate) live_span: fn(&str, TraceParent) -> tracing::Span,
     pub(crate) tell: Tell,
     pub(crate) directory: Option<Arc<dyn Directory>>,
+    pub(crate) overruns: Arc<Overruns>,
 }
 
 impl CallRunner {
@@ -39,6 +40,7 @@ impl CallRunner {
             live_span: |_, _| tracing::Span::none(),
             tell,
             directory: None,
+            overruns: Arc::default(),
         }
     }
 
@@ -48,6 +50,14 @@ impl CallRunner {
         timeout: Duration,
         body: impl FnOnce(Context) -> BoxFuture<'a, Result<Output, ToolError>>,
     ) -> CallEnd {
+        let is_write = order.effect != Effect::ReadOnly;
+        if is_write
+            && self.overruns.of(&self.session).is_some()
+            && Box::pin(tokio::time::timeout(timeout, self.overruns.until_none(&self.session))).await.is_err()
+        {
+            let text = "Not run: an earlier write that timed out or was cancelled is still running. Try again later.";
+            return CallResult::new(CallOutcome::Blocked, text).into();
+        }
         let span = TraceParent { trace: self.request.trace, span: order.span };
         let cancel = CancellationToken::new();
         let _ends_with_this_future = cancel.clone().drop_guard();
@@ -62,6 +72,11 @@ impl CallRunner {
             arguments: order.arguments.clone(),
             resumed: order.resumed.clone(),
             directory: self.directory.clone(),
+            overruns: if is_write { Arc::downgrade(&self.overruns) } else { Weak::new() },
+            approved_preview: match &order.clearance {
+                Clearance::Previewed(preview) => Some(preview.as_str().into()),
+                Clearance::Given | Clearance::Stale => None,
+            },
         };
         let work =
             metered(self.tell.clone(), async { body(context).await }).instrument((self.live_span)(&order.tool, span));

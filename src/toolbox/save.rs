@@ -51,10 +51,16 @@ pub(super) fn tool<C: FileChange>(workspace: Workspace, name: &str, description:
 
 async fn run(workspace: Workspace, change: impl FileChange, context: Context) -> Result<Output, ToolError> {
     let guard = workspace.lock(change.path()).await?;
-    let saving = tokio::task::spawn_blocking(move || {
+    let saving = context.run_blocking(move |context| {
         // The save finishes even if the call is dropped, so the lock must go with it.
         let _guard = guard;
-        PlannedChange::new(&workspace, &change)?.save(&workspace, change.wants_backup(), &context)
+        let planned = PlannedChange::new(&workspace, &change)?;
+        // The runtime has just compared them, but without the lock.
+        if context.approved_preview.as_ref().is_some_and(|approved| **approved != Secret::mask(&planned.preview())) {
+            let advice = "Nothing was written. Read it, and make the call again.";
+            return Err(format!("{} has changed since this was approved. {advice}", planned.place.name).into());
+        }
+        planned.save(&workspace, change.wants_backup(), &context)
     });
     saving.await.map_err(|error| ToolError::outcome_unknown(format!("saving was interrupted: {error}")))?
 }

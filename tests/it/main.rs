@@ -33,3 +33,4 @@ mod server;
 mod teams;
 mod waiting;
 mod workflows;
+mod writes;

@@ -50,6 +50,7 @@ impl ActorContext {
             live_span: telemetry::call_span,
             tell: self.teller(),
             directory: Some(self.node.clone()),
+            overruns: self.node.overruns.clone(),
         }
     }
 }

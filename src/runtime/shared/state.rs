@@ -23,7 +23,7 @@ use crate::model::Model;
 use crate::runtime::protocol::send;
 use crate::store::{Commit, Head, Lease, NodeId, Post, Receipt, Refusal, Store, StoreError, Write};
 use crate::supervisor::{RuntimeEvent, Supervisor};
-use crate::tool::Host;
+use crate::tool::{Host, Overruns};
 use crate::util::random::random;
 use crate::{BoxError, RestartPolicy, SessionId, Timestamp};
 
@@ -50,6 +50,7 @@ pub(crate) struct NodeState {
     pub(crate) watchers: WatcherRegistry,
     pub(crate) trees: ActiveTrees,
     pub(crate) supervisor: Supervisor,
+    pub(crate) overruns: Arc<Overruns>,
     /// The store's actor, once the node has started.
     pub(crate) writer: RwLock<Option<Recipient<Submit>>>,
     /// The background loops, which end with the node.
@@ -81,6 +82,7 @@ impl NodeState {
             registry: Registry::default(),
             watchers: WatcherRegistry::default(),
             supervisor: Supervisor::default(),
+            overruns: Arc::default(),
             writer: RwLock::default(),
             loops: Mutex::default(),
             draining: CancellationToken::new(),
