@@ -22,6 +22,12 @@ impl Contact {
     pub fn new(name: impl Into<Arc<str>>, description: impl Into<String>) -> Self {
         Self { name: name.into(), description: description.into() }
     }
+
+    /// Also tells the model that the agent takes only JSON with this schema.
+    #[must_use]
+    pub fn input_schema(self, schema: &Value) -> Self {
+        Self { description: format!("{} Its message is JSON with the schema {schema}.", self.description), ..self }
+    }
 }
 
 impl From<&str> for Contact {

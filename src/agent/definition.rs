@@ -336,8 +336,7 @@ impl Agent {
 
 impl From<&Agent> for Contact {
     fn from(agent: &Agent) -> Self {
-        let takes =
-            agent.0.input_schema.as_ref().map(|schema| format!(" Its message is JSON with the schema {schema}."));
-        Self::new(agent.0.name.clone(), format!("{}{}", agent.0.description, takes.unwrap_or_default()))
+        let contact = Self::new(agent.0.name.clone(), &agent.0.description);
+        agent.0.input_schema.as_deref().into_iter().fold(contact, Self::input_schema)
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::servers::UnusableServer;
 use super::tables::{AgentTable, LimitsTable, Pattern, PermissionsTable, VerifyTable};
 use super::tools::works_on_files;
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, LoadPurpose};
 use crate::knowledge::{Knowledge, Memory};
 use crate::model::Model;
-use crate::{Agent, Cost, Limits, Permissions, pattern};
+use crate::{Agent, Contact, Cost, Limits, Permissions, pattern};
 
 impl Config {
     /// The agent of that name, with its workers. Only their keys and variables need to be set. Nothing is started.
@@ -37,7 +38,7 @@ impl Config {
         let mut next = 0;
         while let Some(&table) = tables.get(next) {
             let reviewer = table.verify.iter().flat_map(|verify| &verify.reviewer);
-            for name in table.delegates.iter().chain(reviewer).filter(|name| seen.insert(name)) {
+            for name in table.delegates.iter().chain(&table.handoffs).chain(reviewer).filter(|name| seen.insert(name)) {
                 tables.push(self.agent_table(name)?);
             }
             next += 1;
@@ -64,6 +65,18 @@ impl<'a> TeamBuilder<'a> {
                 None => agent.delegate_to(worker.as_str()),
             };
         }
+        for target in &table.handoffs {
+            agent = match self.build_if_new(target)? {
+                Some(target) => agent.handoff(target),
+                None => agent.handoff_to(target.as_str()),
+            };
+        }
+        for contact in &table.contacts {
+            let AgentTable { description, input_schema, .. } = self.config.agent_table(contact)?;
+            let schema = input_schema.clone().map(Value::Object);
+            agent =
+                agent.contact(schema.iter().fold(Contact::new(contact.as_str(), description), Contact::input_schema));
+        }
         let agent = match table.pattern {
             None => agent,
             Some(Pattern::Plan) => pattern::plan(agent).into(),
@@ -87,7 +100,12 @@ impl<'a> TeamBuilder<'a> {
         }
         agent = config.skills(agent.name()).cloned().into_iter().fold(agent, Agent::toolset);
         for server in &table.mcp {
-            agent = agent.toolset(config.0.servers.get(server)?);
+            agent = match config.0.servers.get(server) {
+                Err(error) if matches!(config.1, LoadPurpose::Inspection) => {
+                    agent.toolset(UnusableServer(error.to_string()))
+                }
+                server => agent.toolset(server?),
+            };
         }
         agent = self.knowledge.clone().filter(|_| table.knowledge).into_iter().fold(agent, Agent::knowledge);
         agent = self.memory.clone().filter(|_| table.memory).into_iter().fold(agent, Agent::memory);
@@ -127,6 +145,13 @@ fn with_settings(mut agent: Agent, table: &AgentTable) -> Agent {
     agent = table.temperature.iter().fold(agent, |agent, temperature| agent.temperature(temperature.0));
     agent = table.reasoning_effort.iter().fold(agent, Agent::reasoning_effort);
     agent = table.output_schema.iter().cloned().map(Value::Object).fold(agent, Agent::output_schema);
+    agent = table.input_schema.iter().cloned().map(Value::Object).fold(agent, Agent::input_schema);
+    agent = table.history_window.into_iter().fold(agent, Agent::history_window);
+    agent = table.retry_for.iter().fold(agent, |agent, time| agent.retry_for(time.0));
+    agent = table.on_failure.iter().fold(agent, |agent, policy| agent.on_failure(policy.0));
+    agent = table.approval_timeout.iter().fold(agent, |agent, time| agent.approval_timeout(time.0));
+    agent = if table.shared { agent.shared() } else { agent };
+    agent = if table.takes_attachments { agent.takes_attachments() } else { agent };
     agent.limits(limits(&table.limits)).permissions(permissions(&table.permissions))
 }
 
@@ -135,6 +160,7 @@ fn limits(table: &LimitsTable) -> Limits {
     limits = table.total_tokens.into_iter().fold(limits, Limits::total_tokens);
     limits = table.model_calls.into_iter().fold(limits, Limits::model_calls);
     limits = table.tool_calls.into_iter().fold(limits, Limits::tool_calls);
+    limits = table.messages.into_iter().fold(limits, Limits::messages);
     limits = table.depth.into_iter().fold(limits, Limits::depth);
     limits = table.cost.iter().fold(limits, |limits, dollars| limits.cost(Cost::usd(dollars.0)));
     limits = table.time.iter().fold(limits, |limits, time| limits.time(time.0));

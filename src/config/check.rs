@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::ConfigError;
-use super::names::{built_in_names, provider_of};
+use super::names::{built_in_names, provider_of, waiting_tools};
 use super::servers::Servers;
-use super::tables::{AgentTable, RootTable};
+use super::tables::{AgentTable, OwnToolTable, RootTable};
+use crate::Tool;
 use crate::model::Catalog;
 
 /// Teams are built by recursion, which this bounds.
@@ -14,8 +15,19 @@ const MOST_AGENTS: usize = 256;
 const NAMES_SHOWN: usize = 30;
 
 /// Tools that an agent gets from its other settings.
-const IMPLIED_TOOLS: [&str; 7] =
-    ["load_skill", "search_knowledge", "remember", "recall", "forget", "search_tools", "read_more"];
+const IMPLIED_TOOLS: [&str; 11] = [
+    "load_skill",
+    "search_knowledge",
+    "remember",
+    "recall",
+    "forget",
+    "search_tools",
+    "read_more",
+    "send_message",
+    "ask_agent",
+    "list_agents",
+    "stop_agent",
+];
 
 /// The names of one kind of thing.
 struct Names<'a> {
@@ -52,8 +64,12 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
     let own_providers = tables.providers.keys().map(String::as_str);
     let providers = Names::new("provider", presets.providers().map(|(name, _)| name).chain(own_providers));
     let agents = Names::new("agent", tables.agents.keys().map(String::as_str));
-    let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in_names()));
-    let callable = Names::new("tool", tools.known.iter().chain(&agents.known).copied().chain(IMPLIED_TOOLS));
+    let (waiting, transfers) =
+        (waiting_tools(), Vec::from_iter(agents.known.iter().map(|it| format!("transfer_to_{it}"))));
+    let built_in = built_in_names().chain(waiting.iter().map(Tool::name));
+    let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in));
+    let implied = transfers.iter().map(String::as_str).chain(IMPLIED_TOOLS);
+    let callable = Names::new("tool", tools.known.iter().chain(&agents.known).copied().chain(implied));
     let servers = Names::new("MCP server", servers.names());
 
     agents.check("default_agent", &tables.default_agent)?;
@@ -71,13 +87,37 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
         let plain_names = rules.filter(|rule| !rule.contains(['*', '?', '[', '{']) && !rule.contains("__"));
         callable.check(&key("permissions"), plain_names)?;
         agents.check(&key("delegates"), &agent.delegates)?;
+        agents.check(&key("handoffs"), &agent.handoffs)?;
+        agents.check(&key("contacts"), &agent.contacts)?;
         servers.check(&key("mcp"), &agent.mcp)?;
         agents.check(&key("verify.reviewer"), agent.verify.iter().flat_map(|verify| &verify.reviewer))?;
         if let Some(fault) = verify_fault(name, agent) {
             return Err(ConfigError::invalid(key("verify"), fault));
         }
     }
+    if let Some((name, fault)) = tables.tools.iter().find_map(|(name, tool)| Some((name, tool_fault(tool)?))) {
+        return Err(ConfigError::invalid(format_args!("tools.{name}"), fault));
+    }
+    for (name, schedule) in &tables.schedules {
+        agents.check(&format!("schedules.{name}.agent"), [&schedule.agent])?;
+        schedule.check(name, tables)?;
+    }
     Ok(())
+}
+
+fn tool_fault(tool: &OwnToolTable) -> Option<&'static str> {
+    match (&tool.command, tool.external) {
+        (None, false) => Some("it needs a `command`, or `external = true` if its result comes from outside"),
+        (Some(_), true) => Some("an external tool runs nothing here; remove `command` or `external`"),
+        (None, _) if tool.timeout.is_some() => Some("`timeout` is for a `command`; `approval_timeout` ends the wait"),
+        (None, _) if tool.effect.is_some() || !tool.env.is_empty() => {
+            Some("`effect` and `env` are for a `command`, and there is none")
+        }
+        _ if tool.approvers.as_ref().is_some_and(Vec::is_empty) => {
+            Some("`approvers` names no role; name one, or leave it out")
+        }
+        _ => None,
+    }
 }
 
 /// A key that was pasted in place of its variable's name would be printed as the variable that is unset.

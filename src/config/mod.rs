@@ -27,6 +27,7 @@ mod error;
 mod models;
 mod names;
 mod powers;
+mod schedules;
 mod scripts;
 mod servers;
 mod storage;
@@ -68,6 +69,8 @@ enum LoadPurpose {
     Replay {
         model: Option<Arc<str>>,
     },
+    /// No key is needed, nor any variable of an MCP server that is not asked for its tools.
+    Inspection,
 }
 
 struct LoadedConfig {

@@ -11,6 +11,9 @@ use crate::model::{Catalog, Fallback, Model, Provider, ProviderConfig};
 use crate::process::env_expand::expand;
 use crate::replay::Recording;
 
+/// Stands for an address or a header of a provider that is sent nothing.
+const NOWHERE: &str = "http://localhost";
+
 impl Config {
     /// The same config, to build the agents that [replay](crate::replay) `recording`. They need no keys.
     #[must_use]
@@ -28,6 +31,13 @@ impl Config {
             }
         }
         Self(self.0.clone(), LoadPurpose::Replay { model: model.or(any_model).cloned() })
+    }
+
+    /// The same config, to build agents that are [checked](crate::Runtime::check) or described, but never run. They need
+    /// no keys.
+    #[must_use]
+    pub fn without_keys(&self) -> Self {
+        Self(self.0.clone(), LoadPurpose::Inspection)
     }
 
     pub(super) fn needs_keys(&self) -> bool {
@@ -59,7 +69,8 @@ impl Config {
             let mut table = table.clone();
             let texts = table.base_url.iter_mut().chain(table.headers.values_mut());
             for text in texts.filter(|_| other == provider) {
-                let filled = expand(text).map_err(|error| ConfigError::invalid(format!("providers.{other}"), error))?;
+                let filled = expand(text).or_else(|error| if self.needs_keys() { Err(error) } else { expand(NOWHERE) });
+                let filled = filled.map_err(|error| ConfigError::invalid(format!("providers.{other}"), error))?;
                 let mut kept = self.0.secrets.lock();
                 for secret in filled.secrets {
                     if kept.iter().all(|known| known.expose() != secret.expose()) {
@@ -73,7 +84,7 @@ impl Config {
         let known = catalog.providers().find(|(known, _)| *known == provider);
         if let Some((_, config)) = known.filter(|_| !self.needs_keys()) {
             // Nothing will be sent, so a cloud needs no region or project either.
-            let base_url = config.cloud.map(|_| "http://localhost".into());
+            let base_url = config.cloud.map(|_| NOWHERE.into());
             catalog.set(provider, ProviderConfig { key_optional: Some(true), base_url, ..ProviderConfig::default() });
         }
         Ok((catalog.provider(provider)?, name.trim().split_once(':').map_or("", |(_, model)| model)))
@@ -85,6 +96,7 @@ impl Config {
         }
         let mut catalog = Catalog::default();
         self.0.tables.providers.iter().for_each(|(name, table)| catalog.set(name, table.clone()));
-        catalog.first_with_key().map(str::to_owned)
+        let any = matches!(self.1, LoadPurpose::Inspection).then_some("anthropic");
+        catalog.first_with_key().or(any).map(str::to_owned)
     }
 }

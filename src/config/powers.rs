@@ -22,10 +22,11 @@ const HARMLESS: [(&str, &str); 6] = [
     (
         "agents.*",
         "description instructions model fallback max_turns max_output_tokens context_window context_budget \
-         temperature reasoning_effort output_schema limits pattern knowledge memory max_tools",
+         temperature reasoning_effort output_schema limits pattern knowledge memory max_tools input_schema \
+         history_window retry_for on_failure approval_timeout",
     ),
     ("agents.*.verify", "timeout max_attempts"),
-    ("tools.*", "description parameters timeout"),
+    ("tools.*", "description parameters timeout approval_timeout"),
     ("mcp.*", "timeout startup_timeout max_tools"),
     ("providers.*", "timeout max_retries max_concurrent"),
 ];

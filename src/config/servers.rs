@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::ConfigError;
 use super::tables::{McpTable, RootTable};
+use crate::BoxError;
 use crate::mcp::{McpEntry, McpError, McpFile, McpServer};
 use crate::process::Command;
+use crate::tool::{Host, Offer, Toolset};
 
 /// A server that cannot be used, as for want of a variable, is an error only for the agents that name it.
 pub(super) struct Servers(BTreeMap<String, Result<McpServer, McpError>>);
@@ -44,6 +47,16 @@ impl Servers {
 
     pub(super) fn commands(&self) -> impl Iterator<Item = &Command> {
         self.0.values().flatten().filter_map(McpServer::command)
+    }
+}
+
+/// Stands for a server that cannot be used, and says why once its tools are asked for.
+pub(super) struct UnusableServer(pub(super) String);
+
+#[async_trait::async_trait]
+impl Toolset for UnusableServer {
+    async fn offer(&self, _: &dyn Host) -> Result<Arc<Offer>, BoxError> {
+        Err(self.0.as_str().into())
     }
 }
 

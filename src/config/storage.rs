@@ -29,6 +29,9 @@ impl Config {
         let builder = tables.lease.iter().fold(builder, |builder, time| builder.lease(time.0));
         let builder = tables.grace.iter().fold(builder, |builder, time| builder.grace(time.0));
         let builder = tables.retention.iter().fold(builder, |builder, time| builder.retention(time.0));
+        let builder =
+            tables.instance_retention.iter().fold(builder, |builder, time| builder.instance_retention(time.0));
+        let builder = tables.journal_retention.iter().fold(builder, |builder, time| builder.journal_retention(time.0));
         let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(trees.get()));
         Ok(tables.max_queued.iter().fold(builder, |builder, inputs| builder.max_queued(inputs.get())))
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::values::{Amount, Argv, Time};
+use super::values::{Amount, Argv, FailurePolicy, Time};
 use crate::Secret;
 use crate::model::ProviderConfig;
 use crate::process::env_expand::expand;
@@ -27,12 +27,15 @@ pub(super) struct RootTable {
     pub(super) lease: Option<Time>,
     pub(super) grace: Option<Time>,
     pub(super) retention: Option<Time>,
+    pub(super) instance_retention: Option<Time>,
+    pub(super) journal_retention: Option<Time>,
     pub(super) capacity: Option<NonZeroUsize>,
     pub(super) max_queued: Option<NonZeroU64>,
     pub(super) mcp_servers: Option<PathBuf>,
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     pub(super) agents: BTreeMap<String, AgentTable>,
-    pub(super) tools: BTreeMap<String, CommandToolTable>,
+    pub(super) tools: BTreeMap<String, OwnToolTable>,
+    pub(super) schedules: BTreeMap<String, ScheduleTable>,
     pub(super) mcp: BTreeMap<String, McpTable>,
     pub(super) embeddings: Option<EmbeddingsTable>,
     pub(super) knowledge: KnowledgeTable,
@@ -96,6 +99,15 @@ pub(super) struct AgentTable {
     pub(super) instructions: String,
     pub(super) tools: Vec<String>,
     pub(super) delegates: Vec<String>,
+    pub(super) handoffs: Vec<String>,
+    pub(super) contacts: Vec<String>,
+    pub(super) shared: bool,
+    pub(super) input_schema: Option<Map<String, Value>>,
+    pub(super) takes_attachments: bool,
+    pub(super) history_window: Option<u32>,
+    pub(super) retry_for: Option<Time>,
+    pub(super) on_failure: Option<FailurePolicy>,
+    pub(super) approval_timeout: Option<Time>,
     pub(super) mcp: Vec<String>,
     pub(super) skills: Option<PathBuf>,
     pub(super) max_turns: Option<NonZeroU32>,
@@ -133,6 +145,7 @@ pub(super) struct LimitsTable {
     pub(super) time: Option<Time>,
     pub(super) depth: Option<u32>,
     pub(super) parallel_children: Option<NonZeroU32>,
+    pub(super) messages: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -161,18 +174,33 @@ pub(super) enum Pattern {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct CommandToolTable {
+pub(super) struct OwnToolTable {
     #[serde(default)]
     pub(super) description: String,
-    pub(super) command: Argv,
-    pub(super) parameters: Option<Map<String, Value>>,
+    pub(super) command: Option<Argv>,
     #[serde(default)]
-    pub(super) effect: Effect,
+    pub(super) external: bool,
+    pub(super) parameters: Option<Map<String, Value>>,
+    pub(super) effect: Option<Effect>,
     #[serde(default)]
     pub(super) approval: bool,
+    pub(super) approval_timeout: Option<Time>,
+    pub(super) approvers: Option<Vec<String>>,
     pub(super) timeout: Option<Time>,
     #[serde(default)]
     pub(super) env: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ScheduleTable {
+    pub(super) agent: String,
+    pub(super) instance: Option<String>,
+    pub(super) user: Option<String>,
+    pub(super) input: Value,
+    pub(super) every: Option<Time>,
+    pub(super) cron: Option<String>,
+    pub(super) timezone: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

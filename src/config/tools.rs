@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::names::{WEB_FETCH, WEB_SEARCH};
-use super::tables::CommandToolTable;
+use super::names::{WEB_FETCH, WEB_SEARCH, waiting_tools};
+use super::tables::OwnToolTable;
 use super::values::Argv;
 use super::{Config, ConfigError};
 use crate::Tool;
@@ -21,10 +21,11 @@ impl Config {
     pub(super) fn tool(&self, name: &str) -> Result<Tool, ConfigError> {
         let tables = &self.0.tables;
         match (name, tables.tools.get(name)) {
-            (_, Some(table)) => self.program_tool(name, table),
+            (_, Some(table)) => self.own_tool(name, table),
             (WEB_FETCH, _) => Ok(tables.web.allow.iter().fold(WebFetch::new(), WebFetch::allow).into_tool()),
             (WEB_SEARCH, _) => self.web_search(),
-            _ => self.workspace().tool(name).ok_or_else(|| ConfigError::invalid("tools", format!("no tool `{name}`"))),
+            _ => (self.workspace().tool(name).or_else(|| waiting_tools().into_iter().find(|tool| tool.name() == name)))
+                .ok_or_else(|| ConfigError::invalid("tools", format!("no tool `{name}`"))),
         }
     }
 
@@ -32,17 +33,28 @@ impl Config {
         argv.command(self.folder(), self.workspace().root())
     }
 
-    fn program_tool(&self, name: &str, table: &CommandToolTable) -> Result<Tool, ConfigError> {
-        let mut command = self.command(&table.command);
+    fn own_tool(&self, name: &str, table: &OwnToolTable) -> Result<Tool, ConfigError> {
+        let no_parameters = || json!({ "type": "object", "properties": {} });
+        let parameters = table.parameters.clone().map_or_else(no_parameters, Value::Object);
+        let tool = match &table.command {
+            Some(argv) => {
+                let tool = self.program(name, argv, table)?.into_tool(name, &table.description, parameters);
+                tool.effect(table.effect.unwrap_or_default())
+            }
+            None => Tool::deferred(name, &table.description, parameters),
+        };
+        let tool = table.approval_timeout.iter().fold(tool, |tool, time| tool.approval_timeout(time.0));
+        let tool = table.approvers.clone().into_iter().fold(tool, Tool::approvers);
+        Ok(if table.approval { tool.needs_approval() } else { tool })
+    }
+
+    fn program(&self, name: &str, argv: &Argv, table: &OwnToolTable) -> Result<Command, ConfigError> {
+        let mut command = self.command(argv);
         for (variable, value) in table.env.iter().filter(|_| self.needs_keys()) {
             let invalid = |error| ConfigError::invalid(format_args!("tools.{name}.env.{variable}"), error);
             command = command.env(variable, expand(value).map_err(invalid)?.into_setting(variable));
         }
-        let command = table.timeout.iter().fold(command, |command, time| command.timeout(time.0));
-        let no_parameters = || json!({ "type": "object", "properties": {} });
-        let parameters = table.parameters.clone().map_or_else(no_parameters, Value::Object);
-        let tool = command.into_tool(name, &table.description, parameters).effect(table.effect);
-        Ok(if table.approval { tool.needs_approval() } else { tool })
+        Ok(table.timeout.iter().fold(command, |command, time| command.timeout(time.0)))
     }
 
     fn web_search(&self) -> Result<Tool, ConfigError> {

@@ -1,5 +1,6 @@
 //! Values that are checked as they are read.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use serde_json::Value;
 
 use crate::process::Command;
 use crate::util::fs::path::resolve;
+use crate::{OnFailure, Retry};
 
 /// A length of time above zero.
 #[derive(Clone, Copy, Deserialize)]
@@ -37,6 +39,43 @@ impl TryFrom<f64> for Amount {
     fn try_from(number: f64) -> Result<Self, String> {
         let is_amount = number.is_finite() && number >= 0.0;
         is_amount.then_some(Self(number)).ok_or_else(|| format!("{number} is not a number of zero or more"))
+    }
+}
+
+/// What becomes of a run that fails: an action, alone or in a table with how it is tried again.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct FailurePolicy(pub(super) OnFailure);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FailureTable {
+    action: String,
+    attempts: Option<NonZeroU32>,
+    first_pause: Option<Time>,
+    longest_pause: Option<Time>,
+}
+
+impl TryFrom<Value> for FailurePolicy {
+    type Error = String;
+
+    fn try_from(written: Value) -> Result<Self, String> {
+        const ATTEMPTS: u32 = 3;
+        let table = if written.is_object() { written } else { serde_json::json!({ "action": written }) };
+        let FailureTable { action, attempts, first_pause, longest_pause } =
+            FailureTable::deserialize(table).map_err(|error| error.to_string())?;
+        let is_bare = attempts.is_none() && first_pause.is_none() && longest_pause.is_none();
+        let usual = Retry::attempts(attempts.map_or(ATTEMPTS, NonZeroU32::get));
+        let first = first_pause.map_or(usual.pause(1), |time| time.0);
+        let retry = usual.backoff(first, longest_pause.map_or(usual.pause(u32::MAX).max(first), |time| time.0));
+        Ok(Self(match action.as_str() {
+            "retry" => OnFailure::Retry(retry),
+            "restart" => OnFailure::Restart(retry),
+            "report" | "escalate" if !is_bare => return Err(format!("{action:?} tries nothing again; give it alone")),
+            "report" => OnFailure::Report,
+            "escalate" => OnFailure::Escalate,
+            _ => return Err(format!(r#"{action:?} is not "report", "escalate", "retry" or "restart""#)),
+        }))
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn hidden(tables: &RootTable, folder: &Path, store: &Spec) -> Vec<Pat
 fn steering(tables: &RootTable, folder: &Path, root: &Path, servers: &Servers) -> BTreeSet<PathBuf> {
     let guardrails = tables.agents.values().map(|agent| &agent.guardrails);
     let guardrails = guardrails.flat_map(|all| [&all.input, &all.output, &all.call]).flatten();
-    let argvs = tables.tools.values().map(|tool| &tool.command).chain(guardrails);
+    let argvs = tables.tools.values().flat_map(|tool| &tool.command).chain(guardrails);
     let commands = argvs.map(|argv| argv.command(folder, root)).chain(servers.commands().cloned());
     let files = tables.agents.values().flat_map(|agent| &agent.skills).chain(&tables.mcp_servers);
     commands

@@ -72,8 +72,13 @@ impl Runtime {
                 .find(|team| team.lead().name() == &**name)
                 .ok_or_else(|| missing(format!("the agent {name:?}")))
         };
-        let scheduled = head.summary.schedules.iter().map(|state| &state.schedule.agent);
+        // A declared schedule goes with its declaration.
+        let scheduled = head.summary.schedules.iter().filter(|state| !state.schedule.is_declared);
+        let scheduled = scheduled.map(|state| &state.schedule.agent);
         state.queue().map(|request| &request.agent).chain(scheduled).try_for_each(|agent| team(agent).map(drop))?;
+        if head.summary.status.is_finished() {
+            return Ok(());
+        }
         let team = team(state.request(MemberId::ROOT).map_or(&head.summary.agent, |request| &request.agent))?;
         let scopes =
             state.active_members().into_iter().map(|member| Ok((member, AgentScope::of(team, state, member)?)));

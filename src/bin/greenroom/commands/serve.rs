@@ -90,7 +90,9 @@ fn usage_error(error: ServeError) -> UsageError {
 async fn configured(context: &Context) -> Result<Server> {
     let name = context.config.default_agent()?;
     let agent = context.spawn_all().await?.into_iter().find(|agent| agent.name() == name);
-    let server = Server::new(context.runtime().await?.clone(), agent.context("the default agent is not defined")?);
+    let runtime = context.runtime().await?;
+    context.config.set_schedules(runtime).await?;
+    let server = Server::new(runtime.clone(), agent.context("the default agent is not defined")?);
     let skills = context.config.skills(name).cloned().unwrap_or_default();
     Ok(server.workspace(context.config.workspace().clone()).skills(skills))
 }
