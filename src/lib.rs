@@ -58,7 +58,7 @@ pub use policy::hook::Hook;
 pub use policy::permissions::Permissions;
 pub use runtime::{
     AgentHandle, AgentInfo, AnswerBuilder, DecisionBuilder, Error, Instance, IntoInput, NodeInfo, Run, RunBuilder,
-    RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, Stranded, TellBuilder, Update, Updates,
+    RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update, Updates,
 };
 pub use supervisor::RuntimeEvent;
 pub use tool::Tool;

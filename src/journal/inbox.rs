@@ -68,6 +68,9 @@ pub enum InboxMessage {
         /// The session that it is for.
         #[serde(default, skip_serializing_if = "MemberId::is_root")]
         member: MemberId,
+        /// The root run that must be in progress.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run: Option<RunId>,
     },
     /// Set or remove a schedule.
     Schedule {

@@ -27,7 +27,9 @@ impl Machine {
                 self.resume_clocks(member);
                 self.finish_run(member, Outcome::Cancelled);
             }
-            InboxMessage::Steer { input, member } if member.is_root() || self.state.active(member).is_some() => {
+            InboxMessage::Steer { run: Some(run), .. }
+                if self.state.request(root).is_none_or(|request| request.first_run() != run) => {}
+            InboxMessage::Steer { input, member, .. } if member.is_root() || self.state.active(member).is_some() => {
                 self.emit_on_run(member, Event::Steered { input });
             }
             InboxMessage::Schedule { name, schedule } => self.set_schedule(name, schedule),

@@ -74,7 +74,7 @@ impl World {
                 InboxMessage::Start { request: Arc::new(request) }
             }
             3 => InboxMessage::Cancel { run: latest, sender: None },
-            4 => InboxMessage::Steer { input: "Also this.".into(), member: MemberId::ROOT },
+            4 => InboxMessage::Steer { input: "Also this.".into(), member: MemberId::ROOT, run: None },
             5 => InboxMessage::Reopen { run: latest.unwrap_or(run) },
             6 => InboxMessage::Signal(Signal::new("paid", &().into())),
             7..=11 => return self.decide(),

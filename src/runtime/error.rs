@@ -70,6 +70,14 @@ pub enum Error {
     /// A schedule can never fire.
     #[error(transparent)]
     InvalidSchedule(#[from] InvalidSchedule),
+    /// A schedule of this name is not the caller's to change.
+    #[error("the schedule {name:?} {}", if *is_declared { "is declared in the config; change it there" } else { "is another user's; choose another name" })]
+    ScheduleTaken {
+        /// The name.
+        name: String,
+        /// Whether it is [declared](crate::Runtime::declare_schedules), rather than another user's.
+        is_declared: bool,
+    },
     /// Another agent has this name.
     #[error(
         "another agent named {0:?} has been spawned; give each its own name, or call `replace` to put this one in its place"

@@ -1,10 +1,13 @@
 //! What may be given to an agent.
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::Error;
 use crate::text::answer_text;
-use crate::tool::Json;
+use crate::tool::{Json, mask_json};
+use crate::util::json_depth::check_nesting;
+use crate::util::json_text::{has_long_number, tokens};
 use crate::{Content, Secret};
 
 /// The most text in one input: more than the largest window holds.
@@ -51,4 +54,17 @@ pub(crate) fn check_size(text: &str, limit: usize) -> Result<(), Error> {
 /// Whether `name` can name a user, a signal or the like.
 pub(crate) fn check_name(name: &str, kind: &'static str) -> Result<(), Error> {
     Ok(crate::types::session_id::check_name(name, kind)?)
+}
+
+/// A host's value as it may be stored: as JSON on one line, and read. Numbers keep their digits in the JSON, unless a
+/// secret had to be masked.
+pub(crate) fn storable_json(json: serde_json::Result<String>, limit: usize) -> Result<(String, Value), Error> {
+    let json: String = tokens(&json.map_err(Error::unwritable)?).map(|(_, token)| token).collect();
+    check_size(&json, limit)?;
+    let written: Value = serde_json::from_str(&json).map_err(Error::unwritable)?;
+    check_nesting(&written).map_err(Error::InvalidInput)?;
+    let mut value = written.clone();
+    mask_json(&mut value);
+    let is_exact = value == written && has_long_number(&json) && Secret::mask(&json) == json;
+    Ok((if is_exact { json } else { value.to_string() }, value))
 }

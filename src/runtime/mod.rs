@@ -23,7 +23,7 @@ mod tests;
 
 pub use api::{
     AgentHandle, AnswerBuilder, DecisionBuilder, Instance, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session,
-    SignalBuilder, Stranded, TellBuilder, Update, Updates,
+    SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update, Updates,
 };
 pub use error::Error;
 pub use input::IntoInput;

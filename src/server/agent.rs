@@ -1,19 +1,27 @@
 //! What the agents are, and which skills are on.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::api_error::{ApiError, ApiResult};
-use super::extract::PathParams;
+use super::extract::{CallerRuntime, PathParams};
 use super::openapi::Routes;
 use super::{App, Server};
+use crate::store::Query;
+use crate::view::SessionSummary;
+
+/// `/api/sessions` pages through the rest.
+const INSTANCES_SHOWN: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .get("/health", health, "Whether the process is serving")
-        .get("/api/agents", list, "The agents that take input")
+        .get("/api/agents", list, "The agents, and what their instances are doing")
         .get("/api/agent/status", status, "The default agent's model, tools and skills")
         .post("/api/skills/{name}/activate", activate, "Switch a skill on, for every node")
         .post("/api/skills/{name}/deactivate", deactivate, "Switch a skill off, for every node")
@@ -42,15 +50,35 @@ struct AgentSummary {
     description: String,
     /// As `provider:model`. A workflow has none.
     model: Option<String>,
+    /// The JSON Schema that its input must match, if it declares one.
+    input_schema: Option<Arc<Value>>,
+    /// Whether each instance serves all users.
+    shared: bool,
+    /// The agents that it may write to.
+    contacts: Vec<Arc<str>>,
+    /// Its newest instances.
+    instances: Vec<SessionSummary>,
+    /// Whether it has others. `/api/sessions?instance=true&agent=NAME` lists them all.
+    more_instances: bool,
 }
 
-async fn list(server: App) -> Json<Agents> {
-    let agents = server.runtime.agents().into_iter().map(|agent| AgentSummary {
-        name: agent.name().to_owned(),
-        description: agent.definition().described_as().to_owned(),
-        model: agent.definition().model().map(|model| model.info().id.to_string()),
-    });
-    Json(Agents { default: server.agent.name().to_owned(), agents: agents.collect() })
+async fn list(server: App, CallerRuntime(runtime): CallerRuntime) -> ApiResult<Json<Agents>> {
+    let mut agents = Vec::new();
+    for agent in runtime.agents() {
+        let heads = agent.instances(&Query { limit: INSTANCES_SHOWN + 1, ..Query::default() }).await?;
+        let definition = agent.definition();
+        agents.push(AgentSummary {
+            name: agent.name().to_owned(),
+            description: definition.described_as().to_owned(),
+            model: definition.model().map(|model| model.info().id.to_string()),
+            input_schema: definition.0.input_schema.clone(),
+            shared: definition.0.is_shared,
+            contacts: agent.contacts(),
+            more_instances: heads.len() > INSTANCES_SHOWN,
+            instances: heads.into_iter().take(INSTANCES_SHOWN).map(Into::into).collect(),
+        });
+    }
+    Ok(Json(Agents { default: server.agent.name().to_owned(), agents }))
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::store::StoreError;
 use crate::toolbox::FileError;
-use crate::{Error, InvalidId, Secret};
+use crate::{Error, InvalidId, Secret, Settlement};
 
 pub(super) type ApiResult<T> = Result<T, ApiError>;
 
@@ -27,12 +27,20 @@ pub(super) struct ApiError {
     /// The same text, on a 422 only. Chat clients read it from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
+    /// On the 409 for a decision or a result: what became of the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instead: Option<Settlement>,
 }
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, message: impl fmt::Display) -> Self {
         let error = Secret::mask(&message.to_string()).into_owned();
-        Self { status, detail: (status == StatusCode::UNPROCESSABLE_ENTITY).then(|| error.clone()), error }
+        Self {
+            status,
+            detail: (status == StatusCode::UNPROCESSABLE_ENTITY).then(|| error.clone()),
+            error,
+            instead: None,
+        }
     }
 
     pub(super) fn bad_request(message: impl fmt::Display) -> Self {
@@ -54,9 +62,11 @@ impl From<Error> for ApiError {
             Error::InvalidId(_) | Error::InvalidInput(_) | Error::InvalidSchedule(_) => StatusCode::BAD_REQUEST,
             Error::Blocked(_) => StatusCode::FORBIDDEN,
             Error::UnknownSession(_) | Error::UnknownRun(..) => StatusCode::NOT_FOUND,
-            Error::UnknownAgent(_) | Error::NoRun(_) | Error::NotRunning(_) | Error::NotPending { .. } => {
-                StatusCode::CONFLICT
-            }
+            Error::UnknownAgent(_)
+            | Error::NoRun(_)
+            | Error::NotRunning(_)
+            | Error::NotPending { .. }
+            | Error::ScheduleTaken { .. } => StatusCode::CONFLICT,
             Error::InputTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Failed { .. } => StatusCode::BAD_GATEWAY,
@@ -64,7 +74,8 @@ impl From<Error> for ApiError {
             Error::Store(StoreError::Full(_)) => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(status, error)
+        let instead = if let Error::NotPending { instead, .. } = error { Some(instead) } else { None };
+        Self { instead, ..Self::new(status, error) }
     }
 }
 

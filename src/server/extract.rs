@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use super::Server;
 use super::api_error::{ApiError, ApiResult};
 use super::openapi::add_text_parameter;
-use crate::{RunBuilder, Session, SessionId, TraceParent};
+use crate::{RunBuilder, Runtime, Session, SessionId, TraceParent};
 
 /// Room for the largest attachment, a PDF of 20 MiB, in base64.
 const LARGEST_BODY: usize = 32 << 20;
@@ -75,7 +75,12 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
         let RawBody(bytes) = RawBody::from_request(request, state).await?;
         // Editors and shells on Windows start a file with a byte order mark.
-        let json = Json::from_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        // A body that may be null may be left out.
+        if let Some(nothing) = bytes.is_empty().then(|| serde_json::from_str("null").ok()).flatten() {
+            return Ok(Self(nothing));
+        }
+        let json = Json::from_bytes(bytes);
         json.map(|json| Self(json.0)).map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))
     }
 }
@@ -83,6 +88,27 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
 impl<T: JsonSchema> OperationInput for JsonBody<T> {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         Json::<T>::operation_input(context, operation);
+    }
+}
+
+/// The header by which a request that is sent twice takes effect once.
+pub(super) struct IdempotencyKey(pub(super) Option<String>);
+
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let Some(key) = parts.headers.get("idempotency-key") else { return Ok(Self(None)) };
+        let invalid = || ApiError::bad_request(format!("Idempotency-Key must be 1 to {LONGEST_KEY} ASCII characters"));
+        let key = key.to_str().ok().filter(|key| (1..=LONGEST_KEY).contains(&key.len())).ok_or_else(invalid)?;
+        Ok(Self(Some(key.to_owned())))
+    }
+}
+
+impl OperationInput for IdempotencyKey {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let description = "In one session, a request with the same key takes effect once, and gets the same answer.";
+        add_text_parameter(context, operation, Header, "Idempotency-Key", description);
     }
 }
 
@@ -107,24 +133,31 @@ impl RunHeaders {
 impl<S: Sync> FromRequestParts<S> for RunHeaders {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        let key = parts.headers.get("idempotency-key").map(|key| {
-            let key = key.to_str().ok().filter(|key| (1..=LONGEST_KEY).contains(&key.len())).map(str::to_owned);
-            key.ok_or_else(|| {
-                ApiError::bad_request(format!("Idempotency-Key must be 1 to {LONGEST_KEY} ASCII characters"))
-            })
-        });
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let IdempotencyKey(key) = IdempotencyKey::from_request_parts(parts, state).await?;
         // Trace Context says to start a new trace when the header cannot be read.
         let parent = parts.headers.get("traceparent").and_then(|parent| parent.to_str().ok()?.parse().ok());
-        Ok(Self { key: key.transpose()?, parent })
+        Ok(Self { key, parent })
     }
 }
 
 impl OperationInput for RunHeaders {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        let mut add = |name, description| add_text_parameter(context, operation, Header, name, description);
-        add("Idempotency-Key", "In one session, the same key always gives the same run.");
-        add("traceparent", "A W3C trace context that the run continues.");
+        IdempotencyKey::operation_input(context, operation);
+        add_text_parameter(context, operation, Header, "traceparent", "A W3C trace context that the run continues.");
+    }
+}
+
+/// The runtime as a request's caller may use it. Handlers reach sessions, instances and schedules only through this.
+#[derive(OperationIo)]
+#[aide(input)]
+pub(super) struct CallerRuntime(pub(super) Runtime);
+
+impl FromRequestParts<Arc<Server>> for CallerRuntime {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(_: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
+        Ok(Self(server.runtime.clone()))
     }
 }
 
@@ -146,6 +179,6 @@ impl FromRequestParts<Arc<Server>> for SessionInPath {
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
         let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, server).await?;
         id.check()?;
-        Ok(Self(server.runtime.session(id)))
+        Ok(Self(CallerRuntime::from_request_parts(parts, server).await?.0.session(id)))
     }
 }

@@ -39,7 +39,12 @@ impl Routes {
 
     method!(get, get_with);
     method!(post, post_with);
+    method!(put, put_with);
     method!(delete, delete_with);
+
+    pub(super) fn merge(self, routes: Self) -> Self {
+        Self(self.0.merge(routes.0))
+    }
 
     /// Adds `routes`, filed under `tag`.
     pub(super) fn section(self, tag: &str, routes: Self) -> Self {

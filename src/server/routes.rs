@@ -8,12 +8,15 @@ use axum::{Json, Router};
 
 use super::api_error::ApiError;
 use super::openapi::{Routes, with_spec};
-use super::{Server, agent, chat, files, markdown, sessions, trace, web};
+use super::{Server, agent, chat, files, instances, markdown, nodes, schedules, sessions, trace, web};
 
 fn api() -> Routes {
     Routes::new()
         .section("chat", chat::routes())
         .section("agents", agent::routes())
+        .section("agents", instances::routes())
+        .section("schedules", schedules::routes())
+        .section("nodes", nodes::routes())
         .section("files", files::routes())
         .section("sessions", sessions::routes())
         .section("traces", trace::routes())

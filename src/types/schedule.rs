@@ -53,6 +53,22 @@ impl Every {
         Self::Cron { pattern: pattern.into(), timezone: timezone.into() }
     }
 
+    /// What a file or a request means that gives an interval or else a pattern, whose zone is UTC unless it says so.
+    #[cfg(any(feature = "config", feature = "server"))]
+    pub(crate) fn either(
+        interval: Option<Duration>,
+        pattern: Option<String>,
+        timezone: Option<String>,
+    ) -> Result<Self, InvalidSchedule> {
+        let every = match (interval, pattern, timezone) {
+            (Some(interval), None, None) => Self::Interval(interval),
+            (None, Some(pattern), timezone) => Self::cron(pattern, timezone.as_deref().unwrap_or("UTC")),
+            (Some(_), None, Some(_)) => return Err(InvalidSchedule("`timezone` is for `cron`, not `every`".into())),
+            _ => return Err(InvalidSchedule("a schedule needs either `every` or `cron`".into())),
+        };
+        every.first_after(Timestamp::now()).map(|_| every)
+    }
+
     /// The first time after `time`.
     pub fn first_after(&self, time: Timestamp) -> Result<Timestamp, InvalidSchedule> {
         self.next(time, time)

@@ -118,6 +118,15 @@ impl<'de> Visitor<'de> for FieldsVisitor {
     }
 }
 
+/// Whether `json` has a number with more digits than a `Value` is sure to keep.
+pub(crate) fn has_long_number(json: &str) -> bool {
+    tokens(json).any(|(_, token)| {
+        token.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+            && token.bytes().filter(u8::is_ascii_digit).count() > 15
+            && serde_json::from_str::<serde_json::Number>(token).is_ok_and(|number| number.to_string() != token)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -12,6 +12,7 @@ mod open;
 mod outline;
 mod request;
 mod step;
+mod summaries;
 mod trace;
 mod waits;
 
@@ -20,4 +21,5 @@ pub use detail::detail;
 pub use finding::{Finding, FindingKind, Severity};
 pub use request::{SentRequest, request};
 pub use step::{Address, Mark, Step, StepKind, StepStatus};
+pub use summaries::{ScheduleSummary, SessionSummary};
 pub use trace::{Trace, findings};

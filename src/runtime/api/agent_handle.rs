@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{Instance, RunBuilder, Session};
 use crate::agent::{AgentScope, Team};
 use crate::runtime::node::Node;
@@ -56,6 +58,12 @@ impl AgentHandle {
     pub async fn instances(&self, query: &Query) -> Result<Vec<Head>, Error> {
         let query = Query { agent: Some(self.name().into()), instances: Some(true), ..query.clone() };
         self.node.sessions(&query).await
+    }
+
+    /// The names of the agents that it, its workers or those that it hands off to may write to.
+    pub fn contacts(&self) -> Vec<Arc<str>> {
+        let contacts = self.team.definitions().flat_map(|agent| &agent.contacts);
+        contacts.map(|contact| contact.name.clone()).unique().collect()
     }
 
     /// The tools that the agent may use now, apart from its workers. This connects to its MCP servers.

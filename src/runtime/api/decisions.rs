@@ -11,13 +11,11 @@ use serde_json::Value;
 use super::Session;
 use crate::agent::AgentScope;
 use crate::journal::{CallOutcome, CallResult, Decision, Event, InboxMessage, any_event};
-use crate::runtime::input::check_size;
+use crate::runtime::input::{check_size, storable_json};
 use crate::runtime::shared::reading::{fold, search_entries};
 use crate::store::{Head, Refusal};
-use crate::text::answer_text;
-use crate::tool::{Arguments, Schema, mask_json};
+use crate::tool::{Arguments, Schema};
 use crate::turn::check_changed_arguments;
-use crate::util::json_depth::check_nesting;
 use crate::{CallId, Error, Pending, PendingKind, RunId, Secret, Settlement};
 
 const LONGEST_REASON: usize = 16 << 10;
@@ -48,7 +46,7 @@ impl Session {
         AnswerBuilder {
             word: Word::on(self, call),
             outcome: CallOutcome::Succeeded,
-            output: serde_json::to_value(output),
+            output: serde_json::to_string(&output),
         }
     }
 
@@ -83,7 +81,7 @@ pub struct DecisionBuilder {
 pub struct AnswerBuilder {
     word: Word,
     outcome: CallOutcome,
-    output: Result<Value, serde_json::Error>,
+    output: Result<String, serde_json::Error>,
 }
 
 macro_rules! word_methods {
@@ -144,7 +142,9 @@ impl DecisionBuilder {
 impl AnswerBuilder {
     async fn send(self) -> Result<(), Error> {
         let Self { mut word, outcome, output } = self;
-        let (text, (_, pending)) = (answer_text(&storable(output)?), word.pending(PendingKind::Result).await?);
+        let (json, value) = storable_json(output, LONGEST_VALUE)?;
+        let text = if let Value::String(text) = value { text } else { json };
+        let (_, pending) = word.pending(PendingKind::Result).await?;
         if let Some(schema) = pending.schema.filter(|_| outcome == CallOutcome::Succeeded) {
             let read = Schema::compile(&schema).and_then(|schema| schema.read(&text));
             read.map_err(|problem| Error::InvalidInput(format!("the answer is not what was asked for: {problem}")))?;
@@ -152,14 +152,6 @@ impl AnswerBuilder {
         let result = Box::new(CallResult { by: word.author()?, ..CallResult::new(outcome, text) });
         word.post(InboxMessage::Resolve { call: word.call, run: word.run, result }).await
     }
-}
-
-fn storable(value: Result<Value, serde_json::Error>) -> Result<Value, Error> {
-    let mut value = value.map_err(Error::unwritable)?;
-    check_nesting(&value).map_err(Error::InvalidInput)?;
-    check_size(&answer_text(&value), LONGEST_VALUE)?;
-    mask_json(&mut value);
-    Ok(value)
 }
 
 impl Word {
@@ -190,9 +182,9 @@ impl Word {
     /// The arguments that the call is to run with in place of its own, unless `json` is those.
     async fn changed_arguments(&mut self, json: String) -> Result<Option<Arc<str>>, Error> {
         let refuse = |problem| Error::InvalidInput(format!("the call cannot have these arguments. {problem}"));
-        let (value, (head, pending)) =
-            (storable(serde_json::from_str(&json))?, self.pending(PendingKind::Approval).await?);
-        if Secret::mask(&json) != json {
+        let (_, value) = storable_json(Ok(json.clone()), LONGEST_VALUE)?;
+        let (head, pending) = self.pending(PendingKind::Approval).await?;
+        if serde_json::from_str::<Value>(&json).is_ok_and(|written| written != value) || Secret::mask(&json) != json {
             return Err(refuse("They hold a key or password, which is never stored".to_owned()));
         }
         let value = Arguments::of_json(&json, value);

@@ -21,6 +21,9 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// The name of the instance that an agent's name alone stands for.
+    pub const MAIN: &str = "main";
+
     /// The instance that this user has under the same name, unless the agent is [shared](crate::Agent::shared).
     #[must_use]
     pub fn user(self, user: impl Into<Arc<str>>) -> Self {

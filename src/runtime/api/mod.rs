@@ -30,5 +30,6 @@ pub use run_builder::RunBuilder;
 pub use runtime::Runtime;
 pub use session::Session;
 pub use signals::SignalBuilder;
+pub use steering::SteerBuilder;
 pub use tell::TellBuilder;
 pub use updates::{Update, Updates};

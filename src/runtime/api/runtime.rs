@@ -124,9 +124,25 @@ impl Runtime {
         Ok(self.node.nodes().await?)
     }
 
-    /// What happens to this runtime's actors from now on, in all tenants. A slow reader misses events, and is told so.
+    /// What happens to this runtime's actors from now on. A slow reader misses events, and is told so.
+    ///
+    /// A handle that is held to a tenant or a user hears only of the sessions that it can reach.
     pub fn events(&self) -> BoxStream<'static, RuntimeEvent> {
-        self.node.supervisor.events.subscribe().take_until(self.node.stopped.clone().cancelled_owned()).boxed()
+        let events = self.node.supervisor.events.subscribe().take_until(self.node.stopped.clone().cancelled_owned());
+        if self.node.tenant().is_none() {
+            return events.boxed();
+        }
+        let runtime = self.clone();
+        events.filter_map(move |event| runtime.clone().if_in_reach(event)).boxed()
+    }
+
+    async fn if_in_reach(self, event: RuntimeEvent) -> Option<RuntimeEvent> {
+        let is_in_reach = match event.session() {
+            None => matches!(event, RuntimeEvent::Missed { .. }),
+            Some(session) if self.node.session_id(session.clone()) != *session => false,
+            Some(session) => self.node.owner().is_none() || self.session(session).head().await.is_ok(),
+        };
+        is_in_reach.then_some(event)
     }
 
     /// Deletes finished sessions that have not changed for `age`, and says how many. Instances are left alone.

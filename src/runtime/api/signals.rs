@@ -5,16 +5,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Session;
 use crate::Error;
 use crate::journal::{InboxMessage, Signal};
-use crate::runtime::input::{check_name, check_size};
+use crate::runtime::input::{check_name, storable_json};
 use crate::store::Post;
-use crate::tool::mask_json;
 use crate::types::id::stable_hash;
-use crate::util::json_depth::check_nesting;
 
 const LARGEST_SIGNAL: usize = 1 << 20;
 
@@ -22,7 +19,7 @@ impl Session {
     /// Ends one wait for the signal of this name, and gives it `data`. If nothing waits for it yet, it is kept until
     /// something does. A session keeps a thousand.
     pub fn signal(&self, name: impl Into<Arc<str>>, data: impl Serialize) -> SignalBuilder {
-        SignalBuilder { session: self.clone(), name: name.into(), data: serde_json::to_value(data), key: None }
+        SignalBuilder { session: self.clone(), name: name.into(), data: serde_json::to_string(&data), key: None }
     }
 }
 
@@ -32,7 +29,7 @@ impl Session {
 pub struct SignalBuilder {
     session: Session,
     name: Arc<str>,
-    data: Result<Value, serde_json::Error>,
+    data: Result<String, serde_json::Error>,
     key: Option<String>,
 }
 
@@ -44,12 +41,8 @@ impl SignalBuilder {
 
     async fn send(self) -> Result<(), Error> {
         let Self { session, name, data, key } = self;
-        let mut data = data.map_err(Error::unwritable)?;
         check_name(&name, "signal's name")?;
-        check_nesting(&data).map_err(Error::InvalidInput)?;
-        mask_json(&mut data);
-        let signal = Signal::new(name.trim(), &data);
-        check_size(&signal.payload, LARGEST_SIGNAL)?;
+        let signal = Signal { name: name.trim().into(), payload: storable_json(data, LARGEST_SIGNAL)?.0.into() };
         let key = key.map(|key| stable_hash([b"signal", signal.name.as_bytes(), key.as_bytes()]));
         let create = session.agent.as_ref().map(|agent| session.creation(agent)).transpose()?.flatten();
         let (node, message) = (&session.node, InboxMessage::Signal(signal));

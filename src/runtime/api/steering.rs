@@ -2,66 +2,125 @@
 
 use std::ops::ControlFlow;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
 use super::Session;
 use crate::agent::AgentScope;
 use crate::journal::{Event, InboxMessage};
 use crate::runtime::input::checked_input;
 use crate::runtime::shared::reading::{fold, search_entries};
-use crate::store::{Post, Receipt};
+use crate::store::{Head, Post};
 use crate::turn::guard_input;
-use crate::{Content, Error, IntoInput, MemberId, Outcome};
+use crate::types::id::stable_hash;
+use crate::{Content, Error, IntoInput, MemberId, Outcome, RunId};
 
 impl Session {
     /// Adds input to the run in progress. The agent sees it before its next model request.
-    pub async fn steer(&self, input: impl IntoInput) -> Result<(), Error> {
-        let (input, summary) = (checked_input(input)?, self.head().await?.summary);
-        if summary.status.is_finished() {
-            return Err(Error::NotRunning(self.id.clone()));
-        }
-        let scope = AgentScope::lead(self.team_named(&summary.agent)?)
-            .speaker(summary.speaker.as_ref().unwrap_or(&summary.agent));
-        guard_input(&scope, &input.text).await.map_err(Error::Blocked)?;
-        self.post_steering(input, MemberId::ROOT).await.map(drop)
+    pub fn steer(&self, input: impl IntoInput) -> SteerBuilder {
+        self.steer_worker(MemberId::ROOT, input)
     }
 
     /// Adds input to one worker's run. `worker` is in each of its [updates](crate::Update) and entries. It is an error
     /// if the worker ends first.
-    pub async fn steer_worker(&self, worker: MemberId, input: impl IntoInput) -> Result<(), Error> {
-        let (input, head) = (checked_input(input)?, self.head().await?);
-        let (team, state) = (self.team_named(&head.summary.agent)?, fold(&*self.node.store, &head).await?);
-        for member in [MemberId::ROOT, worker] {
-            let scope = AgentScope::of(&team, &state, member).ok().filter(|_| state.request(member).is_some());
-            guard_input(&scope.ok_or_else(|| Error::NotRunning(self.id.clone()))?, &input.text)
-                .await
-                .map_err(Error::Blocked)?;
-        }
-        let receipt = self.post_steering(input, worker).await?;
-        self.confirm(receipt, worker, |event| matches!(event, Event::Steered { .. })).await
+    pub fn steer_worker(&self, worker: MemberId, input: impl IntoInput) -> SteerBuilder {
+        SteerBuilder { session: self.clone(), input: checked_input(input), member: worker, run: None, key: None }
     }
 
     /// Stops one worker with those below it. Its parent is told, and carries on. It is an error if the worker ends first.
     pub async fn cancel_worker(&self, worker: MemberId) -> Result<(), Error> {
         let receipt =
             self.node.write(self.node.post(&self.id, InboxMessage::CancelWorker { member: worker }).into()).await?;
-        self.confirm(receipt, worker, |event| matches!(event, Event::RunFinished { outcome: Outcome::Cancelled, .. }))
-            .await
+        let is_cancelled = |event: &Event| matches!(event, Event::RunFinished { outcome: Outcome::Cancelled, .. });
+        self.confirm(receipt.position, worker, is_cancelled).await
     }
 
-    async fn post_steering(&self, input: Content, member: MemberId) -> Result<Receipt, Error> {
-        let post = self.node.post(&self.id, InboxMessage::Steer { input, member });
-        self.node.write(Post { max_waiting: Some(self.node.settings.max_queued), ..post }.into()).await
+    /// The scopes whose guardrails judge steering for `member`. There are none if it has no run in progress.
+    async fn steered_scopes(&self, head: &Head, member: MemberId) -> Result<Vec<AgentScope>, Error> {
+        let summary = &head.summary;
+        if summary.status.is_finished() {
+            return Ok(Vec::new());
+        }
+        let team = self.team_named(&summary.agent)?;
+        if member.is_root() {
+            return Ok(vec![AgentScope::lead(team).speaker(summary.speaker.as_ref().unwrap_or(&summary.agent))]);
+        }
+        let state = fold(&*self.node.store, head).await?;
+        let scope = |member| AgentScope::of(&team, &state, member).ok().filter(|_| state.request(member).is_some());
+        Ok([MemberId::ROOT, member].into_iter().map(scope).collect::<Option<_>>().unwrap_or_default())
     }
 
-    /// Whether a message for `worker` reached it in time.
-    async fn confirm(&self, posted: Receipt, worker: MemberId, is_effect: fn(&Event) -> bool) -> Result<(), Error> {
+    /// Whether a message for `member` reached it in time, as an entry after `position` shows.
+    async fn confirm(&self, position: u64, member: MemberId, is_effect: impl Fn(&Event) -> bool) -> Result<(), Error> {
         self.inbox_taken().await?;
-        let found = search_entries(&*self.node.store, &self.id, posted.position, |entry| {
-            if entry.member == worker && is_effect(&entry.event) {
+        let found = search_entries(&*self.node.store, &self.id, position, |entry| {
+            if entry.member == member && is_effect(&entry.event) {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
             }
         });
         found.await?.ok_or_else(|| Error::NotRunning(self.id.clone()))
+    }
+}
+
+/// Input for a run in progress, which is stored when it is awaited.
+#[derive(Debug)]
+#[must_use = "steering is not sent until it is awaited"]
+pub struct SteerBuilder {
+    session: Session,
+    input: Result<Content, Error>,
+    member: MemberId,
+    run: Option<RunId>,
+    key: Option<String>,
+}
+
+impl SteerBuilder {
+    /// Makes it idempotent: in one session, a second steering with the same key is dropped, even once the run has ended.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Refuses it unless this is the run in progress, so that no later run hears it.
+    pub fn in_run(self, run: RunId) -> Self {
+        Self { run: Some(run), ..self }
+    }
+
+    async fn send(self) -> Result<(), Error> {
+        let Self { session, input, member, run, key } = self;
+        let (input, head, node) = (input?, session.head().await?, &session.node);
+        let mut scopes = session.steered_scopes(&head, member).await?;
+        scopes.retain(|_| run.is_none() || run == head.summary.run);
+        for scope in &scopes {
+            guard_input(scope, &input.text).await.map_err(Error::Blocked)?;
+        }
+        let post = Post {
+            key: key.map(|key| stable_hash([b"steer", session.id.as_str().as_bytes(), key.as_bytes()])),
+            // With no room, the store takes only the repeat of steering that came in time.
+            max_waiting: Some(if scopes.is_empty() { 0 } else { node.settings.max_queued }),
+            ..node.post(&session.id, InboxMessage::Steer { input: input.clone(), member, run })
+        };
+        let receipt = match node.write(post.into()).await {
+            Err(Error::QueueFull(id)) if scopes.is_empty() => return Err(Error::NotRunning(id)),
+            written => written?,
+        };
+        let position = match (receipt.duplicate, run) {
+            (_, None) if member.is_root() => return Ok(()),
+            (None, _) => receipt.position,
+            (Some(_), None) => member.0.position,
+            (Some(_), Some(run)) => session.handle_on::<()>(&head, run).await?.watch.starts_after,
+        };
+        session
+            .confirm(position, member, |event| matches!(event, Event::Steered { input: heard } if *heard == input))
+            .await
+    }
+}
+
+impl IntoFuture for SteerBuilder {
+    type Output = Result<(), Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.send().boxed()
     }
 }

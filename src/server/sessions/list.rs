@@ -6,27 +6,57 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::server::App;
 use crate::server::api_error::{ApiError, ApiResult};
-use crate::server::extract::QueryParams;
-use crate::store::{Head, Query};
-use crate::{Pending, SessionId, Status, Timestamp, Usage};
+use crate::server::extract::{CallerRuntime, QueryParams};
+use crate::store::Query;
+use crate::types::time::rfc3339;
+use crate::view::SessionSummary;
+use crate::{SessionId, Status, Timestamp};
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
+
+/// The most to return. The default is 50.
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
+#[serde(transparent)]
+pub(super) struct PageSize(#[schemars(range(min = 1, max = LARGEST_PAGE))] Option<usize>);
+
+impl PageSize {
+    pub(super) fn get(&self) -> ApiResult<usize> {
+        let size = Some(self.0.unwrap_or(DEFAULT_PAGE)).filter(|size| (1..=LARGEST_PAGE).contains(size));
+        size.ok_or_else(|| ApiError::bad_request(format!("`limit` must be from 1 to {LARGEST_PAGE}")))
+    }
+}
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Filter {
     /// Only sessions whose latest run has this status.
     status: Option<Status>,
-    /// Only sessions with a call that waits for a decision.
+    /// Only sessions with a call that waits for a person.
     #[serde(default)]
     pending: bool,
+    /// Only sessions that cannot go on until an operator acts.
+    #[serde(default)]
+    problem: bool,
+    /// Only sessions of this agent.
+    agent: Option<Arc<str>>,
+    /// Only sessions of this user.
+    user: Option<Arc<str>>,
+    /// Only instances, or only other sessions.
+    instance: Option<bool>,
+    /// Only sessions made at this time or later, in RFC 3339.
+    #[serde(default, deserialize_with = "rfc3339::deserialize")]
+    #[schemars(with = "Option<String>")]
+    from: Option<Timestamp>,
+    /// Only sessions made before this time.
+    #[serde(default, deserialize_with = "rfc3339::deserialize")]
+    #[schemars(with = "Option<String>")]
+    to: Option<Timestamp>,
     /// The `next` of the page before.
     after: Option<String>,
-    /// The default is 50.
-    #[schemars(range(min = 1, max = LARGEST_PAGE))]
-    limit: Option<usize>,
+    #[serde(default)]
+    limit: PageSize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -36,35 +66,25 @@ pub(super) struct SessionPage {
     next: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct SessionSummary {
-    session: SessionId,
-    agent: Arc<str>,
-    status: Status,
-    /// The start of the first input.
-    title: String,
-    created: Timestamp,
-    updated: Timestamp,
-    /// What the latest run had used when it last paused or ended.
-    usage: Usage,
-    pending: Vec<Pending>,
-}
-
-impl From<Head> for SessionSummary {
-    fn from(Head { session, created, updated, summary, .. }: Head) -> Self {
-        let (agent, status, title) = (summary.agent, summary.status, summary.title);
-        Self { session, agent, status, title, created, updated, usage: summary.usage, pending: summary.pending }
-    }
-}
-
-pub(super) async fn list(server: App, QueryParams(filter): QueryParams<Filter>) -> ApiResult<Json<SessionPage>> {
-    let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
-    if !(1..=LARGEST_PAGE).contains(&limit) {
-        return Err(ApiError::bad_request(format!("`limit` must be from 1 to {LARGEST_PAGE}")));
-    }
-    let after = filter.after.as_deref().map(read_cursor).transpose()?;
-    let query = Query { status: filter.status, pending: filter.pending, after, limit: limit + 1, ..Query::default() };
-    let mut heads = server.runtime.sessions(&query).await?;
+pub(super) async fn list(
+    CallerRuntime(runtime): CallerRuntime,
+    QueryParams(filter): QueryParams<Filter>,
+) -> ApiResult<Json<SessionPage>> {
+    let limit = filter.limit.get()?;
+    let query = Query {
+        status: filter.status,
+        pending: filter.pending,
+        problem: filter.problem,
+        agent: filter.agent,
+        user: filter.user,
+        instances: filter.instance,
+        created_from: filter.from,
+        created_before: filter.to,
+        after: filter.after.as_deref().map(read_cursor).transpose()?,
+        limit: limit + 1,
+        ..Query::default()
+    };
+    let mut heads = runtime.sessions(&query).await?;
     let has_more = heads.len() > limit;
     heads.truncate(limit);
     let next = heads.last().filter(|_| has_more).map(|last| format!("{}-{}", last.created.0, last.session));

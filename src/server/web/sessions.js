@@ -7,7 +7,7 @@ import { chatLink, traceLink } from "./links.js";
 import { icon } from "./parts/icon.js";
 import { action, emptyState, pageHeader, statusPill } from "./parts/states.js";
 
-const STATUSES = ["running", "waiting", "completed", "failed", "cancelled"];
+const STATUSES = ["running", "waiting", "sleeping", "completed", "failed", "cancelled"];
 
 /** @param {Visit} visit */
 export async function sessionsPage({ query }) {

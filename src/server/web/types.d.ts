@@ -1,6 +1,6 @@
 // The JSON that the server sends, as far as the UI reads it. Times are microseconds since the Unix epoch.
 
-type Status = "running" | "waiting" | "completed" | "failed" | "cancelled";
+type Status = "running" | "waiting" | "sleeping" | "completed" | "failed" | "cancelled";
 
 interface Usage {
   llm_calls: number;
@@ -13,6 +13,7 @@ interface Usage {
 }
 
 interface Pending {
+  kind: "approval" | "result";
   call: string;
   path: string[];
   tool: string;
@@ -86,6 +87,8 @@ type Entry = { position: number; at: number; member?: string } & (
   | ({ type: "approval_requested" } & Pending)
   | { type: "approval_decided"; call: string; approved: boolean }
   | { type: "call_started"; call: string }
+  | { type: "call_parked"; call: string; on: "time" | { result?: Pending; delivery?: unknown } }
+  | { type: "call_woken"; call: string }
   | { type: "call_finished"; call: string; result: CallResult }
   | {
       type: "history_replaced";
@@ -104,7 +107,19 @@ interface Step {
   number: number;
   parent: number | null;
   run: string;
-  kind: "run" | "workflow" | "turn" | "call" | "step" | "retrieval" | "compaction" | "approval";
+  kind:
+    | "run"
+    | "workflow"
+    | "turn"
+    | "call"
+    | "step"
+    | "retrieval"
+    | "compaction"
+    | "approval"
+    | "wait"
+    | "message"
+    | "handoff"
+    | "request";
   agent: string;
   name: string;
   call: string | null;

@@ -23,7 +23,7 @@ pub(crate) fn start(agent: &str, run: u64) -> InboxMessage {
 }
 
 pub(crate) fn steer(text: &str) -> InboxMessage {
-    InboxMessage::Steer { input: text.into(), member: MemberId::ROOT }
+    InboxMessage::Steer { input: text.into(), member: MemberId::ROOT, run: None }
 }
 
 /// A post that creates its tree for the agent `lead`.

@@ -94,6 +94,15 @@ export class Thread {
         refreshInboxSoon();
         this.#passing.set(entry.call, this.#log.appendChild(approvalCard(this.session, entry)));
         break;
+      case "call_parked": {
+        const { result, delivery } = entry.on === "time" ? {} : entry.on;
+        if (!delivery) this.#calls.get(entry.call)?.mark(result ? "waiting" : "sleeping");
+        if (!result) break;
+        refreshInboxSoon();
+        this.#passing.set(entry.call, this.#log.appendChild(approvalCard(this.session, result)));
+        break;
+      }
+      case "call_woken":
       case "approval_decided":
         this.#drop(entry.call);
         break;

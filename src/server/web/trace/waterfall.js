@@ -86,7 +86,7 @@ export class Waterfall {
 
   /** When the step itself kept a model or tool busy. @param {Step} step @returns {[number, number][]} */
   #work(step) {
-    if (["run", "workflow", "approval"].includes(step.kind) || step.status === "queued") return [];
+    if (["run", "workflow", "approval", "wait"].includes(step.kind) || step.status === "queued") return [];
     const below = this.model.childrenOf(step.number);
     const start = below.length === 0 ? step.start : below.at(-1)?.kind === "approval" && below.at(-1)?.end;
     return start ? [[start, step.end ?? this.now]] : [];

@@ -1,0 +1,58 @@
+//! Fields that the bodies and queries of several routes have.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Server;
+use super::api_error::{ApiError, ApiResult};
+use crate::{AgentHandle, Runtime};
+
+/// Any JSON.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
+// Kept as text, since a `Value` would round long numbers.
+pub(super) struct WrittenJson(#[schemars(with = "Value")] pub(super) Box<RawValue>);
+
+/// What the agent is asked: text, or an object or list for an agent that declares its input.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "WrittenJson")]
+#[schemars(extend("type" = ["string", "object", "array"]))]
+pub(super) struct Input(pub(super) String);
+
+impl TryFrom<WrittenJson> for Input {
+    type Error = &'static str;
+
+    fn try_from(WrittenJson(json): WrittenJson) -> Result<Self, Self::Error> {
+        if json.get().starts_with(['{', '[']) {
+            return Ok(Self(json.get().to_owned()));
+        }
+        serde_json::from_str(json.get()).map(Self).map_err(|_| "the input must be text, an object or a list")
+    }
+}
+
+/// A length of time, such as `90s`, `2h 30m` or `3d`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(super) struct Delay(pub(super) Duration);
+
+impl TryFrom<String> for Delay {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        humantime::parse_duration(text.trim()).map(Self).map_err(|_| r#"write a length of time as "90s", "2h" or "3d""#)
+    }
+}
+
+/// The agent that a body names, or else the server's default.
+pub(super) fn named_agent(server: &Server, runtime: &Runtime, name: Option<&str>) -> ApiResult<AgentHandle> {
+    let name = name.unwrap_or(server.agent.name());
+    runtime.agent(name).ok_or_else(|| ApiError::bad_request(unknown_agent(name)))
+}
+
+pub(super) fn unknown_agent(name: &str) -> String {
+    format!("there is no agent {:?}; /api/agents lists them", crate::text::shorten(name, 80))
+}

@@ -1,0 +1,82 @@
+//! An agent's instances, by their addresses.
+
+use std::sync::Arc;
+
+use axum::Json;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::api_error::{ApiError, ApiResult};
+use super::attachment::{self, Attachment};
+use super::extract::{CallerRuntime, JsonBody, PathParams, QueryParams, RunHeaders};
+use super::fields::{Delay, Input, unknown_agent};
+use super::openapi::Routes;
+use super::response::AcceptedJson;
+use super::sessions::Submitted;
+use crate::{Error, Instance, Report, RunBuilder, Runtime};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().get("/api/agents/{agent}/{instance}", report, "The report on an instance's latest run").post(
+        "/api/agents/{agent}/{instance}/messages",
+        send,
+        "Send an instance a message, which makes it if need be",
+    )
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InstanceName {
+    agent: String,
+    /// Any name. Agents that give none write to `main`.
+    instance: String,
+}
+
+impl InstanceName {
+    fn find(self, runtime: &Runtime, user: Option<Arc<str>>) -> ApiResult<Instance> {
+        let agent = runtime.agent(&self.agent).ok_or_else(|| ApiError::not_found(unknown_agent(&self.agent)))?;
+        Ok(user.into_iter().fold(agent.instance(self.instance), Instance::user))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InstanceOwner {
+    /// The user whose instance it is, unless the agent is shared.
+    user: Option<Arc<str>>,
+}
+
+async fn report(
+    CallerRuntime(runtime): CallerRuntime,
+    PathParams(name): PathParams<InstanceName>,
+    QueryParams(owner): QueryParams<InstanceOwner>,
+) -> ApiResult<Json<Report>> {
+    let session = name.find(&runtime, owner.user)?.session();
+    session.id().check()?;
+    match session.report().await {
+        Err(Error::UnknownSession(_) | Error::NoRun(_)) => Err(ApiError::not_found("the instance has had no run")),
+        report => Ok(Json(report?)),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMessage {
+    input: Input,
+    /// The user that the run works for. Each has their own instance, unless the agent is shared.
+    user: Option<Arc<str>>,
+    #[serde(default)]
+    attachments: Vec<Attachment>,
+    /// Starts the run only after this long. Other input goes ahead of it meanwhile.
+    after: Option<Delay>,
+}
+
+async fn send(
+    CallerRuntime(runtime): CallerRuntime,
+    PathParams(name): PathParams<InstanceName>,
+    headers: RunHeaders,
+    JsonBody(message): JsonBody<NewMessage>,
+) -> ApiResult<AcceptedJson<Submitted>> {
+    let instance = name.find(&runtime, message.user)?;
+    let input = attachment::content(message.input.0, message.attachments).await?;
+    let run = input.media.into_iter().fold(instance.ask(input.text), RunBuilder::attach);
+    let run = message.after.into_iter().fold(run, |run, delay| run.after(delay.0));
+    Ok(AcceptedJson(headers.apply(run).start().await?.into()))
+}

@@ -1,0 +1,52 @@
+//! The processes on the store, and what happens in this one.
+
+use axum::Json;
+use futures::StreamExt;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::api_error::ApiResult;
+use super::extract::CallerRuntime;
+use super::openapi::Routes;
+use super::response::{EventStream, SseEvent, StreamSlot};
+use crate::{NodeInfo, RuntimeEvent, SessionId};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().get("/api/nodes", list, "The live processes on the store, with their agents").get(
+        "/api/events",
+        events,
+        "What happens to this process's actors from now on",
+    )
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Nodes {
+    nodes: Vec<LiveNode>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct LiveNode {
+    /// It is new each time that a process starts.
+    id: String,
+    #[serde(flatten)]
+    about: NodeInfo,
+}
+
+async fn list(CallerRuntime(runtime): CallerRuntime) -> ApiResult<Json<Nodes>> {
+    let nodes = runtime.nodes().await?.into_iter().map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), about });
+    Ok(Json(Nodes { nodes: nodes.collect() }))
+}
+
+#[derive(Serialize)]
+struct TenantEvent<'a> {
+    #[serde(flatten)]
+    event: &'a RuntimeEvent,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    tenant: &'a str,
+}
+
+async fn events(CallerRuntime(runtime): CallerRuntime, slot: StreamSlot) -> EventStream {
+    slot.send(runtime.events().map(|event| {
+        SseEvent::new("runtime", TenantEvent { tenant: event.session().map_or("", SessionId::tenant), event: &event })
+    }))
+}

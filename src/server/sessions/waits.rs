@@ -1,0 +1,99 @@
+//! Ending a run's waits: with a decision, a result or a signal.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::server::api_error::{ApiError, ApiResult};
+use crate::server::extract::{IdempotencyKey, JsonBody, PathParams, SessionInPath};
+use crate::server::fields::WrittenJson;
+use crate::server::openapi::Routes;
+use crate::server::response::{AcceptedJson, Confirmation};
+use crate::{AnswerBuilder, CallId, DecisionBuilder, RunId, SignalBuilder};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .post("/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
+        .post("/api/sessions/{id}/results/{call}", answer, "Answer a question, or give an external call its result")
+        .post("/api/sessions/{id}/signals/{name}", signal, "End one wait for a signal, now or later")
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct CallName {
+    /// As in the report's `pending`.
+    call: CallId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct DecisionBody {
+    approved: bool,
+    /// Why. The model is told the reason for a denial, or for changed arguments.
+    reason: Option<String>,
+    /// What an approved call runs with, in place of its own arguments.
+    arguments: Option<WrittenJson>,
+    /// Refuses the decision unless the call belongs to this run.
+    run_id: Option<RunId>,
+}
+
+async fn decide(
+    SessionInPath(session): SessionInPath,
+    PathParams(CallName { call }): PathParams<CallName>,
+    JsonBody(body): JsonBody<DecisionBody>,
+) -> ApiResult<AcceptedJson<Confirmation>> {
+    let reason = body.reason.unwrap_or_default();
+    let decision = if body.approved { session.approve(call).reason(reason) } else { session.deny(call, reason) };
+    let decision = body.arguments.into_iter().fold(decision, |decision, json| decision.arguments(json.0));
+    body.run_id.into_iter().fold(decision, DecisionBuilder::in_run).await?;
+    Ok(AcceptedJson(Confirmation::new("The decision is stored.")))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ResultBody {
+    /// The result: text, or any other JSON.
+    #[serde(default, deserialize_with = "even_if_null")]
+    #[schemars(with = "Value")]
+    output: Option<Box<RawValue>>,
+    /// In place of `output`: why there is no result.
+    error: Option<String>,
+    /// Refuses the result unless the call belongs to this run.
+    run_id: Option<RunId>,
+}
+
+fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Box::deserialize(from).map(Some)
+}
+
+async fn answer(
+    SessionInPath(session): SessionInPath,
+    PathParams(CallName { call }): PathParams<CallName>,
+    JsonBody(body): JsonBody<ResultBody>,
+) -> ApiResult<AcceptedJson<Confirmation>> {
+    let answer = match (body.output, body.error) {
+        (Some(output), None) => session.answer(call, output),
+        (output, Some(error)) if output.as_ref().is_none_or(|it| it.get() == "null") => {
+            session.answer_error(call, error)
+        }
+        _ => return Err(ApiError::bad_request("a result needs either `output` or `error`")),
+    };
+    body.run_id.into_iter().fold(answer, AnswerBuilder::in_run).await?;
+    Ok(AcceptedJson(Confirmation::new("The result is stored.")))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SignalName {
+    /// The name that the run waits for.
+    name: String,
+}
+
+async fn signal(
+    SessionInPath(session): SessionInPath,
+    PathParams(SignalName { name }): PathParams<SignalName>,
+    key: IdempotencyKey,
+    JsonBody(data): JsonBody<Option<WrittenJson>>,
+) -> ApiResult<AcceptedJson<Confirmation>> {
+    key.0.into_iter().fold(session.signal(name, data.map(|json| json.0)), SignalBuilder::key).await?;
+    Ok(AcceptedJson(Confirmation::new("The signal is stored.")))
+}
