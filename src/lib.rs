@@ -35,6 +35,8 @@ pub mod workflow;
 
 mod runtime;
 
+#[cfg(feature = "sqlite")]
+pub mod backup;
 pub mod doctor;
 #[cfg(feature = "mcp")]
 pub mod mcp;

@@ -131,6 +131,11 @@ impl AgentScope {
         above.chain([&self.linked]).map(|linked| &*self.team.linked_agents[*linked].agent.0)
     }
 
+    /// Whether what it says must be judged before anyone sees it.
+    pub(crate) fn has_output_guardrails(&self) -> bool {
+        self.chain().any(|agent| !agent.output_guardrails.is_empty())
+    }
+
     pub(crate) fn permission(&self, tool: &str) -> Option<Permission> {
         let inherited =
             self.above.iter().filter_map(|linked| self.team.linked_agents[*linked].permissions.permission(tool));

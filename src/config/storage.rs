@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::{Config, ConfigError};
 use crate::knowledge::{Knowledge, Memory, RemoteEmbedder, RemoteReranker};
-use crate::store::{Store, StoreError};
+use crate::store::{Spec, Store, StoreError};
 use crate::{Runtime, RuntimeBuilder};
 
 /// The folder that is ours alone, wherever it lies.
@@ -22,6 +22,11 @@ impl Config {
         Ok(self.0.store.get_or_try_init(open).await?.clone())
     }
 
+    /// Where the store is.
+    pub fn store_spec(&self) -> &Spec {
+        &self.0.store_spec
+    }
+
     /// A runtime on the store, with the file's settings and providers. It has no agents until some are spawned.
     pub async fn runtime(&self) -> Result<RuntimeBuilder, ConfigError> {
         let (tables, config) = (&self.0.tables, self.clone());
@@ -32,7 +37,7 @@ impl Config {
         let builder =
             tables.instance_retention.iter().fold(builder, |builder, time| builder.instance_retention(time.0));
         let builder = tables.journal_retention.iter().fold(builder, |builder, time| builder.journal_retention(time.0));
-        let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(trees.get()));
+        let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(*trees));
         Ok(tables.max_queued.iter().fold(builder, |builder, inputs| builder.max_queued(inputs.get())))
     }
 
@@ -73,7 +78,8 @@ impl Config {
         Ok(self.0.knowledge.get_or_try_init(open).await?.clone())
     }
 
-    async fn prepare_folder(&self) -> Result<(), StoreError> {
+    /// Creates the `.greenroom` folder, private and ignored by git, if the store lies in one. Opening the store does too.
+    pub async fn prepare_folder(&self) -> Result<(), StoreError> {
         let mut folders = self.0.store_spec.path().into_iter().flat_map(Path::ancestors);
         let is_own = |folder: &&Path| folder.ends_with(OWN_FOLDER) && !self.folder().starts_with(folder);
         let Some(own) = folders.find(is_own).map(Path::to_owned) else { return Ok(()) };
@@ -82,7 +88,10 @@ impl Config {
         };
         let folder = own.clone();
         let prepared = tokio::task::spawn_blocking(move || make_private_and_ignored(&folder)).await;
-        prepared.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+        match prepared.map_err(|error| failed(&error))? {
+            Err(error) if error.kind() != io::ErrorKind::ReadOnlyFilesystem => Err(failed(&error)),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) struct RootTable {
     pub(super) retention: Option<Time>,
     pub(super) instance_retention: Option<Time>,
     pub(super) journal_retention: Option<Time>,
-    pub(super) capacity: Option<NonZeroUsize>,
+    pub(super) capacity: Option<usize>,
     pub(super) max_queued: Option<NonZeroU64>,
     pub(super) mcp_servers: Option<PathBuf>,
     pub(super) providers: BTreeMap<String, ProviderConfig>,

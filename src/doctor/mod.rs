@@ -16,7 +16,7 @@ use crate::journal::Entry;
 use crate::model::Model;
 use crate::text::{excerpt, printable};
 use crate::view::{Step, StepStatus, Trace, detail};
-use crate::{Agent, Error, RunId, Tool};
+use crate::{Agent, Error, RunId, Session, Tool};
 
 const INSTRUCTIONS: &str = "You diagnose runs of LLM agents. You are given a numbered timeline of one run, in which \
     a step is indented under the one that it is part of, and findings that were made by rule. Name the first step at \
@@ -78,18 +78,34 @@ impl Doctor {
     /// A diagnosis that names no step of that run is sent back to the model, twice at most.
     pub async fn diagnose(&self, entries: &[Arc<Entry>], run: Option<RunId>) -> Result<Diagnosis, Error> {
         let trace = Trace::of(entries);
-        let run = run.or(trace.latest_run());
-        let steps: Vec<_> = trace.steps().iter().filter(|step| Some(step.run) == run).cloned().collect();
-        let (Some(run), Some(schema)) = (run, schema_for(&steps)) else {
+        self.examine(&trace, steps_of(&trace, run), entries.to_vec()).await
+    }
+
+    /// Like [`diagnose`](Self::diagnose), for a run of a stored session. Only that run's part of the journal is held.
+    pub async fn diagnose_session(&self, session: &Session, run: Option<RunId>) -> Result<Diagnosis, Error> {
+        let trace = session.trace().await?;
+        let steps = steps_of(&trace, run);
+        let entries = session.entries_of(&steps).await?;
+        self.examine(&trace, steps, entries).await
+    }
+
+    async fn examine(&self, trace: &Trace, steps: Vec<Step>, entries: Vec<Arc<Entry>>) -> Result<Diagnosis, Error> {
+        let (Some(run), Some(schema)) = (steps.first().map(|step| step.run), schema_for(&steps)) else {
             return Err(Error::InvalidInput("there is no such run to diagnose".to_owned()));
         };
         let agent = Agent::new("doctor", self.model.clone())
             .instructions(INSTRUCTIONS)
-            .tool(read_step(entries.to_vec(), steps))
+            .tool(read_step(entries, steps))
             .max_turns(MOST_TURNS);
-        let answer = agent.run(timeline::of_run(&trace, run)).output_schema(schema).await?.output;
+        let answer = agent.run(timeline::of_run(trace, run)).output_schema(schema).await?.output;
         serde_json::from_value(answer).map_err(Error::Output)
     }
+}
+
+/// The steps of `run`, or else of the latest.
+fn steps_of(trace: &Trace, run: Option<RunId>) -> Vec<Step> {
+    let run = run.or(trace.latest_run());
+    trace.steps().iter().filter(|step| Some(step.run) == run).cloned().collect()
 }
 
 /// The shape of a diagnosis of these steps. Those of one run have consecutive numbers.

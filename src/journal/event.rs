@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Manifest, Outgoing, OutgoingBody, ParentCall, Park,
@@ -251,6 +252,15 @@ macro_rules! any_event {
 }
 pub(crate) use any_event;
 
+fn json_weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(|item| 1 + json_weight(item)).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| name.len() + json_weight(field)).sum(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => 8,
+    }
+}
+
 impl Event {
     /// The call that it holds for a person, if it does.
     pub fn pending(&self) -> Option<&Pending> {
@@ -280,9 +290,14 @@ impl Event {
                 }
             }
             Event::HistoryReplaced(replacement) => replacement.messages.iter().map(crate::Message::weight).sum(),
+            Event::RunFinished { outcome: Outcome::Completed(answer), .. } => json_weight(answer),
+            Event::ReplyDiscarded { text, .. } => text.len(),
+            Event::ApprovalRequested(pending) => {
+                json_weight(&pending.arguments) + pending.preview.as_ref().map_or(0, String::len)
+            }
             any_event! {
-                RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded | Corrected | Compacted
-                | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted | Paused | Resumed
+                RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Corrected | Compacted
+                | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted | Paused | Resumed
                 | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | StepAbandoned | SignalTaken
                 | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
                 | ScheduleChanged | ScheduleRemoved | ModelUsed

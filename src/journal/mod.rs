@@ -14,6 +14,7 @@ mod replacement;
 mod run;
 mod schedule;
 mod summary;
+mod tally;
 mod turn;
 
 pub(crate) use call::Approval;
@@ -30,6 +31,7 @@ pub use run::{Accepted, Cause, ParentCall, ReplyMode, Retrieval, RunConfig, RunO
 pub use schedule::{Schedule, ScheduleState};
 pub(crate) use summary::READER;
 pub use summary::TreeSummary;
+pub use tally::RequestTally;
 pub use turn::{Compaction, DiscardReason, HistorySummary, Manifest, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Outgoing, RunRequest, ScheduleState, Signal};
+use super::{Outgoing, RequestTally, RunRequest, ScheduleState, Signal};
 use crate::{CallId, Content, Message, SessionId, Source, Usage};
 
 /// A history that takes the place of the root's. A fold can start here.
@@ -50,6 +50,11 @@ impl Replacement {
 pub struct Carried {
     /// The position after which the stretch of the journal that ends here began.
     pub previous: u64,
+    /// The position after which the conversation began, with the last reset, fork or import.
+    pub began_after: u64,
+    /// All earlier requests, unless some lie before a history of format 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<RequestTally>,
     /// The start of the first input.
     pub title: String,
     /// What all earlier runs have used.

@@ -23,7 +23,7 @@ pub use error::KnowledgeError;
 pub use index::{Chunk, Index, Listing, Match, Record};
 pub use ingest::{Ingested, Progress};
 pub use memory::{Fact, Memory, MemoryChange};
-#[cfg(feature = "config")]
+#[cfg(any(feature = "config", feature = "sqlite"))]
 pub(crate) use open::index_file;
 pub use remote::{RemoteEmbedder, RemoteReranker};
 pub use scan::Skipped;

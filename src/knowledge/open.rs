@@ -16,7 +16,7 @@ impl Knowledge {
         match store {
             #[cfg(feature = "postgres")]
             Spec::Postgres(url) => {
-                Ok(Self::postgres(&PostgresStore::connect(url).await.map_err(KnowledgeError::index)?))
+                Ok(Self::postgres(&PostgresStore::unchecked(url).await.map_err(KnowledgeError::index)?))
             }
             #[cfg(not(feature = "postgres"))]
             Spec::Postgres(_) => Err(KnowledgeError::index("turn on greenroom's `postgres` feature")),

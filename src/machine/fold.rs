@@ -50,6 +50,7 @@ impl TreeState {
                 let (usage, is_extra) =
                     (entry.event.record().map(|record| record.usage()), matches!(entry.event, Event::ModelUsed { .. }));
                 self.crashes *= u32::from(is_extra);
+                self.requests.iter_mut().for_each(|requests| requests.push(entry));
                 self.update_lineage(id, |run| match usage {
                     Some(usage) => {
                         run.usage += usage;

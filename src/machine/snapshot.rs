@@ -40,6 +40,8 @@ impl TreeState {
         let carried = replacement.carried.get_or_insert_default();
         (carried.previous, carried.usage) = (self.fold_after, self.earlier_usage);
         carried.usage += self.run(MemberId::ROOT).map(|run| run.usage).unwrap_or_default();
+        carried.requests.clone_from(&self.requests);
+        carried.began_after = if replacement.origin == Origin::Checkpoint { self.began_after } else { self.position };
         carried.queue = self.queue.iter().cloned().collect();
         carried.schedules = self.schedules.values().cloned().collect();
         carried.outbox = self.outbox.iter().cloned().collect();
@@ -85,6 +87,8 @@ impl TreeState {
             user: replacement.user.clone(),
             title: carried.title,
             earlier_usage: carried.usage,
+            requests: carried.requests.or_else(|| (entry.position == 1).then(Default::default)),
+            began_after: carried.began_after,
             ..Self::new(self.session.clone(), entry.position.saturating_sub(1))
         };
         for (index, named) in (0..).zip(&replacement.named) {

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::run_state::{CallRecord, CallState, Member, RunState};
 use super::{Ask, BodyStart, History, RecordedStep, StepEnd};
-use crate::journal::{Outgoing, Park, RunRequest, ScheduleState, Signal, WorkflowStep};
 use crate::{CallId, Failure, MemberId, Outcome, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
+use crate::journal::{Outgoing, Park, RequestTally, RunRequest, ScheduleState, Signal, WorkflowStep};
 
 /// The fold of one tree's journal. Only [`apply`](Self::apply) changes it.
 #[derive(Debug, PartialEq)]
@@ -38,6 +38,9 @@ pub(crate) struct TreeState {
     pub(super) user: Option<Arc<str>>,
     pub(super) title: String,
     pub(super) earlier_usage: Usage,
+    /// These two are only kept up for the next whole history, so that readers need not go back beyond it.
+    pub(super) requests: Option<RequestTally>,
+    pub(super) began_after: u64,
     /// The stretch of the journal since its last whole history: where it begins, its size, and its root runs.
     pub(super) fold_after: u64,
     pub(super) stretch_bytes: usize,
@@ -70,6 +73,8 @@ impl TreeState {
             user: None,
             title: String::new(),
             earlier_usage: Usage::default(),
+            requests: Some(RequestTally::default()),
+            began_after: 0,
             fold_after: position,
             stretch_bytes: 0,
             stretch_runs: Vec::new(),

@@ -6,6 +6,8 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Entry, Event, FORMAT_VERSION};
@@ -65,6 +67,13 @@ impl Recording {
     /// All that `session` has recorded so far.
     pub async fn of(session: &Session) -> Result<Self, Error> {
         Ok(Self { session: session.id().clone(), entries: session.entries().await? })
+    }
+
+    /// The file that [`write`](Self::write) would make of `session`, a piece at a time, for a journal of any size.
+    pub async fn stream(session: &Session) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
+        let header = line(&RecordingHeader { greenroom: FORMAT_VERSION, session: session.id().clone() });
+        let pages = session.pages().await?.map(|page| page?.iter().map(line).collect::<Result<_, _>>().map_err(Error::unwritable));
+        Ok(stream::iter([header.map_err(Error::unwritable)]).chain(pages).boxed())
     }
 
     /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. This blocks.
@@ -130,7 +139,11 @@ impl Recording {
 }
 
 fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    writeln!(to, "{}", text::printable_json(&serde_json::to_string(value)?))
+    to.write_all(line(value)?.as_bytes())
+}
+
+fn line(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(format!("{}\n", text::printable_json(&serde_json::to_string(value)?)))
 }
 
 /// Checks what a fold relies on: no entry is missing, and the sessions form a tree of bounded depth.

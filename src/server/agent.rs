@@ -20,21 +20,11 @@ const INSTANCES_SHOWN: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get("/health", health, "Whether the process is serving")
+        .get("/health", super::health::health, "Whether the process can take input and carry it on")
         .get("/api/agents", list, "The agents, and what their instances are doing")
         .get("/api/agent/status", status, "The default agent's model, tools and skills")
         .post("/api/skills/{name}/activate", activate, "Switch a skill on, for every node")
         .post("/api/skills/{name}/deactivate", deactivate, "Switch a skill off, for every node")
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Health {
-    /// Always `healthy`.
-    status: &'static str,
-}
-
-async fn health() -> Json<Health> {
-    Json(Health { status: "healthy" })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -87,8 +77,8 @@ struct AgentStatus {
     model: String,
     /// The limit on each reply, if one is set.
     max_tokens: Option<u64>,
-    /// 200,000 if it is not known.
-    context_window: u64,
+    /// Null if it is not known.
+    context_window: Option<u64>,
     tools: Vec<ToolSummary>,
     skills: SkillStates,
 }

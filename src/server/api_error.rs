@@ -11,8 +11,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::store::StoreError;
+use crate::text::excerpt;
 use crate::toolbox::FileError;
 use crate::{Error, InvalidId, Secret, Settlement};
+
+const LONGEST_MESSAGE: usize = 800;
 
 pub(super) type ApiResult<T> = Result<T, ApiError>;
 
@@ -34,7 +37,8 @@ pub(super) struct ApiError {
 
 impl ApiError {
     pub(super) fn new(status: StatusCode, message: impl fmt::Display) -> Self {
-        let error = Secret::mask(&message.to_string()).into_owned();
+        // It may quote the request, whose fields can be of any length.
+        let error = excerpt(&Secret::mask(&message.to_string()), LONGEST_MESSAGE);
         Self {
             status,
             detail: (status == StatusCode::UNPROCESSABLE_ENTITY).then(|| error.clone()),

@@ -1,7 +1,6 @@
 //! The parts of a request that handlers take. Unlike axum's own extractors, these refuse in JSON.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use aide::generate::GenContext;
 use aide::openapi::Operation;
@@ -9,9 +8,8 @@ use aide::operation::ParamLocation::Header;
 use aide::{OperationInput, OperationIo};
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -21,9 +19,6 @@ use super::api_error::{ApiError, ApiResult};
 use super::openapi::add_text_parameter;
 use crate::{RunBuilder, Runtime, Session, SessionId, TraceParent};
 
-/// Room for the largest attachment, a PDF of 20 MiB, in base64.
-const LARGEST_BODY: usize = 32 << 20;
-const SLOWEST_BODY: Duration = Duration::from_secs(60);
 const LONGEST_KEY: usize = 255;
 
 /// The parameters in a request's path.
@@ -46,23 +41,8 @@ pub(super) struct RawBody(pub(super) Bytes);
 impl<S: Send + Sync> FromRequest<S> for RawBody {
     type Rejection = ApiError;
 
-    async fn from_request(mut request: Request, state: &S) -> ApiResult<Self> {
-        let too_large = || {
-            let message = format!("the body is over the limit of {} MiB", LARGEST_BODY >> 20);
-            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
-        };
-        // axum would read up to the limit first, even of a body whose stated length is over it.
-        let stated = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-        if stated.is_some_and(|length: usize| length > LARGEST_BODY) {
-            return Err(too_large());
-        }
-        DefaultBodyLimit::max(LARGEST_BODY).apply(&mut request);
-        match tokio::time::timeout(SLOWEST_BODY, Bytes::from_request(request, state)).await {
-            Ok(Ok(bytes)) => Ok(Self(bytes)),
-            Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
-            Ok(Err(rejection)) => Err(ApiError::bad_request(rejection.body_text())),
-            Err(_) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took more than a minute to arrive")),
-        }
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
+        super::body::read(request).await.map(Self)
     }
 }
 

@@ -14,12 +14,15 @@
 mod agent;
 mod api_error;
 mod attachment;
+mod body;
 mod chat;
+mod connections;
 mod error;
 mod extract;
 mod fields;
 mod files;
 mod guard;
+mod health;
 mod instances;
 mod markdown;
 mod nodes;

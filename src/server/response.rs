@@ -83,7 +83,7 @@ impl StreamSlot {
             let _held = &self.0;
             Ok(event.0)
         });
-        EventStream { events: events.boxed(), keeps_alive: true }
+        EventStream(events.boxed())
     }
 }
 
@@ -97,25 +97,12 @@ impl FromRequestParts<Arc<Server>> for StreamSlot {
 }
 
 /// A stream of server-sent events.
-pub(super) struct EventStream {
-    events: BoxStream<'static, Result<Event, Infallible>>,
-    keeps_alive: bool,
-}
-
-impl EventStream {
-    pub(super) fn without_keep_alives(self) -> Self {
-        Self { keeps_alive: false, ..self }
-    }
-}
+pub(super) struct EventStream(BoxStream<'static, Result<Event, Infallible>>);
 
 impl IntoResponse for EventStream {
     fn into_response(self) -> Response {
         // Otherwise nginx holds events back.
-        let (unbuffered, events) = ([("x-accel-buffering", "no")], Sse::new(self.events));
-        if self.keeps_alive {
-            return (unbuffered, events.keep_alive(KeepAlive::new())).into_response();
-        }
-        (unbuffered, events).into_response()
+        ([("x-accel-buffering", "no")], Sse::new(self.0).keep_alive(KeepAlive::new())).into_response()
     }
 }
 

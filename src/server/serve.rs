@@ -1,15 +1,16 @@
 //! Putting the routes behind the guard, and serving them.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::serve::ListenerExt;
+use axum::middleware::from_fn_with_state;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{ServeError, Server, Token, guard, routes};
+use super::{ServeError, Server, Token, body, connections, guard, routes};
 
 /// How long open requests may take once the runtime has stopped. Only a reader that has stalled needs it all.
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
@@ -21,7 +22,7 @@ impl Server {
     /// authenticate in front of it.
     pub fn router(self) -> Router {
         let server = Arc::new(self);
-        routes::router().layer(axum::middleware::from_fn_with_state(server.clone(), guard::check)).with_state(server)
+        routes::router().layer(from_fn_with_state(body::BodyBudget::default(), body::hold_share)).layer(from_fn_with_state(server.clone(), guard::check)).with_state(server)
     }
 
     /// Checks, as [`serve`](Self::serve) will, that a server may listen on `address`: without a token, only on loopback.
@@ -38,25 +39,17 @@ impl Server {
     /// [shutdown]: crate::Runtime::shutdown
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
         Self::check_address(listener.local_addr()?, self.token.as_ref())?;
-        let (runtime, closing) = (self.runtime.clone(), CancellationToken::new());
-        // Events are small, and must not wait for a full packet.
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving = axum::serve(listener, self.router()).with_graceful_shutdown(closing.clone().cancelled_owned());
-        let abandon = CancellationToken::new();
-        let (served, ()) = tokio::join!(
-            async {
-                let served = abandon.run_until_cancelled(serving.into_future()).await;
-                abandon.cancel();
-                served
-            },
-            async {
-                stop.await;
-                closing.cancel();
-                runtime.shutdown().await;
-                abandon.run_until_cancelled(tokio::time::sleep(LAST_RESPONSES)).await;
-                abandon.cancel();
-            }
-        );
-        Ok(served.unwrap_or(Ok(()))?)
+        let (runtime, limit, closing) = (self.runtime.clone(), self.max_connections, CancellationToken::new());
+        let mut serving = pin!(connections::serve(listener, self.router(), limit, &closing));
+        tokio::select! {
+            () = &mut serving => {}
+            () = stop => closing.cancel(),
+        }
+        let mut stopping = pin!(runtime.shutdown());
+        tokio::select! {
+            () = &mut serving => stopping.await,
+            () = &mut stopping => drop(tokio::time::timeout(LAST_RESPONSES, serving).await),
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::Token;
@@ -11,8 +12,6 @@ use crate::toolbox::Workspace;
 use crate::{AgentHandle, Runtime};
 
 const DEFAULT_MAX_STREAMS: usize = 10_000;
-/// Chat clients need a number even where the window is not known.
-const ASSUMED_WINDOW: u64 = 200_000;
 
 /// Serves a runtime's agents. All its state is in the store, so any number of servers can share one.
 #[derive(derive_more::Debug)]
@@ -28,6 +27,9 @@ pub struct Server {
     pub(super) hosts: Vec<String>,
     pub(super) secure_cookies: bool,
     pub(super) streams: Arc<Semaphore>,
+    pub(super) max_connections: usize,
+    /// Why it was unhealthy when last asked, so that this is logged once.
+    pub(super) last_fault: Mutex<Option<String>>,
 }
 
 /// What every handler is given.
@@ -46,6 +48,8 @@ impl Server {
             hosts: Vec::new(),
             secure_cookies: false,
             streams: Arc::new(Semaphore::new(DEFAULT_MAX_STREAMS)),
+            max_connections: super::connections::default_limit(),
+            last_fault: Mutex::default(),
         }
     }
 
@@ -86,7 +90,13 @@ impl Server {
         Self { streams: Arc::new(Semaphore::new(streams.min(Semaphore::MAX_PERMITS))), ..self }
     }
 
-    pub(super) fn context_window(&self) -> u64 {
-        self.agent.definition().model_info().and_then(|model| model.context_window).unwrap_or(ASSUMED_WINDOW)
+    /// How many connections [`serve`](Self::serve) keeps open. Beyond that the one that has idled longest is closed, or
+    /// if none is idle, new ones wait. The default is half of the process's limit on open files.
+    pub fn max_connections(self, connections: usize) -> Self {
+        Self { max_connections: connections, ..self }
+    }
+
+    pub(super) fn context_window(&self) -> Option<u64> {
+        self.agent.definition().model_info().and_then(|model| model.context_window)
     }
 }

@@ -1,14 +1,15 @@
 //! Taking sessions from one store to another.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Archive, NodeId, Query, Store, StoreError, Write};
 use crate::store::{UsageBy, UsageQuery};
 use crate::{SessionId, Usage};
 
-/// Trees are imported together, for one sync, until they number this many or hold this many entries.
+/// Trees are imported together, for one sync, until they number this many or hold this many bytes.
 const TREES_PER_IMPORT: usize = 200;
-const ENTRIES_PER_IMPORT: usize = 4_000;
+const BYTES_PER_IMPORT: usize = 8 << 20;
 
 /// What [`copy`] did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
@@ -22,6 +23,8 @@ pub struct Copied {
     pub in_use: Vec<SessionId>,
     /// Sessions that were left out because the target has something else under their id.
     pub different: Vec<SessionId>,
+    /// Sessions that are damaged, each with its fault. One is copied all the same if its whole journal can be read.
+    pub damaged: BTreeMap<SessionId, String>,
     /// Settings that were left out because the target has another value for them.
     pub different_settings: Vec<String>,
 }
@@ -29,7 +32,7 @@ pub struct Copied {
 impl Copied {
     /// Whether the target now has all that the source has.
     pub fn is_complete(&self) -> bool {
-        self.in_use.is_empty() && self.different.is_empty() && self.different_settings.is_empty()
+        self.in_use.is_empty() && self.damaged.is_empty() && self.different.is_empty() && self.different_settings.is_empty()
     }
 }
 
@@ -38,6 +41,15 @@ impl Copied {
 /// Each session arrives whole or not at all, and nothing in `to` is overwritten, so a copy that failed or was dropped
 /// can simply be repeated. `from` is not changed. Stop using it first, or both stores will carry on the same runs.
 pub async fn copy(from: &dyn Store, to: &dyn Store) -> Result<Copied, StoreError> {
+    copy_trees(from, to, |archive| !archive.in_use).await
+}
+
+/// Copies the trees that `is_free`, and lists the others as in use.
+pub(crate) async fn copy_trees(
+    from: &dyn Store,
+    to: &dyn Store,
+    is_free: fn(&Archive) -> bool,
+) -> Result<Copied, StoreError> {
     let mut report = Copied::default();
     // First, because a node on the target may pick up a session as soon as it arrives.
     copy_settings(from, to, &mut report).await?;
@@ -49,23 +61,39 @@ pub async fn copy(from: &dyn Store, to: &dyn Store) -> Result<Copied, StoreError
         let Some(last) = heads.last() else { return Ok(report) };
         query.after = Some((last.created, last.session.clone()));
 
-        let (mut archives, mut entries) = (Vec::new(), 0);
+        let (mut archives, mut bytes) = (Vec::new(), 0);
         for head in &heads {
-            match from.export(&head.session).await? {
-                Some(archive) if archive.in_use => report.in_use.push(archive.head.session),
+            match export(from, &head.session, &mut report).await? {
+                Some(archive) if !is_free(&archive) => report.in_use.push(archive.head.session),
                 Some(archive) => {
-                    entries += archive.entries.len();
+                    bytes += archive.entries.iter().map(|entry| entry.event.weight()).sum::<usize>();
+                    bytes += archive.inbox.iter().map(|item| item.message.weight()).sum::<usize>();
                     archives.push(archive);
                 }
                 None => {}
             }
-            if entries >= ENTRIES_PER_IMPORT {
+            if bytes >= BYTES_PER_IMPORT {
                 import(to, std::mem::take(&mut archives), &mut report).await?;
-                entries = 0;
+                bytes = 0;
             }
         }
         import(to, archives, &mut report).await?;
     }
+}
+
+/// The tree, if it is there and can be read. Damage is noted in `report`.
+async fn export(from: &dyn Store, session: &SessionId, report: &mut Copied) -> Result<Option<Archive>, StoreError> {
+    let exported = from.export(session).await;
+    let (archive, damage) = match exported.and_then(|found| found.iter().try_for_each(Archive::check).map(|()| found)) {
+        Err(StoreError::Damaged(damage)) => (None, Some(damage)),
+        Err(error) => return Err(error),
+        Ok(found) => {
+            let damage = found.as_ref().and_then(|archive| Some(archive.head.summary.damage()?.message.clone()));
+            (found, damage)
+        }
+    };
+    report.damaged.extend(damage.map(|damage| (session.clone(), damage)));
+    Ok(archive)
 }
 
 async fn copy_settings(from: &dyn Store, to: &dyn Store, report: &mut Copied) -> Result<(), StoreError> {
@@ -99,10 +127,12 @@ async fn import(to: &dyn Store, archives: Vec<Archive>, report: &mut Copied) -> 
     for (archive, added) in archives.into_iter().zip(added) {
         if added {
             report.copied += 1;
-        } else if to.export(&archive.head.session).await?.is_some_and(|theirs| continues(&theirs, &archive)) {
-            report.present += 1;
-        } else {
-            report.different.push(archive.head.session);
+            continue;
+        }
+        match to.export(&archive.head.session).await {
+            Ok(Some(theirs)) if continues(&theirs, &archive) => report.present += 1,
+            Ok(_) | Err(StoreError::Damaged(_)) => report.different.push(archive.head.session),
+            Err(error) => return Err(error),
         }
     }
     Ok(())

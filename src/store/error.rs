@@ -8,8 +8,11 @@ pub enum StoreError {
     #[error("the store is unavailable: {0}; try again once it is back")]
     Unavailable(String),
     /// Its disk is full.
-    #[error("the store's disk is full: {0}; free some space, then resume")]
+    #[error("the store's disk is full: {0}; free some space or delete sessions, then resume")]
     Full(String),
+    /// It is a snapshot, or its files cannot be written.
+    #[error("the store is read-only; to carry its sessions on, copy them to another store")]
+    ReadOnly,
     /// What it holds cannot be read.
     #[error("the store is damaged: {0}; restore it from a backup")]
     Damaged(String),

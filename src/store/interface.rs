@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 
 use super::{Archive, Head, LabelKey, NodeId, Query, Receipt, Refusal, StoreError, UsageKey, UsageQuery, Write};
 use crate::journal::Entry;
@@ -68,8 +69,26 @@ pub trait Store: Send + Sync + 'static {
     /// The value last written with [`Write::Set`].
     async fn setting(&self, key: &str) -> Result<Option<String>, StoreError>;
 
-    /// Whether other nodes may write to this store, so that the runtime must poll for their changes.
+    /// Whether other nodes may write to this store, so that the runtime must poll for their changes. If this can turn
+    /// true, [`changes`](Self::changes) must yield when it does.
     fn is_shared(&self) -> bool;
+
+    /// Yields when another node may have written, so that the runtime need not wait for its next poll. Each runtime
+    /// holds one such stream for as long as it runs. The default never yields.
+    fn changes(&self) -> BoxStream<'static, ()> {
+        Box::pin(futures::stream::pending())
+    }
+
+    /// Says why the store could not take new input now, if it could not. The default writes an empty batch.
+    async fn health(&self) -> Result<(), StoreError> {
+        self.write(NodeId(0), Arc::default()).await.map(drop)
+    }
+
+    /// Removes from the store's files whatever is left of the trees and entries that have been deleted or cut. The
+    /// runtime calls it after each such write. The default does nothing.
+    async fn purge(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// One whole tree as it is at one moment. Only copying needs this.
     async fn export(&self, _session: &SessionId) -> Result<Option<Archive>, StoreError> {

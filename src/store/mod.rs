@@ -28,6 +28,8 @@ pub use backend::postgres::PostgresStore;
 pub use backend::sled::SledStore;
 #[cfg(feature = "sqlite")]
 pub use backend::sqlite::SqliteStore;
+#[cfg(feature = "sqlite")]
+pub(crate) use copy::copy_trees;
 pub use copy::{Copied, copy};
 pub use error::{Refusal, StoreError};
 pub use head::{Head, Query};

@@ -62,11 +62,29 @@ impl Spec {
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => Ok(Arc::new(super::PostgresStore::connect(&url).await?)),
             #[cfg(not(all(feature = "sqlite", feature = "sled", feature = "postgres")))]
-            other => {
-                let kind = other.kind();
-                Err(StoreError::Other(format!("this build has no {kind} store; turn on greenroom's `{kind}` feature")))
-            }
+            other => Err(other.not_built()),
         }
+    }
+
+    /// The store as it is at this moment, for reading. Others go on using it, and it is not upgraded.
+    pub async fn snapshot(&self) -> Result<Arc<dyn Store>, StoreError> {
+        match self.clone() {
+            Self::Memory => self.open().await,
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(file) => blocking(move || super::SqliteStore::snapshot(file)).await,
+            #[cfg(feature = "sled")]
+            Self::Sled(folder) => blocking(move || super::SledStore::snapshot(folder)).await,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(url) => Ok(Arc::new(super::PostgresStore::snapshot(&url).await?)),
+            #[cfg(not(all(feature = "sqlite", feature = "sled", feature = "postgres")))]
+            other => Err(other.not_built()),
+        }
+    }
+
+    #[cfg(not(all(feature = "sqlite", feature = "sled", feature = "postgres")))]
+    fn not_built(&self) -> StoreError {
+        let kind = self.kind();
+        StoreError::Other(format!("this build has no {kind} store; turn on greenroom's `{kind}` feature"))
     }
 
     fn kind(&self) -> &'static str {

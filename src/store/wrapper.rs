@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 
 use super::{Archive, Head, NodeId, Query, Receipt, Refusal, Store, StoreError, Write};
 use crate::journal::Entry;
@@ -108,6 +109,18 @@ impl<W: StoreWrapper> Store for W {
 
     fn is_shared(&self) -> bool {
         self.inner().is_shared()
+    }
+
+    fn changes(&self) -> BoxStream<'static, ()> {
+        self.inner().changes()
+    }
+
+    async fn health(&self) -> Result<(), StoreError> {
+        self.inner().health().await
+    }
+
+    async fn purge(&self) -> Result<(), StoreError> {
+        self.inner().purge().await
     }
 
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {

@@ -91,6 +91,20 @@ impl Write {
         }
     }
 
+    /// Whether it only takes things away, so that a full store should still accept it.
+    pub fn is_removal(&self) -> bool {
+        matches!(self, Self::Delete { .. } | Self::Prune { .. } | Self::Cut { .. } | Self::Set { value: None, .. })
+    }
+
+    /// About how many bytes it adds.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Post(post) => post.message.weight(),
+            Self::Commit(commit) => commit.entries.iter().map(|entry| entry.event.weight()).sum(),
+            _ => 0,
+        }
+    }
+
     /// The post, if it is one.
     pub fn post(&self) -> Option<&Post> {
         if let Self::Post(post) = self { Some(post) } else { None }

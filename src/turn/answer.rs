@@ -17,6 +17,7 @@ use crate::{Failure, FailureKind, Part};
 
 /// How often one run's answer is sent back.
 pub(super) const MOST_CORRECTIONS: u32 = 2;
+const WITHHELD: &str = "[A guardrail withheld this text.]";
 
 impl Turns {
     /// The verdict on a reply without calls. An empty one is left with no parts.
@@ -72,11 +73,29 @@ pub(crate) async fn judge_workflow_answer(
     }
 }
 
+/// Puts a note in place of the text beside a reply's calls, if a guardrail blocks it. The calls are judged apart.
+pub(super) async fn withhold_if_blocked(scope: &AgentScope, parts: &mut Vec<Part>) {
+    if passes(scope, &Part::text_of(parts)).await {
+        return;
+    }
+    let mut is_first = true;
+    // The first part stays, since some providers want it back beside its reasoning.
+    parts.retain_mut(|part| {
+        let Part::Text { text, .. } = part else { return true };
+        *text = WITHHELD.into();
+        std::mem::take(&mut is_first)
+    });
+}
+
+/// Whether `text` may be stored and shown.
+pub(super) async fn passes(scope: &AgentScope, text: &str) -> bool {
+    text.trim().is_empty() || guard(scope, text).await.is_ok()
+}
+
 async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {
     let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the answer: {reason}"));
-    // A step's answer is stored before its workflow can return it, so that workflow's guardrails must judge it now.
-    let is_own = |agent| scope.lead_and_speaker().any(|linked| std::ptr::eq(&*linked.agent.0, agent));
-    for agent in scope.chain().filter(|agent| is_own(*agent) || agent.config().workflow) {
+    // What a worker or a step says is stored and shown at once, so the guardrails of all above it must judge it now.
+    for agent in scope.chain() {
         check_all(&agent.output_guardrails, text).await.map_err(blocked)?;
     }
     Ok(())

@@ -47,11 +47,14 @@ impl Turns {
         let mut parts = tidy(reply.parts);
         let fail =
             |kind, message: String| Verdict::Fail(Failure::new(kind, shorten(&Secret::mask(&message), LONGEST_REASON)));
+        let is_guarded = self.scope.has_output_guardrails();
+        let is_answer = reply.stop == Stop::Finished && Part::calls_of(&parts).next().is_none();
+        if is_guarded && !is_answer {
+            Box::pin(answer::withhold_if_blocked(&self.scope, &mut parts)).await;
+        }
         let verdict = match reply.stop {
-            Stop::Finished if Part::calls_of(&parts).next().is_some() => {
-                Verdict::Calls(self.plan(&mut parts, ask, &table).await)
-            }
-            Stop::Finished => Box::pin(self.judge_answer(&mut parts, ask)).await,
+            Stop::Finished if is_answer => Box::pin(self.judge_answer(&mut parts, ask)).await,
+            Stop::Finished => Verdict::Calls(self.plan(&mut parts, ask, &table).await),
             Stop::WindowFull => return Ok(Input::Compacted(Box::new(self.overflow_after(record, None)))),
             Stop::PromptCut { window } => {
                 listener.retry("the server left out part of the prompt, which is too long for its window");
@@ -61,6 +64,10 @@ impl Turns {
                 FailureKind::Truncated,
                 "the reply was cut off by the output limit; raise max_output_tokens".into(),
             ),
+            // The reason may be in the model's own words.
+            Stop::Refused(reason) if is_guarded && !Box::pin(answer::passes(&self.scope, &reason)).await => {
+                fail(FailureKind::Refused, "the model refused".into())
+            }
             Stop::Refused(reason) => fail(FailureKind::Refused, format!("the model refused: {reason}")),
             Stop::Abnormal(reason) => fail(FailureKind::Provider, format!("the reply ended abnormally: {reason}")),
         };

@@ -55,6 +55,10 @@ impl From<Cost> for f64 {
     fn from(cost: Cost) -> Self {
         cost.as_usd()
     }
+
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
 }
 
 impl std::ops::Add for Cost {

@@ -8,6 +8,7 @@ pub(crate) mod http;
 pub(crate) mod json_depth;
 pub(crate) mod json_in_text;
 pub(crate) mod json_text;
+pub(crate) mod pace;
 pub(crate) mod panic;
 pub(crate) mod random;
 #[cfg(any(feature = "knowledge", feature = "toolbox"))]

@@ -2,12 +2,13 @@
 
 use std::borrow::Borrow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::journal::{Entry, Event, Origin, Replacement, any_event};
 use crate::text::answer_text;
-use crate::{FailureKind, Message, Outcome, Part};
+use crate::{FailureKind, MemberId, Message, Outcome, Part};
 
 /// Something that a person said, or an answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -37,23 +38,44 @@ pub enum Speaker {
 /// Calls, reference material, and input that a guardrail blocked or has yet to pass are left out. Compaction takes
 /// nothing away.
 pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
-    let mut lines = Vec::new();
-    // The root's input until it is accepted, and where its run's lines begin.
-    let (mut held, mut run_from) = (None, 0);
-    // Under a workflow, the guardrails that judge the input may be those of the agent that it is passed to.
-    let (mut input, mut judges, mut blocked) = ("", HashSet::new(), false);
-    for (index, entry) in entries.iter().map(Borrow::borrow).enumerate() {
+    let mut conversation = Conversation::default();
+    entries.iter().for_each(|entry| conversation.push(entry.borrow()));
+    conversation.into_lines()
+}
+
+/// A [`transcript`] that is made an entry at a time.
+#[derive(Default)]
+pub(crate) struct Conversation {
+    lines: Vec<Line>,
+    has_begun: bool,
+    /// The root's input until it is accepted, and where its run's lines begin.
+    held: Option<Line>,
+    run_from: usize,
+    /// Under a workflow, the guardrails that judge the input may be those of the agent that it is passed to.
+    input: Arc<str>,
+    judges: HashSet<MemberId>,
+    is_blocked: bool,
+}
+
+impl Conversation {
+    pub(crate) fn into_lines(mut self) -> Vec<Line> {
+        self.lines.retain(|line| !line.text.trim().is_empty());
+        self.lines
+    }
+
+    pub(crate) fn push(&mut self, entry: &Entry) {
+        let Self { lines, has_begun, held, run_from, input, judges, is_blocked } = self;
         let line = |role, text: &str| Line { role, text: text.to_owned(), position: entry.position };
-        let is_root = entry.member.is_root();
+        let (is_root, is_first) = (entry.member.is_root(), !std::mem::replace(has_begun, true));
         match &entry.event {
             Event::RunStarted { request, parent_call: None } => {
-                (input, run_from, blocked) = (&request.input.text, lines.len(), false);
-                held = Some(line(Speaker::User, input))
+                (*input, *run_from, *is_blocked) = (request.input.text.clone(), lines.len(), false);
+                *held = Some(line(Speaker::User, input))
                     .filter(|_| request.input.author.is_person() && request.continues.is_none());
                 lines.extend(held.take_if(|_| !request.config.prepares));
             }
             Event::RunStarted { request, parent_call: Some(parent_call) } => {
-                if parent_call.member.is_root() && request.config.prepares && request.input.text.contains(input) {
+                if parent_call.member.is_root() && request.config.prepares && request.input.text.contains(&**input) {
                     judges.insert(entry.member);
                 }
             }
@@ -62,14 +84,14 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
             Event::Steered { input } if is_root => lines.push(line(Speaker::User, &input.text)),
             Event::RunFinished { outcome, continued_as: None, .. } => match outcome {
                 Outcome::Completed(answer) if is_root => lines.push(line(Speaker::Assistant, &answer_text(answer))),
-                _ if is_root && blocked => lines.truncate(run_from),
+                _ if is_root && *is_blocked => lines.truncate(*run_from),
                 Outcome::Failed(failure) => {
-                    blocked |= judges.remove(&entry.member) && failure.kind == FailureKind::Guardrail
+                    *is_blocked |= judges.remove(&entry.member) && failure.kind == FailureKind::Guardrail
                 }
                 _ => {}
             },
-            Event::HistoryReplaced(replacement) if replacement.origin != Origin::Checkpoint || index == 0 => {
-                lines = spoken(replacement).map(|(role, text)| line(role, &text)).collect();
+            Event::HistoryReplaced(replacement) if replacement.origin != Origin::Checkpoint || is_first => {
+                *lines = spoken(replacement).map(|(role, text)| line(role, &text)).collect();
             }
             any_event! {
                 RunQueued | RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Replied
@@ -81,8 +103,6 @@ pub fn transcript(entries: &[impl Borrow<Entry>]) -> Vec<Line> {
             } => {}
         }
     }
-    lines.retain(|line| !line.text.trim().is_empty());
-    lines
 }
 
 fn spoken(replacement: &Replacement) -> impl Iterator<Item = (Speaker, String)> {

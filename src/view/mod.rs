@@ -16,6 +16,7 @@ mod summaries;
 mod trace;
 mod waits;
 
+pub(crate) use chat::Conversation;
 pub use chat::{Line, Speaker, transcript};
 pub use detail::detail;
 pub use finding::{Finding, FindingKind, Severity};

@@ -1,6 +1,7 @@
 //! The embedded index: FTS5 lists who holds each token, and vectors lie beside it at a byte a number.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use super::bm25::{self, Search};
 use super::{Chunk, Index, Listing, MOST_SCRUBBED, Match, Record, are_same, best_by, stored_embedder};
 use crate::BoxError;
 use crate::knowledge::error::{KnowledgeError, Result};
+use crate::util::fs::{private_file, sqlite_file};
 
 const VERSION: i64 = 1;
 const CONNECTIONS: usize = 4;
@@ -89,16 +91,21 @@ impl SqliteIndex {
 
 fn connect(path: Option<&Path>) -> Result<Connection, BoxError> {
     let mut db = match path {
-        Some(path) => {
-            crate::util::fs::private_file::create_database(path)?;
-            Connection::open(path)?
-        }
+        Some(path) => match private_file::create_database(path) {
+            // A read-only store that never had an index reads as having an empty one.
+            Err(error) if error.kind() == ErrorKind::ReadOnlyFilesystem => {
+                let empty = connect(None)?;
+                return Ok(empty.pragma_update(None, "query_only", true).map(|()| empty)?);
+            }
+            created => created.map(|()| sqlite_file::open(path))??,
+        },
         None => Connection::open_in_memory()?,
     };
     db.busy_timeout(BUSY_TIMEOUT)?;
     // Switching to WAL ignores the busy timeout, so of two processes that create the file together, one must retry.
     let started = Instant::now();
-    while let Err(error) = db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
+    while !db.is_readonly(rusqlite::MAIN_DB)?
+        && let Err(error) = db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
         if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > BUSY_TIMEOUT {
             return Err(error.into());
         }

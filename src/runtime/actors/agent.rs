@@ -54,7 +54,7 @@ impl AgentActor {
             None => Box::new(Turns::new(self.context.scope.clone(), self.context.request.clone(), self.model()?)?),
         };
         let (turns, context) = (self.turns.insert(turns), &self.context);
-        let withheld = context.scope.chain().any(|agent| !agent.output_guardrails.is_empty());
+        let withheld = context.scope.has_output_guardrails();
         let publisher = DeltaPublisher { context, turn: ask.span, withheld, sent: AtomicUsize::new(0) };
         let span = telemetry::turn_span(turns.model_id(), TraceParent { trace: context.request.trace, span: ask.span });
         turns.take(&ask, &*context.node, &publisher).instrument(span).await

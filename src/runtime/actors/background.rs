@@ -1,4 +1,4 @@
-//! A node's background duties: staying alive, noticing what other nodes did, waking trees that are due, and pruning.
+//! A node's background duties: staying alive, noticing what other nodes did, waking trees that are due, pruning and purging.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,12 +15,14 @@ use crate::supervisor::{ChildName, Crash, Exit, Supervised};
 use crate::{RestartPolicy, Timestamp};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
+const PURGE_RETRY: Duration = Duration::from_secs(10);
 
 pub(crate) fn start(node: &Arc<NodeState>) {
     keep_running(node, "lease", renew_lease);
     keep_running(node, "poll", super::poll::poll_store);
     keep_running(node, "timer", super::timers::wake_due_trees);
     keep_running(node, "prune", remove_old);
+    keep_running(node, "purge", finish_purges);
 }
 
 fn keep_running<F: Future<Output = ()> + Send>(
@@ -55,12 +57,12 @@ impl<F: Future<Output = ()> + Send, B: Fn(Weak<NodeState>) -> F + Send + 'static
 }
 
 async fn renew_lease(node: Weak<NodeState>) {
-    let parts = |node: Arc<NodeState>| (node.settings.lease, node.activity.clone(), node.store.is_shared());
-    let Some((lease, activity, is_shared)) = node.upgrade().map(parts) else { return };
+    let parts = |node: Arc<NodeState>| (node.settings.lease, node.activity.clone());
+    let Some((lease, activity)) = node.upgrade().map(parts) else { return };
     loop {
         sleep(lease / 4).await;
         // Alone on its store, a node needs a lease only for the trees that it holds.
-        if !is_shared && node.upgrade().is_some_and(|node| node.trees.count() == 0) {
+        if node.upgrade().is_some_and(|node| !node.store.is_shared() && node.trees.count() == 0) {
             activity.wait(Timestamp::default).await;
         }
         let Some(node) = node.upgrade() else { return };
@@ -87,5 +89,20 @@ async fn remove_old(node: Weak<NodeState>) {
         }
         drop(node);
         sleep(PRUNE_EVERY.max(shortest / 100)).await;
+    }
+}
+
+/// Finishes a purge that failed, or that an earlier process did not live to finish.
+async fn finish_purges(node: Weak<NodeState>) {
+    while let Some((store, alarm)) = node.upgrade().map(|node| (node.store.clone(), node.unpurged.clone())) {
+        let purged = store.purge().await;
+        drop(store);
+        match purged {
+            Ok(()) => alarm.wait(Timestamp::default).await,
+            Err(error) => {
+                tracing::debug!("the store was not purged: {error}");
+                sleep(PURGE_RETRY).await;
+            }
+        }
     }
 }

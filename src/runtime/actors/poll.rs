@@ -4,11 +4,13 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use crate::runtime::shared::reading::next_heads;
 use crate::runtime::shared::state::NodeState;
 use crate::store::{Query, StoreError};
+use crate::util::pace::Pace;
 use crate::{Status, Timestamp};
 
 pub(super) const POLL: Duration = Duration::from_millis(100);
@@ -17,27 +19,48 @@ pub(super) const PAGE: usize = 500;
 const CLAIM_EVERY: u32 = 4;
 
 pub(super) async fn poll_store(node: Weak<NodeState>) {
-    let Some((backlog, is_shared)) = node.upgrade().map(|node| (node.backlog.clone(), node.store.is_shared())) else {
+    let Some((backlog, changes)) = node.upgrade().map(|node| (node.backlog.clone(), node.store.changes())) else {
         return;
     };
+    let (mut changes, mut pace) = (changes.chain(stream::pending()), Pace::default());
+    let (mut is_shared, mut tells_of_changes) = (false, false);
     // An earlier life may have taken the alarm and done nothing about it.
     backlog.ring();
     for tick in (0..CLAIM_EVERY).cycle() {
-        sleep(POLL).await;
-        // A store that is ours alone changes only when we write to it.
-        if !is_shared {
-            backlog.wait(Timestamp::default).await;
+        let is_due = async {
+            sleep(POLL).await;
+            // A store that is ours alone changes only when we write to it.
+            if !is_shared {
+                backlog.wait(Timestamp::default).await;
+            }
+        };
+        let has_changed = tokio::select! {
+            biased;
+            _ = changes.next() => true,
+            () = is_due => false,
+        };
+        if has_changed {
+            pace.wait().await;
         }
-        let has_backlog = !is_shared || backlog.take();
+        tells_of_changes |= has_changed;
+        let try_awaited = backlog.take() || !is_shared || tick == 0;
         let Some(node) = node.upgrade() else { return };
-        if let Err(error) = poll(&node, has_backlog || tick == 0).await {
+        // Asked before the poll, so that there is one more after the last other node has gone.
+        if !std::mem::replace(&mut is_shared, node.store.is_shared()) && is_shared {
+            node.activity.ring();
+            node.timers.ring();
+        }
+        // There can be thousands of watchers, so they are not looked up while nothing happens.
+        let watched = (has_changed || try_awaited || !tells_of_changes).then_some(try_awaited);
+        if let Err(error) = poll(&node, watched).await {
             tracing::debug!("the store was not polled: {error}");
             node.rescan();
         }
     }
 }
 
-async fn poll(node: &Arc<NodeState>, try_awaited: bool) -> Result<(), StoreError> {
+/// `watched` is `None` to leave the watched trees out, and else says whether to try for the awaited ones.
+async fn poll(node: &Arc<NodeState>, watched: Option<bool>) -> Result<(), StoreError> {
     let must_rescan = node.must_rescan.swap(false, Ordering::Relaxed);
     if must_rescan || node.trees.count() > 0 {
         node.claim_all(node.store.held(node.id, !must_rescan).await?).await?;
@@ -45,7 +68,10 @@ async fn poll(node: &Arc<NodeState>, try_awaited: bool) -> Result<(), StoreError
     if must_rescan {
         node.timers.ring();
     }
-    let mut left_some = poll_watched(node, try_awaited).await?;
+    let mut left_some = match watched {
+        Some(try_awaited) => poll_watched(node, try_awaited).await?,
+        None => false,
+    };
     if node.settings.adopt && !node.lease_expiring() {
         left_some |= adopt(node).await?;
         if node.room() > 0 && node.must_recheck.swap(false, Ordering::Relaxed) {

@@ -12,11 +12,12 @@ use tokio::sync::oneshot;
 use super::activation::activate;
 use crate::runtime::shared::active_trees::Reservation;
 use crate::runtime::shared::state::{NodeState, Submit, WriteResult};
-use crate::store::{Post, Receipt, Write};
+use crate::store::{Post, Receipt, StoreError, Write};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
 use crate::{RestartPolicy, RuntimeEvent};
 
 const LARGEST_BATCH: usize = 512;
+const LARGEST_BATCH_BYTES: usize = 16 << 20;
 
 /// Starts the node's store actor, which lives as long as the node.
 pub(crate) fn start(node: &Arc<NodeState>) {
@@ -59,26 +60,29 @@ struct StoreActor {
     /// The node of the writes in hand.
     busy: Option<Arc<NodeState>>,
     writes: Vec<Write>,
+    bytes: usize,
     replies: Vec<(oneshot::Sender<WriteResult>, Option<Reservation>)>,
     has_written: bool,
-    is_failing: bool,
 }
 
 impl StoreActor {
     async fn flush(&mut self, node: Arc<NodeState>) {
         let batch: Arc<[Write]> = self.writes.drain(..).collect();
-        let answers = match node.store.write(node.id, batch.clone()).await {
+        self.bytes = 0;
+        let written = node.store.write(node.id, batch.clone()).await;
+        let was_failing = node.health.note_write(written.as_ref().err());
+        let answers = match written {
             Ok(answers) => answers,
             Err(error) => {
                 node.rescan();
-                if !std::mem::replace(&mut self.is_failing, true) {
+                if !was_failing {
                     node.emit(|| RuntimeEvent::StoreFault { reason: error.to_string() });
                 }
-                return self.replies.drain(..).for_each(|(reply, _)| drop(reply.send(Err(error.clone()))));
+                return self.fail(&node, &batch, error).await;
             }
         };
         self.has_written = true;
-        if std::mem::take(&mut self.is_failing) {
+        if was_failing {
             node.emit(|| RuntimeEvent::StoreRecovered);
         }
         for ((write, mut answer), (reply, slot)) in batch.iter().zip(answers).zip(self.replies.drain(..)) {
@@ -102,6 +106,19 @@ impl StoreActor {
             let _ = reply.send(Ok(answer));
         }
     }
+
+    /// Answers a batch that failed. Its removals are tried again alone if the store is full, since they are the cure.
+    async fn fail(&mut self, node: &NodeState, batch: &[Write], error: StoreError) {
+        let removals: Arc<[Write]> = batch.iter().filter(|write| write.is_removal()).cloned().collect();
+        let mut answers = Vec::new().into_iter();
+        if matches!(error, StoreError::Full(_)) && (1..batch.len()).contains(&removals.len()) {
+            answers = node.store.write(node.id, removals).await.unwrap_or_default().into_iter();
+        }
+        for (write, (reply, _)) in batch.iter().zip(self.replies.drain(..)) {
+            let answer = write.is_removal().then(|| answers.next()).flatten();
+            let _ = reply.send(answer.ok_or_else(|| error.clone()));
+        }
+    }
 }
 
 impl Actor for StoreActor {
@@ -118,6 +135,7 @@ impl Actor for StoreActor {
         mailbox: &mut MailboxReceiver<Self>,
     ) -> Result<Option<Signal<Self>>, Infallible> {
         if self.writes.len() < LARGEST_BATCH
+            && self.bytes < LARGEST_BATCH_BYTES
             && let Ok(signal) = mailbox.try_recv()
         {
             return Ok(Some(signal));
@@ -142,6 +160,7 @@ impl Message<Submit> for StoreActor {
             Write::Post(Post { claim: Some(_), .. }) | Write::Claim { .. } => Some(node.trees.reserve()),
             _ => None,
         };
+        self.bytes += write.weight();
         self.writes.push(write);
         self.replies.push((reply, slot));
         self.busy = Some(node);

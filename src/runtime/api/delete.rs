@@ -1,24 +1,43 @@
 //! Removing a session.
 
+use futures::future::OptionFuture;
+
 use super::Session;
 use crate::journal::InboxMessage;
 use crate::runtime::protocol::{TreeMessage, send};
-use crate::store::{Head, Refusal, Write};
+use crate::runtime::shared::retention::purge_if_room;
+use crate::store::{Head, Refusal, StoreError, Write};
 use crate::{Error, Timestamp};
 
 impl Session {
     /// Removes the session and its whole tree from the store, stopping any run. Agents that wait for its answer are
     /// told, and the work that it has asked others for is cancelled.
+    ///
+    /// The store is [purged](crate::Runtime::purge) before this returns.
     pub async fn delete(&self) -> Result<(), Error> {
-        let head = self.head().await?;
-        let has_ties = self.id.instance().is_some() || !head.summary.asking.is_empty() || head.summary.is_busy;
+        match self.remove().await {
+            // An earlier call may have removed it, and failed to purge.
+            removed @ (Ok(()) | Err(Error::UnknownSession(_))) => {
+                purge_if_room(&self.node).await?;
+                removed
+            }
+            failed => failed,
+        }
+    }
+
+    async fn remove(&self) -> Result<(), Error> {
+        let head = match self.head().await {
+            Err(Error::Store(StoreError::Damaged(_))) if self.node.owner().is_none() => None,
+            head => Some(head?),
+        };
+        let has_ties = |head: &Head| {
+            head.summary.damage().is_none()
+                && (self.id.instance().is_some() || !head.summary.asking.is_empty() || head.summary.is_busy)
+        };
         // It goes all the same if nobody can do that for it, as when the store is full or the tree is damaged.
-        let is_gone = has_ties
-            && head.summary.damage().is_none()
-            && matches!(
-                tokio::time::timeout(self.node.settings.lease * 2, self.delete_when_done(head)).await,
-                Ok(Ok(()))
-            );
+        let patience = self.node.settings.lease * 2;
+        let ending = head.filter(has_ties).map(|head| tokio::time::timeout(patience, self.delete_when_done(head)));
+        let is_gone = matches!(OptionFuture::from(ending).await, Some(Ok(Ok(()))));
         if !is_gone {
             self.node.write(Write::Delete { session: self.id.clone() }).await?;
         }

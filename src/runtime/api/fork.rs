@@ -1,12 +1,9 @@
 //! Branching a session.
 
-use std::sync::Arc;
-
 use super::Session;
 use crate::journal::{Entry, Event, Origin, Replacement, any_event};
 use crate::machine::TreeState;
-use crate::view::Trace;
-use crate::{Error, SessionId};
+use crate::{Error, MemberId, SessionId};
 
 impl Session {
     /// A new session whose conversation is this one's just after its first `at` replies, with their results. Nothing
@@ -24,33 +21,48 @@ impl Session {
                 return Err(Error::InvalidInput(format!("session {:?} exists already; fork to a new id", fork.id)));
             }
         }
-        let replacement = history_after(&self.id, &self.entries().await?, at).map_err(Error::InvalidInput)?;
-        fork.replace_history(replacement).await?;
+        fork.replace_history(self.history_after(at).await?).await?;
         Ok(fork)
+    }
+
+    async fn history_after(&self, turn: usize) -> Result<Replacement, Error> {
+        let (session, trace) = (&self.id, self.trace().await?);
+        let refuse = |why| Err(Error::InvalidInput(why));
+        if trace.position() == 0 {
+            return refuse(format!("session {session:?} has recorded nothing yet"));
+        }
+        let replies: Vec<_> = trace.steps().iter().filter_map(|step| step.turn.zip(step.closed)).collect();
+        let reply = replies.iter().find(|(number, _)| *number == turn).map(|(_, position)| *position);
+        if turn > 0 && reply.is_none() {
+            return refuse(format!("session {session:?} has no turn {turn}; fork at 0 to {}", replies.len()));
+        }
+
+        let (mut state, mut speaker, mut forked) = (TreeState::new(session.clone(), 0), None, None);
+        let snapshot = |state: &TreeState, speaker: Option<MemberId>| {
+            let is_settled = reply.is_none() || speaker.is_some_and(|member| !state.awaits_results(member));
+            is_settled.then(|| state.snapshot(Origin::Fork { session: session.clone(), turn }))
+        };
+        self.visit_entries(0, |entry| {
+            if forked.is_none() && moves_on(entry, reply.is_some()) {
+                forked = snapshot(&state, speaker);
+            }
+            speaker = speaker.or(Some(entry.member).filter(|_| Some(entry.position) == reply));
+            state.apply(entry);
+        })
+        .await?;
+        let Some(forked) = forked.or_else(|| snapshot(&state, speaker)) else {
+            return refuse(format!("calls of turn {turn} have no result yet; let them finish, or fork at {}", turn - 1));
+        };
+        // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
+        Ok(Replacement { unknown_writes: state.unknown_writes().to_vec(), ..forked })
     }
 }
 
-fn history_after(session: &SessionId, entries: &[Arc<Entry>], turn: usize) -> Result<Replacement, String> {
-    if entries.is_empty() {
-        return Err(format!("session {session:?} has recorded nothing yet"));
-    }
-    let trace = Trace::of(entries);
-    let replies: Vec<_> = trace.steps().iter().filter_map(|step| step.turn.zip(step.closed)).collect();
-    let position = replies.iter().find(|(number, _)| *number == turn).map(|(_, position)| *position);
-    let reply = entries.iter().find(|entry| Some(entry.position) == position);
-    if turn > 0 && reply.is_none() {
-        return Err(format!("session {session:?} has no turn {turn}; fork at 0 to {}", replies.len()));
-    }
-
-    let mut state = TreeState::new(session.clone(), 0);
-    let is_settled = |state: &TreeState| {
-        reply.is_none_or(|reply| state.position() >= reply.position && !state.awaits_results(reply.member))
-    };
-    let mut rest = entries.iter().peekable();
-    // What follows the results, such as a workflow's answer, is kept up to the next thing that anyone says.
-    let moves_on = |entry: &Entry| match entry.event {
+/// What follows a reply's results, such as a workflow's answer, is kept up to the next thing that anyone says.
+fn moves_on(entry: &Entry, keeps_replies: bool) -> bool {
+    match entry.event {
         Event::TurnStarted | Event::Replied { .. } | Event::Corrected { .. } => true,
-        Event::RunStarted { .. } | Event::HistoryReplaced(_) => reply.is_some(),
+        Event::RunStarted { .. } | Event::HistoryReplaced(_) => keeps_replies,
         any_event! {
             RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnRetried | ReplyDiscarded | Compacted
             | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted
@@ -59,17 +71,5 @@ fn history_after(session: &SessionId, entries: &[Arc<Entry>], turn: usize) -> Re
             | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
             | ModelUsed
         } => false,
-    };
-    while let Some(entry) = rest.next_if(|entry| !(is_settled(&state) && moves_on(entry))) {
-        state.apply(entry);
     }
-    if !is_settled(&state) {
-        return Err(format!("calls of turn {turn} have no result yet; let them finish, or fork at {}", turn - 1));
-    }
-    let mut replacement = state.snapshot(Origin::Fork { session: session.clone(), turn });
-
-    // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
-    rest.for_each(|entry| state.apply(entry));
-    replacement.unknown_writes = state.unknown_writes().to_vec();
-    Ok(replacement)
 }

@@ -7,6 +7,7 @@ mod decisions;
 mod delete;
 mod fork;
 mod instance;
+mod journal;
 mod reports;
 mod run;
 mod run_builder;

@@ -12,8 +12,8 @@ use super::{AgentHandle, Session};
 use crate::agent::Team;
 use crate::runtime::node::{Node, narrower};
 use crate::runtime::protocol::{TreeMessage, send};
-use crate::runtime::shared::retention::{cut_journals, prune};
-use crate::store::{Head, NodeId, Query, Store, UsageKey, UsageQuery, Write};
+use crate::runtime::shared::retention::{cut_journals, prune, purge};
+use crate::store::{Head, NodeId, Query, Store, StoreError, UsageKey, UsageQuery, Write};
 use crate::tool::Host;
 use crate::{Agent, BoxError, Error, NodeInfo, RuntimeEvent, SessionId, Usage};
 
@@ -157,6 +157,24 @@ impl Runtime {
     pub async fn cut_journals(&self, age: Duration) -> Result<usize, Error> {
         self.node.start().await?;
         Ok(cut_journals(&self.node, self.node.confined(&Query::default()).unwrap_or_default(), age).await?)
+    }
+
+    /// Succeeds only once the store has dropped what was left of everything deleted so far. A SQLite store's files then
+    /// hold none of its words. Deleting, pruning and cutting do this themselves, unless the disk is too full.
+    pub async fn purge(&self) -> Result<(), Error> {
+        Ok(purge(&self.node).await?)
+    }
+
+    /// Says why this runtime cannot take input and carry it on now, if it cannot. It is cheap enough for any probe.
+    pub async fn health(&self) -> Result<(), Error> {
+        if self.node.draining.is_cancelled() {
+            return Err(Error::ShutDown);
+        }
+        self.node.health.check(&*self.node.store).await?;
+        if self.node.trees.count() > 0 && self.node.lease_expiring() {
+            return Err(StoreError::Unavailable("this process has not been able to renew its lease".to_owned()).into());
+        }
+        Ok(())
     }
 
     /// A value that every process on the store sees.

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use crate::agent::Team;
-use crate::journal::{Entry, InboxMessage, Origin, Replacement};
+use crate::journal::{InboxMessage, Origin, Replacement};
 use crate::runtime::node::Node;
-use crate::runtime::shared::reading::{fold, visit_entries};
 use crate::store::{Head, Post};
-use crate::view::Trace;
-use crate::{Error, MemberId, Message, RunId, SessionId};
+use crate::{Error, RunId, SessionId};
 
 /// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
 ///
@@ -77,32 +75,6 @@ impl Session {
     pub async fn head(&self) -> Result<Head, Error> {
         let head = self.node.head(&self.id).await?.filter(|head| self.node.can_see(head));
         head.ok_or_else(|| Error::UnknownSession(self.id.clone()))
-    }
-
-    /// The conversation as the model would see it now, after any compaction.
-    pub async fn history(&self) -> Result<Vec<Message>, Error> {
-        let state = fold(&*self.node.store, &self.head().await?).await?;
-        Ok(state.history(MemberId::ROOT).map(|history| history.transcript.messages.to_vec()).unwrap_or_default())
-    }
-
-    /// The whole journal of the tree so far.
-    pub async fn entries(&self) -> Result<Vec<Arc<Entry>>, Error> {
-        let mut entries = Vec::new();
-        self.visit_entries(0, |entry| entries.push(entry.clone())).await?;
-        Ok(entries)
-    }
-
-    /// Passes each entry after `position` to `visit`, holding only a page of them at a time.
-    pub async fn visit_entries(&self, position: u64, visit: impl FnMut(&Arc<Entry>)) -> Result<(), Error> {
-        self.head().await?;
-        Ok(visit_entries(&*self.node.store, &self.id, position, visit).await?)
-    }
-
-    /// Every step so far, across the whole tree. It prints as an outline.
-    pub async fn trace(&self) -> Result<Trace, Error> {
-        let mut trace = Trace::default();
-        self.visit_entries(0, |entry| _ = trace.push(entry)).await?;
-        Ok(trace)
     }
 
     pub(crate) async fn post(&self, message: InboxMessage) -> Result<(), Error> {

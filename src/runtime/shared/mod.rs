@@ -3,6 +3,7 @@
 pub(super) mod active_trees;
 pub(super) mod alarm;
 pub(super) mod directory;
+pub(super) mod health;
 pub(super) mod reading;
 pub(super) mod registry;
 pub(super) mod reindex;

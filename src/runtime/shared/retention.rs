@@ -6,10 +6,38 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use super::reading::next_heads;
-use super::state::NodeState;
+use super::state::{NodeState, STORE_RETRY};
 use crate::Timestamp;
 use crate::journal::Event;
 use crate::store::{Head, Query, StoreError, Write};
+
+/// How often a purge is tried before its caller is told that it has to wait.
+const PURGE_TRIES: u32 = 8;
+
+/// Has the store drop what is left of all that was deleted. If that fails, the node goes on trying.
+pub(crate) async fn purge(node: &NodeState) -> Result<(), StoreError> {
+    let mut failures = 0;
+    loop {
+        let Err(error) = node.store.purge().await else { return Ok(()) };
+        failures += 1;
+        if !error.is_transient() || failures == PURGE_TRIES {
+            node.unpurged.ring();
+            return Err(error);
+        }
+        tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+    }
+}
+
+/// Purges after a deletion. A full disk is no reason to report that deletion as failed, since it is the way out.
+pub(crate) async fn purge_if_room(node: &NodeState) -> Result<(), StoreError> {
+    purge(node).await.or_else(|error| match error {
+        StoreError::Full(_) => {
+            tracing::warn!("{error}");
+            Ok(())
+        }
+        other => Err(other),
+    })
+}
 
 /// Deletes the sessions of `query` that have nothing left to do and have not changed for `age`. Says how many.
 pub(crate) async fn prune(node: &Arc<NodeState>, query: Query, age: Duration) -> Result<usize, StoreError> {
@@ -21,7 +49,7 @@ pub(crate) async fn prune(node: &Arc<NodeState>, query: Query, age: Duration) ->
         let prunes = finished.map(|head| node.submit(Write::Prune { session: head.session.clone(), before }));
         deleted += try_join_all(prunes).await?.iter().flatten().count();
     }
-    Ok(deleted)
+    purge_if_room(node).await.map(|()| deleted)
 }
 
 /// Cuts each journal of `query` before its last whole history that is older than `age`. Says how many it cut.
@@ -41,7 +69,7 @@ pub(crate) async fn cut_journals(node: &Arc<NodeState>, query: Query, age: Durat
             }
         }
     }
-    Ok(count)
+    purge_if_room(node).await.map(|()| count)
 }
 
 async fn last_old_history(node: &NodeState, head: &Head, before: Timestamp) -> Result<Option<u64>, StoreError> {

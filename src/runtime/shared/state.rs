@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::active_trees::ActiveTrees;
 use super::alarm::Alarm;
+use super::health::StoreHealth;
 use super::registry::{NodeInfo, Registry};
 use super::settings::RuntimeSettings;
 use super::watchers::WatcherRegistry;
@@ -62,6 +63,9 @@ pub(crate) struct NodeState {
     pub(crate) backlog: Arc<Alarm>,
     pub(crate) timers: Arc<Alarm>,
     pub(crate) activity: Arc<Alarm>,
+    /// Rung when the store may still hold something that was deleted.
+    pub(crate) unpurged: Arc<Alarm>,
+    pub(crate) health: StoreHealth,
     /// Whether agents have been defined anew, so that blocked runs are worth another try.
     pub(crate) must_recheck: AtomicBool,
     /// Room for the trees that may be what killed their last process.
@@ -90,6 +94,8 @@ impl NodeState {
             backlog: Arc::default(),
             timers: Arc::default(),
             activity: Arc::default(),
+            unpurged: Arc::default(),
+            health: StoreHealth::default(),
             must_recheck: AtomicBool::new(false),
             suspects: Arc::new(Semaphore::new(MOST_SUSPECTS as usize)),
             must_rescan: AtomicBool::new(false),

@@ -14,7 +14,7 @@ use super::App;
 use super::api_error::{ApiResult, if_stored};
 use super::openapi::Routes;
 use super::response::Confirmation;
-use crate::view::{Speaker, transcript};
+use crate::view::Speaker;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -38,7 +38,7 @@ struct ChatMessage {
 
 async fn history(server: App, cookie: Cookie) -> ApiResult<Json<ChatHistory>> {
     let Some(session) = cookie.session(&server) else { return Ok(Json(ChatHistory::default())) };
-    let lines = transcript(&if_stored(session.entries().await)?.unwrap_or_default());
+    let lines = if_stored(session.transcript().await)?.unwrap_or_default();
     let messages = lines.into_iter().map(|line| ChatMessage { role: line.role, content: line.text });
     Ok(Json(ChatHistory { messages: messages.collect() }))
 }

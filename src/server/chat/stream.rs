@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::cookie::Cookie;
 use crate::journal::{CallOutcome, CallResult, Entry, Event, any_event};
-use crate::server::App;
+use crate::server::{App, Server};
 use crate::server::api_error::{ApiResult, blocking};
 use crate::server::attachment::{Attachment, content};
 use crate::server::extract::{JsonBody, RunHeaders};
@@ -37,7 +37,7 @@ pub(super) struct ChatStream {
 
 impl IntoResponse for ChatStream {
     fn into_response(self) -> Response {
-        ([(header::SET_COOKIE, self.cookie)], self.events.without_keep_alives()).into_response()
+        ([(header::SET_COOKIE, self.cookie)], self.events).into_response()
     }
 }
 
@@ -56,7 +56,7 @@ pub(super) async fn stream(
     };
     let events = match started {
         Ok(run) => {
-            let stream = ChatEvents::new(run, server.workspace.clone());
+            let stream = ChatEvents::new(run, &server);
             slot.send(stream::unfold(stream, async |mut stream| Some((stream.next().await?, stream))))
         }
         // Clients look for these in the stream.
@@ -74,6 +74,8 @@ struct ChatEvents {
     run: Run,
     updates: Updates,
     workspace: Option<Workspace>,
+    /// Whether the agent has output guardrails, which do not judge a summary.
+    hides_summaries: bool,
     ready: VecDeque<SseEvent>,
     /// The root's calls whose outcomes have not been told. One that ends early waits for those before it.
     calls: BTreeMap<CallId, Option<SseEvent>>,
@@ -83,9 +85,10 @@ struct ChatEvents {
 }
 
 impl ChatEvents {
-    fn new(run: Run, workspace: Option<Workspace>) -> Self {
+    fn new(run: Run, server: &Server) -> Self {
         let updates = run.updates().through_approvals();
-        Self { run, updates, workspace, ready: VecDeque::new(), calls: BTreeMap::new(), replies: 0, is_over: false }
+        let (workspace, hides_summaries) = (server.workspace.clone(), !server.agent.definition().0.output_guardrails.is_empty());
+        Self { run, updates, workspace, hides_summaries, ready: VecDeque::new(), calls: BTreeMap::new(), replies: 0, is_over: false }
     }
 
     async fn next(&mut self) -> Option<SseEvent> {
@@ -130,6 +133,7 @@ impl ChatEvents {
             Event::Compacted(compaction) => {
                 let summary = compaction.summary.as_ref().map(|summary| &summary.text);
                 let (truncated, summarized) = (compaction.shortened, summary.is_some());
+                let summary = summary.filter(|_| !self.hides_summaries);
                 self.emit("compact", json!({ "truncated": truncated, "summarized": summarized, "summary": summary }));
             }
             Event::RunFinished { outcome, .. } => self.end_run(outcome),

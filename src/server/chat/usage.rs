@@ -2,24 +2,22 @@
 
 use axum::Json;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::cookie::{Cookie, SESSION_PREFIX};
-use crate::journal::{Entry, TurnRecord};
+use crate::journal::RequestTally;
 use crate::model::Price;
 use crate::server::api_error::{ApiError, ApiResult, if_stored};
 use crate::server::response::Confirmation;
 use crate::server::{App, Server};
-use crate::{Error, Runtime, Session, SessionId, Timestamp, Tokens};
+use crate::{Cost, Error, Runtime, Session, SessionId, Timestamp, Tokens};
 
-const RECENT_RECORDS: usize = 5;
-/// Chat clients need an estimate even where the price is not known.
-const ASSUMED_PRICE: Price = Price { input: 3.0, output: 15.0, cached: Some(0.3), cache_write: Some(3.75) };
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct ChatUsage {
     /// Answered model requests, those of workers included.
-    total_requests: usize,
+    total_requests: u64,
     /// It stands in for the totals while there are no requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<&'static str>,
@@ -28,7 +26,7 @@ pub(super) struct ChatUsage {
     context: ContextUse,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 struct Totals {
     tokens: TokenTotals,
     cache: CacheUse,
@@ -36,7 +34,7 @@ struct Totals {
     recent_records: Vec<UsageRecord>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 struct TokenTotals {
     /// Without the cache's reads and writes.
     input: u64,
@@ -46,21 +44,22 @@ struct TokenTotals {
     total_input: u64,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 struct CacheUse {
     hit_rate_percent: f64,
-    requests_with_cache_hit: usize,
-    requests_with_cache_write: usize,
+    requests_with_cache_hit: u64,
+    requests_with_cache_write: u64,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+/// What is not known is null.
+#[derive(Serialize, JsonSchema)]
 struct CostEstimate {
-    input: f64,
-    output: f64,
-    cache_write: f64,
-    cache_read: f64,
-    total: f64,
-    saved_by_cache: f64,
+    input: Option<f64>,
+    output: Option<f64>,
+    cache_write: Option<f64>,
+    cache_read: Option<f64>,
+    total: Option<f64>,
+    saved_by_cache: Option<f64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -79,34 +78,51 @@ struct UsageRecord {
 struct ContextUse {
     /// The input and output of the default agent's last request.
     current_tokens: u64,
-    context_window: u64,
-    usage_percent: f64,
+    /// Null if it is not known.
+    context_window: Option<u64>,
+    usage_percent: Option<f64>,
+}
+
+/// What had been used when the count was reset.
+#[derive(Serialize, Deserialize)]
+struct UsageMark {
+    /// A session that is pruned and made again starts from nothing.
+    created: Timestamp,
+    requests: RequestTally,
 }
 
 pub(super) async fn usage(server: App, cookie: Cookie) -> ApiResult<Json<ChatUsage>> {
     let session = required_session(&server, &cookie)?;
-    let entries = if_stored(session.entries().await)?.unwrap_or_default();
-    let mark = server.runtime.setting(&mark_key(session.id())).await?;
-    let is_mark = |entry: &Entry| mark.as_deref() == Some(&mark_of(entry));
-    let counted = entries.rsplit(|entry| is_mark(entry)).next().unwrap_or_default();
-    let requests: Vec<_> = counted.iter().filter_map(|entry| Some((&**entry, entry.event.record()?))).collect();
-
-    let last = requests.iter().rfind(|(entry, _)| entry.member.is_root()).map(|(_, record)| record.tokens);
-    let current_tokens = last.map_or(0, |tokens| tokens.input.saturating_add(tokens.output));
-    let context_window = server.context_window();
-    let price = server.agent.definition().model_info().and_then(|model| model.price).unwrap_or(ASSUMED_PRICE);
+    let mark = server.runtime.setting(&mark_key(session.id())).await?.unwrap_or_default();
+    let requests = if_stored(requests_since(&session, &mark).await)?.unwrap_or_default();
+    let (current_tokens, context_window) = (requests.context_tokens(), server.context_window());
+    let usage_percent = context_window.map(|window| percent(current_tokens, window));
+    let price = server.agent.definition().model_info().and_then(|model| model.price);
     Ok(Json(ChatUsage {
-        total_requests: requests.len(),
-        message: requests.is_empty().then_some("No requests yet."),
-        totals: (!requests.is_empty()).then(|| totals(&requests, price)),
-        context: ContextUse { current_tokens, context_window, usage_percent: percent(current_tokens, context_window) },
+        total_requests: requests.count,
+        message: (requests.count == 0).then_some("No requests yet."),
+        totals: (requests.count > 0).then(|| totals(&requests, price)),
+        context: ContextUse { current_tokens, context_window, usage_percent },
     }))
+}
+
+async fn requests_since(session: &Session, mark: &str) -> Result<RequestTally, Error> {
+    let created = session.head().await?.created;
+    // Format 1 marked the position and time of the last entry.
+    let place = mark.split_once('@').and_then(|(position, at)| position.parse().ok().zip(at.parse().ok()));
+    if let Some((position, _)) = place.filter(|(_, at)| created <= Timestamp(*at)) {
+        let mut requests = RequestTally::default();
+        return session.visit_entries(position, |entry| requests.push(entry)).await.map(|()| requests);
+    }
+    let earlier = serde_json::from_str(mark).ok().filter(|mark: &UsageMark| mark.created == created);
+    Ok(session.requests().await?.since(&earlier.map(|mark| mark.requests).unwrap_or_default()))
 }
 
 pub(super) async fn reset_usage(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
     let session = required_session(&server, &cookie)?;
-    if let Some(last) = if_stored(session.entries().await)?.unwrap_or_default().last() {
-        server.runtime.set_setting(mark_key(session.id()), Some(mark_of(last))).await?;
+    if let Some(head) = if_stored(session.head().await)? {
+        let mark = UsageMark { created: head.created, requests: session.requests().await? };
+        server.runtime.set_setting(mark_key(session.id()), Some(json!(mark).to_string())).await?;
     }
     Ok(Json(Confirmation::new("Usage is counted from here.")))
 }
@@ -127,58 +143,43 @@ fn mark_key(session: &SessionId) -> String {
     format!("chat.usage_reset.{session}")
 }
 
-/// The time is part of it, since a session that is pruned and made again has the same positions.
-fn mark_of(entry: &Entry) -> String {
-    format!("{}@{}", entry.position, entry.at.0)
-}
-
-fn totals(requests: &[(&Entry, &TurnRecord)], price: Price) -> Totals {
-    let sum = |count: fn(&Tokens) -> u64| requests.iter().map(|(_, it)| count(&it.tokens)).fold(0, u64::saturating_add);
-    let having = |count: fn(&Tokens) -> u64| requests.iter().filter(|(_, it)| count(&it.tokens) > 0).count();
-    let shares: Vec<_> = requests.iter().map(|(_, record)| cost_shares(record, price)).collect();
-    let dollars = |share: fn(&CostEstimate) -> f64| round(shares.iter().map(share).sum(), 6);
-    let recent = &requests[requests.len().saturating_sub(RECENT_RECORDS)..];
+fn totals(requests: &RequestTally, price: Option<Price>) -> Totals {
+    let tokens = &requests.tokens;
     Totals {
         tokens: TokenTotals {
-            input: sum(uncached),
-            output: sum(|tokens| tokens.output),
-            cache_creation: sum(|tokens| tokens.cache_write),
-            cache_read: sum(|tokens| tokens.cached),
-            total_input: sum(|tokens| tokens.input),
+            input: uncached(tokens),
+            output: tokens.output,
+            cache_creation: tokens.cache_write,
+            cache_read: tokens.cached,
+            total_input: tokens.input,
         },
         cache: CacheUse {
-            hit_rate_percent: percent(sum(|tokens| tokens.cached), sum(|tokens| tokens.input)),
-            requests_with_cache_hit: having(|tokens| tokens.cached),
-            requests_with_cache_write: having(|tokens| tokens.cache_write),
+            hit_rate_percent: percent(tokens.cached, tokens.input),
+            requests_with_cache_hit: requests.cache_reads,
+            requests_with_cache_write: requests.cache_writes,
         },
-        cost_estimate_usd: CostEstimate {
-            input: dollars(|cost| cost.input),
-            output: dollars(|cost| cost.output),
-            cache_write: dollars(|cost| cost.cache_write),
-            cache_read: dollars(|cost| cost.cache_read),
-            total: dollars(|cost| cost.total),
-            saved_by_cache: dollars(|cost| cost.saved_by_cache),
-        },
-        recent_records: recent.iter().map(|(entry, record)| usage_record(entry.at, &record.tokens)).collect(),
+        cost_estimate_usd: cost_shares(tokens, requests.cost().map(Cost::as_usd), price),
+        recent_records: requests.recent.iter().map(|(at, tokens)| usage_record(*at, tokens)).collect(),
     }
 }
 
-/// A journal holds only a request's whole cost, so that is split in the proportions of `price`.
-fn cost_shares(record: &TurnRecord, price: Price) -> CostEstimate {
-    let (tokens, read_rate) = (&record.tokens, price.cached.unwrap_or(price.input));
-    let listed = [
-        (uncached(tokens), price.input),
-        (tokens.output, price.output),
-        (tokens.cache_write, price.cache_write.unwrap_or(price.input)),
-        (tokens.cached, read_rate),
-        (tokens.cached, price.input - read_rate),
-    ]
-    .map(|(count, rate)| count as f64 * rate / 1e6);
-    let estimate: f64 = listed[..4].iter().sum();
-    let total = record.cost.map_or(estimate, |cost| cost.as_usd());
-    let scale = if estimate > 0.0 { total / estimate } else { 0.0 };
-    let [input, output, cache_write, cache_read, saved_by_cache] = listed.map(|share| share * scale);
-    CostEstimate { input, output, cache_write, cache_read, total, saved_by_cache }
+/// A journal holds only a request's whole cost, so the total is split in the proportions of `price`.
+fn cost_shares(tokens: &Tokens, total: Option<f64>, price: Option<Price>) -> CostEstimate {
+    let shares = total.zip(price).map(|(total, price)| {
+        let read_rate = price.cached.unwrap_or(price.input);
+        let listed = [
+            (uncached(tokens), price.input),
+            (tokens.output, price.output),
+            (tokens.cache_write, price.cache_write.unwrap_or(price.input)),
+            (tokens.cached, read_rate),
+            (tokens.cached, price.input - read_rate),
+        ]
+        .map(|(count, rate)| count as f64 * rate);
+        let sum: f64 = listed[..4].iter().sum();
+        listed.map(|share| Some(if sum > 0.0 { round(total * share / sum, 6) } else { 0.0 }))
+    });
+    let [input, output, cache_write, cache_read, saved_by_cache] = shares.unwrap_or_default();
+    CostEstimate { input, output, cache_write, cache_read, total: total.map(|total| round(total, 6)), saved_by_cache }
 }
 
 fn usage_record(at: Timestamp, tokens: &Tokens) -> UsageRecord {

@@ -1,7 +1,5 @@
 //! Asking the doctor what went wrong.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
@@ -9,8 +7,7 @@ use serde::Deserialize;
 
 use super::recording::RecordingBody;
 use crate::RunId;
-use crate::doctor::Diagnosis;
-use crate::journal::Entry;
+use crate::doctor::{Diagnosis, Doctor};
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::{QueryParams, SessionInPath};
 use crate::server::{App, Server};
@@ -26,7 +23,7 @@ pub(super) async fn of_session(
     SessionInPath(session): SessionInPath,
     QueryParams(target): QueryParams<DiagnosisTarget>,
 ) -> ApiResult<Json<Diagnosis>> {
-    diagnose(&server, &session.entries().await?, target).await
+    Ok(Json(doctor(&server)?.diagnose_session(&session, target.run).await?))
 }
 
 pub(super) async fn of_recording(
@@ -34,10 +31,9 @@ pub(super) async fn of_recording(
     QueryParams(target): QueryParams<DiagnosisTarget>,
     RecordingBody(recording): RecordingBody,
 ) -> ApiResult<Json<Diagnosis>> {
-    diagnose(&server, recording.entries(), target).await
+    Ok(Json(doctor(&server)?.diagnose(recording.entries(), target.run).await?))
 }
 
-async fn diagnose(server: &Server, entries: &[Arc<Entry>], target: DiagnosisTarget) -> ApiResult<Json<Diagnosis>> {
-    let missing = || ApiError::new(StatusCode::CONFLICT, "this server has no model to diagnose with");
-    Ok(Json(server.doctor.as_ref().ok_or_else(missing)?.diagnose(entries, target.run).await?))
+fn doctor(server: &Server) -> ApiResult<&Doctor> {
+    server.doctor.as_ref().ok_or_else(|| ApiError::new(StatusCode::CONFLICT, "this server has no model to diagnose with"))
 }

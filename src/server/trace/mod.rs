@@ -10,7 +10,7 @@ use axum::Json;
 use futures::{StreamExt, future, stream};
 use serde_json::json;
 
-use super::api_error::{ApiResult, blocking};
+use super::api_error::ApiResult;
 use super::extract::SessionInPath;
 use super::openapi::Routes;
 use super::response::{EventStream, SseEvent, StreamSlot};
@@ -37,8 +37,7 @@ pub(super) fn recording_routes() -> Routes {
 }
 
 async fn whole(SessionInPath(session): SessionInPath) -> ApiResult<Json<Trace>> {
-    let entries = session.entries().await?;
-    Ok(Json(blocking(move || Trace::of(&entries)).await?))
+    Ok(Json(session.trace().await?))
 }
 
 async fn changes(named: SessionInPath, slot: StreamSlot) -> ApiResult<EventStream> {

@@ -4,6 +4,7 @@ use aide::generate::GenContext;
 use aide::openapi::Operation;
 use aide::{OperationIo, OperationOutput};
 use axum::Json;
+use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -31,7 +32,7 @@ impl<S: Send + Sync> FromRequest<S> for RecordingBody {
     }
 }
 
-pub(super) struct RecordingFile(Vec<u8>);
+pub(super) struct RecordingFile(Body);
 
 impl IntoResponse for RecordingFile {
     fn into_response(self) -> Response {
@@ -48,8 +49,8 @@ impl OperationOutput for RecordingFile {
 }
 
 pub(super) async fn export(SessionInPath(session): SessionInPath) -> ApiResult<RecordingFile> {
-    let (recording, mut lines) = (Recording::of(&session).await?, Vec::new());
-    blocking(move || recording.write(&mut lines).map(|()| RecordingFile(lines))).await?.map_err(ApiError::internal)
+    // A fault on the way ends the response short of its last chunk, which a client sees as an error.
+    Ok(RecordingFile(Body::from_stream(Recording::stream(&session).await?)))
 }
 
 pub(super) async fn trace(RecordingBody(recording): RecordingBody) -> ApiResult<Json<Trace>> {
@@ -60,5 +61,5 @@ pub(super) async fn step(
     PathParams(number): PathParams<StepNumber>,
     RecordingBody(recording): RecordingBody,
 ) -> ApiResult<Json<StepDetail>> {
-    blocking(move || detail(recording.entries(), number.step)).await?.map(Json)
+    blocking(move || Ok(detail(recording.entries(), number.find(&Trace::of(recording.entries()))?))).await?.map(Json)
 }

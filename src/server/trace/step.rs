@@ -15,7 +15,13 @@ use crate::view::{self, Step, StepKind, Trace};
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct StepNumber {
     /// The step's `number`.
-    pub(super) step: usize,
+    step: usize,
+}
+
+impl StepNumber {
+    pub(super) fn find(&self, trace: &Trace) -> ApiResult<Step> {
+        trace.step(self.step).cloned().ok_or_else(|| ApiError::not_found(format!("the trace has no step {}", self.step)))
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -33,18 +39,17 @@ pub(super) async fn of_session(
     SessionInPath(session): SessionInPath,
     PathParams(number): PathParams<StepNumber>,
 ) -> ApiResult<Json<StepDetail>> {
-    let entries = session.entries().await?;
-    blocking(move || detail(&entries, number.step)).await?.map(Json)
+    let step = number.find(&session.trace().await?)?;
+    let entries = session.entries_of(std::slice::from_ref(&step)).await?;
+    blocking(move || Json(detail(&entries, step))).await
 }
 
-pub(super) fn detail(entries: &[Arc<Entry>], number: usize) -> ApiResult<StepDetail> {
-    let step = Trace::of(entries).step(number).cloned();
-    let step = step.ok_or_else(|| ApiError::not_found(format!("the trace has no step {number}")))?;
+pub(super) fn detail(entries: &[Arc<Entry>], step: Step) -> StepDetail {
     let at = |position| entries.iter().find(|entry| entry.position == position).map(Arc::as_ref);
     let input = at(step.opened).and_then(|Entry { event, .. }| {
         step.whole_input(event).or_else(|| Some(event.pending()?.arguments.to_string().into()))
     });
     let request = (step.kind == StepKind::Turn).then(|| view::request(entries, step.opened)).flatten();
     let end = step.closed.and_then(at).map(|entry| json!(entry));
-    Ok(StepDetail { step, input, request: request.map(|request| json!(request)), end })
+    StepDetail { step, input, request: request.map(|request| json!(request)), end }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 use parking_lot::Mutex;
 
 use crate::journal::Entry;
@@ -19,20 +20,28 @@ use crate::{RunId, SessionId, Timestamp, Usage};
 /// Keeps sessions in memory, for tests and throw-away runs. Clones are handles to the same data.
 ///
 /// Leases run out on tokio's clock, so a test with paused time controls them.
-#[derive(Clone, Default, derive_more::Debug)]
+#[derive(Clone, derive_more::Debug)]
 #[debug("MemoryStore {{ shared: {shared}, .. }}")]
 pub struct MemoryStore {
     data: Arc<Mutex<Data>>,
+    nodes: Liveness,
     shared: bool,
 }
 
+impl Default for MemoryStore {
+    fn default() -> Self {
+        let data = Data::default();
+        Self { nodes: data.nodes.clone(), data: Arc::new(Mutex::new(data)), shared: false }
+    }
+}
+
 impl MemoryStore {
-    /// An empty store for one runtime at a time.
+    /// An empty store. Any number of runtimes can use it.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// An empty store that several runtimes use side by side, each polling for the changes of the others.
+    /// An empty store whose runtimes poll and renew their leases as on a database, even while there is only one.
     pub fn shared() -> Self {
         Self { shared: true, ..Self::default() }
     }
@@ -145,11 +154,14 @@ impl KeyIndex for Data {
 impl Store for MemoryStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
         let mut data = self.data.lock();
+        self.nodes.announce();
         batch.iter().map(|write| apply(&mut *data, node, write)).collect()
     }
 
     fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {
-        apply(&mut *self.data.lock(), node, write).ok()
+        let mut data = self.data.lock();
+        self.nodes.announce();
+        apply(&mut *data, node, write).ok()
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -192,7 +204,7 @@ impl Store for MemoryStore {
     }
 
     async fn nodes(&self) -> Result<BTreeMap<NodeId, String>, StoreError> {
-        Ok(self.data.lock().nodes.alive())
+        Ok(self.nodes.alive())
     }
 
     async fn held(&self, node: NodeId, only_unread: bool) -> Result<Vec<SessionId>, StoreError> {
@@ -200,12 +212,12 @@ impl Store for MemoryStore {
     }
 
     async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
-        self.data.lock().nodes.renew(node, lease, about.to_owned());
+        self.nodes.renew(node, lease, about.to_owned());
         Ok(())
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
-        self.data.lock().nodes.leave(node);
+        self.nodes.leave(node);
         Ok(())
     }
 
@@ -214,7 +226,11 @@ impl Store for MemoryStore {
     }
 
     fn is_shared(&self) -> bool {
-        self.shared
+        self.shared || self.nodes.has_several()
+    }
+
+    fn changes(&self) -> BoxStream<'static, ()> {
+        self.nodes.changes()
     }
 
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {

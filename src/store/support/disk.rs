@@ -1,7 +1,8 @@
-//! What the faults of an embedded store's files mean.
+//! An embedded store's files, and what their faults mean.
 
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::store::StoreError;
 
@@ -15,4 +16,46 @@ pub(crate) fn fault(path: &Path, error: &io::Error) -> StoreError {
         return StoreError::Full(format!("{path}: {}", error.kind()));
     }
     StoreError::Other(format!("cannot use the store at {path}: {error}; check the path and its permissions"))
+}
+
+/// A file that a store has open. Writing to it goes on succeeding after it has been deleted or replaced.
+pub(crate) struct OpenFile {
+    path: PathBuf,
+    identity: (u64, u64),
+}
+
+impl OpenFile {
+    pub(crate) fn at(path: PathBuf) -> Result<Self, StoreError> {
+        Ok(Self { identity: identity(&path.metadata().map_err(|error| fault(&path, &error))?), path })
+    }
+
+    /// Fails unless the next process would open this same file.
+    pub(crate) fn check(&self) -> Result<Metadata, StoreError> {
+        match self.path.metadata() {
+            Ok(found) if identity(&found) == self.identity => Ok(found),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(fault(&self.path, &error)),
+            _ => Err(StoreError::Other(format!(
+                "{} was deleted or replaced while the store was open; start this process again",
+                self.path.display()
+            ))),
+        }
+    }
+}
+
+#[cfg(unix)]
+fn identity(file: &Metadata) -> (u64, u64) {
+    use std::os::unix::fs::MetadataExt;
+    (file.dev(), file.ino())
+}
+
+/// Elsewhere an open file cannot be replaced.
+#[cfg(not(unix))]
+fn identity(_: &Metadata) -> (u64, u64) {
+    (0, 0)
+}
+
+/// A private folder for a copy of a store.
+pub(crate) fn scratch_folder() -> Result<tempfile::TempDir, StoreError> {
+    let parent = std::env::temp_dir();
+    crate::util::fs::private_file::scratch_folder(&parent, "greenroom-").map_err(|error| fault(&parent, &error))
 }

@@ -13,7 +13,21 @@ use crate::{SessionId, Status, Timestamp};
 /// A read takes no further record once it has this much.
 pub(crate) const PAGE_BYTES: usize = 256 << 10;
 /// The most entries in one record. A read decodes whole records.
-pub(crate) const ENTRIES_PER_RECORD: usize = 32;
+const ENTRIES_PER_RECORD: usize = 32;
+
+/// `entries`, split into those of each record. A record is no larger than a page, unless one entry is.
+pub(crate) fn split(entries: &[Arc<Entry>]) -> impl Iterator<Item = &[Arc<Entry>]> {
+    let mut rest = entries;
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fits = |entry: &&Arc<Entry>| {
+            bytes += entry.event.weight();
+            bytes <= PAGE_BYTES
+        };
+        let count = rest.iter().take(ENTRIES_PER_RECORD).take_while(fits).count();
+        rest.split_off(..count.max(1))
+    })
+}
 
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreError> {
     let mut bytes = Vec::with_capacity(1024);

@@ -6,3 +6,5 @@ pub(crate) mod private_file;
 pub(crate) mod project_files;
 #[cfg(any(feature = "knowledge", feature = "toolbox"))]
 pub(crate) mod secret_file;
+#[cfg(any(feature = "knowledge", feature = "sqlite"))]
+pub(crate) mod sqlite_file;

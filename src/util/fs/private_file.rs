@@ -36,3 +36,12 @@ pub(crate) fn create_database(path: &Path) -> io::Result<()> {
         created => created,
     }
 }
+
+/// A new folder in `parent`, which is removed when it is dropped.
+#[cfg(any(feature = "sled", feature = "sqlite"))]
+pub(crate) fn scratch_folder(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(prefix).tempdir_in(parent)
+}

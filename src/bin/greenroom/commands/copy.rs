@@ -34,13 +34,9 @@ impl Copy {
         let (from, to) = (self.from.as_deref().map(parse).transpose()?, parse(&self.to)?);
         // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
         ensure!(to != Spec::Memory, UsageError("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()));
-        if let Some(path) = from.as_ref().and_then(Spec::path).filter(|path| !path.exists()) {
-            return Err(UsageError(format!("there is no store at {}", path.display())).into());
-        }
-        let (from, index) = match from {
-            Some(spec) => (spec.open().await?, Knowledge::for_store(&spec).await?),
-            None => (context.config.store().await?, context.config.index().await?),
-        };
+        let from = from.as_ref().unwrap_or(context.config.store_spec());
+        require_store(from)?;
+        let (from, index) = (from.snapshot().await?, Knowledge::for_store(from).await?);
         let target = to.open().await?;
         // First, because a node on the target may pick up a session as soon as it arrives.
         let knowledge = index.copy_to(&Knowledge::for_store(&to).await?).await?;
@@ -55,15 +51,28 @@ impl Copy {
                 terminal::print(&format!("Copied documents and memories: {knowledge}. {advice}"))?;
             }
         }
-        for session in &copied.in_use {
-            terminal::warn(&format!("left out {session}: a process is working on it; stop that, and copy again"));
-        }
-        for session in &copied.different {
-            terminal::warn(&format!("left out {session}: the target has another session of that name"));
-        }
-        for key in &copied.different_settings {
-            terminal::warn(&format!("left out the setting {key}: the target has another value for it"));
-        }
-        Ok(if copied.is_complete() { Exit::Done } else { Exit::Failed })
+        Ok(warn_of_gaps(&copied))
     }
+}
+
+pub(super) fn require_store(store: &Spec) -> Result<(), UsageError> {
+    let missing = store.path().filter(|path| !path.exists());
+    missing.map_or(Ok(()), |path| Err(UsageError(format!("there is no store at {}", path.display()))))
+}
+
+/// Names all that was not copied whole, and gives the exit code.
+pub(super) fn warn_of_gaps(copied: &store::Copied) -> Exit {
+    for session in &copied.in_use {
+        terminal::warn(&format!("left out {session}: a process is working on it; stop that, and copy again"));
+    }
+    for session in &copied.different {
+        terminal::warn(&format!("left out {session}: the target has another session of that name"));
+    }
+    for (session, damage) in &copied.damaged {
+        terminal::warn(&format!("{session} is damaged: {damage}. `greenroom delete` removes it"));
+    }
+    for key in &copied.different_settings {
+        terminal::warn(&format!("left out the setting {key}: the target has another value for it"));
+    }
+    if copied.is_complete() { Exit::Done } else { Exit::Failed }
 }

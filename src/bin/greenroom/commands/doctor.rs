@@ -3,10 +3,9 @@
 use anyhow::{Context as _, Result};
 use greenroom::RunId;
 use greenroom::doctor::Doctor;
-use greenroom::view::Trace;
 use serde_json::json;
 
-use super::recording::Source;
+use super::recording::{Journal, Source};
 use super::show::print_findings;
 use crate::context::Context;
 use crate::exit::UsageError;
@@ -30,8 +29,8 @@ pub(super) struct Diagnose {
 impl Diagnose {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let model = self.model.as_deref().map(|name| context.config.model(name)).transpose()?;
-        let recording = self.source.read(context).await?;
-        let trace = Trace::of(recording.entries());
+        let journal = self.source.open(context).await?;
+        let trace = journal.trace().await?;
         let run = self.run.or(trace.latest_run()).filter(|run| trace.steps().iter().any(|step| step.run == *run));
         let run = run.ok_or_else(|| UsageError("the session has no such run".to_owned()))?;
         let findings: Vec<_> = trace.findings().iter().filter(|finding| finding.run == run).collect();
@@ -42,7 +41,11 @@ impl Diagnose {
         }
         let diagnosis = match model {
             Some(model) => {
-                Some(Doctor::new(model).diagnose(recording.entries(), Some(run)).await.context("no diagnosis")?)
+                let diagnosis = match &journal {
+                    Journal::Stored(session) => Doctor::new(model).diagnose_session(session, Some(run)).await,
+                    Journal::File(recording) => Doctor::new(model).diagnose(recording.entries(), Some(run)).await,
+                };
+                Some(diagnosis.context("no diagnosis")?)
             }
             None => None,
         };

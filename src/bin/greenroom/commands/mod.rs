@@ -1,5 +1,6 @@
 //! The command table. Each command's flags and help are defined beside its code.
 
+mod backup;
 mod chat;
 mod copy;
 mod doctor;
@@ -83,6 +84,10 @@ enum Configured {
     Delete(sessions::Delete),
     /// Copy every session, document and memory to another store.
     Copy(copy::Copy),
+    /// Save the store as it is at this moment, even while it is in use.
+    Backup(backup::Backup),
+    /// Put a backup in the place of the store.
+    Restore(backup::Restore),
     /// Index files and folders for agents with `knowledge = true`.
     Ingest(knowledge::Ingest),
     /// Search what was ingested.
@@ -127,6 +132,8 @@ impl Configured {
             Self::Export(command) => command.execute(context).await.map(Exit::from),
             Self::Delete(command) => command.execute(context).await.map(Exit::from),
             Self::Copy(command) => command.execute(context).await,
+            Self::Backup(command) => command.execute(context).await,
+            Self::Restore(command) => command.execute(context).await,
             Self::Ingest(command) => command.execute(context).await.map(Exit::from),
             Self::Search(command) => command.execute(context).await.map(Exit::from),
             Self::Memories(command) => command.execute(context).await.map(Exit::from),

@@ -1,11 +1,14 @@
 //! `export`, `fork` and `replay`, which call no model.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-use greenroom::SessionId;
+use futures::TryStreamExt;
+use greenroom::view::{self, Step, Trace};
+use greenroom::{Session, SessionId};
 use greenroom::journal::Event;
 use greenroom::replay::Recording;
 
@@ -24,12 +27,42 @@ pub(super) struct Source {
     file: Option<PathBuf>,
 }
 
-impl Source {
-    pub(super) async fn read(&self, context: &Context) -> Result<Recording> {
-        if let Some(path) = &self.file {
-            return Ok(Recording::open(path).map_err(|error| UsageError(error.to_string()))?);
+/// A journal to look at. A stored one is not loaded.
+pub(super) enum Journal {
+    Stored(Session),
+    File(Recording),
+}
+
+impl Journal {
+    pub(super) async fn trace(&self) -> Result<Trace> {
+        match self {
+            Self::Stored(session) => Ok(session.trace().await?),
+            Self::File(recording) => Ok(Trace::of(recording.entries())),
         }
-        Ok(Recording::of(&context.session(self.session.as_deref().unwrap_or_default()).await?).await?)
+    }
+
+    /// The whole input and output of a step.
+    pub(super) async fn detail(&self, step: &Step) -> Result<String> {
+        match self {
+            Self::Stored(session) => Ok(view::detail(&session.entries_of(std::slice::from_ref(step)).await?, step)),
+            Self::File(recording) => Ok(view::detail(recording.entries(), step)),
+        }
+    }
+}
+
+impl Source {
+    pub(super) async fn open(&self, context: &Context) -> Result<Journal> {
+        match &self.file {
+            Some(path) => Ok(Journal::File(Recording::open(path).map_err(|error| UsageError(error.to_string()))?)),
+            None => Ok(Journal::Stored(context.session(self.session.as_deref().unwrap_or_default()).await?)),
+        }
+    }
+
+    async fn read(&self, context: &Context) -> Result<Recording> {
+        match self.open(context).await? {
+            Journal::Stored(session) => Ok(Recording::of(&session).await?),
+            Journal::File(recording) => Ok(recording),
+        }
     }
 }
 
@@ -44,16 +77,27 @@ pub(super) struct Export {
 
 impl Export {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
-        let recording = Recording::of(&context.session(&self.session).await?).await?;
-        match &self.output {
-            Some(path) => recording.save(path).with_context(|| format!("cannot write {}", path.display()))?,
-            None => match recording.write(io::stdout().lock()) {
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-                result => result?,
-            },
+        let mut pieces = Recording::stream(&context.session(&self.session).await?).await?;
+        let cannot_write = || format!("cannot write {}", self.output.as_deref().unwrap_or("the output".as_ref()).display());
+        let mut output: Box<dyn Write> = match &self.output {
+            Some(path) => Box::new(create_private(path).with_context(cannot_write)?),
+            None => Box::new(io::stdout()),
+        };
+        while let Some(piece) = pieces.try_next().await? {
+            match output.write_all(piece.as_bytes()).and_then(|()| output.flush()) {
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+                written => written.with_context(cannot_write)?,
+            }
         }
         Ok(())
     }
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(path)
 }
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use greenroom::journal::Event;
+use greenroom::journal::{Entry, Event};
 use greenroom::{CallId, Error, Session, Status};
 
 use crate::context::Context;
@@ -102,10 +102,12 @@ async fn prepare(context: &Context, id: &str) -> Result<(Session, u64)> {
 
 /// The `--model` of the latest run, with which the agent's own model needs no key.
 async fn chosen_model(session: &Session) -> Result<Option<Arc<str>>> {
-    let entries = session.entries().await?;
-    let latest = entries.iter().rev().find_map(|entry| match &entry.event {
-        Event::RunStarted { request, parent_call: None } => Some(request),
-        _ => None,
-    });
-    Ok(latest.and_then(|request| request.options.model.clone()))
+    let mut model = None;
+    let note = |entry: &Arc<Entry>| {
+        if let Event::RunStarted { request, parent_call: None } = &entry.event {
+            model.clone_from(&request.options.model);
+        }
+    };
+    session.visit_entries(session.head().await?.summary.fold_after, note).await?;
+    Ok(model)
 }

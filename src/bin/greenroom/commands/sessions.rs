@@ -3,8 +3,8 @@
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use console::{Alignment, measure_text_width, pad_str};
-use greenroom::Status;
-use greenroom::store::{Head, Query};
+use greenroom::store::{Head, Query, StoreError};
+use greenroom::{Error, Status};
 use serde_json::json;
 
 use crate::context::Context;
@@ -107,7 +107,11 @@ impl Delete {
         // All are looked up first, so that a mistyped name deletes nothing.
         let mut sessions = std::collections::BTreeMap::new();
         for id in &self.sessions {
-            sessions.insert(id, context.session(id).await?);
+            let session = context.runtime().await?.session(id.as_str());
+            match session.head().await {
+                Ok(_) | Err(Error::Store(StoreError::Damaged(_))) => sessions.insert(id, session),
+                Err(error) => return Err(error.into()),
+            };
         }
         for (id, session) in sessions {
             session.delete().await?;

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use console::Style;
-use greenroom::Update;
+use greenroom::{Session, Update};
 use greenroom::journal::Event;
-use greenroom::view::{self, Finding, Severity, Step, StepKind, StepStatus, Trace};
+use greenroom::view::{Finding, Severity, Step, StepKind, StepStatus, Trace};
 
-use super::recording::Source;
+use super::recording::{Journal, Source};
 use crate::context::Context;
 use crate::exit::UsageError;
 use crate::terminal::{self, report};
@@ -31,21 +31,23 @@ impl Show {
         if let Some(id) = self.source.session.as_ref().filter(|_| self.json) {
             return terminal::print_json(&context.session(id).await?.report().await?);
         }
-        let recording = self.source.read(context).await?;
-        let trace = Trace::of(recording.entries());
+        let journal = self.source.open(context).await?;
+        let trace = journal.trace().await?;
         if let Some(number) = self.step {
             let missing = || UsageError(format!("there is no step {number}; the session has {}", trace.steps().len()));
             let step = trace.step(number).ok_or_else(missing)?;
-            return terminal::print(format!("{step}\n{}", view::detail(recording.entries(), step)).trim_end());
+            return terminal::print(format!("{step}\n{}", journal.detail(step).await?).trim_end());
         }
         terminal::print_styled(trace.in_tree_order().into_iter().map(|step| (style_of(step), step.to_string())))?;
-        let trace = if self.follow { follow(context, recording.session().as_str(), trace).await? } else { trace };
+        let trace = match journal {
+            Journal::Stored(session) if self.follow => follow(&session, trace).await?,
+            _ => trace,
+        };
         print_summary(&trace)
     }
 }
 
-async fn follow(context: &Context, id: &str, mut trace: Trace) -> Result<Trace> {
-    let session = context.session(id).await?;
+async fn follow(session: &Session, mut trace: Trace) -> Result<Trace> {
     let mut updates = session.updates_after(trace.position());
     let mut may_be_over = true;
     loop {

@@ -28,7 +28,7 @@ pub(super) async fn migrate(client: &ClientWrapper) -> Result<(), StoreError> {
     Ok(client.batch_execute("COMMIT").await?)
 }
 
-async fn version(client: &ClientWrapper) -> Result<u32, StoreError> {
+pub(super) async fn version(client: &ClientWrapper) -> Result<u32, StoreError> {
     if !client.query_one("SELECT to_regclass('greenroom_migrations') IS NOT NULL", &[]).await?.try_get(0)? {
         return Ok(0);
     }

@@ -1,10 +1,12 @@
 //! A store in a PostgreSQL database, which many machines share.
 
+mod changes;
 mod connection;
 mod migrate;
 mod pool;
 mod read;
 mod save;
+mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
 mod write;
@@ -14,7 +16,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
+use tokio::sync::watch;
 
+use self::connection::Connector;
 pub(crate) use self::pool::Pool;
 use crate::journal::Entry;
 use crate::store::support::sql::signed;
@@ -41,6 +46,10 @@ pub struct PostgresStore {
     pool: Pool,
     /// One connection of its own, so that a busy pool cannot cost a node its leases.
     heartbeat: Pool,
+    connector: Connector,
+    /// Changes after each batch, so that other nodes are told.
+    written: watch::Sender<()>,
+    is_snapshot: bool,
 }
 
 impl PostgresStore {
@@ -49,17 +58,38 @@ impl PostgresStore {
     /// The URL, the `PG*` variables and the password and service files mean what they mean to psql. No error repeats
     /// the password.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let url = url.to_owned();
-        let connector = tokio::task::spawn_blocking(move || connection::Connector::new(&url)).await;
-        let connector =
-            connector.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
-        let heartbeat = Pool::new(connector.clone(), 1, HEARTBEAT_DEADLINE)?;
-        let store = Self { pool: Pool::new(connector, CONNECTIONS, DEADLINE)?, heartbeat };
+        let store = Self::unchecked(url).await?;
         // Indexing a large store takes longer than any other call may.
         let mut patient = store.pool.clone();
         patient.deadline = Duration::from_hours(1);
         patient.run(async |client| migrate::migrate(client).await).await?;
         Ok(store)
+    }
+
+    /// The store at `url` as it is at this moment, for reading. Nodes go on using it, and it keeps its format.
+    pub async fn snapshot(url: &str) -> Result<Self, StoreError> {
+        let store = Self::unchecked(url).await?;
+        let pool = snapshot::pool(&store.heartbeat, store.connector.clone(), DEADLINE).await?;
+        Ok(Self { pool, is_snapshot: true, ..store })
+    }
+
+    /// A store whose tables have not been looked at.
+    pub(crate) async fn unchecked(url: &str) -> Result<Self, StoreError> {
+        let url = url.to_owned();
+        let connector = tokio::task::spawn_blocking(move || Connector::new(&url)).await;
+        let connector =
+            connector.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
+        Ok(Self {
+            heartbeat: Pool::new(connector.clone(), 1, HEARTBEAT_DEADLINE)?,
+            pool: Pool::new(connector.clone(), CONNECTIONS, DEADLINE)?,
+            connector,
+            written: watch::Sender::default(),
+            is_snapshot: false,
+        })
+    }
+
+    fn check_writable(&self) -> Result<(), StoreError> {
+        if self.is_snapshot { Err(StoreError::ReadOnly) } else { Ok(()) }
     }
 
     /// The connections, for others who keep tables in the same database.
@@ -71,10 +101,13 @@ impl PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
+        self.check_writable()?;
         let sessions = batch.iter().filter_map(Write::session).cloned().collect();
         let posts = batch.iter().filter_map(Write::post).collect();
         let work = |tables: &mut _| batch.iter().map(|write| apply(tables, node, write)).collect();
-        self.pool.run(async |client| write::transaction(client, node, sessions, posts, work).await).await
+        let answers = self.pool.run(async |client| write::transaction(client, node, sessions, posts, work).await).await;
+        self.written.send_if_modified(|()| !batch.is_empty());
+        answers
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -119,6 +152,7 @@ impl Store for PostgresStore {
     }
 
     async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
+        self.check_writable()?;
         // A missing row means the same as an expired one, so those of nodes long gone are cleared on the way.
         let sql = "
             WITH gone AS (DELETE FROM greenroom_nodes WHERE id IN (
@@ -133,6 +167,7 @@ impl Store for PostgresStore {
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
+        self.check_writable()?;
         let sql = "DELETE FROM greenroom_nodes WHERE id = $1";
         self.heartbeat.run(async |client| read::rows(client, sql, &[&signed(node.0)]).await.map(drop)).await
     }
@@ -145,11 +180,26 @@ impl Store for PostgresStore {
         true
     }
 
+    fn changes(&self) -> BoxStream<'static, ()> {
+        let mut written = self.written.subscribe();
+        // The node may have written before it began to listen.
+        written.mark_changed();
+        changes::changes(self.connector.clone(), written)
+    }
+
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
-        self.pool.run(async |client| read::export(client, session).await).await
+        let (begin, end) =
+            if self.is_snapshot { ("", "") } else { ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "COMMIT") };
+        let export = async |client: &mut deadpool_postgres::ClientWrapper| {
+            client.batch_execute(begin).await?;
+            let archive = read::export(client, session).await?;
+            Ok(client.batch_execute(end).await.map(|()| archive)?)
+        };
+        self.pool.run(export).await
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
+        self.check_writable()?;
         let sessions = archives.iter().map(|archive| archive.head.session.clone()).collect();
         let work = |tables: &mut _| restore(tables, &archives);
         self.pool.run(async |client| write::transaction(client, NodeId(0), sessions, Vec::new(), work).await).await

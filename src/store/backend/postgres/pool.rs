@@ -22,9 +22,29 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(connector: Connector, size: usize, deadline: Duration) -> Result<Self, StoreError> {
-        let set_up = Hook::async_fn(|client, _| {
-            Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
+    pub(super) fn new(
+        connector: Connector,
+        size: usize,
+        deadline: Duration,
+    ) -> Result<Self, StoreError> {
+        Self::prepared(connector, size, deadline, Vec::new())
+    }
+
+    /// A pool whose connections each begin by running `scripts`.
+    pub(super) fn prepared(
+        connector: Connector,
+        size: usize,
+        deadline: Duration,
+        scripts: Vec<String>,
+    ) -> Result<Self, StoreError> {
+        let set_up = Hook::async_fn(move |client, _| {
+            let scripts = scripts.clone();
+            Box::pin(async move {
+                for script in [SESSION].into_iter().chain(scripts.iter().map(String::as_str)) {
+                    client.batch_execute(script).await.map_err(HookError::Backend)?;
+                }
+                Ok(())
+            })
         });
         let (connecting, manager) =
             (connector.timeout, Manager::from_connect(Default::default(), connector, Default::default()));

@@ -24,7 +24,7 @@ pub(super) const LOAD: &str = "
         ARRAY(SELECT letter FROM greenroom_mail WHERE session = t.session AND t.mail > 0 ORDER BY number) AS letters,
         ARRAY(SELECT unnest(ARRAY[run, coalesce(asked, run)]) FROM greenroom_once
             WHERE session = t.session AND run = ANY($2::bigint[])) AS once,
-        EXISTS (SELECT FROM greenroom_nodes WHERE id = t.node AND expires > statement_timestamp()) AS alive
+        EXISTS (SELECT FROM greenroom_nodes WHERE id = t.node AND expires > now()) AS alive
     FROM greenroom_trees t WHERE session = ANY($1) AND standing IS NOT NULL";
 
 /// A row of [`LOAD`].
@@ -72,6 +72,7 @@ fn name(bytes: &[u8]) -> Arc<str> {
 
 fn head(row: &Row) -> Result<Head, StoreError> {
     let (session, updated) = (session(row)?, Timestamp(number(row, "updated")?));
+    let bytes = |column| row.try_get::<_, Option<&[u8]>>(column).map(Option::unwrap_or_default);
     Ok(Head {
         created: Timestamp(number(row, "created")?),
         updated,
@@ -80,7 +81,7 @@ fn head(row: &Row) -> Result<Head, StoreError> {
         user: row.try_get::<_, Option<&[u8]>>("owner")?.map(name),
         unread: number(row, "mail")?,
         last_posted: optional(row, "last_posted")?.map(RunId),
-        summary: record::summary(row.try_get("standing")?, &session, &name(row.try_get("agent")?), updated),
+        summary: record::summary(bytes("standing")?, &session, &name(bytes("agent")?), updated),
         session,
     })
 }
@@ -235,8 +236,8 @@ pub(super) async fn settings(client: &ClientWrapper) -> Result<BTreeMap<String, 
     rows.iter().map(|row| Ok((text(row, "key")?, text(row, "value")?))).collect()
 }
 
+/// The client must be in a transaction that reads one snapshot.
 pub(super) async fn export(client: &ClientWrapper, session: &SessionId) -> Result<Option<Archive>, StoreError> {
-    client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     let found = rows(client, LOAD, &[&vec![bytes(session)], &Vec::<i64>::new()]).await?;
     let mut all: Vec<Arc<Entry>> = Vec::new();
     while let page @ [_, ..] =
@@ -248,7 +249,6 @@ pub(super) async fn export(client: &ClientWrapper, session: &SessionId) -> Resul
     let once = rows(client, sql, &[&bytes(session)]).await?;
     let labels =
         rows(client, "SELECT key, position FROM greenroom_labels WHERE session = $1", &[&bytes(session)]).await?;
-    client.batch_execute("COMMIT").await?;
 
     let Some(loaded) = found.first().map(LoadedTree::read).transpose()? else { return Ok(None) };
     let once = once.iter().map(|row| {

@@ -93,7 +93,7 @@ impl Tables for Staged {
 
     fn save(&mut self, session: &SessionId, change: &TreeChange<'_>) -> Result<(), StoreError> {
         let staged = self.trees.entry(session.clone()).or_default();
-        for entries in change.entries.chunks(record::ENTRIES_PER_RECORD) {
+        for entries in record::split(change.entries) {
             staged.commits.push((entries.last().map_or(0, |entry| entry.position), record::encode(entries)?));
         }
         staged.once.extend(change.once.iter().map(|posted| (posted.key, posted.run)));

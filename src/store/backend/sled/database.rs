@@ -12,6 +12,7 @@ use super::packing::PIECE;
 use super::redo::{KeyEdit, Redo};
 use crate::journal::FORMAT_VERSION;
 use crate::store::StoreError;
+use crate::store::support::disk::OpenFile;
 use crate::store::support::index::{Key, end_of};
 use crate::store::support::{disk, record};
 use crate::util::fs::private_file;
@@ -24,8 +25,9 @@ const LOCK_WAIT: Duration = Duration::from_secs(1);
 
 const FORMAT_KEY: &[u8] = b"#format";
 const SYNCS_KEY: &[u8] = b"#syncs";
-const SYNCS_FILE: &str = "syncs";
-const REDO_FILE: &str = "redo";
+pub(super) const LOG_FILE: &str = "db";
+pub(super) const SYNCS_FILE: &str = "syncs";
+pub(super) const REDO_FILE: &str = "redo";
 
 /// Keys to set or remove, all or none.
 #[derive(Default)]
@@ -53,8 +55,9 @@ pub(super) struct SledDatabase {
     redo: Redo,
     /// sled's flush stops short of the drive's cache, so we sync its log through a handle of our own.
     log: File,
+    files: [OpenFile; 2],
     /// Damage to a log looks like a crash that cut it short. So the number of syncs is kept both with the edits and,
-    /// once each is done, in this file, which can then never be ahead.
+    /// once each is done, in this file, which can then never be ahead. Its lock keeps checkpoints and snapshots apart.
     witness: File,
     syncs: u64,
     /// Whether a write failed or the store was refused, so that nothing more may be written.
@@ -67,14 +70,16 @@ impl SledDatabase {
         private_file::create_folder(folder).map_err(io)?;
         let open = |name| private_file::options().create(true).open(folder.join(name)).map_err(io);
         // sled's log is made here so that it is private from the start, even in a folder that is not.
-        let (log, redo, mut witness) = (open("db")?, Redo::new(open(REDO_FILE)?), open(SYNCS_FILE)?);
+        let (log, redo, mut witness) = (open(LOG_FILE)?, Redo::new(open(REDO_FILE)?), open(SYNCS_FILE)?);
+        let files = [OpenFile::at(folder.join(LOG_FILE))?, OpenFile::at(folder.join(REDO_FILE))?];
+        witness.lock().map_err(io)?;
         let db = lock(folder)?;
         settle_files(folder).map_err(io)?;
 
         let mut witnessed = Vec::new();
         witness.read_to_end(&mut witnessed).map_err(io)?;
         let recent = BTreeMap::new();
-        let mut database = Self { db, folder: folder.into(), recent, redo, log, witness, syncs: 0, is_unsound: true };
+        let mut database = Self { db, folder: folder.into(), recent, redo, log, files, witness, syncs: 0, is_unsound: true };
         record::check_version(u32::try_from(database.number(FORMAT_KEY)?).unwrap_or(u32::MAX))?;
         database.syncs = database.number(SYNCS_KEY)?;
         for group in database.redo.groups_after(database.syncs).map_err(io)? {
@@ -97,7 +102,7 @@ impl SledDatabase {
             database.recent.insert(FORMAT_KEY.into(), Some((&u64::from(FORMAT_VERSION).to_be_bytes()).into()));
         }
         database.checkpoint()?;
-        database.redo.clear().map_err(io)?;
+        database.redo.clear().and_then(|()| database.witness.unlock()).map_err(io)?;
         database.is_unsound = false;
         Ok(database)
     }
@@ -132,15 +137,32 @@ impl SledDatabase {
         let synced = self.redo.sync(self.syncs).and_then(|()| self.witness.rewind());
         let synced = synced.and_then(|()| self.witness.write_all(&self.syncs.to_be_bytes()));
         synced.map_err(|error| disk::fault(&self.folder, &error))?;
-        if self.redo.used() >= CHECKPOINT_BYTES {
-            self.checkpoint()?;
+        self.check_files()?;
+        // While a snapshot is being taken, the redo file just grows.
+        if self.redo.used() >= CHECKPOINT_BYTES && self.witness.try_lock().is_ok() {
+            self.checkpoint_and_unlock()?;
         }
         self.is_unsound = false;
         Ok(())
     }
 
+    /// Fails if what is written now would not be found by the next process.
+    pub(super) fn check_files(&self) -> Result<(), StoreError> {
+        self.files.iter().try_for_each(|file| file.check().map(drop))
+    }
+
+    /// Gives sled all that has been synced, once any snapshot has been taken.
+    pub(super) fn flush(&mut self) -> Result<(), StoreError> {
+        self.witness.lock().map_err(|error| disk::fault(&self.folder, &error))?;
+        self.checkpoint_and_unlock()
+    }
+
+    fn checkpoint_and_unlock(&mut self) -> Result<(), StoreError> {
+        self.checkpoint().and(self.witness.unlock().map_err(|error| disk::fault(&self.folder, &error)))
+    }
+
     /// Gives sled the recent edits, and the number of the last group.
-    pub(super) fn checkpoint(&mut self) -> Result<(), StoreError> {
+    fn checkpoint(&mut self) -> Result<(), StoreError> {
         super::packing::join_commits(&mut self.recent);
         let mut batch = sled::Batch::default();
         for (key, value) in std::mem::take(&mut self.recent) {
@@ -230,7 +252,7 @@ impl SledDatabase {
 impl Drop for SledDatabase {
     /// Leaves everything in sled's own files. Otherwise the next opening does.
     fn drop(&mut self) {
-        if !self.is_unsound && !self.redo.has_unsynced() && self.checkpoint().is_ok() {
+        if !self.is_unsound && !self.redo.has_unsynced() && self.witness.try_lock().is_ok() && self.checkpoint().is_ok() {
             let _ = self.redo.clear();
         }
     }
@@ -262,6 +284,11 @@ fn lock(folder: &Path) -> Result<sled::Db, StoreError> {
     }
 }
 
+/// Whether sled itself makes the file or folder of this name.
+pub(super) fn is_sled_file(name: &str) -> bool {
+    matches!(name, "conf" | "blobs") || name.starts_with("snap.")
+}
+
 /// Makes the files that sled has just created private, and their names durable.
 #[cfg(unix)]
 fn settle_files(folder: &Path) -> io::Result<()> {
@@ -270,7 +297,7 @@ fn settle_files(folder: &Path) -> io::Result<()> {
 
     for file in fs::read_dir(folder)? {
         let file = file?;
-        if file.file_name().to_str().is_some_and(|name| matches!(name, "conf" | "blobs") || name.starts_with("snap.")) {
+        if file.file_name().to_str().is_some_and(|name| is_sled_file(name)) {
             fs::set_permissions(
                 file.path(),
                 fs::Permissions::from_mode(file.metadata()?.permissions().mode() & 0o700),

@@ -8,9 +8,8 @@ use super::keys::{HEADER, INBOX, LABEL, LEDGER, POSTED, POSTED_IN_FORMAT_1, SETT
 use super::packing::JOURNAL;
 use crate::journal::{Entry, TreeSummary};
 use crate::store::support::index::{self, Key, number_in};
-use crate::store::support::liveness::Liveness;
 use crate::store::support::record::{self, Page};
-use crate::store::{Archive, Head, Label, LabelKey, Posted, StoreError, TreeRecord, UsageKey, UsageQuery};
+use crate::store::{Archive, Head, Label, LabelKey, NodeId, Posted, StoreError, TreeRecord, UsageKey, UsageQuery};
 use crate::{RunId, SessionId, Timestamp, Usage};
 
 /// A row of the ledger as it is stored: its key's names and time, and its counts.
@@ -149,9 +148,9 @@ impl SledDatabase {
         self.values(vec![SETTING], vec![SETTING + 1]).map(|value| decode_shared(&value?.1)).collect()
     }
 
-    pub(super) fn export(&self, session: &SessionId, nodes: &Liveness) -> Result<Option<Archive>, StoreError> {
+    pub(super) fn export(&self, session: &SessionId, is_alive: impl Fn(NodeId) -> bool) -> Result<Option<Archive>, StoreError> {
         let Some(tree) = self.load(session)? else { return Ok(None) };
-        let in_use = tree.holder().is_some_and(|node| nodes.is_alive(node));
+        let in_use = tree.holder().is_some_and(is_alive);
         let entries = record::all_pages(|after| self.entries(session, after, usize::MAX))?;
         Ok(Some(tree.archive(session, entries, self.all_posted(session)?, self.labels(session)?, in_use)))
     }

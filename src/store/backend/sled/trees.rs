@@ -48,7 +48,7 @@ impl Trees {
         if trees.database.upgrade() {
             trees.transaction(|trees| trees.set(UNINDEXED, Some("yes")))?;
             // An older version reads the format before the redo file, so sled itself must have it.
-            trees.database.checkpoint()?;
+            trees.database.flush()?;
         }
         Ok(trees)
     }
@@ -99,7 +99,7 @@ impl Tables for Trees {
             database.reindex(session, indexed, Some(&facets), &mut edits)?;
             *indexed = Indexed::As(facets);
         }
-        for entries in change.entries.chunks(record::ENTRIES_PER_RECORD) {
+        for entries in record::split(change.entries) {
             let end = entries.last().map_or(0, |entry| entry.position);
             edits.put(&key(JOURNAL, name, &[end, tree.updated.0]), &record::encode(entries)?);
         }

@@ -47,3 +47,17 @@ CREATE TABLE usage (
     PRIMARY KEY (tenant, hour, owner, agent, model)
 ) WITHOUT ROWID;
 CREATE INDEX usage_by_owner ON usage (tenant, owner, hour) WHERE owner <> '';
+
+-- The commits of deleted trees and of cuts, until they have been overwritten.
+CREATE TABLE garbage (commit_id INTEGER PRIMARY KEY);
+
+-- One row. Format 1 did not overwrite what it deleted, so its file is rewritten once.
+CREATE TABLE upkeep (
+    store       TEXT NOT NULL,
+    checkpoints INTEGER NOT NULL,
+    saved       INTEGER NOT NULL,
+    removals    INTEGER NOT NULL,
+    purged      INTEGER NOT NULL,
+    must_vacuum INTEGER NOT NULL
+);
+INSERT INTO upkeep SELECT 'greenroom ' || hex(randomblob(8)), 0, 0, user_version, 0, user_version FROM pragma_user_version;

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, MAIN_DB, Params, Row};
 
+use crate::Timestamp;
 use crate::journal::FORMAT_VERSION;
 use crate::store::StoreError;
 use crate::store::support::{disk, record};
-use crate::util::fs::private_file;
+use crate::util::fs::{private_file, sqlite_file};
 
 /// The script that leads to each version of the format. A released one never changes.
 const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [include_str!("1.sql"), include_str!("2.sql")];
@@ -24,11 +26,18 @@ const BUSY_MILLIS: u16 = 5_000;
 pub(super) struct Database {
     connection: Connection,
     pub(super) path: Arc<Path>,
+    /// When it began to read the one snapshot that it stays on, if it does.
+    frozen_at: Option<Timestamp>,
 }
 
 /// Creates the file unless there is one, and gives its one true path.
 pub(super) fn create_file(path: &Path) -> Result<PathBuf, StoreError> {
-    private_file::create_database(path).and_then(|()| path.canonicalize()).map_err(|error| disk::fault(path, &error))
+    private_file::create_database(path).map_err(|error| disk::fault(path, &error))?;
+    find_file(path)
+}
+
+pub(super) fn find_file(path: &Path) -> Result<PathBuf, StoreError> {
+    path.canonicalize().map_err(|error| disk::fault(path, &error))
 }
 
 /// SQLite's own handler backs off to 100 ms, which lets a busy process starve the others.
@@ -39,16 +48,57 @@ fn wait_for_lock(tries: i32) -> bool {
 
 impl Database {
     pub(super) fn connect(path: &Arc<Path>) -> Result<Self, StoreError> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut connection = Connection::open_with_flags(path, flags).map_err(|error| fault(path, &error))?;
+        let mut connection = sqlite_file::open(path).map_err(|error| fault(path, &error))?;
         connection.busy_handler(Some(wait_for_lock)).map_err(|error| fault(path, &error))?;
         connection.set_prepared_statement_cache_capacity(96);
-        let database = Self { connection, path: path.clone() };
+        let database = Self { connection, path: path.clone(), frozen_at: None };
+        database.checkpoint_on_close(false)?;
         database.script(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-             PRAGMA journal_size_limit = 16777216",
+             PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 0",
         )?;
         Ok(database)
+    }
+
+    /// The last connection to close moves the log into the main file, which would ruin one that it does not belong to.
+    pub(super) fn checkpoint_on_close(&self, is_on: bool) -> Result<(), StoreError> {
+        let set = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !is_on);
+        set.map(drop).map_err(|error| fault(&self.path, &error))
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        self.connection.is_readonly(MAIN_DB).unwrap_or(true)
+    }
+
+    pub(super) fn copy_to(&self, path: &Path) -> Result<(), StoreError> {
+        sqlite_file::copy(&self.connection, path).map_err(|error| fault(path, &error))
+    }
+
+    /// Has all later reads see the store as it is now.
+    pub(super) fn freeze(&mut self) -> Result<(), StoreError> {
+        self.frozen_at = Some(Timestamp::now());
+        self.script("BEGIN").and_then(|()| self.check_format()).map(drop)
+    }
+
+    /// The time by which leases are judged.
+    pub(super) fn now(&self) -> Timestamp {
+        self.frozen_at.unwrap_or_else(Timestamp::now)
+    }
+
+    /// A number that moves when another connection commits.
+    pub(super) fn version(&self) -> Result<i64, StoreError> {
+        self.number("PRAGMA data_version")
+    }
+
+    /// Runs `work`, which gives up on a lock after `wait`.
+    pub(super) fn waiting_at_most<T>(
+        &mut self,
+        wait: Duration,
+        work: impl FnOnce(&Self) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.connection.busy_timeout(wait).map_err(|error| fault(&self.path, &error))?;
+        let done = work(self);
+        self.connection.busy_handler(Some(wait_for_lock)).map_err(|error| fault(&self.path, &error)).and(done)
     }
 
     /// Creates or upgrades the tables. A store that is up to date is only read, so a frozen writer cannot hold this up.
@@ -104,7 +154,7 @@ impl Database {
 
     /// Runs `work` on one snapshot.
     pub(super) fn reading<T>(&self, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
-        self.transaction("BEGIN", work)
+        if self.frozen_at.is_some() { work() } else { self.transaction("BEGIN", work) }
     }
 
     fn transaction<T>(&self, begin: &str, work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
@@ -118,7 +168,7 @@ impl Database {
         result
     }
 
-    fn script(&self, sql: &str) -> Result<(), StoreError> {
+    pub(super) fn script(&self, sql: &str) -> Result<(), StoreError> {
         self.connection.execute_batch(sql).map_err(|error| fault(&self.path, &error))
     }
 
@@ -141,6 +191,11 @@ impl Database {
         let statement = self.connection.prepare_cached(sql);
         let row = statement.and_then(|mut statement| statement.query(params)?.next()?.map(read).transpose());
         row.map_err(|error| fault(&self.path, &error))
+    }
+
+    /// The one number that `sql` gives, or 0 if it gives no row.
+    pub(super) fn number(&self, sql: &str) -> Result<i64, StoreError> {
+        Ok(self.row(sql, [], |row| row.get(0))?.unwrap_or(0))
     }
 
     pub(super) fn rows<T>(

@@ -1,11 +1,15 @@
 //! A store in one SQLite file, which the processes of one machine share.
 
 mod database;
+mod log;
 mod nodes;
+mod purge;
 mod read;
+mod space;
 #[cfg(test)]
 mod tests;
 mod write;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,10 +17,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::{self, BoxStream};
+use tempfile::TempDir;
 
 use self::database::Database;
-use self::write::SqliteWriter;
-use crate::journal::Entry;
+use self::write::SqliteTables;
+use self::writer::{Purpose, SqliteWriter};
+use crate::journal::{Entry, FORMAT_VERSION};
+use crate::store::support::disk;
 use crate::store::support::worker::StoreThread;
 use crate::store::{
     Archive, Head, LabelKey, NodeId, Query, Receipt, Refusal, Store, StoreError, UsageKey, UsageQuery, Write, apply,
@@ -32,36 +40,79 @@ use crate::{SessionId, Timestamp, Usage};
 #[debug("SqliteStore {{ .. }}")]
 pub struct SqliteStore(Arc<Threads>);
 
+/// How often a node asks whether the file has changed.
+const CHANGE_CHECK: Duration = Duration::from_millis(100);
+
 struct Threads {
     /// Reads journals, which may be long, so that polls need not wait for them.
-    journals: StoreThread<Database>,
-    indexes: StoreThread<Database>,
-    writer: StoreThread<SqliteWriter>,
+    journals: Arc<StoreThread<Database>>,
+    indexes: Arc<StoreThread<Database>>,
+    /// It closes last, and tidies the files. A snapshot has none.
+    writer: Option<StoreThread<SqliteWriter>>,
+    _copy: Option<TempDir>,
 }
 
 impl SqliteStore {
-    /// Opens the store at `path`. A missing file or folder is created, readable by its owner only.
+    /// Opens the store at `path`. A missing file or folder is created, readable by its owner only. A file that cannot
+    /// be written is opened as a [snapshot](Self::snapshot).
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path: Arc<Path> = database::create_file(path.as_ref())?.into();
-        let database = Database::connect(&path)?;
+        let database = Self::connect(&path)?;
+        if database.is_read_only() {
+            return Self::frozen(database);
+        }
         database.set_up()?;
         Ok(Self(Arc::new(Threads {
-            journals: StoreThread::spawn("sqlite-journals", Database::connect(&path)?)?,
-            indexes: StoreThread::spawn("sqlite-indexes", Database::connect(&path)?)?,
-            writer: StoreThread::spawn("sqlite-writer", SqliteWriter::new(database))?,
+            journals: Arc::new(StoreThread::spawn("sqlite-journals", Database::connect(&path)?)?),
+            indexes: Arc::new(StoreThread::spawn("sqlite-indexes", Database::connect(&path)?)?),
+            writer: Some(StoreThread::spawn("sqlite-writer", SqliteWriter::new(database)?)?),
+            _copy: None,
         })))
+    }
+
+    /// The store at `path` as it is at this moment, for reading. Others go on using it, and it keeps its format: an
+    /// older one is read through a temporary copy.
+    pub fn snapshot(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Self::frozen(Self::connect(&database::find_file(path.as_ref())?.into())?)
+    }
+
+    /// Whether a runtime is running on the store at `path`.
+    pub(crate) fn is_in_use(path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| nodes::has_live_node(&path))
+    }
+
+    fn connect(path: &Arc<Path>) -> Result<Database, StoreError> {
+        let database = Database::connect(path).map_err(|error| log::blame(path, error))?;
+        database.check_log()?;
+        database.checkpoint_on_close(true).map(|()| database)
+    }
+
+    fn frozen(mut database: Database) -> Result<Self, StoreError> {
+        let mut copy = None;
+        if database.check_format()? < FORMAT_VERSION {
+            let path: Arc<Path> = copy.insert(disk::scratch_folder()?).path().join("store").into();
+            database.copy_to(&path)?;
+            database = Database::connect(&path)?;
+            database.set_up()?;
+        }
+        database.freeze()?;
+        // Where open files can be deleted, not even a kill then leaves the copy behind.
+        copy.iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+        let reader = Arc::new(StoreThread::spawn("sqlite-snapshot", database)?);
+        Ok(Self(Arc::new(Threads { journals: reader.clone(), indexes: reader, writer: None, _copy: copy })))
+    }
+
+    fn writer(&self) -> Result<&StoreThread<SqliteWriter>, StoreError> {
+        self.0.writer.as_ref().ok_or(StoreError::ReadOnly)
     }
 }
 
 #[async_trait]
 impl Store for SqliteStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        self.0
-            .writer
-            .run(move |writer| {
-                writer.transaction(|tables| batch.iter().map(|write| apply(tables, node, write)).collect())
-            })
-            .await
+        let purpose = if batch.iter().all(Write::is_removal) { Purpose::Upkeep } else { Purpose::Adding };
+        let work = move |tables: &mut SqliteTables<'_>| batch.iter().map(|write| apply(tables, node, write)).collect();
+        self.writer()?.run(move |writer| writer.change(purpose, work)).await
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
@@ -114,11 +165,16 @@ impl Store for SqliteStore {
 
     async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
         let about = about.to_owned();
-        self.0.writer.run(move |writer| writer.locks.renew(&writer.database, node, lease, &about)).await
+        self.writer()?.run(move |writer| writer.change_nodes(|database, locks| locks.renew(database, node, lease, &about))).await
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {
-        self.0.writer.run(move |writer| writer.locks.leave(&writer.database, node)).await
+        let leave = move |writer: &mut SqliteWriter| {
+            // Letting go first frees the node's trees even if the disk is too full to say so.
+            writer.locks.release(node);
+            writer.upkeep(|database| database.forget(node))
+        };
+        self.writer()?.run(leave).await
     }
 
     async fn setting(&self, key: &str) -> Result<Option<String>, StoreError> {
@@ -130,13 +186,35 @@ impl Store for SqliteStore {
         true
     }
 
+    fn changes(&self) -> BoxStream<'static, ()> {
+        Box::pin(stream::unfold((Arc::downgrade(&self.0), None), async |(store, seen)| {
+            loop {
+                tokio::time::sleep(CHANGE_CHECK).await;
+                let version = store.upgrade()?.indexes.run(|database| database.version()).await.ok();
+                if version != seen {
+                    return Some(((), (store, version)));
+                }
+            }
+        }))
+    }
+
+    async fn health(&self) -> Result<(), StoreError> {
+        self.writer()?.run(SqliteWriter::health).await
+    }
+
+    async fn purge(&self) -> Result<(), StoreError> {
+        let Some(removal) = self.0.indexes.run(|database| database.unpurged()).await? else { return Ok(()) };
+        while self.writer()?.run(SqliteWriter::sweep).await? {}
+        self.writer()?.run(move |writer| writer.finish_purge(removal)).await
+    }
+
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
         let session = session.clone();
         self.0.journals.run(move |database| database.reading(|| database.export(&session))).await
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        self.0.writer.run(move |writer| writer.transaction(|tables| restore(tables, &archives))).await
+        self.writer()?.run(move |writer| writer.change(Purpose::Adding, |tables| restore(tables, &archives))).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

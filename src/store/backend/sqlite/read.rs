@@ -1,9 +1,10 @@
 //! Queries.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use rusqlite::types::Assign;
+use rusqlite::types::{Assign, FromSql};
 use rusqlite::{Row, ToSql, params_from_iter};
 
 use super::database::Database;
@@ -42,30 +43,34 @@ const SELECT_TREES: &str = "SELECT session, id, created, mail, posted, last_post
     updated, last_commit, agent, owner, owned, cut FROM trees";
 
 impl TreeRow {
+    /// A tree is set aside if any of its columns cannot be read, so that it can still be listed and deleted.
     fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
-        let number = |column: usize| row.get(column).map(unsigned);
-        let optional = |column: usize| row.get(column).map(|value: Option<i64>| value.map(unsigned));
-        let (session, created, tip) = (session(row)?, Timestamp(number(2)?), optional(9)?);
-        let updated = optional(10)?.map_or(created, Timestamp);
-        let stored = row.get_ref(8)?.as_bytes().unwrap_or_default();
-        let mut summary = record::summary(stored, &session, row.get_ref(12)?.as_str()?, updated);
-        if tip.is_none() {
-            summary.set_aside(format_args!("in session {session:?}, the end of its journal is lost"));
+        let is_whole = Cell::new(true);
+        fn column<T: FromSql + Default>(row: &Row<'_>, index: usize, is_whole: &Cell<bool>) -> T {
+            row.get(index).inspect_err(|_| is_whole.set(false)).unwrap_or_default()
         }
-        let head = Head {
+        let number = |index| unsigned(column(row, index, &is_whole));
+        let optional = |index| column::<Option<i64>>(row, index, &is_whole).map(unsigned);
+        let (session, created) = (session(row)?, Timestamp(number(2)));
+        let updated = Timestamp(number(10)).max(created);
+        let stored = row.get_ref(8)?.as_bytes().unwrap_or_default();
+        let mut head = Head {
+            summary: record::summary(stored, &session, row.get_ref(12)?.as_str().unwrap_or_default(), updated),
             session,
             created,
             updated,
-            position: tip.unwrap_or(0),
-            cut: number(15)?,
-            user: row.get(13)?,
-            unread: number(3)?,
-            last_posted: optional(5)?.map(RunId),
-            summary,
+            position: number(9),
+            cut: number(15),
+            user: column(row, 13, &is_whole),
+            unread: number(3),
+            last_posted: optional(5).map(RunId),
         };
-        let holder = optional(6)?.map(NodeId).zip(optional(7)?.map(Lease));
-        let last_commit = row.get::<_, Option<i64>>(11)?.unwrap_or(0);
-        Ok(Self { head, id: row.get(1)?, posted: number(4)?, holder, is_owned: row.get(14)?, last_commit })
+        let holder = optional(6).map(NodeId).zip(optional(7).map(Lease));
+        let (posted, is_owned, last_commit) = (number(4), column(row, 14, &is_whole), column(row, 11, &is_whole));
+        if !is_whole.get() {
+            head.summary.set_aside(format_args!("in session {:?}, part of its row is lost", head.session));
+        }
+        Ok(Self { head, id: row.get(1)?, posted, holder, is_owned, last_commit })
     }
 }
 

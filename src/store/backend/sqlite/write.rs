@@ -1,10 +1,9 @@
-//! Batches of writes, each in one transaction.
+//! What a batch of writes does to the tables.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use super::database::Database;
-use super::nodes::NodeLocks;
 use super::read::Stored;
 use crate::journal::Entry;
 use crate::store::support::cache::Cache;
@@ -16,47 +15,24 @@ use crate::{RunId, SessionId, Timestamp, Usage};
 /// A commit is marked when it takes its journal past a multiple of this.
 const ENTRIES_PER_MARK: u64 = 128;
 
-/// The connection that writes, with what it remembers between batches.
-pub(super) struct SqliteWriter {
-    pub(super) database: Database,
-    pub(super) locks: NodeLocks,
-    cache: Cache<Stored>,
-    /// SQLite's `data_version` as of the cache. It moves when another connection commits.
-    cached_at: Option<i64>,
-}
-
-impl SqliteWriter {
-    pub(super) fn new(database: Database) -> Self {
-        Self { database, locks: NodeLocks::default(), cache: Cache::new(), cached_at: None }
-    }
-
-    /// Runs `work` in one transaction, and syncs it.
-    pub(super) fn transaction<T>(
-        &mut self,
-        work: impl FnOnce(&mut SqliteTables<'_>) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let Self { database, cache, cached_at, .. } = self;
-        let done = database.writing(|| {
-            let version = database.row("PRAGMA data_version", [], |row| row.get(0))?;
-            if version != *cached_at {
-                cache.clear();
-                // That other connection may be a newer greenroom, which has upgraded the store.
-                database.check_format()?;
-                *cached_at = version;
-            }
-            let mut tables = SqliteTables { database, cache, spent: BTreeMap::new() };
-            let done = work(&mut tables)?;
-            tables.spent.into_iter().try_for_each(|(key, usage)| database.spend(&key, usage)).map(|()| done)
-        });
-        done.inspect_err(|_| cache.clear())
-    }
-}
-
 pub(super) struct SqliteTables<'a> {
     database: &'a Database,
     cache: &'a mut Cache<Stored>,
     /// Summed here, so that a batch writes each row of the ledger once.
     spent: BTreeMap<UsageKey, Usage>,
+}
+
+impl<'a> SqliteTables<'a> {
+    /// Runs `work` inside the transaction that `database` has open.
+    pub(super) fn run<T>(
+        database: &'a Database,
+        cache: &'a mut Cache<Stored>,
+        work: impl FnOnce(&mut Self) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let mut tables = Self { database, cache, spent: BTreeMap::new() };
+        let done = work(&mut tables)?;
+        tables.spent.into_iter().try_for_each(|(key, usage)| database.spend(&key, usage)).map(|()| done)
+    }
 }
 
 impl Tables for SqliteTables<'_> {
@@ -73,7 +49,7 @@ impl Tables for SqliteTables<'_> {
         if change.header {
             database.save_header(session, stored)?;
         }
-        change.entries.chunks(record::ENTRIES_PER_RECORD).try_for_each(|entries| database.append(stored, entries))?;
+        record::split(change.entries).try_for_each(|entries| database.append(stored, entries))?;
         database.save_tip(stored)?;
         if let Some(numbers) = &change.consumed {
             database.execute("DELETE FROM mail WHERE tree = ? AND number <= ?", (stored.id, signed(*numbers.end())))?;
@@ -205,17 +181,9 @@ impl Database {
         self.execute(&SQL, (tenant, signed(time.0), user, agent, model, a, b, c, d, e, f, g, h))
     }
 
-    /// Removes commit `last` of a tree, and all those before it.
-    fn delete_commits(&self, tree: i64, last: i64) -> Result<(), StoreError> {
-        let sql = "WITH RECURSIVE chain (id) AS (
-                       SELECT ?2 UNION SELECT previous FROM commits JOIN chain USING (id) WHERE tree = ?1
-                   ) DELETE FROM commits WHERE id IN chain AND tree = ?1";
-        self.execute(sql, (tree, last))
-    }
-
     fn cut(&self, session: &SessionId, stored: &Stored, position: u64, before: Timestamp) -> Result<(), StoreError> {
         let (_, last) = self.commits_between(session, (stored.id, stored.last_commit), position, position + 1)?;
-        self.delete_commits(stored.id, last)?;
+        self.discard_commits(stored.id, last)?;
         self.execute("DELETE FROM marks WHERE tree = ? AND position <= ?", (stored.id, signed(position)))?;
         self.execute("DELETE FROM once WHERE tree = ? AND at < ?", (stored.id, signed(before.0)))?;
         self.execute(
@@ -227,8 +195,7 @@ impl Database {
     /// Decodes nothing, so that a damaged tree can be deleted.
     fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
         let Some(id) = self.find(session)? else { return Ok(()) };
-        let last = self.row("SELECT last_commit FROM tips WHERE tree = ?", [id], |row| row.get(0))?;
-        self.delete_commits(id, last.unwrap_or(0))?;
+        self.discard_journal(session, id)?;
         self.execute("DELETE FROM labels WHERE session = ?", [session.key()])?;
         let statements = [
             "DELETE FROM marks WHERE tree = ?",

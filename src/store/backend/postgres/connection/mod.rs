@@ -17,7 +17,8 @@ use rand::seq::SliceRandom;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation, TargetSessionAttrs};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Config, Error};
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Config, Error, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::options::{ConnectOptions, Environment, invalid};
@@ -29,6 +30,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(15);
 /// Where the packages of Linux distributions put the server's socket, and where other builds do.
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+
+type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 
 /// Opens connections to the first of a URL's servers that takes them.
 #[derive(Clone)]
@@ -85,7 +88,7 @@ impl Connector {
         })
     }
 
-    async fn open(&self) -> Result<(Client, JoinHandle<()>), Error> {
+    pub(super) async fn open(&self) -> Result<(Client, Connection), Error> {
         let mut servers = self.servers.to_vec();
         if self.is_shuffled {
             servers.shuffle(&mut rand::rng());
@@ -102,23 +105,25 @@ impl Connector {
         opened
     }
 
-    async fn open_one(&self, ways: &[Config]) -> Result<(Client, JoinHandle<()>), Error> {
+    async fn open_one(&self, ways: &[Config]) -> Result<(Client, Connection), Error> {
         let connect = |way: usize| ways[way].connect(self.tls.clone());
         let is_for_this_way = |error: &Error| error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
-        let (client, connection) = match connect(0).await {
+        match connect(0).await {
             Err(first) if ways.len() > 1 && (is_for_this_way(&first) || is_tls_fault(&first)) => connect(1)
                 .await
-                .map_err(|second| if second.code().is_none() || is_for_this_way(&second) { first } else { second })?,
-            connected => connected?,
-        };
-        // The client reports a connection's end at its next use.
-        Ok((client, tokio::spawn(async { drop(connection.await) })))
+                .map_err(|second| if second.code().is_none() || is_for_this_way(&second) { first } else { second }),
+            connected => connected,
+        }
     }
 }
 
 impl deadpool_postgres::Connect for Connector {
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
-        Box::pin(self.open())
+        Box::pin(async {
+            let (client, connection) = self.open().await?;
+            // The client reports a connection's end at its next use.
+            Ok((client, tokio::spawn(async { drop(connection.await) })))
+        })
     }
 }
 

@@ -1,0 +1,108 @@
+//! Backing a store up while it is in use, and putting a backup back.
+//!
+//! ```no_run
+//! # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+//! use greenroom::{backup, store::Spec};
+//!
+//! let store = Spec::parse("sqlite:state/sessions.db", ".")?;
+//! backup::create(&store, "backups/monday").await?;
+//! backup::restore("backups/monday", &store).await?;
+//! # Ok(()) }
+//! ```
+
+mod error;
+#[cfg(feature = "knowledge")]
+mod index;
+mod swap;
+
+use std::path::{Path, PathBuf};
+
+pub use error::BackupError;
+use serde::Serialize;
+
+use self::error::{at, blocking};
+use crate::store::{Copied, Query, Spec, Store, copy_trees};
+use crate::{SessionId, Status};
+
+/// The store in a backup's folder.
+const FILE: &str = "sessions.db";
+
+/// What [`restore`] did.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Restored {
+    /// The sessions.
+    #[serde(flatten)]
+    pub sessions: Copied,
+    /// Those whose runs were under way or asleep. They carry on from the backup, so they may do again what they have
+    /// done since, unless they are cancelled first.
+    pub unfinished: Vec<SessionId>,
+    /// The folder that now holds the files that were there before.
+    pub replaced: Option<PathBuf>,
+}
+
+/// Writes `store` as it is at one moment into the new folder `folder`, with its documents and memories.
+///
+/// Other processes go on using the store, and it is not changed or upgraded. The folder appears only once it is whole.
+/// Whatever the store's kind, it holds the SQLite store `sessions.db`. A damaged session is listed, and stops no other.
+pub async fn create(store: &Spec, folder: impl AsRef<Path>) -> Result<Copied, BackupError> {
+    let folder = std::path::absolute(&folder).map_err(at(folder.as_ref()))?;
+    if folder.symlink_metadata().is_ok() {
+        return Err(BackupError::Exists(folder));
+    }
+    check_lasting(store)?;
+    let source = store.snapshot().await?;
+    let staging = swap::staging_folder(folder.parent().unwrap_or(&folder))?;
+    let copied = copy(store, &*source, &Spec::Sqlite(staging.path().join(FILE))).await?;
+    blocking(move || swap::publish(staging, &folder)).await?;
+    Ok(copied)
+}
+
+/// Puts the backup in `folder` in the place of `store`, which may be missing or damaged, but must not be in use.
+///
+/// The files of a SQLite or sled store are kept in a folder beside it. In PostgreSQL nothing is overwritten, so give it
+/// an empty database or schema. A restore that was interrupted can be repeated.
+pub async fn restore(folder: impl AsRef<Path>, store: &Spec) -> Result<Restored, BackupError> {
+    let file = folder.as_ref().join(FILE);
+    if !file.is_file() {
+        return Err(BackupError::NotABackup(folder.as_ref().to_owned()));
+    }
+    check_lasting(store)?;
+    let backup = Spec::Sqlite(file);
+    let source = backup.snapshot().await?;
+    let unfinished = unfinished(&*source).await?;
+    if store.path().is_none() {
+        if !store.open().await?.nodes().await?.is_empty() {
+            return Err(BackupError::InUse);
+        }
+        return Ok(Restored { sessions: copy(&backup, &*source, store).await?, unfinished, replaced: None });
+    }
+    let staged = swap::StagedStore::beside(store)?;
+    let sessions = copy(&backup, &*source, &staged.spec()).await?;
+    Ok(Restored { sessions, unfinished, replaced: blocking(move || staged.swap_in()).await? })
+}
+
+fn check_lasting(store: &Spec) -> Result<(), BackupError> {
+    if *store == Spec::Memory { Err(BackupError::InMemory) } else { Ok(()) }
+}
+
+/// Copies `source`, which is a snapshot of `from`, with its index.
+#[cfg_attr(not(feature = "knowledge"), expect(unused_variables))]
+async fn copy(from: &Spec, source: &dyn Store, to: &Spec) -> Result<Copied, BackupError> {
+    let target = to.open().await?;
+    #[cfg(feature = "knowledge")]
+    index::copy(from, to).await?;
+    Ok(copy_trees(source, &*target, |_| true).await?)
+}
+
+async fn unfinished(store: &dyn Store) -> Result<Vec<SessionId>, BackupError> {
+    let mut sessions = Vec::new();
+    for status in [Status::Running, Status::Sleeping] {
+        let mut query = Query { status: Some(status), ..Query::default() };
+        while let page @ [.., last] = &store.list(&query).await?[..] {
+            sessions.extend(page.iter().map(|head| head.session.clone()));
+            query.after = Some((last.created, last.session.clone()));
+        }
+    }
+    Ok(sessions)
+}

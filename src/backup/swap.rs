@@ -1,0 +1,155 @@
+//! Putting finished files in their place, so that no crash leaves half of them to pass for a whole store.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::error::{BackupError, at};
+use crate::Timestamp;
+#[cfg(feature = "sled")]
+use crate::store::SledStore;
+use crate::store::{Spec, SqliteStore};
+use crate::util::fs::private_file;
+use crate::util::fs::sqlite_file::beside;
+
+/// A private folder in `parent`, which is removed unless it is kept.
+pub(super) fn staging_folder(parent: &Path) -> Result<TempDir, BackupError> {
+    let made = private_file::create_folder(parent).and_then(|()| private_file::scratch_folder(parent, ".unfinished-"));
+    made.map_err(at(parent))
+}
+
+/// Gives a finished folder its name.
+pub(super) fn publish(staging: TempDir, folder: &Path) -> Result<(), BackupError> {
+    sync_all_in(staging.path()).and_then(|()| fs::rename(&staging, folder)).map_err(at(folder))?;
+    drop(staging.keep());
+    folder.parent().map_or(Ok(()), sync).map_err(at(folder))
+}
+
+/// A store that is built on the same disk as the one that it will replace.
+pub(super) struct StagedStore {
+    staging: TempDir,
+    /// The store to replace, and the folder that holds its files.
+    store: Spec,
+    folder: PathBuf,
+}
+
+impl StagedStore {
+    pub(super) fn beside(store: &Spec) -> Result<Self, BackupError> {
+        // A link is followed, as it is when the store is opened.
+        let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(at(path));
+        let (store, folder) = match store {
+            Spec::Sqlite(file) => {
+                let file = resolved(file)?;
+                let folder = file.parent().unwrap_or(&file).to_owned();
+                (Spec::Sqlite(file), folder)
+            }
+            other => (other.clone(), other.path().unwrap_or(Path::new(".")).to_owned()),
+        };
+        check_unused(&store)?;
+        Ok(Self { staging: staging_folder(&folder)?, store, folder })
+    }
+
+    pub(super) fn spec(&self) -> Spec {
+        match &self.store {
+            Spec::Sqlite(file) => Spec::Sqlite(moved_to(self.staging.path(), file)),
+            _ => Spec::Sled(self.staging.path().to_owned()),
+        }
+    }
+
+    /// Gives the folder that now holds the old files, if there were any.
+    pub(super) fn swap_in(self) -> Result<Option<PathBuf>, BackupError> {
+        check_unused(&self.store)?;
+        self.swap_files().map_err(at(&self.folder))
+    }
+
+    fn swap_files(&self) -> io::Result<Option<PathBuf>> {
+        sync_all_in(self.staging.path())?;
+        let (old, new) = (files_of(&self.store)?, files_of(&self.spec())?);
+        let time = Timestamp::now().to_string().replace(':', "-");
+        let kept = (!old.is_empty()).then(|| private_file::scratch_folder(&self.folder, &format!("replaced-{time}-")));
+        let kept = kept.transpose()?.map(TempDir::keep);
+        if let Some(kept) = &kept {
+            // The old store stays whole in both places, until the one step that makes it refuse to open.
+            old.iter().try_for_each(|path| link(path, &moved_to(kept, path)))?;
+            sync(kept)?;
+        }
+        self.close_old_store()?;
+        let is_replaced = |path: &&PathBuf| path.is_file() && new.contains(&moved_to(self.staging.path(), path));
+        let (logs, others): (Vec<_>, Vec<_>) =
+            old.iter().filter(|path| !is_replaced(path)).partition(|path| self.is_own_log(path));
+        others.into_iter().try_for_each(|path| remove(path))?;
+        new.iter().try_for_each(|path| fs::rename(path, moved_to(&self.folder, path)))?;
+        logs.into_iter().try_for_each(|path| remove(path))?;
+        sync(&self.folder).map(|()| kept)
+    }
+
+    /// A SQLite store refuses a log that is not its own, so the old one goes last.
+    fn is_own_log(&self, path: &Path) -> bool {
+        matches!(&self.store, Spec::Sqlite(file) if ["-wal", "-shm"].iter().any(|suffix| beside(file, suffix) == path))
+    }
+
+    /// A sled store refuses to open while its count of syncs is ahead of it, and that file is the last to be replaced.
+    fn close_old_store(&self) -> io::Result<()> {
+        #[cfg(feature = "sled")]
+        if let Spec::Sled(folder) = &self.store {
+            SledStore::mark_incomplete(folder)?;
+        }
+        Ok(())
+    }
+}
+
+fn check_unused(store: &Spec) -> Result<(), BackupError> {
+    let is_in_use = match store {
+        Spec::Sqlite(file) => SqliteStore::is_in_use(file),
+        #[cfg(feature = "sled")]
+        Spec::Sled(folder) => SledStore::is_in_use(folder),
+        _ => false,
+    };
+    if is_in_use { Err(BackupError::InUse) } else { Ok(()) }
+}
+
+/// The files that a store and its index have, those of the index first.
+fn files_of(store: &Spec) -> io::Result<Vec<PathBuf>> {
+    let of_database = |file: &Path| ["-shm", "-wal", ""].map(|suffix| beside(file, suffix));
+    let mut files = Vec::new();
+    #[cfg(feature = "knowledge")]
+    files.extend(crate::knowledge::index_file(store).iter().flat_map(|file| of_database(file)));
+    match store {
+        Spec::Sqlite(file) => files.extend(of_database(file)),
+        #[cfg(feature = "sled")]
+        Spec::Sled(folder) => files.extend(SledStore::files(folder)?),
+        _ => {}
+    }
+    files.retain(|path| path.exists());
+    Ok(files)
+}
+
+fn moved_to(folder: &Path, path: &Path) -> PathBuf {
+    folder.join(path.file_name().unwrap_or_default())
+}
+
+fn link(path: &Path, to: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        return fs::hard_link(path, to).or_else(|_| fs::copy(path, to).and_then(|_| sync(to)));
+    }
+    fs::create_dir(to)?;
+    fs::read_dir(path)?.try_for_each(|file| file.and_then(|file| link(&file.path(), &to.join(file.file_name()))))
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+fn sync_all_in(folder: &Path) -> io::Result<()> {
+    fs::read_dir(folder)?.try_for_each(|file| sync(&file?.path())).and_then(|()| sync(folder))
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    // Windows can sync neither a folder nor a file that is open for reading.
+    if cfg!(unix) { fs::File::open(path)?.sync_all() } else { Ok(()) }
+}
