@@ -3,7 +3,7 @@
 //! ```sh
 //! export GREENROOM_TEST_POSTGRES=postgres://postgres@127.0.0.1:5432/postgres
 //! export GREENROOM_TEST_POSTGRES_RESTART="pg_ctl -D data -m fast -w restart"   # for chaos
-//! cargo bench --bench cluster -- chaos [SEED] | unfenced [SEED] | speed
+//! cargo bench --bench cluster -- chaos [SEED] | unfenced [SEED] | speed | handover
 //! ```
 //!
 //! It makes a database of its own on that server, which must be on this machine.
@@ -24,6 +24,7 @@ async fn main() -> Result<(), BoxError> {
         ["node", url, ledger, fence] => node::serve(url, ledger.as_ref(), fence.parse()?).await,
         ["chaos", ..] => chaos::run(seed()?, true).await,
         ["unfenced", ..] => chaos::run(seed()?, false).await,
+        ["handover"] => speed::handover(&tempfile::tempdir()?.path().join("ledger")).await,
         _ => speed::run().await,
     }
 }

@@ -60,6 +60,11 @@ pub(crate) fn reader() -> Agent {
         .tool(Tool::raw("look", "Looks.", json!({ "type": "object" }), |_, _| async { "Seen." }).read_only())
 }
 
+/// Answers once its input's handover is long over.
+pub(crate) fn greeter() -> Agent {
+    Agent::new("greeter", ScriptedModel::new().say("Hello.").delay(Duration::from_millis(130)))
+}
+
 /// Never answers.
 pub(crate) fn sleeper() -> Agent {
     Agent::new("sleeper", ScriptedModel::new().say("Too late.").delay(Duration::from_secs(3600)))
@@ -89,7 +94,7 @@ async fn join(url: &str, ledger: &Path, fenced: bool) -> Result<Runtime, BoxErro
     let store = PostgresStore::connect(url).await?;
     let builder = if fenced { Runtime::builder(store) } else { Runtime::builder(Unfenced(store)) };
     let runtime = builder.lease(LEASE).capacity(100).build();
-    for agent in [office(ledger), reader(), sleeper()] {
+    for agent in [office(ledger), reader(), greeter(), sleeper()] {
         runtime.spawn(agent).await?;
     }
     Ok(runtime)

@@ -1,4 +1,4 @@
-//! Turns a second on 1, 2 and 4 nodes, and the time from a node's death to its run moving again.
+//! Turns a second on 1, 2 and 4 nodes, the time from a node's death to its run moving again, and from node to node.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use futures::future::try_join_all;
 use greenroom::journal::Event;
 use greenroom::store::Query;
-use greenroom::{BoxError, Status};
+use greenroom::{BoxError, Status, Timestamp};
 use tokio::time::sleep;
 
 use crate::database;
 use crate::node::{self, LEASE, READER_TURNS};
 
 const RUNS: usize = 4000;
+const HANDOVERS: u64 = 60;
 
 pub(crate) async fn run() -> Result<(), BoxError> {
     let folder = tempfile::tempdir()?;
@@ -20,7 +21,34 @@ pub(crate) async fn run() -> Result<(), BoxError> {
     for nodes in [1, 2, 4] {
         throughput(nodes, &ledger).await?;
     }
-    failover(&ledger).await
+    failover(&ledger).await?;
+    handover(&ledger).await
+}
+
+/// On an idle cluster: from input on one node to its run on another, and from that run's end to the first node knowing.
+pub(crate) async fn handover(ledger: &Path) -> Result<(), BoxError> {
+    let url = database::fresh().await?;
+    let desk = node::front_desk(&url).await?;
+    let greeter = desk.spawn(node::greeter()).await?;
+    let _worker = node::start(&url, ledger, true)?;
+    greeter.run("Warm up.").await?;
+    let (mut there, mut back) = (Vec::new(), Vec::new());
+    for round in 0..HANDOVERS {
+        // Uneven, so that it cannot fall in step with the polls.
+        sleep(Duration::from_millis(300 + round * 37 % 100)).await;
+        let posted = Timestamp::now();
+        let report = greeter.run("Hello.").await?;
+        let (heard, entries) = (Timestamp::now(), desk.session(report.session).entries().await?);
+        let (first, last) = entries.first().zip(entries.last()).ok_or("the run has no entries")?;
+        there.push(first.at.since(posted));
+        back.push(heard.since(last.at));
+    }
+    for (name, mut times) in [("input to another node", there), ("result to a watcher", back)] {
+        times.sort_unstable();
+        let (median, high) = (times[times.len() / 2], times[times.len() * 9 / 10]);
+        println!("{name}: {median:.1?} at the median, {high:.1?} at the 90th percentile");
+    }
+    Ok(())
 }
 
 async fn throughput(count: usize, ledger: &Path) -> Result<(), BoxError> {

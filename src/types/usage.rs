@@ -43,6 +43,10 @@ impl Cost {
     pub fn as_usd(self) -> f64 {
         self.0 as f64 / 1e9
     }
+
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
 }
 
 impl From<f64> for Cost {
@@ -54,10 +58,6 @@ impl From<f64> for Cost {
 impl From<Cost> for f64 {
     fn from(cost: Cost) -> Self {
         cost.as_usd()
-    }
-
-    pub(crate) fn saturating_sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
     }
 }
 

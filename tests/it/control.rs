@@ -5,7 +5,7 @@ use std::sync::Arc;
 use greenroom::context::ToolSelector;
 use greenroom::journal::CallOutcome::{Blocked, Denied, Succeeded};
 use greenroom::journal::{Entry, Event, ToolSpec};
-use greenroom::model::{Api, Model, Provider, Reply, ScriptedModel};
+use greenroom::model::{Api, Model, Provider, Reply, ScriptedModel, Stop};
 use greenroom::store::MemoryStore;
 use greenroom::{
     Agent, BoxError, Cost, Error, FailureKind, Limits, Permissions, Runtime, SessionId, Status, guardrail,
@@ -190,6 +190,31 @@ async fn blocked_text_reaches_no_model_listener_or_history() {
     }
     assert_eq!(failure_kind(run.finish().await), FailureKind::Guardrail);
     assert_eq!(asked.lock().iter().map(|asked| asked.text()).collect::<Vec<_>>(), ["A fair question."]);
+}
+
+#[tokio::test]
+async fn an_output_guardrail_judges_all_that_is_shown() {
+    let check = |text: &str| if text.contains("forbidden") { Err("not that word") } else { Ok(()) };
+    let aside = |text| Reply { parts: [Reply::say(text).parts, Reply::call("look", x("a")).parts].concat(), ..Reply::say("") };
+    let ended = |stop, text| Reply { stop, ..Reply::say(text) };
+    for (first, completes, shown) in [
+        (aside("The forbidden aside."), true, "withheld"),
+        (aside("A fair aside."), true, "A fair aside."),
+        (Reply::call("worker", task("Go.")), true, "not that word"),
+        (ended(Stop::Truncated, "The forbidden start"), false, "withheld"),
+        (ended(Stop::Truncated, "A fair start"), false, "A fair start"),
+        (ended(Stop::Refused("It is forbidden.".into()), ""), false, "refused"),
+    ] {
+        let worker = Agent::new("worker", ScriptedModel::new().say("The forbidden detail."));
+        let lead = Agent::new("lead", in_order([first, Reply::say("Fine.")]).0).tool(Probe::default().look());
+        let run = spawn(lead.delegate(worker).output_guardrail(check)).await.run("Go.").start().await.unwrap();
+        let (mut updates, mut seen) = (run.updates(), String::new());
+        while let Some(update) = updates.next().await {
+            seen += &format!("{update:?}");
+        }
+        assert!(!seen.contains("forbidden") && seen.contains(shown), "{seen}");
+        assert_eq!(run.finish().await.is_ok(), completes, "{seen}");
+    }
 }
 
 #[tokio::test]

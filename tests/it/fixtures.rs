@@ -171,3 +171,34 @@ pub(crate) async fn audit_all(runtime: &Runtime) {
     }
     greenroom::testing::audit_trees(&trees).unwrap();
 }
+
+/// Copies all that is in `folder` into `to`.
+pub(crate) fn copy_folder(folder: &std::path::Path, to: &std::path::Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for file in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        match to.join(file.file_name()) {
+            copy if file.path().is_dir() => copy_folder(&file.path(), &copy),
+            copy => drop(std::fs::copy(file.path(), copy).unwrap()),
+        }
+    }
+}
+
+/// A schema of its own in the test server's database.
+#[cfg(feature = "postgres")]
+pub(crate) struct Schema {
+    pub(crate) name: String,
+    pub(crate) url: String,
+    pub(crate) client: tokio_postgres::Client,
+}
+
+#[cfg(feature = "postgres")]
+impl Schema {
+    pub(crate) async fn new() -> Self {
+        let (server, name) = (std::env::var("GREENROOM_TEST_POSTGRES").unwrap(), format!("test_{}", greenroom::SessionId::random()));
+        let url = format!("{server}{}options=-csearch_path%3D{name}", if server.contains('?') { '&' } else { '?' });
+        let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client.batch_execute(&format!("CREATE SCHEMA {name}")).await.unwrap();
+        Self { name, url, client }
+    }
+}

@@ -13,7 +13,7 @@ use greenroom::testing::audit;
 use greenroom::{Agent, Passage, Runtime, Status, context, pattern};
 use serde_json::json;
 
-use crate::fixtures::{Probe, task, turn, x};
+use crate::fixtures::{Probe, copy_folder, task, turn, x};
 
 const FORMATS: [u32; 2] = [1, 2];
 
@@ -23,11 +23,7 @@ fn samples(format: u32) -> PathBuf {
 
 fn copy_of_samples(format: u32) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
-    for found in ignore::WalkBuilder::new(samples(format)).standard_filters(false).build().map(Result::unwrap) {
-        let copy = folder.path().join(found.path().strip_prefix(samples(format)).unwrap());
-        if found.path().is_dir() { std::fs::create_dir_all(copy) } else { std::fs::copy(found.path(), copy).map(drop) }
-            .unwrap();
-    }
+    copy_folder(&samples(format), folder.path());
     folder
 }
 

@@ -4,6 +4,8 @@
 mod actors;
 mod agents;
 mod arguments;
+#[cfg(all(feature = "cli", unix))]
+mod backups;
 mod citations;
 #[cfg(all(feature = "cli", unix))]
 mod cli;
@@ -31,6 +33,8 @@ mod safety;
 #[cfg(feature = "server")]
 mod server;
 mod teams;
+#[cfg(all(feature = "cli", unix))]
+mod upgrade;
 mod waiting;
 mod workflows;
 mod writes;

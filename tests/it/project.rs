@@ -16,6 +16,8 @@ pub(crate) struct Project {
     pub(crate) url: String,
     requests: Receiver<Value>,
     is_trusted: bool,
+    /// The binary that it runs.
+    pub(crate) program: PathBuf,
 }
 
 /// How the binary ended.
@@ -53,22 +55,32 @@ pub(crate) const SILENCE: Value = Value::Null;
 impl Project {
     /// A project with no config. Its model gives `replies` by the turn that a request is at, repeating the last.
     pub(crate) fn bare(replies: impl Into<Vec<Value>>) -> Self {
+        let replies = replies.into();
+        Self::answering(move |request| {
+            let turn = request["messages"].as_array().unwrap().iter().filter(|m| m["role"] == "assistant").count();
+            replies[turn.min(replies.len() - 1)].clone()
+        })
+    }
+
+    /// A project with no config, whose model gives the `answer` to each request.
+    pub(crate) fn answering(answer: impl Fn(&Value) -> Value + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let (replies, (sender, requests)) = (replies.into(), channel());
+        let (sender, requests) = channel();
         std::thread::spawn(move || {
             let mut unanswered = Vec::new();
             for mut stream in listener.incoming().flatten() {
                 let request = read_request(&stream);
-                let turn = request["messages"].as_array().unwrap().iter().filter(|m| m["role"] == "assistant").count();
+                let reply = answer(&request);
                 let _ = sender.send(request);
-                match &replies[turn.min(replies.len() - 1)] {
+                match &reply {
                     Value::Null => unanswered.push(stream),
                     message => drop(stream.write_all(response(message).as_bytes())),
                 }
             }
         });
-        let project = Self { home: tempfile::tempdir().unwrap(), url, requests, is_trusted: false };
+        let program = env!("CARGO_BIN_EXE_greenroom").into();
+        let project = Self { home: tempfile::tempdir().unwrap(), url, requests, is_trusted: false, program };
         fs::create_dir(project.path("")).unwrap();
         project
     }
@@ -99,7 +111,7 @@ impl Project {
 
     /// The binary with its streams piped, in an environment that holds no key.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_greenroom"));
+        let mut command = Command::new(&self.program);
         command.args(arguments).current_dir(self.path("")).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.home.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -141,7 +153,7 @@ pub(crate) fn read_request(stream: impl Read) -> Value {
 pub(crate) fn response(message: &Value) -> String {
     let chunk = json!({
         "choices": [{ "index": 0, "delta": message, "finish_reason": "stop" }],
-        "usage": { "prompt_tokens": 100, "completion_tokens": 10 },
+        "usage": { "prompt_tokens": message["prompt_tokens"].as_u64().unwrap_or(100), "completion_tokens": 10 },
     });
     format!(
         "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\ndata: {chunk}\n\ndata: [DONE]\n\n"

@@ -4,6 +4,7 @@ mod actors;
 mod chat;
 mod client;
 mod guards;
+mod load;
 mod sessions;
 mod traces;
 mod waiting;

@@ -206,3 +206,20 @@ fn round(value: f64, decimals: i32) -> f64 {
     let scale = 10_f64.powi(decimals);
     (value * scale).round() / scale
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_total_is_split_as_the_prices_are() {
+        let tokens = Tokens { input: 1000, cached: 600, cache_write: 200, output: 100, reasoning: 0 };
+        let price = Price { input: 3.0, output: 15.0, cached: Some(0.3), cache_write: Some(3.75) };
+        // Twice what the prices would give.
+        let expected = json!({
+            "input": 0.0012, "output": 0.003, "cache_write": 0.0015, "cache_read": 0.00036,
+            "total": 0.00606, "saved_by_cache": 0.00324,
+        });
+        assert_eq!(json!(cost_shares(&tokens, Some(0.00606), Some(price))), expected);
+    }
+}

@@ -3,3 +3,5 @@
 mod containment;
 #[cfg(all(feature = "sqlite", feature = "sled", feature = "postgres"))]
 mod races;
+mod reading;
+mod stores;

@@ -76,9 +76,14 @@ async fn one_side_wins_and_the_other_is_told_on_sqlite() {
 #[tokio::test(flavor = "multi_thread")]
 async fn one_side_wins_and_the_other_is_told_on_sled() {
     let folder = tempfile::tempdir().unwrap();
-    // Only one runtime can have it.
-    let node = Runtime::new(SledStore::open(folder.path()).unwrap());
-    race([node.clone(), node]).await;
+    let store = SledStore::open(folder.path()).unwrap();
+    race([store.clone(), store].map(Runtime::new)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_side_wins_and_the_other_is_told_in_memory() {
+    let store = greenroom::store::MemoryStore::new();
+    race([store.clone(), store].map(Runtime::new)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -149,7 +149,6 @@ async fn a_cookie_opens_only_its_own_chat() {
 #[tokio::test]
 async fn usage_and_skills_are_the_same_on_every_node() {
     let tokens = Tokens { input: 1000, cached: 600, cache_write: 200, output: 100, reasoning: 0 };
-    // Twice what the assumed price would give.
     let (model, _) = in_order([Reply { tokens, cost: Some(Cost::usd(0.00606)), ..Reply::say("Hi.") }]);
     let store = Arc::new(MemoryStore::new());
     let node = async || {
@@ -170,9 +169,10 @@ async fn usage_and_skills_are_the_same_on_every_node() {
         "total_requests": 1,
         "tokens": { "input": 200, "output": 100, "cache_creation": 200, "cache_read": 600, "total_input": 1000 },
         "cache": { "hit_rate_percent": 60.0, "requests_with_cache_hit": 1, "requests_with_cache_write": 1 },
+        // The reply said what it cost, but the model has no list of prices.
         "cost_estimate_usd": {
-            "input": 0.0012, "output": 0.003, "cache_write": 0.0015, "cache_read": 0.00036,
-            "total": 0.00606, "saved_by_cache": 0.00324,
+            "input": null, "output": null, "cache_write": null, "cache_read": null,
+            "total": 0.00606, "saved_by_cache": null,
         },
         "context": { "current_tokens": 1100, "context_window": 10_000, "usage_percent": 11.0 },
     });
@@ -180,6 +180,21 @@ async fn usage_and_skills_are_the_same_on_every_node() {
 
     answer(first.post("/api/skills/tdd/activate", json!({}))).await;
     assert_eq!(read(&second, "/api/agent/status").await["skills"]["active"], json!(["tdd"]));
+}
+
+#[tokio::test]
+async fn no_price_or_window_is_invented_and_an_old_reset_still_counts() {
+    let site = Site::of(Agent::new("lead", in_order([Reply { cost: None, ..Reply::say("Hi.") }]).0)).await;
+    rest(say(&site, "One.").await).await;
+    let head = site.runtime.sessions(&Default::default()).await.unwrap().remove(0);
+    // As release 0.1 stored it.
+    let mark = format!("{}@{}", head.position, head.updated.0);
+    site.runtime.set_setting(format!("chat.usage_reset.{}", head.session), Some(mark)).await.unwrap();
+    rest(say(&site, "Two.").await).await;
+    let usage = read(&site, "/api/chat/usage").await;
+    assert_eq!((&usage["total_requests"], &usage["cost_estimate_usd"]["total"]), (&json!(1), &Value::Null));
+    assert!(usage["context"]["context_window"].is_null() && usage["context"]["usage_percent"].is_null());
+    assert!(read(&site, "/api/agent/status").await["context_window"].is_null());
 }
 
 #[tokio::test]

@@ -93,6 +93,7 @@ async fn a_damaged_tree_is_named_and_can_be_deleted() {
         "DELETE FROM greenroom_commits WHERE position = 6",
         "UPDATE greenroom_commits SET entries = set_byte(entries, 20, 55)",
         "UPDATE greenroom_trees SET standing = 'x'",
+        "UPDATE greenroom_trees SET standing = 'x', agent = NULL",
         "DELETE FROM greenroom_mail",
     ] {
         let scratch = Scratch::new().await;
@@ -215,4 +216,31 @@ async fn no_error_shows_the_password() {
         let error = PostgresStore::connect(&url).await.err().unwrap();
         assert!(error.to_string().contains(says) && !format!("{error:?}").contains("hunter2"), "{url}: {error}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in GREENROOM_TEST_POSTGRES"]
+async fn a_node_hears_of_anothers_write_even_after_losing_its_connection() {
+    use futures::StreamExt;
+
+    // Notifications reach a whole database, so other tests' would pass for ours.
+    let scratch = Scratch::new().await;
+    scratch.execute(&format!("CREATE DATABASE {}", scratch.schema)).await;
+    let mut url = reqwest::Url::parse(&scratch.url).unwrap();
+    url.set_path(&scratch.schema);
+    url.set_query(None);
+    let connect = async || PostgresStore::connect(url.as_str()).await.unwrap();
+    let (writer, reader) = (connect().await, connect().await);
+    let (_sending, mut changes) = (writer.changes(), reader.changes());
+    let mut hears = async |seconds| tokio::time::timeout(Duration::from_secs(seconds), changes.next()).await.is_ok();
+    for session in ["before", "after"] {
+        assert!(hears(60).await);
+        while hears(1).await {}
+        send_all(&writer, [begin(session).into()]).await.unwrap();
+        assert!(hears(60).await);
+        let listeners = format!("datname = '{}' AND query LIKE 'NOTIFY%'", scratch.schema);
+        scratch.execute(&format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {listeners}")).await;
+    }
+    scratch.execute(&format!("DROP DATABASE {} WITH (FORCE)", scratch.schema)).await;
+    scratch.remove().await;
 }

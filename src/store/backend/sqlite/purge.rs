@@ -29,8 +29,8 @@ impl Database {
         let sql = "SELECT last_commit, position, cut, problem FROM trees JOIN tips ON tree = id WHERE id = ?";
         let tip = self.row(sql, [tree], |row| Ok(<(i64, i64, i64, bool)>::try_from(row).ok()))?.flatten();
         let is_whole = tip.is_some_and(|(last, position, cut, has_problem)| {
-            let (after, end) = (unsigned(cut), unsigned(i64::MAX));
-            !has_problem && (position == 0 || self.commits_between(session, (tree, last), after, end).is_ok())
+            let chain = || self.commits_between(session, (tree, last), unsigned(cut), unsigned(i64::MAX));
+            !has_problem && (position == 0 || chain().is_ok())
         });
         if !is_whole {
             // The chain may not lead to them all.

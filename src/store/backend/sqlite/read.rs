@@ -135,10 +135,11 @@ impl Database {
 
     pub(super) fn entries(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
         let sql = "SELECT id, cut, position, last_commit FROM trees LEFT JOIN tips ON tree = id WHERE session = ?";
-        let read = |row: &Row<'_>| Ok((row.get(0)?, unsigned(row.get(1)?), unsigned(row.get(2)?), row.get(3)?));
-        let Some((id, cut, position, last_commit)) = self.row(sql, [session.key()], read)? else {
+        let Some(tip) = self.row(sql, [session.key()], |row| Ok(<(i64, i64, i64, i64)>::try_from(row)))? else {
             return Ok(Vec::new());
         };
+        let (id, cut, position, last_commit) = tip.map_err(|_| record::damaged(session, "the end of its journal is lost"))?;
+        let (cut, position) = (unsigned(cut), unsigned(position));
         // The chain is walked from the page's end, so a page that fills early must not make the walk long.
         let mut page = Page::new(session, after, limit.min(LONGEST_WALK), cut, position);
         if !page.is_full() {

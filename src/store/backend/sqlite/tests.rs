@@ -1,3 +1,5 @@
+mod files;
+
 use std::sync::Barrier;
 
 use rusqlite::Connection;
@@ -66,10 +68,7 @@ async fn opening_and_reading_do_not_wait_for_a_writer() {
 async fn a_full_database_refuses_the_batch_and_carries_on_once_there_is_room() {
     let (_folder, store, _) = written().await;
     let limit = |pages| {
-        store
-            .0
-            .writer
-            .run(move |writer| writer.database.row(&format!("PRAGMA max_page_count = {pages}"), [], |_| Ok(())))
+        store.writer().unwrap().run(move |writer| writer.database.row(&format!("PRAGMA max_page_count = {pages}"), [], |_| Ok(())))
     };
     let large = Commit { entries: vec![entry(7, &"x".repeat(100_000))], ..commit("s", 6, 1) };
     limit(1).await.unwrap();
@@ -90,6 +89,9 @@ async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
         "UPDATE commits SET entries = substr(entries, 2) WHERE id = 1",
         "UPDATE trees SET standing = x'00' WHERE id = 1",
         "DELETE FROM mail WHERE tree = 1",
+        "DELETE FROM tips WHERE tree = 1",
+        "UPDATE tips SET last_commit = 'x' WHERE tree = 1",
+        "UPDATE trees SET posted = 'x', agent = x'ff', owner = 1.5 WHERE id = 1",
     ] {
         let (_folder, store, raw) = written().await;
         send_all(&store, [begin("other").into(), settle("other", Status::Completed).into()]).await.unwrap();
@@ -102,6 +104,10 @@ async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
         assert_eq!(journal(&store, "other").await, Ok(entries(1..=2)));
         send_all(&store, [Write::Delete { session: "s".into() }]).await.unwrap();
         assert_eq!(store.list(&Query::default()).await.unwrap().len(), 1);
+        store.purge().await.unwrap();
+        // A link that skips a commit of its own tree looks whole, unless that tree has been set aside.
+        let left = if harm.contains("previous = 1") { 2 } else { 1 };
+        assert_eq!(raw.query_row("SELECT count(*) FROM commits", [], |row| row.get(0)), Ok(left), "{harm}");
     }
 }
 
@@ -109,7 +115,8 @@ async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
 async fn deleting_a_tree_removes_all_its_rows() {
     let (_folder, store, raw) = written().await;
     send_all(&store, [commit("s", 6, 200).into(), Write::Delete { session: "s".into() }]).await.unwrap();
-    for table in ["trees", "tips", "commits", "marks", "mail", "once", "labels"] {
+    store.purge().await.unwrap();
+    for table in ["garbage", "trees", "tips", "commits", "marks", "mail", "once", "labels"] {
         assert_eq!(raw.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)), Ok(0), "{table}");
     }
 }
