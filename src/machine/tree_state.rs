@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::run_state::{CallRecord, CallState, Member, RunState};
 use super::{Ask, BodyStart, History, RecordedStep, StepEnd};
-use crate::{CallId, Failure, MemberId, Outcome, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
 use crate::journal::{Outgoing, Park, RequestTally, RunRequest, ScheduleState, Signal, WorkflowStep};
+use crate::{CallId, Failure, MemberId, Outcome, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
 
 /// The fold of one tree's journal. Only [`apply`](Self::apply) changes it.
 #[derive(Debug, PartialEq)]

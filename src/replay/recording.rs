@@ -72,7 +72,10 @@ impl Recording {
     /// The file that [`write`](Self::write) would make of `session`, a piece at a time, for a journal of any size.
     pub async fn stream(session: &Session) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
         let header = line(&RecordingHeader { greenroom: FORMAT_VERSION, session: session.id().clone() });
-        let pages = session.pages().await?.map(|page| page?.iter().map(line).collect::<Result<_, _>>().map_err(Error::unwritable));
+        let pages = session
+            .pages()
+            .await?
+            .map(|page| page?.iter().map(line).collect::<Result<_, _>>().map_err(Error::unwritable));
         Ok(stream::iter([header.map_err(Error::unwritable)]).chain(pages).boxed())
     }
 

@@ -59,7 +59,9 @@ pub(super) async fn read(request: Request) -> ApiResult<Bytes> {
     let mut read_past = async |bytes: &mut Vec<u8>, length| {
         while bytes.len() <= length {
             let Some(chunk) = chunks.next().await else { return Ok(false) };
-            bytes.extend_from_slice(&chunk.map_err(|error| ApiError::bad_request(format!("the body broke off: {error}")))?);
+            bytes.extend_from_slice(
+                &chunk.map_err(|error| ApiError::bad_request(format!("the body broke off: {error}")))?,
+            );
         }
         Ok::<_, ApiError>(true)
     };

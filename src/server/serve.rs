@@ -22,7 +22,10 @@ impl Server {
     /// authenticate in front of it.
     pub fn router(self) -> Router {
         let server = Arc::new(self);
-        routes::router().layer(from_fn_with_state(body::BodyBudget::default(), body::hold_share)).layer(from_fn_with_state(server.clone(), guard::check)).with_state(server)
+        routes::router()
+            .layer(from_fn_with_state(body::BodyBudget::default(), body::hold_share))
+            .layer(from_fn_with_state(server.clone(), guard::check))
+            .with_state(server)
     }
 
     /// Checks, as [`serve`](Self::serve) will, that a server may listen on `address`: without a token, only on loopback.

@@ -32,7 +32,10 @@ pub struct Copied {
 impl Copied {
     /// Whether the target now has all that the source has.
     pub fn is_complete(&self) -> bool {
-        self.in_use.is_empty() && self.damaged.is_empty() && self.different.is_empty() && self.different_settings.is_empty()
+        self.in_use.is_empty()
+            && self.damaged.is_empty()
+            && self.different.is_empty()
+            && self.different_settings.is_empty()
     }
 }
 

@@ -195,7 +195,8 @@ async fn blocked_text_reaches_no_model_listener_or_history() {
 #[tokio::test]
 async fn an_output_guardrail_judges_all_that_is_shown() {
     let check = |text: &str| if text.contains("forbidden") { Err("not that word") } else { Ok(()) };
-    let aside = |text| Reply { parts: [Reply::say(text).parts, Reply::call("look", x("a")).parts].concat(), ..Reply::say("") };
+    let aside =
+        |text| Reply { parts: [Reply::say(text).parts, Reply::call("look", x("a")).parts].concat(), ..Reply::say("") };
     let ended = |stop, text| Reply { stop, ..Reply::say(text) };
     for (first, completes, shown) in [
         (aside("The forbidden aside."), true, "withheld"),

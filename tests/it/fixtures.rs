@@ -194,7 +194,8 @@ pub(crate) struct Schema {
 #[cfg(feature = "postgres")]
 impl Schema {
     pub(crate) async fn new() -> Self {
-        let (server, name) = (std::env::var("GREENROOM_TEST_POSTGRES").unwrap(), format!("test_{}", greenroom::SessionId::random()));
+        let (server, name) =
+            (std::env::var("GREENROOM_TEST_POSTGRES").unwrap(), format!("test_{}", greenroom::SessionId::random()));
         let url = format!("{server}{}options=-csearch_path%3D{name}", if server.contains('?') { '&' } else { '?' });
         let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
         tokio::spawn(connection);

@@ -105,7 +105,8 @@ fn connect(path: Option<&Path>) -> Result<Connection, BoxError> {
     // Switching to WAL ignores the busy timeout, so of two processes that create the file together, one must retry.
     let started = Instant::now();
     while !db.is_readonly(rusqlite::MAIN_DB)?
-        && let Err(error) = db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL") {
+        && let Err(error) = db.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")
+    {
         if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > BUSY_TIMEOUT {
             return Err(error.into());
         }

@@ -51,7 +51,10 @@ impl Session {
         })
         .await?;
         let Some(forked) = forked.or_else(|| snapshot(&state, speaker)) else {
-            return refuse(format!("calls of turn {turn} have no result yet; let them finish, or fork at {}", turn - 1));
+            return refuse(format!(
+                "calls of turn {turn} have no result yet; let them finish, or fork at {}",
+                turn - 1
+            ));
         };
         // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
         Ok(Replacement { unknown_writes: state.unknown_writes().to_vec(), ..forked })

@@ -73,7 +73,8 @@ impl Session {
             let page = read_page(&*session.node.store, &session.id, after).await?;
             // A slow reader must not get half of one session, or parts of two.
             let is_same = session.head().await?.created == created;
-            let last = page.last().filter(|_| is_same).ok_or_else(|| Error::UnknownSession(session.id.clone()))?.position;
+            let last =
+                page.last().filter(|_| is_same).ok_or_else(|| Error::UnknownSession(session.id.clone()))?.position;
             Ok(Some((page, (session, last))))
         })))
     }

@@ -13,11 +13,11 @@ use serde_json::json;
 
 use super::cookie::Cookie;
 use crate::journal::{CallOutcome, CallResult, Entry, Event, any_event};
-use crate::server::{App, Server};
 use crate::server::api_error::{ApiResult, blocking};
 use crate::server::attachment::{Attachment, content};
 use crate::server::extract::{JsonBody, RunHeaders};
 use crate::server::response::{EventStream, SseEvent, StreamSlot};
+use crate::server::{App, Server};
 use crate::text::answer_text;
 use crate::toolbox::Workspace;
 use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};
@@ -87,8 +87,18 @@ struct ChatEvents {
 impl ChatEvents {
     fn new(run: Run, server: &Server) -> Self {
         let updates = run.updates().through_approvals();
-        let (workspace, hides_summaries) = (server.workspace.clone(), !server.agent.definition().0.output_guardrails.is_empty());
-        Self { run, updates, workspace, hides_summaries, ready: VecDeque::new(), calls: BTreeMap::new(), replies: 0, is_over: false }
+        let (workspace, hides_summaries) =
+            (server.workspace.clone(), !server.agent.definition().0.output_guardrails.is_empty());
+        Self {
+            run,
+            updates,
+            workspace,
+            hides_summaries,
+            ready: VecDeque::new(),
+            calls: BTreeMap::new(),
+            replies: 0,
+            is_over: false,
+        }
     }
 
     async fn next(&mut self) -> Option<SseEvent> {

@@ -13,7 +13,6 @@ use crate::server::response::Confirmation;
 use crate::server::{App, Server};
 use crate::{Cost, Error, Runtime, Session, SessionId, Timestamp, Tokens};
 
-
 #[derive(Serialize, JsonSchema)]
 pub(super) struct ChatUsage {
     /// Answered model requests, those of workers included.

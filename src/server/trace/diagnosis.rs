@@ -35,5 +35,8 @@ pub(super) async fn of_recording(
 }
 
 fn doctor(server: &Server) -> ApiResult<&Doctor> {
-    server.doctor.as_ref().ok_or_else(|| ApiError::new(StatusCode::CONFLICT, "this server has no model to diagnose with"))
+    server
+        .doctor
+        .as_ref()
+        .ok_or_else(|| ApiError::new(StatusCode::CONFLICT, "this server has no model to diagnose with"))
 }

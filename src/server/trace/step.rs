@@ -20,7 +20,10 @@ pub(super) struct StepNumber {
 
 impl StepNumber {
     pub(super) fn find(&self, trace: &Trace) -> ApiResult<Step> {
-        trace.step(self.step).cloned().ok_or_else(|| ApiError::not_found(format!("the trace has no step {}", self.step)))
+        trace
+            .step(self.step)
+            .cloned()
+            .ok_or_else(|| ApiError::not_found(format!("the trace has no step {}", self.step)))
     }
 }
 

@@ -112,7 +112,8 @@ async fn deleting_pruning_and_cutting_leave_no_words_in_a_running_sqlite_store()
     let probe = Probe::default();
     let clerk = runtime.spawn(Agent::new("clerk", relay([("look", x("a"))])).tool(probe.look())).await.unwrap();
     // Another process reads, since closing a file would drop this one's locks on it.
-    let holds = |word| std::process::Command::new("grep").args(["-rq", word]).arg(folder.path()).status().unwrap().success();
+    let holds =
+        |word| std::process::Command::new("grep").args(["-rq", word]).arg(folder.path()).status().unwrap().success();
     for (name, word) in [("deleted", "zebrapox"), ("cut", "okapiflu"), ("pruned", "tapirrash")] {
         clerk.session(name).run(format!("I have {word}. {} It is {word}.", "More. ".repeat(2000))).await.unwrap();
         assert!(holds(word));

@@ -33,7 +33,8 @@ async fn at_the_limit_idle_connections_make_way_and_streams_stay() {
     log.session("s").run("Before.").await.unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let _serving = tokio::spawn(Server::new(runtime, log.clone()).max_connections(3).serve(listener, std::future::pending()));
+    let _serving =
+        tokio::spawn(Server::new(runtime, log.clone()).max_connections(3).serve(listener, std::future::pending()));
 
     let mut events = send(&address, "GET /api/sessions/s/events HTTP/1.1\r\nhost: localhost\r\n\r\n").await;
     read_through(&mut events, "Before.").await;

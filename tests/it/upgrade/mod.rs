@@ -220,7 +220,8 @@ async fn a_kill_during_the_upgrade_of_postgres_loses_nothing() {
     for (lock, format) in [("greenroom_nodes IN ACCESS SHARE MODE", 1), ("greenroom_commits", 2)] {
         schema.client.batch_execute(&format!("BEGIN; LOCK {lock}")).await.unwrap();
         let mut child = start_upgrade(&project);
-        let is_held_up = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid)))";
+        let is_held_up =
+            "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid)))";
         while !schema.client.query_one(is_held_up, &[]).await.unwrap().get::<_, bool>(0) {
             assert!(child.try_wait().unwrap().is_none(), "it was not held up by {lock}");
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
@@ -270,7 +271,8 @@ async fn write_the_busy_samples() {
     let server = std::env::var("GREENROOM_TEST_POSTGRES").unwrap();
     let dump = Command::new("pg_dump").args(["--inserts", "--no-owner", "--schema", &schema.name, &server]).output();
     let dump = String::from_utf8(dump.unwrap().stdout).unwrap().replace(&format!("{}.", schema.name), "");
-    let is_setup = |line: &&str| ["--", "\\", "SET ", "SELECT ", "CREATE SCHEMA"].iter().any(|start| line.starts_with(start));
+    let is_setup =
+        |line: &&str| ["--", "\\", "SET ", "SELECT ", "CREATE SCHEMA"].iter().any(|start| line.starts_with(start));
     let lines = dump.lines().filter(|line| !line.is_empty() && !is_setup(line));
     fs::write(folder.join("postgres.sql"), lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
 }

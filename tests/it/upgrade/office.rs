@@ -101,9 +101,11 @@ impl OldServer {
         server.run("mid-call", "clerk", "Pay.", "running");
         until("the payment", || project.path("effects").exists());
         project.requests();
-        for (session, agent, input, requests) in
-            [("mid-request", "clerk", "Think.", 1), ("reflect", "writer", "Write.", 3), ("verify", "builder", "Build.", 4)]
-        {
+        for (session, agent, input, requests) in [
+            ("mid-request", "clerk", "Think.", 1),
+            ("reflect", "writer", "Write.", 3),
+            ("verify", "builder", "Build.", 4),
+        ] {
             server.run(session, agent, input, "running");
             (0..requests).for_each(|_| drop(project.next_request()));
         }
@@ -131,8 +133,11 @@ impl OldServer {
     pub(super) fn request(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
         let key = body["input"].as_str().and_then(|input| input.split('.').next()).unwrap_or("none").to_owned();
         let (mut stream, body) = (TcpStream::connect(&self.address).unwrap(), body.to_string());
-        let headers = format!("host: localhost\r\nconnection: close\r\nidempotency-key: {key}\r\ncontent-length: {}", body.len());
-        stream.write_all(format!("{method} /api/sessions/{path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+        let headers =
+            format!("host: localhost\r\nconnection: close\r\nidempotency-key: {key}\r\ncontent-length: {}", body.len());
+        stream
+            .write_all(format!("{method} /api/sessions/{path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes())
+            .unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         (response[9..12].parse().unwrap(), serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap())

@@ -55,10 +55,15 @@ impl Restore {
         }
         if restored.sessions.present > 0 {
             let present = counted(restored.sessions.present, "session");
-            terminal::warn(&format!("the database already had {present}, perhaps further along, and keeps what it had"));
+            terminal::warn(&format!(
+                "the database already had {present}, perhaps further along, and keeps what it had"
+            ));
         }
         if let Some(folder) = &restored.replaced {
-            terminal::note(&format!("The old store is in {}. Delete that when you no longer need it.", folder.display()));
+            terminal::note(&format!(
+                "The old store is in {}. Delete that when you no longer need it.",
+                folder.display()
+            ));
         }
         if !restored.unfinished.is_empty() {
             let named: Vec<_> = restored.unfinished.iter().take(MOST_NAMED).map(ToString::to_string).collect();
@@ -74,7 +79,9 @@ impl Restore {
 
 fn explained(error: BackupError) -> anyhow::Error {
     match error {
-        BackupError::Exists(_) | BackupError::NotABackup(_) | BackupError::InMemory => UsageError(error.to_string()).into(),
+        BackupError::Exists(_) | BackupError::NotABackup(_) | BackupError::InMemory => {
+            UsageError(error.to_string()).into()
+        }
         other => other.into(),
     }
 }

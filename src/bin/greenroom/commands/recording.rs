@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use futures::TryStreamExt;
-use greenroom::view::{self, Step, Trace};
-use greenroom::{Session, SessionId};
 use greenroom::journal::Event;
 use greenroom::replay::Recording;
+use greenroom::view::{self, Step, Trace};
+use greenroom::{Session, SessionId};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
@@ -78,7 +78,8 @@ pub(super) struct Export {
 impl Export {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let mut pieces = Recording::stream(&context.session(&self.session).await?).await?;
-        let cannot_write = || format!("cannot write {}", self.output.as_deref().unwrap_or("the output".as_ref()).display());
+        let cannot_write =
+            || format!("cannot write {}", self.output.as_deref().unwrap_or("the output".as_ref()).display());
         let mut output: Box<dyn Write> = match &self.output {
             Some(path) => Box::new(create_private(path).with_context(cannot_write)?),
             None => Box::new(io::stdout()),

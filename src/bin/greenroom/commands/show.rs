@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use console::Style;
-use greenroom::{Session, Update};
 use greenroom::journal::Event;
 use greenroom::view::{Finding, Severity, Step, StepKind, StepStatus, Trace};
+use greenroom::{Session, Update};
 
 use super::recording::{Journal, Source};
 use crate::context::Context;

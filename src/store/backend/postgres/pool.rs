@@ -22,11 +22,7 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(
-        connector: Connector,
-        size: usize,
-        deadline: Duration,
-    ) -> Result<Self, StoreError> {
+    pub(super) fn new(connector: Connector, size: usize, deadline: Duration) -> Result<Self, StoreError> {
         Self::prepared(connector, size, deadline, Vec::new())
     }
 

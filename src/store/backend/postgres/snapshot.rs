@@ -7,7 +7,8 @@ use super::migrate;
 use super::pool::Pool;
 use crate::store::StoreError;
 
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
+const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
 
 /// Views that hide the tables of format 1 from one connection, and show what the migration would make of them.
 const FORMAT_1: &str = "

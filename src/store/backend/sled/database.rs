@@ -79,7 +79,8 @@ impl SledDatabase {
         let mut witnessed = Vec::new();
         witness.read_to_end(&mut witnessed).map_err(io)?;
         let recent = BTreeMap::new();
-        let mut database = Self { db, folder: folder.into(), recent, redo, log, files, witness, syncs: 0, is_unsound: true };
+        let mut database =
+            Self { db, folder: folder.into(), recent, redo, log, files, witness, syncs: 0, is_unsound: true };
         record::check_version(u32::try_from(database.number(FORMAT_KEY)?).unwrap_or(u32::MAX))?;
         database.syncs = database.number(SYNCS_KEY)?;
         for group in database.redo.groups_after(database.syncs).map_err(io)? {
@@ -252,7 +253,8 @@ impl SledDatabase {
 impl Drop for SledDatabase {
     /// Leaves everything in sled's own files. Otherwise the next opening does.
     fn drop(&mut self) {
-        if !self.is_unsound && !self.redo.has_unsynced() && self.witness.try_lock().is_ok() && self.checkpoint().is_ok() {
+        if !self.is_unsound && !self.redo.has_unsynced() && self.witness.try_lock().is_ok() && self.checkpoint().is_ok()
+        {
             let _ = self.redo.clear();
         }
     }
@@ -297,7 +299,7 @@ fn settle_files(folder: &Path) -> io::Result<()> {
 
     for file in fs::read_dir(folder)? {
         let file = file?;
-        if file.file_name().to_str().is_some_and(|name| is_sled_file(name)) {
+        if file.file_name().to_str().is_some_and(is_sled_file) {
             fs::set_permissions(
                 file.path(),
                 fs::Permissions::from_mode(file.metadata()?.permissions().mode() & 0o700),

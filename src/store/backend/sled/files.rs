@@ -10,9 +10,13 @@ use super::database::{LOG_FILE, REDO_FILE, SYNCS_FILE, is_sled_file};
 pub(super) fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for file in fs::read_dir(folder)? {
-        files.extend(Some(file?).filter(|file| file.file_name().to_str().is_some_and(is_sled_file)).map(|file| file.path()));
+        files.extend(
+            Some(file?).filter(|file| file.file_name().to_str().is_some_and(is_sled_file)).map(|file| file.path()),
+        );
     }
-    files.extend([LOG_FILE, REDO_FILE, SYNCS_FILE].map(|name| folder.join(name)).into_iter().filter(|path| path.exists()));
+    files.extend(
+        [LOG_FILE, REDO_FILE, SYNCS_FILE].map(|name| folder.join(name)).into_iter().filter(|path| path.exists()),
+    );
     Ok(files)
 }
 

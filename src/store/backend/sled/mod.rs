@@ -61,7 +61,11 @@ impl SledStore {
             return Self::snapshot(folder);
         }
         let trees = Trees::open(SledDatabase::open(folder)?)?;
-        Ok(Self { nodes: trees.nodes.clone(), worker: Arc::new(StoreThread::spawn("sled-store", trees)?), snapshot: None })
+        Ok(Self {
+            nodes: trees.nodes.clone(),
+            worker: Arc::new(StoreThread::spawn("sled-store", trees)?),
+            snapshot: None,
+        })
     }
 
     /// The store in `folder` as it is at this moment, for reading, through a temporary copy. Another process may go on

@@ -148,7 +148,11 @@ impl SledDatabase {
         self.values(vec![SETTING], vec![SETTING + 1]).map(|value| decode_shared(&value?.1)).collect()
     }
 
-    pub(super) fn export(&self, session: &SessionId, is_alive: impl Fn(NodeId) -> bool) -> Result<Option<Archive>, StoreError> {
+    pub(super) fn export(
+        &self,
+        session: &SessionId,
+        is_alive: impl Fn(NodeId) -> bool,
+    ) -> Result<Option<Archive>, StoreError> {
         let Some(tree) = self.load(session)? else { return Ok(None) };
         let in_use = tree.holder().is_some_and(is_alive);
         let entries = record::all_pages(|after| self.entries(session, after, usize::MAX))?;

@@ -165,7 +165,9 @@ impl Store for SqliteStore {
 
     async fn renew(&self, node: NodeId, lease: Duration, about: &str) -> Result<(), StoreError> {
         let about = about.to_owned();
-        self.writer()?.run(move |writer| writer.change_nodes(|database, locks| locks.renew(database, node, lease, &about))).await
+        self.writer()?
+            .run(move |writer| writer.change_nodes(|database, locks| locks.renew(database, node, lease, &about)))
+            .await
     }
 
     async fn leave(&self, node: NodeId) -> Result<(), StoreError> {

@@ -22,7 +22,9 @@ const LONG_GONE: Duration = Duration::from_hours(1);
 pub(super) fn has_live_node(path: &Path) -> bool {
     let prefix = beside(path, LOCK_SUFFIX).into_os_string().into_encoded_bytes();
     let files = path.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-    files.map(|file| file.path()).any(|file| file.as_os_str().as_encoded_bytes().starts_with(&prefix) && !is_unlocked(&file))
+    files
+        .map(|file| file.path())
+        .any(|file| file.as_os_str().as_encoded_bytes().starts_with(&prefix) && !is_unlocked(&file))
 }
 
 fn is_unlocked(path: &Path) -> bool {
@@ -33,14 +35,12 @@ fn is_unlocked(path: &Path) -> bool {
 impl Database {
     pub(super) fn is_alive(&self, node: NodeId) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM nodes WHERE id = ? AND expires > ?";
-        Ok(self.row(sql, (signed(node.0), clamped(self.now().0)), |_| Ok(()))?.is_some()
-            && !self.has_exited(node))
+        Ok(self.row(sql, (signed(node.0), clamped(self.now().0)), |_| Ok(()))?.is_some() && !self.has_exited(node))
     }
 
     pub(super) fn nodes(&self) -> Result<std::collections::BTreeMap<NodeId, String>, StoreError> {
         let sql = "SELECT id, coalesce(about, '') FROM nodes WHERE expires > ?";
-        let nodes =
-            self.rows(sql, [clamped(self.now().0)], |row| Ok((NodeId(unsigned(row.get(0)?)), row.get(1)?)))?;
+        let nodes = self.rows(sql, [clamped(self.now().0)], |row| Ok((NodeId(unsigned(row.get(0)?)), row.get(1)?)))?;
         Ok(nodes.into_iter().filter(|(node, _)| !self.has_exited(*node)).collect())
     }
 

@@ -138,7 +138,8 @@ impl Database {
         let Some(tip) = self.row(sql, [session.key()], |row| Ok(<(i64, i64, i64, i64)>::try_from(row)))? else {
             return Ok(Vec::new());
         };
-        let (id, cut, position, last_commit) = tip.map_err(|_| record::damaged(session, "the end of its journal is lost"))?;
+        let (id, cut, position, last_commit) =
+            tip.map_err(|_| record::damaged(session, "the end of its journal is lost"))?;
         let (cut, position) = (unsigned(cut), unsigned(position));
         // The chain is walked from the page's end, so a page that fills early must not make the walk long.
         let mut page = Page::new(session, after, limit.min(LONGEST_WALK), cut, position);

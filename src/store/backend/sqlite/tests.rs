@@ -68,7 +68,10 @@ async fn opening_and_reading_do_not_wait_for_a_writer() {
 async fn a_full_database_refuses_the_batch_and_carries_on_once_there_is_room() {
     let (_folder, store, _) = written().await;
     let limit = |pages| {
-        store.writer().unwrap().run(move |writer| writer.database.row(&format!("PRAGMA max_page_count = {pages}"), [], |_| Ok(())))
+        store
+            .writer()
+            .unwrap()
+            .run(move |writer| writer.database.row(&format!("PRAGMA max_page_count = {pages}"), [], |_| Ok(())))
     };
     let large = Commit { entries: vec![entry(7, &"x".repeat(100_000))], ..commit("s", 6, 1) };
     limit(1).await.unwrap();

@@ -111,7 +111,8 @@ impl SqliteWriter {
             // Overwriting a large value takes as much room in the log, so that is left for when there is some.
             Err(StoreError::Full(_)) if purpose == Purpose::Upkeep => {
                 database.script("PRAGMA secure_delete = FAST")?;
-                let done = attempt("UPDATE upkeep SET must_vacuum = 1, removals = removals + 1 WHERE removals > purged");
+                let done =
+                    attempt("UPDATE upkeep SET must_vacuum = 1, removals = removals + 1 WHERE removals > purged");
                 database.script("PRAGMA secure_delete = ON").and(done)
             }
             done => done,
