@@ -59,8 +59,9 @@ pub use policy::guardrail;
 pub use policy::hook::Hook;
 pub use policy::permissions::Permissions;
 pub use runtime::{
-    AgentHandle, AgentInfo, AnswerBuilder, DecisionBuilder, Error, Instance, IntoInput, NodeInfo, Run, RunBuilder,
-    RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update, Updates,
+    AgentHandle, AgentInfo, AgentSummary, AnswerBuilder, DecisionBuilder, Error, Instance, IntoInput, NodeInfo, Run,
+    RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update,
+    Updates,
 };
 pub use supervisor::RuntimeEvent;
 pub use tool::Tool;

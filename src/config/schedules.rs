@@ -10,6 +10,11 @@ use crate::types::session_id::check_name;
 use crate::{BoxError, Error, Every, Instance, Runtime, SessionId};
 
 impl Config {
+    /// The names of the file's schedules, in order.
+    pub fn schedule_names(&self) -> impl Iterator<Item = &str> {
+        self.0.tables.schedules.keys().map(String::as_str)
+    }
+
     /// [Declares](Runtime::declare_schedules) the file's schedules, and so removes those that it no longer has. Their
     /// agents must have been spawned on `runtime`.
     pub async fn set_schedules(&self, runtime: &Runtime) -> Result<(), Error> {

@@ -22,11 +22,13 @@ use super::session::implementation;
 use crate::journal::Event;
 use crate::text::answer_text;
 use crate::tool::{Schema, schema_for};
-use crate::{AgentHandle, BoxError, Error, Report, Run, SessionId, Status, TraceParent, Update};
+use crate::{AgentHandle, BoxError, Error, Pending, PendingKind, Report, Run, SessionId, Status, TraceParent, Update};
 
 const MOST_CALLS: usize = 256;
 /// Well within the minute after which clients give up on a silent server.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+/// A call returns rather than stay through a longer sleep.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// Offers each agent as a tool of its name on standard input and output, until the client closes them.
 ///
@@ -75,6 +77,9 @@ struct AgentArguments {
     /// The session of an earlier result, to continue that conversation. Leave it out to start a new one.
     #[serde(default)]
     session: String,
+    /// In place of a task: the user's answer to the question that the session has asked them.
+    #[serde(default)]
+    answer: String,
 }
 
 impl ServerHandler for AgentTools {
@@ -123,10 +128,12 @@ impl AgentTools {
         let arguments = Schema::compile(&schema_for::<AgentArguments>())?.conform(arguments.into())?.to()?;
         let _place = self.room.try_acquire().map_err(|_| format!("{MOST_CALLS} calls are running; try again later"))?;
         let run = start(agent, arguments, context.meta.get_traceparent().and_then(|text| text.parse().ok())).await?;
-        // In this order, since a run that was waiting may be approved while its progress is still being sent.
         let settled = async {
-            report_progress(&run, context).await;
-            run.settled().await
+            tokio::select! {
+                biased;
+                () = report_progress(&run, context) => run.parked_beyond(LONGEST_SLEEP).await,
+                report = run.asleep_beyond(LONGEST_SLEEP) => report,
+            }
         };
         tokio::select! {
             report = settled => Ok(report?),
@@ -142,15 +149,22 @@ impl AgentTools {
 
 async fn start(
     agent: &AgentHandle,
-    AgentArguments { task, session }: AgentArguments,
+    AgentArguments { task, session, answer }: AgentArguments,
     parent: Option<TraceParent>,
 ) -> Result<Run, Error> {
     let is_new = session.is_empty();
     let session = agent.session(if is_new { SessionId::random() } else { session.into() });
     if !is_new {
         // The store may hold the sessions of agents that are not on offer.
-        if *session.head().await?.summary.agent != *agent.name() {
+        let summary = session.head().await?.summary;
+        if *summary.agent != *agent.name() {
             return Err(Error::UnknownSession(session.id().clone()));
+        }
+        if !answer.trim().is_empty() {
+            let none = || Error::InvalidInput("the session has no open question to answer".to_owned());
+            session
+                .answer(summary.pending.iter().find(|call| is_question(call)).ok_or_else(none)?.call, answer)
+                .await?;
         }
         if task.trim().is_empty() {
             return session.resume().await;
@@ -186,6 +200,33 @@ async fn report_progress(run: &Run, context: &RequestContext<RoleServer>) {
     }
 }
 
+/// A result from outside, unlike the answer to a question, is not the calling model's to give.
+fn is_question(call: &Pending) -> bool {
+    call.kind == PendingKind::Result && &*call.tool == "ask_user"
+}
+
+/// What a waiting run needs, and how it is given.
+fn needs_of(Report { session, pending, .. }: &Report) -> String {
+    if let Some(question) = pending.iter().find(|call| is_question(call)) {
+        return format!(
+            "The run is paused, because it has a question for the user: {}\nAsk them. Then call this tool with the \
+             session and their `answer`.",
+            question.arguments
+        );
+    }
+    let calls: String = pending.iter().map(|call| format!("\n- {} {}", call.tool, call.arguments)).collect();
+    let (need, how) = match pending.iter().any(|call| call.kind == PendingKind::Approval) {
+        true => {
+            ("a person's approval", format!("approve or deny them, for example with `greenroom approve {session}`"))
+        }
+        false => ("their results", format!("give those, for example with `greenroom answer {session}`")),
+    };
+    format!(
+        "The run is paused, because these calls need {need}:{calls}\nAsk the user to {how}. Then call this tool with \
+         only the session."
+    )
+}
+
 /// Only an answer is a success. No tool approves a call, since the caller is a model and an approval is a person's.
 fn result_of(report: &Report) -> CallToolResult {
     let session = &report.session;
@@ -193,14 +234,12 @@ fn result_of(report: &Report) -> CallToolResult {
         (Status::Completed, _) => report.output.as_ref().map(answer_text).unwrap_or_default(),
         (_, Some(failure)) => format!("The run failed ({}): {failure}", failure.kind),
         (Status::Cancelled, _) => "The run was cancelled.".to_owned(),
-        _ => {
-            let calls: String =
-                report.pending.iter().map(|call| format!("\n- {} {}", call.tool, call.arguments)).collect();
-            format!(
-                "The run is paused, because these calls need a person's approval:{calls}\nAsk the user to approve or \
-                 deny them, for example with `greenroom approve {session}`. Then call this tool with only the session."
-            )
-        }
+        (Status::Sleeping, _) => format!(
+            "The run is parked: it waits for a time, a signal or another agent{}. Later, call this tool with only the \
+             session.",
+            report.wake_at.map(|time| format!(", until {time} at most")).unwrap_or_default()
+        ),
+        _ => needs_of(report),
     };
     let content = vec![ContentBlock::text(text), ContentBlock::text(format!("session: {session}"))];
     let completed = report.status == Status::Completed;

@@ -1,19 +1,15 @@
 //! What the agents are, and which skills are on.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::api_error::{ApiError, ApiResult};
 use super::extract::{CallerRuntime, PathParams};
 use super::openapi::Routes;
 use super::{App, Server};
-use crate::store::Query;
-use crate::view::SessionSummary;
+use crate::AgentSummary;
 
 /// `/api/sessions` pages through the rest.
 const INSTANCES_SHOWN: usize = 20;
@@ -34,39 +30,10 @@ struct Agents {
     agents: Vec<AgentSummary>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct AgentSummary {
-    name: String,
-    description: String,
-    /// As `provider:model`. A workflow has none.
-    model: Option<String>,
-    /// The JSON Schema that its input must match, if it declares one.
-    input_schema: Option<Arc<Value>>,
-    /// Whether each instance serves all users.
-    shared: bool,
-    /// The agents that it may write to.
-    contacts: Vec<Arc<str>>,
-    /// Its newest instances.
-    instances: Vec<SessionSummary>,
-    /// Whether it has others. `/api/sessions?instance=true&agent=NAME` lists them all.
-    more_instances: bool,
-}
-
 async fn list(server: App, CallerRuntime(runtime): CallerRuntime) -> ApiResult<Json<Agents>> {
     let mut agents = Vec::new();
     for agent in runtime.agents() {
-        let heads = agent.instances(&Query { limit: INSTANCES_SHOWN + 1, ..Query::default() }).await?;
-        let definition = agent.definition();
-        agents.push(AgentSummary {
-            name: agent.name().to_owned(),
-            description: definition.described_as().to_owned(),
-            model: definition.model().map(|model| model.info().id.to_string()),
-            input_schema: definition.0.input_schema.clone(),
-            shared: definition.0.is_shared,
-            contacts: agent.contacts(),
-            more_instances: heads.len() > INSTANCES_SHOWN,
-            instances: heads.into_iter().take(INSTANCES_SHOWN).map(Into::into).collect(),
-        });
+        agents.push(agent.summary(INSTANCES_SHOWN).await?);
     }
     Ok(Json(Agents { default: server.agent.name().to_owned(), agents }))
 }

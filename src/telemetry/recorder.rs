@@ -11,7 +11,7 @@ use super::conventions::EndedStep;
 use super::ids::{context_of, with_ids};
 use super::metrics::Metrics;
 use crate::journal::{Entry, Event};
-use crate::view::{Step, StepStatus, Trace};
+use crate::view::{Step, StepKind, StepStatus, Trace};
 use crate::{CallId, SessionId, SpanId, Timestamp, TraceParent};
 
 /// Where ended steps go.
@@ -52,7 +52,8 @@ impl Recorder {
             }
             let input = self.inputs.remove(&number);
             // A call that never ran took no time, and its name is the model's invention.
-            let began = step.call.map_or(Some(step.start), |call| self.began.remove(&call));
+            let call = step.call.filter(|_| step.kind != StepKind::Wait);
+            let began = call.map_or(Some(step.start), |call| self.began.remove(&call));
             let Some(sink) = sink else { continue };
             let ended = EndedStep { step, event: &entry.event };
             began.into_iter().for_each(|began| sink.metrics.record(&ended, entry.at.since(began)));

@@ -303,3 +303,23 @@ async fn a_collector_that_never_answers_holds_up_neither_runs_nor_shutdown() {
     runtime.shutdown().await;
     assert!(matches!(lead.run("Go.").await, Err(crate::Error::ShutDown)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exchange_is_one_trace_with_its_messages_and_waits() {
+    let collector = Collector::new();
+    let telemetry = collector.telemetry();
+    let lead = ScriptedModel::new().call("ask_agent", json!({ "to": "fixer", "message": "private" })).say("Done.");
+    let fixer = ScriptedModel::new().call("sleep", json!({ "duration": "3d" })).say("Done.");
+    let (runtime, lead) = start(&Arc::default(), &telemetry, Agent::new("lead", lead).contact("fixer")).await;
+    runtime.spawn(Agent::new("fixer", fixer).tool(crate::tool::sleep())).await.unwrap();
+    lead.run("private").await.unwrap();
+    stop(runtime, telemetry).await;
+
+    for below in
+        ["send_message fixer/main", "wait answer of fixer/main", "invoke_agent fixer > execute_tool sleep > wait sleep"]
+    {
+        assert_eq!(collector.count(&format!("invoke_agent lead > execute_tool ask_agent > {below}")), 1, "{below}");
+    }
+    assert_eq!(collector.durations()[super::conventions::TOOL_DURATION], 2);
+    assert!(!format!("{:?}", collector.spans.lock()).contains("private"));
+}

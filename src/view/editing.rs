@@ -18,6 +18,7 @@ impl Trace {
             parent: Some(parent),
             depth: above.depth + 1,
             run: above.run,
+            session: None,
             trace: above.trace,
             span: entry.span,
             kind,

@@ -133,6 +133,7 @@ impl Trace {
             parent: above.map(|above| above.number),
             depth: above.map_or(0, |above| above.depth + 1),
             run: above.map_or(request.first_run(), |above| above.run),
+            session: None,
             trace: request.trace,
             span: entry.span,
             kind: if request.config.workflow { StepKind::Workflow } else { StepKind::Run },

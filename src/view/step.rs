@@ -21,6 +21,9 @@ pub struct Step {
     pub depth: usize,
     /// The root run that it is part of.
     pub run: RunId,
+    /// That run's session, in the trace of an [exchange](crate::Session::exchange).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionId>,
     /// That run's trace.
     pub trace: TraceId,
     /// Its span, under which it is exported.

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::open::Open;
 use super::{Finding, Step};
-use crate::RunId;
 use crate::journal::Entry;
+use crate::{RunId, Usage};
 
 /// Every step of a tree, across all its agents, with the findings about them.
 ///
@@ -78,6 +78,13 @@ impl Trace {
     /// What went wrong, in the order that it happened.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
+    }
+
+    /// What all its runs have used.
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.steps.iter().filter(|step| step.parent.is_none()).for_each(|run| usage += run.usage);
+        usage
     }
 
     /// The root run that began last.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use greenroom::config::Config;
 use greenroom::telemetry::Telemetry;
-use greenroom::{AgentHandle, Runtime, Session};
+use greenroom::{Agent, AgentHandle, Runtime, Session};
 use tokio::sync::{OnceCell, oneshot};
 
 use crate::exit::Exit;
@@ -60,8 +60,23 @@ impl Context {
         Ok(session)
     }
 
-    /// Builds and spawns one agent, on `model` if a run is to use that in place of the agent's own.
+    /// Builds and spawns an agent, on `model` if a run is to use that in place of the agent's own, and every agent that
+    /// its messages can reach.
     pub(crate) async fn spawn(&self, name: &str, model: Option<&str>) -> Result<AgentHandle> {
+        let agent = self.spawn_alone(name, model).await?;
+        let (runtime, mut contacts) = (self.runtime().await?, agent.contacts());
+        while let Some(contact) = contacts.pop() {
+            if runtime.agent(&contact).is_none() {
+                contacts.extend(self.spawn_alone(&contact, None).await?.contacts());
+            }
+        }
+        Ok(agent)
+    }
+
+    async fn spawn_alone(&self, name: &str, model: Option<&str>) -> Result<AgentHandle> {
+        if let Some(known) = self.runtime.get().and_then(|runtime| runtime.agent(name)) {
+            return Ok(known);
+        }
         self.warned.call_once(|| self.config.warnings().iter().for_each(|warning| terminal::warn(warning)));
         let agent = match model {
             Some(model) => self.config.agent_with_model(name, self.config.model(model)?).await?,
@@ -70,11 +85,20 @@ impl Context {
         Ok(self.runtime().await?.spawn(agent).await?)
     }
 
+    /// Every agent, built without keys to be looked at.
+    pub(crate) async fn definitions(&self) -> Result<Vec<Agent>> {
+        let (config, mut agents) = (self.config.without_keys(), Vec::new());
+        for name in config.agent_names() {
+            agents.push(config.agent(name).await?);
+        }
+        Ok(agents)
+    }
+
     /// Builds and spawns every agent.
     pub(crate) async fn spawn_all(&self) -> Result<Vec<AgentHandle>> {
         let mut agents = Vec::new();
         for name in self.config.agent_names() {
-            agents.push(self.spawn(name, None).await?);
+            agents.push(self.spawn_alone(name, None).await?);
         }
         Ok(agents)
     }

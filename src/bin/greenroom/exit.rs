@@ -36,6 +36,7 @@ fn is_mistake(error: &anyhow::Error) -> bool {
                 | Error::InputTooLarge { .. }
                 | Error::UnknownSession(_)
                 | Error::UnknownAgent(_)
+                | Error::UnknownRun(..)
                 | Error::NoRun(_)
                 | Error::NotPending { .. }
         )

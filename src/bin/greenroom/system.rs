@@ -1,4 +1,4 @@
-//! The process's limits and signals.
+//! The process's limits, user and signals.
 
 use std::io;
 
@@ -16,6 +16,11 @@ pub(crate) fn prepare() -> io::Result<()> {
     #[cfg(unix)]
     drop(tokio::signal::unix::signal(libc::SIGXFSZ.into())?);
     Ok(())
+}
+
+/// The login name, under which decisions and answers are recorded.
+pub(crate) fn user_name() -> Option<String> {
+    ["USER", "USERNAME"].into_iter().filter_map(|name| std::env::var(name).ok()).find(|name| !name.trim().is_empty())
 }
 
 /// Resolves when the process is told to stop, with the exit code for that. It listens from this call on.

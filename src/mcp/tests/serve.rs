@@ -23,6 +23,10 @@ struct Served {
 
 impl Served {
     async fn new(generation: Generation) -> Self {
+        Self::of(generation, []).await
+    }
+
+    async fn of(generation: Generation, others: impl IntoIterator<Item = Agent>) -> Self {
         let is_working = Arc::new(Notify::new());
         let signal = is_working.clone();
         let work = Tool::raw("work", "", plain_schema(), move |_, _| {
@@ -37,7 +41,10 @@ impl Served {
             Agent::new("payer", calling("pay")).tool(pay),
             Agent::new("worker", calling("work")).tool(work),
             Agent::new("quitter", calling("nothing")).max_turns(1),
-        ] {
+        ]
+        .into_iter()
+        .chain(others)
+        {
             runtime.spawn(agent).await.unwrap();
         }
         let (ours, theirs) = tokio::io::duplex(4096);
@@ -176,4 +183,19 @@ async fn a_long_run_is_never_silent_and_names_its_session() {
         assert!(notice["params"]["message"].as_str().unwrap().contains(session.as_str()), "{notice}");
         assert_eq!(notice["params"]["progress"].as_f64(), Some(count.into()));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_stays_through_a_short_sleep_and_returns_at_a_question_or_a_long_one() {
+    let model = ScriptedModel::new()
+        .call("sleep", json!({ "duration": "2s" }))
+        .call("ask_user", json!({ "question": "Which colour?" }))
+        .call("sleep", json!({ "duration": "3d" }));
+    let waiter = Agent::new("waiter", model).tools([crate::tool::sleep(), crate::tool::ask_user()]);
+    let served = Served::of(Generation::Discover, [waiter]).await;
+    let asked = served.call("waiter", json!({ "task": "Paint." })).await;
+    assert!(asked["content"][0]["text"].as_str().unwrap().contains("Which colour?"), "{asked}");
+    let answer = json!({ "session": report(&asked)["session"], "answer": "Teal." });
+    assert_eq!(report(&served.call("waiter", answer.clone()).await)["status"], "sleeping");
+    assert!(served.call("waiter", answer).await["content"][0]["text"].as_str().unwrap().contains("no open question"));
 }

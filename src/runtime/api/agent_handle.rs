@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde::Serialize;
+use serde_json::Value;
 
 use super::{Instance, RunBuilder, Session};
 use crate::agent::{AgentScope, Team};
 use crate::runtime::node::Node;
 use crate::store::{Head, Query};
 use crate::turn::all_tools;
+use crate::view::SessionSummary;
 use crate::{Agent, DefinitionError, Error, IntoInput, SessionId, Tool};
 
 /// An agent that a runtime knows. It is cheap to clone.
@@ -17,6 +20,28 @@ use crate::{Agent, DefinitionError, Error, IntoInput, SessionId, Tool};
 pub struct AgentHandle {
     pub(crate) node: Node,
     pub(crate) team: Arc<Team>,
+}
+
+/// An agent, and what its instances are doing.
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct AgentSummary {
+    /// Its name.
+    pub name: String,
+    /// What other agents are told of it.
+    pub description: String,
+    /// As `provider:model`. A workflow has none.
+    pub model: Option<String>,
+    /// The JSON Schema that its input must match, if it declares one.
+    pub input_schema: Option<Arc<Value>>,
+    /// Whether each instance serves all users.
+    pub shared: bool,
+    /// The agents that it may write to.
+    pub contacts: Vec<Arc<str>>,
+    /// Its newest instances.
+    pub instances: Vec<SessionSummary>,
+    /// Whether it has others.
+    pub more_instances: bool,
 }
 
 impl AgentHandle {
@@ -58,6 +83,22 @@ impl AgentHandle {
     pub async fn instances(&self, query: &Query) -> Result<Vec<Head>, Error> {
         let query = Query { agent: Some(self.name().into()), instances: Some(true), ..query.clone() };
         self.node.sessions(&query).await
+    }
+
+    /// Its definition in brief, with up to `most` of its instances.
+    pub async fn summary(&self, most: usize) -> Result<AgentSummary, Error> {
+        let heads = self.instances(&Query { limit: most.saturating_add(1), ..Query::default() }).await?;
+        let definition = self.definition();
+        Ok(AgentSummary {
+            name: self.name().to_owned(),
+            description: definition.described_as().to_owned(),
+            model: definition.model().map(|model| model.info().id.to_string()),
+            input_schema: definition.0.input_schema.clone(),
+            shared: definition.0.is_shared,
+            contacts: self.contacts(),
+            more_instances: heads.len() > most,
+            instances: heads.into_iter().take(most).map(Into::into).collect(),
+        })
     }
 
     /// The names of the agents that it, its workers or those that it hands off to may write to.

@@ -51,7 +51,7 @@ impl Session {
         Ok(report)
     }
 
-    async fn missing_agent(&self, agent: &Arc<str>) -> Result<Option<Failure>, Error> {
+    pub(super) async fn missing_agent(&self, agent: &Arc<str>) -> Result<Option<Failure>, Error> {
         // A runtime with no agents only looks at the store, and a store on which nothing runs is not news.
         if self.node.registry.knows(agent) {
             return Ok(None);

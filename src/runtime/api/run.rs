@@ -69,7 +69,7 @@ impl Session {
     }
 
     /// Has this node do the session's work, now and when it is due, unless another does.
-    async fn take_if_free(&self, head: &Head) -> Result<(), Error> {
+    pub(super) async fn take_if_free(&self, head: &Head) -> Result<(), Error> {
         let is_due = head.summary.wake_at.is_some_and(|time| time <= self.node.now())
             && self.node.registry.knows(&head.summary.agent);
         if (head.has_work() || is_due) && self.node.room() > 0 {

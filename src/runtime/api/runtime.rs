@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::{AgentHandle, Session};
+use super::{AgentHandle, AgentSummary, Session};
 use crate::agent::Team;
 use crate::runtime::node::{Node, narrower};
 use crate::runtime::protocol::{TreeMessage, send};
@@ -97,6 +97,11 @@ impl Runtime {
     /// Every spawned agent, by name.
     pub fn agents(&self) -> Vec<AgentHandle> {
         self.node.registry.teams().into_iter().map(|team| AgentHandle { node: self.node.clone(), team }).collect()
+    }
+
+    /// The [summary](AgentHandle::summary) of an agent that need not be spawned.
+    pub async fn summary_of(&self, agent: impl Into<Agent>, most_instances: usize) -> Result<AgentSummary, Error> {
+        AgentHandle { node: self.node.clone(), team: Team::assemble(&agent.into())? }.summary(most_instances).await
     }
 
     /// A stored session, whichever agent it belongs to.

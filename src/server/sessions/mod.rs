@@ -6,7 +6,7 @@ mod runs;
 mod waits;
 
 use axum::Json;
-pub(super) use runs::Submitted;
+pub(super) use runs::{RunName, Submitted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -89,9 +89,9 @@ async fn list(
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct RunName {
+pub(in crate::server) struct RunName {
     /// The `run_id`.
-    run: RunId,
+    pub(in crate::server) run: RunId,
 }
 
 async fn report(

@@ -11,9 +11,10 @@ use futures::{StreamExt, future, stream};
 use serde_json::json;
 
 use super::api_error::ApiResult;
-use super::extract::SessionInPath;
+use super::extract::{PathParams, SessionInPath};
 use super::openapi::Routes;
 use super::response::{EventStream, SseEvent, StreamSlot};
+use super::sessions::RunName;
 use crate::Update;
 use crate::view::Trace;
 
@@ -24,6 +25,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .get("/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
         .get("/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
+        .get("/api/sessions/{id}/runs/{run}/trace", exchange, "The run's whole exchange, across all its sessions")
         .get("/api/sessions/{id}/steps/{step}", step::of_session, "All that went into a step and came out of it")
         .post("/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
 }
@@ -38,6 +40,13 @@ pub(super) fn recording_routes() -> Routes {
 
 async fn whole(SessionInPath(session): SessionInPath) -> ApiResult<Json<Trace>> {
     Ok(Json(session.trace().await?))
+}
+
+async fn exchange(
+    SessionInPath(session): SessionInPath,
+    PathParams(RunName { run }): PathParams<RunName>,
+) -> ApiResult<Json<Trace>> {
+    Ok(Json(session.exchange(run).await?))
 }
 
 async fn changes(named: SessionInPath, slot: StreamSlot) -> ApiResult<EventStream> {

@@ -67,3 +67,14 @@ async fn an_answer_and_its_timeout_each_win_when_they_come_first() {
     }
     assert_eq!(Vec::from_iter(answers), ["Hi.", "The wait for the answer timed out, and the request was cancelled."]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_crash_keeps_a_circle_of_asks_from_being_refused() {
+    let mut test = CrashTest::new("Go.");
+    while !test.is_done() {
+        let asker =
+            |name, to| Agent::new(name, relay([("ask_agent", json!({ "to": to, "message": "Well?" }))])).contact(to);
+        let recovered = test.run_next_with(asker("lead", "a"), [asker("a", "b"), asker("b", "a")]).await.unwrap();
+        assert!(recovered.report.text().unwrap().contains("would never end") && recovered.trees.len() == 3);
+    }
+}

@@ -1,6 +1,9 @@
 //! Agents with addresses.
 
+#[cfg(all(feature = "cli", unix))]
+mod commands;
 mod crashes;
+mod exchanges;
 mod handoffs;
 mod instances;
 mod messages;

@@ -129,3 +129,16 @@ async fn nodes_are_listed_and_their_events_streamed() {
     assert_eq!(stream.until("activated").await, json!({ "type": "activated", "session": "b", "tenant": "acme" }));
     assert_eq!(adas.next().await.unwrap().session().unwrap().as_str(), "c");
 }
+
+#[tokio::test]
+async fn a_runs_trace_holds_the_sessions_that_it_asked() {
+    let ask = json!({ "to": "fixer", "message": "Mend it." });
+    let site = Site::of(Agent::new("lead", crate::fixtures::relay([("ask_agent", ask)])).contact("fixer")).await;
+    site.runtime.spawn(Agent::new("fixer", recorder())).await.unwrap();
+    let run = site.runtime.agent("lead").unwrap().session("s").run("Go.").await.unwrap().run_id;
+    let steps = &answer(site.get(&format!("/api/sessions/s/runs/{run}/trace"))).await["steps"];
+    let fixer = steps.as_array().unwrap().iter().find(|step| step["name"] == "fixer").unwrap();
+    let above = &steps[fixer["parent"].as_u64().unwrap() as usize - 1];
+    assert_eq!((&fixer["session"], &above["kind"]), (&json!("instance:fixer:main"), &json!("message")));
+    assert_eq!(status(site.get("/api/sessions/s/runs/0000000000000001/trace")).await, 404);
+}

@@ -1,7 +1,9 @@
 //! A crash at every commit of each kind of wait, with its race against the deadline run both ways.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use greenroom::model::{ModelError, ModelErrorKind, Reply, ScriptedModel};
 use greenroom::testing::CrashTest;
 use greenroom::workflow::Context;
 use greenroom::{Agent, Retry, Tool, Workflow, tool};
@@ -85,4 +87,49 @@ async fn an_answer_and_its_expiry_each_win_when_they_come_first() {
         let test = CrashTest::new("Go.").answer_with(|_| "Oslo.".into()).downtime(DAY * 2);
         assert_eq!(answers(test, asker).await, ["Oslo.", "The request expired: it timed out with no answer."]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_waited_out_through_any_crash() {
+    let patient = || {
+        let requests = AtomicUsize::new(0);
+        let model = ScriptedModel::try_from_fn(move |_| match requests.fetch_add(1, Ordering::SeqCst) {
+            0..3 => Err(ModelError::new(ModelErrorKind::Transient, "overloaded")),
+            _ => Ok(Reply::say("Back.")),
+        });
+        Agent::new("a", model).retry_for(HOUR)
+    };
+    assert_eq!(answers(CrashTest::new("Go."), patient).await, ["Back."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn input_for_later_starts_once_and_never_early() {
+    let mut test = CrashTest::new("Go.");
+    while !test.is_done() {
+        let remind = json!({ "to": "self", "message": "Follow up.", "after": "3d" });
+        let model = ScriptedModel::new().call("send_message", remind).say("Set.").say("Followed up.");
+        let trace =
+            greenroom::view::Trace::of(&test.run_next(Agent::new("a", model).contact("a")).await.unwrap().entries);
+        let runs: Vec<_> = trace.steps().iter().filter(|step| step.parent.is_none()).collect();
+        let [first, later] = runs[..] else { panic!("{trace}") };
+        assert!(later.start >= first.start + DAY * 3 && later.output == "Followed up.", "{trace}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workflows_question_and_approval_each_race_their_timeout() {
+    let asking = || {
+        Workflow::new("a", |cx: Context, _: String| async move {
+            let city = cx.ask_user::<String>("city", "Where?").timeout(DAY).await;
+            let euros = cx.approval("price", "It is a lot.", 900).timeout(DAY).await;
+            let word = |error: Option<greenroom::workflow::Error>| match error {
+                None => "given",
+                Some(error) if error.is_expired() => "expired",
+                Some(_) => "failed",
+            };
+            Ok([city.err(), euros.err()].map(word).join(" "))
+        })
+    };
+    let test = CrashTest::new("Go.").downtime(DAY * 2);
+    assert_eq!(answers(test, asking).await, ["expired given", "given expired", "given given"]);
 }

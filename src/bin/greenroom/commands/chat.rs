@@ -1,27 +1,33 @@
 //! `chat`: a conversation in the terminal.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use greenroom::skill::Skills;
-use greenroom::{AgentHandle, Content, Error, Media, RunId, Session, SessionId, Status, Usage};
+use greenroom::{
+    AgentHandle, AnswerBuilder, Content, Error, Media, PendingKind, Report, RunId, Session, SessionId, Usage,
+};
 
 use super::run::RunOptions;
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
 use crate::follow::{Format, RunFollower};
 use crate::terminal::{self, Line, report};
-use crate::trust;
+use crate::{system, trust};
 
 const HELP: &str = "\
 /attach FILE  Send an image or PDF with the next message
 /skills       List the skills
 /skill NAME   Switch a skill on or off
 /usage        Show what this chat has used
-/resume       Carry on a run that waits for approval, or that a provider fault ended
+/resume       Carry on a run that waits, or that a provider fault ended
+/cancel       Stop a run that waits
 /new          Start a new session
 /quit         Leave, as Ctrl-D does
 End a line with \\ to go on in the next. Ctrl-C stops a run, and keeps the chat.";
+
+/// How many runs are looked through for those that began unasked.
+const RECENT_RUNS: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Chat {
@@ -37,16 +43,22 @@ struct Conversation<'a> {
     attachments: Vec<Media>,
     /// By run, since a run that is carried on reports its whole usage again.
     usage: HashMap<RunId, Usage>,
+    /// The runs whose ends have been shown, or that ended before the chat began.
+    shown: HashSet<RunId>,
+    latest: Option<RunFollower>,
 }
 
 impl Chat {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let (agent, session) = self.options.open(context).await?;
-        let (attachments, usage) = Default::default();
-        let mut chat = Conversation { context, options: &self.options, agent, session, attachments, usage };
+        let (attachments, usage, shown, latest) = Default::default();
+        let mut chat =
+            Conversation { context, options: &self.options, agent, session, attachments, usage, shown, latest };
         chat.greet();
+        chat.unshown_runs().await?;
         let mut exit = chat.resume_if_unfinished().await?;
         while let Some(message) = read_message().await? {
+            chat.show_background_runs().await?;
             let (command, argument) = split_command(&message);
             let outcome = match command {
                 Some("quit" | "exit") => break,
@@ -57,6 +69,10 @@ impl Chat {
             if matches!(command, None | Some("resume")) || !matches!(code, Exit::Done) {
                 exit = code;
             }
+        }
+        if let Some(mut follower) = chat.latest.take() {
+            follower.stay_for_messages().await;
+            chat.show_background_runs().await?;
         }
         if chat.session.head().await.is_ok() {
             let id = terminal::shell_word(chat.session.id().as_str());
@@ -104,29 +120,56 @@ impl Conversation<'_> {
         }
     }
 
+    /// While a question is open, a message is its answer.
     async fn send(&mut self, text: &str) -> Result<Exit> {
+        let pending = self.session.head().await.map(|head| head.summary.pending).unwrap_or_default();
+        if let Some(question) = pending.iter().find(|call| call.kind == PendingKind::Result) {
+            let position = self.session.head().await?.position;
+            system::user_name().into_iter().fold(self.session.answer(question.call, text), AnswerBuilder::by).await?;
+            return self.resume_after(position).await;
+        }
         let input = Content::new(text, std::mem::take(&mut self.attachments));
-        let run = self.options.run(&self.session, input);
-        self.follow(RunFollower::of(run.start(), Format::default()).await?).await
+        let run = self.options.run(&self.agent, &self.session, input);
+        self.follow(RunFollower::of(self.context, run.start(), Format::default()).await?).await
     }
 
     async fn resume_if_unfinished(&mut self) -> Result<Exit> {
         match self.session.head().await {
-            Ok(head) if head.has_work() || head.summary.status == Status::Waiting => self.resume().await,
+            Ok(head) if head.has_work() || !head.summary.status.is_finished() => self.resume_after(head.position).await,
             Ok(_) | Err(Error::UnknownSession(_)) => Ok(Exit::Done),
             Err(error) => Err(error.into()),
         }
     }
 
-    async fn resume(&mut self) -> Result<Exit> {
-        let position = self.session.head().await?.position;
-        let follower = RunFollower::of(self.session.resume(), Format::default()).await?;
+    async fn resume_after(&mut self, position: u64) -> Result<Exit> {
+        let follower = RunFollower::of(self.context, self.session.resume(), Format::default()).await?;
         self.follow(follower.since(position, [])).await
     }
 
+    /// The runs that have ended unseen, the oldest first. They count as shown from now on.
+    async fn unshown_runs(&mut self) -> Result<Vec<Report>> {
+        let runs = match self.session.runs(RECENT_RUNS, None).await {
+            Err(Error::UnknownSession(_)) => Vec::new(),
+            page => page?.runs,
+        };
+        Ok(runs.into_iter().rev().filter(|run| run.status.is_finished() && self.shown.insert(run.run_id)).collect())
+    }
+
+    /// A background job's reply starts a run of its own, and a parked run may be carried on by another process.
+    async fn show_background_runs(&mut self) -> Result<()> {
+        for run in self.unshown_runs().await?.iter().filter(|run| run.output.is_some() || run.error.is_some()) {
+            terminal::hint("Meanwhile:");
+            report::print_outcome(run, "", true)?;
+            self.usage.insert(run.run_id, run.usage);
+        }
+        Ok(())
+    }
+
     async fn follow(&mut self, follower: RunFollower) -> Result<Exit> {
-        let Some(report) = follower.in_chat().finish().await? else { return Ok(Exit::Cancelled) };
+        let Some(report) = self.latest.insert(follower.in_chat()).finish().await? else { return Ok(Exit::Cancelled) };
         self.usage.insert(report.run_id, report.usage);
+        self.shown.extend(report.status.is_finished().then_some(report.run_id));
+        self.show_background_runs().await?;
         if terminal::is_interactive() {
             terminal::note("");
         }
@@ -136,7 +179,11 @@ impl Conversation<'_> {
     async fn run_command(&mut self, command: &str, argument: &str) -> Result<Exit> {
         match (command, argument) {
             ("help" | "", _) => terminal::note(HELP),
-            ("resume", "") => return self.resume().await,
+            ("resume", "") => return self.resume_after(self.session.head().await?.position).await,
+            ("cancel", "") => {
+                self.session.cancel().await?;
+                self.session.inbox_taken().await?;
+            }
             ("new", "") => {
                 self.session = self.agent.session(SessionId::random());
                 self.attachments.clear();

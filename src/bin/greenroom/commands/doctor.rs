@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result};
 use greenroom::RunId;
 use greenroom::doctor::Doctor;
+use greenroom::view::{Step, StepKind};
 use serde_json::json;
 
 use super::recording::{Journal, Source};
@@ -39,6 +40,13 @@ impl Diagnose {
             (false, true) => terminal::print("No findings.")?,
             (false, false) => print_findings(findings.iter().copied())?,
         }
+        let is_wait = |step: &&Step| matches!(step.kind, StepKind::Approval | StepKind::Wait);
+        let waits: Vec<_> =
+            trace.steps().iter().filter(is_wait).filter(|it| it.run == run && it.end.is_none()).collect();
+        if !self.json && !waits.is_empty() {
+            terminal::print("The run waits at:")?;
+            waits.iter().try_for_each(|step| terminal::print(&format!("{step:#}")))?;
+        }
         let diagnosis = match model {
             Some(model) => {
                 let diagnosis = match &journal {
@@ -50,9 +58,9 @@ impl Diagnose {
             None => None,
         };
         match diagnosis {
-            _ if self.json => {
-                terminal::print_json(&json!({ "run_id": run, "findings": findings, "diagnosis": diagnosis }))?
-            }
+            _ if self.json => terminal::print_json(
+                &json!({ "run_id": run, "findings": findings, "waits": waits, "diagnosis": diagnosis }),
+            )?,
             Some(diagnosis) => {
                 let step = diagnosis.first_bad_step.and_then(|number| trace.step(number));
                 let step = step.map(|step| format!("\n\n{step}")).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! The command table. Each command's flags and help are defined beside its code.
 
+mod agents;
 mod backup;
 mod chat;
 mod copy;
@@ -25,7 +26,7 @@ use crate::context::Context;
 use crate::exit::Exit;
 
 const EXIT_CODES: &str = "\
-Exit codes: 0 completed, 1 failed, 2 wrong usage or configuration, 3 waiting for approval, 130 cancelled,
+Exit codes: 0 completed, 1 failed, 2 wrong usage or configuration, 3 waiting or sleeping, 130 cancelled,
 129 or 143 stopped by SIGHUP or SIGTERM.";
 
 /// Runs teams of LLM agents whose work survives crashes.
@@ -66,10 +67,20 @@ enum Configured {
     Approve(resume::Approve),
     /// Refuse pending calls, and carry on.
     Deny(resume::Deny),
+    /// Answer a question, or give an external call its result, and carry on.
+    Answer(resume::Answer),
+    /// Send a session a signal, and carry on.
+    Signal(resume::Signal),
     /// Stop a session's run, in whichever process it is.
     Cancel(sessions::Cancel),
     /// List sessions, the newest first.
     Sessions(sessions::List),
+    /// List the agents, and what their instances are doing.
+    Agents(agents::List),
+    /// List the schedules, with their next and last firing.
+    Schedules(agents::Schedules),
+    /// List the unfinished runs that this config could not carry on. Exits with 1 if there are any.
+    Check(agents::Check),
     /// Print a session's whole tree: turns, calls, times, tokens and what went wrong.
     Show(show::Show),
     /// List what went wrong in a run, and have a model find the cause.
@@ -123,6 +134,11 @@ impl Configured {
             Self::Resume(command) => command.execute(context).await,
             Self::Approve(command) => command.execute(context).await,
             Self::Deny(command) => command.execute(context).await,
+            Self::Answer(command) => command.execute(context).await,
+            Self::Signal(command) => command.execute(context).await,
+            Self::Agents(command) => command.execute(context).await.map(Exit::from),
+            Self::Schedules(command) => command.execute(context).await.map(Exit::from),
+            Self::Check(command) => command.execute(context).await,
             Self::Cancel(command) => command.execute(context).await.map(Exit::from),
             Self::Sessions(command) => command.execute(context).await.map(Exit::from),
             Self::Show(command) => command.execute(context).await.map(Exit::from),

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use greenroom::{AgentHandle, Content, Error, Media, RunBuilder, Session, SessionId};
+use greenroom::{AgentHandle, Content, Error, Instance, Media, RunBuilder, Session, SessionId};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
@@ -28,9 +28,9 @@ impl Run {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let text = if self.prompt == "-" { read_stdin()? } else { self.prompt };
         let media = self.attach.iter().map(Media::from_path).collect::<Result<_, _>>()?;
-        let (_, session) = self.options.open(context).await?;
-        let run = self.options.run(&session, Content::new(text, media));
-        RunFollower::of(run.start(), self.format).await?.finish_with_exit_code().await
+        let (agent, session) = self.options.open(context).await?;
+        let run = self.options.run(&agent, &session, Content::new(text, media));
+        RunFollower::of(context, run.start(), self.format).await?.finish_with_exit_code().await
     }
 }
 
@@ -55,6 +55,9 @@ pub(super) struct RunOptions {
     /// The session to continue or create. By default it is a new one.
     #[arg(long, short, value_name = "ID")]
     session: Option<String>,
+    /// In place of a session: the agent's instance of this name, which other agents reach as AGENT/NAME.
+    #[arg(long, short, value_name = "NAME", conflicts_with = "session")]
+    instance: Option<String>,
     /// The person that the run works for, whose memories it sees.
     #[arg(long, value_name = "ID")]
     user: Option<String>,
@@ -72,8 +75,15 @@ impl RunOptions {
             (None, None) => context.config.default_agent()?.to_owned(),
         };
         let agent = context.spawn(&name, self.model.as_deref()).await?;
-        let session = agent.session(self.session.as_ref().map_or_else(SessionId::random, SessionId::from));
+        let session = match self.instance_of(&agent) {
+            Some(instance) => instance.session(),
+            None => agent.session(self.session.as_ref().map_or_else(SessionId::random, SessionId::from)),
+        };
         Ok((agent, session))
+    }
+
+    fn instance_of(&self, agent: &AgentHandle) -> Option<Instance> {
+        Some(self.user.as_deref().into_iter().fold(agent.instance(self.instance.as_deref()?), Instance::user))
     }
 
     async fn agent_of_session(&self, context: &Context) -> Result<Option<String>> {
@@ -86,8 +96,13 @@ impl RunOptions {
         }
     }
 
-    pub(super) fn run(&self, session: &Session, input: Content) -> RunBuilder {
-        let run = self.model.as_deref().into_iter().fold(session.run(input), RunBuilder::model);
+    pub(super) fn run(&self, agent: &AgentHandle, session: &Session, input: Content) -> RunBuilder {
+        // Only its address makes an instance.
+        let run = match self.instance_of(agent).filter(|instance| instance.session().id() == session.id()) {
+            Some(instance) => input.media.into_iter().fold(instance.ask(&*input.text), RunBuilder::attach),
+            None => session.run(input),
+        };
+        let run = self.model.as_deref().into_iter().fold(run, RunBuilder::model);
         let run = self.user.as_deref().into_iter().fold(run, RunBuilder::user);
         if self.yes { run.approve_all() } else { run }
     }

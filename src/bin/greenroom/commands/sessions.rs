@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use console::{Alignment, measure_text_width, pad_str};
 use greenroom::store::{Head, Query, StoreError};
 use greenroom::{Error, Status};
 use serde_json::json;
@@ -41,7 +40,7 @@ impl List {
         } else if heads.is_empty() && !has_more {
             terminal::note("No sessions.");
         } else {
-            terminal::print(&table(&heads))?;
+            terminal::print_table(["SESSION", "STATUS", "AGENT", "UPDATED", "TITLE"], heads.iter().map(row))?;
             if has_more {
                 terminal::hint("There are more; raise --limit to see them.");
             }
@@ -56,22 +55,13 @@ fn as_json(head: &Head) -> serde_json::Value {
         "session": head.session, "agent": summary.agent, "status": summary.status, "title": summary.title,
         "created": head.created.to_string(), "updated": head.updated.to_string(),
         "usage": summary.usage, "pending": summary.pending,
+        "wake_at": summary.wake_at.map(|time| time.to_string()),
     })
 }
 
-fn table(heads: &[Head]) -> String {
-    let mut rows = vec![["SESSION", "STATUS", "AGENT", "UPDATED", "TITLE"].map(str::to_owned)];
-    rows.extend(heads.iter().map(|Head { session, summary, updated, .. }| {
-        let title = one_line(&summary.title, 50);
-        [session.to_string(), summary.status.to_string(), summary.agent.to_string(), updated.to_string(), title]
-    }));
-    let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: [usize; 5] = std::array::from_fn(widest);
-    let lines = rows.iter().map(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    });
-    lines.collect::<Vec<_>>().join("\n")
+fn row(Head { session, summary, updated, .. }: &Head) -> [String; 5] {
+    let title = one_line(&summary.title, 50);
+    [session.to_string(), summary.status.to_string(), summary.agent.to_string(), updated.to_string(), title]
 }
 
 #[derive(clap::Args)]
@@ -84,7 +74,7 @@ impl Cancel {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let session = context.session(&self.session).await?;
         let head = session.head().await?;
-        if head.summary.status.is_finished() && !head.has_work() {
+        if head.summary.status.is_finished() && !head.has_work() && head.summary.kept == 0 {
             terminal::note(&format!("Session {} has no run to cancel.", self.session));
             return Ok(());
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use console::Style;
 use greenroom::journal::Event;
 use greenroom::view::{Finding, Severity, Step, StepKind, StepStatus, Trace};
-use greenroom::{Session, Update};
+use greenroom::{RunId, Session, Update};
 
 use super::recording::{Journal, Source};
 use crate::context::Context;
@@ -24,6 +24,9 @@ pub(super) struct Show {
     /// Print all of one step. For a turn, that is its request and reply.
     #[arg(long, value_name = "NUMBER")]
     step: Option<usize>,
+    /// Print one run with all that its messages set off in other sessions. By default it is the latest.
+    #[arg(long, short = 'x', value_name = "RUN", conflicts_with_all = ["file", "follow", "json"])]
+    exchange: Option<Option<RunId>>,
 }
 
 impl Show {
@@ -32,10 +35,18 @@ impl Show {
             return terminal::print_json(&context.session(id).await?.report().await?);
         }
         let journal = self.source.open(context).await?;
-        let trace = journal.trace().await?;
+        let trace = match (&journal, self.exchange) {
+            (Journal::Stored(session), Some(Some(run))) => session.exchange(run).await?,
+            (Journal::Stored(session), Some(None)) => session.exchange(session.report().await?.run_id).await?,
+            _ => journal.trace().await?,
+        };
         if let Some(number) = self.step {
             let missing = || UsageError(format!("there is no step {number}; the session has {}", trace.steps().len()));
             let step = trace.step(number).ok_or_else(missing)?;
+            let journal = match &step.session {
+                Some(session) => Journal::Stored(context.session(session.as_str()).await?),
+                None => journal,
+            };
             return terminal::print(format!("{step}\n{}", journal.detail(step).await?).trim_end());
         }
         terminal::print_styled(trace.in_tree_order().into_iter().map(|step| (style_of(step), step.to_string())))?;
@@ -43,7 +54,11 @@ impl Show {
             Journal::Stored(session) if self.follow => follow(&session, trace).await?,
             _ => trace,
         };
-        print_summary(&trace)
+        print_summary(&trace)?;
+        if self.exchange.is_none() && trace.steps().iter().any(|step| step.sent_to.is_some()) {
+            terminal::hint("With --exchange, the runs that its messages started are shown too.");
+        }
+        Ok(())
     }
 }
 
@@ -70,7 +85,8 @@ async fn follow(session: &Session, mut trace: Trace) -> Result<Trace> {
             entry.member.is_root() && matches!(entry.event, Event::RunFinished { .. } | Event::HistoryReplaced(_));
         let changed = trace.push(&entry).to_vec();
         let is_news = |step: &&Step| {
-            let takes_long = matches!(step.kind, StepKind::Run | StepKind::Workflow | StepKind::Approval);
+            let takes_long =
+                matches!(step.kind, StepKind::Run | StepKind::Workflow | StepKind::Approval | StepKind::Wait);
             step.closed == Some(entry.position) || (takes_long && step.opened == entry.position)
         };
         // Workers overlap, so each line says whose it is.
@@ -82,7 +98,10 @@ async fn follow(session: &Session, mut trace: Trace) -> Result<Trace> {
 fn style_of(step: &Step) -> Style {
     match (step.status, step.kind) {
         (StepStatus::Failed | StepStatus::Unknown, _) => Style::new().red(),
-        (StepStatus::Blocked | StepStatus::Denied | StepStatus::Waiting, _) => Style::new().yellow(),
+        (StepStatus::Sleeping, _) => Style::new().cyan(),
+        (StepStatus::Blocked | StepStatus::Denied | StepStatus::Expired | StepStatus::Waiting, _) => {
+            Style::new().yellow()
+        }
         (_, StepKind::Run | StepKind::Workflow) => Style::new().bold(),
         (_, StepKind::Turn) => Style::new().dim(),
         _ => Style::new(),
@@ -93,9 +112,7 @@ fn print_summary(trace: &Trace) -> Result<()> {
     if trace.steps().is_empty() {
         return terminal::print("The session has had no run yet.");
     }
-    let mut usage = greenroom::Usage::default();
-    trace.steps().iter().filter(|step| step.parent.is_none()).for_each(|run| usage += run.usage);
-    terminal::print(&format!("\n{}", report::usage(&usage)))?;
+    terminal::print(&format!("\n{}", report::usage(&trace.usage())))?;
     print_findings(trace.findings().iter())
 }
 

@@ -1,9 +1,9 @@
-//! Showing a pending call in full, and asking for a decision.
+//! Showing a pending call in full, and asking for a decision or a result.
 
 use anyhow::Result;
 use console::Style;
-use greenroom::Pending;
 use greenroom::text::printable;
+use greenroom::{Pending, PendingKind};
 use serde_json::Value;
 
 use super::{Line, is_yes, note, shows_progress, styled, width};
@@ -14,12 +14,20 @@ const HELP: &str = "Type y to run it, n to refuse it (the agent is told any reas
 pub(crate) enum Decision {
     Approve,
     Deny(String),
+    Answer(String),
     Later,
     Cancel,
 }
 
 pub(crate) async fn ask(pending: &Pending) -> Result<Decision> {
     show(pending);
+    if pending.kind == PendingKind::Result {
+        return Ok(match super::ask("Answer (nothing leaves it for later): ").await? {
+            Line::Text(answer) if !answer.trim().is_empty() => Decision::Answer(answer),
+            Line::Text(_) | Line::End => Decision::Later,
+            Line::Interrupted => Decision::Cancel,
+        });
+    }
     loop {
         match super::ask("Allow? [y]es, [n]o [REASON], [l]ater: ").await? {
             Line::Text(answer) if let Some(decision) = read(&answer) => return Ok(decision),
@@ -53,7 +61,8 @@ pub(super) fn show(pending: &Pending) {
     };
     let agent = if pending.path.is_empty() { pending.agent.to_string() } else { pending.path.join(" › ") };
     let call = format!("  (call {})", pending.call);
-    styled(&[(&frame, "┌ "), (&bold, &agent), (&plain, " asks to use "), (&bold, &pending.tool), (&dim, &call)]);
+    let verb = if pending.kind == PendingKind::Result { " waits for the result of " } else { " asks to use " };
+    styled(&[(&frame, "┌ "), (&bold, &agent), (&plain, verb), (&bold, &pending.tool), (&dim, &call)]);
     for (name, json) in pending.arguments.fields() {
         match &pending.arguments[&name] {
             Value::String(text) if text.contains('\n') => {
@@ -81,7 +90,8 @@ pub(super) fn show(pending: &Pending) {
             framed("", &style, line);
         }
     }
-    styled(&[(&frame, "└ "), (&frame, &pending.reason.replace('\n', " "))]);
+    let expiry = pending.expires_at.map(|time| format!("  (expires at {time})")).unwrap_or_default();
+    styled(&[(&frame, "└ "), (&frame, &pending.reason.replace('\n', " ")), (&dim, &expiry)]);
 }
 
 /// `line` in rows of at most `columns`, broken after a space where there is one. No character is lost.

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Result;
-use console::{Style, Term};
+use console::{Alignment, Style, Term, measure_text_width, pad_str};
 use greenroom::Secret;
 use greenroom::text::{printable, printable_json};
 use parking_lot::Mutex;
@@ -76,6 +76,21 @@ pub(crate) fn print(text: &str) -> Result<()> {
 pub(crate) fn print_styled(lines: impl Iterator<Item = (Style, String)>) -> Result<()> {
     let text: String = lines.map(|(style, line)| format!("{}\n", style.apply_to(printable(&line)))).collect();
     on_fresh_line(|| write_stdout(&text))
+}
+
+/// Writes the command's result in columns.
+pub(crate) fn print_table<const N: usize>(
+    titles: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let rows: Vec<_> = [titles.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(widest);
+    let lines = rows.iter().map(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    });
+    print(&lines.collect::<Vec<_>>().join("\n"))
 }
 
 /// Writes the command's result as JSON.

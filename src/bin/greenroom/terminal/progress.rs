@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use console::Style;
-use greenroom::journal::{CallOutcome, CallResult, Entry, Event};
+use greenroom::journal::{Awaited, CallOutcome, CallResult, Entry, Event};
 use greenroom::tool::Arguments;
 use greenroom::{CallId, MemberId, Part, Timestamp, Update};
 
@@ -129,6 +129,8 @@ impl Progress {
             Event::CallStarted { call, tool } => {
                 self.calls.entry(*call).or_default().running = Some((tool.clone(), entry.at));
             }
+            Event::HandedOff { to } => self.members.entry(entry.member).or_default().agent = to.clone(),
+            Event::RetryScheduled { .. } => self.members.entry(entry.member).or_default().is_thinking = false,
             Event::CallFinished { .. } => self.tool_progress.clear(),
             Event::RunFinished { .. } if !entry.member.is_root() => drop(self.members.remove(&entry.member)),
             _ => {}
@@ -160,6 +162,13 @@ impl Progress {
             Event::TurnRetried { reason } => line("↻", Style::new().yellow(), "retrying", reason),
             Event::Corrected { feedback } => line("↻", Style::new().yellow(), "sent back", feedback),
             Event::Restarted { reason, .. } => line("↻", Style::new().yellow(), "restarted", reason),
+            Event::RetryScheduled { until, failure, .. } => {
+                line("↻", Style::new().yellow(), &format!("tries again at {until}"), &failure.message);
+            }
+            Event::CallParked(park) if let (Awaited::Time, Some(until)) = (&park.on, park.until) => {
+                line("·", Style::new().dim(), "sleeps", &format!("until {until}"));
+            }
+            Event::HandedOff { to } => line("→", Style::new().cyan(), "handed to", to),
             Event::Compacted(_) => line("·", Style::new().dim(), "compacted", "the history was shortened to fit"),
             _ => {}
         }

@@ -1,7 +1,8 @@
 //! How a run or a command ended, for a person.
 
 use anyhow::Result;
-use greenroom::{Report, Status, Usage};
+use greenroom::view::SessionSummary;
+use greenroom::{Pending, PendingKind, Report, SessionId, Status, Usage};
 
 use super::{approval, counted, error, hint, is_interactive, note, print, shell_word, shows_progress};
 use crate::exit::Exit;
@@ -9,12 +10,7 @@ use crate::exit::Exit;
 /// Prints the answer unless it was `streamed` already, or else says why there is none and what can be done.
 pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> Result<()> {
     let session = shell_word(report.session.as_str());
-    let (decide, resume) = if is_chat {
-        ("/resume asks again".to_owned(), "/resume".to_owned())
-    } else {
-        let decide = format!("run `greenroom approve {session}` or `greenroom deny {session}`");
-        (decide, format!("`greenroom resume {session}`"))
-    };
+    let resume = if is_chat { "/resume".to_owned() } else { format!("`greenroom resume {session}`") };
     match report.status {
         Status::Completed => {
             let answer = report.text().unwrap_or_default();
@@ -26,14 +22,10 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> R
                 hint(&format!("[{}] {}{place}", source.n, source.source));
             }
         }
-        Status::Waiting => {
-            // A person at the terminal has just seen them.
-            if !is_interactive() {
-                report.pending.iter().for_each(approval::show);
-            }
-            note(&format!("Waiting on {}: {decide}.", counted(report.pending.len(), "call")));
+        Status::Waiting | Status::Sleeping => {
+            report.error.iter().for_each(|failure| error(&format!("{} cannot go on: {failure}", report.agent)));
+            print_pending(&report.session, &report.pending, is_chat);
         }
-        Status::Sleeping => note(&format!("Sleeping: {resume} carries on.")),
         Status::Cancelled => note("Cancelled."),
         Status::Failed | Status::Running => {
             let Some(failure) = &report.error else { return Ok(()) };
@@ -44,6 +36,45 @@ pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> R
         }
     }
     Ok(())
+}
+
+/// Shows the calls that wait for a person, and how to end their waits.
+pub(crate) fn print_pending(session: &SessionId, pending: &[Pending], is_chat: bool) {
+    // A person at the terminal has just seen them.
+    if !is_interactive() {
+        pending.iter().for_each(approval::show);
+    }
+    let (id, count) = (shell_word(session.as_str()), |kind| pending.iter().filter(|call| call.kind == kind).count());
+    let (decide, answer) = if is_chat {
+        ("/resume asks again".to_owned(), "the next message is the answer".to_owned())
+    } else {
+        (format!("run `greenroom approve {id}` or `greenroom deny {id}`"), format!("run `greenroom answer {id} TEXT`"))
+    };
+    for (kind, noun, how) in [(PendingKind::Approval, "call", decide), (PendingKind::Result, "answer", answer)] {
+        if count(kind) > 0 {
+            note(&format!("Waiting on {}: {how}.", counted(count(kind), noun)));
+        }
+    }
+}
+
+/// Says what a sleeping session waits for, and what wakes it.
+pub(crate) fn print_sleep(summary: &SessionSummary, is_chat: bool) {
+    let id = shell_word(summary.session.as_str());
+    let how = match summary.signals.first() {
+        Some(name) => format!("`greenroom signal {id} {} [JSON]` sends it", shell_word(name)),
+        None if is_chat => "Then /resume carries on, or /cancel stops it now".to_owned(),
+        None => format!("Then `greenroom resume {id}` or a server carries on"),
+    };
+    note(&format!("Sleeping until {}. {how}.", awaited(summary).join(" or ")));
+}
+
+/// What a session waits for.
+pub(crate) fn awaited(summary: &SessionSummary) -> Vec<String> {
+    let problem = summary.problem.iter().map(|problem| format!("an operator ({})", problem.kind));
+    let people = summary.pending.iter().map(|call| format!("a person ({})", call.tool));
+    let signals = summary.signals.iter().map(|name| format!("the signal {name}"));
+    let answers = summary.asking.iter().map(|session| format!("the answer of {session}"));
+    problem.chain(people).chain(signals).chain(answers).chain(summary.wake_at.map(|time| time.to_string())).collect()
 }
 
 /// Prints `failure` with its causes, and gives the exit code that goes with it.
