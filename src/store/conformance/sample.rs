@@ -171,3 +171,13 @@ pub(crate) async fn damage_in_export(store: &dyn Store, session: &str) -> Result
     let damage = store.export(&id(session)).await?.and_then(|archive| archive.head.summary.damage().cloned());
     damage.map_or(Ok(()), |damage| Err(StoreError::Damaged(damage.message)))
 }
+
+/// Writes to the damaged tree `s` and to a new one in one batch, which must take the latter.
+#[cfg(all(test, any(feature = "sled", feature = "sqlite", feature = "postgres")))]
+pub(crate) async fn assert_spares_its_batch(store: &dyn Store) {
+    let batch = [post("s", steer("More.")).into(), claim("s", OTHER_LEASE), begin("new").into()];
+    let answers = store.write(NODE, batch.into()).await.unwrap();
+    assert!(answers[2].is_ok(), "{answers:?}");
+    assert_eq!(head(store, "new").await.unwrap().unread, 1);
+    send_all(store, [Write::Delete { session: id("new") }]).await.unwrap();
+}

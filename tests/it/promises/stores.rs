@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use futures::StreamExt;
 use greenroom::store::{MemoryStore, NodeId, Receipt, Refusal, Store, StoreError, StoreWrapper, Write};
-use greenroom::{Agent, Error, Runtime, async_trait};
+use greenroom::{Agent, Error, Runtime, RuntimeEvent, async_trait};
 use tokio::time::{sleep, timeout};
 
 use crate::fixtures::{HOUR, MINUTE, Probe, held, recorder, relay, x};
@@ -36,6 +37,43 @@ async fn two_runtimes_on_a_store_made_for_one_hear_each_other() {
     second.shutdown().await;
     sleep(MINUTE).await;
     assert!(!store.is_shared());
+}
+
+/// A store in which every call panics while it is broken.
+struct Panicking {
+    store: MemoryStore,
+    is_broken: AtomicBool,
+}
+
+impl StoreWrapper for Panicking {
+    type Inner = MemoryStore;
+
+    fn inner(&self) -> &MemoryStore {
+        assert!(!self.is_broken.load(SeqCst), "a planted panic");
+        &self.store
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lease_and_poll_loops_are_reported_and_restarted_after_a_panic() {
+    let shared = MemoryStore::shared();
+    let store = Arc::new(Panicking { store: shared.clone(), is_broken: false.into() });
+    let (worker, door) = (Runtime::new(store.clone()), Runtime::builder(shared.clone()).capacity(0).build());
+    worker.spawn(Agent::new("log", recorder())).await.unwrap().run("Before.").await.unwrap();
+    worker.idle().await;
+
+    let (mut events, mut unheard) = (Box::pin(worker.events()), vec!["the lease loop", "the poll loop"]);
+    store.is_broken.store(true, SeqCst);
+    while !unheard.is_empty() {
+        if let Some(RuntimeEvent::Restarted { actor, .. }) = timeout(MINUTE, events.next()).await.unwrap() {
+            unheard.retain(|name| *name != actor);
+        }
+    }
+    store.is_broken.store(false, SeqCst);
+    sleep(MINUTE).await;
+    assert_eq!(shared.nodes().await.unwrap().len(), 1);
+    let log = door.spawn(Agent::new("log", recorder())).await.unwrap();
+    assert_eq!(timeout(MINUTE, log.run("After.").into_future()).await.unwrap().unwrap().output, "After.");
 }
 
 /// A store that takes only removals while it is full.

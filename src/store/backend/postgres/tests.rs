@@ -87,7 +87,7 @@ async fn a_newer_format_is_refused_even_by_a_store_that_is_already_open() {
 
 #[tokio::test]
 #[ignore = "needs a PostgreSQL server in GREENROOM_TEST_POSTGRES"]
-async fn a_damaged_tree_is_named_and_can_be_deleted() {
+async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
     for harm in [
         "DELETE FROM greenroom_commits WHERE position = 4",
         "DELETE FROM greenroom_commits WHERE position = 6",
@@ -104,6 +104,7 @@ async fn a_damaged_tree_is_named_and_can_be_deleted() {
             matches!(&outcome, Err(StoreError::Damaged(why)) if why.contains("session \"s\"")),
             "{harm}: {outcome:?}"
         );
+        assert_spares_its_batch(&store).await;
         send_all(&store, [Write::Delete { session: "s".into() }]).await.unwrap();
         assert_eq!(store.list(&Query::default()).await, Ok(vec![]));
         scratch.remove().await;

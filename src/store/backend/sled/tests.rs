@@ -79,6 +79,23 @@ async fn a_missing_or_changed_commit_is_reported() {
 }
 
 #[tokio::test]
+async fn a_damaged_tree_spares_the_others_and_can_be_deleted() {
+    for kind in [keys::HEADER, keys::INBOX, packing::JOURNAL] {
+        let folder = written().await;
+        tamper(&folder, |database, edits| {
+            let (key, value) = database.values(vec![kind], vec![kind + 1]).next().unwrap().unwrap();
+            edits.put(&key, &value[1..]);
+        });
+        let store = SledStore::open(&folder).unwrap();
+        store.renew(NODE, HOUR, "").await.unwrap();
+        assert_spares_its_batch(&store).await;
+        assert_eq!(store.list(&Query::default()).await.unwrap().len(), 1);
+        send_all(&store, [Write::Delete { session: "s".into() }]).await.unwrap();
+        assert_eq!(store.list(&Query::default()).await, Ok(vec![]));
+    }
+}
+
+#[tokio::test]
 async fn commits_of_any_size_read_back_from_any_position_once_they_are_joined() {
     let folder = tempdir().unwrap();
     let store = SledStore::open(&folder).unwrap();

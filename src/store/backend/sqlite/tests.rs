@@ -105,6 +105,7 @@ async fn a_damaged_tree_is_named_spares_the_others_and_can_be_deleted() {
             "{harm}: {outcome:?}"
         );
         assert_eq!(journal(&store, "other").await, Ok(entries(1..=2)));
+        assert_spares_its_batch(&store).await;
         send_all(&store, [Write::Delete { session: "s".into() }]).await.unwrap();
         assert_eq!(store.list(&Query::default()).await.unwrap().len(), 1);
         store.purge().await.unwrap();
