@@ -16,6 +16,9 @@ pub enum BackupError {
     /// The folder holds no backup.
     #[error("{} is not a backup; name a folder that `greenroom backup` made", .0.display())]
     NotABackup(PathBuf),
+    /// Neither sessions nor documents are at the store's path.
+    #[error("there is no store at {}; check the path", .0.display())]
+    NoStore(PathBuf),
     /// The store goes with its process.
     #[error("a store in memory has no backups; name one on a disk or in a database")]
     InMemory,

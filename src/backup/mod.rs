@@ -16,12 +16,13 @@ mod index;
 mod swap;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use error::BackupError;
 use serde::Serialize;
 
 use self::error::{at, blocking};
-use crate::store::{Copied, Query, Spec, Store, copy_trees};
+use crate::store::{Copied, MemoryStore, Query, Spec, Store, copy_trees};
 use crate::{SessionId, Status};
 
 /// The store in a backup's folder.
@@ -51,7 +52,7 @@ pub async fn create(store: &Spec, folder: impl AsRef<Path>) -> Result<Copied, Ba
         return Err(BackupError::Exists(folder));
     }
     check_lasting(store)?;
-    let source = store.snapshot().await?;
+    let source = sessions_of(store).await?;
     let staging = swap::staging_folder(folder.parent().unwrap_or(&folder))?;
     let copied = copy(store, &*source, &Spec::Sqlite(staging.path().join(FILE))).await?;
     blocking(move || swap::publish(staging, &folder)).await?;
@@ -80,6 +81,19 @@ pub async fn restore(folder: impl AsRef<Path>, store: &Spec) -> Result<Restored,
     let staged = swap::StagedStore::beside(store)?;
     let sessions = copy(&backup, &*source, &staged.spec()).await?;
     Ok(Restored { sessions, unfinished, replaced: blocking(move || staged.swap_in()).await? })
+}
+
+/// A [snapshot](Spec::snapshot) of `store`. It is empty if only documents or memories have been stored there so far.
+pub async fn sessions_of(store: &Spec) -> Result<Arc<dyn Store>, BackupError> {
+    match store.path() {
+        Some(path) if swap::session_files(store).map_err(at(path))?.is_empty() => {
+            if swap::index_files(store).is_empty() {
+                return Err(BackupError::NoStore(path.to_owned()));
+            }
+            Ok(Arc::new(MemoryStore::new()))
+        }
+        _ => Ok(store.snapshot().await?),
+    }
 }
 
 fn check_lasting(store: &Spec) -> Result<(), BackupError> {

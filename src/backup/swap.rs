@@ -112,18 +112,29 @@ fn check_unused(store: &Spec) -> Result<(), BackupError> {
 
 /// The files that a store and its index have, those of the index first.
 fn files_of(store: &Spec) -> io::Result<Vec<PathBuf>> {
-    let of_database = |file: &Path| ["-shm", "-wal", ""].map(|suffix| beside(file, suffix));
-    let mut files = Vec::new();
+    Ok([index_files(store), session_files(store)?].concat())
+}
+
+#[cfg_attr(not(feature = "knowledge"), expect(unused_variables))]
+pub(super) fn index_files(store: &Spec) -> Vec<PathBuf> {
     #[cfg(feature = "knowledge")]
-    files.extend(crate::knowledge::index_file(store).iter().flat_map(|file| of_database(file)));
-    match store {
-        Spec::Sqlite(file) => files.extend(of_database(file)),
-        #[cfg(feature = "sled")]
-        Spec::Sled(folder) => files.extend(SledStore::files(folder)?),
-        _ => {}
+    if let Some(file) = crate::knowledge::index_file(store) {
+        return database_files(&file);
     }
-    files.retain(|path| path.exists());
-    Ok(files)
+    Vec::new()
+}
+
+pub(super) fn session_files(store: &Spec) -> io::Result<Vec<PathBuf>> {
+    match store {
+        Spec::Sqlite(file) => Ok(database_files(file)),
+        #[cfg(feature = "sled")]
+        Spec::Sled(folder) if folder.exists() => SledStore::files(folder),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn database_files(file: &Path) -> Vec<PathBuf> {
+    ["-shm", "-wal", ""].map(|suffix| beside(file, suffix)).into_iter().filter(|path| path.exists()).collect()
 }
 
 fn moved_to(folder: &Path, path: &Path) -> PathBuf {

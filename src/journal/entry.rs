@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Event, format1};
+use super::{Event, RequestTally, format1};
 use crate::{MemberId, SpanId, Timestamp};
 
 /// One event, with its place in the tree and in the trace.
@@ -18,6 +18,15 @@ pub struct Entry {
     pub span: SpanId,
     /// What happened.
     pub event: Event,
+}
+
+impl RequestTally {
+    /// Counts `entry`, if it records a request.
+    pub fn push(&mut self, entry: &Entry) {
+        let Some(record) = entry.event.record() else { return };
+        let is_turn = matches!(entry.event, Event::Replied { .. } | Event::ReplyDiscarded { .. });
+        self.add(entry.at, record, is_turn && entry.member.is_root());
+    }
 }
 
 #[derive(Serialize, Deserialize)]

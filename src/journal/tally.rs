@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Event};
+use super::TurnRecord;
 use crate::{Cost, Timestamp, Tokens};
 
 const MOST_RECENT: usize = 5;
@@ -28,9 +28,7 @@ pub struct RequestTally {
 }
 
 impl RequestTally {
-    /// Counts `entry`, if it records a request.
-    pub fn push(&mut self, entry: &Entry) {
-        let Some(record) = entry.event.record() else { return };
+    pub(super) fn add(&mut self, at: Timestamp, record: &TurnRecord, is_roots_turn: bool) {
         self.count += 1;
         self.cache_reads += u64::from(record.tokens.cached > 0);
         self.cache_writes += u64::from(record.tokens.cache_write > 0);
@@ -38,8 +36,8 @@ impl RequestTally {
         self.known_cost = self.known_cost + record.cost.unwrap_or_default();
         self.unpriced += u64::from(record.cost.is_none());
         self.keep_recent(MOST_RECENT - 1);
-        self.recent.push((entry.at, record.tokens));
-        if entry.member.is_root() && matches!(entry.event, Event::Replied { .. } | Event::ReplyDiscarded { .. }) {
+        self.recent.push((at, record.tokens));
+        if is_roots_turn {
             self.last_turn = (self.count, record.tokens.input.saturating_add(record.tokens.output));
         }
     }

@@ -20,10 +20,10 @@ pub(super) struct WrittenJson(#[schemars(with = "Value")] pub(super) Box<RawValu
 /// What the agent is asked: text, or an object or list for an agent that declares its input.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenJson")]
-#[schemars(extend("type" = ["string", "object", "array"]))]
-pub(super) struct Input(pub(super) String);
+#[schemars(rename = "Input", extend("type" = ["string", "object", "array"]))]
+pub(super) struct InputField(pub(super) String);
 
-impl TryFrom<WrittenJson> for Input {
+impl TryFrom<WrittenJson> for InputField {
     type Error = &'static str;
 
     fn try_from(WrittenJson(json): WrittenJson) -> Result<Self, Self::Error> {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::api_error::{ApiError, ApiResult};
 use super::attachment::{self, Attachment};
 use super::extract::{CallerRuntime, JsonBody, PathParams, QueryParams, RunHeaders};
-use super::fields::{Delay, Input, unknown_agent};
+use super::fields::{Delay, InputField, unknown_agent};
 use super::openapi::Routes;
 use super::response::AcceptedJson;
 use super::sessions::Submitted;
@@ -59,7 +59,7 @@ async fn report(
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NewMessage {
-    input: Input,
+    input: InputField,
     /// The user that the run works for. Each has their own instance, unless the agent is shared.
     user: Option<Arc<str>>,
     #[serde(default)]

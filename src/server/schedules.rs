@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::App;
 use super::api_error::{ApiError, ApiResult};
 use super::extract::{CallerRuntime, JsonBody, PathParams};
-use super::fields::{Delay, Input, named_agent};
+use super::fields::{Delay, InputField, named_agent};
 use super::openapi::Routes;
 use super::response::Confirmation;
 use crate::view::ScheduleSummary;
@@ -55,7 +55,7 @@ struct NewSchedule {
     instance: Option<String>,
     /// The user that its runs work for.
     user: Option<Arc<str>>,
-    input: Input,
+    input: InputField,
     /// The time between two firings.
     every: Option<Delay>,
     /// In place of `every`: a pattern such as `0 9 * * MON-FRI`.

@@ -131,3 +131,16 @@ fn the_commands_name_a_damaged_session_and_go_on_with_the_rest() {
     assert_eq!(project.run(&["restore", "saved"]).out, "Restored 2 sessions.\n");
     assert_eq!(project.run(&["show", "c", "--json"]).json()["output"], "Hello.");
 }
+
+#[test]
+fn a_store_that_has_only_documents_is_backed_up() {
+    for store in ["sqlite:state/s.db", "sled:state"] {
+        let project = Project::new(&format!("store = '{store}'\nagents.lead.model = 'mock:m'"), [say("Hello.")]);
+        project.write("guide.md", "Refunds take 14 days.");
+        assert_eq!(project.run(&["ingest", "guide.md"]).code, 0);
+        assert_eq!(project.run(&["backup", "saved"]).code, 0);
+        fs::remove_dir_all(project.path("state")).unwrap();
+        assert_eq!(project.run(&["restore", "saved"]).code, 0);
+        assert!(project.run(&["search", "refund"]).out.contains("14 days"));
+    }
+}

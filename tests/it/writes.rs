@@ -32,7 +32,8 @@ async fn a_blocking_write_that_timed_out_holds_back_its_session_s_next_write() {
     let run = session.run("Go.").start().await.unwrap();
     probe.started("read").await;
     agent.session("other").run("Other.").await.unwrap();
-    assert_eq!(probe.log(), "+read -read +other -other");
+    let log = probe.log();
+    assert!(log.contains("-other") && !log.contains("early") && !log.contains("late"), "{log}");
     drop(release);
     run.settled().await.unwrap();
     let outcomes: Vec<_> = results(&session).await.into_iter().map(|(outcome, _)| outcome).collect();

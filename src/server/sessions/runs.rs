@@ -9,7 +9,7 @@ use crate::server::api_error::{ApiResult, if_stored};
 use crate::server::extract::{
     CallerRuntime, IdempotencyKey, JsonBody, PathParams, QueryParams, RunHeaders, SessionInPath,
 };
-use crate::server::fields::{Delay, Input, named_agent};
+use crate::server::fields::{Delay, InputField, named_agent};
 use crate::server::openapi::Routes;
 use crate::server::response::{AcceptedJson, Confirmation};
 use crate::server::{App, attachment};
@@ -32,7 +32,7 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NewRun {
-    input: Input,
+    input: InputField,
     /// The default is the session's last agent, or else the server's default.
     agent: Option<String>,
     /// The person that the run works for.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use greenroom::knowledge::Knowledge;
-use greenroom::model::{Reply, ScriptedModel};
+use greenroom::model::{Listener, Model, ModelError, ModelInfo, Reply, Request, ScriptedModel};
 use greenroom::skill::{Skill, Skills};
 use greenroom::store::MemoryStore;
 use greenroom::toolbox::Workspace;
@@ -182,9 +182,22 @@ async fn usage_and_skills_are_the_same_on_every_node() {
     assert_eq!(read(&second, "/api/agent/status").await["skills"]["active"], json!(["tdd"]));
 }
 
+struct Unpriced(ModelInfo);
+
+#[greenroom::async_trait]
+impl Model for Unpriced {
+    fn info(&self) -> &ModelInfo {
+        &self.0
+    }
+
+    async fn complete(&self, _: Request<'_>, _: &dyn Listener) -> Result<Reply, ModelError> {
+        Ok(Reply::say("Hi."))
+    }
+}
+
 #[tokio::test]
 async fn no_price_or_window_is_invented_and_an_old_reset_still_counts() {
-    let site = Site::of(Agent::new("lead", in_order([Reply { cost: None, ..Reply::say("Hi.") }]).0)).await;
+    let site = Site::of(Agent::new("lead", Unpriced(ModelInfo::new("unpriced")))).await;
     rest(say(&site, "One.").await).await;
     let head = site.runtime.sessions(&Default::default()).await.unwrap().remove(0);
     // As release 0.1 stored it.

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use greenroom::backup::{self, BackupError};
+use greenroom::backup;
 
-use super::copy::{require_store, warn_of_gaps};
+use super::copy::{explained, warn_of_gaps};
 use crate::context::Context;
-use crate::exit::{Exit, UsageError};
+use crate::exit::Exit;
 use crate::follow::Format;
 use crate::terminal::{self, counted};
 
@@ -33,7 +33,6 @@ pub(super) struct Restore {
 impl Backup {
     pub(super) async fn execute(self, context: &Context) -> Result<Exit> {
         let store = context.config.store_spec();
-        require_store(store)?;
         let saved = backup::create(store, &self.folder).await.map_err(explained)?;
         if self.format.json {
             terminal::print_json(&saved)?;
@@ -74,14 +73,5 @@ impl Restore {
             ));
         }
         Ok(warn_of_gaps(&restored.sessions))
-    }
-}
-
-fn explained(error: BackupError) -> anyhow::Error {
-    match error {
-        BackupError::Exists(_) | BackupError::NotABackup(_) | BackupError::InMemory => {
-            UsageError(error.to_string()).into()
-        }
-        other => other.into(),
     }
 }

@@ -1,6 +1,7 @@
 //! `copy`: outgrowing a store.
 
 use anyhow::{Result, ensure};
+use greenroom::backup::{self, BackupError};
 use greenroom::knowledge::Knowledge;
 use greenroom::store::{self, Spec};
 
@@ -35,8 +36,7 @@ impl Copy {
         // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
         ensure!(to != Spec::Memory, UsageError("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()));
         let from = from.as_ref().unwrap_or(context.config.store_spec());
-        require_store(from)?;
-        let (from, index) = (from.snapshot().await?, Knowledge::for_store(from).await?);
+        let (from, index) = (backup::sessions_of(from).await.map_err(explained)?, Knowledge::for_store(from).await?);
         let target = to.open().await?;
         // First, because a node on the target may pick up a session as soon as it arrives.
         let knowledge = index.copy_to(&Knowledge::for_store(&to).await?).await?;
@@ -55,9 +55,13 @@ impl Copy {
     }
 }
 
-pub(super) fn require_store(store: &Spec) -> Result<(), UsageError> {
-    let missing = store.path().filter(|path| !path.exists());
-    missing.map_or(Ok(()), |path| Err(UsageError(format!("there is no store at {}", path.display()))))
+pub(super) fn explained(error: BackupError) -> anyhow::Error {
+    match error {
+        BackupError::Exists(_) | BackupError::NotABackup(_) | BackupError::NoStore(_) | BackupError::InMemory => {
+            UsageError(error.to_string()).into()
+        }
+        other => other.into(),
+    }
 }
 
 /// Names all that was not copied whole, and gives the exit code.

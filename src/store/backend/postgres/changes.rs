@@ -10,14 +10,14 @@ use tokio::sync::{mpsc, watch};
 use tokio_postgres::AsyncMessage;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::Connector;
+use super::connection::PostgresConnector;
 use crate::util::pace::Pace;
 
 const RECONNECT: Duration = Duration::from_secs(1);
 const LISTEN: &str = "SET synchronous_commit = off; LISTEN greenroom";
 
 /// Yields when another connection notifies, and notifies after each change of `written`, until it is dropped.
-pub(super) fn changes(connector: Connector, mut written: watch::Receiver<()>) -> BoxStream<'static, ()> {
+pub(super) fn changes(connector: PostgresConnector, mut written: watch::Receiver<()>) -> BoxStream<'static, ()> {
     let (heard, receiver) = mpsc::channel(1);
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
@@ -33,7 +33,7 @@ pub(super) fn changes(connector: Connector, mut written: watch::Receiver<()>) ->
 }
 
 async fn listen(
-    connector: &Connector,
+    connector: &PostgresConnector,
     written: &mut watch::Receiver<()>,
     heard: &mpsc::Sender<()>,
 ) -> Result<(), tokio_postgres::Error> {

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use tokio::sync::watch;
 
-use self::connection::Connector;
+use self::connection::PostgresConnector;
 pub(crate) use self::pool::Pool;
 use crate::journal::Entry;
 use crate::store::support::sql::signed;
@@ -46,7 +46,7 @@ pub struct PostgresStore {
     pool: Pool,
     /// One connection of its own, so that a busy pool cannot cost a node its leases.
     heartbeat: Pool,
-    connector: Connector,
+    connector: PostgresConnector,
     /// Changes after each batch, so that other nodes are told.
     written: watch::Sender<()>,
     is_snapshot: bool,
@@ -76,7 +76,7 @@ impl PostgresStore {
     /// A store whose tables have not been looked at.
     pub(crate) async fn unchecked(url: &str) -> Result<Self, StoreError> {
         let url = url.to_owned();
-        let connector = tokio::task::spawn_blocking(move || Connector::new(&url)).await;
+        let connector = tokio::task::spawn_blocking(move || PostgresConnector::new(&url)).await;
         let connector =
             connector.map_err(|error| StoreError::Other(format!("connecting did not finish: {error}")))??;
         Ok(Self {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use deadpool_postgres::{ClientWrapper, Hook, HookError, Manager, Object, PoolError, Runtime};
 
-use super::connection::{Connector, is_tls_fault};
+use super::connection::{PostgresConnector, is_tls_fault};
 use crate::store::StoreError;
 
 /// The last `SELECT` overrules a server that acknowledges commits before it has synced them.
@@ -22,13 +22,13 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(connector: Connector, size: usize, deadline: Duration) -> Result<Self, StoreError> {
+    pub(super) fn new(connector: PostgresConnector, size: usize, deadline: Duration) -> Result<Self, StoreError> {
         Self::prepared(connector, size, deadline, Vec::new())
     }
 
     /// A pool whose connections each begin by running `scripts`.
     pub(super) fn prepared(
-        connector: Connector,
+        connector: PostgresConnector,
         size: usize,
         deadline: Duration,
         scripts: Vec<String>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::connection::Connector;
+use super::connection::PostgresConnector;
 use super::migrate;
 use super::pool::Pool;
 use crate::store::StoreError;
@@ -22,7 +22,7 @@ const FORMAT_1: &str = "
         tool_calls bigint, input bigint, cached bigint, cache_write bigint, output bigint, nanodollars bigint, unpriced bigint)";
 
 /// A pool whose connections all see the moment at which `anchor`'s one connection began the transaction that it keeps.
-pub(super) async fn pool(anchor: &Pool, connector: Connector, deadline: Duration) -> Result<Pool, StoreError> {
+pub(super) async fn pool(anchor: &Pool, connector: PostgresConnector, deadline: Duration) -> Result<Pool, StoreError> {
     let (version, name) = anchor
         .run(async |client| {
             client.batch_execute(BEGIN).await?;

@@ -23,7 +23,7 @@ impl Scratch {
         let server = std::env::var("GREENROOM_TEST_POSTGRES").expect("GREENROOM_TEST_POSTGRES holds a server's URL");
         let schema = format!("test_{}", SessionId::random());
         let url = format!("{server}{}options=-csearch_path%3D{schema}", if server.contains('?') { '&' } else { '?' });
-        let connector = connection::Connector::new(&url).unwrap();
+        let connector = connection::PostgresConnector::new(&url).unwrap();
         let scratch = Self { url, schema, admin: Pool::new(connector, 1, DEADLINE).unwrap() };
         scratch.execute(&format!("CREATE SCHEMA {}", scratch.schema)).await;
         scratch

@@ -22,7 +22,7 @@ use tempfile::TempDir;
 
 use self::database::Database;
 use self::write::SqliteTables;
-use self::writer::{Purpose, SqliteWriter};
+use self::writer::{SqliteWriter, WritePurpose};
 use crate::journal::{Entry, FORMAT_VERSION};
 use crate::store::support::disk;
 use crate::store::support::worker::StoreThread;
@@ -110,7 +110,7 @@ impl SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        let purpose = if batch.iter().all(Write::is_removal) { Purpose::Upkeep } else { Purpose::Adding };
+        let purpose = if batch.iter().all(Write::is_removal) { WritePurpose::Upkeep } else { WritePurpose::Adding };
         let work = move |tables: &mut SqliteTables<'_>| batch.iter().map(|write| apply(tables, node, write)).collect();
         self.writer()?.run(move |writer| writer.change(purpose, work)).await
     }
@@ -216,7 +216,7 @@ impl Store for SqliteStore {
     }
 
     async fn import(&self, archives: Vec<Archive>) -> Result<Vec<bool>, StoreError> {
-        self.writer()?.run(move |writer| writer.change(Purpose::Adding, |tables| restore(tables, &archives))).await
+        self.writer()?.run(move |writer| writer.change(WritePurpose::Adding, |tables| restore(tables, &archives))).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

@@ -20,7 +20,7 @@ const LEAST_ROOM: i64 = 256 << 10;
 
 /// What a transaction is for. Only one that adds data is kept out of the disk's reserve.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(super) enum WritePurpose {
     Adding,
     Upkeep,
 }
@@ -61,7 +61,7 @@ impl SqliteWriter {
     /// Runs `work` on the tables in one transaction, and syncs it.
     pub(super) fn change<T>(
         &mut self,
-        purpose: Purpose,
+        purpose: WritePurpose,
         work: impl Fn(&mut SqliteTables<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         self.transaction(purpose, |database, cache, _| SqliteTables::run(database, cache, &work))
@@ -72,11 +72,11 @@ impl SqliteWriter {
         &mut self,
         work: impl Fn(&Database, &mut NodeLocks) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        self.transaction(Purpose::Upkeep, |database, _, locks| work(database, locks))
+        self.transaction(WritePurpose::Upkeep, |database, _, locks| work(database, locks))
     }
 
     pub(super) fn upkeep<T>(&mut self, work: impl Fn(&Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        self.transaction(Purpose::Upkeep, |database, _, _| work(database))
+        self.transaction(WritePurpose::Upkeep, |database, _, _| work(database))
     }
 
     pub(super) fn health(&mut self) -> Result<(), StoreError> {
@@ -88,7 +88,7 @@ impl SqliteWriter {
 
     fn transaction<T>(
         &mut self,
-        purpose: Purpose,
+        purpose: WritePurpose,
         work: impl Fn(&Database, &mut Cache<Stored>, &mut NodeLocks) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         self.check_files()?;
@@ -109,7 +109,7 @@ impl SqliteWriter {
         };
         let done = match attempt("") {
             // Overwriting a large value takes as much room in the log, so that is left for when there is some.
-            Err(StoreError::Full(_)) if purpose == Purpose::Upkeep => {
+            Err(StoreError::Full(_)) if purpose == WritePurpose::Upkeep => {
                 database.script("PRAGMA secure_delete = FAST")?;
                 let done =
                     attempt("UPDATE upkeep SET must_vacuum = 1, removals = removals + 1 WHERE removals > purged");
@@ -139,7 +139,7 @@ impl SqliteWriter {
         })
     }
 
-    fn make_room(&mut self, purpose: Purpose) -> Result<(), StoreError> {
+    fn make_room(&mut self, purpose: WritePurpose) -> Result<(), StoreError> {
         let (frames, mut room) = (self.database.log_state()?.frames, self.database.room()?);
         if frames >= self.checkpoint_at || (frames > 1 && room.as_ref().is_some_and(|room| room.is_tight())) {
             self.database.check_format()?;
@@ -153,7 +153,7 @@ impl SqliteWriter {
             // Another process may have had its checkpoint meanwhile.
             self.checkpoint_at = self.checkpoint_at.min(LONGEST_LOG.max(frames + CHECKPOINT_RETRY));
         }
-        let most_pages = room.filter(|_| purpose == Purpose::Adding).map_or(ANY_PAGES, |room| room.most_pages());
+        let most_pages = room.filter(|_| purpose == WritePurpose::Adding).map_or(ANY_PAGES, |room| room.most_pages());
         self.limit_pages(most_pages)
     }
 

@@ -35,7 +35,7 @@ type Connection = tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeT
 
 /// Opens connections to the first of a URL's servers that takes them.
 #[derive(Clone)]
-pub(super) struct Connector {
+pub(super) struct PostgresConnector {
     /// For each server, the ways to try: with or without TLS.
     servers: Arc<[Vec<Config>]>,
     is_shuffled: bool,
@@ -44,7 +44,7 @@ pub(super) struct Connector {
     pub(super) timeout: Duration,
 }
 
-impl Connector {
+impl PostgresConnector {
     /// This reads files.
     pub(super) fn new(url: &str) -> Result<Self, StoreError> {
         Self::with_environment(url, &|name| std::env::var(name).ok())
@@ -117,7 +117,7 @@ impl Connector {
     }
 }
 
-impl deadpool_postgres::Connect for Connector {
+impl deadpool_postgres::Connect for PostgresConnector {
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
         Box::pin(async {
             let (client, connection) = self.open().await?;

@@ -35,13 +35,13 @@ impl Home {
     }
 
     /// `variables` is like `A=1 B=2`. `$` stands for the folder of certificates.
-    fn connector(&self, url: &str, variables: &str) -> Result<Connector, StoreError> {
+    fn connector(&self, url: &str, variables: &str) -> Result<PostgresConnector, StoreError> {
         let expand = |text: &str| text.replace('$', &format!("{}/", certificate("").parent().unwrap().display()));
         let variable = |name: &str| match name {
             "HOME" | "APPDATA" | "PGSYSCONFDIR" => Some(self.0.path().display().to_string()),
             _ => variables.split(' ').find_map(|variable| variable.strip_prefix(&format!("{name}="))).map(expand),
         };
-        Connector::with_environment(&expand(url), &variable)
+        PostgresConnector::with_environment(&expand(url), &variable)
     }
 
     /// Each server as `user:password@host:port/database`.
