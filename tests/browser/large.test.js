@@ -37,7 +37,8 @@ async function provider(t) {
     response.end(
       JSON.stringify({
         choices: [{ message, finish_reason: tool_calls ? "tool_calls" : "stop" }],
-        usage: { prompt_tokens: 100 + 40 * turn, completion_tokens: 20 },
+        // A count that is too small for the prompt would say that the prompt had been cut.
+        usage: { prompt_tokens: Math.ceil(Number(request.headers["content-length"]) / 4), completion_tokens: 20 },
       }),
     );
   });
