@@ -55,16 +55,20 @@ mod manual;
 pub use agent::{Agent, Contact, DefinitionError, Workflow};
 pub use async_trait::async_trait;
 pub use greenroom_macros::tool;
-pub use policy::guardrail;
+pub use policy::eraser::Eraser;
 pub use policy::hook::Hook;
+pub use policy::middleware::Middleware;
 pub use policy::permissions::Permissions;
+pub use policy::{guardrail, middleware};
 pub use runtime::{
-    AgentHandle, AgentInfo, AgentSummary, AnswerBuilder, DecisionBuilder, Error, Instance, IntoInput, NodeInfo, Run,
-    RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update,
-    Updates,
+    AgentHandle, AgentInfo, AgentSummary, AnswerBuilder, DecisionBuilder, Erasure, Error, Instance, IntoInput,
+    NodeInfo, Remnant, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder,
+    Stranded, TellBuilder, Update, Updates,
 };
 pub use supervisor::RuntimeEvent;
-pub use tool::Tool;
+pub use tool::{ContextError, RunContext, Tool};
+pub use types::budget::Budget;
+pub use types::caller::Caller;
 pub use types::citation::{Passage, Source};
 pub use types::id::{CallId, InvalidId, MemberId, RunId, SpanId, TraceId, TraceParent};
 pub use types::limits::Limits;
@@ -92,4 +96,6 @@ extern crate self as greenroom;
 pub mod __private {
     pub use schemars;
     pub use serde;
+
+    pub use crate::tool::inject::{FromRun, argument, blocking};
 }

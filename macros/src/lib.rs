@@ -9,8 +9,9 @@ use proc_macro::TokenStream;
 /// Makes a tool of a function, sync or async.
 ///
 /// Its doc comment describes the tool to the model, and its parameters, with their own doc comments, become the
-/// schema. A parameter of type `tool::Context` is filled in by the runtime. The function's name then stands for the
-/// tool: `.tool(name)` adds it, `name()` is the `Tool` to refine, and `name::call(..)` is the body, for unit tests.
+/// schema. Parameters of type `tool::State<T>`, `tool::Data<T>`, `tool::Context` and `RunContext` are filled in by the
+/// runtime instead. The function's name then stands for the tool: `.tool(name)` adds it, `name()` is the `Tool` to
+/// refine, and `name::call(..)` is the body, for unit tests.
 ///
 /// | Option | Meaning |
 /// |---|---|

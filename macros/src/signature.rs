@@ -1,7 +1,9 @@
 //! Reading the function, and saying what to change if it cannot be a tool.
 
 use proc_macro2::TokenStream;
-use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Meta, Pat, Type};
+use syn::{
+    Attribute, Error, Expr, ExprLit, FnArg, GenericArgument, Ident, ItemFn, Lit, Meta, Pat, PathArguments, Type,
+};
 
 pub(crate) struct Function {
     /// The function, without the attributes of its parameters, which rustc would reject.
@@ -12,7 +14,13 @@ pub(crate) struct Function {
 
 pub(crate) enum Parameter {
     Context,
-    Argument { name: Ident, kind: Box<Type>, attributes: Vec<Attribute> },
+    /// One that the run fills in.
+    Injected(Box<Type>),
+    Argument {
+        name: Ident,
+        kind: Box<Type>,
+        attributes: Vec<Attribute>,
+    },
 }
 
 impl Function {
@@ -41,19 +49,20 @@ impl Parameter {
         let FnArg::Typed(typed) = input else {
             return Err(Error::new_spanned(
                 input,
-                "a tool cannot take `self`: for one with state, pass a closure to `Tool::new`",
+                "a tool cannot take `self`: take a `State<T>`, or pass a closure to `Tool::new`",
             ));
         };
         let attributes = std::mem::take(&mut typed.attrs);
         match (&*typed.pat, &*typed.ty) {
             (_, Type::Reference(_)) => Err(Error::new_spanned(
                 &typed.ty,
-                "a tool owns its arguments: use `String` for `&str`, and `Vec<T>` for `&[T]`",
+                "a tool owns its arguments: use `String` for `&str`, `Vec<T>` for `&[T]`, and `State<T>` for a `&T` of the host's",
             )),
             (_, Type::ImplTrait(_)) => Err(Error::new_spanned(&typed.ty, "a tool has one schema: name the type")),
             (_, Type::Path(path)) if path.path.segments.last().is_some_and(|last| last.ident == "Context") => {
                 Ok(Self::Context)
             }
+            (_, kind) if is_injected(kind) => Ok(Self::Injected(typed.ty.clone())),
             (Pat::Ident(pattern), _) => {
                 Ok(Self::Argument { name: pattern.ident.clone(), kind: typed.ty.clone(), attributes })
             }
@@ -62,6 +71,18 @@ impl Parameter {
             }
         }
     }
+}
+
+/// A type of the user's own that is called `State` or `Data` has no parameter, and stays an argument.
+fn is_injected(kind: &Type) -> bool {
+    let Type::Path(path) = kind else { return false };
+    path.path.segments.last().is_some_and(|last| match &last.arguments {
+        PathArguments::AngleBracketed(inner) if last.ident == "Option" => {
+            matches!(inner.args.first(), Some(GenericArgument::Type(inner)) if is_injected(inner))
+        }
+        PathArguments::AngleBracketed(_) => last.ident == "State" || last.ident == "Data",
+        _ => last.ident == "RunContext",
+    })
 }
 
 fn doc_text(attributes: &[Attribute]) -> String {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use schemars::JsonSchema;
 use serde_json::Value;
 
@@ -10,12 +11,15 @@ use super::Contact;
 use crate::context::{ContextSource, ToolSelector};
 use crate::guardrail::Guardrail;
 use crate::journal::RunConfig;
-use crate::model::{Model, ModelInfo, Settings};
-use crate::tool::{IntoTool, Toolset, schema_for};
+use crate::middleware::ModelRequest;
+use crate::model::{Model, ModelInfo, Settings, ToolChoice};
+use crate::tool::{IntoTool, Offer, Toolset, schema_for, toolset_fn};
 use crate::workflow::Body;
-use crate::{Hook, Limits, OnFailure, Permissions, Tool};
+use crate::{BoxError, Eraser, Hook, Limits, Middleware, OnFailure, Permissions, RunContext, Tool};
 
 const DEFAULT_MAX_TURNS: u32 = 25;
+
+type ChooseTool = dyn Fn(&ModelRequest) -> ToolChoice + Send + Sync;
 
 /// A definition: a model, its instructions, its tools and its workers. It holds no conversation, and is cheap to clone.
 ///
@@ -53,6 +57,9 @@ pub(crate) struct Definition {
     pub(crate) output_guardrails: Vec<Arc<dyn Guardrail>>,
     pub(crate) call_guardrails: Vec<Arc<dyn Guardrail>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) middleware: Vec<Middleware>,
+    pub(crate) tool_choice: Option<Arc<ChooseTool>>,
+    pub(crate) erasers: Vec<Arc<dyn Eraser>>,
     pub(crate) context: Vec<Arc<dyn ContextSource>>,
     pub(crate) context_budget: Option<u64>,
     pub(crate) selector: Option<(Arc<dyn ToolSelector>, usize)>,
@@ -120,6 +127,9 @@ impl Agent {
             output_guardrails: Vec::new(),
             call_guardrails: Vec::new(),
             hooks: Vec::new(),
+            middleware: Vec::new(),
+            tool_choice: None,
+            erasers: Vec::new(),
             context: Vec::new(),
             context_budget: None,
             selector: None,
@@ -162,6 +172,19 @@ impl Agent {
     /// Sets the system prompt.
     pub fn instructions(self, instructions: impl Into<String>) -> Self {
         self.with(|agent| agent.instructions = instructions.into())
+    }
+
+    /// Adds to the system prompt what `instructions` gives for each run, such as facts about its customer.
+    ///
+    /// It is asked before the run's first request, and again after the run has waited or moved to another process. An
+    /// error fails the run, which can then be resumed.
+    pub fn instructions_fn<F>(self, instructions: impl Fn(RunContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, BoxError>> + Send,
+    {
+        self.toolset(toolset_fn(move |run| {
+            instructions(run).map_ok(|instructions| Offer { instructions, tools: Vec::new() })
+        }))
     }
 
     /// Adds a tool.
@@ -311,6 +334,19 @@ impl Agent {
     /// does not run, and the model is told why. See [`guardrail::on_call`](crate::guardrail::on_call).
     pub fn call_guardrail(self, guardrail: impl Guardrail) -> Self {
         self.with(|agent| agent.call_guardrails.push(Arc::new(guardrail)))
+    }
+
+    /// Passes the model requests and calls of this agent, and of those below it, through `middleware`.
+    pub fn middleware(self, middleware: impl Into<Middleware>) -> Self {
+        let mut middleware = middleware.into();
+        middleware.agent = Some(self.0.name.clone());
+        self.with(|agent| agent.middleware.push(middleware))
+    }
+
+    /// Says for each of this agent's own turns whether the reply must call a tool, or must not. A reply that does not
+    /// comply is sent back, twice at most.
+    pub fn tool_choice(self, choose: impl Fn(&ModelRequest) -> ToolChoice + Send + Sync + 'static) -> Self {
+        self.with(|agent| agent.tool_choice = Some(Arc::new(choose)))
     }
 
     /// Observes the runs of this agent and those below it.

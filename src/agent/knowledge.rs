@@ -1,5 +1,7 @@
 //! Giving an agent documents, memory, and a way to choose among many tools.
 
+use std::sync::Arc;
+
 use super::Agent;
 use crate::knowledge::{Knowledge, Memory};
 
@@ -11,7 +13,7 @@ impl Agent {
 
     /// Puts the memories of each run's user before the model, and adds `remember`, `recall` and `forget`.
     pub fn memory(self, memory: Memory) -> Self {
-        self.tools(memory.tools()).context(memory)
+        self.tools(memory.tools()).context(memory.clone()).with(|agent| agent.erasers.push(Arc::new(memory)))
     }
 
     /// Offers only the `most` tools whose words best fit each input, and `search_tools` to find the others.

@@ -9,7 +9,7 @@ use crate::journal::RunConfig;
 use crate::machine::TreeState;
 use crate::policy::permissions::Permission;
 use crate::workflow::Surroundings;
-use crate::{Failure, FailureKind, MemberId, Tool};
+use crate::{Failure, FailureKind, MemberId, Middleware, Tool};
 
 /// An agent, with the agents above it in one tree. Those bind it too.
 #[derive(Clone)]
@@ -108,7 +108,7 @@ impl AgentScope {
 
     /// How long its requests to a person last: the timeout of the nearest agent that sets one.
     pub(crate) fn approval_timeout(&self) -> Option<Duration> {
-        self.chain().filter_map(|agent| agent.approval_timeout).last()
+        self.chain().rev().find_map(|agent| agent.approval_timeout)
     }
 
     pub(crate) fn surroundings(&self) -> Surroundings {
@@ -126,7 +126,7 @@ impl AgentScope {
     }
 
     /// The definitions from the root down to this one, each once.
-    pub(crate) fn chain(&self) -> impl Iterator<Item = &Definition> {
+    pub(crate) fn chain(&self) -> impl DoubleEndedIterator<Item = &Definition> {
         let above = self.above.iter().filter(|linked| **linked != self.linked);
         above.chain([&self.linked]).map(|linked| &*self.team.linked_agents[*linked].agent.0)
     }
@@ -134,6 +134,11 @@ impl AgentScope {
     /// Whether what it says must be judged before anyone sees it.
     pub(crate) fn has_output_guardrails(&self) -> bool {
         self.chain().any(|agent| !agent.output_guardrails.is_empty())
+    }
+
+    /// The middleware of its agents, the nearest first.
+    pub(crate) fn middleware(&self) -> impl Iterator<Item = &Middleware> {
+        self.chain().rev().flat_map(|agent| &agent.middleware)
     }
 
     pub(crate) fn permission(&self, tool: &str) -> Option<Permission> {

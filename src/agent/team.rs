@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Agent, AgentKind, Definition, Delegate, contacts};
-use crate::Tool;
 use crate::journal::RunConfig;
 use crate::machine::READ_MORE;
 use crate::policy::permissions::CompiledPermissions;
 use crate::tool::{Schema, ToolSpec};
+use crate::util::type_map::TypeMap;
+use crate::{Middleware, Tool};
 
 /// A mistake in an agent's definition.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -106,6 +107,23 @@ impl Team {
 
     pub(crate) fn definitions(&self) -> impl Iterator<Item = &Definition> {
         self.linked_agents.iter().map(|linked| &*linked.agent.0)
+    }
+
+    /// Checks that `state` has all that the team's tools take.
+    pub(crate) fn check_state(&self, state: &TypeMap) -> Result<(), DefinitionError> {
+        let mut tools = self.definitions().flat_map(|agent| agent.tools.iter().map(move |tool| (agent, tool)));
+        tools.try_for_each(|(agent, tool)| {
+            let Some(missing) = tool.missing_state(state) else { return Ok(()) };
+            let cure = "add it with `RuntimeBuilder::state` or `provide`";
+            let problem =
+                format!("its tool {:?} takes a `State<{missing}>`, and the runtime has none; {cure}", tool.name());
+            Err(DefinitionError { agent: agent.name.to_string(), problem })
+        })
+    }
+
+    /// The middleware of all its agents.
+    pub(crate) fn middleware(&self) -> impl Iterator<Item = &Middleware> {
+        self.definitions().flat_map(|agent| &agent.middleware)
     }
 
     /// A cost limit cannot be kept unless every model below it has a price.

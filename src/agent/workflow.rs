@@ -12,7 +12,7 @@ use super::{Agent, AgentKind};
 use crate::guardrail::Guardrail;
 use crate::types::outcome::read_answer;
 use crate::workflow::{Context, Error};
-use crate::{Hook, Limits, OnFailure, Permissions};
+use crate::{Hook, Limits, Middleware, OnFailure, Permissions};
 
 const DEFAULT_WINDOW: u32 = 100;
 
@@ -53,8 +53,8 @@ impl Workflow {
 
     /// A workflow that stands in for `agent`, and whose steps can run it by that same name.
     ///
-    /// It takes over what applies to a whole run: the description, limits, permissions, schemas, policies, hooks, and the
-    /// guardrails on input and calls.
+    /// It takes over what applies to a whole run: the description, limits, permissions, schemas, policies, hooks,
+    /// middleware, and the guardrails on input and calls.
     pub fn around<I, O, F>(agent: impl Into<Agent>, body: impl Fn(Context, I) -> F + Send + Sync + 'static) -> Self
     where
         I: DeserializeOwned,
@@ -73,6 +73,7 @@ impl Workflow {
             (outer.is_shared, outer.takes_attachments) = (inner.is_shared, inner.takes_attachments);
             (outer.retry_for, outer.approval_timeout) = (inner.retry_for, inner.approval_timeout);
             outer.hooks = std::mem::take(&mut inner.hooks);
+            outer.middleware = std::mem::take(&mut inner.middleware);
             outer.input_guardrails = std::mem::take(&mut inner.input_guardrails);
             outer.call_guardrails = std::mem::take(&mut inner.call_guardrails);
         });
@@ -119,6 +120,7 @@ impl Workflow {
         input_guardrail(guardrail: impl Guardrail);
         call_guardrail(guardrail: impl Guardrail);
         hook(hook: impl Hook);
+        middleware(middleware: impl Into<Middleware>);
         shared();
         takes_attachments();
         retry_for(patience: Duration);

@@ -11,31 +11,38 @@ pub(crate) use gather::gather;
 use crate::journal::ToolSpec;
 use crate::model::ModelInfo;
 use crate::util::panic::contain_within;
-use crate::{BoxError, Passage};
+use crate::{BoxError, Passage, RunContext};
 
 /// The first choice may have to embed every tool.
 const SELECTOR_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What context is wanted for.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Lookup {
     /// The run's input.
     pub text: Arc<str>,
     /// The person that the run works for.
     pub user: Option<Arc<str>>,
+    /// The run.
+    pub run: RunContext,
 }
 
 impl Lookup {
     /// A query for no particular user.
     pub fn new(text: impl Into<Arc<str>>) -> Self {
-        Self { text: text.into(), user: None }
+        Self::in_run(text, RunContext::default())
+    }
+
+    /// A query in `run`.
+    pub fn in_run(text: impl Into<Arc<str>>, run: RunContext) -> Self {
+        Self { text: text.into(), user: run.caller().user.clone(), run }
     }
 
     /// The same query, for `user`.
     #[must_use]
     pub fn for_user(self, user: impl Into<Arc<str>>) -> Self {
-        Self { user: Some(user.into()), ..self }
+        Self::in_run(self.text, self.run.changed(|caller, _| caller.user = Some(user.into())))
     }
 }
 

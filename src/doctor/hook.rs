@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use super::{Diagnosis, Doctor};
 use crate::journal::{Entry, Event};
 use crate::store::Store;
-use crate::{Error, Hook, Outcome, RunId, SessionId};
+use crate::{Error, Hook, Outcome, RunContext, RunId, SessionId};
 
 /// An outage fails many runs at once, and diagnosing them all would only add to it.
 const MOST_AT_ONCE: usize = 4;
@@ -60,7 +60,8 @@ impl Hook for DoctorHook {
         }
         let (doctor, store, report) = (self.doctor.clone(), self.store.clone(), self.report.clone());
         let (session, end) = (session.clone(), entry.position);
-        visits.spawn(async move { report(&session, visit(&doctor, &*store, &session, run, end).await) });
+        let context = RunContext::current().unwrap_or_default();
+        visits.spawn(async move { report(&session, context.scope(visit(&doctor, &*store, &session, run, end)).await) });
     }
 }
 

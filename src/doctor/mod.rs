@@ -16,7 +16,7 @@ use crate::journal::Entry;
 use crate::model::Model;
 use crate::text::{excerpt, printable};
 use crate::view::{Step, StepStatus, Trace, detail};
-use crate::{Agent, Error, RunId, Session, Tool};
+use crate::{Agent, Error, RunContext, RunId, Session, Tool};
 
 const INSTRUCTIONS: &str = "You diagnose runs of LLM agents. You are given a numbered timeline of one run, in which \
     a step is indented under the one that it is part of, and findings that were made by rule. Name the first step at \
@@ -26,7 +26,7 @@ const INSTRUCTIONS: &str = "You diagnose runs of LLM agents. You are given a num
 const MOST_TURNS: u32 = 10;
 const DETAIL_BYTES: usize = 8000;
 
-/// Diagnoses runs with a model. It is an ordinary [`Agent`], whose run is kept in memory and uses no other's limits.
+/// Diagnoses runs with a model. It is an ordinary [`Agent`], whose run is kept in memory.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Doctor({:?})", model.info().id)]
 pub struct Doctor {
@@ -83,11 +83,13 @@ impl Doctor {
     }
 
     /// Like [`diagnose`](Self::diagnose), for a run of a stored session. Only that run's part of the journal is held.
+    /// The requests pass the session's middleware and budgets, and go into the ledger.
     pub async fn diagnose_session(&self, session: &Session, run: Option<RunId>) -> Result<Diagnosis, Error> {
         let trace = session.trace().await?;
         let steps = steps_of(&trace, run);
         let entries = session.entries_of(&steps).await?;
-        self.examine(&trace, steps, entries).await
+        let context = if steps.is_empty() { RunContext::default() } else { session.context().await? };
+        context.scope(self.examine(&trace, steps, entries)).await
     }
 
     async fn examine(&self, trace: &Trace, steps: Vec<Step>, entries: Vec<Arc<Entry>>) -> Result<Diagnosis, Error> {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Manifest, Outgoing, OutgoingBody, ParentCall, Park,
-    Replacement, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
+    Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Intervention, Manifest, Outgoing, OutgoingBody,
+    ParentCall, Park, Replacement, RequestEdits, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
 };
 use crate::journal::DiscardReason;
 use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Source, Timestamp, Usage};
@@ -244,6 +244,10 @@ pub enum Event {
         #[serde(default)]
         micros: u64,
     },
+    /// Middleware changed, answered or blocked something.
+    Intervened(Box<Intervention>),
+    /// The open turn's request differs from the history and the agent in another way than the last one did.
+    RequestEdited(Box<RequestEdits>),
 }
 
 /// A pattern for all these kinds of event. Readers list what they pass over, so that a new kind cannot slip by.
@@ -280,6 +284,9 @@ impl Event {
             Event::Replied { parts, .. } => Part::weight_of(parts),
             Event::Steered { input } => input.weight(),
             Event::StepOpened(step) => step.input.weight(),
+            Event::RequestEdited(edits) => {
+                edits.splices.iter().flat_map(|splice| &splice.messages).map(crate::Message::weight).sum()
+            }
             Event::CallFinished { result, .. } | Event::CallWoken { result, .. } => result.weight(),
             Event::SignalReceived(signal) => signal.payload.len(),
             Event::MessageSent(message) => {
@@ -300,7 +307,7 @@ impl Event {
                 | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted | Paused | Resumed
                 | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | StepAbandoned | SignalTaken
                 | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened
             } => 0,
         };
         200 + carried
@@ -329,7 +336,8 @@ impl Event {
                 | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished
                 | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived
                 | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff
-                | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
+                | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | Intervened
+                | RequestEdited
             } => None,
         }
     }

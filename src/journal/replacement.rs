@@ -19,6 +19,9 @@ pub struct Replacement {
     /// The person that it is with, whom later runs work for unless they name another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<Arc<str>>,
+    /// Other people whose words a forked history may hold. Erasing any of them removes the session.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_users: Vec<Arc<str>>,
     /// The new history.
     pub messages: Vec<Message>,
     /// The numbered passages in it.
@@ -38,8 +41,8 @@ pub struct Replacement {
 impl Replacement {
     /// A history of only these messages.
     pub fn new(origin: Origin, agent: Arc<str>, messages: Vec<Message>) -> Self {
-        let (sources, unknown_writes, named) = Default::default();
-        Self { origin, agent, user: None, messages, sources, unknown_writes, named, carried: None }
+        let (earlier_users, sources, unknown_writes, named) = Default::default();
+        Self { origin, agent, user: None, earlier_users, messages, sources, unknown_writes, named, carried: None }
     }
 }
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::types::settings::ToolChoice;
 use crate::{
-    CallId, Content, Limits, MemberId, OnFailure, Passage, Report, RunId, SessionId, Source, SpanId, Status, Timestamp,
-    TraceId,
+    CallId, Caller, Content, Limits, MemberId, OnFailure, Passage, Report, RunId, SessionId, Source, SpanId, Status,
+    Timestamp, TraceId,
 };
 
 /// Everything that is fixed when a run is asked for.
@@ -110,6 +111,17 @@ pub struct RunOptions {
     /// Limits in place of the agent's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Box<Limits>>,
+    /// What the first reply must do about tools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_choice: Option<ToolChoice>,
+}
+
+impl RunOptions {
+    /// Whom a run with these options works for in `tenant`.
+    pub(crate) fn caller(&self, tenant: &str) -> Caller {
+        let tenant = if tenant.is_empty() { Arc::default() } else { tenant.into() };
+        Caller { tenant, user: self.user.clone(), roles: self.roles.clone(), data: self.data.clone(), unwritable: None }
+    }
 }
 
 /// What the machine needs to know of an agent's definition.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::types::id::stable_hash;
 use crate::{Cost, FailureKind, Tokens, Usage};
 
 /// A tool as the model sees it.
@@ -33,6 +34,13 @@ pub struct Manifest {
     pub tools: Vec<Arc<ToolSpec>>,
 }
 
+impl Manifest {
+    pub(crate) fn new(model: Arc<str>, system: String, tools: Vec<Arc<ToolSpec>>) -> Self {
+        let hash = stable_hash([model.as_bytes(), system.as_bytes(), serde_json::json!(tools).to_string().as_bytes()]);
+        Self { hash: format!("{hash:016x}").into(), model, system, tools }
+    }
+}
+
 /// The facts of one answered request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -49,12 +57,15 @@ pub struct TurnRecord {
     /// What it cost, if the price is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// Whether no model was asked after all, as when middleware answered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_local: bool,
 }
 
 impl TurnRecord {
     /// The request as a share of a run's usage.
     pub fn usage(&self) -> Usage {
-        Usage::of_request(self.tokens, self.cost)
+        if self.is_local { Usage::default() } else { Usage::of_request(self.tokens, self.cost) }
     }
 }
 

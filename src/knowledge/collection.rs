@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use futures::future::try_join_all;
+
 use super::error::Result;
 use super::index::best;
 use super::{Chunk, Embedder, Index, KnowledgeError, Listing, Match, Purpose, Record};
 use crate::text::shorten;
-use crate::{BoxError, Secret};
+use crate::{BoxError, RunContext, Secret};
 
 /// The most texts in one request to an embedder, which is Gemini's limit.
 pub(super) const EMBED_BATCH: usize = 100;
@@ -34,6 +36,16 @@ impl Collection {
     /// Another collection of the same index.
     pub(super) fn sibling(&self, name: String) -> Self {
         Self { name, ..self.clone() }
+    }
+
+    /// What a tenant has of its own beside this collection: the one that is named, or else that of the current run.
+    pub(super) fn of_tenant(&self, tenant: Option<&str>) -> Self {
+        let run = RunContext::current();
+        match tenant.or(run.as_ref().map(RunContext::tenant)).unwrap_or_default() {
+            "" => self.clone(),
+            // The length keeps two tenants apart whatever their names hold.
+            tenant => self.sibling(format!("tenant:{}:{tenant}:{}", tenant.len(), self.name)),
+        }
     }
 
     pub(super) async fn list(&self) -> Result<Vec<Listing>> {
@@ -98,18 +110,25 @@ impl Collection {
 
     /// The best `limit` chunks, by keywords and, with an embedder, by meaning.
     pub(super) async fn search(&self, query: &str, limit: usize) -> Result<Vec<Match>> {
+        Ok(self.search_each(&[&self.name], query, limit).await?.concat())
+    }
+
+    /// The same for each of the collections of these names, with the query embedded once.
+    pub(super) async fn search_each(&self, names: &[&str], query: &str, limit: usize) -> Result<Vec<Vec<Match>>> {
         let query = Secret::mask(query);
         let query = shorten(query.trim(), LONGEST_QUERY);
+        let keywords = |limit| try_join_all(names.iter().map(|name| self.index.keywords(name, &query, limit)));
         let Some(embedder) = self.embedder.as_deref().filter(|_| !query.is_empty()) else {
-            return self.index.keywords(&self.name, &query, limit).await;
+            return keywords(limit).await;
         };
         let pool = limit.max(CANDIDATES_PER_SEARCH);
         let nearest = async {
             let vector = embed(embedder, &[query.to_string()], Purpose::Query).await?.pop().unwrap_or_default();
-            self.index.nearest(&self.name, embedder.id(), vector, pool).await
+            try_join_all(names.iter().map(|name| self.index.nearest(name, embedder.id(), vector.clone(), pool))).await
         };
-        let (keywords, nearest) = tokio::try_join!(self.index.keywords(&self.name, &query, pool), nearest)?;
-        Ok(blend(keywords, nearest, self.min_similarity, limit))
+        let (keywords, nearest) = tokio::try_join!(keywords(pool), nearest)?;
+        let both = keywords.into_iter().zip(nearest);
+        Ok(both.map(|(keywords, nearest)| blend(keywords, nearest, self.min_similarity, limit)).collect())
     }
 
     fn embedder_id(&self) -> Option<&str> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,7 @@ const REWRITE: &str = "Write three different search queries that would find docu
 #[must_use]
 pub struct Knowledge {
     pub(super) documents: Collection,
+    tenant: Option<Arc<str>>,
     pub(super) root: Option<PathBuf>,
     pub(super) excluded: Vec<PathBuf>,
     pub(super) max_file_bytes: u64,
@@ -100,6 +102,7 @@ impl Knowledge {
         let documents = Collection::new(Arc::new(index), "documents".to_owned());
         Self {
             documents,
+            tenant: None,
             root: None,
             excluded: Vec::new(),
             max_file_bytes: 10 << 20,
@@ -137,9 +140,20 @@ impl Knowledge {
         Self { top, ..self }
     }
 
-    /// A separate set of documents in the same index, such as one tenant's.
+    /// A separate set of documents in the same index, such as one product's.
     pub fn collection(self, name: &str) -> Self {
         Self { documents: self.documents.sibling(format!("documents:{name}")), ..self }
+    }
+
+    /// The same index as `tenant` has it. What is added is that tenant's alone, and a search finds it beside the
+    /// documents that were added for no tenant. In a run, this is so for the run's tenant unasked.
+    pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
+        Self { tenant: Some(tenant.into()), ..self.clone() }
+    }
+
+    /// The documents that this handle may change.
+    pub(super) fn own_documents(&self) -> Collection {
+        self.documents.of_tenant(self.tenant.as_deref())
     }
 
     /// Names the files under `folder` by their paths from there, so that it can move. Others have absolute paths.
@@ -160,7 +174,7 @@ impl Knowledge {
 
     /// Users' memories, kept in the same index with the same embedder.
     pub fn memory(&self) -> Memory {
-        Memory::new(self.documents.clone())
+        Memory::new(self.documents.clone(), self.tenant.clone())
     }
 
     /// Picks tools by their names, descriptions and parameter names, with the same index and embedder.
@@ -172,7 +186,10 @@ impl Knowledge {
     pub async fn search(&self, query: &str, top: usize) -> Result<Vec<Hit>> {
         let pool = if self.reranker.is_some() || self.rewriter.is_some() { top.max(CANDIDATES) } else { top };
         let queries = self.rewrite(query).await;
-        let mut found = fuse(try_join_all(queries.iter().map(|query| self.documents.search(query, pool))).await?, pool);
+        let own = self.own_documents();
+        let names: Vec<_> = [&*own.name, &*self.documents.name].into_iter().dedup().collect();
+        let lists = try_join_all(queries.iter().map(|query| own.search_each(&names, query, pool))).await?;
+        let mut found = fuse(lists.concat(), pool);
         if let Some(reranker) = self.reranker.as_ref().filter(|_| !found.is_empty()) {
             let texts: Vec<_> = found.iter().map(|found| &*found.text).collect();
             let scores = reranker.score(&Secret::mask(query), &texts).await.map_err(KnowledgeError::Reranker)?;
@@ -213,7 +230,7 @@ impl Knowledge {
     async fn rewrite(&self, query: &str) -> Vec<String> {
         let mut queries = vec![query.to_owned()];
         if let Some(model) = &self.rewriter {
-            match ask(&**model, "rewrite", REWRITE, query).await.map(|reply| last_value::<Vec<String>>(&reply)) {
+            match ask("rewrite", model, REWRITE, query).await.map(|reply| last_value::<Vec<String>>(&reply)) {
                 Ok(Some(others)) => queries.extend(others.into_iter().filter(|other| other != query).take(REWRITES)),
                 Ok(None) => tracing::warn!("the query was not rewritten: the model gave no list of queries"),
                 Err(error) => tracing::warn!("the query was not rewritten: {error}"),
@@ -225,12 +242,14 @@ impl Knowledge {
 
 /// Reciprocal rank fusion, since the scores of different queries do not compare.
 fn fuse(mut lists: Vec<Vec<Match>>, limit: usize) -> Vec<Match> {
+    lists.retain(|list| !list.is_empty());
     if lists.len() == 1 {
         return lists.remove(0);
     }
     let mut fused = HashMap::new();
     for (rank, found) in lists.into_iter().flat_map(|list| list.into_iter().enumerate()) {
-        fused.entry(found.id).or_insert(Match { score: 0.0, ..found }).score += 1.0 / (61 + rank) as f32;
+        fused.entry((found.id, found.source.clone())).or_insert(Match { score: 0.0, ..found }).score +=
+            1.0 / (61 + rank) as f32;
     }
     best(fused.into_values(), limit)
 }

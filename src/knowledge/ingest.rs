@@ -65,11 +65,12 @@ impl Knowledge {
         let excluded = self.excluded.clone();
         let scan =
             spawn_blocking(move || FileScan::of(paths, root, &excluded)).await.map_err(KnowledgeError::index)??;
-        let mut update = DocumentUpdate::begin(&self.documents).await?;
+        let own = self.own_documents();
+        let mut update = DocumentUpdate::begin(&own).await?;
         let gone = scan.gone(&update.notes)?;
         update.report.removed = gone.len();
         update.report.skipped = scan.skipped;
-        self.documents.write(Vec::new(), gone).await?;
+        own.write(Vec::new(), gone).await?;
 
         let total = scan.files.len();
         for (done, (source, path)) in scan.files.into_iter().enumerate() {
@@ -90,7 +91,8 @@ impl Knowledge {
         &self,
         documents: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Ingested> {
-        let mut update = DocumentUpdate::begin(&self.documents).await?;
+        let own = self.own_documents();
+        let mut update = DocumentUpdate::begin(&own).await?;
         for (source, text) in documents {
             let (source, text): (String, String) = (source.into(), text.into());
             let note = content_hash(text.as_bytes()) + read::revision(Path::new("added.md"), text.as_bytes());
@@ -106,12 +108,12 @@ impl Knowledge {
 
     /// Removes the document with this path or name, if there is one.
     pub async fn remove(&self, source: &str) -> Result<()> {
-        self.documents.write(Vec::new(), vec![source.to_owned()]).await
+        self.own_documents().write(Vec::new(), vec![source.to_owned()]).await
     }
 
     /// The paths and names of all documents, sorted.
     pub async fn sources(&self) -> Result<Vec<String>> {
-        Ok(self.documents.list().await?.into_iter().map(|listing| listing.source).sorted().collect())
+        Ok(self.own_documents().list().await?.into_iter().map(|listing| listing.source).sorted().collect())
     }
 }
 

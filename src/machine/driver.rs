@@ -165,8 +165,17 @@ impl Machine {
                 }
                 self.fail_run(id, failure);
             }
-            (Input::Used { purpose, record, micros }, _) => {
+            (Input::Used { purpose, record, micros }, _) if !record.is_local => {
                 self.emit_on_run(id, Event::ModelUsed { purpose, record, micros })
+            }
+            (Input::Intervened(intervention), _) => match (intervention.call, phase) {
+                (Some(call), _) => self.emit_on_call(id, call, Event::Intervened(intervention)),
+                (None, Phase::Asking(span)) => self.emit(id, span, Event::Intervened(intervention)),
+                (None, _) => self.emit_on_run(id, Event::Intervened(intervention)),
+            },
+            (Input::Edited(edits, manifest), Phase::Asking(span)) => {
+                manifest.into_iter().for_each(|manifest| self.record_manifest(id, span, manifest));
+                self.emit(id, span, Event::RequestEdited(edits));
             }
             (Input::CallEnded(call, end), _) => self.handle_call_end(id, call, *end),
             (Input::Body(events, heard), Phase::Driving) => self.handle_body(id, events, heard),
@@ -226,6 +235,7 @@ impl Machine {
             self.state.open_call(*member, *call).is_none_or(|(run, call)| run.is_workflow() || call.counted)
         };
         let (model, usage) = match event.record() {
+            Some(record) if record.is_local => return,
             Some(record) => (Some(record.model.clone()), record.usage()),
             None if matches!(event, Event::CallStarted { call, .. } if !is_counted(call)) => {
                 (None, Usage { tool_calls: 1, ..Usage::default() })

@@ -116,7 +116,15 @@ impl TreeState {
             any_event!(Steered | HandedOff) => {}
             any_event!(Paused | Resumed) => return id.is_root(),
             any_event!(
-                InputAccepted | TurnRetried | Corrected | StepOpened | StepReopened | AttemptRecorded | HistoryCut
+                InputAccepted
+                    | TurnRetried
+                    | Corrected
+                    | StepOpened
+                    | StepReopened
+                    | AttemptRecorded
+                    | HistoryCut
+                    | Intervened
+                    | RequestEdited
             ) => {
                 return false;
             }
@@ -193,6 +201,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
             run.begin_work(position);
         }
         Event::TurnStarted => run.enter(Phase::Asking(entry.span), position),
+        Event::RequestEdited(edits) => history.edit_requests(edits),
         Event::Replied { parts, plans, record } => {
             history.push_reply(parts, record);
             for (index, (call, plan)) in (0..).zip(Part::calls_of(parts).zip(plans)) {
@@ -306,7 +315,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
         any_event! {
             RunQueued | RunWithdrawn | RunJoined | RunStarted | RunFinished | RunBlocked | RunUnblocked | ManifestRecorded
             | TurnRetried | Steered | Restarted | HistoryReplaced | HistoryCut | SignalReceived | SignalTaken | MessageSent
-            | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+            | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened
         } => {}
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::Overflows;
-use crate::journal::{CallOutcome, CallResult, Carried, Compaction, TurnRecord};
+use crate::journal::{CallOutcome, CallResult, Carried, Compaction, RequestEdits, TurnRecord};
 use crate::{Author, CallId, Content, Message, Part, Passage, Source, ToolResult};
 
 /// How many of its latest passages a session can still cite.
@@ -34,6 +34,8 @@ pub(crate) struct Transcript {
     pub(crate) measured: Option<(usize, u64)>,
     /// The window, where a provider's refusal in this run showed it.
     pub(crate) window: Option<u64>,
+    /// How the last request differed from the history.
+    pub(crate) edits: Option<Arc<RequestEdits>>,
 }
 
 impl Transcript {
@@ -153,9 +155,20 @@ impl History {
             transcript.manifest = Some(record.manifest.clone());
             transcript.reasoning_from = transcript.messages.len();
         }
-        transcript.measured = Some((transcript.messages.len(), record.prompt_tokens.unwrap_or(record.tokens.input)));
+        if !record.is_local {
+            transcript.measured =
+                Some((transcript.messages.len(), record.prompt_tokens.unwrap_or(record.tokens.input)));
+        }
         self.wire_ids.extend(Part::calls_of(parts).map(|call| call.id.clone()));
         self.push(Message::Assistant(parts.clone()));
+    }
+
+    pub(super) fn edit_requests(&mut self, edits: &RequestEdits) {
+        let transcript = &mut self.transcript;
+        transcript.edits = edits.following(transcript.edits.as_deref()).map(Arc::new);
+        if edits.is_new_prefix {
+            transcript.reasoning_from = transcript.messages.len();
+        }
     }
 
     pub(super) fn push_result(&mut self, call: CallId, id: Arc<str>, name: Arc<str>, result: CallResult) {
@@ -240,6 +253,7 @@ impl History {
             epoch: old.epoch.wrapping_add(1),
             pinned: Arc::new(pinned),
             measured: None,
+            edits: None,
             ..old.clone()
         };
         self.index_wire_ids();

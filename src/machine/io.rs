@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Overflows, Transcript, Wait};
 use crate::journal::{
-    Accepted, Approval, CallPlan, CallResult, Compaction, Effect, Entry, Manifest, ReplyMode, TreeSummary, TurnRecord,
-    WorkflowStep,
+    Accepted, Approval, CallPlan, CallResult, Compaction, Effect, Entry, Intervention, Manifest, ReplyMode,
+    RequestEdits, TreeSummary, TurnRecord, WorkflowStep,
 };
 use crate::{
     Attempt, CallId, Change, Content, Failure, Message, Outcome, Part, Report, RunId, SessionId, SpanId, Timestamp,
@@ -30,6 +30,9 @@ pub(crate) enum Input {
         record: Box<TurnRecord>,
         micros: u64,
     },
+    Intervened(Box<Intervention>),
+    /// The turn's request is sent with these edits, which may name this manifest.
+    Edited(Box<RequestEdits>, Option<Arc<Manifest>>),
     CallEnded(CallId, Box<CallEnd>),
     /// What a workflow's body did in one go. If it now waits only for steps: how many commands it had heard by then.
     Body(Vec<BodyEvent>, Option<u64>),
@@ -42,6 +45,18 @@ pub(crate) enum Input {
     Failed(Failure),
     /// An actor crashed for this reason, and another may take its place.
     Restarted(ActorKind, String),
+}
+
+impl Input {
+    pub(crate) fn used(purpose: &str, record: TurnRecord, took: Duration) -> Self {
+        let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
+        Self::Used { purpose: purpose.into(), record: Box::new(record), micros }
+    }
+
+    /// Whether the run gets any further by it. What is said on the way to a crash must not hide a crash loop.
+    pub(crate) fn is_progress(&self) -> bool {
+        !matches!(self, Self::Retried(_) | Self::Used { .. } | Self::Intervened(_) | Self::Edited(..))
+    }
 }
 
 /// One of a session's two actors.
@@ -108,6 +123,8 @@ pub(crate) struct CheckedReply {
     pub(crate) record: Box<TurnRecord>,
     pub(crate) parts: Vec<Part>,
     pub(crate) verdict: Verdict,
+    /// What middleware did to the call at each index.
+    pub(crate) interventions: Vec<(u32, Intervention)>,
     /// How many bytes of a result the model can be shown at once.
     pub(crate) page: usize,
 }

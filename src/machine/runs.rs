@@ -96,12 +96,14 @@ impl Machine {
         };
         input.media.extend(run.request.input.media.iter().filter(|_| delegation.takes_attachments).cloned());
         let inherited = &run.request.options;
+        // A workflow has no model of its own: choices for one are for the agents that go by its name.
+        let is_stood_in_for = run.is_workflow() && delegation.agent == run.request.agent;
         let options = RunOptions {
-            // A workflow has no model of its own: a choice of model is for the agents that go by its name.
-            model: inherited.model.clone().filter(|_| run.is_workflow() && delegation.agent == run.request.agent),
+            model: inherited.model.clone().filter(|_| is_stood_in_for),
             output_schema: delegation.output_schema.clone(),
             without_tools: delegation.without_tools || inherited.without_tools,
             limits: None,
+            tool_choice: inherited.tool_choice.clone().filter(|_| is_stood_in_for && !delegation.without_tools),
             ..inherited.clone()
         };
         let child_run = RunId(derive_id(run.request.run, call_id.position, !u64::from(call_id.index)));

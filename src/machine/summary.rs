@@ -79,6 +79,11 @@ impl TreeState {
         summary
     }
 
+    /// What the current or last root run was asked.
+    pub(crate) fn last_request(&self) -> Option<&crate::journal::RunRequest> {
+        self.run(MemberId::ROOT).map(|run| &*run.request)
+    }
+
     /// The agent that a node must know to carry the tree on.
     pub(crate) fn next_agent(&self, now: Timestamp) -> &std::sync::Arc<str> {
         let next = self.request(MemberId::ROOT).or_else(|| self.next_queued(now)).map(|request| &request.agent);

@@ -158,7 +158,9 @@ impl World {
         let (hash, model): (Arc<str>, Arc<str>) = ("m".into(), "test".into());
         let tokens = Tokens { input: 100, output: 10, ..Tokens::default() };
         Input::Replied(Box::new(CheckedReply {
+            interventions: Vec::new(),
             record: Box::new(TurnRecord {
+                is_local: false,
                 model: model.clone(),
                 manifest: hash.clone(),
                 tokens,

@@ -82,10 +82,6 @@ impl TreeState {
         }
     }
 
-    pub(crate) fn session(&self) -> &SessionId {
-        &self.session
-    }
-
     pub(crate) fn position(&self) -> u64 {
         self.position
     }

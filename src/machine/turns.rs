@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{ActorCommand, CheckedReply, Machine, Planned, Verdict};
-use crate::journal::{CallPlan, DiscardReason, Event, Sequel};
+use crate::journal::{CallPlan, DiscardReason, Event, Intervention, Manifest, Sequel};
 use crate::machine::limits::has_turns_left;
 use crate::{CallId, FailureKind, MemberId, Outcome, Part, SpanId};
 
@@ -34,11 +34,15 @@ impl Machine {
         }
     }
 
-    pub(super) fn handle_reply(&mut self, id: MemberId, span: SpanId, checked: CheckedReply) {
-        let CheckedReply { manifest, record, mut parts, verdict, page } = checked;
+    pub(super) fn record_manifest(&mut self, id: MemberId, span: SpanId, manifest: Arc<Manifest>) {
         if !self.state.manifests.contains(&manifest.hash) {
             self.emit(id, span, Event::ManifestRecorded { manifest });
         }
+    }
+
+    pub(super) fn handle_reply(&mut self, id: MemberId, span: SpanId, checked: CheckedReply) {
+        let CheckedReply { manifest, record, mut parts, verdict, interventions, page } = checked;
+        self.record_manifest(id, span, manifest);
         self.live_mut(id).page = Some(page);
         match verdict {
             Verdict::Fail(failure) => {
@@ -75,6 +79,14 @@ impl Machine {
                     Planned::Settled(_) => CallPlan::Settled,
                 });
                 self.emit(id, span, Event::Replied { parts: parts.into(), plans: plans.collect(), record });
+                for (index, intervention) in interventions {
+                    let call = CallId { position, index };
+                    self.emit_on_call(
+                        id,
+                        call,
+                        Event::Intervened(Box::new(Intervention { call: Some(call), ..intervention })),
+                    );
+                }
                 for (index, planned) in (0..).zip(planned) {
                     let call = CallId { position, index };
                     match planned {

@@ -36,8 +36,10 @@ pub use provider::Provider;
 pub use provider_config::{Api, Cloud, ProviderConfig};
 pub use remote::RemoteModel;
 pub use reply::{Listener, Reply, Stop};
-pub use request::{Request, Scratch, Settings};
+pub use request::{Request, Scratch};
 pub use scripted::ScriptedModel;
+
+pub use crate::types::settings::{Settings, ToolChoice};
 
 /// Answers one request at a time, for any number of sessions at once.
 #[async_trait]

@@ -13,6 +13,8 @@ pub(super) struct Quirks {
     pub(super) reasoning_content: bool,
     /// No opaque state of the messages so far is sent. Unlike the others, this says nothing of other sessions.
     pub(super) without_reasoning: bool,
+    /// A choice of tool is put in words, since the server takes none.
+    pub(super) no_tool_choice: bool,
     /// The highest output limit that leaves a prompt room in the window.
     pub(super) max_output_tokens: Option<u64>,
 }
@@ -36,6 +38,7 @@ impl Quirks {
             (Some(Remedy::ShortenCallIds), _) => next.short_call_ids = true,
             (Some(Remedy::SendReasoningContent), _) => next.reasoning_content = true,
             (Some(Remedy::DropReasoning), _) => next.without_reasoning = true,
+            (Some(Remedy::DropToolChoice), _) => next.no_tool_choice = true,
             // Servers count the limit against the window, and a history is shortened to leave it only half.
             (None, ModelErrorKind::Overflow { window: Some(window) }) if output_limit > Some(window / 2) => {
                 next.max_output_tokens = self.max_output_tokens.into_iter().chain([window.div_ceil(2)]).min();

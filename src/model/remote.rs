@@ -9,13 +9,13 @@ use parking_lot::RwLock;
 use super::endpoint::ProviderSetup;
 use super::fault::{Fault, Remedy};
 use super::quirks::Quirks;
-use super::transport::{Route, Transport};
+use super::transport::{ModelRoute, Transport};
 use super::wire::{self, Decoder, Ending, PartialReply, Target};
 use super::{
     Api, Cloud, Listener, Model, ModelError, ModelErrorKind, ModelInfo, Profile, Reply, Request, SetupError, Stop,
     StructuredOutput, cut,
 };
-use crate::{Message, Tokens, ToolResult};
+use crate::{Message, Part, Tokens, ToolResult};
 
 /// Anthropic needs a limit in every request. Every model can write this much.
 const ANTHROPIC_OUTPUT_TOKENS: u64 = 4096;
@@ -34,7 +34,7 @@ struct Remote {
     info: ModelInfo,
     target: Target,
     transport: Arc<Transport>,
-    route: Route,
+    route: ModelRoute,
     quirks: RwLock<Quirks>,
 }
 
@@ -94,7 +94,11 @@ impl Model for RemoteModel {
         let (mut billed, mut retries, mut quirks) = (Reply::default(), remote.transport.retries(&remote.route), known);
         loop {
             let fault = match remote.attempt(&request, quirks, listener, &mut billed).await {
-                Ok(reply) => {
+                Ok(mut reply) => {
+                    if quirks.no_tool_choice && request.settings.tool_choice.demand().is_some() {
+                        // It was made after words that no later request has.
+                        reply.parts.retain(|part| !matches!(part, Part::Reasoning { .. }));
+                    }
                     // Only a change that worked is kept.
                     if quirks.lasting() != known {
                         *remote.quirks.write() = quirks.lasting();
@@ -158,6 +162,7 @@ impl Remote {
             tokens: billed.tokens,
             prompt_tokens: prompt_tokens.filter(|prompt| *prompt != billed.tokens.input),
             cost: billed.cost,
+            is_local: false,
         })
     }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Cost, Part, Tokens, ToolCall};
+use crate::journal::TurnRecord;
+use crate::{Cost, Failure, Part, Tokens, ToolCall};
 
 /// A whole reply.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -21,6 +22,8 @@ pub struct Reply {
     pub prompt_tokens: Option<u64>,
     /// What that cost, if the price is known.
     pub cost: Option<Cost>,
+    /// Whether it was made without asking a model, as by a cache. It then counts as no model call.
+    pub is_local: bool,
 }
 
 impl Reply {
@@ -41,6 +44,12 @@ impl Reply {
             Part::Call(ToolCall { id: Arc::default(), name, arguments, echo: None })
         });
         Self { parts: parts.collect(), ..Self::default() }
+    }
+
+    /// The facts of its request, which was made under `manifest`.
+    pub(crate) fn record(&self, manifest: Arc<str>) -> TurnRecord {
+        let Self { tokens, prompt_tokens, cost, is_local, .. } = *self;
+        TurnRecord { model: self.model.clone(), manifest, tokens, prompt_tokens, cost, is_local }
     }
 
     /// Adds what one of the requests behind it was billed for.
@@ -76,6 +85,8 @@ pub enum Stop {
     Refused(String),
     /// It ended in another way that is no success, in the provider's words.
     Abnormal(String),
+    /// Middleware or a budget stopped the request, or held back its reply.
+    Blocked(Box<Failure>),
 }
 
 /// Hears of a reply while it is made. No method may block. `()` ignores everything.

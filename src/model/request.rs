@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::Message;
 use crate::journal::ToolSpec;
+use crate::types::settings::{Settings, ToolChoice};
 
 /// One request to a model.
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +33,12 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request with no tools and default settings.
     pub fn new(system: &'a str, messages: &'a [Message]) -> Self {
-        static SETTINGS: Settings = Settings { max_output_tokens: None, temperature: None, reasoning_effort: None };
+        static SETTINGS: Settings = Settings {
+            max_output_tokens: None,
+            temperature: None,
+            reasoning_effort: None,
+            tool_choice: ToolChoice::Auto,
+        };
         Self {
             system,
             tools: &[],
@@ -43,17 +49,6 @@ impl<'a> Request<'a> {
             scratch: None,
         }
     }
-}
-
-/// How a model should answer. What is not set is not sent.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Settings {
-    /// The most tokens in a reply, reasoning included.
-    pub max_output_tokens: Option<u64>,
-    /// The sampling temperature. Many current models refuse any.
-    pub temperature: Option<f64>,
-    /// How hard to think, in the provider's words: `low`, `medium`, `high` and so on.
-    pub reasoning_effort: Option<String>,
 }
 
 /// An adapter's memory of a session's earlier requests, such as their encoded messages.

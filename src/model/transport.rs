@@ -85,7 +85,7 @@ pub(super) struct Transport {
 }
 
 /// Where the requests for one model go.
-pub(super) struct Route {
+pub(super) struct ModelRoute {
     url: Url,
     traffic: Arc<Traffic>,
 }
@@ -112,7 +112,7 @@ impl Transport {
     }
 
     /// The route to `model` at `path`, which may end in a query, below the API's version.
-    pub(super) fn route(&self, path: &str, model: &str) -> Route {
+    pub(super) fn route(&self, path: &str, model: &str) -> ModelRoute {
         let mut url = self.root.clone();
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
         if let Ok(mut segments) = url.path_segments_mut() {
@@ -125,15 +125,15 @@ impl Transport {
         known.retain(|_, traffic| traffic.strong_count() > 0);
         let traffic = known.get(model).and_then(Weak::upgrade).unwrap_or_default();
         known.insert(model.into(), Arc::downgrade(&traffic));
-        Route { url, traffic }
+        ModelRoute { url, traffic }
     }
 
-    pub(super) fn retries<'a>(&'a self, route: &'a Route) -> Retries<'a> {
+    pub(super) fn retries<'a>(&'a self, route: &'a ModelRoute) -> Retries<'a> {
         Retries::new(&self.account.limiter, &route.traffic, self.max_retries)
     }
 
     /// Makes one attempt, when the limiter allows it. Any status but success is a fault.
-    pub(super) async fn post<'a>(&'a self, route: &'a Route, body: Bytes) -> Result<ResponseBody<'a>, Fault> {
+    pub(super) async fn post<'a>(&'a self, route: &'a ModelRoute, body: Bytes) -> Result<ResponseBody<'a>, Fault> {
         let Account { limiter, has_answered, is_multiplexed, .. } = &*self.account;
         let permits = limiter.admit(!is_multiplexed.load(Ordering::Relaxed)).await;
         let in_flight = route.traffic.start();
@@ -176,7 +176,7 @@ impl Transport {
     async fn authorize(
         &self,
         credential: &dyn Credential,
-        route: &Route,
+        route: &ModelRoute,
         body: &[u8],
     ) -> Result<Box<(HeaderMap, Vec<Secret>)>, Fault> {
         let mut request = OutgoingRequest::new(&route.url, body, self.headers.clone());
@@ -194,7 +194,7 @@ impl Transport {
     }
 
     /// Posts with retries, and reads the whole reply.
-    pub(super) async fn fetch(&self, route: &Route, body: Bytes) -> Result<Vec<u8>, Fault> {
+    pub(super) async fn fetch(&self, route: &ModelRoute, body: Bytes) -> Result<Vec<u8>, Fault> {
         let mut retries = self.retries(route);
         loop {
             let attempt = async {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
+use crate::RunContext;
 use crate::process::Command;
 use crate::util::panic::contain_within;
 
@@ -18,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// Passes or blocks a piece of text.
 #[async_trait]
 pub trait Guardrail: Send + Sync + 'static {
-    /// `Err` blocks the text, and says why.
+    /// `Err` blocks the text, and says why. The run is [`RunContext::current`].
     async fn check(&self, text: &str) -> Result<(), String>;
 }
 
@@ -37,8 +38,11 @@ where
 #[async_trait]
 impl Guardrail for Command {
     async fn check(&self, text: &str) -> Result<(), String> {
-        let finished =
-            self.run(text.as_bytes()).await.map_err(|error| format!("the guardrail did not run: {error}"))?;
+        let finished = self
+            .for_run(&RunContext::current().unwrap_or_default())
+            .run(text.as_bytes())
+            .await
+            .map_err(|error| format!("the guardrail did not run: {error}"))?;
         if finished.success() {
             return Ok(());
         }
@@ -54,17 +58,28 @@ where
     F: Future<Output = Result<(), E>> + Send,
     E: Display,
 {
+    from_fn(move |text, _| check(text))
+}
+
+/// A guardrail from an async closure that also sees the run, such as one that is stricter with some callers.
+pub fn from_fn<F, E>(check: impl Fn(String, RunContext) -> F + Send + Sync + 'static) -> impl Guardrail
+where
+    F: Future<Output = Result<(), E>> + Send,
+    E: Display,
+{
     struct Async<C>(C);
 
     #[async_trait]
     impl<C, F, E> Guardrail for Async<C>
     where
-        C: Fn(String) -> F + Send + Sync + 'static,
+        C: Fn(String, RunContext) -> F + Send + Sync + 'static,
         F: Future<Output = Result<(), E>> + Send,
         E: Display,
     {
         async fn check(&self, text: &str) -> Result<(), String> {
-            self.0(text.to_owned()).await.map_err(|reason| reason.to_string())
+            self.0(text.to_owned(), RunContext::current().unwrap_or_default())
+                .await
+                .map_err(|reason| reason.to_string())
         }
     }
 
@@ -81,9 +96,9 @@ pub fn on_call<E: Display>(check: impl Fn(&str, &Value) -> Result<(), E> + Send 
 }
 
 /// The reason of the first guardrail that blocks `text`.
-pub(crate) async fn check_all(guardrails: &[Arc<dyn Guardrail>], text: &str) -> Result<(), String> {
+pub(crate) async fn check_all(guardrails: &[Arc<dyn Guardrail>], text: &str, run: &RunContext) -> Result<(), String> {
     for guardrail in guardrails {
-        Box::pin(contain_within(TIMEOUT, guardrail.check(text)))
+        Box::pin(contain_within(TIMEOUT, run.enter(guardrail.check(text))))
             .await
             .map_err(|why| format!("the guardrail {why}"))??;
     }

@@ -6,26 +6,32 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Command, ProcessError};
+use crate::RunContext;
 use crate::tool::{Arguments, Output, Tool, ToolError};
 
 impl Command {
     /// A tool that runs this program once for each call.
     ///
     /// The arguments, which match the JSON Schema `parameters`, arrive as one line of JSON on its standard input, and
-    /// `GREENROOM_IDEMPOTENCY_KEY` is set. Its standard output is the result. A non-zero exit is an error that shows
-    /// what it printed. After a timeout or a fatal signal, the outcome is unknown. If the command has no timeout of its
-    /// own, only the [tool's](Tool::timeout) applies.
+    /// `GREENROOM_IDEMPOTENCY_KEY`, `GREENROOM_USER` and `GREENROOM_TENANT` are set. Its standard output is the result. A
+    /// non-zero exit is an error that shows what it printed. After a timeout or a fatal signal, the outcome is unknown.
+    /// If the command has no timeout of its own, only the [tool's](Tool::timeout) applies.
     pub fn into_tool(self, name: impl Into<Arc<str>>, description: impl Into<String>, parameters: Value) -> Tool {
         let timeout = self.timeout;
         let command = self.timeout(timeout.unwrap_or(Duration::MAX));
         let tool = Tool::exact(name, description, parameters, move |arguments, context| {
-            call(command.clone().env("GREENROOM_IDEMPOTENCY_KEY", context.idempotency_key()), arguments)
+            call(command.for_run(&context).env("GREENROOM_IDEMPOTENCY_KEY", context.idempotency_key()), arguments)
         });
         match timeout {
             // The command's own timeout must come first, because it keeps the output so far.
             Some(timeout) => tool.timeout(timeout.saturating_add(Duration::from_secs(5))),
             None => tool,
         }
+    }
+
+    /// The same command, told whom it works for.
+    pub(crate) fn for_run(&self, run: &RunContext) -> Self {
+        self.clone().env("GREENROOM_USER", run.user().unwrap_or_default()).env("GREENROOM_TENANT", run.tenant())
     }
 }
 

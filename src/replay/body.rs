@@ -16,7 +16,7 @@ use crate::tool::{CallRunner, mask_json};
 use crate::turn::judge_workflow_answer;
 use crate::util::panic::{contain, contain_now};
 use crate::workflow::{BodyEnd, Execution};
-use crate::{CallId, Content, Failure, FailureKind, MemberId, Outcome};
+use crate::{CallId, Content, Failure, FailureKind, MemberId, Outcome, RunContext};
 
 /// How long a body may wait for something other than its steps.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -25,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct BodyReplay {
     scope: AgentScope,
     request: Arc<RunRequest>,
+    context: RunContext,
     member: MemberId,
     /// The recorded steps so far.
     keys: HashSet<Arc<str>>,
@@ -44,8 +45,12 @@ struct BodyPass {
 }
 
 impl BodyReplay {
-    pub(super) fn new(scope: AgentScope, request: Arc<RunRequest>, member: MemberId) -> Self {
-        Self { scope, request, member, keys: HashSet::new(), pass: None }
+    pub(super) fn new(scope: AgentScope, request: Arc<RunRequest>, context: RunContext, member: MemberId) -> Self {
+        Self { scope, request, context, member, keys: HashSet::new(), pass: None }
+    }
+
+    pub(super) fn has_no_steps(&self) -> bool {
+        self.keys.is_empty()
     }
 
     /// Has the body start over, as it does when its run is reopened.
@@ -101,7 +106,7 @@ impl BodyReplay {
             None => self.start(state).map_err(broke)?,
         };
         let pass = self.pass.insert(pass);
-        let settled = contain(pass.settle(&self.scope, &self.request, &self.keys));
+        let settled = contain(pass.settle(&self.scope, &self.request, &self.context, &self.keys));
         match tokio::time::timeout(PATIENCE, settled).await {
             Ok(Ok(())) => Ok(pass),
             Ok(Err(panic)) => Err(broke(format!("it panics: {panic}"))),
@@ -113,7 +118,7 @@ impl BodyReplay {
         let AgentKind::Workflow(body) = &self.scope.definition().kind else { return Err("it has none".to_owned()) };
         let (tell, said) = mpsc::unbounded_channel();
         let runner = CallRunner::detached(
-            state.session().clone(),
+            self.context.clone(),
             self.request.clone(),
             Arc::new(move |input| _ = tell.send(input)),
         );
@@ -130,7 +135,13 @@ impl BodyPass {
         self.execution.deliver(key, end);
     }
 
-    async fn settle(&mut self, scope: &AgentScope, request: &RunRequest, recorded: &HashSet<Arc<str>>) {
+    async fn settle(
+        &mut self,
+        scope: &AgentScope,
+        request: &RunRequest,
+        run: &RunContext,
+        recorded: &HashSet<Arc<str>>,
+    ) {
         loop {
             let said = match self.said.try_recv() {
                 Ok(said) => said,
@@ -141,7 +152,7 @@ impl BodyPass {
                         self.end = Some(match end {
                             BodyEnd::Answered(mut answer) => {
                                 mask_json(&mut answer);
-                                ending(judge_workflow_answer(scope, request, answer).await.as_ref())
+                                ending(judge_workflow_answer(scope, request, run, answer).await.as_ref())
                             }
                             BodyEnd::Continued(input) => continuation(&input),
                             BodyEnd::Failed(failure) | BodyEnd::Diverged(failure) => ending(Err(&failure)),

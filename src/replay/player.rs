@@ -1,7 +1,7 @@
 //! Folding a recording, and asking today's agents at each decision.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::body::BodyReplay;
@@ -10,30 +10,35 @@ use super::stand_in::disarmed;
 use super::turn::AgentReplay;
 use super::{Difference, Recording};
 use crate::agent::{AgentScope, Team};
-use crate::journal::{Entry, Event, Manifest, ParentCall, Retrieval, RunConfig, RunRequest, any_event};
+use crate::journal::{Entry, Event, Intervention, Manifest, ParentCall, Retrieval, RunConfig, RunRequest, any_event};
 use crate::machine::TreeState;
-use crate::tool::Host;
+use crate::middleware::MiddlewareChain;
 use crate::view::Trace;
-use crate::{Agent, CallId, Failure, FailureKind, MemberId, Outcome, Runtime};
+use crate::{Agent, CallId, Failure, FailureKind, MemberId, Outcome, RunContext, Runtime};
 
 impl Recording {
     /// Checks that `agent` and its workers would do today what was recorded. See the [module](super) for what runs.
     pub async fn replay(&self, agent: impl Into<Agent>) -> Result<(), Difference> {
-        Player::new(self, vec![agent.into()], &()).play().await
+        Player::new(self, vec![agent.into()], None).play().await
     }
 
-    /// Like [`replay`](Self::replay), with the agents that `runtime` has spawned and the settings in its store, such
-    /// as which skills are active. Nothing is written to the store.
+    /// Like [`replay`](Self::replay), with the agents that `runtime` has spawned, its state, and the settings in its store,
+    /// such as which skills are active. Nothing is written to the store.
     pub async fn replay_on(&self, runtime: &Runtime) -> Result<(), Difference> {
         let agents = runtime.agents().iter().map(|agent| agent.definition().clone()).collect();
-        Player::new(self, agents, runtime).play().await
+        Player::new(self, agents, Some(runtime.context())).play().await
     }
 }
 
 struct Player<'a> {
     recording: &'a Recording,
     agents: Vec<Agent>,
-    host: &'a dyn Host,
+    /// Today's state and settings, without middleware: what that did stands as it was recorded.
+    context: RunContext,
+    /// The names of the runtime's middleware, if there is a runtime.
+    middleware: Option<Vec<Arc<str>>>,
+    /// The sessions whose last request was blocked.
+    blocked: HashSet<MemberId>,
     /// The recorded past, under today's limits.
     state: TreeState,
     teams: HashMap<Arc<str>, Arc<Team>>,
@@ -44,12 +49,21 @@ struct Player<'a> {
 }
 
 impl<'a> Player<'a> {
-    fn new(recording: &'a Recording, agents: Vec<Agent>, host: &'a dyn Host) -> Self {
+    fn new(recording: &'a Recording, agents: Vec<Agent>, runtime: Option<RunContext>) -> Self {
+        let names = |runtime| {
+            MiddlewareChain::of(runtime)
+                .into_iter()
+                .flat_map(MiddlewareChain::members)
+                .map(|own| own.name.clone())
+                .collect()
+        };
         Self {
+            middleware: runtime.as_ref().map(names),
+            context: runtime.unwrap_or_default().changed(|_, state| state.remove::<MiddlewareChain>()),
+            blocked: HashSet::new(),
             state: TreeState::new(recording.session().clone(), 0),
             recording,
             agents,
-            host,
             teams: HashMap::new(),
             manifests: HashMap::new(),
             scopes: HashMap::new(),
@@ -90,6 +104,7 @@ impl<'a> Player<'a> {
             }
             // The scale of its token estimates is not in the journal. A fresh one never shortens sooner.
             Event::Compacted(_) => drop(self.replays.remove(&id)),
+            Event::Intervened(intervention) => self.check_middleware(id, intervention)?,
             Event::HandedOff { to } => self.hand_off(id, to)?,
             Event::CallStarted { call, .. } => {
                 if let Some(obstacle) = self.state.obstacle_to(id, *call) {
@@ -123,7 +138,7 @@ impl<'a> Player<'a> {
                 | ApprovalRequested | ApprovalDecided | CallFinished | Paused | Resumed | Restarted | HistoryReplaced
                 | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled
                 | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered | ScheduleChanged
-                | ScheduleRemoved | ModelUsed
+                | ScheduleRemoved | ModelUsed | RequestEdited
             } => {}
         }
         self.state.apply(entry);
@@ -160,11 +175,32 @@ impl<'a> Player<'a> {
         }
         let request = Arc::new(RunRequest { config, ..request.clone() });
         if config.workflow {
-            self.bodies.insert(id, BodyReplay::new(scope.clone(), request.clone(), id));
+            self.bodies.insert(
+                id,
+                BodyReplay::new(
+                    scope.clone(),
+                    request.clone(),
+                    self.context.for_run(self.recording.session(), &request, name.clone()),
+                    id,
+                ),
+            );
         }
         self.scopes.insert(id, scope.speaker(request.first_speaker()));
         self.state.apply(&Entry { event: Event::RunStarted { request, parent_call }, ..*entry });
         if config.prepares { Ok(()) } else { self.check_sources(id, &[]) }
+    }
+
+    /// Middleware does not run again, but it must still be there.
+    fn check_middleware(&mut self, id: MemberId, done: &Intervention) -> Result<(), Mismatch> {
+        self.blocked.extend((done.is_block() && done.call.is_none()).then_some(id));
+        let mut of_agents = self.scopes.get(&id).into_iter().flat_map(AgentScope::middleware).map(|own| &own.name);
+        let is_there = of_agents.any(|name| *name == done.middleware)
+            || self.middleware.as_ref().map_or(done.agent.is_none(), |names| names.contains(&done.middleware));
+        if is_there {
+            Ok(())
+        } else {
+            Err(Mismatch::new("the middleware", done.to_string(), "there is no such middleware"))
+        }
     }
 
     fn hand_off(&mut self, id: MemberId, to: &str) -> Result<(), Mismatch> {
@@ -204,13 +240,29 @@ impl<'a> Player<'a> {
         };
         let replay = match self.replays.entry(id) {
             Occupied(known) => known.into_mut(),
-            Vacant(slot) => slot.insert(AgentReplay::new(scope, request)?),
+            Vacant(slot) => slot.insert(AgentReplay::new(
+                scope,
+                request,
+                self.context.for_run(self.recording.session(), request, scope.definition().name.clone()),
+            )?),
         };
-        replay.check(&ask, self.host, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
+        replay.check(&ask, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
     }
 
     async fn end_run(&mut self, id: MemberId, outcome: &Outcome) -> Result<(), Mismatch> {
         self.replays.remove(&id);
+        let is_tick = self
+            .state
+            .request(id)
+            .and_then(|request| request.cause.as_ref())
+            .is_some_and(|cause| cause.schedule.is_some());
+        let is_limit = matches!(outcome, Outcome::Failed(failure) if failure.kind == FailureKind::Limit);
+        // A budget is not replayed, so what it stopped stays stopped.
+        if is_limit
+            && (self.blocked.remove(&id) || (is_tick && self.bodies.get(&id).is_some_and(BodyReplay::has_no_steps)))
+        {
+            return Ok(());
+        }
         if let Some(body) = self.bodies.get_mut(&id) {
             body.check_end(&self.state, outcome).await?;
         } else if let Outcome::Failed(failure) = outcome

@@ -33,6 +33,14 @@ pub struct Recording {
 struct RecordingHeader {
     greenroom: u32,
     session: SessionId,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    tenant: String,
+}
+
+impl RecordingHeader {
+    fn of(session: &SessionId) -> Self {
+        Self { greenroom: FORMAT_VERSION, session: session.clone(), tenant: session.tenant().to_owned() }
+    }
 }
 
 /// A file that cannot be read as a recording.
@@ -71,7 +79,7 @@ impl Recording {
 
     /// The file that [`write`](Self::write) would make of `session`, a piece at a time, for a journal of any size.
     pub async fn stream(session: &Session) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
-        let header = line(&RecordingHeader { greenroom: FORMAT_VERSION, session: session.id().clone() });
+        let header = line(&RecordingHeader::of(session.id()));
         let pages = session
             .pages()
             .await?
@@ -96,7 +104,7 @@ impl Recording {
         let malformed = malformed && !text.ends_with(char::REPLACEMENT_CHARACTER);
         let mut lines = text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).peekable();
         let header = lines.next().and_then(|(text, _)| serde_json::from_str::<RecordingHeader>(text).ok());
-        let RecordingHeader { greenroom: format, session } = header.ok_or(RecordingError::NotARecording)?;
+        let RecordingHeader { greenroom: format, session, tenant } = header.ok_or(RecordingError::NotARecording)?;
         if format > FORMAT_VERSION {
             return Err(RecordingError::TooNew(format));
         }
@@ -114,13 +122,13 @@ impl Recording {
                 Err(error) => return Err(damaged(error.to_string().replace(" at line 1 ", " at "))),
             }
         }
-        Ok(Self { session, entries })
+        Ok(Self { session: session.in_tenant(&tenant), entries })
     }
 
     /// Writes it as JSON Lines. Control characters are escaped, so the text cannot drive a terminal.
     pub fn write(&self, to: impl Write) -> io::Result<()> {
         let mut to = BufWriter::new(to);
-        write_line(&mut to, &RecordingHeader { greenroom: FORMAT_VERSION, session: self.session.clone() })?;
+        write_line(&mut to, &RecordingHeader::of(&self.session))?;
         self.entries.iter().try_for_each(|entry| write_line(&mut to, entry))?;
         to.flush()
     }

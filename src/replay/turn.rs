@@ -10,9 +10,8 @@ use crate::agent::AgentScope;
 use crate::journal::{CallOutcome, CallPlan, CallResult, Entry, Event, Manifest, RunRequest};
 use crate::machine::{Ask, CheckedReply, Input, Planned, Verdict};
 use crate::model::ModelInfo;
-use crate::tool::Host;
 use crate::turn::Turns;
-use crate::{CallId, Failure, Part};
+use crate::{CallId, Failure, Part, RunContext};
 
 const ACCEPTED: &str = "the answer is accepted";
 
@@ -25,12 +24,12 @@ pub(super) struct AgentReplay {
 }
 
 impl AgentReplay {
-    pub(super) fn new(scope: &AgentScope, request: &Arc<RunRequest>) -> Result<Self, Mismatch> {
+    pub(super) fn new(scope: &AgentScope, request: &Arc<RunRequest>, context: RunContext) -> Result<Self, Mismatch> {
         let own = scope.linked().agent.model().map(|model| model.info().clone());
         let info = request.options.model.clone().map(ModelInfo::new).or(own).unwrap_or_else(|| ModelInfo::new(""));
         let model = Arc::new(RecordedModel { info, reply: Default::default() });
         Ok(Self {
-            turns: Turns::new(scope.clone(), request.clone(), model.clone()).map_err(failed_request)?,
+            turns: Turns::new(scope.clone(), request.clone(), context, model.clone()).map_err(failed_request)?,
             model,
             approves_all: request.options.approve_all,
             guards_calls: scope.chain().any(|agent| !agent.call_guardrails.is_empty()),
@@ -41,7 +40,6 @@ impl AgentReplay {
     pub(super) async fn check(
         &mut self,
         ask: &Ask,
-        host: &dyn Host,
         manifest: Option<&Manifest>,
         reply: &Entry,
         later: &[Arc<Entry>],
@@ -52,7 +50,7 @@ impl AgentReplay {
             Default::default()
         };
         *self.model.reply.lock() = parts.to_vec();
-        let Input::Replied(checked) = self.turns.take(ask, host, &()).await.map_err(failed_request)? else {
+        let Input::Replied(checked) = self.turns.take(ask, &()).await.map_err(failed_request)? else {
             return Err(Mismatch::new("the request", "the history is sent as it is", "the history is shortened first"));
         };
         let CheckedReply { manifest: today, verdict, .. } = *checked;
@@ -65,7 +63,7 @@ impl AgentReplay {
         let today = match verdict {
             // The words of a discarded reply are not recorded, so it cannot be judged again.
             _ if parts.is_empty() => return Ok(()),
-            Verdict::Calls(planned) => return self.check_calls(reply.position, parts, plans, &planned, later),
+            Verdict::Calls(planned) => return self.check_calls(ask, reply.position, parts, plans, &planned, later),
             Verdict::Answer(_) => ACCEPTED.to_owned(),
             Verdict::Correct(feedback) => format!("the answer is sent back: {feedback}"),
             Verdict::Fail(failure) => format!("the run fails: {failure}"),
@@ -80,6 +78,7 @@ impl AgentReplay {
 
     fn check_calls(
         &self,
+        ask: &Ask,
         position: u64,
         parts: &[Part],
         plans: &[CallPlan],
@@ -87,7 +86,11 @@ impl AgentReplay {
         later: &[Arc<Entry>],
     ) -> Result<(), Mismatch> {
         // Refusals and requests for approval come right after their reply, in the order of its calls.
-        let mut later = later.iter().map(|entry| &entry.event).peekable();
+        let intervention = |entry: &'_ Arc<Entry>| {
+            if let Event::Intervened(done) = &entry.event { Some((done.call, done.is_block())) } else { None }
+        };
+        let interventions: Vec<_> = later.iter().map_while(intervention).collect();
+        let mut later = later.iter().skip(interventions.len()).map(|entry| &entry.event).peekable();
         for (index, (call, (plan, planned))) in (0..).zip(Part::calls_of(parts).zip(plans.iter().zip(planned))) {
             let id = CallId { position, index };
             let sequel = later.next_if(|event| {
@@ -102,6 +105,11 @@ impl AgentReplay {
             let recorded = match (sequel.and_then(Event::result), sequel.and_then(Event::pending)) {
                 // Guardrails do not run, so their recorded verdicts stand.
                 (Some((_, result)), _) if self.guards_calls && result.by_guardrail => continue,
+                // So do those of middleware, which may also have taken the tool out of the request.
+                (Some(_), _) if interventions.contains(&(Some(id), true)) => continue,
+                (Some((_, result)), _) if result.outcome == CallOutcome::Blocked && ask.history.edits.is_some() => {
+                    continue;
+                }
                 (Some((_, result)), _) => settled(result),
                 (_, Some(pending)) => started(plan, asks_today || !pending.may_repeat),
                 _ if later.peek().is_none() => continue,

@@ -86,6 +86,12 @@ pub enum Error {
     /// The session's queue is full.
     #[error("session {0:?} has too much input waiting; try again when a run has ended")]
     QueueFull(SessionId),
+    /// The caller has reached a [`Budget`](crate::Budget).
+    #[error("{0}; try again later")]
+    OverBudget(String),
+    /// Something of a user's could not be erased. Erasing them again carries on.
+    #[error("the {0} of the user could not be erased: {1}")]
+    NotErased(String, #[source] crate::BoxError),
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),

@@ -22,8 +22,8 @@ mod shared;
 mod tests;
 
 pub use api::{
-    AgentHandle, AgentSummary, AnswerBuilder, DecisionBuilder, Instance, Run, RunBuilder, RunPage, Runtime,
-    RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update, Updates,
+    AgentHandle, AgentSummary, AnswerBuilder, DecisionBuilder, Erasure, Instance, Remnant, Run, RunBuilder, RunPage,
+    Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update, Updates,
 };
 pub use error::Error;
 pub use input::IntoInput;

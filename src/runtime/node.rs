@@ -13,9 +13,9 @@ use super::shared::reindex::reindex;
 use super::shared::settings::RuntimeSettings;
 use super::shared::state::NodeState;
 use super::shared::watchers::Watchers;
-use crate::SessionId;
 use crate::journal::InboxMessage;
 use crate::store::{Head, Ownership, Post, Query, Receipt, Refusal, Store, StoreError, Write};
+use crate::{Caller, SessionId};
 
 /// How long shutting down waits for each of its last duties.
 const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,7 +31,9 @@ pub(crate) struct Node {
 /// The part of the store that a handle can reach.
 #[derive(Clone, Default)]
 pub(crate) struct Reach {
-    pub(crate) tenant: Arc<str>,
+    /// Whom its runs work for. Only this tenant can be reached.
+    pub(crate) caller: Caller,
+    /// The only user whose sessions can be reached.
     pub(crate) owner: Option<Arc<str>>,
 }
 
@@ -56,7 +58,16 @@ impl Node {
 
     /// The tenant that this handle is held to, if it is held to one.
     pub(crate) fn tenant(&self) -> Option<&Arc<str>> {
-        self.reach.as_ref().map(|reach| &reach.tenant)
+        self.reach.as_ref().map(|reach| &reach.caller.tenant)
+    }
+
+    pub(crate) fn caller(&self) -> Option<&Caller> {
+        self.reach.as_ref().map(|reach| &reach.caller)
+    }
+
+    /// The user that this handle's runs work for, whichever they name.
+    pub(crate) fn user(&self) -> Option<&Arc<str>> {
+        self.caller()?.user.as_ref()
     }
 
     pub(crate) fn owner(&self) -> Option<&Arc<str>> {
@@ -89,6 +100,12 @@ impl Node {
             self.start().await?;
         }
         Ok(self.store.list(&query).await?)
+    }
+
+    /// Why `caller` can be given no more input, if they have reached a budget.
+    pub(crate) async fn reached_budget(&self, caller: &Caller) -> Result<Option<Error>, Error> {
+        let Some(budgets) = &self.settings.budgets else { return Ok(None) };
+        Ok(Box::pin(budgets.reached(caller, self.now())).await?.map(Error::OverBudget))
     }
 
     /// Starts the actors, unless they have been started.

@@ -8,7 +8,7 @@ mod error;
 mod head;
 mod interface;
 mod label;
-mod ledger;
+pub(crate) mod ledger;
 mod post;
 mod spec;
 mod support;

@@ -131,7 +131,7 @@ impl EndedStep<'_> {
                     | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                     | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked
                     | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
-                    | ModelUsed
+                    | ModelUsed | Intervened | RequestEdited
                 },
             ) => Some(status.to_string()),
         }
@@ -232,6 +232,7 @@ impl EndedStep<'_> {
                 | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                 | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined
                 | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | Intervened | RequestEdited
             } => None,
         };
         input.into_iter().chain(output).collect()

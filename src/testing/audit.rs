@@ -153,7 +153,7 @@ impl AuditState {
                 | Steered | AttemptRecorded | Paused | Resumed | Restarted | HistoryReplaced | HistoryCut
                 | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
                 | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
-                | ScheduleRemoved
+                | ScheduleRemoved | Intervened | RequestEdited
             } => {}
         }
         Ok(())

@@ -8,20 +8,19 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::overrun::AwaitedThread;
-use super::{Directory, Overruns};
+use super::{Directory, Overruns, RunContext};
 use crate::journal::CallResult;
-use crate::{CallId, RunId, SessionId, TraceParent};
+use crate::{CallId, TraceParent};
 
 pub(crate) type ProgressSink = Arc<dyn Fn(CallId, &str) + Send + Sync>;
 
-/// The circumstances of one call. The default one suits unit tests of a tool.
-#[derive(Clone, derive_more::Debug)]
-#[debug("Context {{ session: {session:?}, call: {call:?}, .. }}")]
+/// The circumstances of one call. It dereferences to its [`RunContext`]. The default one suits unit tests of a tool.
+#[derive(Clone, derive_more::Debug, derive_more::Deref)]
+#[debug("Context {{ session: {:?}, call: {call:?}, .. }}", run.session())]
 pub struct Context {
-    pub(crate) session: SessionId,
-    pub(crate) run: RunId,
+    #[deref]
+    pub(crate) run: RunContext,
     pub(crate) call: CallId,
-    pub(crate) user: Option<Arc<str>>,
     pub(crate) span: Option<TraceParent>,
     pub(crate) cancel: CancellationToken,
     pub(crate) progress: Option<ProgressSink>,
@@ -36,11 +35,6 @@ pub struct Context {
 }
 
 impl Context {
-    /// The root session of the call's tree.
-    pub fn session(&self) -> &SessionId {
-        &self.session
-    }
-
     /// The call's id in that tree.
     pub fn call(&self) -> CallId {
         self.call
@@ -48,12 +42,7 @@ impl Context {
 
     /// A key that is the same each time this call runs, and differs between calls. Pass it to APIs that take one.
     pub fn idempotency_key(&self) -> String {
-        format!("{}-{}-{}", self.run, self.call.position, self.call.index)
-    }
-
-    /// The person that the run works for.
-    pub fn user(&self) -> Option<&str> {
-        self.user.as_deref()
+        format!("{}-{}-{}", self.run_id(), self.call.position, self.call.index)
     }
 
     /// If the call has been [parked](super::Wait::then_resume): the state that it left, and how its wait ended.
@@ -64,7 +53,7 @@ impl Context {
     /// The same context, for `user`.
     #[must_use]
     pub fn for_user(self, user: impl Into<Arc<str>>) -> Self {
-        Self { user: Some(user.into()), ..self }
+        Self { run: self.run.changed(|caller, _| caller.user = Some(user.into())), ..self }
     }
 
     /// The call's span, to pass to other services as a `traceparent`.
@@ -89,10 +78,10 @@ impl Context {
     ) -> Result<T, JoinError> {
         let (ended, span) = (CancellationToken::new(), tracing::Span::current());
         let ends_with_the_thread = ended.clone().drop_guard();
-        let _awaited = AwaitedThread { overruns: self.overruns.clone(), session: self.session.clone(), ended };
+        let _awaited = AwaitedThread { overruns: self.overruns.clone(), session: self.session().clone(), ended };
         let thread = tokio::task::spawn_blocking(move || {
             let _guard = ends_with_the_thread;
-            span.in_scope(|| work(self))
+            span.in_scope(|| self.run.clone().enter_now(|| work(self)))
         });
         // Work that is still waiting for a thread then never starts.
         AbortOnDropHandle::new(thread).await
@@ -108,11 +97,16 @@ impl Context {
 
 impl Default for Context {
     fn default() -> Self {
+        RunContext::default().into()
+    }
+}
+
+/// A call in this run, for a unit test.
+impl From<RunContext> for Context {
+    fn from(run: RunContext) -> Self {
         Self {
-            session: SessionId::random(),
-            run: RunId::random(),
+            run,
             call: CallId { position: 1, index: 0 },
-            user: None,
             span: None,
             cancel: CancellationToken::new(),
             progress: None,

@@ -9,13 +9,29 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Arguments, Context, Effect, IntoOutput, Output, Schema, ToolError, ToolSpec, schema_for};
+use super::{
+    Arguments, Context, Effect, IntoOutput, Output, RunContext, Schema, StateProvider, ToolError, ToolSpec, schema_for,
+};
+use crate::BoxError;
+use crate::util::type_map::{TypeMap, short_name};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
 type ToolBody = dyn Fn(Arguments, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
 type Conform = dyn Fn(Arguments) -> Result<Arguments, String> + Send + Sync;
 type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
+pub(crate) type ApprovalFn =
+    dyn Fn(Value, RunContext) -> BoxFuture<'static, Result<Option<String>, BoxError>> + Send + Sync;
+
+/// Finds the reason why a call needs a person.
+#[derive(Clone)]
+pub(crate) enum ApprovalRule {
+    OnArguments(Arc<Describe>),
+    OnRun(Arc<ApprovalFn>),
+}
+
+/// The name of a type of state, and whether a runtime has it.
+type StateNeed = (String, fn(&TypeMap) -> bool);
 
 /// Something that an agent can call. It is cheap to clone.
 ///
@@ -35,10 +51,11 @@ struct ToolDefinition {
     effect: Effect,
     timeout: Duration,
     external: bool,
-    approval: Option<Arc<Describe>>,
+    approval: Option<ApprovalRule>,
     preview: Option<Arc<Describe>>,
     approval_timeout: Option<Duration>,
     approvers: Vec<Arc<str>>,
+    needs: Vec<StateNeed>,
 }
 
 impl Tool {
@@ -80,14 +97,7 @@ impl Tool {
         let body = Arc::new(body);
         Self::new(name, description, move |arguments: A, context: Context| {
             let body = body.clone();
-            async move {
-                let work = move |context| body(arguments, context).into_output();
-                match context.run_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-                    Ok(result) => result,
-                    Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                    Err(Err(_)) => Err(ToolError::outcome_unknown("the program was stopping")),
-                }
-            }
+            blocking(context, move |context| body(arguments, context).into_output())
         })
     }
 
@@ -133,6 +143,7 @@ impl Tool {
             preview: None,
             approval_timeout: None,
             approvers: Vec::new(),
+            needs: Vec::new(),
         }))
     }
 
@@ -188,7 +199,23 @@ impl Tool {
 
     /// Has a call wait for a person when `reason` finds one in its arguments.
     pub fn needs_approval_if(self, reason: impl Fn(&Value) -> Option<String> + Send + Sync + 'static) -> Self {
-        self.with(|tool| tool.approval = Some(Arc::new(reason)))
+        self.with(|tool| tool.approval = Some(ApprovalRule::OnArguments(Arc::new(reason))))
+    }
+
+    /// Has a call wait for a person when `reason` finds one in its arguments or its run, or when that fails.
+    pub fn needs_approval_fn<F>(self, reason: impl Fn(Value, RunContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Option<String>, BoxError>> + Send + 'static,
+    {
+        let rule = ApprovalRule::OnRun(Arc::new(move |arguments, run| reason(arguments, run).boxed()));
+        self.with(|tool| tool.approval = Some(rule))
+    }
+
+    /// Declares that the body asks for state of type `T`, so that `spawn` fails if the runtime has none. `#[tool]` does
+    /// this for each [`State`](super::State) parameter.
+    pub fn needs_state<T: 'static>(self) -> Self {
+        let is_met = |state: &TypeMap| state.get::<T>().is_some() || state.get::<StateProvider<T>>().is_some();
+        self.with(|tool| tool.needs.push((short_name::<T>(), is_met)))
     }
 
     /// Lets a request for approval, or for a result from outside, expire after this long. The call then does not run.
@@ -219,7 +246,8 @@ impl Tool {
 
     /// Checks `arguments` and runs the body once, with no approval, timeout or journal.
     pub async fn call(&self, arguments: impl Into<Arguments>, context: Context) -> Result<Output, ToolError> {
-        self.start(self.conform(arguments.into())?, context).await
+        let arguments = self.conform(arguments.into())?;
+        context.run.clone().enter(async { self.start(arguments, context).await }).await
     }
 
     pub(crate) fn start(
@@ -242,8 +270,18 @@ impl Tool {
         self.0.external
     }
 
+    pub(crate) fn approval_rule(&self) -> Option<&ApprovalRule> {
+        self.0.approval.as_ref()
+    }
+
+    #[cfg(test)]
     pub(crate) fn approval_reason(&self, arguments: &Value) -> Option<String> {
-        self.0.approval.as_ref()?(arguments)
+        if let ApprovalRule::OnArguments(rule) = self.approval_rule()? { rule(arguments) } else { None }
+    }
+
+    /// The name of a type of state that the tool needs, and that is not in `state`.
+    pub(crate) fn missing_state(&self, state: &TypeMap) -> Option<&str> {
+        self.0.needs.iter().find(|(_, is_met)| !is_met(state)).map(|(name, _)| &**name)
     }
 
     /// How long an approval may take, and who may give it.
@@ -283,6 +321,22 @@ impl Tool {
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
         let rule = "a tool's name starts with a letter or _, and has at most 64 of a-z, A-Z, 0-9, _ and -";
         if legal { Ok(()) } else { Err(rule.to_owned()) }
+    }
+}
+
+/// Runs a tool's body off the async threads, in the same span and run.
+pub async fn blocking<R: IntoOutput>(
+    context: Context,
+    body: impl FnOnce(Context) -> R + Send + 'static,
+) -> Result<Output, ToolError> {
+    match context
+        .run_blocking(|context| body(context).into_output())
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_)) => Err(ToolError::outcome_unknown("the program was stopping")),
     }
 }
 

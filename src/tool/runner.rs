@@ -10,17 +10,20 @@ use tracing::Instrument;
 
 use super::context::ProgressSink;
 use super::output::Control;
-use super::{Context, Directory, Effect, Output, Overruns, Tell, ToolError, Wait, metered};
+use super::{Context, Directory, Effect, Output, Overruns, RunContext, ToolError, Wait};
 use crate::journal::{CallOutcome, CallResult, ReplyMode, RunRequest};
-use crate::machine::{CallEnd, CallOrder, Clearance};
+use crate::machine::{CallEnd, CallOrder, Clearance, Input};
 use crate::util::json_depth::check_nesting;
 use crate::util::panic::contain_within;
-use crate::{Secret, SessionId, TraceParent};
+use crate::{Secret, TraceParent};
+
+/// Passes what an actor has found out to its tree.
+pub(crate) type Tell = Arc<dyn Fn(Input) + Send + Sync>;
 
 /// What the calls of one run have in common.
 #[derive(Clone)]
 pub(crate) struct CallRunner {
-    pub(crate) session: SessionId,
+    pub(crate) context: RunContext,
     pub(crate) request: Arc<RunRequest>,
     pub(crate) progress: ProgressSink,
     /// Makes the live span that a body runs in.
@@ -32,9 +35,9 @@ pub(crate) struct CallRunner {
 
 impl CallRunner {
     /// For a body that is only replayed, and has no runtime behind it.
-    pub(crate) fn detached(session: SessionId, request: Arc<RunRequest>, tell: Tell) -> Self {
+    pub(crate) fn detached(context: RunContext, request: Arc<RunRequest>, tell: Tell) -> Self {
         Self {
-            session,
+            context,
             request,
             progress: Arc::new(|_, _| ()),
             live_span: |_, _| tracing::Span::none(),
@@ -52,8 +55,8 @@ impl CallRunner {
     ) -> CallEnd {
         let is_write = order.effect != Effect::ReadOnly;
         if is_write
-            && self.overruns.of(&self.session).is_some()
-            && Box::pin(tokio::time::timeout(timeout, self.overruns.until_none(&self.session))).await.is_err()
+            && self.overruns.of(self.context.session()).is_some()
+            && Box::pin(tokio::time::timeout(timeout, self.overruns.until_none(self.context.session()))).await.is_err()
         {
             let text = "Not run: an earlier write that timed out or was cancelled is still running. Try again later.";
             return CallResult::new(CallOutcome::Blocked, text).into();
@@ -62,10 +65,8 @@ impl CallRunner {
         let cancel = CancellationToken::new();
         let _ends_with_this_future = cancel.clone().drop_guard();
         let context = Context {
-            session: self.session.clone(),
-            run: self.request.run,
+            run: self.context.clone(),
             call: order.call,
-            user: self.request.options.user.clone(),
             span: Some(span),
             cancel,
             progress: Some(self.progress.clone()),
@@ -78,8 +79,7 @@ impl CallRunner {
                 Clearance::Given | Clearance::Stale => None,
             },
         };
-        let work =
-            metered(self.tell.clone(), async { body(context).await }).instrument((self.live_span)(&order.tool, span));
+        let work = self.context.enter(async { body(context).await }).instrument((self.live_span)(&order.tool, span));
         let cut_short = |why: &str| match order.effect {
             Effect::Write => CallResult::unknown(why),
             Effect::ReadOnly | Effect::Idempotent => {
@@ -111,14 +111,14 @@ impl CallRunner {
         let mut end = CallEnd { wait, ..CallResult { then, ..result }.into() };
         for envelope in sends {
             let directory = self.directory.as_ref().ok_or("Nothing was sent: there is no runtime")?;
-            let dispatch = directory.resolve(envelope, &self.session, self.request.options.user.as_deref()).await;
+            let dispatch = directory.resolve(envelope, self.context.session(), self.context.user()).await;
             end.sends.push(dispatch.map_err(|problem| format!("Nothing was sent: {problem}"))?);
         }
         Ok(end)
     }
 }
 
-fn storable(mut result: CallResult) -> CallResult {
+pub(crate) fn storable(mut result: CallResult) -> CallResult {
     Secret::mask_in_place(&mut result.content.text);
     result.passages.iter_mut().for_each(crate::Passage::mask);
     result.details.take_if(|details| check_nesting(details).is_err());

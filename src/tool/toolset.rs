@@ -1,11 +1,15 @@
 //! Tools and instructions that can change while an agent runs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::Tool;
+use super::{RunContext, Tool};
 use crate::BoxError;
+use crate::util::panic::contain_within;
+
+const OFFER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A source of tools and instructions, such as an MCP server or a folder of skills.
 #[async_trait]
@@ -28,11 +32,16 @@ pub struct Offer {
     pub tools: Vec<Tool>,
 }
 
-/// What a [`Toolset`] can ask of the runtime. `()` has no settings.
+/// What a [`Toolset`] can ask of the runtime. `()` has no settings and no run.
 #[async_trait]
 pub trait Host: Send + Sync {
-    /// A value in the store, which is the same on every node.
+    /// A value in the store, which is the same on every node. Each tenant has its own.
     async fn setting(&self, key: &str) -> Result<Option<String>, BoxError>;
+
+    /// The run that the offer is for. Outside a run, it has no user and no data.
+    fn run(&self) -> RunContext {
+        RunContext::default()
+    }
 
     /// What restarts the connections that greenroom's own toolsets make.
     #[doc(hidden)]
@@ -46,4 +55,50 @@ impl Host for () {
     async fn setting(&self, _key: &str) -> Result<Option<String>, BoxError> {
         Ok(None)
     }
+}
+
+#[async_trait]
+impl Host for RunContext {
+    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
+        match self.backend() {
+            Some(backend) => backend.setting(self.tenant(), key).await,
+            None => Ok(None),
+        }
+    }
+
+    fn run(&self) -> RunContext {
+        self.clone()
+    }
+
+    fn supervisor(&self) -> Option<&crate::supervisor::Supervisor> {
+        Some(self.backend()?.supervisor())
+    }
+}
+
+/// A toolset that makes its offer for each run, such as the tools that the caller's role allows.
+///
+/// `offer` is asked before the run's first request, and again after the run has waited or moved to another process.
+pub fn toolset_fn<F>(offer: impl Fn(RunContext) -> F + Send + Sync + 'static) -> impl Toolset
+where
+    F: Future<Output = Result<Offer, BoxError>> + Send,
+{
+    struct ForEachRun<C>(C);
+
+    #[async_trait]
+    impl<C, F> Toolset for ForEachRun<C>
+    where
+        C: Fn(RunContext) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<Offer, BoxError>> + Send,
+    {
+        async fn offer(&self, host: &dyn Host) -> Result<Arc<Offer>, BoxError> {
+            let run = host.run();
+            let make = async {
+                let made = contain_within(OFFER_TIMEOUT, async { self.0(run.clone()).await }).await;
+                Ok(Arc::new(made.map_err(|why| format!("the function for instructions or tools {why}"))??))
+            };
+            run.once(self, make).await
+        }
+    }
+
+    ForEachRun(offer)
 }

@@ -92,7 +92,7 @@ pub(super) fn with_notes(workspace: &Workspace, place: &CheckedPath, context: &C
         let scope = format!("apply to all in {}/, and win over those of the folders above", slashed(folder));
         for (name, text) in NoteFiles::read(workspace, &rule, folder).notes {
             let digest = short_hash(format!("{name}\n{text}").as_bytes(), 12);
-            shown += &match name != place.name && is_new_to(context.run, digest) {
+            shown += &match name != place.name && is_new_to(context.run_id(), digest) {
                 true => format!("[The project notes in {name} {scope}:]\n{text}\n[End of {name}]\n\n"),
                 false => format!("[The project notes in {name} {scope}.]\n\n"),
             };

@@ -13,7 +13,7 @@ use crate::tool::Schema;
 use crate::types::citation::citations;
 use crate::util::json_depth::check_nesting;
 use crate::util::json_in_text::{candidates, unfenced};
-use crate::{Failure, FailureKind, Part};
+use crate::{Failure, FailureKind, Part, RunContext};
 
 /// How often one run's answer is sent back.
 pub(super) const MOST_CORRECTIONS: u32 = 2;
@@ -26,19 +26,12 @@ impl Turns {
         let checked = if text.trim().is_empty() {
             parts.clear();
             Err("The reply was empty.".to_owned())
-        } else if let Err(failure) = guard(&self.scope, &said).await {
+        } else if let Err(failure) = guard(&self.scope, &self.context, &said).await {
             return Verdict::Fail(failure);
         } else {
             self.check(text, &ask.sources)
         };
-        match checked {
-            Ok(answer) => Verdict::Answer(answer),
-            Err(problem) if ask.corrections < MOST_CORRECTIONS => Verdict::Correct(format!("{problem} Answer again.")),
-            Err(problem) => {
-                let message = format!("no usable answer after {} tries. {problem}", ask.corrections + 1);
-                Verdict::Fail(Failure::new(FailureKind::InvalidOutput, message))
-            }
-        }
+        checked.map_or_else(|problem| sent_back(ask, &problem, "Answer again."), Verdict::Answer)
     }
 
     fn check(&self, text: String, sources: &[usize]) -> Result<Value, String> {
@@ -56,15 +49,25 @@ impl Turns {
     }
 }
 
+/// The verdict on a reply that has `problem`: the model is told what to do, unless it has been told too often.
+pub(super) fn sent_back(ask: &Ask, problem: &str, remedy: &str) -> Verdict {
+    if ask.corrections < MOST_CORRECTIONS {
+        return Verdict::Correct(format!("{problem} {remedy}"));
+    }
+    let message = format!("no usable answer after {} tries. {problem}", ask.corrections + 1);
+    Verdict::Fail(Failure::new(FailureKind::InvalidOutput, message))
+}
+
 /// Checks what a workflow returned. There is no model to send it back to.
 pub(crate) async fn judge_workflow_answer(
     scope: &AgentScope,
     request: &RunRequest,
+    run: &RunContext,
     answer: Value,
 ) -> Result<Value, Failure> {
     check_nesting(&answer).map_err(|rule| Failure::new(FailureKind::InvalidOutput, rule))?;
     let text = answer_text(&answer);
-    guard(scope, &text).await?;
+    guard(scope, run, &text).await?;
     match output_schema(scope, request)? {
         Some(schema) if schema.check(&answer).is_err() => {
             read_json(&text, &schema).map_err(|problem| Failure::new(FailureKind::InvalidOutput, problem))
@@ -74,8 +77,8 @@ pub(crate) async fn judge_workflow_answer(
 }
 
 /// Puts a note in place of the text beside a reply's calls, if a guardrail blocks it. The calls are judged apart.
-pub(super) async fn withhold_if_blocked(scope: &AgentScope, parts: &mut Vec<Part>) {
-    if passes(scope, &Part::text_of(parts)).await {
+pub(super) async fn withhold_if_blocked(scope: &AgentScope, run: &RunContext, parts: &mut Vec<Part>) {
+    if passes(scope, run, &Part::text_of(parts)).await {
         return;
     }
     let mut is_first = true;
@@ -88,15 +91,15 @@ pub(super) async fn withhold_if_blocked(scope: &AgentScope, parts: &mut Vec<Part
 }
 
 /// Whether `text` may be stored and shown.
-pub(super) async fn passes(scope: &AgentScope, text: &str) -> bool {
-    text.trim().is_empty() || guard(scope, text).await.is_ok()
+pub(super) async fn passes(scope: &AgentScope, run: &RunContext, text: &str) -> bool {
+    text.trim().is_empty() || guard(scope, run, text).await.is_ok()
 }
 
-async fn guard(scope: &AgentScope, text: &str) -> Result<(), Failure> {
+async fn guard(scope: &AgentScope, run: &RunContext, text: &str) -> Result<(), Failure> {
     let blocked = |reason| Failure::new(FailureKind::Guardrail, format!("a guardrail blocked the answer: {reason}"));
     // What a worker or a step says is stored and shown at once, so the guardrails of all above it must judge it now.
     for agent in scope.chain() {
-        check_all(&agent.output_guardrails, text).await.map_err(blocked)?;
+        check_all(&agent.output_guardrails, text, run).await.map_err(blocked)?;
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! What a call must pass before it runs: guardrails, and perhaps a person.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::find_tool;
@@ -9,17 +11,24 @@ use crate::journal::Approval;
 use crate::machine::Clearance;
 use crate::policy::permissions::Permission;
 use crate::text::answer_text;
-use crate::tool::{Arguments, Host};
+use crate::tool::{ApprovalRule, Arguments};
 use crate::util::json_text::object;
-use crate::util::panic::contain_now;
-use crate::{Secret, Tool};
+use crate::util::panic::{contain_now, contain_within};
+use crate::{RunContext, Secret, Tool};
+
+const RULE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Passes a call by the call guardrails of its agent and those above it.
-pub(super) async fn check_call(scope: &AgentScope, tool: &str, arguments: &Arguments) -> Result<(), String> {
+pub(super) async fn check_call(
+    scope: &AgentScope,
+    run: &RunContext,
+    tool: &str,
+    arguments: &Arguments,
+) -> Result<(), String> {
     for definition in scope.chain().filter(|definition| !definition.call_guardrails.is_empty()) {
         let (agent, tool) = (json!(scope.definition().name).to_string(), json!(tool).to_string());
         let text = object([("agent", &*agent), ("tool", &tool), ("arguments", arguments.as_str())]);
-        Box::pin(check_all(&definition.call_guardrails, &text))
+        Box::pin(check_all(&definition.call_guardrails, &text, run))
             .await
             .map_err(|reason| Secret::mask(&reason).into_owned())?;
     }
@@ -41,27 +50,43 @@ pub(crate) async fn check_changed_arguments(
     scope: &AgentScope,
     name: &str,
     json: &str,
-    host: &dyn Host,
+    run: &RunContext,
 ) -> Result<Arguments, String> {
     let arguments = Arguments::parse(json)?;
-    let arguments = match (scope.worker(name), find_tool(scope, name, host).await.map_err(|failure| failure.message)?) {
+    let arguments = match (scope.worker(name), find_tool(scope, name, run).await.map_err(|failure| failure.message)?) {
         (Some(worker), _) => check_task(&worker, &arguments).map(|()| arguments)?,
         (None, Some(tool)) => tool.conform(arguments)?,
         (None, None) => return Err(format!("The tool {name:?} is no longer available")),
     };
-    check_call(scope, name, &arguments).await.map_err(|reason| format!("A guardrail blocked them: {reason}"))?;
+    check_call(scope, run, name, &arguments).await.map_err(|reason| format!("A guardrail blocked them: {reason}"))?;
     Ok(arguments)
 }
 
 /// The approval that a call needs, if it needs one. A call to a worker has no `tool`.
-pub(super) fn approval(scope: &AgentScope, name: &str, tool: Option<&Tool>, arguments: &Value) -> Option<Approval> {
+pub(super) async fn approval(
+    scope: &AgentScope,
+    run: &RunContext,
+    name: &str,
+    tool: Option<&Tool>,
+    arguments: &Value,
+) -> Option<Approval> {
     let permission = scope.permission(name);
     if permission == Some(Permission::Allow) {
         return None;
     }
-    // A rule that panics has not said that the call is harmless.
-    let own = contain_now(|| tool?.approval_reason(arguments))
-        .unwrap_or_else(|panic| Some(format!("The tool's approval rule panicked: {panic}")));
+    let own = match tool.and_then(Tool::approval_rule) {
+        None => Ok(None),
+        Some(ApprovalRule::OnArguments(rule)) => {
+            contain_now(|| rule(arguments)).map_err(|panic| format!("panicked: {panic}"))
+        }
+        Some(ApprovalRule::OnRun(rule)) => {
+            Box::pin(contain_within(RULE_TIMEOUT, async { rule(arguments.clone(), run.clone()).await }))
+                .await
+                .and_then(|found| found.map_err(|error| format!("failed: {error}")))
+        }
+    };
+    // A rule that breaks has not said that the call is harmless.
+    let own = own.unwrap_or_else(|why| Some(format!("The tool's approval rule {why}")));
     let reason =
         own.or_else(|| permission.map(|_| "The agent's permissions ask for approval of this tool.".to_owned()))?;
     Some(request(scope, tool, arguments, &reason))
@@ -80,15 +105,16 @@ fn request(scope: &AgentScope, tool: Option<&Tool>, arguments: &Value, reason: &
 }
 
 /// The approval that a call turns out to need just before it runs, since the world or the code has changed.
-pub(crate) fn approval_again(
+pub(crate) async fn approval_again(
     scope: &AgentScope,
+    run: &RunContext,
     tool: &Tool,
     arguments: &Value,
     clearance: &Clearance,
 ) -> Option<Approval> {
     match clearance {
         Clearance::Given => None,
-        Clearance::Stale => approval(scope, tool.name(), Some(tool), arguments),
+        Clearance::Stale => approval(scope, run, tool.name(), Some(tool), arguments).await,
         Clearance::Previewed(seen) => {
             let again =
                 request(scope, Some(tool), arguments, "What this call would do has changed since it was approved.");

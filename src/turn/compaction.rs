@@ -6,7 +6,8 @@ use super::Turns;
 use super::sizer::tokens_of;
 use super::tool_table::ToolTable;
 use crate::journal::{Compaction, HistorySummary, TurnRecord};
-use crate::machine::{Ask, Transcript};
+use crate::machine::{Ask, Input, Transcript};
+use crate::middleware::{MiddlewareChain, ModelRequest};
 use crate::model::{ModelErrorKind, Reply, Request, Stop};
 use crate::text::{estimate_tokens, excerpt, shorten};
 use crate::{Failure, FailureKind, Message, Part, Secret, Tokens};
@@ -94,7 +95,16 @@ impl Turns {
                 format!("<conversation>\n{excerpt}</conversation>\n\nSummarise it in at most {} words.", tokens / 2);
             let messages = [Message::User(question.into())];
             tries += 1;
-            match self.model.complete(Request { settings, ..Request::new(SUMMARISER, &messages) }, &()).await {
+            let request = Request { settings, ..Request::new(SUMMARISER, &messages) };
+            let answer = match MiddlewareChain::of(&self.context) {
+                Some(chain) => chain.complete(ModelRequest::new(&self.context, "summary", &self.model, request)).await,
+                None => self.model.complete(request, &()).await,
+            };
+            match answer {
+                Ok(ref blocked @ Reply { stop: Stop::Blocked(ref failure), .. }) => {
+                    self.context.record(Input::used("summary", table.record_of(blocked), std::time::Duration::ZERO));
+                    return Err((**failure).clone());
+                }
                 Ok(cut) if matches!(cut.stop, Stop::PromptCut { .. }) && tries < MOST_SUMMARY_TRIES => {
                     wasted.bill(cut.tokens, cut.cost);
                     shown /= 2;
@@ -111,6 +121,7 @@ impl Turns {
         };
         if wasted.tokens != Tokens::default() {
             reply.bill(wasted.tokens, wasted.cost);
+            reply.is_local = false;
         }
         let usable = matches!(reply.stop, Stop::Finished | Stop::Truncated | Stop::WindowFull);
         let text = if usable { Part::text_of(&reply.parts) } else { String::new() };

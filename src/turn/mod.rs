@@ -5,6 +5,8 @@
 mod answer;
 mod clearance;
 mod compaction;
+mod control;
+mod interception;
 mod planning;
 mod prepare;
 mod request;

@@ -22,10 +22,9 @@ impl Turns {
         let mut planned = Vec::new();
         for part in parts {
             let Part::Call(call) = part else { continue };
+            let plan = self.plan_call(planned.len() as u32, call, ask, table).await;
             planned.push(
-                self.plan_call(call, ask, table)
-                    .await
-                    .unwrap_or_else(|(outcome, text)| Planned::Settled(CallResult::new(outcome, Secret::mask(&text)))),
+                plan.unwrap_or_else(|(outcome, text)| Planned::Settled(CallResult::new(outcome, Secret::mask(&text)))),
             );
         }
         planned
@@ -33,6 +32,7 @@ impl Turns {
 
     async fn plan_call(
         &self,
+        index: u32,
         call: &mut ToolCall,
         ask: &Ask,
         table: &ToolTable,
@@ -40,6 +40,9 @@ impl Turns {
         let invalid = |text: String| (CallOutcome::Invalid, text);
         let permission = self.scope.permission(&call.name);
         let action = table.actions.get(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;
+        if self.is_intercepted {
+            Box::pin(self.intercept_call(index, call, action, table)).await?;
+        }
         let arguments = read_arguments(call, action, table);
         if let Some(read) = arguments.as_ref().ok().filter(|read| !read.are_written_as(&call.arguments)) {
             call.arguments = read.as_str().into();
@@ -75,14 +78,35 @@ impl Turns {
             Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, table)).await,
         };
 
-        if let Err(reason) = check_call(&self.scope, &call.name, &arguments).await {
+        if let Err(reason) = check_call(&self.scope, &self.context, &call.name, &arguments).await {
             let text = format!("Not run: a guardrail blocked this call: {reason}");
             return Ok(Planned::Settled(CallResult {
                 by_guardrail: true,
                 ..CallResult::new(CallOutcome::Blocked, text)
             }));
         }
-        Ok(Planned::Start(plan, approval(&self.scope, &call.name, tool, &arguments)))
+        Ok(Planned::Start(plan, approval(&self.scope, &self.context, &call.name, tool, &arguments).await))
+    }
+
+    /// Holds a call to what its request allowed, and lets middleware change it.
+    async fn intercept_call(
+        &self,
+        index: u32,
+        call: &mut ToolCall,
+        action: &Action,
+        table: &ToolTable,
+    ) -> Result<(), (CallOutcome, String)> {
+        if self.control.lock().as_ref().is_some_and(|control| !control.allows(&call.name)) {
+            return Err((
+                CallOutcome::Blocked,
+                format!("Not run: the tool {:?} cannot be used in this turn.", call.name),
+            ));
+        }
+        if let Some(arguments) = self.before_call(index, call, read_arguments(call, action, table).ok()).await? {
+            call.arguments = arguments;
+            Secret::mask_reply(&mut call.arguments, MASK_IN_CALL);
+        }
+        Ok(())
     }
 
     async fn search_tools(&self, query: &str, table: &ToolTable) -> Result<Planned, (CallOutcome, String)> {

@@ -1,5 +1,7 @@
 //! One request, from what is offered to the verdict on its reply.
 
+use futures::future::BoxFuture;
+
 use super::sizer::tokens_of;
 use super::tool_table::ToolTable;
 use super::{Turns, answer, compaction};
@@ -7,7 +9,6 @@ use crate::journal::{Compaction, TurnRecord};
 use crate::machine::{Ask, CheckedReply, Input, Verdict};
 use crate::model::{Listener, ModelError, ModelErrorKind, Reply, Request, Stop};
 use crate::text::shorten;
-use crate::tool::Host;
 use crate::types::secret::{MASK, MASK_IN_CALL};
 use crate::util::json_depth::check_nesting;
 use crate::{Failure, FailureKind, Message, Part, Secret};
@@ -19,9 +20,10 @@ const LEAST_BLAMED: u64 = 1000;
 
 impl Turns {
     /// Gets and judges a reply, or shortens the history if it has to.
-    pub(crate) async fn take(&mut self, ask: &Ask, host: &dyn Host, listener: &dyn Listener) -> Result<Input, Failure> {
+    pub(crate) async fn take(&mut self, ask: &Ask, listener: &dyn Listener) -> Result<Input, Failure> {
         let table =
-            ToolTable::for_turn(&self.scope, &self.request, &self.model.info().id, &mut self.table, ask, host).await?;
+            ToolTable::for_turn(&self.scope, &self.request, &self.model.info().id, &mut self.table, ask, &self.context)
+                .await?;
         if self.is_too_long(ask, &table) {
             // Our own estimate may be too high, but the provider's word is final.
             let is_certain = self.overflowed;
@@ -43,36 +45,45 @@ impl Turns {
                 });
             }
         };
-        let record = table.record_of(&reply);
+        let record = Box::new(table.record_of(&reply));
         let mut parts = tidy(reply.parts);
+
         let fail =
             |kind, message: String| Verdict::Fail(Failure::new(kind, shorten(&Secret::mask(&message), LONGEST_REASON)));
         let is_guarded = self.scope.has_output_guardrails();
         let is_answer = reply.stop == Stop::Finished && Part::calls_of(&parts).next().is_none();
         if is_guarded && !is_answer {
-            Box::pin(answer::withhold_if_blocked(&self.scope, &mut parts)).await;
+            Box::pin(answer::withhold_if_blocked(&self.scope, &self.context, &mut parts)).await;
         }
         let verdict = match reply.stop {
+            Stop::Finished if let Some(demand) = self.unmet_demand(&parts) => {
+                parts.clear();
+                answer::sent_back(ask, "The reply lacks the call that this turn needs.", &demand)
+            }
+            Stop::Blocked(failure) => Verdict::Fail(*failure),
             Stop::Finished if is_answer => Box::pin(self.judge_answer(&mut parts, ask)).await,
             Stop::Finished => Verdict::Calls(self.plan(&mut parts, ask, &table).await),
-            Stop::WindowFull => return Ok(Input::Compacted(Box::new(self.overflow_after(record, None)))),
+            Stop::WindowFull => return Ok(Input::Compacted(Box::new(self.overflow_after(*record, None)))),
             Stop::PromptCut { window } => {
                 listener.retry("the server left out part of the prompt, which is too long for its window");
-                return Ok(Input::Compacted(Box::new(self.overflow_after(record, Some(window)))));
+                return Ok(Input::Compacted(Box::new(self.overflow_after(*record, Some(window)))));
             }
             Stop::Truncated => fail(
                 FailureKind::Truncated,
                 "the reply was cut off by the output limit; raise max_output_tokens".into(),
             ),
             // The reason may be in the model's own words.
-            Stop::Refused(reason) if is_guarded && !Box::pin(answer::passes(&self.scope, &reason)).await => {
+            Stop::Refused(reason)
+                if is_guarded && !Box::pin(answer::passes(&self.scope, &self.context, &reason)).await =>
+            {
                 fail(FailureKind::Refused, "the model refused".into())
             }
             Stop::Refused(reason) => fail(FailureKind::Refused, format!("the model refused: {reason}")),
             Stop::Abnormal(reason) => fail(FailureKind::Provider, format!("the reply ended abnormally: {reason}")),
         };
-        let (manifest, record, page) = (table.manifest.clone(), Box::new(record), self.page(ask));
-        Ok(Input::Replied(Box::new(CheckedReply { manifest, record, parts, verdict, page })))
+        let interventions = self.control.get_mut().take().map(|control| control.interventions).unwrap_or_default();
+        let (manifest, page) = (table.manifest.clone(), self.page(ask));
+        Ok(Input::Replied(Box::new(CheckedReply { manifest, record, parts, verdict, interventions, page })))
     }
 
     async fn ask(
@@ -98,13 +109,31 @@ impl Turns {
             scratch: Some(&self.scratch),
         };
         if output_schema.is_none() || manifest.tools.is_empty() || !self.trades_tools_for_schema(ask) {
-            return self.model.complete(request, listener).await;
+            return self.send(request, ask, table, listener).await;
         }
         // This request has a prefix of its own, so no reasoning goes into it or is kept from it.
         let request = Request { tools: &[], reasoning_from: history.messages.len(), scratch: None, ..request };
-        let mut reply = self.model.complete(request, listener).await?;
+        let mut reply = self.send(request, ask, table, listener).await?;
         reply.parts.retain(|part| !matches!(part, Part::Reasoning { .. }));
         Ok(reply)
+    }
+
+    fn unmet_demand(&mut self, parts: &[Part]) -> Option<String> {
+        self.control.get_mut().as_ref()?.unmet_demand(parts)
+    }
+
+    fn send<'a>(
+        &'a self,
+        request: Request<'a>,
+        ask: &'a Ask,
+        table: &'a ToolTable,
+        listener: &'a dyn Listener,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        // Edits that are on record must be taken back, even if their middleware has gone.
+        match self.is_intercepted || ask.history.edits.is_some() {
+            true => Box::pin(self.intercept(request, ask, table, listener)),
+            false => self.model.complete(request, listener),
+        }
     }
 
     /// Whether a corrected answer is asked for without tools, on a model that takes a schema no other way. A model
@@ -145,7 +174,7 @@ impl Turns {
         if input.is_empty() {
             input.push(Message::User("Hello.".into()));
         }
-        self.ask(ask, &input, table, &()).await.ok()
+        self.ask(ask, &input, table, &()).await.ok().filter(|reply| !reply.is_local)
     }
 
     /// Records what a discarded reply cost. The history is shortened before the next request.

@@ -10,9 +10,8 @@ use crate::journal::{Manifest, RunRequest, ToolSpec, TurnRecord};
 use crate::machine::{Ask, READ_MORE};
 use crate::policy::permissions::Permission;
 use crate::text::{estimate_tokens, shorten};
-use crate::tool::{Host, Offer};
-use crate::types::id::stable_hash;
-use crate::{Failure, FailureKind, Secret, Tool};
+use crate::tool::Offer;
+use crate::{Failure, FailureKind, RunContext, Secret, Tool};
 
 pub(super) const SEARCH_TOOLS: &str = "search_tools";
 /// How many tool tables an agent keeps for its next sessions.
@@ -64,9 +63,9 @@ impl ToolTable {
         model: &Arc<str>,
         last: &mut Option<Arc<Self>>,
         ask: &Ask,
-        host: &dyn Host,
+        run: &RunContext,
     ) -> Result<Arc<ToolTable>, Failure> {
-        let offers = offers(scope, host).await?;
+        let offers = offers(scope, run).await?;
         if let Some(table) = last.as_ref().filter(|table| table.key.has_same_offer(&offers, ask)) {
             return Ok(table.clone());
         }
@@ -104,13 +103,7 @@ impl ToolTable {
     }
 
     pub(super) fn record_of(&self, reply: &crate::model::Reply) -> TurnRecord {
-        TurnRecord {
-            model: reply.model.clone(),
-            manifest: self.manifest.hash.clone(),
-            tokens: reply.tokens,
-            prompt_tokens: reply.prompt_tokens,
-            cost: reply.cost,
-        }
+        reply.record(self.manifest.hash.clone())
     }
 
     fn build(scope: &AgentScope, key: TableKey) -> Self {
@@ -158,16 +151,9 @@ impl ToolTable {
         let mut system = sections.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
         Secret::mask_in_place(&mut system);
 
-        let schemas = json!(shown).to_string();
-        let hash = stable_hash([key.model.as_bytes(), system.as_bytes(), schemas.as_bytes()]);
         Self {
-            tokens: estimate_tokens(&system) + estimate_tokens(&schemas),
-            manifest: Arc::new(Manifest {
-                hash: format!("{hash:016x}").into(),
-                model: key.model.clone(),
-                system,
-                tools: shown,
-            }),
+            tokens: estimate_tokens(&system) + estimate_tokens(&json!(shown).to_string()),
+            manifest: Arc::new(Manifest::new(key.model.clone(), system, shown)),
             output_schema: key.output_schema.clone(),
             key,
             actions,
@@ -176,10 +162,10 @@ impl ToolTable {
     }
 }
 
-async fn offers(scope: &AgentScope, host: &dyn Host) -> Result<Vec<Arc<Offer>>, Failure> {
+async fn offers(scope: &AgentScope, run: &RunContext) -> Result<Vec<Arc<Offer>>, Failure> {
     let mut offers = Vec::new();
     for toolset in &scope.definition().toolsets {
-        offers.push(toolset.offer(host).await.map_err(|error| Failure::new(FailureKind::Definition, error))?);
+        offers.push(toolset.offer(run).await.map_err(|error| Failure::new(FailureKind::Definition, error))?);
     }
     Ok(offers)
 }
@@ -198,19 +184,19 @@ fn permitted_tools(scope: &AgentScope, offers: &[Arc<Offer>]) -> Vec<Tool> {
 }
 
 /// Every tool that the agent may use now, apart from its workers.
-pub(crate) async fn all_tools(scope: &AgentScope, host: &dyn Host) -> Result<Vec<Tool>, Failure> {
-    Ok(permitted_tools(scope, &offers(scope, host).await?))
+pub(crate) async fn all_tools(scope: &AgentScope, run: &RunContext) -> Result<Vec<Tool>, Failure> {
+    Ok(permitted_tools(scope, &offers(scope, run).await?))
 }
 
 /// The tool of that name as it is defined now, which after a restart may differ from when its call was planned.
-pub(crate) async fn find_tool(scope: &AgentScope, name: &str, host: &dyn Host) -> Result<Option<Tool>, Failure> {
+pub(crate) async fn find_tool(scope: &AgentScope, name: &str, run: &RunContext) -> Result<Option<Tool>, Failure> {
     if scope.permission(name) == Some(Permission::Deny) {
         return Ok(None);
     }
     if let Some(tool) = scope.linked().tools.get(name).or_else(|| scope.tools().find(|tool| tool.name() == name)) {
         return Ok(Some(tool.clone()));
     }
-    Ok(offers(scope, host).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())
+    Ok(offers(scope, run).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())
 }
 
 fn read_more_spec() -> Arc<ToolSpec> {

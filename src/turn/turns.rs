@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use super::control::TurnControl;
 use super::sizer::Sizer;
 use super::tool_table::ToolTable;
 use crate::agent::AgentScope;
 use crate::journal::RunRequest;
 use crate::machine::{Ask, DEFAULT_PAGE};
+use crate::middleware::MiddlewareChain;
 use crate::model::{Model, Scratch};
 use crate::tool::Schema;
-use crate::{Failure, FailureKind};
+use crate::{Failure, FailureKind, RunContext};
 
 const DEFAULT_REPLY_ROOM: u64 = 8192;
 const SMALLEST_PAGE: usize = 1000;
@@ -18,7 +22,11 @@ const SMALLEST_PAGE: usize = 1000;
 pub(crate) struct Turns {
     pub(super) scope: AgentScope,
     pub(super) request: Arc<RunRequest>,
+    pub(super) context: RunContext,
     pub(super) model: Arc<dyn Model>,
+    /// Whether middleware or a choice of tool has a say in the run.
+    pub(super) is_intercepted: bool,
+    pub(super) control: Mutex<Option<Box<TurnControl>>>,
     pub(super) schema: Option<Arc<Schema>>,
     pub(super) table: Option<Arc<ToolTable>>,
     pub(super) sizer: Sizer,
@@ -31,8 +39,17 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    pub(crate) fn new(scope: AgentScope, request: Arc<RunRequest>, model: Arc<dyn Model>) -> Result<Self, Failure> {
+    pub(crate) fn new(
+        scope: AgentScope,
+        request: Arc<RunRequest>,
+        context: RunContext,
+        model: Arc<dyn Model>,
+    ) -> Result<Self, Failure> {
+        let has_choice = request.options.tool_choice.is_some() || scope.definition().tool_choice.is_some();
         Ok(Self {
+            is_intercepted: has_choice || MiddlewareChain::of(&context).is_some(),
+            control: Mutex::default(),
+            context,
             schema: output_schema(&scope, &request)?,
             scope,
             request,

@@ -1,7 +1,10 @@
 //! Plain data that every other module uses.
 
 pub(crate) mod arguments;
+pub(crate) mod budget;
+pub(crate) mod caller;
 pub(crate) mod citation;
+pub(crate) mod conversation;
 pub(crate) mod id;
 pub(crate) mod limits;
 pub(crate) mod media;
@@ -14,5 +17,6 @@ pub(crate) mod retry;
 pub(crate) mod schedule;
 pub(crate) mod secret;
 pub(crate) mod session_id;
+pub(crate) mod settings;
 pub(crate) mod time;
 pub(crate) mod usage;

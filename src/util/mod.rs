@@ -15,3 +15,4 @@ pub(crate) mod random;
 pub(crate) mod table;
 pub mod text;
 pub(crate) mod time_limit;
+pub(crate) mod type_map;

@@ -100,6 +100,7 @@ impl Conversation {
                 | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                 | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined
                 | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | Intervened | RequestEdited
             } => {}
         }
     }

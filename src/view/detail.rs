@@ -37,6 +37,7 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
             }
         }
     }
+    step.interventions.iter().for_each(|intervention| add("middleware", intervention.to_string()));
     step.retries.iter().for_each(|mark| add("retried", mark.reason.clone()));
     step.restarts.iter().for_each(|mark| add("restarted", mark.reason.clone()));
     match step.closed.and_then(event_at).unwrap_or(&Event::TurnStarted) {
@@ -60,7 +61,7 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
             | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced | HistoryCut
             | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted
             | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
-            | ScheduleRemoved | ModelUsed
+            | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
         } => add("outcome", step.output.clone()),
     }
     let filled = sections.iter().filter(|(_, text)| !text.trim().is_empty());

@@ -39,6 +39,7 @@ impl Trace {
             usage: Usage::default(),
             retries: Vec::new(),
             restarts: Vec::new(),
+            interventions: Vec::new(),
             input: String::new(),
             output: String::new(),
             opened: entry.position,

@@ -104,6 +104,11 @@ impl Trace {
                 self.edit(step).start = Timestamp(entry.at.0.saturating_sub(*micros)).max(self.steps[run - 1].start);
                 self.charge(step, record.usage());
             }
+            Event::Intervened(intervention) => {
+                let call = intervention.call.and_then(|call| Some(self.open.calls.get(&call)?.step));
+                let step = call.or(turn.filter(|turn| self.steps[turn - 1].end.is_none())).unwrap_or(run);
+                self.edit(step).interventions.push((**intervention).clone());
+            }
             Event::CallStarted { call, .. } => self.start_call(entry, *call),
             Event::CallFinished { call, result, .. } => self.end_call(entry, *call, result),
             Event::Paused => {
@@ -117,7 +122,7 @@ impl Trace {
             any_event! {
                 RunQueued | RunWithdrawn | RunStarted | Steered | AttemptRecorded | HistoryReplaced | HistoryCut
                 | StepAbandoned | SignalReceived | SignalTaken | RunJoined | MessageDelivered | ScheduleChanged
-                | ScheduleRemoved
+                | ScheduleRemoved | RequestEdited
             } => {}
         }
     }
@@ -148,6 +153,7 @@ impl Trace {
             usage: Usage::default(),
             retries: Vec::new(),
             restarts: Vec::new(),
+            interventions: Vec::new(),
             input: excerpt(&request.input.text),
             output: String::new(),
             opened: entry.position,

@@ -3,6 +3,8 @@
 use std::fmt::{self, Write};
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::{Step, StepKind, StepStatus, Trace};
 use crate::Cost;
 use crate::text::{printable, shorten};
@@ -58,6 +60,8 @@ impl Step {
         for (marks, what) in [(&self.retries, "retried"), (&self.restarts, "restarted")] {
             facts.extend((!marks.is_empty()).then(|| format!("{what} {}×", marks.len())));
         }
+        let acts = self.interventions.iter().map(|intervention| intervention.to_string());
+        facts.extend(acts.unique());
         facts
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::Message;
 use crate::journal::{Entry, Event, Manifest};
 use crate::machine::TreeState;
+use crate::types::settings::Settings;
 
 /// What a model was sent in one turn.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -17,8 +18,11 @@ pub struct SentRequest {
     pub agent: Arc<str>,
     /// The model, system prompt and tools. A turn that is under way or was cancelled has not recorded them.
     pub manifest: Option<Arc<Manifest>>,
-    /// The conversation, after any earlier compaction.
+    /// The conversation, after any earlier compaction and as middleware left it.
     pub messages: Vec<Message>,
+    /// The settings, if middleware or a choice of tool made them differ from the agent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Settings>,
 }
 
 /// The request of the turn that was [opened](super::Step::opened) at `position`, given all of a tree's entries.
@@ -29,11 +33,16 @@ pub fn request(entries: &[impl Borrow<Entry>], position: u64) -> Option<SentRequ
     let mut state = TreeState::new("".into(), 0);
     entries().take_while(|entry| entry.position <= position).for_each(|entry| state.apply(entry));
 
-    let mut events = entries().filter(|entry| entry.span == turn.span).map(|entry| &entry.event);
-    let hash =
-        events.find_map(|event| event.record().map(|record| &record.manifest).or(event.manifest().map(|m| &m.hash)));
+    let own = || entries().filter(|entry| entry.span == turn.span);
+    own().filter(|entry| matches!(entry.event, Event::RequestEdited(_))).for_each(|entry| state.apply(entry));
+    let transcript = &state.history(turn.member)?.transcript;
+    let edits = transcript.edits.as_deref().cloned().unwrap_or_default();
+    let recorded = own().filter_map(|Entry { event, .. }| {
+        event.record().map(|record| &record.manifest).or(event.manifest().map(|m| &m.hash))
+    });
+    let hash = edits.manifest.as_ref().or(recorded.last());
     let manifest =
         entries().filter_map(|entry| entry.event.manifest()).find(|known| Some(&known.hash) == hash).cloned();
-    let messages = state.history(turn.member)?.transcript.messages.to_vec();
-    Some(SentRequest { agent: state.speaker(turn.member)?.clone(), manifest, messages })
+    let messages = edits.apply(&transcript.messages);
+    Some(SentRequest { agent: state.speaker(turn.member)?.clone(), manifest, messages, settings: edits.settings })
 }

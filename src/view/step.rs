@@ -6,7 +6,7 @@ use std::time::Duration;
 use derive_more::Display;
 use serde::Serialize;
 
-use crate::journal::{CallOutcome, Event, OutgoingBody, any_event};
+use crate::journal::{CallOutcome, Event, Intervention, OutgoingBody, any_event};
 use crate::{CallId, Part, RunId, SessionId, SpanId, Timestamp, TraceId, Usage};
 
 /// Something that took time: a run, or one piece of its work.
@@ -54,6 +54,9 @@ pub struct Step {
     pub retries: Vec<Mark>,
     /// The times that its work was lost and picked up again.
     pub restarts: Vec<Mark>,
+    /// What middleware did to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub interventions: Vec<Intervention>,
     /// The start of what went in: a run's input, a call's arguments, or the reason to ask for approval.
     pub input: String,
     /// The start of what came out: an answer, a reply, a result or an error.
@@ -92,7 +95,7 @@ impl Step {
                 | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened
                 | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken
                 | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => None,
         }
     }

@@ -9,9 +9,9 @@ use super::slots::StepSlots;
 use crate::journal::RunConfig;
 use crate::machine::BodyEvent;
 use crate::tool::CallRunner;
-use crate::{Attempt, Content, Message, Secret};
+use crate::{Attempt, Content, Message, RunContext, Secret};
 
-/// A workflow's way to take steps. It is cheap to clone.
+/// A workflow's way to take steps. It dereferences to its [`RunContext`], and is cheap to clone.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Context {{ run: {:?}, .. }}", _0.runner.request.run)]
 pub struct Context(pub(super) Arc<BodyState>);
@@ -47,11 +47,6 @@ impl Context {
         Err(Error { next_input: Some(Box::new(input)), ..Error::new("the workflow continues as new") })
     }
 
-    /// The root session of the run's tree.
-    pub fn session(&self) -> &crate::SessionId {
-        &self.0.runner.session
-    }
-
     /// Adds a try at the task to the run's report. Only the first record of each number counts.
     pub fn record_attempt(&self, mut attempt: Attempt) {
         Secret::mask_in_place(&mut attempt.action);
@@ -69,13 +64,16 @@ impl Context {
         &self.0.history
     }
 
-    /// The person that the run works for.
-    pub fn user(&self) -> Option<&str> {
-        self.0.runner.request.options.user.as_deref()
-    }
-
     /// The JSON Schema that the workflow's answer must match, if there is one.
     pub fn output_schema(&self) -> Option<&Value> {
         self.0.runner.request.options.output_schema.as_deref().or(self.0.surroundings.output_schema.as_deref())
+    }
+}
+
+impl std::ops::Deref for Context {
+    type Target = RunContext;
+
+    fn deref(&self) -> &RunContext {
+        &self.0.runner.context
     }
 }

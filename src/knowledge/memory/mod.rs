@@ -19,7 +19,7 @@ use super::index::MOST_SCRUBBED;
 use crate::context::{ContextSource, Lookup};
 use crate::knowledge::error::Result;
 use crate::model::{Model, ModelInfo};
-use crate::{BoxError, Passage, Timestamp};
+use crate::{BoxError, Eraser, Passage, Timestamp};
 
 /// How many memories a model is shown at a time.
 const SHOWN: usize = 8;
@@ -34,12 +34,18 @@ const CANDIDATES: usize = 4;
 #[must_use]
 pub struct Memory {
     index: Collection,
+    tenant: Option<Arc<str>>,
     writer: Option<Arc<dyn Model>>,
 }
 
 impl Memory {
-    pub(super) fn new(index: Collection) -> Self {
-        Self { index, writer: None }
+    pub(super) fn new(index: Collection, tenant: Option<Arc<str>>) -> Self {
+        Self { index, tenant, writer: None }
+    }
+
+    /// The memories of `tenant`'s users. An agent always gets those of its run's tenant.
+    pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
+        Self { tenant: Some(tenant.into()), ..self.clone() }
     }
 
     /// Has `model` keep memories tidy: [`learn`](Self::learn) and the `remember` tool then pick out lasting facts,
@@ -82,7 +88,8 @@ impl Memory {
     }
 
     fn of(&self, user: Option<&str>) -> Collection {
-        self.index.sibling(user.map_or_else(|| "memories".to_owned(), |user| format!("memories:{user}")))
+        let name = user.map_or_else(|| "memories".to_owned(), |user| format!("memories:{user}"));
+        self.index.sibling(name).of_tenant(self.tenant.as_deref())
     }
 
     async fn delete(&self, user: Option<&str>, chosen: impl Fn(&str) -> bool) -> Result<usize> {
@@ -140,8 +147,19 @@ impl ContextSource for Memory {
     }
 
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
-        let facts = self.to_show(query.user.as_deref(), &query.text).await?;
+        let facts = self.tenant(query.run.tenant()).to_show(query.user.as_deref(), &query.text).await?;
         Ok(facts.into_iter().map(|fact| Passage::background("memory", fact.content)).collect())
+    }
+}
+
+#[async_trait]
+impl Eraser for Memory {
+    fn name(&self) -> &str {
+        "memories"
+    }
+
+    async fn erase_user(&self, tenant: &str, user: &str) -> Result<usize, BoxError> {
+        Ok(self.tenant(tenant).erase(Some(user)).await?)
     }
 }
 

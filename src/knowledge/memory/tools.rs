@@ -49,7 +49,9 @@ impl Memory {
         F: Future<Output = Result<String, ToolError>> + Send + 'static,
     {
         let memory = self.clone();
-        Tool::new(name, description, move |arguments, context| body(memory.clone(), arguments, context))
+        Tool::new(name, description, move |arguments, context: Context| {
+            body(memory.tenant(context.tenant()), arguments, context)
+        })
     }
 }
 

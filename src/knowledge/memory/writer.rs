@@ -1,6 +1,7 @@
 //! Having a model decide what new words change in what is remembered.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -67,7 +68,7 @@ struct WriterAnswers(Mutex<HashMap<(&'static str, String), String>>);
 impl WriterAnswers {
     async fn ask<T: DeserializeOwned>(
         &self,
-        model: &dyn Model,
+        model: &Arc<dyn Model>,
         instructions: &'static str,
         input: &str,
     ) -> Result<Option<T>> {
@@ -75,7 +76,7 @@ impl WriterAnswers {
         let known = self.0.lock().get(&question).cloned();
         let reply = match known {
             Some(reply) => reply,
-            None => ask(model, "memory", instructions, input).await.map_err(KnowledgeError::Writer)?,
+            None => ask("memory", model, instructions, input).await.map_err(KnowledgeError::Writer)?,
         };
         Ok(last_value(self.0.lock().entry(question).or_insert(reply)))
     }
@@ -121,7 +122,7 @@ impl Memory {
                 return Ok((Vec::new(), earlier));
             }
             let (written, changes) = match &self.writer {
-                Some(model) => self.plan(&**model, answers, user, text, importance).await?,
+                Some(model) => self.plan(model, answers, user, text, importance).await?,
                 None => {
                     let fact = Fact::new(text, importance)?;
                     let is_known = held.iter().any(|held| held.fact.id == fact.id && held.fact.retired_at.is_none());
@@ -141,7 +142,7 @@ impl Memory {
     /// The facts to write, and what they change.
     async fn plan(
         &self,
-        model: &dyn Model,
+        model: &Arc<dyn Model>,
         answers: &WriterAnswers,
         user: Option<&str>,
         text: &str,
@@ -167,7 +168,12 @@ impl Memory {
         Ok((written, changes))
     }
 
-    async fn decide(model: &dyn Model, answers: &WriterAnswers, nearest: &[Fact], fact: Fact) -> Result<MemoryChange> {
+    async fn decide(
+        model: &Arc<dyn Model>,
+        answers: &WriterAnswers,
+        nearest: &[Fact],
+        fact: Fact,
+    ) -> Result<MemoryChange> {
         if nearest.is_empty() {
             return Ok(MemoryChange::Added(fact));
         }

@@ -122,10 +122,12 @@ pub(in crate::model) enum Remedy {
     AlternateRoles,
     FoldSystemPrompt,
     ShortenCallIds,
+    DropToolChoice,
 }
 
 /// Each remedy, with the words that call for it. The first that fits is taken.
 const REMEDIES: &[(Remedy, &[&str])] = &[
+    (Remedy::DropToolChoice, &["tool_choice", "tool choice", "toolchoice"]),
     (Remedy::SendReasoningContent, &["reasoning_content is missing", "missing `reasoning_content`", "be passed back"]),
     (
         Remedy::DropReasoning,

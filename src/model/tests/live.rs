@@ -16,7 +16,7 @@ fn models() -> Vec<RemoteModel> {
 async fn a_real_model_calls_a_tool_and_reports_its_result() {
     let parameters = json!({ "type": "object", "properties": { "path": { "type": "string" } }, "required": ["path"] });
     let tools = [Arc::new(ToolSpec { name: "read_file".into(), description: "Read a text file".into(), parameters })];
-    let settings = Settings { max_output_tokens: Some(60), temperature: Some(0.0), reasoning_effort: None };
+    let settings = Settings { max_output_tokens: Some(60), temperature: Some(0.0), ..Settings::default() };
     for (route, model) in models().into_iter().enumerate() {
         let (code, scratch) = (rand::random_range(1000..10_000).to_string(), Scratch::default());
         let next = async |messages: &[Message]| {

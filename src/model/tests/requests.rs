@@ -214,8 +214,12 @@ async fn settings_and_schemas_go_under_each_formats_names() {
     let schema = json!({ "type": "object", "properties": { "a": { "type": "string" } }, "required": ["a"] });
     let mut closed = schema.clone();
     closed["additionalProperties"] = false.into();
-    let settings =
-        Settings { max_output_tokens: Some(8000), temperature: Some(0.5), reasoning_effort: Some("low".into()) };
+    let settings = Settings {
+        max_output_tokens: Some(8000),
+        temperature: Some(0.5),
+        reasoning_effort: Some("low".into()),
+        ..Settings::default()
+    };
     let messages = [user("Go.")];
     let request = Request { settings: &settings, output_schema: Some(&schema), ..Request::new("", &messages) };
     let format = json!({ "name": "answer", "schema": closed, "strict": true });

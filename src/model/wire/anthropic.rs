@@ -118,12 +118,15 @@ impl Wire for Anthropic {
         if let Some(schema) = target.schema(request).and_then(schema::for_anthropic) {
             output.insert("format".into(), json!({ "type": "json_schema", "schema": schema }));
         }
+        let named = |name: &str| json!({ "type": "tool", "name": name });
+        let choice = target.tool_choice(request, named, ["none", "any"].map(|kind| json!({ "type": kind })));
         json!({
             "anthropic_version": target.on_vertex.then_some(VERTEX_VERSION),
             "max_tokens": limit,
             "temperature": request.settings.temperature,
             "cache_control": caches(target).then(|| json!({ "type": "ephemeral" })),
             "thinking": thinking,
+            "tool_choice": choice,
             "output_config": (!output.is_empty()).then_some(output),
         })
     }

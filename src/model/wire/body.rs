@@ -25,7 +25,13 @@ const ACKNOWLEDGEMENT: &str = "OK.";
 
 /// The body that asks for a reply, or for the rest of `so_far` if the provider paused it.
 pub(in crate::model) fn body(target: &Target, request: &Request<'_>, quirks: Quirks, so_far: &PartialReply) -> Bytes {
-    let request = &Request { settings: &target.settings(request.settings, quirks), ..*request };
+    let demand = request.settings.tool_choice.demand().filter(|_| quirks.no_tool_choice);
+    let messages = demand.map(|words| [request.messages, &[Message::User(words.into())]].concat());
+    let request = &Request {
+        settings: &target.settings(request.settings, quirks),
+        messages: messages.as_deref().unwrap_or(request.messages),
+        ..*request
+    };
     let Some(scratch) = request.scratch else {
         return Encoded::new(target, request, quirks).finish(target, request, so_far);
     };

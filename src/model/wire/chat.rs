@@ -109,11 +109,13 @@ impl Wire for Chat {
         let asks_for_usage = target.stream && target.profile.stream_options != Some(false);
         // Claude caches only when it is asked to, also behind a router.
         let caches = target.profile.prompt_caching == Some(true) && target.name.contains("claude");
+        let named = |name: &str| json!({ "type": "function", "function": { "name": name } });
         json!({
             "cache_control": caches.then(|| json!({ "type": "ephemeral" })),
             target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens"): request.settings.max_output_tokens,
             "temperature": request.settings.temperature,
             "reasoning_effort": request.settings.reasoning_effort,
+            "tool_choice": target.tool_choice(request, named, ["none", "required"].map(Value::from)),
             "stream_options": asks_for_usage.then(|| json!({ "include_usage": true })),
             "response_format": format.or_else(|| wants_object.then(|| json!({ "type": "json_object" }))),
         })

@@ -9,7 +9,7 @@ use super::json::JsonWriter;
 use super::messages::{Turn, is_plain};
 use crate::model::fault::Fault;
 use crate::model::quirks::Quirks;
-use crate::model::{Listener, Profile, Request, Settings, StructuredOutput};
+use crate::model::{Listener, Profile, Request, Settings, StructuredOutput, ToolChoice};
 use crate::{Content, Message, ToolResult};
 
 /// One wire format.
@@ -94,7 +94,24 @@ impl Target {
         Settings {
             max_output_tokens: limit.map(|limit| limit.min(quirks.max_output_tokens.unwrap_or(limit))),
             reasoning_effort: lowest.or(given.reasoning_effort.as_ref()).cloned(),
-            ..*given
+            temperature: given.temperature,
+            tool_choice: if quirks.no_tool_choice { ToolChoice::Auto } else { given.tool_choice.clone() },
+        }
+    }
+
+    /// The request's choice of tool, where it has one to state. Providers refuse any in a request without tools.
+    pub(super) fn tool_choice(
+        &self,
+        request: &Request<'_>,
+        named: impl Fn(&str) -> Value,
+        [none, required]: [Value; 2],
+    ) -> Option<Value> {
+        match &request.settings.tool_choice {
+            _ if request.tools.is_empty() => None,
+            ToolChoice::Auto => None,
+            ToolChoice::None => Some(none),
+            ToolChoice::Required => Some(required),
+            ToolChoice::Tool(name) => Some(named(name)),
         }
     }
 

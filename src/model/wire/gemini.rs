@@ -113,7 +113,12 @@ impl Wire for Gemini {
         set("thinkingConfig", level.map(|level| json!({ "thinkingLevel": level, "includeThoughts": true })));
         set("responseMimeType", target.schema(request).map(|_| "application/json".into()));
         set("responseJsonSchema", target.schema(request).map(schema::for_gemini));
-        json!({ "generationConfig": (!config.is_empty()).then_some(config) })
+        let named = |name: &str| json!({ "mode": "ANY", "allowedFunctionNames": [name] });
+        let choice = target.tool_choice(request, named, ["NONE", "ANY"].map(|mode| json!({ "mode": mode })));
+        json!({
+            "generationConfig": (!config.is_empty()).then_some(config),
+            "toolConfig": choice.map(|choice| json!({ "functionCallingConfig": choice })),
+        })
     }
 
     fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {

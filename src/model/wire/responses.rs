@@ -87,12 +87,14 @@ impl Wire for Responses {
             format["type"] = "json_schema".into();
             json!({ "format": format })
         });
+        let named = |name: &str| json!({ "type": "function", "name": name });
         json!({
             "store": false,
             "max_output_tokens": request.settings.max_output_tokens,
             "temperature": request.settings.temperature,
             "reasoning": request.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
             "text": text,
+            "tool_choice": target.tool_choice(request, named, ["none", "required"].map(Value::from)),
         })
     }
 

@@ -16,21 +16,19 @@ use crate::agent::AgentKind;
 use crate::machine::{ActorCommand, ActorKind, Ask, BodyStart, Input};
 use crate::model::{Listener, Model};
 use crate::runtime::shared::watchers::{Delta, DeltaKind};
-use crate::tool::{Tell, metered};
 use crate::turn::{Turns, check_input, judge_workflow_answer, prepare};
 use crate::workflow::{BodyEnd, Execution};
 use crate::{Failure, FailureKind, Secret, SpanId, TraceParent, telemetry};
 
 pub(crate) struct AgentActor {
     context: ActorContext,
-    tell: Tell,
     turns: Option<Box<Turns>>,
     body: Option<Box<Execution>>,
 }
 
 impl AgentActor {
     pub(crate) fn new(context: ActorContext) -> Self {
-        Self { tell: context.teller(), context, turns: None, body: None }
+        Self { context, turns: None, body: None }
     }
 
     fn model(&self) -> Result<Arc<dyn Model>, Failure> {
@@ -44,20 +42,30 @@ impl AgentActor {
     }
 
     async fn take_turn(&mut self, ask: Box<Ask>) -> Result<Input, Failure> {
-        let ActorContext { scope, request, .. } = &self.context;
+        let ActorContext { scope, request, run, .. } = &self.context;
         // The run may have been started by code that had no guardrails, or sent by a node that knew no schema.
         if ask.turns == 0 && !request.config.prepares && (scope.config().prepares || request.sender().is_some()) {
-            Box::pin(check_input(scope, request)).await?;
+            Box::pin(check_input(scope, request, run)).await?;
         }
         let turns = match self.turns.take() {
             Some(turns) => turns,
-            None => Box::new(Turns::new(self.context.scope.clone(), self.context.request.clone(), self.model()?)?),
+            None => Box::new(Turns::new(scope.clone(), request.clone(), run.clone(), self.model()?)?),
         };
         let (turns, context) = (self.turns.insert(turns), &self.context);
         let withheld = context.scope.has_output_guardrails();
         let publisher = DeltaPublisher { context, turn: ask.span, withheld, sent: AtomicUsize::new(0) };
         let span = telemetry::turn_span(turns.model_id(), TraceParent { trace: context.request.trace, span: ask.span });
-        turns.take(&ask, &*context.node, &publisher).instrument(span).await
+        turns.take(&ask, &publisher).instrument(span).await
+    }
+
+    /// A tick is input that nobody could refuse, so a workflow that is over its budget takes no first step for one.
+    async fn admit_tick(&mut self, start: &BodyStart) -> Result<(), Failure> {
+        let ActorContext { node, request, run, .. } = &self.context;
+        let is_tick = start.steps.is_empty() && request.cause.as_ref().is_some_and(|cause| cause.schedule.is_some());
+        match node.settings.budgets.as_ref().filter(|_| is_tick) {
+            Some(budgets) => budgets.check(run.caller(), node.now()).await,
+            None => Ok(()),
+        }
     }
 
     fn start_body(&mut self, start: BodyStart) {
@@ -74,14 +82,14 @@ impl AgentActor {
             let end = tokio::select! {
                 biased;
                 signal = mailbox.recv() => return signal,
-                end = body.end() => end,
+                end = self.context.run.enter(body.end()) => end,
             };
             self.body = None;
-            let ActorContext { scope, request, .. } = &self.context;
+            let ActorContext { scope, request, run, .. } = &self.context;
             self.context.tell(match end {
                 BodyEnd::Answered(mut answer) => {
                     crate::tool::mask_json(&mut answer);
-                    let judged = metered(self.tell.clone(), judge_workflow_answer(scope, request, answer));
+                    let judged = run.enter(judge_workflow_answer(scope, request, run, answer));
                     judged.await.map_or_else(Input::Failed, Input::Answered)
                 }
                 BodyEnd::Continued(input) => Input::Continued(input),
@@ -122,14 +130,20 @@ impl Message<ActorCommand> for AgentActor {
 
     async fn handle(&mut self, command: ActorCommand, _: &mut Context<Self, ()>) {
         let found = match (command, &mut self.body) {
-            (ActorCommand::Ask(ask), _) => metered(self.tell.clone(), self.take_turn(ask)).await,
+            (ActorCommand::Ask(ask), _) => {
+                let turn = self.context.run.clone().enter(self.take_turn(ask));
+                turn.await
+            }
             (ActorCommand::Prepare, _) => {
-                let ActorContext { node, scope, request, .. } = &self.context;
-                Box::pin(metered(self.tell.clone(), prepare(scope, request, &**node)))
+                let ActorContext { scope, request, run, .. } = &self.context;
+                Box::pin(run.enter(prepare(scope, request, run)))
                     .await
                     .map(|accepted| Input::Accepted(Box::new(accepted)))
             }
-            (ActorCommand::Drive(start), _) => return self.start_body(*start),
+            (ActorCommand::Drive(start), _) => match Box::pin(self.admit_tick(&start)).await {
+                Ok(()) => return self.start_body(*start),
+                Err(failure) => Err(failure),
+            },
             (ActorCommand::RunStep(order), Some(body)) => return body.run_step(order),
             (ActorCommand::Deliver(key, end), Some(body)) => return body.deliver(key, end),
             _ => return,

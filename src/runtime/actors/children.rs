@@ -13,10 +13,11 @@ use super::executor::Executor;
 use crate::agent::{AgentScope, Team};
 use crate::machine::{ActorCommand, ActorKind, Input, Machine};
 use crate::runtime::protocol::{Incarnation, TreeMessage};
+use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::watchers::Watchers;
 use crate::supervisor::{ChildName, Crash, prepare};
-use crate::{Failure, MemberId};
+use crate::{Failure, MemberId, RunContext};
 
 const QUICK_TURN: Duration = Duration::from_millis(50);
 
@@ -33,6 +34,8 @@ fn spawn<A: kameo::Actor<Args = A>>(actor: A) -> ActorRef<A> {
 struct SessionActors {
     agent: Option<(Incarnation, ActorRef<AgentActor>)>,
     executor: Option<(Incarnation, ActorRef<Executor>)>,
+    /// What the host's code is given. It outlasts restarts of the actors.
+    run: Option<(Incarnation, RunContext, Arc<NodeBackend>)>,
     crashes: u32,
     last_turn: Option<Instant>,
 }
@@ -52,6 +55,7 @@ impl SessionActors {
 
 impl Drop for SessionActors {
     fn drop(&mut self) {
+        self.run.iter().for_each(|(_, _, backend)| backend.leave_tree());
         self.agent.iter().for_each(|(_, actor)| actor.kill());
         self.executor.iter().for_each(|(_, actor)| actor.kill());
     }
@@ -89,6 +93,7 @@ impl Children {
         self.children.get(&incarnation.member).is_some_and(|actors| {
             actors.agent.as_ref().is_some_and(|(held, _)| *held == incarnation)
                 || actors.executor.as_ref().is_some_and(|(held, _)| *held == incarnation)
+                || actors.run.as_ref().is_some_and(|(held, ..)| *held == incarnation)
         })
     }
 
@@ -138,13 +143,22 @@ impl Children {
         let Some((request, tree)) = machine.state().request(member).zip(self.tree.upgrade()) else { return Ok(None) };
         let Some(team) = &self.team else { return Ok(None) };
         let scope = AgentScope::of(team, machine.state(), member)?;
-        self.incarnations += 1;
-        let incarnation = Incarnation { member, number: self.incarnations };
+        let mut next_incarnation = || {
+            self.incarnations += 1;
+            Incarnation { member, number: self.incarnations }
+        };
+        let (_, run, _) = self.children.entry(member).or_default().run.get_or_insert_with(|| {
+            let incarnation = next_incarnation();
+            let backend = NodeBackend::new(&self.node, Some((self.tree.clone(), incarnation)));
+            (incarnation, backend.clone().context(self.watchers.session(), request, &scope), backend)
+        });
+        let (run, incarnation) = (run.clone(), next_incarnation());
         Ok(Some(ActorContext {
             node: self.node.clone(),
             watchers: self.watchers.clone(),
             scope,
             request: request.clone(),
+            run,
             incarnation,
             tree,
         }))

@@ -12,7 +12,7 @@ use crate::runtime::protocol::{Incarnation, TreeMessage, send};
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::watchers::Watchers;
 use crate::tool::{CallRunner, Tell};
-use crate::{Secret, telemetry};
+use crate::{RunContext, Secret, telemetry};
 
 /// All that a session's actor knows of its place.
 #[derive(Clone)]
@@ -21,6 +21,7 @@ pub(crate) struct ActorContext {
     pub(crate) watchers: Watchers,
     pub(crate) scope: AgentScope,
     pub(crate) request: Arc<RunRequest>,
+    pub(crate) run: RunContext,
     pub(crate) incarnation: Incarnation,
     pub(crate) tree: Recipient<TreeMessage>,
 }
@@ -30,7 +31,7 @@ impl ActorContext {
         send(&self.tree, TreeMessage::Found(self.incarnation, input));
     }
 
-    pub(crate) fn teller(&self) -> Tell {
+    fn teller(&self) -> Tell {
         let (tree, incarnation) = (self.tree.clone(), self.incarnation);
         Arc::new(move |input| send(&tree, TreeMessage::Found(incarnation, input)))
     }
@@ -44,7 +45,7 @@ impl ActorContext {
     pub(crate) fn call_runner(&self) -> CallRunner {
         let (watchers, member) = (self.watchers.clone(), self.incarnation.member);
         CallRunner {
-            session: self.watchers.session().clone(),
+            context: self.run.clone(),
             request: self.request.clone(),
             progress: Arc::new(move |call, text| watchers.publish_progress(member, call, text)),
             live_span: telemetry::call_span,

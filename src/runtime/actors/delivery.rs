@@ -44,9 +44,14 @@ pub(super) async fn deliver(node: &Arc<NodeState>, from: &SessionId, message: &O
         ..input
     };
     let exchange = LabelKey::exchange(from.tenant(), cause.exchange);
+    if let Some(budgets) = &node.settings.budgets
+        && let Err(failure) = budgets.check(&request.options.caller(from.tenant()), node.now()).await
+    {
+        // With no quota, it is taken only if it was before a crash.
+        return submit(node, Post { quota: Some((exchange, 0)), ..input }).await.map_err(|_| failure.message);
+    }
     let is_ask = matches!(cause.reply_to, Some((_, ReplyMode::Result)));
     if is_ask && patiently(|| waits_for(node, &to, from)).await.unwrap_or(false) {
-        // With no quota, it is taken only if it was before a crash.
         let refusal = "the receiver is itself waiting for this session's answer, so asking it would never end";
         return submit(node, Post { quota: Some((exchange, 0)), ..input }).await.map_err(|_| refusal.to_owned());
     }

@@ -10,8 +10,10 @@ use kameo::message::{Context, Message};
 use tokio::task::JoinSet;
 
 use super::context::ActorContext;
+use crate::Tool;
 use crate::journal::{CallOutcome, CallResult, Effect, Sequel};
-use crate::machine::{ActorKind, CallEnd, CallOrder, Input};
+use crate::machine::{ActorKind, CallEnd, CallOrder, Clearance, Input};
+use crate::middleware::{CallRequest, MiddlewareChain};
 use crate::tool::{Arguments, CallRunner};
 use crate::turn::{approval_again, find_tool, judge_workflow_answer};
 use crate::util::panic::contain;
@@ -31,16 +33,22 @@ impl Executor {
 }
 
 async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> Result<CallEnd, String> {
-    let tool = find_tool(&context.scope, &order.tool, &*context.node).await.map_err(|failure| failure.message)?;
+    let tool = find_tool(&context.scope, &order.tool, &context.run).await.map_err(|failure| failure.message)?;
     let tool = tool.ok_or("the tool is no longer available")?;
     if tool.declared_effect() == Effect::Write && order.effect != Effect::Write && order.resumed.is_none() {
         return Err("the tool has changed since the call was made; make it again".to_owned());
     }
     let arguments = Arguments::parse(&order.arguments)?;
-    if let ask_again @ Some(_) = approval_again(&context.scope, &tool, &arguments, &order.clearance) {
+    if order.clearance != Clearance::Given
+        && let ask_again @ Some(_) =
+            Box::pin(approval_again(&context.scope, &context.run, &tool, &arguments, &order.clearance)).await
+    {
         return Ok(CallEnd { ask_again, ..CallEnd::default() });
     }
-    let mut end = runner.run(order, tool.time_allowed(), |context| tool.start(arguments, context)).await;
+    let mut end = match MiddlewareChain::of(&context.run) {
+        Some(chain) => Box::pin(run_through(chain, runner, order, &tool, arguments)).await,
+        None => runner.run(order, tool.time_allowed(), |context| tool.start(arguments, context)).await,
+    };
     end.wait =
         end.wait.map(|wait| wait.or_expire(tool.approval_terms().0.or_else(|| context.scope.approval_timeout())));
     let result = &mut end.result;
@@ -58,15 +66,39 @@ async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> 
     Ok(end)
 }
 
+async fn run_through(
+    chain: &MiddlewareChain,
+    runner: &CallRunner,
+    order: &CallOrder,
+    tool: &Tool,
+    arguments: Arguments,
+) -> CallEnd {
+    let call = Arc::new(CallRequest {
+        arguments: (*arguments).clone(),
+        tool: order.tool.clone(),
+        run: runner.context.clone(),
+    });
+    let answer = if order.resumed.is_none() { chain.instead_of_call(order.call, &call).await } else { None };
+    let body = |context| match answer {
+        Some(answer) => Box::pin(std::future::ready(answer)),
+        None => tool.start(arguments, context),
+    };
+    let mut end = runner.run(order, tool.time_allowed(), body).await;
+    if end.wait.is_none() {
+        chain.after_call(order.call, &call, &mut end.result).await;
+    }
+    end
+}
+
 async fn check_sequel(
-    ActorContext { scope, request, .. }: &ActorContext,
+    ActorContext { scope, request, run, .. }: &ActorContext,
     sequel: Sequel,
     text: &str,
 ) -> Result<Sequel, String> {
     match sequel {
         Sequel::HandOff(to) if scope.handoffs().any(|target| target.agent.name() == &*to) => Ok(Sequel::HandOff(to)),
         Sequel::HandOff(to) => Err(format!("{to:?} is not among this agent's handoffs.")),
-        Sequel::Finish(_) => match judge_workflow_answer(scope, request, text.into()).await {
+        Sequel::Finish(_) => match judge_workflow_answer(scope, request, run, text.into()).await {
             Ok(answer) => Ok(Sequel::Finish(answer)),
             Err(failure) => Err(format!("this result cannot be its answer: {failure}")),
         },
@@ -97,7 +129,7 @@ impl Message<CallOrder> for Executor {
         let shared = self.shared.clone();
         self.tasks.spawn(async move {
             let (context, runner) = &*shared;
-            let result = contain(run(context, runner, &order)).await.and_then(|result| result);
+            let result = contain(context.run.enter(run(context, runner, &order))).await.and_then(|result| result);
             let end =
                 result.unwrap_or_else(|why| CallResult::new(CallOutcome::Blocked, format!("Not run: {why}.")).into());
             context.tell(Input::CallEnded(order.call, Box::new(end)));

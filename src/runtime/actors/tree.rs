@@ -287,9 +287,9 @@ impl Message<TreeMessage> for TreeActor {
         match message {
             TreeMessage::Inbox(inbox) => self.take_inbox(inbox),
             TreeMessage::Found(incarnation, input) if self.children.is_current(incarnation) => {
-                let (before, is_retry) = (self.machine.state().position(), matches!(input, Input::Retried(_)));
+                let (before, is_progress) = (self.machine.state().position(), input.is_progress());
                 self.machine.handle_input(incarnation.member, input);
-                if self.machine.state().position() > before && !is_retry {
+                if self.machine.state().position() > before && is_progress {
                     self.progressed = true;
                     self.children.note_progress(incarnation.member);
                 }

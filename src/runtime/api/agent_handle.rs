@@ -75,7 +75,7 @@ impl AgentHandle {
             node: self.node.clone(),
             team: self.team.clone(),
             name: name.into(),
-            user: self.node.owner().cloned(),
+            user: self.node.user().cloned(),
         }
     }
 
@@ -109,7 +109,8 @@ impl AgentHandle {
 
     /// The tools that the agent may use now, apart from its workers. This connects to its MCP servers.
     pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
-        let tools = all_tools(&AgentScope::lead(self.team.clone()), &**self.node).await;
+        let run = self.node.context_for(self.node.caller().cloned().unwrap_or_default());
+        let tools = all_tools(&AgentScope::lead(self.team.clone()), &run).await;
         tools.map_err(|failure| DefinitionError { agent: self.name().to_owned(), problem: failure.message }.into())
     }
 }

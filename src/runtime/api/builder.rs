@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Runtime;
+use crate::middleware::MiddlewareChain;
 use crate::model::Model;
 use crate::runtime::node::Node;
+use crate::runtime::shared::budgets::{BudgetRule, Budgets};
 use crate::runtime::shared::settings::RuntimeSettings;
 use crate::store::Store;
-use crate::{BoxError, Hook, RestartPolicy, Timestamp};
+use crate::tool::StateProvider;
+use crate::{BoxError, Budget, Caller, Eraser, Hook, Middleware, RestartPolicy, RunContext, Timestamp};
 
 /// A shorter lease would be lost to an ordinary slow commit.
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -20,6 +23,8 @@ const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 pub struct RuntimeBuilder {
     store: Arc<dyn Store>,
     settings: RuntimeSettings,
+    middleware: Vec<Middleware>,
+    budgets: Vec<Box<BudgetRule>>,
 }
 
 impl Runtime {
@@ -30,7 +35,12 @@ impl Runtime {
 
     /// A runtime with settings to choose.
     pub fn builder(store: impl Store) -> RuntimeBuilder {
-        RuntimeBuilder { store: Arc::new(store), settings: RuntimeSettings::default() }
+        RuntimeBuilder {
+            store: Arc::new(store),
+            settings: RuntimeSettings::default(),
+            middleware: Vec::new(),
+            budgets: Vec::new(),
+        }
     }
 }
 
@@ -103,6 +113,48 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Adds a value of the host's, such as a pool, for tools to take as [`State<T>`](crate::tool::State) and for
+    /// [`RunContext::state`]. There is one of each type, and it is never stored.
+    pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.settings.state.insert(value);
+        self
+    }
+
+    /// Says how to make a `T` for one run, such as its caller's token for another service. Tools take it as
+    /// [`State<T>`](crate::tool::State), and other code asks [`RunContext::provided`]. It is never stored.
+    pub fn provide<T, F>(self, make: impl Fn(RunContext) -> F + Send + Sync + 'static) -> Self
+    where
+        T: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<T, BoxError>> + Send + 'static,
+    {
+        self.state(StateProvider::new(make))
+    }
+
+    /// Passes every model request and call through `middleware`, after that of the agents.
+    pub fn middleware(mut self, middleware: impl Into<Middleware>) -> Self {
+        self.middleware.push(middleware.into());
+        self
+    }
+
+    /// Holds every caller to `budget`. Once one has reached it, their new input is refused, and their runs fail with the
+    /// kind `limit` at their next request. Requests that are already under way may pass it.
+    pub fn budget(self, budget: Budget) -> Self {
+        self.budgets_fn(move |_| vec![budget])
+    }
+
+    /// Holds each caller to the budgets that `rule` gives for them, such as those of their plan.
+    pub fn budgets_fn(mut self, rule: impl Fn(&Caller) -> Vec<Budget> + Send + Sync + 'static) -> Self {
+        self.budgets.push(Box::new(rule));
+        self
+    }
+
+    /// Has `eraser` take part when a user is [erased](Runtime::erase_user). The memories and middleware of spawned agents
+    /// do so unasked.
+    pub fn eraser(mut self, eraser: impl Eraser) -> Self {
+        self.settings.erasers.push(Arc::new(eraser));
+        self
+    }
+
     /// How the name given to [`RunBuilder::model`](super::RunBuilder::model) becomes a model. The default is
     /// [`model::from_env`](crate::model::from_env).
     pub fn models(mut self, find: impl Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync + 'static) -> Self {
@@ -112,6 +164,10 @@ impl RuntimeBuilder {
 
     /// The runtime.
     pub fn build(self) -> Runtime {
-        Runtime { node: Node::new(self.store, self.settings) }
+        let Self { store, mut settings, mut middleware, budgets } = self;
+        settings.budgets = (!budgets.is_empty()).then(|| Arc::new(Budgets::new(store.clone(), budgets)));
+        middleware.extend(settings.budgets.clone().map(|budgets| budgets.middleware(settings.clock.clone())));
+        settings.state = MiddlewareChain::extended(&settings.state, &middleware);
+        Runtime { node: Node::new(store, settings) }
     }
 }

@@ -9,13 +9,14 @@ use tokio::sync::Notify;
 use super::Runtime;
 use crate::agent::{AgentKind, AgentScope, Team};
 use crate::machine::{BodyEvent, Input, TreeState};
+use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::reading::{fold, next_heads};
 use crate::store::{Head, Query, StoreError};
 use crate::tool::CallRunner;
 use crate::turn::find_tool;
 use crate::util::panic::contain;
 use crate::workflow::{BodyEnd, Execution};
-use crate::{Agent, Error, Failure, FailureKind, MemberId, RunId, SessionId};
+use crate::{Agent, Error, Failure, FailureKind, MemberId, RunContext, RunId, SessionId};
 
 const AT_ONCE: usize = 32;
 
@@ -38,7 +39,7 @@ impl Runtime {
     /// Each workflow's body is replayed against its recorded steps. No step runs, no model is asked and nothing is
     /// stored, and the agents need not be spawned.
     pub async fn check(&self, agents: impl IntoIterator<Item = impl Into<Agent>>) -> Result<Vec<Stranded>, Error> {
-        let teams: Vec<_> = agents.into_iter().map(|agent| Team::assemble(&agent.into())).collect::<Result<_, _>>()?;
+        let teams: Vec<_> = agents.into_iter().map(|agent| self.assemble(agent.into())).collect::<Result<_, _>>()?;
         self.check_teams(teams).await
     }
 
@@ -83,20 +84,22 @@ impl Runtime {
         let scopes =
             state.active_members().into_iter().map(|member| Ok((member, AgentScope::of(team, state, member)?)));
         for (member, scope) in scopes.collect::<Result<Vec<_>, Failure>>()? {
+            let Some(request) = state.request(member) else { continue };
+            let run = NodeBackend::new(&self.node, None).context(&head.session, request, &scope);
             for tool in state.open_tools(member).iter().filter(|name| scope.worker(name).is_none()) {
-                let _ = find_tool(&scope, tool, &**self.node)
+                let _ = find_tool(&scope, tool, &run)
                     .await?
                     .ok_or_else(|| missing(format!("the tool {tool:?}, which a call waits for,")))?;
             }
             let panicked = |panic| Failure::new(FailureKind::Crashed, format!("the workflow panicked: {panic}"));
-            contain(replay_body(&scope, state, member)).await.map_err(panicked)??;
+            contain(replay_body(&scope, run, state, member)).await.map_err(panicked)??;
         }
         Ok(())
     }
 }
 
 /// Runs a workflow's body until it has caught up with its journal. Its steps wait for orders that never come.
-async fn replay_body(scope: &AgentScope, state: &TreeState, member: MemberId) -> Result<(), Failure> {
+async fn replay_body(scope: &AgentScope, run: RunContext, state: &TreeState, member: MemberId) -> Result<(), Failure> {
     let (AgentKind::Workflow(body), Some(request)) = (&scope.definition().kind, state.request(member)) else {
         return Ok(());
     };
@@ -107,7 +110,7 @@ async fn replay_body(scope: &AgentScope, state: &TreeState, member: MemberId) ->
             notice.notify_one();
         }
     };
-    let runner = CallRunner::detached(state.session().clone(), request.clone(), Arc::new(tell));
+    let runner = CallRunner::detached(run, request.clone(), Arc::new(tell));
     let mut execution = Execution::start(&**body, scope.surroundings(), state.body_start(member), runner);
     tokio::select! {
         biased;

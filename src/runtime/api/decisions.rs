@@ -12,6 +12,7 @@ use super::Session;
 use crate::agent::AgentScope;
 use crate::journal::{CallOutcome, CallResult, Decision, Event, InboxMessage, any_event};
 use crate::runtime::input::{check_size, storable_json};
+use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::reading::{fold, search_entries};
 use crate::store::{Head, Refusal};
 use crate::tool::{Arguments, Schema};
@@ -160,7 +161,7 @@ impl Word {
     }
 
     fn author(&self) -> Result<Option<Arc<str>>, Error> {
-        let author = self.by.as_ref().or(self.session.node.owner());
+        let author = self.by.as_ref().or(self.session.node.user());
         author.map(|name| crate::runtime::input::check_name(name, "person's name").map(|()| name.clone())).transpose()
     }
 
@@ -202,7 +203,9 @@ impl Word {
         if scope.config().workflow {
             return Err(refuse("A workflow's step can only be approved or denied".to_owned()));
         }
-        let arguments = check_changed_arguments(&scope, &pending.tool, &json, &***node).await.map_err(refuse)?;
+        let Some(request) = state.request(member) else { return Err(self.not_pending(None).await) };
+        let run = NodeBackend::new(node, None).context(&head.session, request, &scope);
+        let arguments = run.scope(check_changed_arguments(&scope, &pending.tool, &json, &run)).await.map_err(refuse)?;
         Ok(Some(arguments.as_str().into()))
     }
 
@@ -247,6 +250,7 @@ impl Word {
                         | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken
                         | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff
                         | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                        | Intervened | RequestEdited
                     } => last,
                 };
                 ControlFlow::Continue(())

@@ -1,5 +1,8 @@
 //! Branching a session.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::Session;
 use crate::journal::{Entry, Event, Origin, Replacement, any_event};
 use crate::machine::TreeState;
@@ -38,6 +41,7 @@ impl Session {
         }
 
         let (mut state, mut speaker, mut forked) = (TreeState::new(session.clone(), 0), None, None);
+        let mut users = BTreeSet::new();
         let snapshot = |state: &TreeState, speaker: Option<MemberId>| {
             let is_settled = reply.is_none() || speaker.is_some_and(|member| !state.awaits_results(member));
             is_settled.then(|| state.snapshot(Origin::Fork { session: session.clone(), turn }))
@@ -45,6 +49,9 @@ impl Session {
         self.visit_entries(0, |entry| {
             if forked.is_none() && moves_on(entry, reply.is_some()) {
                 forked = snapshot(&state, speaker);
+            }
+            if forked.is_none() {
+                users.extend(users_in(&entry.event).into_iter().cloned());
             }
             speaker = speaker.or(Some(entry.member).filter(|_| Some(entry.position) == reply));
             state.apply(entry);
@@ -56,8 +63,9 @@ impl Session {
                 turn - 1
             ));
         };
+        let earlier_users = users.into_iter().filter(|user| forked.user.as_ref() != Some(user)).collect();
         // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
-        Ok(Replacement { unknown_writes: state.unknown_writes().to_vec(), ..forked })
+        Ok(Replacement { earlier_users, unknown_writes: state.unknown_writes().to_vec(), ..forked })
     }
 }
 
@@ -72,7 +80,14 @@ fn moves_on(entry: &Entry, keeps_replies: bool) -> bool {
             | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryCut | CallParked
             | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
             | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
-            | ModelUsed
+            | ModelUsed | Intervened | RequestEdited
         } => false,
     }
+}
+
+fn users_in(event: &Event) -> Vec<&Arc<str>> {
+    if let Event::HistoryReplaced(replacement) = event {
+        return replacement.earlier_users.iter().chain(&replacement.user).collect();
+    }
+    if let Event::RunStarted { request, .. } = event { Vec::from_iter(&request.options.user) } else { Vec::new() }
 }

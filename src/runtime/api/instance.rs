@@ -27,7 +27,7 @@ impl Instance {
     /// The instance that this user has under the same name, unless the agent is [shared](crate::Agent::shared).
     #[must_use]
     pub fn user(self, user: impl Into<Arc<str>>) -> Self {
-        Self { user: self.node.owner().cloned().or(Some(user.into())), ..self }
+        Self { user: self.node.user().cloned().or(Some(user.into())), ..self }
     }
 
     /// Its session, through which it is read, signalled, steered and deleted.

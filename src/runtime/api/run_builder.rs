@@ -7,20 +7,26 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Instance, Run, Session};
 use crate::agent::Team;
-use crate::journal::{InboxMessage, RunOptions, RunRequest};
-use crate::runtime::input::{check_name, checked_input};
+use crate::journal::{Entry, InboxMessage, RunOptions, RunRequest};
+use crate::machine::Input;
+use crate::middleware::MiddlewareChain;
+use crate::model::ToolChoice;
+use crate::runtime::input::{add_caller, checked_input};
 use crate::runtime::node::Node;
-use crate::store::{MemoryStore, Post, StoreError, Write};
+use crate::runtime::shared::settings::RuntimeSettings;
+use crate::store::{LabelKey, MemoryStore, Post, Refusal, StoreError, Write};
 use crate::tool::{Schema, schema_for};
+use crate::types::caller::data_name;
 use crate::types::id::stable_hash;
 use crate::{
-    Agent, Content, Error, IntoInput, Limits, Media, Report, RunId, SessionId, TraceId, TraceParent, Workflow,
-    telemetry,
+    Agent, Caller, Content, Error, IntoInput, Limits, Media, Report, RunContext, RunId, SessionId, TraceId,
+    TraceParent, Workflow, telemetry,
 };
 
 pub(crate) enum RunTarget {
@@ -53,6 +59,9 @@ impl Session {
 
 impl Agent {
     /// One run on a store in memory, which nothing survives. For durable sessions, [`spawn`](super::Runtime::spawn) the agent.
+    ///
+    /// In the [scope](RunContext::scope) of another run, it has that run's caller, state and middleware, and counts
+    /// towards its usage.
     pub fn run(&self, input: impl IntoInput) -> RunBuilder {
         RunBuilder::new(RunTarget::Unspawned(self.clone()), input.into_input())
     }
@@ -88,6 +97,35 @@ impl<T> RunBuilder<T> {
     /// work for the same person, unless they name another.
     pub fn user(mut self, user: impl Into<Arc<str>>) -> Self {
         self.options.user = Some(user.into());
+        self
+    }
+
+    /// Gives the run's caller a role.
+    pub fn role(mut self, role: impl Into<Arc<str>>) -> Self {
+        self.options.roles.push(role.into());
+        self
+    }
+
+    /// Stores `value` with the run, for its tools to take as [`Data<D>`](crate::tool::Data) and for
+    /// [`RunContext::data`]. Workers and the agents that it writes to get it too. The model does not see it.
+    ///
+    /// It is stored under the name that serde knows its type by, so there is one of each type.
+    pub fn data<D: Serialize + DeserializeOwned>(self, value: &D) -> Self {
+        self.data_named(data_name::<D>(), value)
+    }
+
+    /// Stores `value` with the run under a name of your choice.
+    pub fn data_named(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
+        match serde_json::to_value(value) {
+            Ok(value) => drop(Arc::make_mut(self.options.data.get_or_insert_default()).insert(name.into(), value)),
+            Err(error) => self.input = Err(error),
+        }
+        self
+    }
+
+    /// Says whether the run's first reply must call a tool, or must not.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.options.tool_choice = Some(choice);
         self
     }
 
@@ -151,6 +189,10 @@ impl<T> RunBuilder<T> {
         check_options(&session, &options, &team)?;
         team.check_input(&input.text).map_err(Error::InvalidInput)?;
 
+        let over_budget = match session.node.settings.budgets {
+            Some(_) => Box::pin(over_budget(&session, &options)).await?,
+            None => None,
+        };
         let (node, id, agent) = (&session.node, RunId::random(), &team.lead().0.name);
         let request = RunRequest {
             config: team.config().for_root(&options),
@@ -165,6 +207,8 @@ impl<T> RunBuilder<T> {
             create: session.creation(agent)?,
             key: key.map(|key| stable_hash([session.id.as_str().as_bytes(), key.as_bytes()])),
             max_waiting: Some(node.settings.most_waiting(&message)),
+            // With no quota it is taken only as a repeat, so a caller who asks again still finds their run.
+            quota: over_budget.as_ref().map(|_| (LabelKey::exchange(session.id.tenant(), id), 0)),
             ..node.post(&session.id, message)
         };
         let post = Write::Post(instance.iter().try_fold(post, |post, instance| instance.creating(post))?);
@@ -172,7 +216,10 @@ impl<T> RunBuilder<T> {
         let reader =
             if instance.is_some_and(|instance| instance.is_shared()) { session.unowned() } else { session.clone() };
         let run = Run::new(reader, id, 0, 0);
-        let receipt = node.write(post).await?;
+        let receipt = match (node.try_write(post).await?, over_budget) {
+            (Err(Refusal::OverQuota), Some(error)) => return Err(*error),
+            (answer, _) => answer.map_err(|refusal| Error::refused(&session.id, refusal))?,
+        };
         match receipt.duplicate {
             Some(first) => Box::pin(async { run.session().handle_on(&run.session().head().await?, first).await }).await,
             None => Ok(run.posted(&receipt, is_for_later)),
@@ -190,13 +237,9 @@ impl RunTarget {
                 options.user.clone_from(&instance.user);
                 (instance.session(), Some(Box::new(instance)))
             }
-            Self::Unspawned(agent) => {
-                let node = Node::new(Arc::new(MemoryStore::new()), Default::default());
-                node.registry.add(Team::assemble(&agent)?);
-                (Session { node, id: SessionId::random(), agent: Some(agent.0.name.clone()) }, None)
-            }
+            Self::Unspawned(agent) => (session_in_memory(&agent, options)?, None),
         };
-        options.user = session.node.owner().cloned().or(options.user.take());
+        add_caller(options, session.node.caller())?;
         Ok((session, instance))
     }
 }
@@ -209,7 +252,14 @@ impl<T: DeserializeOwned + Send + 'static> RunBuilder<T> {
         let tokio = BACKGROUND.as_ref().map_err(|error| StoreError::Other(format!("Tokio did not start: {error}")))?;
         let (sender, answer) = std::sync::mpsc::channel();
         let run = Self { parent: self.parent.or_else(telemetry::current_parent), ..self };
-        tokio.spawn(async move { sender.send(run.await).is_ok() });
+        let outer = RunContext::current();
+        tokio.spawn(async move {
+            let report = match outer {
+                Some(outer) => outer.scope(run).await,
+                None => run.await,
+            };
+            sender.send(report).is_ok()
+        });
         answer.recv().unwrap_or(Err(Error::ShutDown))
     }
 }
@@ -224,8 +274,37 @@ impl<T: DeserializeOwned + Send + 'static> IntoFuture for RunBuilder<T> {
     }
 }
 
+async fn over_budget(session: &Session, options: &RunOptions) -> Result<Option<Box<Error>>, Error> {
+    let mut caller = options.caller(session.id.tenant());
+    if caller.user.is_none() {
+        // The run will work for the session's last user.
+        caller.user = session.node.head(&session.id).await?.and_then(|head| head.user);
+    }
+    Ok(session.node.reached_budget(&caller).await?.map(Box::new))
+}
+
+/// A session on a runtime of its own, which takes over all that binds the run in whose scope this is.
+fn session_in_memory(agent: &Agent, options: &mut RunOptions) -> Result<Session, Error> {
+    let (team, name) = (Team::assemble(agent)?, agent.0.name.clone());
+    let (mut settings, mut id) = (RuntimeSettings::default(), SessionId::random());
+    if let Some(outer) = RunContext::current() {
+        let user = options.user.clone().or(outer.caller().user.clone());
+        add_caller(options, Some(&Caller { user, ..outer.caller().clone() }))?;
+        (settings.state, id) = (MiddlewareChain::inherited(&outer), id.in_tenant(outer.tenant()));
+        let purpose = name.clone();
+        settings.hooks.push(Arc::new(move |_: &SessionId, entry: &Entry| {
+            if let Some(record) = entry.event.record().filter(|record| !record.is_local) {
+                outer.record(Input::used(&purpose, record.clone(), Duration::ZERO));
+            }
+        }));
+    }
+    team.check_state(&settings.state)?;
+    let node = Node::new(Arc::new(MemoryStore::new()), settings);
+    node.registry.add(team);
+    Ok(Session { node, id, agent: Some(name) })
+}
+
 fn check_options(session: &Session, options: &RunOptions, team: &Team) -> Result<(), Error> {
-    options.user.iter().try_for_each(|user| check_name(user, "user's name"))?;
     let limits = team.config().for_root(options).limits;
     if options.limits.as_ref().is_some_and(|own| own.cost.is_some())
         && let Some(model) = team.unpriced_model(0)

@@ -12,10 +12,11 @@ use super::{AgentHandle, AgentSummary, Session};
 use crate::agent::Team;
 use crate::runtime::node::{Node, narrower};
 use crate::runtime::protocol::{TreeMessage, send};
+use crate::runtime::shared::contexts::setting_key;
 use crate::runtime::shared::retention::{cut_journals, prune, purge};
 use crate::store::{Head, NodeId, Query, Store, StoreError, UsageKey, UsageQuery, Write};
 use crate::tool::Host;
-use crate::{Agent, BoxError, Error, NodeInfo, RuntimeEvent, SessionId, Usage};
+use crate::{Agent, BoxError, Caller, Error, NodeInfo, RunContext, RuntimeEvent, SessionId, Usage};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
 ///
@@ -31,7 +32,7 @@ impl Runtime {
     ///
     /// Its unfinished runs in the store carry on from here, unless [`adopt`](super::RuntimeBuilder::adopt) is off.
     pub async fn spawn(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
-        let team = Team::assemble(&agent.into())?;
+        let team = self.assemble(agent.into())?;
         self.node.start().await?;
         match self.node.registry.add(team.clone()) {
             Some(known) if !Arc::ptr_eq(&known.lead().0, &team.lead().0) => {
@@ -46,7 +47,7 @@ impl Runtime {
     /// Like [`spawn`](Self::spawn), but takes the place of any agent of that name, for all its handles. A run that is
     /// under way keeps the old definition until it parks or ends.
     pub async fn replace(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
-        let team = Team::assemble(&agent.into())?;
+        let team = self.assemble(agent.into())?;
         self.node.start().await?;
         self.node.registry.replace(team.clone());
         self.announce().await;
@@ -64,6 +65,12 @@ impl Runtime {
         was_known
     }
 
+    pub(super) fn assemble(&self, agent: Agent) -> Result<Arc<Team>, Error> {
+        let team = Team::assemble(&agent)?;
+        team.check_state(&self.node.settings.state)?;
+        Ok(team)
+    }
+
     /// Acts on a change in the agents that this node has.
     async fn announce(&self) {
         self.node.must_recheck.store(true, Ordering::Relaxed);
@@ -79,14 +86,27 @@ impl Runtime {
     /// handles reach no other's. Without this they are those of the default tenant, whose name is empty.
     #[must_use]
     pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
-        Self { node: self.node.narrowed(|reach| reach.tenant = tenant.into()) }
+        Self { node: self.node.narrowed(|reach| reach.caller.tenant = tenant.into()) }
     }
 
     /// The same runtime, held to one user of its tenant. The sessions that it makes are theirs for good, and any other
     /// counts as unknown.
     #[must_use]
     pub fn owned_by(&self, user: impl Into<Arc<str>>) -> Self {
-        Self { node: self.node.narrowed(|reach| reach.owner = Some(user.into())) }
+        let user = Some(user.into());
+        Self { node: self.node.narrowed(|reach| (reach.owner, reach.caller.user) = (user.clone(), user)) }
+    }
+
+    /// The same runtime, held to the caller's [tenant](Self::tenant) and [user](Self::owned_by). Its runs and schedules
+    /// have the caller's roles and data.
+    #[must_use]
+    pub fn for_caller(&self, caller: Caller) -> Self {
+        Self { node: self.node.narrowed(|reach| (reach.owner, reach.caller) = (caller.user.clone(), caller)) }
+    }
+
+    /// A context for work outside any run, on behalf of this handle's tenant and user. See [`RunContext::scope`].
+    pub fn context(&self) -> RunContext {
+        self.node.context_for(self.node.caller().cloned().unwrap_or_default())
     }
 
     /// The spawned agent of that name.
@@ -182,14 +202,18 @@ impl Runtime {
         Ok(())
     }
 
-    /// A value that every process on the store sees.
+    /// A value that every process on the store sees. Each tenant has its own.
     pub async fn setting(&self, key: &str) -> Result<Option<String>, Error> {
-        Ok(self.node.store.setting(key).await?)
+        Ok(self.node.store.setting(&self.setting_key(key)).await?)
     }
 
     /// Sets or removes such a value.
     pub async fn set_setting(&self, key: impl Into<String>, value: Option<String>) -> Result<(), Error> {
-        self.node.write(Write::Set { key: key.into(), value }).await.map(drop)
+        self.node.write(Write::Set { key: self.setting_key(&key.into()), value }).await.map(drop)
+    }
+
+    fn setting_key(&self, key: &str) -> String {
+        setting_key(self.node.tenant().map_or("", |tenant| tenant), key)
     }
 
     /// The store.
@@ -219,5 +243,9 @@ impl Runtime {
 impl Host for Runtime {
     async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
         Ok(Runtime::setting(self, key).await?)
+    }
+
+    fn run(&self) -> RunContext {
+        self.context()
     }
 }

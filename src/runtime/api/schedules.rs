@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Instance, Runtime, Session};
 use crate::journal::{InboxMessage, RunOptions, Schedule, ScheduleState};
-use crate::runtime::input::{check_name, check_size, checked_input};
+use crate::runtime::input::{add_caller, check_name, check_size, checked_input};
 use crate::runtime::shared::reading::labelled_heads;
 use crate::store::{LabelKey, Post};
 use crate::tool::Json;
@@ -50,7 +50,8 @@ impl Instance {
             )));
         }
         let labels = [None, Some(&*name)].map(|name| LabelKey::schedule(session.id.tenant(), name).at(0)).into();
-        let options = RunOptions { user: self.user.clone(), ..RunOptions::default() };
+        let mut options = RunOptions { user: self.user.clone(), ..RunOptions::default() };
+        add_caller(&mut options, node.caller())?;
         let schedule = Some(Arc::new(Schedule { name: name.clone(), every, agent, input, options, is_declared }));
         let post = Post {
             labels,

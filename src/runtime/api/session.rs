@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::agent::Team;
-use crate::journal::{InboxMessage, Origin, Replacement};
+use crate::agent::{AgentScope, Team};
+use crate::journal::{InboxMessage, Origin, Replacement, RunOptions, RunRequest};
+use crate::runtime::input::checked_conversation;
 use crate::runtime::node::Node;
-use crate::store::{Head, Post};
-use crate::{Error, RunId, SessionId};
+use crate::runtime::shared::reading::fold;
+use crate::store::{Head, LabelKey, Post};
+use crate::turn::guard_input;
+use crate::{Caller, Content, Error, Message, RunContext, RunId, SessionId, TraceId};
 
 /// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
 ///
@@ -36,11 +39,44 @@ impl Session {
         self.replace_history(Replacement::new(Origin::Reset, self.head().await?.summary.agent, Vec::new())).await
     }
 
+    /// Cancels any run, and gives the session a conversation that was held elsewhere, for its next run to carry on.
+    ///
+    /// Each call in it must be followed by its result. The person's messages pass the agent's input guardrails.
+    pub async fn import(&self, messages: impl IntoIterator<Item = Message>) -> Result<(), Error> {
+        let (team, messages) = (self.team_named(&self.agent_name().await?)?, checked_conversation(messages)?);
+        let (run, scope) = (self.context_of_user(None, &team), AgentScope::lead(team.clone()));
+        for said in messages.iter().filter(|said| matches!(said, Message::User(content) if content.author.is_person()))
+        {
+            run.scope(guard_input(&scope, &run, &said.text())).await.map_err(Error::Blocked)?;
+        }
+        let replacement = Replacement::new(Origin::Import, team.lead().0.name.clone(), messages);
+        self.replace_history(Replacement { user: self.node.user().cloned(), ..replacement }).await
+    }
+
+    /// A context for work on this session's latest run that is not part of it, such as a diagnosis. It has that run's
+    /// caller, and the middleware of all its agents. See [`RunContext::scope`].
+    pub async fn context(&self) -> Result<RunContext, Error> {
+        let state = fold(&*self.node.store, &self.head().await?).await?;
+        let request = state.last_request().ok_or_else(|| Error::NoRun(self.id.clone()))?;
+        Ok(self.node.context_about(&self.id, request))
+    }
+
+    /// A context of `team`'s lead where there is no run yet, for `user` unless this handle has one.
+    pub(super) fn context_of_user(&self, user: Option<Arc<str>>, team: &Team) -> RunContext {
+        let mut request =
+            RunRequest::new(RunId::random(), team.lead().0.name.clone(), Content::default(), TraceId::random());
+        let Caller { user: own, roles, data, .. } = self.node.caller().cloned().unwrap_or_default();
+        request.options = RunOptions { user: own.or(user), roles, data, ..RunOptions::default() };
+        self.node.context_about(&self.id, &request)
+    }
+
     /// Gives the session this history, creating it if need be, and returns once its journal says so.
     pub(crate) async fn replace_history(&self, replacement: Replacement) -> Result<(), Error> {
         let create = self.creation(&replacement.agent)?;
+        let labels =
+            replacement.earlier_users.iter().map(|user| LabelKey::user(self.id.tenant(), user).at(0)).collect();
         let message = InboxMessage::Replace { replacement: Arc::new(replacement) };
-        self.node.write(Post { create, ..self.node.post(&self.id, message) }.into()).await?;
+        self.node.write(Post { create, labels, ..self.node.post(&self.id, message) }.into()).await?;
         self.inbox_taken().await
     }
 

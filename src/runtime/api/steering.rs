@@ -4,16 +4,18 @@ use std::ops::ControlFlow;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use itertools::Itertools;
 
 use super::Session;
 use crate::agent::AgentScope;
 use crate::journal::{Event, InboxMessage};
 use crate::runtime::input::checked_input;
+use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::reading::{fold, search_entries};
 use crate::store::{Head, Post};
 use crate::turn::guard_input;
 use crate::types::id::stable_hash;
-use crate::{Content, Error, IntoInput, MemberId, Outcome, RunId};
+use crate::{Content, Error, IntoInput, MemberId, Outcome, RunContext, RunId};
 
 impl Session {
     /// Adds input to the run in progress. The agent sees it before its next model request.
@@ -35,19 +37,32 @@ impl Session {
         self.confirm(receipt.position, worker, is_cancelled).await
     }
 
-    /// The scopes whose guardrails judge steering for `member`. There are none if it has no run in progress.
-    async fn steered_scopes(&self, head: &Head, member: MemberId) -> Result<Vec<AgentScope>, Error> {
+    /// The scopes whose guardrails judge steering for `member`, each with its run. There are none if it has no run in
+    /// progress.
+    async fn steered_scopes(&self, head: &Head, member: MemberId) -> Result<Vec<(AgentScope, RunContext)>, Error> {
         let summary = &head.summary;
         if summary.status.is_finished() {
             return Ok(Vec::new());
         }
         let team = self.team_named(&summary.agent)?;
-        if member.is_root() {
-            return Ok(vec![AgentScope::lead(team).speaker(summary.speaker.as_ref().unwrap_or(&summary.agent))]);
+        let of_head = || {
+            let scope = AgentScope::lead(team.clone()).speaker(summary.speaker.as_ref().unwrap_or(&summary.agent));
+            (scope, self.context_of_user(head.user.clone(), &team))
+        };
+        let is_guarded = team.definitions().any(|agent| !agent.input_guardrails.is_empty());
+        if member.is_root() && !is_guarded && self.node.settings.budgets.is_none() {
+            return Ok(vec![of_head()]);
         }
         let state = fold(&*self.node.store, head).await?;
-        let scope = |member| AgentScope::of(&team, &state, member).ok().filter(|_| state.request(member).is_some());
-        Ok([MemberId::ROOT, member].into_iter().map(scope).collect::<Option<_>>().unwrap_or_default())
+        let of_member = |id| match state.request(id).zip(AgentScope::of(&team, &state, id).ok()) {
+            Some((request, scope)) => {
+                let run = NodeBackend::new(&self.node, None).context(&self.id, request, &scope);
+                Some((scope, run))
+            }
+            // Its run is still in the inbox.
+            None => member.is_root().then(of_head),
+        };
+        Ok([MemberId::ROOT, member].into_iter().dedup().map(of_member).collect::<Option<_>>().unwrap_or_default())
     }
 
     /// Whether a message for `member` reached it in time, as an entry after `position` shows.
@@ -91,18 +106,22 @@ impl SteerBuilder {
         let (input, head, node) = (input?, session.head().await?, &session.node);
         let mut scopes = session.steered_scopes(&head, member).await?;
         scopes.retain(|_| run.is_none() || run == head.summary.run);
-        for scope in &scopes {
-            guard_input(scope, &input.text).await.map_err(Error::Blocked)?;
+        let refusal = match scopes.first() {
+            Some((_, run)) => node.reached_budget(run.caller()).await?,
+            None => Some(Error::NotRunning(session.id.clone())),
+        };
+        for (scope, run) in scopes.iter().filter(|_| refusal.is_none()) {
+            run.scope(guard_input(scope, run, &input.text)).await.map_err(Error::Blocked)?;
         }
         let post = Post {
             key: key.map(|key| stable_hash([b"steer", session.id.as_str().as_bytes(), key.as_bytes()])),
             // With no room, the store takes only the repeat of steering that came in time.
-            max_waiting: Some(if scopes.is_empty() { 0 } else { node.settings.max_queued }),
+            max_waiting: Some(if refusal.is_some() { 0 } else { node.settings.max_queued }),
             ..node.post(&session.id, InboxMessage::Steer { input: input.clone(), member, run })
         };
-        let receipt = match node.write(post.into()).await {
-            Err(Error::QueueFull(id)) if scopes.is_empty() => return Err(Error::NotRunning(id)),
-            written => written?,
+        let receipt = match (node.write(post.into()).await, refusal) {
+            (Err(Error::QueueFull(_)), Some(refusal)) => return Err(refusal),
+            (written, _) => written?,
         };
         let position = match (receipt.duplicate, run) {
             (_, None) if member.is_root() => return Ok(()),

@@ -42,10 +42,16 @@ impl TellBuilder {
     as_on_run! {
         key(key: impl Into<String>);
         user(user: impl Into<Arc<str>>);
+        role(role: impl Into<Arc<str>>);
         after(delay: Duration);
         attach(media: Media);
         limits(limits: Limits);
         trace_parent(parent: TraceParent);
+    }
+
+    /// See [`RunBuilder::data`].
+    pub fn data<D: Serialize + serde::de::DeserializeOwned>(self, value: &D) -> Self {
+        Self(self.0.data(value))
     }
 }
 

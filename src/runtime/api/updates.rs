@@ -201,7 +201,7 @@ impl RunScope {
                     | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                     | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked
                     | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
-                    | ModelUsed
+                    | ModelUsed | Intervened | RequestEdited
                 } => {}
             }
         }
@@ -392,7 +392,7 @@ impl Reader {
                 | StepOpened | StepReopened | AttemptRecorded | CallStarted | Paused | Resumed | Restarted | RunFinished
                 | RunReopened | HistoryReplaced | HistoryCut | StepAbandoned | SignalReceived | SignalTaken
                 | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => {}
         }
         self.ready.push_back(Update::Entry(entry));

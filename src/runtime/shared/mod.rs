@@ -2,8 +2,11 @@
 
 pub(super) mod active_trees;
 pub(super) mod alarm;
+pub(super) mod budgets;
+pub(super) mod contexts;
 pub(super) mod directory;
 pub(super) mod health;
+mod patience;
 pub(super) mod reading;
 pub(super) mod registry;
 pub(super) mod reindex;

@@ -51,6 +51,7 @@ async fn labels_of(node: &NodeState, Head { session, summary, .. }: &Head) -> Re
                 | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | CallWoken | StepAbandoned
                 | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined
                 | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | Intervened | RequestEdited
             } => return,
         };
         labels.extend(run.filter(|_| stretch <= summary.fold_after).map(|run| LabelKey::run(session, run).at(stretch)));

@@ -55,6 +55,7 @@ pub(crate) async fn read_stretch(
                 | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                 | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | HandedOff
                 | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | Intervened | RequestEdited
             } => {}
         }
         state.apply(entry);

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::budgets::Budgets;
 use crate::journal::InboxMessage;
 use crate::model::Model;
-use crate::{BoxError, Hook, RestartPolicy, Timestamp};
+use crate::util::type_map::TypeMap;
+use crate::{BoxError, Eraser, Hook, RestartPolicy, Timestamp};
 
 /// How many signals and inputs for later a session keeps.
 const MOST_KEPT: u64 = 1000;
@@ -25,6 +27,10 @@ pub(crate) struct RuntimeSettings {
     pub(crate) journal_retention: Option<Duration>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    /// The host's state, with the providers and the middleware.
+    pub(crate) state: TypeMap,
+    pub(crate) budgets: Option<Arc<Budgets>>,
+    pub(crate) erasers: Vec<Arc<dyn Eraser>>,
     pub(crate) find_model: Box<FindModel>,
 }
 
@@ -49,6 +55,9 @@ impl Default for RuntimeSettings {
             journal_retention: None,
             clock: Arc::new(Timestamp::now),
             hooks: Vec::new(),
+            state: TypeMap::default(),
+            budgets: None,
+            erasers: Vec::new(),
             find_model: Box::new(|name| Ok(crate::model::from_env(name)?)),
         }
     }

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use async_trait::async_trait;
 use kameo::actor::Recipient;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, oneshot};
@@ -16,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::active_trees::ActiveTrees;
 use super::alarm::Alarm;
 use super::health::StoreHealth;
+pub(crate) use super::patience::{STORE_RETRY, patiently};
 use super::registry::{NodeInfo, Registry};
 use super::settings::RuntimeSettings;
 use super::watchers::WatcherRegistry;
@@ -24,13 +23,9 @@ use crate::model::Model;
 use crate::runtime::protocol::send;
 use crate::store::{Commit, Head, Lease, NodeId, Post, Receipt, Refusal, Store, StoreError, Write};
 use crate::supervisor::{RuntimeEvent, Supervisor};
-use crate::tool::{Host, Overruns};
+use crate::tool::Overruns;
 use crate::util::random::random;
-use crate::{BoxError, RestartPolicy, SessionId, Timestamp};
-
-/// How often a store that is away is tried again.
-pub(crate) const STORE_RETRY: RestartPolicy =
-    RestartPolicy::unlimited(Duration::from_millis(50), Duration::from_secs(1));
+use crate::{BoxError, SessionId, Timestamp};
 
 pub(crate) const MOST_SUSPECTS: u32 = 64;
 
@@ -192,30 +187,5 @@ impl NodeState {
     /// A message for an existing tree, which this node takes if it has room.
     pub(crate) fn post(&self, session: &SessionId, message: InboxMessage) -> Post {
         Post { claim: Some(Lease(random())), ..Post::new(session.clone(), message, self.now()) }
-    }
-}
-
-/// Tries `work` until the store is there for it. No run fails because the store is away for a while.
-pub(crate) async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
-    work: impl Fn() -> F,
-) -> Result<T, StoreError> {
-    let mut failures = 0;
-    loop {
-        match work().await {
-            Err(error) if error.is_transient() => failures += 1,
-            result => return result,
-        }
-        tokio::time::sleep(STORE_RETRY.pause(failures)).await;
-    }
-}
-
-#[async_trait]
-impl Host for NodeState {
-    async fn setting(&self, key: &str) -> Result<Option<String>, BoxError> {
-        Ok(patiently(|| self.store.setting(key)).await?)
-    }
-
-    fn supervisor(&self) -> Option<&Supervisor> {
-        Some(&self.supervisor)
     }
 }

@@ -153,7 +153,7 @@ impl ChatEvents {
                 | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced | HistoryCut | CallParked
                 | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
                 | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
-                | ScheduleRemoved | ModelUsed
+                | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => {}
         }
     }

@@ -23,14 +23,14 @@ use crate::{RunId, SessionId, Timestamp, Usage};
 #[derive(Clone, derive_more::Debug)]
 #[debug("MemoryStore {{ shared: {shared}, .. }}")]
 pub struct MemoryStore {
-    data: Arc<Mutex<Data>>,
+    data: Arc<Mutex<MemoryData>>,
     nodes: Liveness,
     shared: bool,
 }
 
 impl Default for MemoryStore {
     fn default() -> Self {
-        let data = Data::default();
+        let data = MemoryData::default();
         Self { nodes: data.nodes.clone(), data: Arc::new(Mutex::new(data)), shared: false }
     }
 }
@@ -48,7 +48,7 @@ impl MemoryStore {
 }
 
 #[derive(Default)]
-struct Data {
+struct MemoryData {
     trees: HashMap<SessionId, Box<MemoryTree>>,
     index: BTreeSet<Key>,
     nodes: Liveness,
@@ -71,7 +71,7 @@ fn reindex(keys: &mut BTreeSet<Key>, session: &SessionId, before: Option<&Facets
     });
 }
 
-impl Tables for Data {
+impl Tables for MemoryData {
     fn tree(&mut self, session: &SessionId) -> Result<Option<&mut TreeRecord>, StoreError> {
         Ok(self.trees.get_mut(session).map(|kept| &mut kept.tree))
     }
@@ -136,7 +136,7 @@ impl Tables for Data {
     }
 }
 
-impl KeyIndex for Data {
+impl KeyIndex for MemoryData {
     fn keys(&self, start: Key, end: Key) -> impl DoubleEndedIterator<Item = Result<impl AsRef<[u8]>, StoreError>> {
         self.index.range(start..end).map(Ok)
     }
