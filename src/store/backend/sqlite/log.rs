@@ -44,7 +44,11 @@ impl Database {
             log = self.waiting_at_most(TRUNCATE_WAIT, |it| it.run_checkpoint("PRAGMA wal_checkpoint(TRUNCATE)"))?;
         }
         if log.is_saved {
-            self.writing(|| self.execute("UPDATE upkeep SET saved = max(saved, ?)", [count]))?;
+            self.writing(|| {
+                // This changes nothing, but puts the file's header in the log.
+                self.script(&format!("PRAGMA user_version = {}", self.check_format()?))?;
+                self.execute("UPDATE upkeep SET saved = max(saved, ?)", [count])
+            })?;
         }
         Ok(log.is_saved)
     }
@@ -55,6 +59,11 @@ impl Database {
         let belongs = || {
             if self.check_format()? < 2 {
                 return Ok(true);
+            }
+            // A vacuumed copy has its tables on other pages, so the log's counts would not be found. Its header tells.
+            let layout = self.number("PRAGMA schema_version")?;
+            if self.main_file_layout().is_some_and(|other| other > layout) {
+                return Ok(false);
             }
             let sql = "SELECT store, saved, checkpoints FROM upkeep";
             let Some((store, saved, begun)) = self.row(sql, [], |row| <(String, i64, i64)>::try_from(row))? else {
@@ -74,6 +83,11 @@ impl Database {
             Ok(false) => Err(StoreError::Other(foreign_log(&self.path))),
             Err(error) => Err(blame(&self.path, error)),
         }
+    }
+
+    /// A number that grows whenever tables are added or moved.
+    fn main_file_layout(&self) -> Option<i64> {
+        open_without_log(&self.path).ok()?.pragma_query_value(None, "schema_version", |row| row.get(0)).ok()
     }
 
     /// It is `None` in doubt, since a main file is not whole in the middle of a checkpoint.
