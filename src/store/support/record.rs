@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Entry, FORMAT_VERSION, InboxMessage, READER, TreeSummary};
+use crate::journal::{Entry, FORMAT_VERSION, InboxMessage, TreeSummary};
 use crate::store::{Head, InboxItem, StoreError, TreeRecord};
-use crate::{SessionId, Status, Timestamp};
+use crate::{SessionId, Timestamp};
 
 /// A read takes no further record once it has this much.
 pub(crate) const PAGE_BYTES: usize = 256 << 10;
@@ -76,6 +76,8 @@ pub(crate) fn encode_message(item: &InboxItem) -> Result<Vec<u8>, StoreError> {
 /// A tree's summary, or if that cannot be read, one that says so.
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub(crate) fn summary(bytes: &[u8], session: &SessionId, agent: &str, updated: Timestamp) -> TreeSummary {
+    use crate::{Status, journal::READER};
+
     #[derive(Deserialize)]
     struct RecordVersion {
         reader: u32,

@@ -93,6 +93,7 @@ impl PostgresStore {
     }
 
     /// The connections, for others who keep tables in the same database.
+    #[cfg(feature = "knowledge")]
     pub(crate) fn pool(&self) -> &Pool {
         &self.pool
     }
