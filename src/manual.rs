@@ -16,6 +16,8 @@ pages! {
     approvals = "docs/approvals.md",
     testing = "docs/testing.md",
     control = "docs/control.md",
+    callers = "docs/callers.md",
+    middleware = "docs/middleware.md",
     waiting = "docs/waiting.md",
     actors = "docs/actors.md",
     deploys = "docs/deploys.md",

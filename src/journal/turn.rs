@@ -35,8 +35,9 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub(crate) fn new(model: Arc<str>, system: String, tools: Vec<Arc<ToolSpec>>) -> Self {
-        let hash = stable_hash([model.as_bytes(), system.as_bytes(), serde_json::json!(tools).to_string().as_bytes()]);
+    /// `schemas` is `tools` as JSON.
+    pub(crate) fn new(model: Arc<str>, system: String, tools: Vec<Arc<ToolSpec>>, schemas: &str) -> Self {
+        let hash = stable_hash([model.as_bytes(), system.as_bytes(), schemas.as_bytes()]);
         Self { hash: format!("{hash:016x}").into(), model, system, tools }
     }
 }

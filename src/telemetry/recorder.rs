@@ -82,7 +82,7 @@ impl Recorder {
     }
 }
 
-/// Retries and restarts. Their reasons can quote a request or a panic, so they count as content.
+/// Retries, restarts and what middleware did. Their reasons can quote a request or a panic, so they count as content.
 fn events_of(step: &Step, with_content: bool) -> Vec<SpanEvent> {
     let marks =
         step.retries.iter().map(|mark| ("retry", mark)).chain(step.restarts.iter().map(|mark| ("restart", mark)));
@@ -90,5 +90,11 @@ fn events_of(step: &Step, with_content: bool) -> Vec<SpanEvent> {
         let reason = with_content.then(|| KeyValue::new("greenroom.reason", mark.reason.clone()));
         SpanEvent::new(name, mark.at.into(), Vec::from_iter(reason), 0)
     });
-    events.collect()
+    let interventions = step.interventions.iter().map(|intervention| {
+        let name = KeyValue::new("greenroom.middleware", intervention.middleware.clone());
+        let is_shown = with_content || !intervention.is_block();
+        let reason = is_shown.then(|| KeyValue::new("greenroom.reason", intervention.to_string()));
+        SpanEvent::new("middleware", step.start.into(), [name].into_iter().chain(reason).collect(), 0)
+    });
+    events.chain(interventions).collect()
 }

@@ -11,7 +11,10 @@ use super::crashing_store::CrashingStore;
 use super::{Violation, audit_trees};
 use crate::journal::Entry;
 use crate::store::{Head, MemoryStore, Query, Store};
-use crate::{Agent, BoxError, Content, Error, Pending, PendingKind, Report, Runtime, Session, SessionId, Timestamp};
+use crate::{
+    Agent, BoxError, Caller, Content, Error, Pending, PendingKind, Report, Runtime, RuntimeBuilder, Session, SessionId,
+    Timestamp,
+};
 
 /// A run that has not ended by then has been left asleep.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -42,6 +45,8 @@ pub struct CrashTest {
     answers: Box<dyn Fn(&Pending) -> Value + Send + Sync>,
     signals: Vec<(Arc<str>, Value)>,
     downtime: Duration,
+    caller: Caller,
+    configure: Box<dyn Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync>,
     trials: usize,
     is_done: bool,
 }
@@ -69,6 +74,8 @@ impl CrashTest {
             answers: Box::new(|_| "Yes.".into()),
             signals: Vec::new(),
             downtime: Duration::ZERO,
+            caller: Caller::default(),
+            configure: Box::new(|builder| builder),
             trials: 0,
             is_done: false,
         }
@@ -77,6 +84,16 @@ impl CrashTest {
     /// Uses this store. Each trial is a new tenant in it.
     pub fn store(self, store: impl Store) -> Self {
         Self { store: Arc::new(store), ..self }
+    }
+
+    /// Gives the run this caller's user, roles and data.
+    pub fn caller(self, caller: Caller) -> Self {
+        Self { caller, ..self }
+    }
+
+    /// Adds to each runtime what the agent needs, such as state and middleware.
+    pub fn runtime(self, configure: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static) -> Self {
+        Self { configure: Box::new(configure), ..self }
     }
 
     /// Decides requests for approval: `true` approves and `false` denies.
@@ -141,7 +158,7 @@ impl CrashTest {
     async fn crash_and_recover(&mut self, agents: Vec<Agent>, moments: usize) -> Result<Recovered, BoxError> {
         let trial = Trial { agents, session: SessionId::random(), skipped: Arc::default() };
         let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments));
-        let first = trial.runtime(crashing.clone());
+        let first = trial.runtime((self.configure)(Runtime::builder(crashing.clone())));
         let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &trial)).await;
         first.shutdown().await;
         if !crashing.crashed.is_cancelled() {
@@ -150,7 +167,8 @@ impl CrashTest {
         }
 
         trial.skip(self.downtime);
-        let (successor, mut trees) = (trial.runtime(self.store.clone()), BTreeMap::new());
+        let (successor, mut trees) =
+            (trial.runtime((self.configure)(Runtime::builder(self.store.clone()))), BTreeMap::new());
         let report = self.live(&successor, &trial).await?;
         for head in successor.sessions(&all()).await? {
             trees.insert(head.session.clone(), successor.session(head.session).entries().await?);
@@ -161,9 +179,9 @@ impl CrashTest {
 
     /// What a host program, its users and the passing of time do, each time that the program starts.
     async fn live(&self, runtime: &Runtime, trial: &Trial) -> Result<Report, BoxError> {
-        let mut lead = None;
+        let (mut lead, callers) = (None, runtime.for_caller(self.caller.clone().tenant(trial.session.as_str())));
         for agent in &trial.agents {
-            lead.get_or_insert(runtime.spawn(agent.clone()).await?);
+            lead.get_or_insert(callers.spawn(agent.clone()).await?);
         }
         let session = lead.ok_or("there is no agent")?.session(&trial.session);
         let run = session.run(self.input.clone()).key("crash test").start().await?.id();
@@ -220,10 +238,10 @@ struct Trial {
 }
 
 impl Trial {
-    fn runtime(&self, store: impl Store) -> Runtime {
+    fn runtime(&self, builder: RuntimeBuilder) -> Runtime {
         let skipped = self.skipped.clone();
         let clock = move || Timestamp::now() + Duration::from_micros(skipped.load(Ordering::SeqCst));
-        Runtime::builder(store).adopt(false).grace(Duration::ZERO).clock(clock).build().tenant(self.session.as_str())
+        builder.adopt(false).grace(Duration::ZERO).clock(clock).build().tenant(self.session.as_str())
     }
 
     fn skip(&self, time: Duration) {

@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -40,6 +40,9 @@ struct RunFacts {
     backend: Option<Arc<dyn RunBackend>>,
     /// What has been made once for this run, by the type and address of its maker.
     made: Mutex<BTreeMap<(TypeId, usize), Arc<dyn Any + Send + Sync>>>,
+    /// In the context that a maker is given: the one that keeps what is made. What holds on to the first then does not
+    /// keep itself alive.
+    keeper: Weak<RunFacts>,
 }
 
 /// What a run can ask of its runtime.
@@ -99,7 +102,16 @@ impl RunContext {
         state: TypeMap,
         backend: Option<Arc<dyn RunBackend>>,
     ) -> Self {
-        Self(Arc::new(RunFacts { session, run, agent, caller, state, backend, made: Mutex::default() }))
+        Self(Arc::new(RunFacts {
+            session,
+            run,
+            agent,
+            caller,
+            state,
+            backend,
+            made: Mutex::default(),
+            keeper: Weak::new(),
+        }))
     }
 
     /// The context of a recorded run in which `agent` speaks, with this one's state and runtime.
@@ -209,21 +221,27 @@ impl RunContext {
     /// state. It is made when it is first asked for, and again after the run has waited or moved to another process.
     pub async fn provided<T: Clone + Send + Sync + 'static>(&self) -> Result<T, ContextError> {
         let Some(provider) = self.0.state.get::<StateProvider<T>>() else { return self.state().cloned() };
-        let made = self.once(provider, async { provider.0(self.clone()).await }).await;
+        let made = self.once(provider, |run| provider.0(run)).await;
         made.map_err(|error| ContextError::NotProvided(short_name::<T>(), error))
     }
 
     /// What `make` gave the first time that it succeeded for this `maker`.
-    pub(crate) async fn once<M: Any, T: Clone + Send + Sync + 'static>(
+    pub(crate) async fn once<M: Any, T: Clone + Send + Sync + 'static, F: Future<Output = Result<T, BoxError>>>(
         &self,
         maker: &M,
-        make: impl Future<Output = Result<T, BoxError>>,
+        make: impl FnOnce(Self) -> F,
     ) -> Result<T, BoxError> {
+        let keeper = self.0.keeper.upgrade().unwrap_or_else(|| self.0.clone());
         let key = (TypeId::of::<M>(), std::ptr::from_ref(maker).addr());
-        let cell = self.0.made.lock().entry(key).or_insert_with(|| Arc::new(OnceCell::<T>::new())).clone();
+        let cell = keeper.made.lock().entry(key).or_insert_with(|| Arc::new(OnceCell::<T>::new())).clone();
+        let make = || {
+            let mut lent = self.changed(|_, _| ());
+            Arc::get_mut(&mut lent.0).into_iter().for_each(|facts| facts.keeper = Arc::downgrade(&keeper));
+            make(lent)
+        };
         match cell.downcast_ref::<OnceCell<T>>() {
-            Some(cell) => cell.get_or_try_init(|| make).await.cloned(),
-            None => make.await,
+            Some(cell) => cell.get_or_try_init(make).await.cloned(),
+            None => make().await,
         }
     }
 

@@ -91,12 +91,11 @@ where
         F: Future<Output = Result<Offer, BoxError>> + Send,
     {
         async fn offer(&self, host: &dyn Host) -> Result<Arc<Offer>, BoxError> {
-            let run = host.run();
-            let make = async {
-                let made = contain_within(OFFER_TIMEOUT, async { self.0(run.clone()).await }).await;
+            let make = |run| async {
+                let made = contain_within(OFFER_TIMEOUT, async { self.0(run).await }).await;
                 Ok(Arc::new(made.map_err(|why| format!("the function for instructions or tools {why}"))??))
             };
-            run.once(self, make).await
+            host.run().once(self, make).await
         }
     }
 

@@ -67,8 +67,10 @@ impl Turns {
     fn record_edits(&self, own: Request<'_>, edited: &ModelRequest, history: &Transcript) -> usize {
         let model = &edited.model.info().id;
         let is_own = (&**model, &*edited.system, &*edited.tools) == (self.model_id(), own.system, own.tools);
-        let manifest =
-            (!is_own).then(|| Arc::new(Manifest::new(model.clone(), edited.system.clone(), edited.tools.clone())));
+        let manifest = (!is_own).then(|| {
+            let schemas = serde_json::json!(edited.tools).to_string();
+            Arc::new(Manifest::new(model.clone(), edited.system.clone(), edited.tools.clone(), &schemas))
+        });
         let (nothing, mut splices) = (RequestEdits::default(), Splice::between(own.messages, &edited.messages));
         let last = history.edits.as_deref().unwrap_or(&nothing);
         let earlier = splices.iter().filter(|splice| splice.from < own.reasoning_from);

@@ -151,9 +151,10 @@ impl ToolTable {
         let mut system = sections.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
         Secret::mask_in_place(&mut system);
 
+        let schemas = json!(shown).to_string();
         Self {
-            tokens: estimate_tokens(&system) + estimate_tokens(&json!(shown).to_string()),
-            manifest: Arc::new(Manifest::new(key.model.clone(), system, shown)),
+            tokens: estimate_tokens(&system) + estimate_tokens(&schemas),
+            manifest: Arc::new(Manifest::new(key.model.clone(), system, shown, &schemas)),
             output_schema: key.output_schema.clone(),
             key,
             actions,

@@ -6,6 +6,7 @@ mod agents;
 mod arguments;
 #[cfg(all(feature = "cli", unix))]
 mod backups;
+mod callers;
 mod citations;
 #[cfg(all(feature = "cli", unix))]
 mod cli;

@@ -136,3 +136,12 @@ async fn each_preset_sends_what_its_vendor_wants() {
         assert_eq!(server.last().body.pointer(pointer).unwrap_or(&Value::Null), &expected, "{preset}:{name} {pointer}");
     }
 }
+
+#[tokio::test]
+async fn a_server_that_takes_no_choice_of_tool_is_told_in_words() {
+    let (tools, messages) = ([tool(json!({ "type": "object" }))], [user("Go.")]);
+    let settings = Settings { tool_choice: crate::model::ToolChoice::Required, ..Settings::default() };
+    let request = Request { tools: &tools, settings: &settings, ..Request::new("", &messages) };
+    let seen = after_refusal(400, "tool_choice is not supported", request).await;
+    assert!(seen[1].body.get("tool_choice").is_none() && seen[1].text.contains("Call one of your tools now."));
+}

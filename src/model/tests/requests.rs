@@ -256,6 +256,37 @@ async fn settings_and_schemas_go_under_each_formats_names() {
 }
 
 #[tokio::test]
+async fn a_choice_of_tool_goes_under_each_formats_names_and_only_with_tools() {
+    let (tools, messages) = ([tool(flat())], [user("Go.")]);
+    let name = &*tools[0].name;
+    let gemini = |config| json!({ "functionCallingConfig": config });
+    for (tool_choice, expected) in [
+        (
+            crate::model::ToolChoice::tool(name),
+            [
+                json!({ "type": "function", "function": { "name": name } }),
+                json!({ "type": "function", "name": name }),
+                json!({ "type": "tool", "name": name }),
+                gemini(json!({ "mode": "ANY", "allowedFunctionNames": [name] })),
+            ],
+        ),
+        (
+            crate::model::ToolChoice::Required,
+            [json!("required"), json!("required"), json!({ "type": "any" }), gemini(json!({ "mode": "ANY" }))],
+        ),
+    ] {
+        let settings = Settings { tool_choice, ..Settings::default() };
+        let bare = Request { settings: &settings, ..Request::new("", &messages) };
+        for (api, expected) in APIS.into_iter().zip(expected) {
+            for (request, expected) in [(Request { tools: &tools, ..bare }, Some(&expected)), (bare, None)] {
+                let body = sent(api, Profile::default(), request).await.body;
+                assert_eq!(body.get("tool_choice").or(body.get("toolConfig")), expected, "{api:?}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn extra_fields_and_headers_are_merged_in() {
     let server = server(Api::OpenAiChat).await;
     let provider = Provider::new("extra", Api::OpenAiChat, format!("{}/openai/?api-version=1", server.url))

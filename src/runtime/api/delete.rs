@@ -25,7 +25,7 @@ impl Session {
         }
     }
 
-    async fn remove(&self) -> Result<(), Error> {
+    pub(super) async fn remove(&self) -> Result<(), Error> {
         let head = match self.head().await {
             Err(Error::Store(StoreError::Damaged(_))) if self.node.owner().is_none() => None,
             head => Some(head?),

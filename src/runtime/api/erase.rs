@@ -19,7 +19,7 @@ use crate::{Eraser, Error, MemberId, Middleware, SessionId};
 pub struct Erasure {
     /// How many things of each kind were removed: `sessions`, `instances`, `schedules`, `memories` and so on.
     pub removed: BTreeMap<String, usize>,
-    /// What is known to be left.
+    /// What is out of reach.
     pub remaining: Vec<Remnant>,
 }
 
@@ -37,6 +37,9 @@ pub enum Remnant {
     /// Their name beside sums in the ledger, which budgets and bills rest on.
     #[display("their name in the usage ledger")]
     Ledger,
+    /// Whatever has left the store, of which nothing is known here.
+    #[display("any copies in backups, recordings, exported traces and logs, and with providers and tools")]
+    Copies,
 }
 
 impl Erasure {
@@ -73,7 +76,7 @@ impl Runtime {
                     shared.push(head.session);
                     continue;
                 }
-                match session.delete().await {
+                match session.remove().await {
                     Ok(()) | Err(Error::UnknownSession(_)) => {}
                     Err(error) => return Err(error),
                 }
@@ -81,6 +84,8 @@ impl Runtime {
                 erasure.count("schedules", head.summary.schedules.len());
             }
         }
+        // An earlier call may have died between its deletions and this.
+        all.purge().await?;
         // These come last, since until now a run could have added to them.
         for eraser in self.erasers() {
             let failed = |error| Error::NotErased(eraser.name().to_owned(), error);
@@ -89,7 +94,7 @@ impl Runtime {
         erasure.removed.retain(|_, count| *count > 0);
         erasure.remaining.extend(shared.into_iter().map(|session| Remnant::SharedInstance { session }));
         let spent = all.usage(&UsageQuery { user: Some(user.into()), ..UsageQuery::default() }).await?;
-        erasure.remaining.extend((!spent.is_empty()).then_some(Remnant::Ledger));
+        erasure.remaining.extend((!spent.is_empty()).then_some(Remnant::Ledger).into_iter().chain([Remnant::Copies]));
         Ok(erasure)
     }
 
