@@ -27,7 +27,10 @@ async fn archive() -> &'static str {
 fn team() -> [Agent; 3] {
     let archiver = Agent::new("archiver", ScriptedModel::new().call("archive", json!({})).say("40 GB are free."));
     let job = json!({ "to": "archiver/db-1", "message": "Archive the logs.", "reply": true });
-    let fixer = ScriptedModel::new().call("send_message", job).say("I am on it.").say("The disk is clear again.");
+    let fixer = ScriptedModel::from_fn(|request| match request.messages.last() {
+        Some(Message::User(_)) => Reply::say("The disk is clear again."),
+        _ => Reply::say("I am on it."),
+    });
     let watcher = ScriptedModel::from_fn(|request| match request.messages.last() {
         Some(Message::Tool(alert)) if alert.content.text.contains("full") => {
             Reply::call("ask_agent", json!({ "to": "fixer/db-1", "message": alert.content.text }))
@@ -37,7 +40,7 @@ fn team() -> [Agent; 3] {
     });
     [
         Agent::new("watcher", watcher).tool(take_alert).contact("fixer").history_window(10),
-        Agent::new("fixer", fixer).contact("archiver"),
+        Agent::new("fixer", fixer.call("send_message", job)).contact("archiver"),
         archiver.tool(archive),
     ]
 }
@@ -50,7 +53,7 @@ async fn serve() -> Result<(), BoxError> {
     let fixer = runtime.spawn(fixer).await?.instance("db-1").session();
     runtime.spawn(watcher).await?.instance("main").schedule("watch", Every::seconds(1), "Any alerts?").await?;
 
-    while let Some(event) = futures::StreamExt::next(&mut events).await {
+    while let Some(event) = events.next().await {
         println!("{}", json!(event));
         if let Ok(report) = fixer.report().await
             && report.text().is_some_and(|answer| answer.contains("clear"))

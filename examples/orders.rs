@@ -34,7 +34,7 @@ async fn handle(cx: Context, Order { item, count }: Order) -> Result<String, Err
     };
     let ship = cx.step("ship", async |_| Ok(format!("Shipped {count} × {item}, paid by {payment}.")));
     match ship.needs_approval(format!("It is worth {euros} euros.")).approval_timeout(DAY).await {
-        Err(error) if error.is_expired() => Ok(format!("Refunded {payment}: nobody approved it in a day.")),
+        Err(error) if error.is_expired() => Ok("Not shipped: nobody approved it in a day.".to_owned()),
         shipped => shipped,
     }
 }

@@ -65,7 +65,7 @@ pub use runtime::{
     NodeInfo, Remnant, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder,
     Stranded, TellBuilder, Update, Updates,
 };
-pub use supervisor::RuntimeEvent;
+pub use supervisor::{RuntimeEvent, RuntimeEvents};
 pub use tool::{ContextError, RunContext, Tool};
 pub use types::budget::Budget;
 pub use types::caller::Caller;

@@ -1,8 +1,11 @@
 //! What happens to a runtime's actors, for a host to watch.
 
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
-use futures::Stream;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
 use serde::Serialize;
 use tokio::sync::broadcast;
 
@@ -80,6 +83,27 @@ impl RuntimeEvent {
             Self::Restarted { session, .. } => session.as_ref(),
             Self::McpLost { .. } | Self::StoreFault { .. } | Self::StoreRecovered | Self::Missed { .. } => None,
         }
+    }
+}
+
+/// A stream of [`RuntimeEvent`]s, which ends when the runtime shuts down.
+#[derive(derive_more::Debug)]
+#[debug("RuntimeEvents {{ .. }}")]
+#[must_use = "events are only read when they are polled"]
+pub struct RuntimeEvents(pub(crate) BoxStream<'static, RuntimeEvent>);
+
+impl RuntimeEvents {
+    /// The next event.
+    pub async fn next(&mut self) -> Option<RuntimeEvent> {
+        self.0.next().await
+    }
+}
+
+impl Stream for RuntimeEvents {
+    type Item = RuntimeEvent;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<RuntimeEvent>> {
+        self.0.poll_next_unpin(context)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::events::Events;
-pub use self::events::RuntimeEvent;
+pub use self::events::{RuntimeEvent, RuntimeEvents};
 use crate::util::panic::contain;
 use crate::util::text::{printable, shorten};
 use crate::{Failure, FailureKind, RestartPolicy, Secret, SessionId};

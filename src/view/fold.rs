@@ -73,7 +73,10 @@ impl Trace {
             Event::Compacted(compaction) => turn.into_iter().for_each(|turn| self.compact(entry, turn, compaction)),
             Event::StepOpened(step) => {
                 let call = CallId { position: entry.position, index: 0 };
-                self.add_call(entry, run, StepKind::WorkflowStep, call, &step.key, &step.input.text);
+                // A code step that states no input is stored with its run's id.
+                let is_blank = *step.input.text == format!(r#"{{"run":"{id}"}}"#);
+                let input = if is_blank { "" } else { &step.input.text };
+                self.add_call(entry, run, StepKind::WorkflowStep, call, &step.key, input);
             }
             Event::StepReopened { call } => {
                 let Some(before) = self.open.calls.get(call).map(|call| self.steps[call.step - 1].clone()) else {

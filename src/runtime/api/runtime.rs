@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
 
 use super::{AgentHandle, AgentSummary, Session};
 use crate::agent::Team;
@@ -16,7 +15,7 @@ use crate::runtime::shared::contexts::setting_key;
 use crate::runtime::shared::retention::{cut_journals, prune, purge};
 use crate::store::{Head, NodeId, Query, Store, StoreError, UsageKey, UsageQuery, Write};
 use crate::tool::Host;
-use crate::{Agent, BoxError, Caller, Error, NodeInfo, RunContext, RuntimeEvent, SessionId, Usage};
+use crate::{Agent, BoxError, Caller, Error, NodeInfo, RunContext, RuntimeEvent, RuntimeEvents, SessionId, Usage};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
 ///
@@ -152,13 +151,13 @@ impl Runtime {
     /// What happens to this runtime's actors from now on. A slow reader misses events, and is told so.
     ///
     /// A handle that is held to a tenant or a user hears only of the sessions that it can reach.
-    pub fn events(&self) -> BoxStream<'static, RuntimeEvent> {
+    pub fn events(&self) -> RuntimeEvents {
         let events = self.node.supervisor.events.subscribe().take_until(self.node.stopped.clone().cancelled_owned());
         if self.node.tenant().is_none() {
-            return events.boxed();
+            return RuntimeEvents(events.boxed());
         }
         let runtime = self.clone();
-        events.filter_map(move |event| runtime.clone().if_in_reach(event)).boxed()
+        RuntimeEvents(events.filter_map(move |event| runtime.clone().if_in_reach(event)).boxed())
     }
 
     async fn if_in_reach(self, event: RuntimeEvent) -> Option<RuntimeEvent> {

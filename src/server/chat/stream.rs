@@ -20,7 +20,7 @@ use crate::server::response::{EventStream, SseEvent, StreamSlot};
 use crate::server::{App, Server};
 use crate::text::answer_text;
 use crate::toolbox::Workspace;
-use crate::{CallId, Error, FailureKind, Outcome, Part, Run, Update, Updates};
+use crate::{CallId, Error, FailureKind, Outcome, Part, PendingKind, Run, Update, Updates};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ChatRequest {
@@ -129,10 +129,10 @@ impl ChatEvents {
 
     async fn take(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::ApprovalRequested(pending) => {
-                let mut approval = json!(pending);
-                approval["session"] = json!(self.run.session().id());
-                self.emit("approval", approval);
+            event if let Some(pending) = event.pending() => {
+                let mut call = json!(pending);
+                call["session"] = json!(self.run.session().id());
+                self.emit(if pending.kind == PendingKind::Result { "question" } else { "approval" }, call);
             }
             Event::CallFinished { call, tool, result } => {
                 self.end_call(*call, tool, result);
@@ -153,7 +153,7 @@ impl ChatEvents {
                 | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced | HistoryCut | CallParked
                 | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
                 | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
-                | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+                | ScheduleRemoved | ModelUsed | Intervened | RequestEdited | ApprovalRequested
             } => {}
         }
     }

@@ -96,3 +96,12 @@ fn a_configs_schedule_is_listed_once_a_server_has_set_it() {
     let next = &project.run(&["schedules", "--json"]).json()["schedules"][0]["next"];
     assert!(next.as_str().unwrap().contains("-01-01T00:00:00"), "{next}");
 }
+
+#[test]
+fn cancel_drops_a_reminder_of_a_session_whose_run_has_ended() {
+    let project = team(call("send_message", json!({ "to": "self", "message": "Follow up.", "after": "3d" })), say(""));
+    assert_eq!(project.run(&["run", "Go.", "--session", "s"]).code, 0);
+    let wakes = || project.run(&["sessions", "--json"]).json()["sessions"][0]["wake_at"].is_string();
+    assert!(wakes());
+    assert_eq!((project.run(&["cancel", "s"]).code, wakes()), (0, false));
+}

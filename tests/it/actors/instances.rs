@@ -82,3 +82,19 @@ async fn retention_leaves_instances_alone_unless_told_otherwise() {
         assert_eq!(runtime.sessions(&Query::default()).await.unwrap().len(), left);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_says_what_each_instance_is_doing() {
+    let model = crate::fixtures::relay([("wait_for_signal", serde_json::json!({ "name": "paid" }))]);
+    let runtime = Runtime::new(MemoryStore::new());
+    let clerk = runtime.spawn(Agent::new("clerk", model).tool(greenroom::tool::wait_for_signal())).await.unwrap();
+    for input in ["One.", "Two."] {
+        clerk.instance("a").tell(input).await.unwrap();
+    }
+    clerk.run("No instance.").start().await.unwrap();
+    runtime.idle().await;
+    let summary = clerk.summary(5).await.unwrap();
+    let [a] = &summary.instances[..] else { panic!("{summary:?}") };
+    assert_eq!((a.instance.as_deref(), a.status, a.queued), (Some("a"), greenroom::Status::Sleeping, 1));
+    assert_eq!((&a.signals[..], runtime.active_sessions()), (&["paid".into()][..], 0));
+}

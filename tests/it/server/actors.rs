@@ -1,6 +1,5 @@
 //! Instances, schedules, nodes and listings over HTTP.
 
-use futures::StreamExt;
 use greenroom::store::MemoryStore;
 use greenroom::{Agent, Error, Every, Runtime, Status, Timestamp};
 use reqwest::Method;

@@ -65,6 +65,17 @@ async fn the_stream_stays_open_through_a_workers_approval() {
 }
 
 #[tokio::test]
+async fn the_stream_tells_of_a_question_and_goes_on_after_its_answer() {
+    let model = crate::fixtures::relay([("ask_user", json!({ "question": "Where?" }))]);
+    let site = Site::of(Agent::new("lead", model).tool(greenroom::tool::ask_user())).await;
+    let mut stream = say(&site, "Go.").await;
+    let asked = stream.until("question").await;
+    let [session, call] = ["session", "call"].map(|key| asked[key].as_str().unwrap());
+    answer(site.post(&format!("/api/sessions/{session}/results/{call}"), json!({ "output": "Oslo." }))).await;
+    assert_eq!(stream.until("token").await, "Oslo.");
+}
+
+#[tokio::test]
 async fn a_rejected_answer_is_taken_back_and_running_out_of_turns_is_an_error() {
     let (model, _) = in_order([Reply::say("Nope."), Reply::say("{}")]);
     let site = Site::of(Agent::new("lead", model).output_schema(json!({ "type": "object" }))).await;

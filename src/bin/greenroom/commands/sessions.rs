@@ -74,7 +74,8 @@ impl Cancel {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let session = context.session(&self.session).await?;
         let head = session.head().await?;
-        if head.summary.status.is_finished() && !head.has_work() && head.summary.kept == 0 {
+        let has_later_input = head.summary.kept > 0 && head.summary.wake_at.is_some();
+        if head.summary.status.is_finished() && !head.has_work() && !has_later_input {
             terminal::note(&format!("Session {} has no run to cancel.", self.session));
             return Ok(());
         }
