@@ -11,7 +11,7 @@ use crate::follow::Format;
 use crate::terminal::{self, counted, one_line, report};
 
 #[derive(clap::Args)]
-pub(super) struct List {
+pub(super) struct Agents {
     /// The most instances to list of each agent.
     #[arg(long, short = 'n', default_value_t = 20, value_name = "N")]
     limit: usize,
@@ -19,7 +19,7 @@ pub(super) struct List {
     format: Format,
 }
 
-impl List {
+impl Agents {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let mut agents = Vec::new();
         for agent in context.definitions().await? {

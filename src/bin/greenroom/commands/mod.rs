@@ -76,7 +76,7 @@ enum Configured {
     /// List sessions, the newest first.
     Sessions(sessions::List),
     /// List the agents, and what their instances are doing.
-    Agents(agents::List),
+    Agents(agents::Agents),
     /// List the schedules, with their next and last firing.
     Schedules(agents::Schedules),
     /// List the unfinished runs that this config could not carry on. Exits with 1 if there are any.

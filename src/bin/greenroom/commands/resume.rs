@@ -25,7 +25,7 @@ pub(super) struct Resume {
 #[derive(clap::Args)]
 pub(super) struct Approve {
     #[command(flatten)]
-    decision: Decision,
+    decision: DecisionOptions,
     /// What the one call runs with, in place of its own arguments. The agent is told.
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     arguments: Option<Box<RawValue>>,
@@ -34,11 +34,11 @@ pub(super) struct Approve {
 #[derive(clap::Args)]
 pub(super) struct Deny {
     #[command(flatten)]
-    decision: Decision,
+    decision: DecisionOptions,
 }
 
 #[derive(clap::Args)]
-struct Decision {
+struct DecisionOptions {
     /// The session.
     session: String,
     /// One call, such as 12.0. By default it is all that need approval now.
@@ -118,7 +118,7 @@ impl Deny {
     }
 }
 
-impl Decision {
+impl DecisionOptions {
     async fn make(self, context: &Context, approves: bool, arguments: Option<&RawValue>) -> Result<Exit> {
         let (session, position) = prepare(context, &self.session).await?;
         let chosen = choose(&session, self.call, PendingKind::Approval).await?;
