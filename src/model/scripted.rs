@@ -1,6 +1,5 @@
 //! A model that needs no network, for tests and examples.
 
-use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -10,6 +9,7 @@ use serde_json::Value;
 
 use super::{Listener, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request};
 use crate::text::estimate_tokens;
+use crate::types::conversation;
 use crate::{Cost, Message, Part, Tokens};
 
 type ScriptedAnswer = dyn Fn(&Request<'_>) -> Result<Reply, ModelError> + Send + Sync;
@@ -189,33 +189,7 @@ fn reply_tokens(parts: &[Part]) -> u64 {
 
 /// Finds the first thing in `messages` that a provider would answer with a 400.
 fn check_history(messages: &[Message]) -> Result<(), String> {
-    let mut seen = HashSet::new();
-    let mut open = VecDeque::<&str>::new();
-    for (index, message) in messages.iter().enumerate() {
-        match (message, open.pop_front()) {
-            (Message::Tool(result), Some(id)) if *result.id == *id => {}
-            (Message::Tool(result), None) => return Err(format!("the result of `{}` follows no call", result.id)),
-            (_, Some(id)) => return Err(format!("call `{id}` is not answered by message {index}")),
-            (Message::User(_), None) => {}
-            (Message::Assistant(parts), None) => {
-                if Part::text_of(parts).is_empty() && Part::calls_of(parts).next().is_none() {
-                    return Err(format!("assistant message {index} is empty"));
-                }
-                for call in Part::calls_of(parts) {
-                    if call.id.is_empty() || !seen.insert(&call.id) {
-                        return Err(format!("call id `{}` is empty or repeated", call.id));
-                    }
-                    open.push_back(&*call.id);
-                }
-            }
-        }
-    }
-    match (messages.first(), messages.last(), open.front()) {
-        (_, _, Some(id)) => Err(format!("call `{id}` has no result")),
-        (_, Some(Message::Assistant(_)), _) => Err("it ends with an assistant message".into()),
-        (Some(Message::User(_)), ..) => Ok(()),
-        _ => Err("it does not start with a user message".into()),
-    }
+    conversation::check(messages).and_then(|()| conversation::check_end(messages))
 }
 
 #[cfg(test)]
@@ -274,14 +248,14 @@ mod tests {
     fn histories_that_providers_refuse_are_refused() {
         let said = |text: &str| Message::Assistant([Part::text(text)].into());
         for (history, fault) in [
-            (vec![], "does not start"),
-            (vec![user(), call("a")], "has no result"),
-            (vec![user(), call("a"), user()], "not answered"),
-            (vec![user(), call("a"), result("b")], "not answered"),
+            (vec![], "does not end with input"),
+            (vec![user(), call("a")], "not followed by its result"),
+            (vec![user(), call("a"), user()], "not followed by its result"),
+            (vec![user(), call("a"), result("b")], "not followed by its result"),
             (vec![user(), result("a")], "follows no call"),
-            (vec![user(), call("a"), result("a"), call("a"), result("a")], "repeated"),
+            (vec![user(), call("a"), result("a"), call("a"), result("a")], "no id of its own"),
             (vec![user(), said(""), user()], "is empty"),
-            (vec![user(), said("Hi")], "ends with an assistant"),
+            (vec![user(), said("Hi")], "does not end with input"),
         ] {
             assert!(check_history(&history).unwrap_err().contains(fault), "{fault}");
         }

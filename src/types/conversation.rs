@@ -15,7 +15,9 @@ pub(crate) fn check(messages: &[Message]) -> Result<(), String> {
         let parts = match message {
             Message::User(_) => continue,
             Message::Tool(_) => return Err(format!("message {number} is a result that follows no call of its id")),
-            Message::Assistant(parts) if parts.is_empty() => return Err(format!("message {number} is empty")),
+            Message::Assistant(parts) if Part::text_of(parts).is_empty() && Part::calls_of(parts).next().is_none() => {
+                return Err(format!("message {number} is empty"));
+            }
             Message::Assistant(parts) => parts,
         };
         for call in Part::calls_of(parts) {
@@ -28,6 +30,14 @@ pub(crate) fn check(messages: &[Message]) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// Says why `messages` leave a model nothing to reply to, if they do.
+pub(crate) fn check_end(messages: &[Message]) -> Result<(), String> {
+    match messages.last() {
+        None | Some(Message::Assistant(_)) => Err("it does not end with input or a result".to_owned()),
+        Some(_) => Ok(()),
+    }
 }
 
 /// Masks known secrets in all of a message.

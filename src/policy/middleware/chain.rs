@@ -12,7 +12,7 @@ use crate::tool::{Output, ToolError, storable};
 use crate::types::conversation;
 use crate::util::panic::contain_within;
 use crate::util::type_map::TypeMap;
-use crate::{CallId, Failure, FailureKind, Message, RunContext, Secret};
+use crate::{CallId, Failure, FailureKind, RunContext, Secret};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -225,11 +225,12 @@ impl<I, O> MiddlewareStage<'_, I, O> {
     /// `edited` with known secrets masked in what is new, unless a provider would refuse it.
     fn sendable(&self, before: &ModelRequest, mut edited: ModelRequest) -> Result<ModelRequest, Failure> {
         let is_new = |tool: &&Arc<ToolSpec>| before.tools.iter().all(|known| known.name != tool.name);
-        let problem = match (edited.tools.iter().find(is_new), edited.messages.last()) {
-            (Some(tool), _) => Some(format!("it adds the tool {:?}, which is for a toolset to do", tool.name)),
-            (_, None | Some(Message::Assistant(_))) => Some("it does not end with input or a result".to_owned()),
-            _ => conversation::check(&edited.messages).err().filter(|_| conversation::check(&before.messages).is_ok()),
-        };
+        let added = edited.tools.iter().find(is_new);
+        let problem = (added.map(|tool| format!("it adds the tool {:?}, which is for a toolset to do", tool.name)))
+            .or_else(|| conversation::check_end(&edited.messages).err())
+            .or_else(|| {
+                conversation::check(&edited.messages).err().filter(|_| conversation::check(&before.messages).is_ok())
+            });
         if let Some(problem) = problem {
             let message =
                 format!("the middleware {} made a request that cannot be sent: {problem}", self.middleware.name);
