@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use greenroom::middleware::ReplyCache;
-use greenroom::store::{MemoryStore, NodeId, Query, Receipt, Refusal, StoreError, StoreWrapper, Write};
+use greenroom::store::{MemoryStore, NodeId, Query, Receipt, Refusal, Store, StoreError, StoreWrapper, Write};
 use greenroom::{Agent, BoxError, Eraser, Error, Every, Remnant, Runtime, async_trait};
 use serde_json::json;
 
@@ -44,9 +44,8 @@ async fn assert_only_others_remain(runtime: &Runtime) {
     assert!(heads.iter().all(|head| head.summary.schedules.is_empty()));
 }
 
-#[tokio::test(start_paused = true)]
-async fn erasing_says_what_went_and_what_is_out_of_reach() {
-    let runtime = Runtime::new(MemoryStore::new());
+async fn assert_erases(store: impl Store) {
+    let runtime = Runtime::new(store);
     populate(&runtime, "Private.").await;
     let acme = runtime.tenant("acme");
     assert!(matches!(acme.owned_by("lin").erase_user("ada").await, Err(Error::InvalidInput(_))));
@@ -58,6 +57,27 @@ async fn erasing_says_what_went_and_what_is_out_of_reach() {
     assert_only_others_remain(&runtime).await;
     let again = acme.erase_user("ada").await.unwrap();
     assert_eq!((again.removed.len(), again.remaining), (0, erasure.remaining));
+    runtime.shutdown().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn erasing_says_what_went_and_what_is_out_of_reach() {
+    assert_erases(MemoryStore::new()).await;
+}
+
+#[cfg(feature = "sled")]
+#[tokio::test]
+async fn a_user_is_erased_from_sled() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_erases(greenroom::store::SledStore::open(folder.path().join("store")).unwrap()).await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in GREENROOM_TEST_POSTGRES"]
+async fn a_user_is_erased_from_postgres() {
+    let schema = crate::fixtures::Schema::new().await;
+    assert_erases(greenroom::store::PostgresStore::connect(&schema.url).await.unwrap()).await;
 }
 
 /// Takes so many more writes, and then none, as if its process had died.
@@ -78,7 +98,7 @@ impl StoreWrapper for Dying {
         if self.writes_left.try_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1)).is_err() {
             std::future::pending::<()>().await;
         }
-        greenroom::store::Store::write(&*self.store, node, batch).await
+        self.store.write(node, batch).await
     }
 }
 

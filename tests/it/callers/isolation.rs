@@ -51,6 +51,7 @@ async fn play(steps: Vec<(usize, u8, usize)>) {
         let theirs = || futures::future::join_all(others().map(|other| belongings(&views[other])));
         let before = theirs().await;
         let shown = act(&views[who], action, IDS[id], &format!("words-of-{who}")).await;
+        assert!(action != 3 || shown.contains(&format!("words-of-{who}")), "their own instance answers: {shown}");
         runtime.idle().await;
         let shown = format!("{shown} {:?}", belongings(&views[who]).await);
         assert!(others().all(|other| !shown.contains(&format!("words-of-{other}"))), "{shown}");

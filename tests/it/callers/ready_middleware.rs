@@ -82,3 +82,15 @@ async fn a_cached_reply_is_free_and_is_kept_for_one_user_and_a_while() {
         assert_eq!(cost("acme", "ada", "Hi.").await, 1);
     }
 }
+
+#[cfg(feature = "knowledge")]
+#[tokio::test]
+async fn the_memory_writer_and_the_rewriter_are_sent_no_redacted_words() {
+    let (helper, asked) = in_order([Reply::say("[]")]);
+    let knowledge = greenroom::knowledge::Knowledge::in_memory().rewrite_with(helper.clone());
+    let agent = Agent::new("a", relay([("remember", json!({ "content": "Writes from ada@example.com" }))]));
+    let agent = agent.memory(knowledge.memory().writer(helper)).knowledge(knowledge);
+    let report = agent.middleware(Redact::new().emails()).run("I am ada@example.com.").await.unwrap();
+    assert_eq!(Vec::from_iter(asked.lock().iter().map(|asked| asked.text())), ["I am [EMAIL].", "Writes from [EMAIL]"]);
+    assert_eq!(report.usage.llm_calls, 4);
+}
