@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::ConfigError;
 use super::names::{built_in_names, provider_of, waiting_tools};
 use super::servers::Servers;
-use super::tables::{AgentTable, OwnToolTable, RootTable};
+use super::tables::{AgentTable, AuthTable, OwnToolTable, RootTable};
 use crate::Tool;
 use crate::model::Catalog;
 
@@ -102,7 +102,23 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
         agents.check(&format!("schedules.{name}.agent"), [&schedule.agent])?;
         schedule.check(name, tables)?;
     }
-    Ok(())
+    if let Some(fault) = tables.auth.as_ref().and_then(auth_fault) {
+        return Err(ConfigError::invalid("auth", fault));
+    }
+    if let Some(text) = tables.server.cors_origins.iter().find(|text| crate::util::http::origin(text).is_none()) {
+        let fault = format!("{text:?} is not an origin; write a scheme and a host, as in https://app.example.com");
+        return Err(ConfigError::invalid("server.cors_origins", fault));
+    }
+    tables.budgets.check()
+}
+
+fn auth_fault(auth: &AuthTable) -> Option<&'static str> {
+    let mut names = [&auth.issuer, &auth.audience].into_iter().chain(&auth.tenant_claim).chain(&auth.roles_claim);
+    match (&auth.jwks_url, &auth.secret_env) {
+        (None, None) | (Some(_), Some(_)) => Some("it needs either `jwks_url` or `secret_env`"),
+        _ if names.any(|name| name.trim().is_empty()) => Some("the issuer, the audience and claims cannot be empty"),
+        _ => None,
+    }
 }
 
 fn tool_fault(tool: &OwnToolTable) -> Option<&'static str> {
@@ -126,7 +142,8 @@ fn check_variable_names(tables: &RootTable) -> Result<(), ConfigError> {
         let variables = provider.api_key_env.iter().flatten().chain(&provider.token_env);
         variables.chain(provider.headers_env.values()).map(move |variable| (format!("providers.{name}"), variable))
     });
-    let mut all = of_providers.chain(tables.web.search_key_env.iter().map(|variable| ("web".to_owned(), variable)));
+    let of_auth = tables.auth.iter().flat_map(|auth| &auth.secret_env).map(|variable| ("auth".to_owned(), variable));
+    let mut all = of_providers.chain(of_auth).chain(tables.web.search_key_env.iter().map(|variable| ("web".to_owned(), variable)));
     let is_name = |text: &str| {
         let is_mixed_case = text.contains(char::is_uppercase) && text.contains(char::is_lowercase);
         text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !(is_mixed_case && text.len() > 30)

@@ -22,8 +22,11 @@
 //! ```
 
 mod agents;
+mod budgets;
 mod check;
 mod error;
+#[cfg(feature = "server")]
+mod http;
 mod models;
 mod names;
 mod powers;

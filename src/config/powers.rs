@@ -18,7 +18,7 @@ use crate::util::fs::project_files::is_machine_made;
 
 /// Keys that start nothing, send nothing anywhere new and lift no guard. `*` is any name. Every other key counts.
 const HARMLESS: [(&str, &str); 6] = [
-    ("", "default_agent lease grace capacity max_queued knowledge embeddings"),
+    ("", "default_agent lease grace capacity max_queued budgets knowledge embeddings"),
     (
         "agents.*",
         "description instructions model fallback max_turns max_output_tokens context_window context_budget \

@@ -38,6 +38,7 @@ impl Config {
             tables.instance_retention.iter().fold(builder, |builder, time| builder.instance_retention(time.0));
         let builder = tables.journal_retention.iter().fold(builder, |builder, time| builder.journal_retention(time.0));
         let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(*trees));
+        let builder = tables.budgets.budgets().fold(builder, RuntimeBuilder::budget);
         Ok(tables.max_queued.iter().fold(builder, |builder, inputs| builder.max_queued(inputs.get())))
     }
 

@@ -42,6 +42,9 @@ pub(super) struct RootTable {
     pub(super) files: FilesTable,
     pub(super) sandbox: SandboxTable,
     pub(super) web: WebTable,
+    pub(super) auth: Option<AuthTable>,
+    pub(super) server: ServerTable,
+    pub(super) budgets: BudgetsTable,
 }
 
 fn default_store() -> String {
@@ -256,4 +259,39 @@ pub(super) struct WebTable {
     pub(super) allow: Vec<String>,
     pub(super) search_key_env: Option<String>,
     pub(super) search_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AuthTable {
+    pub(super) issuer: String,
+    pub(super) audience: String,
+    pub(super) jwks_url: Option<String>,
+    pub(super) secret_env: Option<String>,
+    pub(super) tenant_claim: Option<String>,
+    pub(super) roles_claim: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ServerTable {
+    pub(super) cors_origins: Vec<String>,
+    #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "the file is the same without a server"))]
+    pub(super) owner_signals: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BudgetsTable {
+    pub(super) tenant: Option<BudgetTable>,
+    pub(super) user: Option<BudgetTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BudgetTable {
+    pub(super) per: Time,
+    pub(super) cost: Option<Amount>,
+    pub(super) total_tokens: Option<u64>,
+    pub(super) model_calls: Option<u64>,
 }

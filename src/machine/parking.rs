@@ -14,9 +14,9 @@ impl Machine {
         let on = match on {
             WaitOn::Time => Awaited::Time,
             WaitOn::Signal(name) => Awaited::Signal(name),
-            WaitOn::Result { request, schema } => {
+            WaitOn::Result { request, schema, approvers } => {
                 let pending = self.pending(id, call, PendingKind::Result, request);
-                Awaited::Result(Box::new(Pending { expires_at: until, schema, ..pending }))
+                Awaited::Result(Box::new(Pending { expires_at: until, schema, approvers, ..pending }))
             }
         };
         self.emit_on_call(

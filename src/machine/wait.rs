@@ -22,7 +22,7 @@ pub struct Wait {
 pub(super) enum WaitOn {
     Time,
     Signal(Arc<str>),
-    Result { request: String, schema: Option<Arc<Value>> },
+    Result { request: String, schema: Option<Arc<Value>>, approvers: Vec<Arc<str>> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,7 +62,8 @@ impl Wait {
 
     /// Waits until a person or another system [supplies the result](crate::Session::answer). They are shown `request`.
     pub fn result(request: impl Into<String>) -> Self {
-        Self::on(WaitOn::Result { request: crate::Secret::mask(&request.into()).into_owned(), schema: None })
+        let request = crate::Secret::mask(&request.into()).into_owned();
+        Self::on(WaitOn::Result { request, schema: None, approvers: Vec::new() })
     }
 
     /// Refuses a [result](Self::result) that does not match this JSON Schema.
@@ -94,6 +95,14 @@ impl Wait {
     pub(crate) fn or_expire(mut self, timeout: Option<Duration>) -> Self {
         let is_for_result = matches!(self.on, WaitOn::Result { .. });
         self.deadline = self.deadline.or(timeout.filter(|_| is_for_result).map(Deadline::After));
+        self
+    }
+
+    /// Has a wait for a result take it from these roles, in place of the session's owner.
+    pub(crate) fn answered_by(mut self, roles: &[Arc<str>]) -> Self {
+        if let WaitOn::Result { approvers, .. } = &mut self.on {
+            *approvers = roles.to_vec();
+        }
         self
     }
 

@@ -5,8 +5,10 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::access::{Access, Requester};
 use super::api_error::{ApiError, ApiResult};
-use super::extract::{CallerRuntime, PathParams};
+use super::extract::{PathParams};
+use super::fields::named_agent;
 use super::openapi::Routes;
 use super::{App, Server};
 use crate::AgentSummary;
@@ -16,11 +18,11 @@ const INSTANCES_SHOWN: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get("/health", super::health::health, "Whether the process can take input and carry it on")
-        .get("/api/agents", list, "The agents, and what their instances are doing")
-        .get("/api/agent/status", status, "The default agent's model, tools and skills")
-        .post("/api/skills/{name}/activate", activate, "Switch a skill on, for every node")
-        .post("/api/skills/{name}/deactivate", deactivate, "Switch a skill off, for every node")
+        .get(Access::Public, "/health", super::health::health, "Whether the process can take input and carry it on")
+        .get(Access::Caller, "/api/agents", list, "The agents, and what their instances are doing")
+        .get(Access::Caller, "/api/agent/status", status, "The default agent's model, tools and skills")
+        .post(Access::Admin, "/api/skills/{name}/activate", activate, "Switch a skill on for the tenant, on every node")
+        .post(Access::Admin, "/api/skills/{name}/deactivate", deactivate, "Switch a skill off for the tenant, on every node")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -30,9 +32,9 @@ struct Agents {
     agents: Vec<AgentSummary>,
 }
 
-async fn list(server: App, CallerRuntime(runtime): CallerRuntime) -> ApiResult<Json<Agents>> {
+async fn list(server: App, requester: Requester) -> ApiResult<Json<Agents>> {
     let mut agents = Vec::new();
-    for agent in runtime.agents() {
+    for agent in requester.visible().agents() {
         agents.push(agent.summary(INSTANCES_SHOWN).await?);
     }
     Ok(Json(Agents { default: server.agent.name().to_owned(), agents }))
@@ -64,9 +66,9 @@ struct SkillStates {
     active: Vec<String>,
 }
 
-async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
-    let model = server.agent.definition().model_info();
-    let tools = server.agent.tools().await?.into_iter().map(|tool| ToolSummary {
+async fn status(server: App, requester: Requester) -> ApiResult<Json<AgentStatus>> {
+    let model = server.agent.model_info();
+    let tools = named_agent(&server, requester.own(), None)?.tools().await?.into_iter().map(|tool| ToolSummary {
         name: tool.name().to_owned(),
         description: tool.spec().description.clone(),
         source: match tool.name() {
@@ -75,7 +77,7 @@ async fn status(server: App) -> ApiResult<Json<AgentStatus>> {
             _ => "native",
         },
     });
-    let active = server.skills.active(&server.runtime).await;
+    let active = server.skills.active(requester.own()).await;
     let active = active.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
     Ok(Json(AgentStatus {
         model: model.as_ref().map_or(server.agent.name(), |model| &model.id).to_owned(),
@@ -99,16 +101,16 @@ struct Switched {
     active: bool,
 }
 
-async fn activate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
-    switch(&server, skill.name, true).await
+async fn activate(server: App, requester: Requester, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
+    switch(&server, &requester, skill.name, true).await
 }
 
-async fn deactivate(server: App, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
-    switch(&server, skill.name, false).await
+async fn deactivate(server: App, requester: Requester, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
+    switch(&server, &requester, skill.name, false).await
 }
 
-async fn switch(server: &Server, skill: String, active: bool) -> ApiResult<Json<Switched>> {
+async fn switch(server: &Server, requester: &Requester, skill: String, active: bool) -> ApiResult<Json<Switched>> {
     let (key, value) = server.skills.setting(&skill, active).map_err(ApiError::not_found)?;
-    server.runtime.set_setting(key, Some(value)).await?;
+    requester.own().set_setting(key, Some(value)).await?;
     Ok(Json(Switched { status: "ok", skill, active }))
 }

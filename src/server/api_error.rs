@@ -1,6 +1,7 @@
 //! Refusals and faults, as `{"error": text}`.
 
 use std::fmt;
+use std::time::Duration;
 
 use aide::OperationIo;
 use axum::Json;
@@ -10,10 +11,11 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::store::StoreError;
+use super::auth::AuthError;
+use crate::store::{HOUR, StoreError};
 use crate::text::excerpt;
 use crate::toolbox::FileError;
-use crate::{Error, InvalidId, Secret, Settlement};
+use crate::{Error, InvalidId, Secret, Settlement, Timestamp};
 
 const LONGEST_MESSAGE: usize = 800;
 
@@ -25,6 +27,9 @@ pub(super) type ApiResult<T> = Result<T, ApiError>;
 pub(super) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
+    /// The seconds that a 429 or 503 tells the client to wait.
+    #[serde(skip)]
+    retry_after: u64,
     /// The cause, and what to do about it.
     pub(super) error: String,
     /// The same text, on a 422 only. Chat clients read it from here.
@@ -41,6 +46,7 @@ impl ApiError {
         let error = excerpt(&Secret::mask(&message.to_string()), LONGEST_MESSAGE);
         Self {
             status,
+            retry_after: 1,
             detail: (status == StatusCode::UNPROCESSABLE_ENTITY).then(|| error.clone()),
             error,
             instead: None,
@@ -49,6 +55,10 @@ impl ApiError {
 
     pub(super) fn bad_request(message: impl fmt::Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(super) fn forbidden(message: impl fmt::Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
     }
 
     pub(super) fn internal(message: impl fmt::Display) -> Self {
@@ -72,14 +82,30 @@ impl From<Error> for ApiError {
             | Error::NotPending { .. }
             | Error::ScheduleTaken { .. } => StatusCode::CONFLICT,
             Error::InputTooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
-            Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::QueueFull(_) | Error::OverBudget(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Failed { .. } => StatusCode::BAD_GATEWAY,
             Error::ShutDown | Error::Store(StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Store(StoreError::Full(_)) => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let instead = if let Error::NotPending { instead, .. } = error { Some(instead) } else { None };
-        Self { instead, ..Self::new(status, error) }
+        // The ledger counts by the hour, so no budget has room again before the next.
+        let next_hour = Duration::from_micros(HOUR - Timestamp::now().0 % HOUR);
+        let retry_after = if let Error::OverBudget(_) = error { next_hour.as_secs() + 1 } else { 1 };
+        Self { instead, retry_after, ..Self::new(status, error) }
+    }
+}
+
+impl From<AuthError> for ApiError {
+    fn from(error: AuthError) -> Self {
+        match error {
+            AuthError::Unauthorized(reason) => Self::new(StatusCode::UNAUTHORIZED, reason),
+            AuthError::Forbidden(reason) => Self::forbidden(reason),
+            AuthError::Unavailable(_) => {
+                tracing::warn!("{}", Secret::mask(&error.to_string()));
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "credentials cannot be checked now; the server's log says why")
+            }
+        }
     }
 }
 
@@ -105,7 +131,7 @@ impl From<FileError> for ApiError {
     fn from(error: FileError) -> Self {
         match error {
             _ if error.is_missing() => Self::not_found(error),
-            _ if error.is_forbidden() => Self::new(StatusCode::FORBIDDEN, error),
+            _ if error.is_forbidden() => Self::forbidden(error),
             _ => Self::bad_request(error),
         }
     }
@@ -118,7 +144,7 @@ impl IntoResponse for ApiError {
         }
         let mut response = (self.status, Json(&self)).into_response();
         if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(self.retry_after));
         }
         response
     }

@@ -1,7 +1,5 @@
 //! The parts of a request that handlers take. Unlike axum's own extractors, these refuse in JSON.
 
-use std::sync::Arc;
-
 use aide::generate::GenContext;
 use aide::openapi::Operation;
 use aide::operation::ParamLocation::Header;
@@ -14,10 +12,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::Server;
+use super::access::Requester;
 use super::api_error::{ApiError, ApiResult};
 use super::openapi::add_text_parameter;
-use crate::{RunBuilder, Runtime, Session, SessionId, TraceParent};
+use crate::{RunBuilder, Session, SessionId, TraceParent};
 
 const LONGEST_KEY: usize = 255;
 
@@ -77,11 +75,13 @@ pub(super) struct IdempotencyKey(pub(super) Option<String>);
 impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let requester = Requester::from_request_parts(parts, state).await?;
         let Some(key) = parts.headers.get("idempotency-key") else { return Ok(Self(None)) };
         let invalid = || ApiError::bad_request(format!("Idempotency-Key must be 1 to {LONGEST_KEY} ASCII characters"));
         let key = key.to_str().ok().filter(|key| (1..=LONGEST_KEY).contains(&key.len())).ok_or_else(invalid)?;
-        Ok(Self(Some(key.to_owned())))
+        // On a shared instance, one user's key must not stand for another's message.
+        Ok(Self(Some(requester.user().map_or_else(|| key.to_owned(), |user| format!("{user}\n{key}")))))
     }
 }
 
@@ -128,23 +128,10 @@ impl OperationInput for RunHeaders {
     }
 }
 
-/// The runtime as a request's caller may use it. Handlers reach sessions, instances and schedules only through this.
-#[derive(OperationIo)]
-#[aide(input)]
-pub(super) struct CallerRuntime(pub(super) Runtime);
-
-impl FromRequestParts<Arc<Server>> for CallerRuntime {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(_: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
-        Ok(Self(server.runtime.clone()))
-    }
-}
-
-/// The session in a request's path. It may not exist.
+/// The id in a session's path.
 #[derive(OperationIo)]
 #[aide(input_with = "Path<SessionName>")]
-pub(super) struct SessionInPath(pub(super) Session);
+pub(super) struct SessionIdInPath(pub(super) SessionId);
 
 #[derive(Deserialize, JsonSchema)]
 struct SessionName {
@@ -153,12 +140,26 @@ struct SessionName {
     id: SessionId,
 }
 
-impl FromRequestParts<Arc<Server>> for SessionInPath {
+impl<S: Send + Sync> FromRequestParts<S> for SessionIdInPath {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
-        let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, server).await?;
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let PathParams(SessionName { id }) = PathParams::from_request_parts(parts, state).await?;
         id.check()?;
-        Ok(Self(CallerRuntime::from_request_parts(parts, server).await?.0.session(id)))
+        Ok(Self(id))
+    }
+}
+
+/// The session in a request's path. It may not exist, or not for this requester.
+#[derive(OperationIo)]
+#[aide(input_with = "Path<SessionName>")]
+pub(super) struct SessionInPath(pub(super) Session);
+
+impl<S: Send + Sync> FromRequestParts<S> for SessionInPath {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let SessionIdInPath(id) = SessionIdInPath::from_request_parts(parts, state).await?;
+        Requester::from_request_parts(parts, state).await?.session(id).await.map(Self)
     }
 }

@@ -5,14 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
+use super::access::Access;
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::QueryParams;
 use super::openapi::Routes;
 use crate::toolbox::{TextFile, TreeNode};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get("/api/files/tree", tree, "The workspace's files").get(
-        "/api/files/content",
+    Routes::new().get(Access::Operator, "/api/files/tree", tree, "The workspace's files").get(Access::Operator, "/api/files/content",
         content,
         "The text of one file",
     )

@@ -28,7 +28,7 @@ impl IntoResponse for Health {
 }
 
 pub(super) async fn health(server: App) -> Health {
-    let fault = server.runtime.health().await.err();
+    let fault = server.whole_runtime.health().await.err();
     let told = std::mem::replace(&mut *server.last_fault.lock(), fault.as_ref().map(Error::to_string));
     if let Some(fault) = fault.as_ref().filter(|fault| Some(fault.to_string()) != told) {
         tracing::warn!("the server is unhealthy: {fault}");

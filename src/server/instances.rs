@@ -6,9 +6,10 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::access::{Access, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::attachment::{self, Attachment};
-use super::extract::{CallerRuntime, JsonBody, PathParams, QueryParams, RunHeaders};
+use super::extract::{JsonBody, PathParams, QueryParams, RunHeaders};
 use super::fields::{Delay, InputField, unknown_agent};
 use super::openapi::Routes;
 use super::response::AcceptedJson;
@@ -16,8 +17,7 @@ use super::sessions::Submitted;
 use crate::{Error, Instance, Report, RunBuilder, Runtime};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get("/api/agents/{agent}/{instance}", report, "The report on an instance's latest run").post(
-        "/api/agents/{agent}/{instance}/messages",
+    Routes::new().get(Access::Caller, "/api/agents/{agent}/{instance}", report, "The report on an instance's latest run").post(Access::Caller, "/api/agents/{agent}/{instance}/messages",
         send,
         "Send an instance a message, which makes it if need be",
     )
@@ -44,11 +44,14 @@ struct InstanceOwner {
 }
 
 async fn report(
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     PathParams(name): PathParams<InstanceName>,
     QueryParams(owner): QueryParams<InstanceOwner>,
 ) -> ApiResult<Json<Report>> {
-    let session = name.find(&runtime, owner.user)?.session();
+    if !requester.has_tenant() {
+        requester.check_user(owner.user.as_deref())?;
+    }
+    let session = name.find(&requester.visible(), owner.user.or(requester.user().cloned()))?.session();
     session.id().check()?;
     match session.report().await {
         Err(Error::UnknownSession(_) | Error::NoRun(_)) => Err(ApiError::not_found("the instance has had no run")),
@@ -69,12 +72,13 @@ struct NewMessage {
 }
 
 async fn send(
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     PathParams(name): PathParams<InstanceName>,
     headers: RunHeaders,
     JsonBody(message): JsonBody<NewMessage>,
 ) -> ApiResult<AcceptedJson<Submitted>> {
-    let instance = name.find(&runtime, message.user)?;
+    requester.check_user(message.user.as_deref())?;
+    let instance = name.find(requester.own(), message.user)?;
     let input = attachment::content(message.input.0, message.attachments).await?;
     let run = input.media.into_iter().fold(instance.ask(input.text), RunBuilder::attach);
     let run = message.after.into_iter().fold(run, |run, delay| run.after(delay.0));

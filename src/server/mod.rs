@@ -11,9 +11,11 @@
 //! # Ok(()) }
 //! ```
 
+mod access;
 mod agent;
 mod api_error;
 mod attachment;
+mod auth;
 mod body;
 mod chat;
 mod connections;
@@ -24,6 +26,7 @@ mod files;
 mod guard;
 mod health;
 mod instances;
+mod jwt;
 mod markdown;
 mod nodes;
 mod openapi;
@@ -35,9 +38,13 @@ mod sessions;
 mod state;
 mod token;
 mod trace;
+mod usage;
+mod users;
 mod web;
 
+pub use auth::{AuthError, bearer_token};
 pub use error::ServeError;
+pub use jwt::Jwt;
 use state::App;
 pub use state::Server;
 pub use token::Token;

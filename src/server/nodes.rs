@@ -5,15 +5,14 @@ use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::access::{Access, Requester};
 use super::api_error::ApiResult;
-use super::extract::CallerRuntime;
 use super::openapi::Routes;
 use super::response::{EventStream, SseEvent, StreamSlot};
 use crate::{NodeInfo, RuntimeEvent, SessionId};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get("/api/nodes", list, "The live processes on the store, with their agents").get(
-        "/api/events",
+    Routes::new().get(Access::Operator, "/api/nodes", list, "The live processes on the store, with their agents").get(Access::Caller, "/api/events",
         events,
         "What happens to this process's actors from now on",
     )
@@ -32,8 +31,8 @@ struct LiveNode {
     about: NodeInfo,
 }
 
-async fn list(CallerRuntime(runtime): CallerRuntime) -> ApiResult<Json<Nodes>> {
-    let nodes = runtime.nodes().await?.into_iter().map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), about });
+async fn list(requester: Requester) -> ApiResult<Json<Nodes>> {
+    let nodes = requester.own().nodes().await?.into_iter().map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), about });
     Ok(Json(Nodes { nodes: nodes.collect() }))
 }
 
@@ -45,8 +44,8 @@ struct TenantEvent<'a> {
     tenant: &'a str,
 }
 
-async fn events(CallerRuntime(runtime): CallerRuntime, slot: StreamSlot) -> EventStream {
-    slot.send(runtime.events().map(|event| {
+async fn events(CallerRuntime(runtime): slot: StreamSlot) -> EventStream {
+    slot.send(requester.visible().events().map(|event| {
         SseEvent::new("runtime", TenantEvent { tenant: event.session().map_or("", SessionId::tenant), event: &event })
     }))
 }

@@ -8,26 +8,31 @@ use aide::openapi::{self, MediaType, OpenApi, Operation, Response, SecurityRequi
 use aide::operation::{OperationHandler, ParamLocation, add_parameters, parameters_from_schema};
 use aide::{OperationInput, OperationOutput};
 use axum::handler::Handler;
+use axum::middleware::from_fn;
 use axum::{Json, Router};
 use schemars::generate::SchemaSettings;
 use schemars::json_schema;
 
 use super::Server;
+use super::access::Access;
 use super::api_error::ApiError;
-use super::guard::is_public;
 
-/// Routes that are described in the spec.
+/// Routes that are described in the spec. Each admits only those whom its [`Access`] names.
 pub(super) struct Routes(ApiRouter<Arc<Server>>);
 
 macro_rules! method {
     ($name:ident, $with:ident) => {
-        pub(super) fn $name<H, I, O, T: 'static>(self, path: &str, handler: H, summary: &str) -> Self
+        pub(super) fn $name<H, I, O, T: 'static>(self, access: Access, path: &str, handler: H, summary: &str) -> Self
         where
             H: Handler<T, Arc<Server>> + OperationHandler<I, O>,
             I: OperationInput,
             O: OperationOutput,
         {
-            Self(self.0.api_route(path, routing::$with(handler, |operation| operation.summary(summary))))
+            let route = routing::$with(handler, |mut operation| {
+                describe_access(operation.inner_mut(), access);
+                operation.summary(summary)
+            });
+            Self(self.0.api_route(path, route.route_layer(from_fn(move |request, next| access.admit(request, next)))))
         }
     };
 }
@@ -68,26 +73,32 @@ pub(super) fn with_spec(routes: fn() -> Routes) -> (Router<Arc<Server>>, OpenApi
                 .security_scheme("token", bearer)
                 .default_response::<Json<ApiError>>()
         });
-        add_ids_and_security(&mut spec);
+        add_ids(&mut spec);
         (router, spec)
     });
     built.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn add_ids_and_security(spec: &mut OpenApi) {
+fn add_ids(spec: &mut OpenApi) {
     for (path, item) in spec.paths.iter_mut().flat_map(|paths| &mut paths.paths) {
         for (method, operation) in item.as_item_mut().into_iter().flat_map(aide::util::iter_operations_mut) {
             let words = path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !["", "api"].contains(word));
             operation.operation_id = Some([method].into_iter().chain(words).collect::<Vec<_>>().join("_"));
-            if !is_public(path) {
-                // The empty choice is a server that has no token.
-                operation.security = vec![[("token".into(), Vec::new())].into(), SecurityRequirement::new()];
-            }
         }
     }
 }
 
-/// Describes an optional header or cookie.
+fn describe_access(operation: &mut Operation, access: Access) {
+    operation.extensions.insert("x-access".into(), serde_json::json!(access));
+    if access != Access::Public {
+        // The empty choice is a server that has no token.
+        operation.security = vec![[("token".into(), Vec::new())].into(), SecurityRequirement::new()];
+        let description = "The tenant that the operator means. A caller can name only their own.";
+        aide::generate::in_context(|it| add_text_parameter(it, operation, ParamLocation::Query, "tenant", description));
+    }
+}
+
+/// Describes an optional header, cookie or part of the query.
 pub(super) fn add_text_parameter(
     context: &mut GenContext,
     operation: &mut Operation,

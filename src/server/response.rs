@@ -12,6 +12,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use schemars::JsonSchema;
@@ -20,6 +21,7 @@ use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
+use super::access::Requester;
 use super::api_error::{ApiError, ApiResult};
 use super::openapi::{Responses, ok_with};
 
@@ -74,13 +76,18 @@ impl SseEvent {
 /// Permission to open one stream.
 #[derive(OperationIo)]
 #[aide(input)]
-pub(super) struct StreamSlot(OwnedSemaphorePermit);
+pub(super) struct StreamSlot {
+    permit: OwnedSemaphorePermit,
+    revoked: BoxFuture<'static, ()>,
+}
 
 impl StreamSlot {
-    /// Sends `events` as fast as the client reads them, and holds the slot until either side stops.
+    /// Sends `events` as fast as the client reads them, and holds the slot until either side stops or the client's
+    /// credentials no longer hold.
     pub(super) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {
-        let events = events.map(move |event| {
-            let _held = &self.0;
+        let Self { permit, revoked } = self;
+        let events = events.take_until(revoked).map(move |event| {
+            let _held = &permit;
             Ok(event.0)
         });
         EventStream(events.boxed())
@@ -90,9 +97,10 @@ impl StreamSlot {
 impl FromRequestParts<Arc<Server>> for StreamSlot {
     type Rejection = ApiError;
 
-    async fn from_request_parts(_: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
         let full = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many streams are open; try again shortly");
-        server.streams.clone().try_acquire_owned().map(Self).map_err(full)
+        let revoked = Requester::from_request_parts(parts, server).await?.revoked(server, parts);
+        Ok(Self { permit: server.streams.clone().try_acquire_owned().map_err(full)?, revoked })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every route. Each section lists its own beside its handlers.
+//! Every route. Each section lists its own beside its handlers, with who may use each.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use axum::{Json, Router};
 
 use super::api_error::ApiError;
 use super::openapi::{Routes, with_spec};
-use super::{Server, agent, chat, files, instances, markdown, nodes, schedules, sessions, trace, web};
+use super::{Server, agent, chat, files, instances, markdown, nodes, schedules, sessions, trace, usage, users, web};
 
 fn api() -> Routes {
     Routes::new()
@@ -21,12 +21,15 @@ fn api() -> Routes {
         .section("sessions", sessions::routes())
         .section("traces", trace::routes())
         .section("recordings", trace::recording_routes())
+        .section("usage", usage::routes())
+        .section("users", users::routes())
         .section("text", markdown::routes())
 }
 
 pub(super) fn router() -> Router<Arc<Server>> {
     let (router, spec) = with_spec(api);
     let spec = Json(Arc::new(spec));
+    // These are the same for everyone, and their handlers are given no requester.
     router
         .route("/openapi.json", get(async || spec))
         .route("/", get(web::page))

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
+use super::access::{Access, Requester};
 use super::api_error::{ApiError, ApiResult};
-use super::extract::{CallerRuntime, JsonBody, PathParams};
+use super::extract::{JsonBody, PathParams};
 use super::fields::{Delay, InputField, named_agent};
 use super::openapi::Routes;
 use super::response::Confirmation;
@@ -17,10 +18,10 @@ use crate::{Error, Every, Instance};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get("/api/schedules", list, "Schedules, with their next and last firing")
-        .get("/api/schedules/{name}", read, "One schedule")
-        .put("/api/schedules/{name}", set, "Set a schedule, in place of any of the same name")
-        .delete("/api/schedules/{name}", remove, "Remove a schedule")
+        .get(Access::Caller, "/api/schedules", list, "Schedules, with their next and last firing")
+        .get(Access::Caller, "/api/schedules/{name}", read, "One schedule")
+        .put(Access::Caller, "/api/schedules/{name}", set, "Set a schedule, in place of any of the same name")
+        .delete(Access::Caller, "/api/schedules/{name}", remove, "Remove a schedule")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -28,8 +29,8 @@ struct Schedules {
     schedules: Vec<ScheduleSummary>,
 }
 
-async fn list(CallerRuntime(runtime): CallerRuntime) -> ApiResult<Json<Schedules>> {
-    Ok(Json(Schedules { schedules: runtime.schedules(None).await?.into_iter().map(Into::into).collect() }))
+async fn list(requester: Requester) -> ApiResult<Json<Schedules>> {
+    Ok(Json(Schedules { schedules: requester.visible().schedules(None).await?.into_iter().map(Into::into).collect() }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,10 +40,10 @@ struct ScheduleName {
 }
 
 async fn read(
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     PathParams(ScheduleName { name }): PathParams<ScheduleName>,
 ) -> ApiResult<Json<ScheduleSummary>> {
-    let found = runtime.schedules(Some(&name)).await?.into_iter().next();
+    let found = requester.visible().schedules(Some(&name)).await?.into_iter().next();
     Ok(Json(found.ok_or_else(|| ApiError::not_found("there is no schedule of that name"))?.into()))
 }
 
@@ -66,22 +67,24 @@ struct NewSchedule {
 
 async fn set(
     server: App,
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     PathParams(ScheduleName { name }): PathParams<ScheduleName>,
     JsonBody(asked): JsonBody<NewSchedule>,
 ) -> ApiResult<Json<ScheduleSummary>> {
     let every = Every::either(asked.every.map(|every| every.0), asked.cron, asked.timezone).map_err(Error::from)?;
-    let agent = named_agent(&server, &runtime, asked.agent.as_deref())?;
+    requester.check_user(asked.user.as_deref())?;
+    let runtime = requester.own();
+    let agent = named_agent(&server, runtime, asked.agent.as_deref())?;
     let instance = agent.instance(asked.instance.as_deref().unwrap_or(Instance::MAIN));
     let instance = asked.user.into_iter().fold(instance, Instance::user);
     runtime.schedule(&name, &instance, every, asked.input.0).await?;
-    read(CallerRuntime(runtime), PathParams(ScheduleName { name })).await
+    read(requester, PathParams(ScheduleName { name })).await
 }
 
 async fn remove(
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     PathParams(ScheduleName { name }): PathParams<ScheduleName>,
 ) -> ApiResult<Json<Confirmation>> {
-    runtime.unschedule(&name).await?;
+    requester.visible().unschedule(&name).await?;
     Ok(Json(Confirmation::new("The schedule is removed.")))
 }

@@ -19,7 +19,7 @@ impl Server {
     /// The routes, to mount in an axum app. A prefix must end in a slash: `app.nest("/agents/", router)`.
     ///
     /// A router cannot see which address it is served on. Unless that is loopback, give it a [token](Self::token) or
-    /// authenticate in front of it.
+    /// an [authenticator](Self::authenticate).
     pub fn router(self) -> Router {
         let server = Arc::new(self);
         routes::router()
@@ -28,7 +28,8 @@ impl Server {
             .with_state(server)
     }
 
-    /// Checks, as [`serve`](Self::serve) will, that a server may listen on `address`: without a token, only on loopback.
+    /// Checks, as [`serve`](Self::serve) will, that a server with no authenticator may listen on `address`: without a
+    /// token, only on loopback.
     pub fn check_address(address: SocketAddr, token: Option<&Token>) -> Result<(), ServeError> {
         if token.is_none() && !address.ip().to_canonical().is_loopback() {
             return Err(ServeError::Exposed(address));
@@ -41,8 +42,10 @@ impl Server {
     ///
     /// [shutdown]: crate::Runtime::shutdown
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
-        Self::check_address(listener.local_addr()?, self.token.as_ref())?;
-        let (runtime, limit, closing) = (self.runtime.clone(), self.max_connections, CancellationToken::new());
+        if self.authenticator.is_none() {
+            Self::check_address(listener.local_addr()?, self.token.as_ref())?;
+        }
+        let (runtime, limit, closing) = (self.whole_runtime.clone(), self.max_connections, CancellationToken::new());
         let mut serving = pin!(connections::serve(listener, self.router(), limit, &closing));
         tokio::select! {
             () = &mut serving => {}

@@ -2,28 +2,35 @@
 
 use std::sync::Arc;
 
+use axum::http::request::Parts;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::Token;
+use super::auth::Authenticator;
+use super::{AuthError, Jwt, ServeError, Token};
 use crate::doctor::Doctor;
 use crate::skill::Skills;
 use crate::toolbox::Workspace;
-use crate::{AgentHandle, Runtime};
+use crate::{Agent, AgentHandle, Caller, Runtime};
 
 const DEFAULT_MAX_STREAMS: usize = 10_000;
 
 /// Serves a runtime's agents. All its state is in the store, so any number of servers can share one.
 #[derive(derive_more::Debug)]
-#[debug("Server {{ agent: {agent:?}, .. }}")]
+#[debug("Server {{ agent: {:?}, .. }}", agent.name())]
 #[must_use]
 pub struct Server {
-    pub(super) runtime: Runtime,
-    pub(super) agent: AgentHandle,
+    /// It reaches everyone's sessions, so handlers take theirs from the request's `Requester`.
+    pub(super) whole_runtime: Runtime,
+    pub(super) agent: Agent,
     pub(super) workspace: Option<Workspace>,
     pub(super) skills: Skills,
     pub(super) doctor: Option<Doctor>,
     pub(super) token: Option<Token>,
+    pub(super) authenticator: Option<Authenticator>,
+    pub(super) owner_signals: Vec<String>,
+    pub(super) cors_origins: Vec<String>,
     pub(super) hosts: Vec<String>,
     pub(super) secure_cookies: bool,
     pub(super) streams: Arc<Semaphore>,
@@ -39,12 +46,15 @@ impl Server {
     /// A server for all of `runtime`'s agents. `agent` answers the chat endpoints, and input that names no agent.
     pub fn new(runtime: Runtime, agent: AgentHandle) -> Self {
         Self {
-            runtime,
+            whole_runtime: runtime,
             doctor: agent.definition().model().cloned().map(Doctor::new),
-            agent,
+            agent: agent.definition().clone(),
             workspace: None,
             skills: Skills::new(),
             token: None,
+            authenticator: None,
+            owner_signals: Vec::new(),
+            cors_origins: Vec::new(),
             hosts: Vec::new(),
             secure_cookies: false,
             streams: Arc::new(Semaphore::new(DEFAULT_MAX_STREAMS)),
@@ -68,9 +78,44 @@ impl Server {
         Self { doctor: Some(doctor), ..self }
     }
 
-    /// Has every API request carry this token. The server may then listen on any address, under any name.
+    /// Sets the operator's key to everything. Every API request must carry it, unless an
+    /// [authenticator](Self::authenticate) accepts the request. The server may then listen on any address, under any name.
     pub fn token(self, token: Token) -> Self {
         Self { token: Some(token), ..self }
+    }
+
+    /// Has `identify` say who makes each API request, given its headers and extensions. A caller reaches only the
+    /// sessions that they own, and the calls that one of their roles may decide. The role `admin` has its whole tenant.
+    ///
+    /// The caller must name a user. Their roles and data go with each run that they start. An open stream is checked
+    /// again every minute, and ends if its request would no longer be let in.
+    pub fn authenticate<F>(self, identify: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Caller, AuthError>> + Send + 'static,
+    {
+        Self { authenticator: Some(Arc::new(move |request| identify(request).boxed())), ..self }
+    }
+
+    /// [Authenticates](Self::authenticate) requests by their bearer JWTs.
+    pub fn jwt(self, jwt: Jwt) -> Self {
+        self.authenticate(move |request| {
+            let jwt = jwt.clone();
+            async move { jwt.authenticate(&request).await }
+        })
+    }
+
+    /// Lets a session's owner send it the signal of this name. Any other needs an admin, since a run trusts a signal such
+    /// as `paid`.
+    pub fn owner_signal(mut self, name: impl Into<String>) -> Self {
+        self.owner_signals.push(name.into());
+        self
+    }
+
+    /// Lets the pages of this origin, such as `https://app.example.com`, use the API, with their cookies.
+    pub fn cors_origin(mut self, origin: &str) -> Result<Self, ServeError> {
+        let invalid = || ServeError::InvalidOrigin(origin.to_owned());
+        self.cors_origins.push(crate::util::http::origin(origin).ok_or_else(invalid)?);
+        Ok(self)
     }
 
     /// Accepts this `name` or `name:port` in `Host` and `Origin`, for a server with no token that sits behind a proxy
@@ -97,6 +142,6 @@ impl Server {
     }
 
     pub(super) fn context_window(&self) -> Option<u64> {
-        self.agent.definition().model_info().and_then(|model| model.context_window)
+        self.agent.model_info().and_then(|model| model.context_window)
     }
 }

@@ -44,6 +44,11 @@ impl TreeRecord {
         let mut labels = post.labels.clone();
         labels.extend(post.quota.map(|(key, _)| key.at(self.posted)));
         labels.extend(self.take_user(post).map(|key| key.at(0)));
+        // An admin's run in another's session is found when the admin is erased.
+        if let (InboxMessage::Start { request }, Ownership::Require(owner)) = (&post.message, &post.ownership) {
+            let guest = request.options.user.iter().filter(|user| *user != owner);
+            labels.extend(guest.map(|user| LabelKey::user(post.session.tenant(), user).at(0)));
+        }
         let once = Vec::from_iter(post.key.map(|key| Posted { key, run, at }));
         Ok(TreeChange { posted: 1, once, labels, header: true, ..TreeChange::default() })
     }

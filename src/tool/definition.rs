@@ -223,7 +223,8 @@ impl Tool {
         self.with(|tool| tool.approval_timeout = Some(timeout))
     }
 
-    /// Names the roles that may decide on its calls, on a server that knows its callers. `owner` is the session's user.
+    /// Names the roles that may decide on its calls, or give them a result from outside, on a server that knows its
+    /// callers. `owner` is the session's user. By default `approver` decides and `owner` answers.
     pub fn approvers(self, roles: impl IntoIterator<Item = impl Into<Arc<str>>>) -> Self {
         self.with(|tool| tool.approvers = roles.into_iter().map(Into::into).collect())
     }

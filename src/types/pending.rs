@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use super::arguments::{ArgumentFields, Arguments};
 use super::time::rfc3339;
-use crate::{CallId, Timestamp};
+use crate::{CallId, Caller, Timestamp};
+
+/// Among approvers, it stands for the session's user.
+const OWNER: &str = "owner";
 
 /// A call that waits for a person's decision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -45,12 +48,31 @@ pub struct Pending {
     #[serde(default, with = "rfc3339")]
     #[schemars(with = "Option<String>")]
     pub expires_at: Option<Timestamp>,
-    /// The roles that may decide, where the tool names any. `owner` is the session's user.
+    /// The roles that may decide or answer, where the tool names any. `owner` is the session's user.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<Arc<str>>,
     /// The JSON Schema that changed arguments, or a result, must match. A step without one cannot be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Arc<Value>>,
+}
+
+impl Pending {
+    /// The roles that may decide or answer. Unless the tool names any, `approver` decides and `owner` answers.
+    pub fn deciding_roles(&self) -> Vec<&str> {
+        match self.kind {
+            _ if !self.approvers.is_empty() => self.approvers.iter().map(|role| &**role).collect(),
+            PendingKind::Approval => vec!["approver"],
+            PendingKind::Result => vec![OWNER],
+        }
+    }
+
+    /// Whether `caller` has one of those roles, in a session of their tenant that belongs to `owner`.
+    pub fn is_for(&self, caller: &Caller, owner: Option<&str>) -> bool {
+        self.deciding_roles().into_iter().any(|role| match role {
+            OWNER => owner.is_some() && owner == caller.user.as_deref(),
+            role => caller.has_role(role),
+        })
+    }
 }
 
 /// What a pending call waits for.

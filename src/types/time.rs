@@ -82,6 +82,13 @@ impl FromStr for Timestamp {
     }
 }
 
+impl Timestamp {
+    /// Reads one end of a range: RFC 3339, or a date such as `2030-01-31`, which stands for its start in UTC.
+    pub fn parse_bound(text: &str) -> Result<Self, InvalidTime> {
+        text.parse().or_else(|error| format!("{}T00:00:00Z", text.trim()).parse().map_err(|_| error))
+    }
+}
+
 /// A time, or an optional one, as RFC 3339 in JSON.
 pub(crate) mod rfc3339 {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -99,5 +106,11 @@ pub(crate) mod rfc3339 {
     pub(crate) fn deserialize<'de, D: Deserializer<'de>, T: From<Timestamp> + Default>(from: D) -> Result<T, D::Error> {
         let time = Option::<String>::deserialize(from)?.map(|text| text.parse::<Timestamp>());
         Ok(time.transpose().map_err(serde::de::Error::custom)?.map(T::from).unwrap_or_default())
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn deserialize_bound<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+        let time = Option::<String>::deserialize(from)?.map(|text| Timestamp::parse_bound(&text));
+        time.transpose().map_err(serde::de::Error::custom)
     }
 }

@@ -28,6 +28,14 @@ pub(crate) fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
+/// `text` as a browser writes it in `Origin`, if it names one site and no more.
+#[cfg(any(feature = "server", feature = "config"))]
+pub(crate) fn origin(text: &str) -> Option<String> {
+    let url = reqwest::Url::parse(text).ok().filter(|_| !text.contains('*'))?;
+    let origin = url.origin().ascii_serialization();
+    (url.as_str().strip_suffix('/') == Some(&origin)).then_some(origin)
+}
+
 /// Lets any HTTP client be built, also by another crate.
 pub(crate) fn prepare_tls() {
     // This fails only if the host has installed a provider of its own, which is then the one to use.

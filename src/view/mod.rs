@@ -24,5 +24,5 @@ pub(crate) use exchange::RunTrace;
 pub use finding::{Finding, FindingKind, Severity};
 pub use request::{SentRequest, request};
 pub use step::{Address, Mark, Step, StepKind, StepStatus};
-pub use summaries::{ScheduleSummary, SessionSummary};
+pub use summaries::{ScheduleSummary, SessionSummary, UsageRow};
 pub use trace::{Trace, findings};

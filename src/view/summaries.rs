@@ -1,11 +1,11 @@
-//! Sessions and schedules as listings show them.
+//! Sessions, schedules and usage as listings show them.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::journal::ScheduleState;
-use crate::store::Head;
+use crate::store::{Head, UsageBy, UsageKey};
 use crate::types::time::rfc3339;
 use crate::{Every, Failure, Pending, RunId, SessionId, Status, Timestamp, Usage};
 
@@ -15,6 +15,8 @@ use crate::{Every, Failure, Pending, RunId, SessionId, Status, Timestamp, Usage}
 pub struct SessionSummary {
     /// The session.
     pub session: SessionId,
+    /// Its tenant. The default one has an empty name.
+    pub tenant: Arc<str>,
     /// The agent that takes its input.
     pub agent: Arc<str>,
     /// The agent that the conversation has been handed off to.
@@ -56,6 +58,7 @@ impl From<Head> for SessionSummary {
         Self {
             instance: session.instance().map(|(_, name)| name),
             usage: summary.total_usage(),
+            tenant: session.tenant().into(),
             session,
             agent: summary.agent,
             speaker: summary.speaker,
@@ -133,5 +136,34 @@ impl From<(SessionId, ScheduleState)> for ScheduleSummary {
             last,
             last_run_id,
         }
+    }
+}
+
+/// What one tenant, user, agent or model has used, or what was used in one day or hour.
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct UsageRow {
+    /// The name, the date in UTC, or the start of the hour. It is empty for the default tenant, for runs with no user,
+    /// and for tool calls among models.
+    pub key: String,
+    /// A user's tenant, unless that is the default one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Arc<str>>,
+    /// The sum.
+    pub usage: Usage,
+}
+
+impl UsageRow {
+    pub(crate) fn new(by: UsageBy, group: UsageKey, usage: Usage) -> Self {
+        let start = || humantime::format_rfc3339_seconds(group.time.min(Timestamp::LATEST).into()).to_string();
+        let key = match by {
+            UsageBy::Tenant => group.tenant.to_string(),
+            UsageBy::User => group.user.to_string(),
+            UsageBy::Agent => group.agent.to_string(),
+            UsageBy::Model => group.model.to_string(),
+            UsageBy::Day => start().split('T').take(1).collect(),
+            UsageBy::Hour => start(),
+        };
+        Self { key, tenant: Some(group.tenant).filter(|tenant| by == UsageBy::User && !tenant.is_empty()), usage }
     }
 }

@@ -49,8 +49,8 @@ async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> 
         Some(chain) => Box::pin(run_through(chain, runner, order, &tool, arguments)).await,
         None => runner.run(order, tool.time_allowed(), |context| tool.start(arguments, context)).await,
     };
-    end.wait =
-        end.wait.map(|wait| wait.or_expire(tool.approval_terms().0.or_else(|| context.scope.approval_timeout())));
+    let (timeout, approvers) = tool.approval_terms();
+    end.wait = end.wait.map(|wait| wait.or_expire(timeout.or_else(|| context.scope.approval_timeout())).answered_by(approvers));
     let result = &mut end.result;
     if let Some(sequel) = result.then.take() {
         match Box::pin(check_sequel(context, sequel, &result.content.text)).await {

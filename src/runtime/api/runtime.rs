@@ -13,8 +13,9 @@ use crate::runtime::node::{Node, narrower};
 use crate::runtime::protocol::{TreeMessage, send};
 use crate::runtime::shared::contexts::setting_key;
 use crate::runtime::shared::retention::{cut_journals, prune, purge};
-use crate::store::{Head, NodeId, Query, Store, StoreError, UsageKey, UsageQuery, Write};
+use crate::store::{Head, NodeId, Query, Store, StoreError, UsageBy, UsageKey, UsageQuery, Write};
 use crate::tool::Host;
+use crate::view::UsageRow;
 use crate::{Agent, BoxError, Caller, Error, NodeInfo, RunContext, RuntimeEvent, RuntimeEvents, SessionId, Usage};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
@@ -108,6 +109,18 @@ impl Runtime {
         self.node.context_for(self.node.caller().cloned().unwrap_or_default())
     }
 
+    /// The same tenant, for no caller and with every user's sessions.
+    #[cfg(feature = "server")]
+    pub(crate) fn whole_tenant(&self) -> Self {
+        self.for_caller(Caller::default().tenant(self.node.tenant().cloned().unwrap_or_default()))
+    }
+
+    /// The same caller, among the sessions of `owner`.
+    #[cfg(feature = "server")]
+    pub(crate) fn reaching(&self, owner: Option<Arc<str>>) -> Self {
+        Self { node: self.node.narrowed(|reach| reach.owner = owner) }
+    }
+
     /// The spawned agent of that name.
     pub fn agent(&self, name: &str) -> Option<AgentHandle> {
         self.node.registry.team(name).map(|team| AgentHandle { node: self.node.clone(), team })
@@ -141,6 +154,14 @@ impl Runtime {
             return Ok(BTreeMap::new());
         };
         Ok(self.node.store.usage(&UsageQuery { tenant, user, ..query.clone() }).await?)
+    }
+
+    /// The same usage as a table, with one row for each tenant, user, agent, model, day or hour.
+    pub async fn usage_by(&self, by: UsageBy, query: UsageQuery) -> Result<Vec<UsageRow>, Error> {
+        // Users of two tenants may have one name.
+        let groups = if by == UsageBy::User { vec![UsageBy::Tenant, by] } else { vec![by] };
+        let sums = self.usage(&UsageQuery { by: groups, ..query }).await?;
+        Ok(sums.into_iter().map(|(group, usage)| UsageRow::new(by, group, usage)).collect())
     }
 
     /// The live runtimes on this store, this one included.

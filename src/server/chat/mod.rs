@@ -10,7 +10,7 @@ use serde::Serialize;
 pub(super) use usage::forget_usage_reset;
 
 use self::cookie::Cookie;
-use super::App;
+use super::access::Access;
 use super::api_error::{ApiResult, if_stored};
 use super::openapi::Routes;
 use super::response::Confirmation;
@@ -18,11 +18,11 @@ use crate::view::Speaker;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .post("/api/chat/stream", stream::stream, "Send a message, and stream the reply")
-        .get("/api/chat/history", history, "The conversation as text")
-        .post("/api/chat/reset", reset, "Clear the history, and keep the usage")
-        .get("/api/chat/usage", usage::usage, "Tokens and cost of the conversation")
-        .post("/api/chat/usage/reset", usage::reset_usage, "Count usage from here")
+        .post(Access::Caller, "/api/chat/stream", stream::stream, "Send a message, and stream the reply")
+        .get(Access::Caller, "/api/chat/history", history, "The conversation as text")
+        .post(Access::Caller, "/api/chat/reset", reset, "Clear the history, and keep the usage")
+        .get(Access::Caller, "/api/chat/usage", usage::usage, "Tokens and cost of the conversation")
+        .post(Access::Caller, "/api/chat/usage/reset", usage::reset_usage, "Count usage from here")
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -36,15 +36,15 @@ struct ChatMessage {
     content: String,
 }
 
-async fn history(server: App, cookie: Cookie) -> ApiResult<Json<ChatHistory>> {
-    let Some(session) = cookie.session(&server) else { return Ok(Json(ChatHistory::default())) };
+async fn history(cookie: Cookie) -> ApiResult<Json<ChatHistory>> {
+    let Some(session) = cookie.session() else { return Ok(Json(ChatHistory::default())) };
     let lines = if_stored(session.transcript().await)?.unwrap_or_default();
     let messages = lines.into_iter().map(|line| ChatMessage { role: line.role, content: line.text });
     Ok(Json(ChatHistory { messages: messages.collect() }))
 }
 
-async fn reset(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
-    if let Some(session) = cookie.session(&server) {
+async fn reset(cookie: Cookie) -> ApiResult<Json<Confirmation>> {
+    if let Some(session) = cookie.session() {
         if_stored(session.reset().await)?;
     }
     Ok(Json(Confirmation::new("The conversation is cleared.")))

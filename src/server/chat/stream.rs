@@ -50,7 +50,7 @@ pub(super) async fn stream(
 ) -> ApiResult<ChatStream> {
     let (session, cookie) = cookie.renew(&server);
     let started = match content(request.message, request.attachments.unwrap_or_default()).await {
-        // Each browser is a user, so that what is remembered of one never reaches another.
+        // Where there is no caller, each browser is a user, so that what is remembered of one never reaches another.
         Ok(input) => headers.apply(session.run(input).user(session.id().as_str())).start().await,
         Err(refusal) => Err(Error::InvalidInput(refusal.error)),
     };
@@ -88,7 +88,7 @@ impl ChatEvents {
     fn new(run: Run, server: &Server) -> Self {
         let updates = run.updates().through_approvals();
         let (workspace, hides_summaries) =
-            (server.workspace.clone(), !server.agent.definition().0.output_guardrails.is_empty());
+            (server.workspace.clone(), !server.agent.0.output_guardrails.is_empty());
         Self {
             run,
             updates,

@@ -10,7 +10,8 @@ use crate::journal::RequestTally;
 use crate::model::Price;
 use crate::server::api_error::{ApiError, ApiResult, if_stored};
 use crate::server::response::Confirmation;
-use crate::server::{App, Server};
+use crate::server::App;
+use crate::server::access::Requester;
 use crate::{Cost, Error, Runtime, Session, SessionId, Timestamp, Tokens};
 
 #[derive(Serialize, JsonSchema)]
@@ -90,13 +91,13 @@ struct UsageMark {
     requests: RequestTally,
 }
 
-pub(super) async fn usage(server: App, cookie: Cookie) -> ApiResult<Json<ChatUsage>> {
-    let session = required_session(&server, &cookie)?;
-    let mark = server.runtime.setting(&mark_key(session.id())).await?.unwrap_or_default();
+pub(super) async fn usage(server: App, requester: Requester, cookie: Cookie) -> ApiResult<Json<ChatUsage>> {
+    let session = required_session(&cookie)?;
+    let mark = requester.own().setting(&mark_key(session.id())).await?.unwrap_or_default();
     let requests = if_stored(requests_since(&session, &mark).await)?.unwrap_or_default();
     let (current_tokens, context_window) = (requests.context_tokens(), server.context_window());
     let usage_percent = context_window.map(|window| percent(current_tokens, window));
-    let price = server.agent.definition().model_info().and_then(|model| model.price);
+    let price = server.agent.model_info().and_then(|model| model.price);
     Ok(Json(ChatUsage {
         total_requests: requests.count,
         message: (requests.count == 0).then_some("No requests yet."),
@@ -117,11 +118,11 @@ async fn requests_since(session: &Session, mark: &str) -> Result<RequestTally, E
     Ok(session.requests().await?.since(&earlier.map(|mark| mark.requests).unwrap_or_default()))
 }
 
-pub(super) async fn reset_usage(server: App, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
-    let session = required_session(&server, &cookie)?;
+pub(super) async fn reset_usage(requester: Requester, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
+    let session = required_session(&cookie)?;
     if let Some(head) = if_stored(session.head().await)? {
         let mark = UsageMark { created: head.created, requests: session.requests().await? };
-        server.runtime.set_setting(mark_key(session.id()), Some(json!(mark).to_string())).await?;
+        requester.own().set_setting(mark_key(session.id()), Some(json!(mark).to_string())).await?;
     }
     Ok(Json(Confirmation::new("Usage is counted from here.")))
 }
@@ -134,8 +135,8 @@ pub(in crate::server) async fn forget_usage_reset(runtime: &Runtime, session: &S
     }
 }
 
-fn required_session(server: &Server, cookie: &Cookie) -> ApiResult<Session> {
-    cookie.session(server).ok_or_else(|| ApiError::bad_request("there is no session cookie; send a message first"))
+fn required_session(cookie: &Cookie) -> ApiResult<Session> {
+    cookie.session().ok_or_else(|| ApiError::bad_request("there is no session cookie; send a message first"))
 }
 
 fn mark_key(session: &SessionId) -> String {

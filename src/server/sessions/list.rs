@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use axum::Json;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::approvers;
+use crate::server::access::Requester;
 use crate::server::api_error::{ApiError, ApiResult};
-use crate::server::extract::{CallerRuntime, QueryParams};
+use crate::server::extract::QueryParams;
 use crate::store::Query;
 use crate::types::time::rfc3339;
 use crate::view::SessionSummary;
@@ -33,7 +37,7 @@ impl PageSize {
 pub(super) struct Filter {
     /// Only sessions whose latest run has this status.
     status: Option<Status>,
-    /// Only sessions with a call that waits for a person.
+    /// Only sessions with a call that waits for a person. Others' calls that the caller may decide count too.
     #[serde(default)]
     pending: bool,
     /// Only sessions that cannot go on until an operator acts.
@@ -45,12 +49,12 @@ pub(super) struct Filter {
     user: Option<Arc<str>>,
     /// Only instances, or only other sessions.
     instance: Option<bool>,
-    /// Only sessions made at this time or later, in RFC 3339.
-    #[serde(default, deserialize_with = "rfc3339::deserialize")]
+    /// Only sessions made at this time or later, in RFC 3339 or as a date in UTC.
+    #[serde(default, deserialize_with = "rfc3339::deserialize_bound")]
     #[schemars(with = "Option<String>")]
     from: Option<Timestamp>,
     /// Only sessions made before this time.
-    #[serde(default, deserialize_with = "rfc3339::deserialize")]
+    #[serde(default, deserialize_with = "rfc3339::deserialize_bound")]
     #[schemars(with = "Option<String>")]
     to: Option<Timestamp>,
     /// The `next` of the page before.
@@ -67,7 +71,7 @@ pub(super) struct SessionPage {
 }
 
 pub(super) async fn list(
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     QueryParams(filter): QueryParams<Filter>,
 ) -> ApiResult<Json<SessionPage>> {
     let limit = filter.limit.get()?;
@@ -84,16 +88,23 @@ pub(super) async fn list(
         limit: limit + 1,
         ..Query::default()
     };
-    let mut heads = runtime.sessions(&query).await?;
+    let mut heads = approvers::sessions(&requester, query).await?;
     let has_more = heads.len() > limit;
     heads.truncate(limit);
-    let next = heads.last().filter(|_| has_more).map(|last| format!("{}-{}", last.created.0, last.session));
+    let next = heads.last().filter(|_| has_more).map(|last| write_cursor(last.created, &last.session));
     Ok(Json(SessionPage { sessions: heads.into_iter().map(Into::into).collect(), next }))
 }
 
+/// The tenant is part of a session's place in the listing.
+fn write_cursor(created: Timestamp, session: &SessionId) -> String {
+    format!("{}-{}", created.0, URL_SAFE_NO_PAD.encode(session.key()))
+}
+
 fn read_cursor(cursor: &str) -> ApiResult<(Timestamp, SessionId)> {
-    let parts = cursor.split_once('-');
-    let place = parts.and_then(|(created, session)| Some((Timestamp(created.parse().ok()?), SessionId::from(session))));
+    let place = cursor.split_once('-').and_then(|(created, key)| {
+        let key = String::from_utf8(URL_SAFE_NO_PAD.decode(key).ok()?).ok()?;
+        Some((Timestamp(created.parse().ok()?), SessionId::from_key(key)))
+    });
     let place = place.filter(|(_, session)| session.check().is_ok());
     place.ok_or_else(|| ApiError::bad_request("`after` must be the `next` of an earlier page"))
 }

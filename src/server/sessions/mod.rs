@@ -1,5 +1,6 @@
 //! The session API.
 
+mod approvers;
 mod events;
 mod list;
 mod runs;
@@ -10,34 +11,39 @@ pub(super) use runs::{RunName, Submitted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::access::{Access, Requester};
 use super::api_error::{ApiResult, if_stored};
 use super::chat;
-use super::extract::{CallerRuntime, JsonBody, SessionInPath};
+use super::extract::{JsonBody, SessionIdInPath, SessionInPath};
 use super::openapi::Routes;
 use super::response::Confirmation;
 use crate::{Report, SessionId};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get("/api/sessions", list::list, "Sessions, the newest first")
-        .get("/api/sessions/{id}", report, "The report on the latest run")
-        .delete("/api/sessions/{id}", delete, "Delete the session with its whole tree")
-        .get("/api/sessions/{id}/events", events::events, "The tree's events: the backlog, then live")
-        .post("/api/sessions/{id}/forks", fork, "Start a new session from this one's first replies")
+        .get(Access::Approver, "/api/sessions", list::list, "Sessions, the newest first")
+        .get(Access::Approver, "/api/sessions/{id}", report, "The report on the latest run")
+        .delete(Access::Owner, "/api/sessions/{id}", delete, "Delete the session with its whole tree")
+        .get(Access::Owner, "/api/sessions/{id}/events", events::events, "The tree's events: the backlog, then live")
+        .post(Access::Owner, "/api/sessions/{id}/forks", fork, "Start a new session from this one's first replies")
         .merge(runs::routes())
         .merge(waits::routes())
 }
 
-async fn report(SessionInPath(session): SessionInPath) -> ApiResult<Json<Report>> {
-    Ok(Json(session.report().await?))
+async fn report(requester: Requester, SessionIdInPath(id): SessionIdInPath) -> ApiResult<Json<Report>> {
+    approvers::report(&requester, id, None).await.map(Json)
 }
 
 async fn delete(
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     SessionInPath(session): SessionInPath,
 ) -> ApiResult<Json<Confirmation>> {
-    if_stored(session.delete().await)?;
-    chat::forget_usage_reset(&runtime, session.id()).await?;
+    match session.delete().await {
+        // To a caller, it may be another's session, which is still there.
+        deleted if requester.caller().is_some() => deleted?,
+        deleted => drop(if_stored(deleted)?),
+    }
+    chat::forget_usage_reset(requester.own(), session.id()).await?;
     Ok(Json(Confirmation::new("The session is deleted.")))
 }
 

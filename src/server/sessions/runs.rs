@@ -4,29 +4,31 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::approvers;
 use super::list::PageSize;
+use crate::server::access::{Access, Requester};
 use crate::server::api_error::{ApiResult, if_stored};
 use crate::server::extract::{
-    CallerRuntime, IdempotencyKey, JsonBody, PathParams, QueryParams, RunHeaders, SessionInPath,
+    IdempotencyKey, JsonBody, PathParams, QueryParams, RunHeaders, SessionIdInPath, SessionInPath,
 };
 use crate::server::fields::{Delay, InputField, named_agent};
 use crate::server::openapi::Routes;
 use crate::server::response::{AcceptedJson, Confirmation};
 use crate::server::{App, attachment};
-use crate::{CallId, MemberId, Report, Run, RunBuilder, RunId, RunPage, SessionId, SteerBuilder};
+use crate::{CallId, MemberId, Report, Run, RunBuilder, RunId, RunPage, Session, SessionId, SteerBuilder};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .post("/api/sessions/{id}/runs", submit, "Start a run, or queue it if the session is busy")
-        .get("/api/sessions/{id}/runs", list, "The reports on the session's runs, the newest first")
-        .get("/api/sessions/{id}/runs/{run}", report, "The report on one run")
-        .post("/api/sessions/{id}/resume", resume, "Carry on a run that an outside fault ended")
-        .post("/api/sessions/{id}/steer", steer, "Add input to the run in progress")
-        .post("/api/sessions/{id}/runs/{run}/steer", steer_run, "Add input to this run, if it is in progress")
-        .post("/api/sessions/{id}/workers/{member}/steer", steer_worker, "Add input to one worker's run")
-        .post("/api/sessions/{id}/cancel", cancel, "Stop the run, and drop queued input")
-        .post("/api/sessions/{id}/runs/{run}/cancel", cancel_run, "Stop one run, or take it out of the queue")
-        .post("/api/sessions/{id}/workers/{member}/cancel", cancel_worker, "Stop one worker, and let its parent go on")
+        .post(Access::Owner, "/api/sessions/{id}/runs", submit, "Start a run, or queue it if the session is busy")
+        .get(Access::Owner, "/api/sessions/{id}/runs", list, "The reports on the session's runs, the newest first")
+        .get(Access::Approver, "/api/sessions/{id}/runs/{run}", report, "The report on one run")
+        .post(Access::Owner, "/api/sessions/{id}/resume", resume, "Carry on a run that an outside fault ended")
+        .post(Access::Owner, "/api/sessions/{id}/steer", steer, "Add input to the run in progress")
+        .post(Access::Owner, "/api/sessions/{id}/runs/{run}/steer", steer_run, "Add input to this run, if it is in progress")
+        .post(Access::Owner, "/api/sessions/{id}/workers/{member}/steer", steer_worker, "Add input to one worker's run")
+        .post(Access::Owner, "/api/sessions/{id}/cancel", cancel, "Stop the run, and drop queued input")
+        .post(Access::Owner, "/api/sessions/{id}/runs/{run}/cancel", cancel_run, "Stop one run, or take it out of the queue")
+        .post(Access::Owner, "/api/sessions/{id}/workers/{member}/cancel", cancel_worker, "Stop one worker, and let its parent go on")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,7 +37,7 @@ struct NewRun {
     input: InputField,
     /// The default is the session's last agent, or else the server's default.
     agent: Option<String>,
-    /// The person that the run works for.
+    /// The person that the run works for. A caller can name only themselves.
     user: Option<String>,
     #[serde(default)]
     attachments: Vec<attachment::Attachment>,
@@ -58,14 +60,15 @@ impl From<Run> for Submitted {
 
 async fn submit(
     server: App,
-    CallerRuntime(runtime): CallerRuntime,
+    requester: Requester,
     SessionInPath(session): SessionInPath,
     headers: RunHeaders,
     JsonBody(asked): JsonBody<NewRun>,
 ) -> ApiResult<AcceptedJson<Submitted>> {
+    requester.check_user(asked.user.as_deref())?;
     let session = match &asked.agent {
         None if if_stored(session.head().await)?.is_some() => session,
-        name => named_agent(&server, &runtime, name.as_deref())?.session(session.id()),
+        name => Session { agent: Some(named_agent(&server, requester.own(), name.as_deref())?.name().into()), ..session },
     };
     let run = session.run(attachment::content(asked.input.0, asked.attachments).await?);
     let run = asked.user.into_iter().fold(run, RunBuilder::user);
@@ -95,10 +98,11 @@ pub(in crate::server) struct RunName {
 }
 
 async fn report(
-    SessionInPath(session): SessionInPath,
+    requester: Requester,
+    SessionIdInPath(id): SessionIdInPath,
     PathParams(RunName { run }): PathParams<RunName>,
 ) -> ApiResult<Json<Report>> {
-    Ok(Json(session.report_on(run).await?))
+    approvers::report(&requester, id, Some(run)).await.map(Json)
 }
 
 async fn resume(SessionInPath(session): SessionInPath) -> ApiResult<AcceptedJson<Submitted>> {

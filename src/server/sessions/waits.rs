@@ -1,12 +1,17 @@
 //! Ending a run's waits: with a decision, a result or a signal.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::approvers::session_to_settle;
+use crate::server::App;
+use crate::server::access::{Access, Requester};
 use crate::server::api_error::{ApiError, ApiResult};
-use crate::server::extract::{IdempotencyKey, JsonBody, PathParams, SessionInPath};
+use crate::server::extract::{IdempotencyKey, JsonBody, PathParams, SessionIdInPath, SessionInPath};
 use crate::server::fields::WrittenJson;
 use crate::server::openapi::Routes;
 use crate::server::response::{AcceptedJson, Confirmation};
@@ -14,9 +19,9 @@ use crate::{AnswerBuilder, CallId, DecisionBuilder, RunId, SignalBuilder};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .post("/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
-        .post("/api/sessions/{id}/results/{call}", answer, "Answer a question, or give an external call its result")
-        .post("/api/sessions/{id}/signals/{name}", signal, "End one wait for a signal, now or later")
+        .post(Access::Approver, "/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
+        .post(Access::Approver, "/api/sessions/{id}/results/{call}", answer, "Answer a question, or give an external call its result")
+        .post(Access::Owner, "/api/sessions/{id}/signals/{name}", signal, "End one wait for a signal, now or later")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,17 +40,22 @@ struct DecisionBody {
     arguments: Option<WrittenJson>,
     /// Refuses the decision unless the call belongs to this run.
     run_id: Option<RunId>,
+    /// The person that the operator speaks for. A caller can name only themselves.
+    by: Option<Arc<str>>,
 }
 
 async fn decide(
-    SessionInPath(session): SessionInPath,
+    requester: Requester,
+    SessionIdInPath(id): SessionIdInPath,
     PathParams(CallName { call }): PathParams<CallName>,
     JsonBody(body): JsonBody<DecisionBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
+    let (session, run) = session_to_settle(&requester, id, call).await?;
     let reason = body.reason.unwrap_or_default();
     let decision = if body.approved { session.approve(call).reason(reason) } else { session.deny(call, reason) };
     let decision = body.arguments.into_iter().fold(decision, |decision, json| decision.arguments(json.0));
-    body.run_id.into_iter().fold(decision, DecisionBuilder::in_run).await?;
+    let decision = requester.name_or(body.by)?.into_iter().fold(decision, DecisionBuilder::by);
+    body.run_id.or(run).into_iter().fold(decision, DecisionBuilder::in_run).await?;
     Ok(AcceptedJson(Confirmation::new("The decision is stored.")))
 }
 
@@ -60,6 +70,8 @@ struct ResultBody {
     error: Option<String>,
     /// Refuses the result unless the call belongs to this run.
     run_id: Option<RunId>,
+    /// The person that the operator speaks for. A caller can name only themselves.
+    by: Option<Arc<str>>,
 }
 
 fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
@@ -67,10 +79,12 @@ fn even_if_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Box<
 }
 
 async fn answer(
-    SessionInPath(session): SessionInPath,
+    requester: Requester,
+    SessionIdInPath(id): SessionIdInPath,
     PathParams(CallName { call }): PathParams<CallName>,
     JsonBody(body): JsonBody<ResultBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
+    let (session, run) = session_to_settle(&requester, id, call).await?;
     let answer = match (body.output, body.error) {
         (Some(output), None) => session.answer(call, output),
         (output, Some(error)) if output.as_ref().is_none_or(|it| it.get() == "null") => {
@@ -78,7 +92,8 @@ async fn answer(
         }
         _ => return Err(ApiError::bad_request("a result needs either `output` or `error`")),
     };
-    body.run_id.into_iter().fold(answer, AnswerBuilder::in_run).await?;
+    let answer = requester.name_or(body.by)?.into_iter().fold(answer, AnswerBuilder::by);
+    body.run_id.or(run).into_iter().fold(answer, AnswerBuilder::in_run).await?;
     Ok(AcceptedJson(Confirmation::new("The result is stored.")))
 }
 
@@ -89,11 +104,17 @@ struct SignalName {
 }
 
 async fn signal(
+    server: App,
+    requester: Requester,
     SessionInPath(session): SessionInPath,
     PathParams(SignalName { name }): PathParams<SignalName>,
     key: IdempotencyKey,
     JsonBody(data): JsonBody<Option<WrittenJson>>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
+    if !requester.has_tenant() && !server.owner_signals.contains(&name) {
+        session.head().await?;
+        return Err(ApiError::forbidden("this signal needs the role `admin`, unless the server lists it as an owner's"));
+    }
     key.0.into_iter().fold(session.signal(name, data.map(|json| json.0)), SignalBuilder::key).await?;
     Ok(AcceptedJson(Confirmation::new("The signal is stored.")))
 }

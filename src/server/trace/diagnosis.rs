@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::recording::RecordingBody;
 use crate::RunId;
 use crate::doctor::{Diagnosis, Doctor};
+use crate::server::access::Requester;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::{QueryParams, SessionInPath};
 use crate::server::{App, Server};
@@ -28,10 +29,11 @@ pub(super) async fn of_session(
 
 pub(super) async fn of_recording(
     server: App,
+    requester: Requester,
     QueryParams(target): QueryParams<DiagnosisTarget>,
     RecordingBody(recording): RecordingBody,
 ) -> ApiResult<Json<Diagnosis>> {
-    Ok(Json(doctor(&server)?.diagnose(recording.entries(), target.run).await?))
+    Ok(Json(requester.own().context().scope(doctor(&server)?.diagnose(recording.entries(), target.run)).await?))
 }
 
 fn doctor(server: &Server) -> ApiResult<&Doctor> {

@@ -10,6 +10,7 @@ use axum::Json;
 use futures::{StreamExt, future, stream};
 use serde_json::json;
 
+use super::access::Access;
 use super::api_error::ApiResult;
 use super::extract::{PathParams, SessionInPath};
 use super::openapi::Routes;
@@ -23,19 +24,19 @@ const BATCH: usize = 256;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get("/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
-        .get("/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
-        .get("/api/sessions/{id}/runs/{run}/trace", exchange, "The run's whole exchange, across all its sessions")
-        .get("/api/sessions/{id}/steps/{step}", step::of_session, "All that went into a step and came out of it")
-        .post("/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
+        .get(Access::Owner, "/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
+        .get(Access::Owner, "/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
+        .get(Access::Owner, "/api/sessions/{id}/runs/{run}/trace", exchange, "The run's whole exchange, across all its sessions")
+        .get(Access::Owner, "/api/sessions/{id}/steps/{step}", step::of_session, "All that went into a step and came out of it")
+        .post(Access::Owner, "/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
 }
 
 pub(super) fn recording_routes() -> Routes {
     Routes::new()
-        .get("/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
-        .post("/api/recordings/trace", recording::trace, "The trace of a recording")
-        .post("/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
-        .post("/api/recordings/diagnosis", diagnosis::of_recording, "Ask a model what went wrong in a recording")
+        .get(Access::Owner, "/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
+        .post(Access::Caller, "/api/recordings/trace", recording::trace, "The trace of a recording")
+        .post(Access::Caller, "/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
+        .post(Access::Admin, "/api/recordings/diagnosis", diagnosis::of_recording, "Ask a model what went wrong in a recording")
 }
 
 async fn whole(SessionInPath(session): SessionInPath) -> ApiResult<Json<Trace>> {

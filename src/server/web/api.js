@@ -3,6 +3,8 @@
 import { askForToken, storedToken } from "./token.js";
 
 const LONGEST_PAUSE = 5000;
+/** The operator works in one tenant at a time, since two may have sessions of the same name. */
+const TENANT = new URLSearchParams(location.search).get("tenant") ?? "";
 
 export class ApiError extends Error {
   /** @param {number} status 0 if nothing answered @param {string} message */
@@ -24,7 +26,9 @@ export const sessionPath = (id) => `api/sessions/${encodeURIComponent(id)}`;
 export async function request(path, options = {}) {
   const token = storedToken();
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, { ...options, headers }).catch(() => {
+  const url = new URL(path, location.href);
+  url.searchParams.set("tenant", TENANT);
+  const response = await fetch(url, { ...options, headers }).catch(() => {
     throw new ApiError(0, "The server cannot be reached. Is greenroom serve running?");
   });
   if (response.status === 401) {

@@ -13,7 +13,7 @@ use crate::{demo, system, terminal};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
-    /// The address to listen on. Any but loopback needs GREENROOM_TOKEN.
+    /// The address to listen on. Any but loopback needs GREENROOM_TOKEN, or `[auth]` in the config.
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
     /// The port to listen on. 0 takes a free one.
@@ -38,15 +38,8 @@ impl Serve {
             Err(VarError::NotPresent) => None,
             set => Some(Token::new(set.unwrap_or_default().trim()).map_err(usage_error)?),
         };
-        let cannot_listen = || format!("cannot listen on {}, port {}", self.host, self.port);
-        let found = lookup_host((self.host.trim_matches(['[', ']']), self.port)).await;
-        let addresses: Vec<_> = found.with_context(cannot_listen)?.collect();
-        for address in &addresses {
-            Server::check_address(*address, token.as_ref()).map_err(usage_error)?;
-        }
-        let listener = TcpListener::bind(&*addresses).await.with_context(cannot_listen)?;
-
         if self.demo {
+            let listener = self.listen(token.as_ref(), false).await?;
             let (server, _folder) = demo::start().await?;
             return self.serve(server, token, listener, stop).await;
         }
@@ -54,12 +47,23 @@ impl Serve {
             loaded = Context::load(config, true) => loaded?,
             () = &mut stop => return Ok(Exit::Cancelled),
         };
+        let listener = self.listen(token.as_ref(), context.config.jwt()?.is_some()).await?;
         let served = tokio::select! {
             server = configured(&context) => async { self.serve(server?, token, listener, stop).await }.await,
             () = &mut stop => Ok(Exit::Done),
         };
         context.close().await;
         served
+    }
+
+    async fn listen(&self, token: Option<&Token>, has_auth: bool) -> Result<TcpListener> {
+        let cannot_listen = || format!("cannot listen on {}, port {}", self.host, self.port);
+        let found = lookup_host((self.host.trim_matches(['[', ']']), self.port)).await;
+        let addresses: Vec<_> = found.with_context(cannot_listen)?.collect();
+        for address in addresses.iter().filter(|_| !has_auth) {
+            Server::check_address(*address, token).map_err(usage_error)?;
+        }
+        TcpListener::bind(&*addresses).await.with_context(cannot_listen)
     }
 
     async fn serve(
@@ -92,9 +96,7 @@ async fn configured(context: &Context) -> Result<Server> {
     let agent = context.spawn_all().await?.into_iter().find(|agent| agent.name() == name);
     let runtime = context.runtime().await?;
     context.config.set_schedules(runtime).await?;
-    let server = Server::new(runtime.clone(), agent.context("the default agent is not defined")?);
-    let skills = context.config.skills(name).cloned().unwrap_or_default();
-    Ok(server.workspace(context.config.workspace().clone()).skills(skills))
+    Ok(context.config.server(runtime.clone(), agent.context("the default agent is not defined")?)?)
 }
 
 /// Listens from now on, so that a signal during start-up is not fatal.
