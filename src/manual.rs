@@ -11,6 +11,7 @@ pages! {
     config = "docs/config.md",
     readme = "README.md",
     server = "docs/server.md",
+    access = "docs/access.md",
     agents = "docs/agents.md",
     tools = "docs/tools.md",
     approvals = "docs/approvals.md",

@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::{Config, ConfigError};
 use crate::knowledge::{Knowledge, Memory, RemoteEmbedder, RemoteReranker};
 use crate::store::{Spec, Store, StoreError};
-use crate::{Runtime, RuntimeBuilder};
+use crate::{BoxError, Eraser, Runtime, RuntimeBuilder};
 
 /// The folder that is ours alone, wherever it lies.
 const OWN_FOLDER: &str = ".greenroom";
@@ -39,6 +39,7 @@ impl Config {
         let builder = tables.journal_retention.iter().fold(builder, |builder, time| builder.journal_retention(time.0));
         let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(*trees));
         let builder = tables.budgets.budgets().fold(builder, RuntimeBuilder::budget);
+        let builder = builder.eraser(StoredMemories(self.clone()));
         Ok(tables.max_queued.iter().fold(builder, |builder, inputs| builder.max_queued(inputs.get())))
     }
 
@@ -93,6 +94,20 @@ impl Config {
             Err(error) if error.kind() != io::ErrorKind::ReadOnlyFilesystem => Err(failed(&error)),
             _ => Ok(()),
         }
+    }
+}
+
+/// Erases memories even where no agent has been spawned, or none has `memory` any longer.
+struct StoredMemories(Config);
+
+#[async_trait::async_trait]
+impl Eraser for StoredMemories {
+    fn name(&self) -> &str {
+        "memories"
+    }
+
+    async fn erase_user(&self, tenant: &str, user: &str) -> Result<usize, BoxError> {
+        self.0.index().await?.memory().erase_user(tenant, user).await
     }
 }
 

@@ -24,6 +24,13 @@ fn config(text: &str) -> (TempDir, Config) {
 fn a_mistake_is_refused_by_name() {
     let mistakes = [
         ("stor = 'memory'", "`stor`"),
+        ("auth = { issuer = 'i', audience = 'a' }", "either `jwks_url` or `secret_env`"),
+        ("auth = { issuer = '', audience = 'a', secret_env = 'S' }", "cannot be empty"),
+        ("auth = { issuer = 'i', audience = 'a', secret_env = 'pasted-secret' }", "a variable's name"),
+        ("auth = { issuer = 'i', secret_env = 'S' }", "`audience`"),
+        ("server.cors_origins = ['*']", "is not an origin"),
+        ("budgets.user = { per = '1d' }", "bounds nothing"),
+        ("budgets.tenant = { cost = 5 }", "`per`"),
         ("store = 'sessions.db'", "`store` in the config"),
         ("[agents.a]\n\nmax_trns = 3", "line 3: unknown field `max_trns`"),
         ("agents.a.max_turns = 0", "agents.a.max_turns"),

@@ -1,9 +1,13 @@
 //! The HTTP server, over a real socket.
 
 mod actors;
+mod callers;
 mod chat;
 mod client;
+mod desk;
 mod guards;
+mod isolation;
+mod jwt;
 mod load;
 mod sessions;
 mod traces;
