@@ -34,6 +34,7 @@ mod safety;
 #[cfg(feature = "server")]
 mod server;
 mod teams;
+mod tenant_commands;
 #[cfg(all(feature = "cli", unix))]
 mod upgrade;
 mod waiting;

@@ -19,6 +19,8 @@ const COLLECTOR_WAIT: Duration = Duration::from_secs(1);
 pub(crate) struct Context {
     /// It also has the workspace, the skills and the knowledge.
     pub(crate) config: Config,
+    /// The one tenant that the command is held to, if `--tenant` names one.
+    tenant: Option<Arc<str>>,
     adopts: bool,
     runtime: OnceCell<Runtime>,
     telemetry: Option<Telemetry>,
@@ -29,7 +31,7 @@ impl Context {
     /// Reads the config that was named, or else a trusted one in the current folder, or else does without.
     ///
     /// A runtime that `adopts` carries on every unfinished run of its agents. Any other leaves them alone.
-    pub(crate) async fn load(named: Option<&Path>, adopts: bool) -> Result<Self> {
+    pub(crate) async fn load(named: Option<&Path>, tenant: Option<Arc<str>>, adopts: bool) -> Result<Self> {
         let config = match named {
             Some(path) => Config::read(path)?,
             None if Path::new(Config::FILE_NAME).symlink_metadata().is_ok() => {
@@ -43,14 +45,21 @@ impl Context {
             None
         });
         let telemetry = telemetry.map(|telemetry| telemetry.flush_timeout(COLLECTOR_WAIT));
-        Ok(Self { config, adopts, runtime: OnceCell::new(), telemetry, warned: Once::new() })
+        Ok(Self { config, tenant, adopts, runtime: OnceCell::new(), telemetry, warned: Once::new() })
     }
 
     /// The runtime, which opens the store on first use. It needs no key, and has no agents until they are spawned.
     pub(crate) async fn runtime(&self) -> Result<&Runtime> {
-        let build =
-            || async { Ok(self.config.runtime().await?.adopt(self.adopts).hook(self.telemetry.clone()).build()) };
+        let build = || async {
+            let runtime = self.config.runtime().await?.adopt(self.adopts).hook(self.telemetry.clone()).build();
+            Ok(self.tenant.clone().map(|tenant| runtime.tenant(tenant)).unwrap_or(runtime))
+        };
         self.runtime.get_or_try_init(build).await
+    }
+
+    /// The tenant whose documents and memories are meant. The default one has an empty name.
+    pub(crate) fn tenant(&self) -> &str {
+        self.tenant.as_deref().unwrap_or_default()
     }
 
     /// A session that is in the store.

@@ -5,6 +5,7 @@ mod backup;
 mod chat;
 mod copy;
 mod doctor;
+mod erase;
 mod knowledge;
 mod mcp;
 mod memories;
@@ -15,15 +16,17 @@ mod serve;
 mod sessions;
 mod setup;
 mod show;
+mod usage;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use greenroom::{InvalidId, SessionId};
 
 use crate::context::Context;
-use crate::exit::Exit;
+use crate::exit::{Exit, UsageError};
 
 const EXIT_CODES: &str = "\
 Exit codes: 0 completed, 1 failed, 2 wrong usage or configuration, 3 waiting or sleeping, 130 cancelled,
@@ -36,6 +39,9 @@ pub(crate) struct Cli {
     /// The config file. By default it is ./greenroom.toml, once that is trusted.
     #[arg(long, global = true, env = "GREENROOM_CONFIG", value_name = "FILE", display_order = 100)]
     config: Option<PathBuf>,
+    /// The tenant to work in. Without it, names are the default tenant's, and lists of sessions and usage cover all.
+    #[arg(long, global = true, value_name = "NAME", value_parser = tenant_name, display_order = 101)]
+    tenant: Option<Arc<str>>,
     #[command(subcommand)]
     command: Command,
 }
@@ -93,6 +99,10 @@ enum Configured {
     Export(recording::Export),
     /// Remove sessions, with their workers.
     Delete(sessions::Delete),
+    /// Remove all that is kept of one user: sessions, instances, schedules and memories.
+    Erase(erase::EraseUser),
+    /// Add up what has been used, even by sessions that are gone.
+    Usage(usage::ShowUsage),
     /// Copy every session, document and memory to another store.
     Copy(copy::Copy),
     /// Save the store as it is at this moment, even while it is in use.
@@ -110,16 +120,25 @@ enum Configured {
     Mcp(mcp::Mcp),
 }
 
+fn tenant_name(name: &str) -> Result<Arc<str>, InvalidId> {
+    SessionId::random().in_tenant(name).check().map(|()| name.into())
+}
+
 impl Cli {
     pub(crate) async fn execute(self) -> Result<Exit> {
         let config = self.config.as_deref();
         match self.command {
-            Command::Serve(command) => command.execute(config).await,
+            Command::Serve(command) => command.execute(config, self.tenant).await,
             Command::Init(command) => command.execute(config).map(Exit::from),
             Command::Trust(command) => command.execute(config).map(Exit::from),
             Command::Completions(command) => command.execute(Self::command()).map(Exit::from),
+            Command::Configured(Configured::Copy(_) | Configured::Backup(_) | Configured::Restore(_))
+                if self.tenant.is_some() =>
+            {
+                Err(UsageError("this command takes the whole store, with all its tenants; leave out --tenant".into()).into())
+            }
             Command::Configured(command) => {
-                let context = Arc::new(Context::load(config, false).await?);
+                let context = Arc::new(Context::load(config, self.tenant, false).await?);
                 context.until_stopped(command.execute(&context)).await
             }
         }
@@ -147,6 +166,8 @@ impl Configured {
             Self::Replay(command) => command.execute(context).await,
             Self::Export(command) => command.execute(context).await.map(Exit::from),
             Self::Delete(command) => command.execute(context).await.map(Exit::from),
+            Self::Erase(command) => command.execute(context).await.map(Exit::from),
+            Self::Usage(command) => command.execute(context).await.map(Exit::from),
             Self::Copy(command) => command.execute(context).await,
             Self::Backup(command) => command.execute(context).await,
             Self::Restore(command) => command.execute(context).await,

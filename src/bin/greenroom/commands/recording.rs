@@ -14,7 +14,7 @@ use greenroom::{Session, SessionId};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::terminal::{self, counted, shell_word};
+use crate::terminal::{self, counted, session_words};
 
 /// Where a journal is read from.
 #[derive(clap::Args)]
@@ -119,7 +119,7 @@ impl Fork {
         let new_id = self.session.map_or_else(SessionId::random, SessionId::from);
         let fork = context.session(&self.from).await?.fork(self.at, new_id).await?;
         terminal::print(fork.id().as_str())?;
-        terminal::hint(&format!("Carry on with `greenroom run --session {} PROMPT`.", shell_word(fork.id().as_str())));
+        terminal::hint(&format!("Carry on with `greenroom run --session {} PROMPT`.", session_words(fork.id())));
         Ok(())
     }
 }

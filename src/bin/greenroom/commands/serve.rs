@@ -2,6 +2,7 @@
 
 use std::env::{self, VarError};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use greenroom::server::{ServeError, Server, Token};
@@ -31,7 +32,7 @@ pub(super) struct Serve {
 }
 
 impl Serve {
-    pub(super) async fn execute(self, config: Option<&Path>) -> Result<Exit> {
+    pub(super) async fn execute(self, config: Option<&Path>, tenant: Option<Arc<str>>) -> Result<Exit> {
         let mut stop = std::pin::pin!(stop_signal()?);
         // Spawning an agent carries its runs on, so whatever can be refused is refused first.
         let token = match env::var("GREENROOM_TOKEN") {
@@ -44,7 +45,7 @@ impl Serve {
             return self.serve(server, token, listener, stop).await;
         }
         let context = tokio::select! {
-            loaded = Context::load(config, true) => loaded?,
+            loaded = Context::load(config, tenant, true) => loaded?,
             () = &mut stop => return Ok(Exit::Cancelled),
         };
         let listener = self.listen(token.as_ref(), context.config.jwt()?.is_some()).await?;

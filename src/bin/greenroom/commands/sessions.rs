@@ -1,9 +1,11 @@
 //! `sessions`, `cancel` and `delete`, which call no model and need no key.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use greenroom::store::{Head, Query, StoreError};
-use greenroom::{Error, Status};
+use greenroom::{Error, Status, Timestamp};
 use serde_json::json;
 
 use crate::context::Context;
@@ -15,6 +17,18 @@ pub(super) struct List {
     /// Only sessions whose latest run has this status.
     #[arg(long, ignore_case = true, value_parser = status_parser())]
     status: Option<Status>,
+    /// Only sessions of this user.
+    #[arg(long, value_name = "ID")]
+    user: Option<Arc<str>>,
+    /// Only sessions of this agent.
+    #[arg(long, value_name = "NAME")]
+    agent: Option<Arc<str>>,
+    /// Only sessions made at this time or later: a date in UTC, or RFC 3339.
+    #[arg(long, value_name = "TIME", value_parser = Timestamp::parse_bound)]
+    from: Option<Timestamp>,
+    /// Only sessions made before this time.
+    #[arg(long, value_name = "TIME", value_parser = Timestamp::parse_bound)]
+    to: Option<Timestamp>,
     /// The most to list.
     #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
     limit: u32,
@@ -30,7 +44,7 @@ fn status_parser() -> impl TypedValueParser<Value = Status> {
 impl List {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let limit = self.limit as usize;
-        let query = Query { status: self.status, limit: limit.saturating_add(1), ..Query::default() };
+        let query = Query { status: self.status, user: self.user, agent: self.agent, created_from: self.from, created_before: self.to, limit: limit.saturating_add(1), ..Query::default() };
         let mut heads = context.runtime().await?.sessions(&query).await?;
         let has_more = heads.len() > limit;
         heads.truncate(limit);
@@ -55,13 +69,18 @@ fn as_json(head: &Head) -> serde_json::Value {
         "session": head.session, "agent": summary.agent, "status": summary.status, "title": summary.title,
         "created": head.created.to_string(), "updated": head.updated.to_string(),
         "usage": summary.usage, "pending": summary.pending,
+        "tenant": head.session.tenant(), "user": head.user,
         "wake_at": summary.wake_at.map(|time| time.to_string()),
     })
 }
 
 fn row(Head { session, summary, updated, .. }: &Head) -> [String; 5] {
     let title = one_line(&summary.title, 50);
-    [session.to_string(), summary.status.to_string(), summary.agent.to_string(), updated.to_string(), title]
+    let name = match session.tenant() {
+        "" => session.to_string(),
+        tenant => format!("{session} ({tenant})"),
+    };
+    [name, summary.status.to_string(), summary.agent.to_string(), updated.to_string(), title]
 }
 
 #[derive(clap::Args)]

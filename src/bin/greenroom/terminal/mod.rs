@@ -93,6 +93,14 @@ pub(crate) fn print_table<const N: usize>(
     print(&lines.collect::<Vec<_>>().join("\n"))
 }
 
+/// The words that name a session in a suggested command.
+pub(crate) fn session_words(session: &greenroom::SessionId) -> String {
+    match (shell_word(session.as_str()), session.tenant()) {
+        (id, "") => id.into_owned(),
+        (id, tenant) => format!("{id} --tenant {}", shell_word(tenant)),
+    }
+}
+
 /// Writes the command's result as JSON.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     print(&json(value)?)
