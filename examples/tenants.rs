@@ -92,7 +92,8 @@ async fn visit(client: Client) -> Result<(), BoxError> {
 
     client.post("ada@acme", "sessions/ticket-1/runs", json!({ "input": "Please refund my order." }), 202).await?;
     let waiting = client.report_once("ada@acme", "waiting").await?;
-    let approval = format!("sessions/ticket-1/approvals/{}", waiting["pending"][0]["call"].as_str().unwrap_or_default());
+    let approval =
+        format!("sessions/ticket-1/approvals/{}", waiting["pending"][0]["call"].as_str().unwrap_or_default());
     for (who, status) in [("ada@acme", 403), ("lin@acme", 404), ("omar@globex", 404), ("maria@acme", 202)] {
         client.post(who, &approval, json!({ "approved": true }), status).await?;
     }

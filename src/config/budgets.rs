@@ -16,7 +16,10 @@ impl BudgetsTable {
         let is_empty = |it: &BudgetTable| it.cost.is_none() && it.total_tokens.is_none() && it.model_calls.is_none();
         for (key, table) in [("budgets.tenant", &self.tenant), ("budgets.user", &self.user)] {
             if table.as_ref().is_some_and(is_empty) {
-                return Err(ConfigError::invalid(key, "it bounds nothing; set `cost`, `total_tokens` or `model_calls`"));
+                return Err(ConfigError::invalid(
+                    key,
+                    "it bounds nothing; set `cost`, `total_tokens` or `model_calls`",
+                ));
             }
         }
         Ok(())

@@ -143,7 +143,9 @@ fn check_variable_names(tables: &RootTable) -> Result<(), ConfigError> {
         variables.chain(provider.headers_env.values()).map(move |variable| (format!("providers.{name}"), variable))
     });
     let of_auth = tables.auth.iter().flat_map(|auth| &auth.secret_env).map(|variable| ("auth".to_owned(), variable));
-    let mut all = of_providers.chain(of_auth).chain(tables.web.search_key_env.iter().map(|variable| ("web".to_owned(), variable)));
+    let mut all = of_providers
+        .chain(of_auth)
+        .chain(tables.web.search_key_env.iter().map(|variable| ("web".to_owned(), variable)));
     let is_name = |text: &str| {
         let is_mixed_case = text.contains(char::is_uppercase) && text.contains(char::is_lowercase);
         text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !(is_mixed_case && text.len() > 30)

@@ -25,7 +25,8 @@ impl Config {
     pub fn server(&self, runtime: Runtime, agent: AgentHandle) -> Result<Server, ConfigError> {
         let (table, skills) = (&self.0.tables.server, self.skills(agent.name()).cloned().unwrap_or_default());
         let server = Server::new(runtime, agent).workspace(self.workspace().clone()).skills(skills);
-        let server = table.owner_signals.iter().fold(self.jwt()?.into_iter().fold(server, Server::jwt), Server::owner_signal);
+        let server =
+            table.owner_signals.iter().fold(self.jwt()?.into_iter().fold(server, Server::jwt), Server::owner_signal);
         let server = table.cors_origins.iter().try_fold(server, |server, origin| server.cors_origin(origin));
         server.map_err(|error| ConfigError::invalid("server.cors_origins", error))
     }

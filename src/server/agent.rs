@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::{Access, Requester};
 use super::api_error::{ApiError, ApiResult};
-use super::extract::{PathParams};
+use super::extract::PathParams;
 use super::fields::named_agent;
 use super::openapi::Routes;
 use super::{App, Server};
@@ -22,7 +22,12 @@ pub(super) fn routes() -> Routes {
         .get(Access::Caller, "/api/agents", list, "The agents, and what their instances are doing")
         .get(Access::Caller, "/api/agent/status", status, "The default agent's model, tools and skills")
         .post(Access::Admin, "/api/skills/{name}/activate", activate, "Switch a skill on for the tenant, on every node")
-        .post(Access::Admin, "/api/skills/{name}/deactivate", deactivate, "Switch a skill off for the tenant, on every node")
+        .post(
+            Access::Admin,
+            "/api/skills/{name}/deactivate",
+            deactivate,
+            "Switch a skill off for the tenant, on every node",
+        )
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -101,11 +106,19 @@ struct Switched {
     active: bool,
 }
 
-async fn activate(server: App, requester: Requester, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
+async fn activate(
+    server: App,
+    requester: Requester,
+    PathParams(skill): PathParams<SkillName>,
+) -> ApiResult<Json<Switched>> {
     switch(&server, &requester, skill.name, true).await
 }
 
-async fn deactivate(server: App, requester: Requester, PathParams(skill): PathParams<SkillName>) -> ApiResult<Json<Switched>> {
+async fn deactivate(
+    server: App,
+    requester: Requester,
+    PathParams(skill): PathParams<SkillName>,
+) -> ApiResult<Json<Switched>> {
     switch(&server, &requester, skill.name, false).await
 }
 

@@ -12,7 +12,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::auth::AuthError;
-use crate::store::{HOUR, StoreError};
+use crate::store::StoreError;
+use crate::store::ledger::HOUR;
 use crate::text::excerpt;
 use crate::toolbox::FileError;
 use crate::{Error, InvalidId, Secret, Settlement, Timestamp};
@@ -103,7 +104,10 @@ impl From<AuthError> for ApiError {
             AuthError::Forbidden(reason) => Self::forbidden(reason),
             AuthError::Unavailable(_) => {
                 tracing::warn!("{}", Secret::mask(&error.to_string()));
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, "credentials cannot be checked now; the server's log says why")
+                Self::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "credentials cannot be checked now; the server's log says why",
+                )
             }
         }
     }

@@ -12,7 +12,9 @@ use super::openapi::Routes;
 use crate::toolbox::{TextFile, TreeNode};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get(Access::Operator, "/api/files/tree", tree, "The workspace's files").get(Access::Operator, "/api/files/content",
+    Routes::new().get(Access::Operator, "/api/files/tree", tree, "The workspace's files").get(
+        Access::Operator,
+        "/api/files/content",
         content,
         "The text of one file",
     )

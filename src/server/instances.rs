@@ -17,10 +17,14 @@ use super::sessions::Submitted;
 use crate::{Error, Instance, Report, RunBuilder, Runtime};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get(Access::Caller, "/api/agents/{agent}/{instance}", report, "The report on an instance's latest run").post(Access::Caller, "/api/agents/{agent}/{instance}/messages",
-        send,
-        "Send an instance a message, which makes it if need be",
-    )
+    Routes::new()
+        .get(Access::Caller, "/api/agents/{agent}/{instance}", report, "The report on an instance's latest run")
+        .post(
+            Access::Caller,
+            "/api/agents/{agent}/{instance}/messages",
+            send,
+            "Send an instance a message, which makes it if need be",
+        )
 }
 
 #[derive(Deserialize, JsonSchema)]

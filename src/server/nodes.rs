@@ -12,7 +12,9 @@ use super::response::{EventStream, SseEvent, StreamSlot};
 use crate::{NodeInfo, RuntimeEvent, SessionId};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get(Access::Operator, "/api/nodes", list, "The live processes on the store, with their agents").get(Access::Caller, "/api/events",
+    Routes::new().get(Access::Operator, "/api/nodes", list, "The live processes on the store, with their agents").get(
+        Access::Caller,
+        "/api/events",
         events,
         "What happens to this process's actors from now on",
     )
@@ -32,7 +34,8 @@ struct LiveNode {
 }
 
 async fn list(requester: Requester) -> ApiResult<Json<Nodes>> {
-    let nodes = requester.own().nodes().await?.into_iter().map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), about });
+    let nodes =
+        requester.own().nodes().await?.into_iter().map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), about });
     Ok(Json(Nodes { nodes: nodes.collect() }))
 }
 
@@ -44,7 +47,7 @@ struct TenantEvent<'a> {
     tenant: &'a str,
 }
 
-async fn events(CallerRuntime(runtime): slot: StreamSlot) -> EventStream {
+async fn events(requester: Requester, slot: StreamSlot) -> EventStream {
     slot.send(requester.visible().events().map(|event| {
         SseEvent::new("runtime", TenantEvent { tenant: event.session().map_or("", SessionId::tenant), event: &event })
     }))

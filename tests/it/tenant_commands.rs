@@ -23,7 +23,10 @@ fn a_user_is_erased_in_one_tenant_and_their_usage_stays() {
     for (tenant, user) in [("acme", "ada"), ("acme", "lin"), ("globex", "ada")] {
         assert_eq!(run(&project, tenant, user).code, 0);
     }
-    assert_eq!(column(&project, "sessions --user ada --agent lead --from 2020-01-01", "/tenant"), json!(["globex", "acme"]));
+    assert_eq!(
+        column(&project, "sessions --user ada --agent lead --from 2020-01-01", "/tenant"),
+        json!(["globex", "acme"])
+    );
     assert_eq!(column(&project, "sessions --to 2020-01-01", "/tenant"), json!([]));
     assert_eq!(project.run(&["erase", "--user", "ada", "--json"]).json()["removed"], json!({}));
 

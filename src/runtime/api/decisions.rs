@@ -37,7 +37,11 @@ impl Session {
         let search = search_entries(&*self.node.store, &self.id, call.position.saturating_sub(1), |entry| {
             let pending = entry.event.pending().filter(|pending| pending.call == call);
             let has_ended = entry.member.is_root() && matches!(entry.event, Event::RunFinished { .. });
-            if pending.is_some() || has_ended { ControlFlow::Break(pending.cloned()) } else { ControlFlow::Continue(()) }
+            if pending.is_some() || has_ended {
+                ControlFlow::Break(pending.cloned())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
         Ok(search.await?.flatten())
     }

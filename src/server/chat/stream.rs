@@ -87,8 +87,7 @@ struct ChatEvents {
 impl ChatEvents {
     fn new(run: Run, server: &Server) -> Self {
         let updates = run.updates().through_approvals();
-        let (workspace, hides_summaries) =
-            (server.workspace.clone(), !server.agent.0.output_guardrails.is_empty());
+        let (workspace, hides_summaries) = (server.workspace.clone(), !server.agent.0.output_guardrails.is_empty());
         Self {
             run,
             updates,

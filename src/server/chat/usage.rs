@@ -8,10 +8,10 @@ use serde_json::json;
 use super::cookie::{Cookie, SESSION_PREFIX};
 use crate::journal::RequestTally;
 use crate::model::Price;
-use crate::server::api_error::{ApiError, ApiResult, if_stored};
-use crate::server::response::Confirmation;
 use crate::server::App;
 use crate::server::access::Requester;
+use crate::server::api_error::{ApiError, ApiResult, if_stored};
+use crate::server::response::Confirmation;
 use crate::{Cost, Error, Runtime, Session, SessionId, Timestamp, Tokens};
 
 #[derive(Serialize, JsonSchema)]

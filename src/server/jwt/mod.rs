@@ -107,7 +107,8 @@ impl Jwt {
     /// The caller that `token` names, if it is good.
     pub async fn verify(&self, token: &str) -> Result<Caller, AuthError> {
         let malformed = || refused("is not a JWT");
-        let (signed, signature) = token.rsplit_once('.').filter(|_| token.len() <= LONGEST_TOKEN).ok_or_else(malformed)?;
+        let (signed, signature) =
+            token.rsplit_once('.').filter(|_| token.len() <= LONGEST_TOKEN).ok_or_else(malformed)?;
         let (header, claims) = signed.split_once('.').ok_or_else(malformed)?;
         let (header, signature) = read_part::<JwtHeader>(header).zip(decode(signature)).ok_or_else(malformed)?;
         if header.crit.is_some() {

@@ -34,10 +34,7 @@ async fn report(requester: Requester, SessionIdInPath(id): SessionIdInPath) -> A
     approvers::report(&requester, id, None).await.map(Json)
 }
 
-async fn delete(
-    requester: Requester,
-    SessionInPath(session): SessionInPath,
-) -> ApiResult<Json<Confirmation>> {
+async fn delete(requester: Requester, SessionInPath(session): SessionInPath) -> ApiResult<Json<Confirmation>> {
     match session.delete().await {
         // To a caller, it may be another's session, which is still there.
         deleted if requester.caller().is_some() => deleted?,

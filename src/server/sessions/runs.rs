@@ -24,11 +24,26 @@ pub(super) fn routes() -> Routes {
         .get(Access::Approver, "/api/sessions/{id}/runs/{run}", report, "The report on one run")
         .post(Access::Owner, "/api/sessions/{id}/resume", resume, "Carry on a run that an outside fault ended")
         .post(Access::Owner, "/api/sessions/{id}/steer", steer, "Add input to the run in progress")
-        .post(Access::Owner, "/api/sessions/{id}/runs/{run}/steer", steer_run, "Add input to this run, if it is in progress")
+        .post(
+            Access::Owner,
+            "/api/sessions/{id}/runs/{run}/steer",
+            steer_run,
+            "Add input to this run, if it is in progress",
+        )
         .post(Access::Owner, "/api/sessions/{id}/workers/{member}/steer", steer_worker, "Add input to one worker's run")
         .post(Access::Owner, "/api/sessions/{id}/cancel", cancel, "Stop the run, and drop queued input")
-        .post(Access::Owner, "/api/sessions/{id}/runs/{run}/cancel", cancel_run, "Stop one run, or take it out of the queue")
-        .post(Access::Owner, "/api/sessions/{id}/workers/{member}/cancel", cancel_worker, "Stop one worker, and let its parent go on")
+        .post(
+            Access::Owner,
+            "/api/sessions/{id}/runs/{run}/cancel",
+            cancel_run,
+            "Stop one run, or take it out of the queue",
+        )
+        .post(
+            Access::Owner,
+            "/api/sessions/{id}/workers/{member}/cancel",
+            cancel_worker,
+            "Stop one worker, and let its parent go on",
+        )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,7 +83,9 @@ async fn submit(
     requester.check_user(asked.user.as_deref())?;
     let session = match &asked.agent {
         None if if_stored(session.head().await)?.is_some() => session,
-        name => Session { agent: Some(named_agent(&server, requester.own(), name.as_deref())?.name().into()), ..session },
+        name => {
+            Session { agent: Some(named_agent(&server, requester.own(), name.as_deref())?.name().into()), ..session }
+        }
     };
     let run = session.run(attachment::content(asked.input.0, asked.attachments).await?);
     let run = asked.user.into_iter().fold(run, RunBuilder::user);

@@ -20,7 +20,12 @@ use crate::{AnswerBuilder, CallId, DecisionBuilder, RunId, SignalBuilder};
 pub(super) fn routes() -> Routes {
     Routes::new()
         .post(Access::Approver, "/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
-        .post(Access::Approver, "/api/sessions/{id}/results/{call}", answer, "Answer a question, or give an external call its result")
+        .post(
+            Access::Approver,
+            "/api/sessions/{id}/results/{call}",
+            answer,
+            "Answer a question, or give an external call its result",
+        )
         .post(Access::Owner, "/api/sessions/{id}/signals/{name}", signal, "End one wait for a signal, now or later")
 }
 
@@ -113,7 +118,9 @@ async fn signal(
 ) -> ApiResult<AcceptedJson<Confirmation>> {
     if !requester.has_tenant() && !server.owner_signals.contains(&name) {
         session.head().await?;
-        return Err(ApiError::forbidden("this signal needs the role `admin`, unless the server lists it as an owner's"));
+        return Err(ApiError::forbidden(
+            "this signal needs the role `admin`, unless the server lists it as an owner's",
+        ));
     }
     key.0.into_iter().fold(session.signal(name, data.map(|json| json.0)), SignalBuilder::key).await?;
     Ok(AcceptedJson(Confirmation::new("The signal is stored.")))

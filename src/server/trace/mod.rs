@@ -26,9 +26,24 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .get(Access::Owner, "/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
         .get(Access::Owner, "/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
-        .get(Access::Owner, "/api/sessions/{id}/runs/{run}/trace", exchange, "The run's whole exchange, across all its sessions")
-        .get(Access::Owner, "/api/sessions/{id}/steps/{step}", step::of_session, "All that went into a step and came out of it")
-        .post(Access::Owner, "/api/sessions/{id}/diagnosis", diagnosis::of_session, "Ask a model what went wrong in a run")
+        .get(
+            Access::Owner,
+            "/api/sessions/{id}/runs/{run}/trace",
+            exchange,
+            "The run's whole exchange, across all its sessions",
+        )
+        .get(
+            Access::Owner,
+            "/api/sessions/{id}/steps/{step}",
+            step::of_session,
+            "All that went into a step and came out of it",
+        )
+        .post(
+            Access::Owner,
+            "/api/sessions/{id}/diagnosis",
+            diagnosis::of_session,
+            "Ask a model what went wrong in a run",
+        )
 }
 
 pub(super) fn recording_routes() -> Routes {
@@ -36,7 +51,12 @@ pub(super) fn recording_routes() -> Routes {
         .get(Access::Owner, "/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
         .post(Access::Caller, "/api/recordings/trace", recording::trace, "The trace of a recording")
         .post(Access::Caller, "/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
-        .post(Access::Admin, "/api/recordings/diagnosis", diagnosis::of_recording, "Ask a model what went wrong in a recording")
+        .post(
+            Access::Admin,
+            "/api/recordings/diagnosis",
+            diagnosis::of_recording,
+            "Ask a model what went wrong in a recording",
+        )
 }
 
 async fn whole(SessionInPath(session): SessionInPath) -> ApiResult<Json<Trace>> {

@@ -106,14 +106,22 @@ async fn an_approver_finds_and_reads_a_session_only_while_it_waits_for_them() {
     let site = desk().await;
     let (line, body) = site.waiting_on("refund").await;
     for session in 0..120 {
-        site.runtime.tenant("acme").agent("clerk").unwrap().session(session.to_string()).run("gated").await.unwrap_err();
+        site.runtime
+            .tenant("acme")
+            .agent("clerk")
+            .unwrap()
+            .session(session.to_string())
+            .run("gated")
+            .await
+            .unwrap_err();
     }
     site.say(MANAGER, "own", "question").await;
 
     let first = site.read(MANAGER, "/api/sessions?pending=true&limit=1").await;
     let second = format!("/api/sessions?pending=true&limit=1&after={}", first["next"].as_str().unwrap());
     let second = site.read(MANAGER, &second).await;
-    let [own, other] = [&first, &second].map(|page| json!([page["sessions"][0]["session"], page["sessions"][0]["title"]]));
+    let [own, other] =
+        [&first, &second].map(|page| json!([page["sessions"][0]["session"], page["sessions"][0]["title"]]));
     assert_eq!((own, other, &second["next"]), (json!(["own", "question"]), json!(["refund", ""]), &Value::Null));
     assert_eq!(site.column(MANAGER, "/api/sessions", "session").await, json!(["own"]));
     assert_eq!(site.read(MANAGER, "/api/sessions/refund").await["pending"][0]["tool"], "refund");
@@ -212,7 +220,9 @@ async fn input_past_a_budget_gets_429_on_every_route() {
 async fn an_owner_sends_only_the_signals_that_the_server_lists() {
     let site = desk_with(|runtime| runtime, |server| server.owner_signal("nudge")).await;
     site.say(ADA, "s1", "Hello.").await;
-    for (who, name, expected) in [(ADA, "paid", 403), (ADA, "nudge", 202), ("acme/lin", "nudge", 404), (ADMIN, "paid", 202)] {
+    for (who, name, expected) in
+        [(ADA, "paid", 403), (ADA, "nudge", 202), ("acme/lin", "nudge", 404), (ADMIN, "paid", 202)]
+    {
         assert_eq!(site.status_of(who, &format!("POST /api/sessions/s1/signals/{name}")).await, expected, "{who}");
     }
 }
@@ -297,9 +307,11 @@ async fn a_stream_ends_once_its_caller_is_signed_out() {
 async fn only_a_listed_origin_can_use_a_browsers_credentials() {
     let site = desk_with(|runtime| runtime, |server| server.cors_origin("https://APP.test:443/").unwrap()).await;
     let allowed = |response: &reqwest::Response| response.headers().get("access-control-allow-origin").cloned();
-    for (origin, preflight, request, is_listed) in
-        [("https://app.test", 204, 202, true), ("https://app.test.other.test", 403, 403, false), ("null", 403, 403, false)]
-    {
+    for (origin, preflight, request, is_listed) in [
+        ("https://app.test", 204, 202, true),
+        ("https://app.test.other.test", 403, 403, false),
+        ("null", 403, 403, false),
+    ] {
         let asked = site.request(reqwest::Method::OPTIONS, "/api/sessions/s1/runs").header("origin", origin);
         let asked = asked.header("access-control-request-method", "POST").send().await.unwrap();
         let run = site.sent_by(ADA, "POST /api/sessions/s1/runs", json!({ "input": "Hello." }));

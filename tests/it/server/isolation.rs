@@ -39,7 +39,11 @@ async fn every_route_is_closed_to_all_whom_it_does_not_name() {
         let (method, path) = line.split_once(' ').unwrap();
         let bare = || site.request(method.parse().unwrap(), path);
         assert_eq!([status(bare()).await, status(bare().bearer_auth(&OPERATOR[1..])).await], [401; 2], "{line}");
-        assert_eq!(status(site.sent_by("acme/bo/admin", &format!("{line}?tenant=globex"), Value::Null)).await, 403, "{line}");
+        assert_eq!(
+            status(site.sent_by("acme/bo/admin", &format!("{line}?tenant=globex"), Value::Null)).await,
+            403,
+            "{line}"
+        );
 
         let is_of_session = operation.contains("/api/sessions/{id}");
         assert_eq!(is_of_session, access == "owner" || access == "approver" && path != "/api/sessions", "{line}");
@@ -116,9 +120,12 @@ async fn random_requests_cross_no_tenant_and_no_owner() {
             let (operation, _) = if is_start { &starts } else { operations.choose(&mut random).unwrap() };
             // Mostly a session of their own tenant, where there is more to get wrong.
             let near: Vec<_> = heads.iter().filter(|head| *head.session.tenant() == *who.tenant).collect();
-            let target = near.choose(&mut random).copied().filter(|_| random.random_bool(0.8)).or(heads.choose(&mut random));
+            let target =
+                near.choose(&mut random).copied().filter(|_| random.random_bool(0.8)).or(heads.choose(&mut random));
             let line = filled(operation, |name| match target {
-                _ if name == "id" && operation.contains("/users/") => ["ada", "lin"].choose(&mut random).unwrap().to_string(),
+                _ if name == "id" && operation.contains("/users/") => {
+                    ["ada", "lin"].choose(&mut random).unwrap().to_string()
+                }
                 Some(head) if !is_start || random.random_bool(0.3) => parameter(name, head),
                 _ => format!("s{}", random.random_range(0..6)),
             });
@@ -135,18 +142,23 @@ async fn random_requests_cross_no_tenant_and_no_owner() {
             if let Ok(mut value) = serde_json::from_str::<Value>(&text) {
                 check_fields(&mut value, &who);
                 for key in value["rows"].as_array().into_iter().flatten().map(|row| row["key"].as_str().unwrap()) {
-                    let is_user = line.ends_with("by=user") && (who.has_role("admin") || Some(key) == who.user.as_deref());
+                    let is_user =
+                        line.ends_with("by=user") && (who.has_role("admin") || Some(key) == who.user.as_deref());
                     assert!(is_user || *key == *who.tenant, "{place}");
                 }
                 text = value.to_string();
             }
             // An admin may write in anyone's session.
             let may_see = |user| who.has_role("admin") || user == "bo" || Some(user) == who.user.as_deref();
-            assert!(authors(&text).into_iter().all(|(tenant, user)| *tenant == *who.tenant && may_see(user)), "{place}");
+            assert!(
+                authors(&text).into_iter().all(|(tenant, user)| *tenant == *who.tenant && may_see(user)),
+                "{place}"
+            );
 
             let is_decision = who.has_role("manager") && operation.contains("/approvals/");
             let may_change = |head: &Head| {
-                let is_theirs_to_decide = is_decision && head.summary.pending.iter().any(|call| &*call.tool == "refund");
+                let is_theirs_to_decide =
+                    is_decision && head.summary.pending.iter().any(|call| &*call.tool == "refund");
                 *head.session.tenant() == *who.tenant
                     && (who.has_role("admin") || head.user == who.user || is_theirs_to_decide)
             };
@@ -164,7 +176,9 @@ async fn random_requests_cross_no_tenant_and_no_owner() {
         }
         for head in &heads {
             let journal = serde_json::to_string(&site.runtime.session(&head.session).entries().await.unwrap()).unwrap();
-            let is_at_home = |(tenant, user)| tenant == head.session.tenant() && ["bo", head.user.as_deref().unwrap()].contains(&user);
+            let is_at_home = |(tenant, user)| {
+                tenant == head.session.tenant() && ["bo", head.user.as_deref().unwrap()].contains(&user)
+            };
             assert!(authors(&journal).into_iter().all(is_at_home), "seed {seed}: {head:?} holds {journal}");
         }
     }

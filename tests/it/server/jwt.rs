@@ -241,7 +241,8 @@ fn a_weak_secret_and_an_unprotected_jwks_are_refused() {
 async fn a_server_takes_jwts_beside_its_own_token() {
     let own = "a-token-for-the-operator";
     let lead = Agent::new("lead", recorder());
-    let site = Site::with(MemoryStore::new(), lead, |server| server.jwt(shared()).token(Token::new(own).unwrap())).await;
+    let site =
+        Site::with(MemoryStore::new(), lead, |server| server.jwt(shared()).token(Token::new(own).unwrap())).await;
     let ask = |path, token: &str| site.get(path).bearer_auth(token);
     assert_eq!(status(ask("/api/sessions", &hs256(json!({})))).await, 200);
     assert_eq!(status(ask("/api/nodes", &hs256(json!({ "roles": ["admin"] })))).await, 403);

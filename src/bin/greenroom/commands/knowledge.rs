@@ -35,7 +35,14 @@ impl Ingest {
                 drawn = Some(Instant::now());
             }
         };
-        let ingested = context.config.knowledge().await?.tenant(context.tenant()).ingest_with(self.paths, draw).await.map_err(classify)?;
+        let ingested = context
+            .config
+            .knowledge()
+            .await?
+            .tenant(context.tenant())
+            .ingest_with(self.paths, draw)
+            .await
+            .map_err(classify)?;
         for skipped in &ingested.skipped {
             terminal::warn(&format!("skipped {}: {}", skipped.source, skipped.reason));
         }
@@ -66,7 +73,14 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
-        let hits = context.config.knowledge().await?.tenant(context.tenant()).search(&self.query, self.top.get()).await.map_err(classify)?;
+        let hits = context
+            .config
+            .knowledge()
+            .await?
+            .tenant(context.tenant())
+            .search(&self.query, self.top.get())
+            .await
+            .map_err(classify)?;
         if self.format.json {
             return terminal::print_json(&json!({ "hits": hits }));
         }

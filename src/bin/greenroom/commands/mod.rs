@@ -135,7 +135,8 @@ impl Cli {
             Command::Configured(Configured::Copy(_) | Configured::Backup(_) | Configured::Restore(_))
                 if self.tenant.is_some() =>
             {
-                Err(UsageError("this command takes the whole store, with all its tenants; leave out --tenant".into()).into())
+                Err(UsageError("this command takes the whole store, with all its tenants; leave out --tenant".into())
+                    .into())
             }
             Command::Configured(command) => {
                 let context = Arc::new(Context::load(config, self.tenant, false).await?);

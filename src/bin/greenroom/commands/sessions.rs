@@ -44,7 +44,15 @@ fn status_parser() -> impl TypedValueParser<Value = Status> {
 impl List {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let limit = self.limit as usize;
-        let query = Query { status: self.status, user: self.user, agent: self.agent, created_from: self.from, created_before: self.to, limit: limit.saturating_add(1), ..Query::default() };
+        let query = Query {
+            status: self.status,
+            user: self.user,
+            agent: self.agent,
+            created_from: self.from,
+            created_before: self.to,
+            limit: limit.saturating_add(1),
+            ..Query::default()
+        };
         let mut heads = context.runtime().await?.sessions(&query).await?;
         let has_more = heads.len() > limit;
         heads.truncate(limit);
