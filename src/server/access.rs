@@ -28,7 +28,7 @@ const RECHECK: Duration = Duration::from_secs(60);
 /// Who may use a route. No route can be added without one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Access {
+pub(super) enum OpenTo {
     /// Anyone. Its handler is given no [`Requester`], and so reaches no session.
     Public,
     /// Any caller, for what is their own.
@@ -43,7 +43,7 @@ pub(super) enum Access {
     Operator,
 }
 
-impl Access {
+impl OpenTo {
     /// Passes the request on to its handler with its [`Requester`], or refuses it.
     pub(super) async fn admit(self, request: Request, next: Next) -> ApiResult<Response> {
         if self == Self::Public {
@@ -72,7 +72,7 @@ pub(super) struct Requester {
     /// The name that their decisions are recorded under.
     name: Option<Arc<str>>,
     own: Runtime,
-    access: Access,
+    access: OpenTo,
 }
 
 #[derive(Deserialize)]
@@ -81,7 +81,7 @@ struct TenantChoice {
 }
 
 impl Requester {
-    async fn identify(server: &Server, request: &Parts, access: Access) -> ApiResult<Self> {
+    async fn identify(server: &Server, request: &Parts, access: OpenTo) -> ApiResult<Self> {
         let has_token =
             server.token.as_ref().zip(bearer_token(&request.headers)).is_some_and(|(own, given)| own.matches(given));
         let caller = match &server.authenticator {
@@ -151,8 +151,8 @@ impl Requester {
     /// The runtime in which to look for calls that they may decide. Only a route for approvers is given it.
     pub(super) fn for_approvals(&self) -> ApiResult<Runtime> {
         match self.access {
-            Access::Approver if self.caller.is_some() => Ok(self.own.whole_tenant()),
-            Access::Approver => Ok(self.own.clone()),
+            OpenTo::Approver if self.caller.is_some() => Ok(self.own.whole_tenant()),
+            OpenTo::Approver => Ok(self.own.clone()),
             _ => Err(ApiError::internal("the route is not one for approvers")),
         }
     }

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::extract::PathParams;
 use super::fields::named_agent;
@@ -18,12 +18,12 @@ const INSTANCES_SHOWN: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get(Access::Public, "/health", super::health::health, "Whether the process can take input and carry it on")
-        .get(Access::Caller, "/api/agents", list, "The agents, and what their instances are doing")
-        .get(Access::Caller, "/api/agent/status", status, "The default agent's model, tools and skills")
-        .post(Access::Admin, "/api/skills/{name}/activate", activate, "Switch a skill on for the tenant, on every node")
+        .get(OpenTo::Public, "/health", super::health::health, "Whether the process can take input and carry it on")
+        .get(OpenTo::Caller, "/api/agents", list, "The agents, and what their instances are doing")
+        .get(OpenTo::Caller, "/api/agent/status", status, "The default agent's model, tools and skills")
+        .post(OpenTo::Admin, "/api/skills/{name}/activate", activate, "Switch a skill on for the tenant, on every node")
         .post(
-            Access::Admin,
+            OpenTo::Admin,
             "/api/skills/{name}/deactivate",
             deactivate,
             "Switch a skill off for the tenant, on every node",

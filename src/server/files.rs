@@ -5,15 +5,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::access::Access;
+use super::access::OpenTo;
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::QueryParams;
 use super::openapi::Routes;
 use crate::toolbox::{TextFile, TreeNode};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get(Access::Operator, "/api/files/tree", tree, "The workspace's files").get(
-        Access::Operator,
+    Routes::new().get(OpenTo::Operator, "/api/files/tree", tree, "The workspace's files").get(
+        OpenTo::Operator,
         "/api/files/content",
         content,
         "The text of one file",

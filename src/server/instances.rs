@@ -6,7 +6,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::attachment::{self, Attachment};
 use super::extract::{JsonBody, PathParams, QueryParams, RunHeaders};
@@ -18,9 +18,9 @@ use crate::{Error, Instance, Report, RunBuilder, Runtime};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get(Access::Caller, "/api/agents/{agent}/{instance}", report, "The report on an instance's latest run")
+        .get(OpenTo::Caller, "/api/agents/{agent}/{instance}", report, "The report on an instance's latest run")
         .post(
-            Access::Caller,
+            OpenTo::Caller,
             "/api/agents/{agent}/{instance}/messages",
             send,
             "Send an instance a message, which makes it if need be",

@@ -6,7 +6,7 @@ use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::access::Access;
+use super::access::OpenTo;
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::JsonBody;
 use super::openapi::Routes;
@@ -16,7 +16,7 @@ const MOST_BYTES: usize = 1 << 20;
 const DEEPEST: usize = 24;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().post(Access::Caller, "/api/markdown", parse, "Markdown as elements that are safe to show")
+    Routes::new().post(OpenTo::Caller, "/api/markdown", parse, "Markdown as elements that are safe to show")
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -5,15 +5,15 @@ use futures::StreamExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::ApiResult;
 use super::openapi::Routes;
 use super::response::{EventStream, SseEvent, StreamSlot};
 use crate::{NodeInfo, RuntimeEvent, SessionId};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get(Access::Operator, "/api/nodes", list, "The live processes on the store, with their agents").get(
-        Access::Caller,
+    Routes::new().get(OpenTo::Operator, "/api/nodes", list, "The live processes on the store, with their agents").get(
+        OpenTo::Caller,
         "/api/events",
         events,
         "What happens to this process's actors from now on",

@@ -14,15 +14,15 @@ use schemars::generate::SchemaSettings;
 use schemars::json_schema;
 
 use super::Server;
-use super::access::Access;
+use super::access::OpenTo;
 use super::api_error::ApiError;
 
-/// Routes that are described in the spec. Each admits only those whom its [`Access`] names.
+/// Routes that are described in the spec. Each admits only those whom its [`OpenTo`] names.
 pub(super) struct Routes(ApiRouter<Arc<Server>>);
 
 macro_rules! method {
     ($name:ident, $with:ident) => {
-        pub(super) fn $name<H, I, O, T: 'static>(self, access: Access, path: &str, handler: H, summary: &str) -> Self
+        pub(super) fn $name<H, I, O, T: 'static>(self, access: OpenTo, path: &str, handler: H, summary: &str) -> Self
         where
             H: Handler<T, Arc<Server>> + OperationHandler<I, O>,
             I: OperationInput,
@@ -88,9 +88,9 @@ fn add_ids(spec: &mut OpenApi) {
     }
 }
 
-fn describe_access(operation: &mut Operation, access: Access) {
+fn describe_access(operation: &mut Operation, access: OpenTo) {
     operation.extensions.insert("x-access".into(), serde_json::json!(access));
-    if access != Access::Public {
+    if access != OpenTo::Public {
         // The empty choice is a server that has no token.
         operation.security = vec![[("token".into(), Vec::new())].into(), SecurityRequirement::new()];
         let description = "The tenant that the operator means. A caller can name only their own.";

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::extract::{JsonBody, PathParams};
 use super::fields::{Delay, InputField, named_agent};
@@ -18,10 +18,10 @@ use crate::{Error, Every, Instance};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get(Access::Caller, "/api/schedules", list, "Schedules, with their next and last firing")
-        .get(Access::Caller, "/api/schedules/{name}", read, "One schedule")
-        .put(Access::Caller, "/api/schedules/{name}", set, "Set a schedule, in place of any of the same name")
-        .delete(Access::Caller, "/api/schedules/{name}", remove, "Remove a schedule")
+        .get(OpenTo::Caller, "/api/schedules", list, "Schedules, with their next and last firing")
+        .get(OpenTo::Caller, "/api/schedules/{name}", read, "One schedule")
+        .put(OpenTo::Caller, "/api/schedules/{name}", set, "Set a schedule, in place of any of the same name")
+        .delete(OpenTo::Caller, "/api/schedules/{name}", remove, "Remove a schedule")
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -6,7 +6,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::ApiResult;
 use super::extract::QueryParams;
 use super::openapi::Routes;
@@ -16,7 +16,7 @@ use crate::types::time::rfc3339;
 use crate::view::UsageRow;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().get(Access::Caller, "/api/usage", usage, "What has been used, even by sessions that are gone")
+    Routes::new().get(OpenTo::Caller, "/api/usage", usage, "What has been used, even by sessions that are gone")
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,14 +4,14 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::ApiResult;
 use super::extract::PathParams;
 use super::openapi::Routes;
 use crate::Erasure;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().delete(Access::Admin, "/api/users/{id}", erase, "Remove all that is kept of a user of the tenant")
+    Routes::new().delete(OpenTo::Admin, "/api/users/{id}", erase, "Remove all that is kept of a user of the tenant")
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use serde::Serialize;
 pub(super) use usage::forget_usage_reset;
 
 use self::cookie::Cookie;
-use super::access::Access;
+use super::access::OpenTo;
 use super::api_error::{ApiResult, if_stored};
 use super::openapi::Routes;
 use super::response::Confirmation;
@@ -18,11 +18,11 @@ use crate::view::Speaker;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .post(Access::Caller, "/api/chat/stream", stream::stream, "Send a message, and stream the reply")
-        .get(Access::Caller, "/api/chat/history", history, "The conversation as text")
-        .post(Access::Caller, "/api/chat/reset", reset, "Clear the history, and keep the usage")
-        .get(Access::Caller, "/api/chat/usage", usage::usage, "Tokens and cost of the conversation")
-        .post(Access::Caller, "/api/chat/usage/reset", usage::reset_usage, "Count usage from here")
+        .post(OpenTo::Caller, "/api/chat/stream", stream::stream, "Send a message, and stream the reply")
+        .get(OpenTo::Caller, "/api/chat/history", history, "The conversation as text")
+        .post(OpenTo::Caller, "/api/chat/reset", reset, "Clear the history, and keep the usage")
+        .get(OpenTo::Caller, "/api/chat/usage", usage::usage, "Tokens and cost of the conversation")
+        .post(OpenTo::Caller, "/api/chat/usage/reset", usage::reset_usage, "Count usage from here")
 }
 
 #[derive(Default, Serialize, JsonSchema)]

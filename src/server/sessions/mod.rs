@@ -11,7 +11,7 @@ pub(super) use runs::{RunName, Submitted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::access::{Access, Requester};
+use super::access::{OpenTo, Requester};
 use super::api_error::{ApiResult, if_stored};
 use super::chat;
 use super::extract::{JsonBody, SessionIdInPath, SessionInPath};
@@ -21,11 +21,11 @@ use crate::{Report, SessionId};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get(Access::Approver, "/api/sessions", list::list, "Sessions, the newest first")
-        .get(Access::Approver, "/api/sessions/{id}", report, "The report on the latest run")
-        .delete(Access::Owner, "/api/sessions/{id}", delete, "Delete the session with its whole tree")
-        .get(Access::Owner, "/api/sessions/{id}/events", events::events, "The tree's events: the backlog, then live")
-        .post(Access::Owner, "/api/sessions/{id}/forks", fork, "Start a new session from this one's first replies")
+        .get(OpenTo::Approver, "/api/sessions", list::list, "Sessions, the newest first")
+        .get(OpenTo::Approver, "/api/sessions/{id}", report, "The report on the latest run")
+        .delete(OpenTo::Owner, "/api/sessions/{id}", delete, "Delete the session with its whole tree")
+        .get(OpenTo::Owner, "/api/sessions/{id}/events", events::events, "The tree's events: the backlog, then live")
+        .post(OpenTo::Owner, "/api/sessions/{id}/forks", fork, "Start a new session from this one's first replies")
         .merge(runs::routes())
         .merge(waits::routes())
 }

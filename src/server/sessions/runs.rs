@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::approvers;
 use super::list::PageSize;
-use crate::server::access::{Access, Requester};
+use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::{ApiResult, if_stored};
 use crate::server::extract::{
     IdempotencyKey, JsonBody, PathParams, QueryParams, RunHeaders, SessionIdInPath, SessionInPath,
@@ -19,27 +19,27 @@ use crate::{CallId, MemberId, Report, Run, RunBuilder, RunId, RunPage, Session, 
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .post(Access::Owner, "/api/sessions/{id}/runs", submit, "Start a run, or queue it if the session is busy")
-        .get(Access::Owner, "/api/sessions/{id}/runs", list, "The reports on the session's runs, the newest first")
-        .get(Access::Approver, "/api/sessions/{id}/runs/{run}", report, "The report on one run")
-        .post(Access::Owner, "/api/sessions/{id}/resume", resume, "Carry on a run that an outside fault ended")
-        .post(Access::Owner, "/api/sessions/{id}/steer", steer, "Add input to the run in progress")
+        .post(OpenTo::Owner, "/api/sessions/{id}/runs", submit, "Start a run, or queue it if the session is busy")
+        .get(OpenTo::Owner, "/api/sessions/{id}/runs", list, "The reports on the session's runs, the newest first")
+        .get(OpenTo::Approver, "/api/sessions/{id}/runs/{run}", report, "The report on one run")
+        .post(OpenTo::Owner, "/api/sessions/{id}/resume", resume, "Carry on a run that an outside fault ended")
+        .post(OpenTo::Owner, "/api/sessions/{id}/steer", steer, "Add input to the run in progress")
         .post(
-            Access::Owner,
+            OpenTo::Owner,
             "/api/sessions/{id}/runs/{run}/steer",
             steer_run,
             "Add input to this run, if it is in progress",
         )
-        .post(Access::Owner, "/api/sessions/{id}/workers/{member}/steer", steer_worker, "Add input to one worker's run")
-        .post(Access::Owner, "/api/sessions/{id}/cancel", cancel, "Stop the run, and drop queued input")
+        .post(OpenTo::Owner, "/api/sessions/{id}/workers/{member}/steer", steer_worker, "Add input to one worker's run")
+        .post(OpenTo::Owner, "/api/sessions/{id}/cancel", cancel, "Stop the run, and drop queued input")
         .post(
-            Access::Owner,
+            OpenTo::Owner,
             "/api/sessions/{id}/runs/{run}/cancel",
             cancel_run,
             "Stop one run, or take it out of the queue",
         )
         .post(
-            Access::Owner,
+            OpenTo::Owner,
             "/api/sessions/{id}/workers/{member}/cancel",
             cancel_worker,
             "Stop one worker, and let its parent go on",

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::approvers::session_to_settle;
 use crate::server::App;
-use crate::server::access::{Access, Requester};
+use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::{IdempotencyKey, JsonBody, PathParams, SessionIdInPath, SessionInPath};
 use crate::server::fields::WrittenJson;
@@ -19,14 +19,14 @@ use crate::{AnswerBuilder, CallId, DecisionBuilder, RunId, SignalBuilder};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .post(Access::Approver, "/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
+        .post(OpenTo::Approver, "/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
         .post(
-            Access::Approver,
+            OpenTo::Approver,
             "/api/sessions/{id}/results/{call}",
             answer,
             "Answer a question, or give an external call its result",
         )
-        .post(Access::Owner, "/api/sessions/{id}/signals/{name}", signal, "End one wait for a signal, now or later")
+        .post(OpenTo::Owner, "/api/sessions/{id}/signals/{name}", signal, "End one wait for a signal, now or later")
 }
 
 #[derive(Deserialize, JsonSchema)]

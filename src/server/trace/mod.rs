@@ -10,7 +10,7 @@ use axum::Json;
 use futures::{StreamExt, future, stream};
 use serde_json::json;
 
-use super::access::Access;
+use super::access::OpenTo;
 use super::api_error::ApiResult;
 use super::extract::{PathParams, SessionInPath};
 use super::openapi::Routes;
@@ -24,22 +24,22 @@ const BATCH: usize = 256;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get(Access::Owner, "/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
-        .get(Access::Owner, "/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
+        .get(OpenTo::Owner, "/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
+        .get(OpenTo::Owner, "/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
         .get(
-            Access::Owner,
+            OpenTo::Owner,
             "/api/sessions/{id}/runs/{run}/trace",
             exchange,
             "The run's whole exchange, across all its sessions",
         )
         .get(
-            Access::Owner,
+            OpenTo::Owner,
             "/api/sessions/{id}/steps/{step}",
             step::of_session,
             "All that went into a step and came out of it",
         )
         .post(
-            Access::Owner,
+            OpenTo::Owner,
             "/api/sessions/{id}/diagnosis",
             diagnosis::of_session,
             "Ask a model what went wrong in a run",
@@ -48,11 +48,11 @@ pub(super) fn routes() -> Routes {
 
 pub(super) fn recording_routes() -> Routes {
     Routes::new()
-        .get(Access::Owner, "/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
-        .post(Access::Caller, "/api/recordings/trace", recording::trace, "The trace of a recording")
-        .post(Access::Caller, "/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
+        .get(OpenTo::Owner, "/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
+        .post(OpenTo::Caller, "/api/recordings/trace", recording::trace, "The trace of a recording")
+        .post(OpenTo::Caller, "/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
         .post(
-            Access::Admin,
+            OpenTo::Admin,
             "/api/recordings/diagnosis",
             diagnosis::of_recording,
             "Ask a model what went wrong in a recording",
