@@ -73,6 +73,7 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
     let servers = Names::new("MCP server", servers.names());
 
     agents.check("default_agent", &tables.default_agent)?;
+    agents.check("server.caller_agents", tables.server.caller_agents.iter().flatten())?;
     providers.check("embeddings.model", tables.embeddings.iter().map(|table| provider_of(&table.model)))?;
     providers.check("knowledge.rewrite_model", tables.knowledge.rewrite_model.as_deref().map(provider_of))?;
     providers.check("knowledge.rerank_model", tables.knowledge.rerank_model.as_deref().map(provider_of))?;

@@ -27,6 +27,7 @@ impl Config {
         let server = Server::new(runtime, agent).workspace(self.workspace().clone()).skills(skills);
         let server =
             table.owner_signals.iter().fold(self.jwt()?.into_iter().fold(server, Server::jwt), Server::owner_signal);
+        let server = table.caller_agents.iter().fold(server, Server::caller_agents);
         let server = table.cors_origins.iter().try_fold(server, |server, origin| server.cors_origin(origin));
         server.map_err(|error| ConfigError::invalid("server.cors_origins", error))
     }

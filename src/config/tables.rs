@@ -275,6 +275,7 @@ pub(super) struct AuthTable {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ServerTable {
+    pub(super) caller_agents: Option<Vec<String>>,
     pub(super) cors_origins: Vec<String>,
     #[cfg_attr(not(feature = "server"), allow(dead_code, reason = "the file is the same without a server"))]
     pub(super) owner_signals: Vec<String>,

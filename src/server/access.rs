@@ -10,13 +10,15 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::api_error::{ApiError, ApiResult};
+use super::api_error::{ApiError, ApiResult, if_stored};
 use super::auth::{AuthError, bearer_token};
 use super::state::Server;
+use crate::store::StoreError;
 use crate::types::session_id::check_name;
-use crate::{Caller, Runtime, Session, SessionId};
+use crate::{Caller, Error, Runtime, Session, SessionId};
 
 /// The role that has its whole tenant.
 const ADMIN: &str = "admin";
@@ -72,6 +74,8 @@ pub(super) struct Requester {
     /// The name that their decisions are recorded under.
     name: Option<Arc<str>>,
     own: Runtime,
+    /// The only agents that callers may use, if the server lists any.
+    agents: Option<Arc<[String]>>,
     access: OpenTo,
 }
 
@@ -96,7 +100,7 @@ impl Requester {
         named.iter().try_for_each(|tenant| check_name(tenant, "tenant"))?;
         let own_tenant = caller.as_ref().map(|caller| &caller.tenant);
         // A server whose runtime is held to one tenant serves no other.
-        if !itertools::Itertools::all_equal(&mut [whole.node.tenant(), own_tenant, named].into_iter().flatten()) {
+        if ![whole.node.tenant(), own_tenant, named].into_iter().flatten().all_equal() {
             return Err(ApiError::forbidden("that tenant cannot be reached with these credentials"));
         }
         let (name, own) = match &caller {
@@ -106,7 +110,7 @@ impl Requester {
                 (has_token.then(|| OPERATOR.into()), asked.map_or_else(|| whole.clone(), |it| whole.tenant(it)))
             }
         };
-        Ok(Self { caller, name, own, access })
+        Ok(Self { caller, name, own, agents: server.caller_agents.clone(), access })
     }
 
     /// The caller, unless this is the operator.
@@ -133,16 +137,28 @@ impl Requester {
         self.caller().filter(|_| self.has_tenant()).map_or_else(|| self.own.clone(), |_| self.own.whole_tenant())
     }
 
+    pub(super) fn may_use(&self, agent: &str) -> bool {
+        self.has_tenant() || self.agents.as_ref().is_none_or(|names| names.iter().any(|name| name == agent))
+    }
+
     /// The session of this id, if it is theirs or they have the tenant. Any other counts as unknown.
     pub(super) async fn session(&self, id: SessionId) -> ApiResult<Session> {
+        let own = self.own.session(&id);
+        // Messages between agents give a user instances of agents that they may not use themselves.
+        if self.agents.is_some()
+            && !self.has_tenant()
+            && if_stored(own.head().await)?.is_some_and(|head| !self.may_use(&head.summary.agent))
+        {
+            return Err(Error::UnknownSession(id).into());
+        }
         if self.caller.is_none() || !self.has_tenant() {
-            return Ok(self.own.session(id));
+            return Ok(own);
         }
         // An admin acts under their own name, and the session keeps its owner.
         let owner = match self.own.whole_tenant().session(&id).head().await {
             Ok(head) => head.user,
-            Err(crate::Error::UnknownSession(_)) => self.user().cloned(),
-            Err(crate::Error::Store(crate::store::StoreError::Damaged(_))) => None,
+            Err(Error::UnknownSession(_)) => self.user().cloned(),
+            Err(Error::Store(StoreError::Damaged(_))) => None,
             Err(error) => return Err(error.into()),
         };
         Ok(self.own.reaching(owner).session(id))

@@ -39,7 +39,7 @@ struct Agents {
 
 async fn list(server: App, requester: Requester) -> ApiResult<Json<Agents>> {
     let mut agents = Vec::new();
-    for agent in requester.visible().agents() {
+    for agent in requester.visible().agents().into_iter().filter(|agent| requester.may_use(agent.name())) {
         agents.push(agent.summary(INSTANCES_SHOWN).await?);
     }
     Ok(Json(Agents { default: server.agent.name().to_owned(), agents }))
@@ -73,7 +73,7 @@ struct SkillStates {
 
 async fn status(server: App, requester: Requester) -> ApiResult<Json<AgentStatus>> {
     let model = server.agent.model_info();
-    let tools = named_agent(&server, requester.own(), None)?.tools().await?.into_iter().map(|tool| ToolSummary {
+    let tools = named_agent(&server, &requester, None)?.tools().await?.into_iter().map(|tool| ToolSummary {
         name: tool.name().to_owned(),
         description: tool.spec().description.clone(),
         source: match tool.name() {

@@ -8,8 +8,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Server;
+use super::access::Requester;
 use super::api_error::{ApiError, ApiResult};
-use crate::{AgentHandle, Runtime};
+use crate::AgentHandle;
 
 /// Any JSON.
 #[derive(Deserialize, JsonSchema)]
@@ -48,9 +49,13 @@ impl TryFrom<String> for Delay {
 }
 
 /// The agent that a body names, or else the server's default.
-pub(super) fn named_agent(server: &Server, runtime: &Runtime, name: Option<&str>) -> ApiResult<AgentHandle> {
+pub(super) fn named_agent(server: &Server, requester: &Requester, name: Option<&str>) -> ApiResult<AgentHandle> {
     let name = name.unwrap_or(server.agent.name());
-    runtime.agent(name).ok_or_else(|| ApiError::bad_request(unknown_agent(name)))
+    requester
+        .own()
+        .agent(name)
+        .filter(|_| requester.may_use(name))
+        .ok_or_else(|| ApiError::bad_request(unknown_agent(name)))
 }
 
 pub(super) fn unknown_agent(name: &str) -> String {

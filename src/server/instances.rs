@@ -35,8 +35,9 @@ struct InstanceName {
 }
 
 impl InstanceName {
-    fn find(self, runtime: &Runtime, user: Option<Arc<str>>) -> ApiResult<Instance> {
-        let agent = runtime.agent(&self.agent).ok_or_else(|| ApiError::not_found(unknown_agent(&self.agent)))?;
+    fn find(self, requester: &Requester, runtime: &Runtime, user: Option<Arc<str>>) -> ApiResult<Instance> {
+        let agent = runtime.agent(&self.agent).filter(|_| requester.may_use(&self.agent));
+        let agent = agent.ok_or_else(|| ApiError::not_found(unknown_agent(&self.agent)))?;
         Ok(user.into_iter().fold(agent.instance(self.instance), Instance::user))
     }
 }
@@ -55,7 +56,7 @@ async fn report(
     if !requester.has_tenant() {
         requester.check_user(owner.user.as_deref())?;
     }
-    let session = name.find(&requester.visible(), owner.user.or(requester.user().cloned()))?.session();
+    let session = name.find(&requester, &requester.visible(), owner.user.or(requester.user().cloned()))?.session();
     session.id().check()?;
     match session.report().await {
         Err(Error::UnknownSession(_) | Error::NoRun(_)) => Err(ApiError::not_found("the instance has had no run")),
@@ -82,7 +83,7 @@ async fn send(
     JsonBody(message): JsonBody<NewMessage>,
 ) -> ApiResult<AcceptedJson<Submitted>> {
     requester.check_user(message.user.as_deref())?;
-    let instance = name.find(requester.own(), message.user)?;
+    let instance = name.find(&requester, requester.own(), message.user)?;
     let input = attachment::content(message.input.0, message.attachments).await?;
     let run = input.media.into_iter().fold(instance.ask(input.text), RunBuilder::attach);
     let run = message.after.into_iter().fold(run, |run, delay| run.after(delay.0));

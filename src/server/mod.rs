@@ -39,6 +39,7 @@ mod state;
 mod token;
 mod trace;
 mod usage;
+mod user_streams;
 mod users;
 mod web;
 

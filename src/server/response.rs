@@ -24,6 +24,7 @@ use super::Server;
 use super::access::Requester;
 use super::api_error::{ApiError, ApiResult};
 use super::openapi::{Responses, ok_with};
+use super::user_streams::UserStream;
 
 /// The answer to a request that is stored, and takes effect in its own time.
 pub(super) struct AcceptedJson<T>(pub(super) T);
@@ -77,7 +78,7 @@ impl SseEvent {
 #[derive(OperationIo)]
 #[aide(input)]
 pub(super) struct StreamSlot {
-    permit: OwnedSemaphorePermit,
+    permits: (OwnedSemaphorePermit, Option<UserStream>),
     revoked: BoxFuture<'static, ()>,
 }
 
@@ -85,9 +86,9 @@ impl StreamSlot {
     /// Sends `events` as fast as the client reads them, and holds the slot until either side stops or the client's
     /// credentials no longer hold.
     pub(super) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {
-        let Self { permit, revoked } = self;
+        let Self { permits, revoked } = self;
         let events = events.take_until(revoked).map(move |event| {
-            let _held = &permit;
+            let _held = &permits;
             Ok(event.0)
         });
         EventStream(events.boxed())
@@ -98,9 +99,12 @@ impl FromRequestParts<Arc<Server>> for StreamSlot {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
-        let full = |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many streams are open; try again shortly");
-        let revoked = Requester::from_request_parts(parts, server).await?.revoked(server, parts);
-        Ok(Self { permit: server.streams.clone().try_acquire_owned().map_err(full)?, revoked })
+        let full = || ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many streams are open; try again shortly");
+        let requester = Requester::from_request_parts(parts, server).await?;
+        let user = requester.caller().filter(|_| !requester.has_tenant());
+        let of_user = user.map(|caller| server.user_streams.open(caller).ok_or_else(full)).transpose()?;
+        let of_server = server.streams.clone().try_acquire_owned().map_err(|_| full())?;
+        Ok(Self { permits: (of_server, of_user), revoked: requester.revoked(server, parts) })
     }
 }
 

@@ -73,11 +73,10 @@ async fn set(
 ) -> ApiResult<Json<ScheduleSummary>> {
     let every = Every::either(asked.every.map(|every| every.0), asked.cron, asked.timezone).map_err(Error::from)?;
     requester.check_user(asked.user.as_deref())?;
-    let runtime = requester.own();
-    let agent = named_agent(&server, runtime, asked.agent.as_deref())?;
+    let agent = named_agent(&server, &requester, asked.agent.as_deref())?;
     let instance = agent.instance(asked.instance.as_deref().unwrap_or(Instance::MAIN));
     let instance = asked.user.into_iter().fold(instance, Instance::user);
-    runtime.schedule(&name, &instance, every, asked.input.0).await?;
+    requester.own().schedule(&name, &instance, every, asked.input.0).await?;
     read(requester, PathParams(ScheduleName { name })).await
 }
 

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::auth::Authenticator;
+use super::user_streams::UserStreams;
 use super::{AuthError, Jwt, ServeError, Token};
 use crate::doctor::Doctor;
 use crate::skill::Skills;
@@ -29,11 +30,13 @@ pub struct Server {
     pub(super) doctor: Option<Doctor>,
     pub(super) token: Option<Token>,
     pub(super) authenticator: Option<Authenticator>,
+    pub(super) caller_agents: Option<Arc<[String]>>,
     pub(super) owner_signals: Vec<String>,
     pub(super) cors_origins: Vec<String>,
     pub(super) hosts: Vec<String>,
     pub(super) secure_cookies: bool,
     pub(super) streams: Arc<Semaphore>,
+    pub(super) user_streams: UserStreams,
     pub(super) max_connections: usize,
     /// Why it was unhealthy when last asked, so that this is logged once.
     pub(super) last_fault: Mutex<Option<String>>,
@@ -53,11 +56,13 @@ impl Server {
             skills: Skills::new(),
             token: None,
             authenticator: None,
+            caller_agents: None,
             owner_signals: Vec::new(),
             cors_origins: Vec::new(),
             hosts: Vec::new(),
             secure_cookies: false,
             streams: Arc::new(Semaphore::new(DEFAULT_MAX_STREAMS)),
+            user_streams: UserStreams::default(),
             max_connections: super::connections::default_limit(),
             last_fault: Mutex::default(),
         }
@@ -104,6 +109,13 @@ impl Server {
         })
     }
 
+    /// Keeps callers to the default agent and these, so that none can go around a lead by naming one of its workers.
+    /// Admins can use every agent, as all callers can without this.
+    pub fn caller_agents(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names = names.into_iter().map(Into::into).chain([self.agent.name().to_owned()]).collect();
+        Self { caller_agents: Some(names), ..self }
+    }
+
     /// Lets a session's owner send it the signal of this name. Any other needs an admin, since a run trusts a signal such
     /// as `paid`.
     pub fn owner_signal(mut self, name: impl Into<String>) -> Self {
@@ -130,7 +142,8 @@ impl Server {
         Self { secure_cookies: secure, ..self }
     }
 
-    /// How many event streams may be open at once. More are answered with 429. The default is 10,000.
+    /// How many event streams may be open at once. More are answered with 429. The default is 10,000. One caller
+    /// may have 100 of them, unless they are an admin.
     pub fn max_streams(self, streams: usize) -> Self {
         Self { streams: Arc::new(Semaphore::new(streams.min(Semaphore::MAX_PERMITS))), ..self }
     }

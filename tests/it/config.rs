@@ -29,6 +29,7 @@ fn a_mistake_is_refused_by_name() {
         ("auth = { issuer = 'i', audience = 'a', secret_env = 'pasted-secret' }", "a variable's name"),
         ("auth = { issuer = 'i', secret_env = 'S' }", "`audience`"),
         ("server.cors_origins = ['*']", "is not an origin"),
+        ("server.caller_agents = ['ghost']", "no agent `ghost`"),
         ("budgets.user = { per = '1d' }", "bounds nothing"),
         ("budgets.tenant = { cost = 5 }", "`per`"),
         ("store = 'sessions.db'", "`store` in the config"),

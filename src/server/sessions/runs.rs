@@ -83,9 +83,7 @@ async fn submit(
     requester.check_user(asked.user.as_deref())?;
     let session = match &asked.agent {
         None if if_stored(session.head().await)?.is_some() => session,
-        name => {
-            Session { agent: Some(named_agent(&server, requester.own(), name.as_deref())?.name().into()), ..session }
-        }
+        name => Session { agent: Some(named_agent(&server, &requester, name.as_deref())?.name().into()), ..session },
     };
     let run = session.run(attachment::content(asked.input.0, asked.attachments).await?);
     let run = asked.user.into_iter().fold(run, RunBuilder::user);

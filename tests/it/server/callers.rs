@@ -167,6 +167,9 @@ async fn the_operator_lists_every_tenant_and_names_one_to_work_in() {
     ] {
         assert_eq!(site.column(OPERATOR, &format!("/api/sessions?{query}"), "tenant").await, tenants, "{query}");
     }
+    let next = site.read(OPERATOR, "/api/sessions?limit=2").await["next"].take();
+    let rest = format!("/api/sessions?after={}", next.as_str().unwrap());
+    assert_eq!(site.column(OPERATOR, &rest, "session").await, json!(["lin", "ada"]));
     assert_eq!(site.read(OPERATOR, "/api/sessions/ada").await["output"], "/ada");
     assert_eq!(site.read(OPERATOR, "/api/sessions/ada?tenant=globex").await["output"], "globex/ada");
     assert_eq!(site.status_of(OPERATOR, "GET /api/sessions?tenant=%1F").await, 400);
@@ -330,4 +333,42 @@ async fn only_a_listed_origin_can_use_a_browsers_credentials() {
         let server = Server::new(closed.runtime.clone(), closed.runtime.agent("clerk").unwrap());
         assert!(matches!(server.cors_origin(text), Err(ServeError::InvalidOrigin(_))), "{text}");
     }
+}
+
+#[tokio::test]
+async fn callers_can_be_kept_from_the_agents_behind_the_lead() {
+    let site = desk_with(|runtime| runtime, |server| server.caller_agents(["billing"])).await;
+    site.runtime.spawn(Agent::new("billing", recorder())).await.unwrap();
+    site.runtime.spawn(Agent::new("backend", recorder())).await.unwrap();
+    let instance = site.runtime.tenant("acme").agent("backend").unwrap().instance("main").user("ada");
+    instance.ask("From the lead.").await.unwrap();
+    assert_eq!(site.column(ADA, "/api/agents", "name").await, json!(["billing", "clerk"]));
+
+    let (named, plain) = (json!({ "input": "Hello.", "agent": "backend" }), json!({ "input": "Hello." }));
+    for (line, body, refused) in [
+        ("POST /api/sessions/s1/runs".to_owned(), named, 400),
+        ("PUT /api/schedules/daily".to_owned(), json!({ "input": "Hello.", "agent": "backend", "every": "1d" }), 400),
+        ("POST /api/agents/backend/main/messages".to_owned(), plain.clone(), 404),
+        (format!("POST /api/sessions/{}/runs", instance.session().id()), plain, 404),
+    ] {
+        assert_eq!(status(site.sent_by(ADA, &line, body.clone())).await, refused, "{line}");
+        answer(site.sent_by(ADMIN, &line, body)).await;
+    }
+    site.say(ADA, "s2", "Hello.").await;
+}
+
+#[tokio::test]
+async fn one_caller_cannot_take_every_stream() {
+    let site = desk().await;
+    site.say(ADA, "s1", "Hello.").await;
+    let mut streams = Vec::new();
+    for _ in 0..100 {
+        streams.push(Stream::open(site.sent_by(ADA, "GET /api/sessions/s1/events", Value::Null)).await);
+    }
+    for (who, expected) in [(ADA, 429), ("acme/lin", 200), ("globex/ada", 200)] {
+        assert_eq!(site.status_of(who, "GET /api/events").await, expected, "{who}");
+    }
+    assert_eq!(site.status_of(ADA, "DELETE /api/sessions/s1").await, 200);
+    while streams[0].next().await.is_some() {}
+    assert_eq!(site.status_of(ADA, "GET /api/events").await, 200);
 }
