@@ -182,7 +182,10 @@ async fn usage_is_shown_within_reach_and_outlives_an_erased_user() {
         site.say(who, session, "Hello.").await;
     }
     let erased = answer(site.sent_by(ADMIN, "DELETE /api/users/ada", Value::Null)).await;
-    assert_eq!(erased, json!({ "removed": { "sessions": 2 }, "remaining": [{ "kind": "ledger" }] }));
+    assert_eq!(
+        erased,
+        json!({ "removed": { "sessions": 2 }, "remaining": [{ "kind": "ledger" }, { "kind": "copies" }] })
+    );
     assert_eq!(site.column(OPERATOR, "/api/sessions", "tenant").await, json!(["globex", "acme"]));
 
     for (who, query, expected) in [
