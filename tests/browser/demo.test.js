@@ -40,7 +40,7 @@ test("a person works with a team", async (t) => {
   });
 
   await t.test("skills switch, and files open", async () => {
-    await Promise.all([page.waitForResponse(/activate$/), page.getByRole("switch", { name: "postmortem" }).check()]);
+    await Promise.all([page.waitForResponse(/activate\?/), page.getByRole("switch", { name: "postmortem" }).check()]);
     assert.deepEqual((await (await fetch(`${url}/api/agent/status`)).json()).skills.active, ["postmortem"]);
     await page.locator(".files").getByText("src").click();
     await button("charge.py").click();
