@@ -158,6 +158,17 @@ async fn a_backup_leaves_postgres_in_its_old_format() {
     assert_eq!(format_of(&schema).await, 1);
 }
 
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in GREENROOM_TEST_POSTGRES"]
+async fn a_column_that_is_added_under_a_node_on_postgres_is_a_passing_fault() {
+    let schema = Schema::new().await;
+    let store = Spec::Postgres(schema.url.clone()).open().await.unwrap();
+    store.list(&Query::default()).await.unwrap();
+    schema.client.batch_execute("ALTER TABLE greenroom_trees ADD later bigint").await.unwrap();
+    assert!(store.list(&Query::default()).await.unwrap_err().is_transient());
+    assert_eq!(store.list(&Query::default()).await, Ok(vec![]));
+}
+
 async fn format_of(schema: &Schema) -> i32 {
     schema.client.query_one("SELECT max(version) FROM greenroom_migrations", &[]).await.unwrap().get(0)
 }
@@ -246,7 +257,9 @@ async fn a_running_node_of_the_old_release_gives_up_its_trees_and_changes_nothin
         // Its write ends now, and it has a result to commit.
         fs::remove_file(old.path("hold")).unwrap();
         let (status, refusal) = server.request("POST", "late/runs", json!({ "input": "Late." }));
-        assert!(status == 500 && refusal["error"].as_str().unwrap().contains("upgrade greenroom"), "{refusal}");
+        // Each of its connections to PostgreSQL fails once on a statement that it prepared for the old tables.
+        let names = |cause| refusal["error"].as_str().unwrap().contains(cause);
+        assert!(status == 500 && (names("upgrade greenroom") || names("cached plan")), "{refusal}");
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         assert!(journals(spec.open().await.unwrap()).await == before);
 

@@ -96,6 +96,8 @@ impl From<tokio_postgres::Error> for StoreError {
             return match (code, code.get(..2).unwrap_or_default()) {
                 ("53100", _) => Self::Full(cause),
                 ("XX001" | "XX002", _) => Self::Damaged(cause),
+                // A migration has changed a table under a prepared statement. The next connection prepares it anew.
+                ("0A000", _) if refusal.routine() == Some("RevalidateCachedQuery") => Self::Unavailable(cause),
                 // Connections, conflicts, resources and shutdowns; then a lock or idle timeout, and a demoted primary.
                 (_, "08" | "40" | "53" | "57") | ("55P03" | "25P03" | "25P04" | "25006", _) => Self::Unavailable(cause),
                 _ => Self::Other(format!("{cause}; check the URL, and the role's rights in that database")),
