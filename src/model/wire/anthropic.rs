@@ -119,7 +119,7 @@ impl Wire for Anthropic {
             output.insert("format".into(), json!({ "type": "json_schema", "schema": schema }));
         }
         let named = |name: &str| json!({ "type": "tool", "name": name });
-        let choice = target.tool_choice(request, named, ["none", "any"].map(|kind| json!({ "type": kind })));
+        let choice = target.tool_choice(request, named, ["none", "any"], |kind| json!({ "type": kind }));
         json!({
             "anthropic_version": target.on_vertex.then_some(VERTEX_VERSION),
             "max_tokens": limit,

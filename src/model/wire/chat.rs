@@ -115,7 +115,7 @@ impl Wire for Chat {
             target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens"): request.settings.max_output_tokens,
             "temperature": request.settings.temperature,
             "reasoning_effort": request.settings.reasoning_effort,
-            "tool_choice": target.tool_choice(request, named, ["none", "required"].map(Value::from)),
+            "tool_choice": target.tool_choice(request, named, ["none", "required"], |mode| mode.into()),
             "stream_options": asks_for_usage.then(|| json!({ "include_usage": true })),
             "response_format": format.or_else(|| wants_object.then(|| json!({ "type": "json_object" }))),
         })

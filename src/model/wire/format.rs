@@ -104,13 +104,14 @@ impl Target {
         &self,
         request: &Request<'_>,
         named: impl Fn(&str) -> Value,
-        [none, required]: [Value; 2],
+        [none, required]: [&str; 2],
+        mode: impl Fn(&str) -> Value,
     ) -> Option<Value> {
         match &request.settings.tool_choice {
             _ if request.tools.is_empty() => None,
             ToolChoice::Auto => None,
-            ToolChoice::None => Some(none),
-            ToolChoice::Required => Some(required),
+            ToolChoice::None => Some(mode(none)),
+            ToolChoice::Required => Some(mode(required)),
             ToolChoice::Tool(name) => Some(named(name)),
         }
     }

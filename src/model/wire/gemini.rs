@@ -114,7 +114,7 @@ impl Wire for Gemini {
         set("responseMimeType", target.schema(request).map(|_| "application/json".into()));
         set("responseJsonSchema", target.schema(request).map(schema::for_gemini));
         let named = |name: &str| json!({ "mode": "ANY", "allowedFunctionNames": [name] });
-        let choice = target.tool_choice(request, named, ["NONE", "ANY"].map(|mode| json!({ "mode": mode })));
+        let choice = target.tool_choice(request, named, ["NONE", "ANY"], |mode| json!({ "mode": mode }));
         json!({
             "generationConfig": (!config.is_empty()).then_some(config),
             "toolConfig": choice.map(|choice| json!({ "functionCallingConfig": choice })),

@@ -94,7 +94,7 @@ impl Wire for Responses {
             "temperature": request.settings.temperature,
             "reasoning": request.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
             "text": text,
-            "tool_choice": target.tool_choice(request, named, ["none", "required"].map(Value::from)),
+            "tool_choice": target.tool_choice(request, named, ["none", "required"], |mode| mode.into()),
         })
     }
 
