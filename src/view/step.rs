@@ -55,7 +55,7 @@ pub struct Step {
     /// The times that its work was lost and picked up again.
     pub restarts: Vec<Mark>,
     /// What middleware did to it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub interventions: Vec<Intervention>,
     /// The start of what went in: a run's input, a call's arguments, or the reason to ask for approval.
     pub input: String,
