@@ -91,6 +91,15 @@ pub struct WorkflowStep {
     pub input: Content,
     /// What is to be done.
     pub plan: CallPlan,
+    /// Whether other code put it in before steps that were already recorded. A later pass need not reach it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inserted: bool,
+}
+
+impl WorkflowStep {
+    pub(crate) fn new(key: Arc<str>, input: Content, plan: CallPlan) -> Self {
+        Self { key, input, plan, is_inserted: false }
+    }
 }
 
 /// How a call ended.

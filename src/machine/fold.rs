@@ -241,6 +241,11 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
                 step.input.clone(),
                 step.plan.clone(),
             ));
+            run.calls
+                .last_mut()
+                .filter(|_| step.is_inserted)
+                .into_iter()
+                .for_each(|call| call.waits_mut().is_optional = true);
         }
         Event::StepReopened { call } => {
             edit(call, &|call| (call.state, call.child_end) = (CallState::Ready, None));

@@ -176,7 +176,7 @@ pub(super) struct CallWaits {
     pub(super) woken: Option<CallResult>,
     pub(super) signal: Option<Signal>,
     pub(super) abandoned_after: Option<Duration>,
-    /// Whether it was opened after a failure that has since been tried again, so that the body may now pass it by.
+    /// Whether the body may pass it by: other code inserted it, or it followed a failure that has been tried again.
     pub(super) is_optional: bool,
 }
 

@@ -95,6 +95,10 @@ impl TreeState {
         self.run(MemberId::ROOT).map(|run| run.request.first_run())
     }
 
+    pub(crate) fn session(&self) -> &SessionId {
+        &self.session
+    }
+
     /// The request of session `id`'s active run.
     pub(crate) fn request(&self, id: MemberId) -> Option<&Arc<RunRequest>> {
         self.active(id).map(|run| &run.request)
@@ -174,7 +178,7 @@ impl TreeState {
     /// What the body of session `id`'s workflow needs to catch up with its journal.
     pub(crate) fn body_start(&self, id: MemberId) -> BodyStart {
         let recorded = |call: &CallRecord| RecordedStep {
-            step: WorkflowStep { key: call.tool.clone(), input: call.input.clone(), plan: call.plan.clone() },
+            step: WorkflowStep::new(call.tool.clone(), call.input.clone(), call.plan.clone()),
             end: step_end(call).map(|end| (call.finished_at, end)),
             is_optional: call.waits.as_ref().is_some_and(|waits| waits.is_optional),
             abandoned_after: call.waits.as_ref().and_then(|waits| waits.abandoned_after),

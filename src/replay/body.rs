@@ -201,7 +201,7 @@ fn ending(end: Result<&Value, &Failure>) -> String {
     }
 }
 
-fn describe(WorkflowStep { key, input, plan }: &WorkflowStep, asks: bool) -> String {
+fn describe(WorkflowStep { key, input, plan, .. }: &WorkflowStep, asks: bool) -> String {
     let mut text = format!("step {key}");
     match plan {
         CallPlan::Delegate(delegation) => {

@@ -9,11 +9,13 @@ use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::step::{Code, StepDraft, StepFuture, approval_methods, sorted_json};
+use super::step::{Attempts, StepDraft, StepFuture, approval_methods, sorted_json};
 use super::{Context, Error, StepKey};
 use crate::Retry;
 use crate::journal::{CallPlan, Effect};
 use crate::tool::{self, IntoOutput, Json, ToolError};
+
+type Copier<W> = Option<fn(&W) -> W>;
 
 impl Context {
     /// A step that runs code, and records what it returns.
@@ -29,9 +31,15 @@ impl Context {
         // Steps of one name in different runs are different writes, unless their input says that they are the same.
         let input = serde_json::json!({ "run": self.0.runner.request.run }).to_string();
         let draft = StepDraft::new(self, key.into().0, input.into(), CallPlan::Run { effect: Effect::Write });
-        let erase =
-            |work: W| -> Code<'a> { Box::new(|call| async move { work(call).await.map(Json).into_output() }.boxed()) };
-        CodeStep { future: StepFuture::new(draft), work: Some(Box::new(work)), erase, copy: None, output: PhantomData }
+        let attempts = |work: W, copy: Copier<W>| -> Attempts<'a> {
+            let mut work = Some(work);
+            Box::new(move || {
+                let work = copy.zip(work.as_ref()).map(|(copy, work)| copy(work)).or_else(|| work.take())?;
+                Some(Box::new(|call| async move { work(call).await.map(Json).into_output() }.boxed()))
+            })
+        };
+        let (future, work) = (StepFuture::new(draft), Some(Box::new(work)));
+        CodeStep { future, work, attempts, copy: None, output: PhantomData }
     }
 }
 
@@ -40,8 +48,9 @@ impl Context {
 pub struct CodeStep<'a, T, W> {
     future: StepFuture<'a>,
     work: Option<Box<W>>,
-    erase: fn(W) -> Code<'a>,
-    copy: Option<fn(&W) -> W>,
+    /// Made where `W` has its bounds. With those on `Future`, a body that joins a borrowing step would not compile.
+    attempts: fn(W, Copier<W>) -> Attempts<'a>,
+    copy: Copier<W>,
     output: PhantomData<fn() -> T>,
 }
 
@@ -89,15 +98,13 @@ impl<T, W> CodeStep<'_, T, W> {
     approval_methods!();
 }
 
-impl<'a, T: DeserializeOwned, W: Send + 'a> Future for CodeStep<'a, T, W> {
+impl<T: DeserializeOwned, W> Future for CodeStep<'_, T, W> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         if let Some(work) = self.work.take() {
-            let (mut work, erase, copy) = (Some(*work), self.erase, self.copy);
-            let next =
-                move || copy.zip(work.as_ref()).map(|(copy, work)| copy(work)).or_else(|| work.take()).map(erase);
-            self.future.edit(|draft| draft.code = Box::new(next));
+            let attempts = (self.attempts)(*work, self.copy);
+            self.future.edit(|draft| draft.code = attempts);
         }
         self.future.poll(context).map(|taken| taken?.read())
     }

@@ -144,7 +144,7 @@ impl StepSlots {
             return &*marker.input.text == "true";
         }
         let applies = self.first_unreached().is_none();
-        let marker = WorkflowStep { key: key.clone(), input: applies.to_string().into(), plan: CallPlan::Settled };
+        let marker = WorkflowStep::new(key.clone(), applies.to_string().into(), CallPlan::Settled);
         self.slots.insert(key, StepSlot { recorded: Some(marker.clone()), has_ended: true, ..StepSlot::default() });
         self.events.push(BodyEvent::Reached(Box::new(ReachedStep { step: marker, approval: None, end: None })));
         applies
@@ -241,6 +241,8 @@ impl StepSlots {
     /// All that the machine has yet to hear.
     pub(super) fn take_events(&mut self) -> Vec<BodyEvent> {
         self.unannounced.sort_by_key(|step| step.number);
+        let is_inserted = self.first_unreached().is_some();
+        self.unannounced.iter_mut().for_each(|step| step.reached.step.is_inserted = is_inserted);
         self.events.drain(..).chain(self.unannounced.drain(..).map(|step| BodyEvent::Reached(step.reached))).collect()
     }
 

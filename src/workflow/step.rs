@@ -56,6 +56,9 @@ impl<A: Display, B: Display, C: Display> From<(A, B, C)> for StepKey {
 
 pub(super) type Code<'a> = Box<dyn FnOnce(tool::Context) -> BoxFuture<'a, Result<Output, ToolError>> + Send + 'a>;
 
+/// Gives the code for each attempt.
+pub(super) type Attempts<'a> = Box<dyn FnMut() -> Option<Code<'a>> + Send + 'a>;
+
 /// A step that has not been polled yet, and so can still be refined.
 pub(super) struct StepDraft<'a> {
     pub(super) context: Context,
@@ -68,8 +71,7 @@ pub(super) struct StepDraft<'a> {
     pub(super) needs_approval: bool,
     pub(super) retry: Option<Retry>,
     pub(super) timeout: Option<Duration>,
-    /// Gives the code for each attempt.
-    pub(super) code: Box<dyn FnMut() -> Option<Code<'a>> + Send + 'a>,
+    pub(super) code: Attempts<'a>,
     pub(super) wait: Option<Wait>,
 }
 
@@ -94,7 +96,7 @@ impl<'a> StepDraft<'a> {
         Self {
             context: context.clone(),
             number: context.0.slots.lock().next_number(),
-            step: WorkflowStep { key, input, plan },
+            step: WorkflowStep::new(key, input, plan),
             rule: InputRule::Same,
             mistake: None,
             approval: Approval::default(),
