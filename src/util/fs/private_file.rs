@@ -22,6 +22,20 @@ pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
+/// Makes the names that lead to a file durable, if the file is still empty. Its folders may be as new as it is.
+#[cfg(any(feature = "knowledge", feature = "sled", feature = "sqlite"))]
+pub(crate) fn sync_path_if_new(file: &Path) -> io::Result<()> {
+    if file.metadata()?.len() == 0 {
+        // A folder that cannot be opened is not one that we made, and some file systems sync no folders.
+        file.canonicalize()?
+            .ancestors()
+            .skip(1)
+            .flat_map(std::fs::File::open)
+            .for_each(|folder| drop(folder.sync_all()));
+    }
+    Ok(())
+}
+
 /// Creates an empty file for SQLite unless there is one. SQLite gives its other files the same mode.
 #[cfg(any(feature = "knowledge", feature = "sqlite"))]
 pub(crate) fn create_database(path: &Path) -> io::Result<()> {
@@ -34,7 +48,8 @@ pub(crate) fn create_database(path: &Path) -> io::Result<()> {
         Err(_) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         created => created,
-    }
+    }?;
+    sync_path_if_new(path)
 }
 
 /// A new folder in `parent`, which is removed when it is dropped.

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::ops::Bound::{Excluded, Included};
-use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
+use super::opening::{self, fault};
 use super::packing::PIECE;
 use super::redo::{KeyEdit, Redo};
 use crate::journal::FORMAT_VERSION;
@@ -17,11 +16,8 @@ use crate::store::support::index::{Key, end_of};
 use crate::store::support::{disk, record};
 use crate::util::fs::private_file;
 
-const CACHE_BYTES: u64 = 6 << 20;
 /// sled is given the latest edits once they amount to this.
 const CHECKPOINT_BYTES: u64 = 512 << 10;
-/// sled lets go of its lock a moment after it is dropped.
-const LOCK_WAIT: Duration = Duration::from_secs(1);
 
 const FORMAT_KEY: &[u8] = b"#format";
 const SYNCS_KEY: &[u8] = b"#syncs";
@@ -73,8 +69,9 @@ impl SledDatabase {
         let (log, redo, mut witness) = (open(LOG_FILE)?, Redo::new(open(REDO_FILE)?), open(SYNCS_FILE)?);
         let files = [OpenFile::at(folder.join(LOG_FILE))?, OpenFile::at(folder.join(REDO_FILE))?];
         witness.lock().map_err(io)?;
-        let db = lock(folder)?;
-        settle_files(folder).map_err(io)?;
+        // sled's snapshot must not get ahead of what a killed process left unsynced.
+        private_file::sync_path_if_new(&folder.join(LOG_FILE)).and_then(|()| log.sync_data()).map_err(io)?;
+        let db = opening::open(folder)?;
 
         let mut witnessed = Vec::new();
         witness.read_to_end(&mut witnessed).map_err(io)?;
@@ -262,63 +259,4 @@ impl Drop for SledDatabase {
 
 fn number(bytes: &[u8]) -> u64 {
     bytes.try_into().map_or(0, u64::from_be_bytes)
-}
-
-fn lock(folder: &Path) -> Result<sled::Db, StoreError> {
-    let started = Instant::now();
-    loop {
-        // Its background thread would move pages, and reuse their space before the copies are really synced.
-        let opened =
-            catch_unwind(|| sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open());
-        match opened.map_err(|_| StoreError::Damaged(format!("sled panicked on reading {}", folder.display())))? {
-            // sled gives this error no kind of its own.
-            Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
-                if started.elapsed() > LOCK_WAIT {
-                    return Err(StoreError::Other(format!(
-                        "{} is in use, and a sled store admits one process at a time; stop the other, or use a SQLite store",
-                        folder.display()
-                    )));
-                }
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            opened => return opened.map_err(|error| fault(folder, error)),
-        }
-    }
-}
-
-/// Whether sled itself makes the file or folder of this name.
-pub(super) fn is_sled_file(name: &str) -> bool {
-    matches!(name, "conf" | "blobs") || name.starts_with("snap.")
-}
-
-/// Makes the files that sled has just created private, and their names durable.
-#[cfg(unix)]
-fn settle_files(folder: &Path) -> io::Result<()> {
-    use std::fs;
-    use std::os::unix::fs::PermissionsExt;
-
-    for file in fs::read_dir(folder)? {
-        let file = file?;
-        if file.file_name().to_str().is_some_and(is_sled_file) {
-            fs::set_permissions(
-                file.path(),
-                fs::Permissions::from_mode(file.metadata()?.permissions().mode() & 0o700),
-            )?;
-        }
-    }
-    File::open(folder)?.sync_all()
-}
-
-#[cfg(not(unix))]
-fn settle_files(_: &Path) -> io::Result<()> {
-    Ok(())
-}
-
-fn fault(folder: &Path, error: sled::Error) -> StoreError {
-    match error {
-        sled::Error::Io(error) if !matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => {
-            disk::fault(folder, &error)
-        }
-        error => StoreError::Damaged(format!("{}: {error}", folder.display())),
-    }
 }

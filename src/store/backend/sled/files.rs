@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::database::{LOG_FILE, REDO_FILE, SYNCS_FILE, is_sled_file};
+use super::database::{LOG_FILE, REDO_FILE, SYNCS_FILE};
+use super::opening::is_sled_file;
 
 /// The store's files and folders that are in `folder`. The count of syncs is the last.
 pub(super) fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {

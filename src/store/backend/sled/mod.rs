@@ -3,6 +3,7 @@
 mod database;
 mod files;
 mod keys;
+mod opening;
 mod packing;
 mod read;
 mod redo;
