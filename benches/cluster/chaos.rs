@@ -1,47 +1,117 @@
-//! A thousand trees on three nodes that are killed, frozen and cut off, while the database restarts.
+//! Runs that write, and instances that message each other, on three nodes that are killed, frozen and cut off,
+//! while the database restarts.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use futures::future::join_all;
 use greenroom::journal::{CallOutcome, Event};
 use greenroom::store::Query;
-use greenroom::testing::audit;
+use greenroom::testing::audit_trees;
 use greenroom::{AgentHandle, BoxError, Runtime, Status};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use reqwest::Url;
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use crate::database::{self, Link};
+use crate::messaging::{Messaging, Record, until_accepted};
 use crate::node::{self, LEASE};
 
-const TREES: usize = 1000;
+/// How much work there is, and how many faults.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    trees: usize,
+    receivers: usize,
+    faults: u32,
+}
+
+pub(crate) const FULL: Size = Size { trees: 1000, receivers: 10, faults: 9 };
+/// Small enough for a debug build.
+pub(crate) const SHORT: Size = Size { trees: 150, receivers: 4, faults: 6 };
+
 const WRITES_PER_TREE: usize = 3;
-const FAULTS: usize = 9;
+/// How long a fault takes on average, with the pause before it.
+const TIME_PER_FAULT: Duration = Duration::from_millis(3400);
 const PATIENCE: Duration = Duration::from_secs(180);
 
-pub(crate) async fn run(seed: u64, fenced: bool) -> Result<(), BoxError> {
-    let restart =
-        std::env::var("GREENROOM_TEST_POSTGRES_RESTART").map_err(|_| "set GREENROOM_TEST_POSTGRES_RESTART")?;
+pub(crate) async fn run(size: Size, seed: u64, fenced: bool) -> Result<(), BoxError> {
     let (url, folder) = (database::fresh().await?, tempfile::tempdir()?);
     let ledger = folder.path().join("ledger");
-    let desk = node::front_desk(&url).await?;
+    let (desk, record) = (node::front_desk(&url).await?, Record::beside(&ledger));
     let lead = desk.spawn(node::office(&ledger)).await?;
+    let messaging = Messaging::start(&desk, &record, size.receivers).await?;
     let mut nodes = Vec::new();
     for _ in 0..3 {
         let link = Link::to(&url).await?;
         nodes.push((node::start(&link.url, &ledger, fenced)?, link));
     }
 
-    let began = Instant::now();
-    let work = tokio::spawn(async move { tokio::join!(submit(&lead), approve_until_done(&desk)).1.map(|()| desk) });
+    let (began, span) = (Instant::now(), TIME_PER_FAULT * size.faults);
+    let work = async {
+        tokio::try_join!(
+            inject_faults(&mut nodes, size.faults, seed, |url| node::start(url, &ledger, fenced)),
+            submit(&lead, size.trees, span).map(Ok),
+            approve_until_done(&desk, size.trees),
+            messaging.signal(&desk, span),
+        )?;
+        messaging.finish(&desk).await
+    };
+    tokio::time::timeout(span + PATIENCE, work).await.map_err(|_| "some runs never finished")??;
+    let elapsed = began.elapsed();
+
+    let mut trees = BTreeMap::new();
+    for head in desk.sessions(&Query { limit: 2 * size.trees, ..Query::default() }).await? {
+        trees.insert(head.session.clone(), desk.session(head.session).entries().await?);
+    }
+    let count = |of_instances: bool, is_counted: fn(&Event) -> bool| {
+        let journals = trees.iter().filter(|(session, _)| session.instance().is_some() == of_instances);
+        journals.flat_map(|(_, entries)| entries).filter(|entry| is_counted(&entry.event)).count()
+    };
+    let [of_runs, of_instances] =
+        [false, true].map(|kind| count(kind, |event| matches!(event, Event::Restarted { .. })));
+    let unknown = count(
+        false,
+        |event| matches!(event, Event::CallFinished { result, .. } if result.outcome == CallOutcome::Unknown),
+    );
+    let ledger = std::fs::read_to_string(ledger)?;
+    let (written, distinct) = (ledger.lines().count(), ledger.lines().collect::<HashSet<_>>().len());
+    println!("seed {seed}: {} runs finished in {elapsed:.0?}", size.trees);
+    println!("{of_runs} runs were taken over, and {of_instances} instances");
+    println!(
+        "{written} writes ran, {} of them again; {unknown} were reported as of unknown outcome",
+        written - distinct
+    );
+    if written > distinct {
+        return Err("a write was repeated".into());
+    }
+    if distinct + unknown < size.trees * WRITES_PER_TREE {
+        return Err("a write was skipped".into());
+    }
+    println!("{}", messaging.check(&record)?);
+    audit_trees(&trees)?;
+    if of_runs == 0 || of_instances == 0 {
+        return Err("the faults met too little work".into());
+    }
+    Ok(())
+}
+
+async fn inject_faults(
+    nodes: &mut [(Child, Link)],
+    count: u32,
+    seed: u64,
+    start_node: impl Fn(&Url) -> Result<Child, BoxError>,
+) -> Result<(), BoxError> {
+    let restart =
+        std::env::var("GREENROOM_TEST_POSTGRES_RESTART").map_err(|_| "set GREENROOM_TEST_POSTGRES_RESTART")?;
     let mut random = StdRng::seed_from_u64(seed);
-    for fault in 0..FAULTS {
+    for fault in 0..count {
         sleep(Duration::from_millis(random.random_range(300..1200))).await;
         let (process, link) = &mut nodes[random.random_range(0..3)];
         match fault % 3 {
-            0 => *process = node::start(&link.url, &ledger, fenced)?,
+            0 => *process = start_node(&link.url)?,
             1 => {
                 signal(process, "-STOP").await?;
                 sleep(LEASE * 2).await;
@@ -53,61 +123,34 @@ pub(crate) async fn run(seed: u64, fenced: bool) -> Result<(), BoxError> {
                 link.cut.send_replace(false);
             }
         }
-        if fault == FAULTS / 2 {
+        if fault == count / 2 {
             succeed(Command::new("sh").args(["-c", &restart])).await?;
         }
-    }
-    let desk = tokio::time::timeout(PATIENCE, work).await.map_err(|_| "some runs never finished")???;
-    let elapsed = began.elapsed();
-
-    let (mut takeovers, mut unknown) = (0, 0);
-    for tree in 0..TREES {
-        let entries = desk.session(tree.to_string()).entries().await?;
-        audit(&entries).map_err(|violation| format!("tree {tree}: {violation}"))?;
-        for entry in entries {
-            takeovers += usize::from(matches!(entry.event, Event::Restarted { .. }));
-            unknown += usize::from(
-                matches!(&entry.event, Event::CallFinished { result, .. } if result.outcome == CallOutcome::Unknown),
-            );
-        }
-    }
-    let ledger = std::fs::read_to_string(ledger)?;
-    let (written, distinct) = (ledger.lines().count(), ledger.lines().collect::<HashSet<_>>().len());
-    println!("seed {seed}: {TREES} runs finished in {elapsed:.0?}, with {takeovers} takeovers");
-    println!(
-        "{written} writes ran, {} of them again; {unknown} were reported as of unknown outcome",
-        written - distinct
-    );
-    if written > distinct {
-        return Err("a write was repeated".into());
-    }
-    if distinct + unknown < TREES * WRITES_PER_TREE || takeovers == 0 {
-        return Err("a write was skipped, or no fault met any work".into());
     }
     Ok(())
 }
 
-/// Spreads the input over the time that the faults take. The key makes it safe to send again until it is accepted.
-async fn submit(lead: &AgentHandle) {
+/// Spreads the input over the time that the faults take.
+async fn submit(lead: &AgentHandle, trees: usize, span: Duration) {
     let submit_one = |tree: usize| async move {
-        sleep(Duration::from_millis(30 * tree as u64)).await;
-        while lead.session(tree.to_string()).run(format!("job {tree}")).key("once").start().await.is_err() {
-            sleep(Duration::from_millis(200)).await;
-        }
+        sleep(span.mul_f64(tree as f64 / trees as f64)).await;
+        until_accepted(|| lead.session(tree.to_string()).run(format!("job {tree}")).key("once").start()).await;
     };
-    join_all((0..TREES).map(submit_one)).await;
+    join_all((0..trees).map(submit_one)).await;
 }
 
-async fn approve_until_done(desk: &Runtime) -> Result<(), BoxError> {
+async fn approve_until_done(desk: &Runtime, trees: usize) -> Result<(), BoxError> {
     loop {
         sleep(Duration::from_millis(250)).await;
         // Whatever fails while the database is away is tried again on the next round.
-        let Ok(heads) = desk.sessions(&Query { limit: TREES, ..Query::default() }).await else { continue };
+        let Ok(heads) = desk.sessions(&Query { limit: trees, instances: Some(false), ..Query::default() }).await else {
+            continue;
+        };
         if let Some(head) = heads.iter().find(|head| matches!(head.summary.status, Status::Failed | Status::Cancelled))
         {
             return Err(format!("the run of tree {} is {}", head.session, head.summary.status).into());
         }
-        if heads.iter().filter(|head| head.summary.status == Status::Completed).count() == TREES {
+        if heads.iter().filter(|head| head.summary.status == Status::Completed).count() == trees {
             return Ok(());
         }
         let pending = heads

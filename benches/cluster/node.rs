@@ -11,6 +11,7 @@ use reqwest::Url;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
+use crate::messaging::{self, Record};
 use crate::unfenced::Unfenced;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
@@ -93,8 +94,11 @@ pub(crate) async fn serve(url: &str, ledger: &Path, fenced: bool) -> Result<(), 
 async fn join(url: &str, ledger: &Path, fenced: bool) -> Result<Runtime, BoxError> {
     let store = PostgresStore::connect(url).await?;
     let builder = if fenced { Runtime::builder(store) } else { Runtime::builder(Unfenced(store)) };
-    let runtime = builder.lease(LEASE).capacity(100).build();
-    for agent in [office(ledger), reader(), greeter(), sleeper()] {
+    // A receiver whose node is frozen must not refuse messages meanwhile.
+    let runtime = builder.lease(LEASE).capacity(100).max_queued(10_000).build();
+    for agent in
+        [office(ledger), reader(), greeter(), sleeper()].into_iter().chain(messaging::agents(&Record::beside(ledger)))
+    {
         runtime.spawn(agent).await?;
     }
     Ok(runtime)
