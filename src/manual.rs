@@ -16,6 +16,7 @@ pages! {
     tools = "docs/tools.md",
     approvals = "docs/approvals.md",
     testing = "docs/testing.md",
+    simulation = "docs/simulation.md",
     control = "docs/control.md",
     callers = "docs/callers.md",
     middleware = "docs/middleware.md",

@@ -178,6 +178,9 @@ pub struct Cause {
     /// Whether it is the answer of a background job, which joins a run in progress rather than waiting for its end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_reply: bool,
+    /// When it was sent, or for a reply, when the message that it answers was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<Timestamp>,
 }
 
 /// How an answer reaches the agent that asked for it.

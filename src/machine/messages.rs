@@ -17,7 +17,7 @@ const DEFAULT_MOST_MESSAGES: u64 = 200;
 pub(super) fn cause_below(request: &RunRequest) -> Cause {
     let own = (request.run, request.config.limits.messages.unwrap_or(DEFAULT_MOST_MESSAGES));
     let (exchange, most_messages) = request.cause.as_ref().map_or(own, |cause| (cause.exchange, cause.most_messages));
-    Cause { exchange, most_messages, sender: None, schedule: None, reply_to: None, is_reply: false }
+    Cause { exchange, most_messages, sender: None, schedule: None, reply_to: None, is_reply: false, sent_at: None }
 }
 
 impl Machine {
@@ -34,7 +34,9 @@ impl Machine {
         let body = input.map_or(OutgoingBody::Cancel(None), |input| {
             let reply_to = reply.map(|mode| (root.request.agent.clone(), mode));
             let mut request = self.request_from(&root.request, id, message, agent, input);
-            request.cause.iter_mut().for_each(|cause| cause.reply_to.clone_from(&reply_to));
+            // The inbox's time is never before the tree was made, whatever the nodes' clocks say.
+            let sent_at = Some(self.now.max(self.inbox_time));
+            request.cause.iter_mut().for_each(|cause| (cause.reply_to, cause.sent_at) = (reply_to.clone(), sent_at));
             request.options.output_schema = output_schema;
             (request.parent_span, request.not_before) =
                 (Some(run.call_span(call)), after.map(|after| self.now + after));
@@ -83,7 +85,8 @@ impl Machine {
                 let text = result_of(&request.agent, outcome).content.text;
                 let input = Content::from(format!("This is the reply to your earlier message.\n{text}"));
                 let mut reply = self.request_from(request, MemberId::ROOT, id, agent.clone(), input);
-                reply.cause.iter_mut().for_each(|cause| cause.is_reply = true);
+                let sent_at = request.cause.as_ref().and_then(|cause| cause.sent_at);
+                reply.cause.iter_mut().for_each(|cause| (cause.is_reply, cause.sent_at) = (true, sent_at));
                 reply.parent_span =
                     self.state.run(MemberId::ROOT).filter(|run| run.request.run == request.run).map(|run| run.span);
                 OutgoingBody::Input(Arc::new(reply))

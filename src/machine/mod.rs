@@ -12,6 +12,7 @@ mod fold;
 mod fold_runs;
 mod history;
 mod inbox;
+mod inspector;
 mod io;
 mod limits;
 mod messages;
@@ -33,6 +34,7 @@ mod work_clock;
 
 pub(crate) use driver::Machine;
 pub(crate) use history::{History, Transcript};
+pub(crate) use inspector::Inspector;
 pub(crate) use io::{
     ActorCommand, ActorKind, Ask, BodyEvent, BodyStart, CallEnd, CallOrder, CheckedReply, Clearance, Decided, Dispatch,
     Input, Landmark, Planned, ReachedStep, RecordedStep, Spent, StepEnd, Verdict,

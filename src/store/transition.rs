@@ -102,6 +102,9 @@ fn post_to(tables: &mut impl Tables, node: NodeId, post: &Post, write: &Write) -
     match (find(tables, session)?, &post.create, &post.ownership) {
         (None, Some(agent), _) => created = Some(TreeRecord::new(agent.clone(), post.at)),
         (None, None, _) => return Err(Refusal::Missing.into()),
+        (Some(tree), ..) if post.created_by.is_some_and(|time| tree.created > time) => {
+            return Err(Refusal::Missing.into());
+        }
         (Some(tree), _, Ownership::Require(user)) if tree.user.as_ref() != Some(user) => {
             return Err(Refusal::Missing.into());
         }

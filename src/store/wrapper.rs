@@ -12,7 +12,7 @@ use crate::journal::Entry;
 use crate::store::{LabelKey, UsageKey, UsageQuery};
 use crate::{SessionId, Timestamp, Usage};
 
-/// A [`Store`] that passes everything on to another, and may step in on writes.
+/// A [`Store`] that passes everything on to another, and may step in on writes, and on reads of journals.
 #[async_trait]
 pub trait StoreWrapper: Send + Sync + 'static {
     /// The type of the other store.
@@ -29,6 +29,11 @@ pub trait StoreWrapper: Send + Sync + 'static {
     /// Stands for [`Store::write_now`]. By default nothing gets past [`pass_write`](Self::pass_write) this way.
     fn pass_write_now(&self, _node: NodeId, _write: &Write) -> Option<Result<Receipt, Refusal>> {
         None
+    }
+
+    /// Stands for [`Store::read`].
+    async fn pass_read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
+        self.inner().read(session, after, limit).await
     }
 }
 
@@ -55,7 +60,7 @@ impl<W: StoreWrapper> Store for W {
     }
 
     async fn read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
-        self.inner().read(session, after, limit).await
+        self.pass_read(session, after, limit).await
     }
 
     async fn heads(&self, sessions: &[SessionId]) -> Result<Vec<Option<Head>>, StoreError> {

@@ -147,6 +147,8 @@ pub struct Post {
     pub at: Timestamp,
     /// The agent to create the tree for if it is missing. Without one, a missing tree is refused.
     pub create: Option<Arc<str>>,
+    /// A tree that was created after this time counts as missing.
+    pub created_by: Option<Timestamp>,
     /// Drops the message as a duplicate if one was posted to the tree under this key before.
     pub key: Option<u64>,
     /// Whose tree it must be, or becomes.
@@ -164,8 +166,8 @@ pub struct Post {
 impl Post {
     /// A message for a tree that exists, with no other effect.
     pub fn new(session: SessionId, message: InboxMessage, at: Timestamp) -> Self {
-        let (create, key, ownership, labels, quota, max_waiting, claim) = Default::default();
-        Self { session, message, at, create, key, ownership, labels, quota, max_waiting, claim }
+        let (create, created_by, key, ownership, labels, quota, max_waiting, claim) = Default::default();
+        Self { session, message, at, create, created_by, key, ownership, labels, quota, max_waiting, claim }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::journal::{Awaited, CallOutcome, CallPlan, Effect, Entry, Event, OutgoingBody, any_event};
+use crate::journal::{Awaited, CallOutcome, CallPlan, Effect, Entry, Event, OutgoingBody, ScheduleState, any_event};
 use crate::{CallId, MemberId, RunId, SessionId, Timestamp, Usage};
 
 /// A broken promise, or something that kept a test from finding out.
@@ -14,15 +14,17 @@ pub struct Violation(pub(super) String);
 /// Checks the whole journal of a tree whose runs have all ended: no write started twice, no held call started without
 /// its approval, no wait timed out early, every call has one result, and each root run's usage is the sum of its parts.
 pub fn audit(entries: &[Arc<Entry>]) -> Result<(), Violation> {
-    let mut state = AuditState::default();
-    for entry in entries {
-        state.enter(entry).map_err(|problem| Violation(format!("entry {}: {problem}", entry.position)))?;
-    }
+    let state = AuditState::of(entries)?;
     match (state.open_calls.keys().next(), state.open_runs.first()) {
         (Some(call), _) => Err(Violation(format!("call {call} has no result"))),
         (None, Some(member)) => Err(Violation(format!("the run in session {member} never ended"))),
         (None, None) => Ok(()),
     }
+}
+
+/// As [`audit`], for a journal whose runs need not have ended.
+pub(super) fn audit_so_far(entries: &[Arc<Entry>]) -> Result<(), Violation> {
+    AuditState::of(entries).map(drop)
 }
 
 /// Checks the whole journals of trees that have written to each other, each as [`audit`] does. Besides, every message
@@ -78,10 +80,41 @@ struct AuditState {
     parked: BTreeSet<CallId>,
     /// The deadline of each call that waits, and whether it waits for nothing else.
     deadlines: BTreeMap<CallId, (Timestamp, bool)>,
+    retries: BTreeMap<MemberId, Timestamp>,
+    schedules: BTreeMap<Arc<str>, ScheduleState>,
     usage: Usage,
 }
 
 impl AuditState {
+    fn of(entries: &[Arc<Entry>]) -> Result<Self, Violation> {
+        let mut state = Self::default();
+        for entry in entries {
+            state
+                .check_time(entry)
+                .and_then(|()| state.enter(entry))
+                .map_err(|problem| Violation(format!("entry {}: {problem}", entry.position)))?;
+        }
+        Ok(state)
+    }
+
+    /// Whether a retry, a tick or input for later came no sooner than it was due.
+    fn check_time(&mut self, entry: &Entry) -> Result<(), String> {
+        let mut due = None;
+        if let Event::RetryScheduled { until, .. } = &entry.event {
+            self.retries.insert(entry.member, *until);
+        } else if let Event::RetryStarted = &entry.event {
+            due = self.retries.remove(&entry.member);
+        } else if let Event::RunStarted { request, .. } = &entry.event {
+            due = request.not_before;
+        } else if let Event::ScheduleChanged(state) = &entry.event {
+            let before = self.schedules.insert(state.schedule.name.clone(), state.clone());
+            due = before
+                .filter(|before| before.last != state.last && state.last.is_some())
+                .and_then(|before| before.next);
+        }
+        if due.is_some_and(|due| entry.at < due) { Err("it came before its time".to_owned()) } else { Ok(()) }
+    }
+
     fn enter(&mut self, entry: &Entry) -> Result<(), String> {
         let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
         match &entry.event {

@@ -5,22 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use serde_json::Value;
-
+use super::Violation;
 use super::crashing_store::CrashingStore;
-use super::{Violation, audit_trees};
+use super::ledger::Ledger;
+use super::people::{People, SentSignals, people_methods};
 use crate::journal::Entry;
 use crate::store::{Head, MemoryStore, Query, Store};
-use crate::{
-    Agent, BoxError, Caller, Content, Error, Pending, PendingKind, Report, Runtime, RuntimeBuilder, Session, SessionId,
-    Timestamp,
-};
+use crate::{Agent, BoxError, Caller, Content, Report, Runtime, RuntimeBuilder, SessionId, Timestamp};
 
 /// A run that has not ended by then has been left asleep.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs an agent again and again, crashing it just before and just after each commit in turn. Each time, a new
-/// runtime recovers the run, and every journal is [audited](audit_trees). Whenever nothing can go on without a time
+/// runtime recovers the run, and every journal is [audited](super::audit_trees). Whenever nothing can go on without a time
 /// coming, the test skips to that time.
 ///
 /// ```
@@ -40,10 +37,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct CrashTest {
     input: Content,
     store: Arc<dyn Store>,
-    approves: Box<dyn Fn(&Pending) -> bool + Send + Sync>,
-    leaves: Box<dyn Fn(&Pending) -> bool + Send + Sync>,
-    answers: Box<dyn Fn(&Pending) -> Value + Send + Sync>,
-    signals: Vec<(Arc<str>, Value)>,
+    people: People,
     downtime: Duration,
     caller: Caller,
     configure: Box<dyn Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync>,
@@ -69,10 +63,7 @@ impl CrashTest {
         Self {
             input: input.into(),
             store: Arc::new(MemoryStore::new()),
-            approves: Box::new(|_| true),
-            leaves: Box::new(|_| false),
-            answers: Box::new(|_| "Yes.".into()),
-            signals: Vec::new(),
+            people: People::default(),
             downtime: Duration::ZERO,
             caller: Caller::default(),
             configure: Box::new(|builder| builder),
@@ -96,26 +87,7 @@ impl CrashTest {
         Self { configure: Box::new(configure), ..self }
     }
 
-    /// Decides requests for approval: `true` approves and `false` denies.
-    pub fn approve_if(self, approves: impl Fn(&Pending) -> bool + Send + Sync + 'static) -> Self {
-        Self { approves: Box::new(approves), ..self }
-    }
-
-    /// Answers questions, and other calls that wait for their result. The default answer is `Yes.`
-    pub fn answer_with(self, answers: impl Fn(&Pending) -> Value + Send + Sync + 'static) -> Self {
-        Self { answers: Box::new(answers), ..self }
-    }
-
-    /// Leaves these pending calls alone, so that they expire.
-    pub fn ignore_if(self, leaves: impl Fn(&Pending) -> bool + Send + Sync + 'static) -> Self {
-        Self { leaves: Box::new(leaves), ..self }
-    }
-
-    /// Sends this signal, once, to each session that comes to wait for its name.
-    pub fn signal(mut self, name: impl Into<Arc<str>>, data: Value) -> Self {
-        self.signals.push((name.into(), data));
-        self
-    }
+    people_methods!();
 
     /// Lets this much time pass between each crash and its recovery. If that is beyond a deadline, the crashes before a
     /// decision or signal is stored make it lose its race, and those after make it win.
@@ -150,14 +122,13 @@ impl CrashTest {
             Ok(recovered) => recovered.map_err(|error| error.to_string()),
             Err(_) => Err("the run was left asleep".to_owned()),
         };
-        let audited = recovered.and_then(|run| audit_trees(&run.trees).map(|()| run).map_err(|violation| violation.0));
         let (when, commit) = (if trial % 2 == 0 { "before" } else { "after" }, trial / 2 + 1);
-        audited.map_err(|problem| Violation(format!("after a crash just {when} commit {commit}: {problem}")))
+        recovered.map_err(|problem| Violation(format!("after a crash just {when} commit {commit}: {problem}")))
     }
 
     async fn crash_and_recover(&mut self, agents: Vec<Agent>, moments: usize) -> Result<Recovered, BoxError> {
-        let trial = Trial { agents, session: SessionId::random(), skipped: Arc::default() };
-        let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments));
+        let trial = Trial { agents, session: SessionId::random(), skipped: Arc::default(), ledger: Arc::default() };
+        let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments, trial.ledger.clone()));
         let first = trial.runtime((self.configure)(Runtime::builder(crashing.clone())));
         let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &trial)).await;
         first.shutdown().await;
@@ -167,13 +138,14 @@ impl CrashTest {
         }
 
         trial.skip(self.downtime);
-        let (successor, mut trees) =
-            (trial.runtime((self.configure)(Runtime::builder(self.store.clone()))), BTreeMap::new());
+        let steady = CrashingStore::new(self.store.clone(), usize::MAX, trial.ledger.clone());
+        let (successor, mut trees) = (trial.runtime((self.configure)(Runtime::builder(steady))), BTreeMap::new());
         let report = self.live(&successor, &trial).await?;
         for head in successor.sessions(&all()).await? {
             trees.insert(head.session.clone(), successor.session(head.session).entries().await?);
         }
         successor.shutdown().await;
+        trial.ledger.check_ended(&trees)?;
         Ok(Recovered { entries: trees.get(&report.session).cloned().unwrap_or_default(), report, trees })
     }
 
@@ -185,12 +157,12 @@ impl CrashTest {
         }
         let session = lead.ok_or("there is no agent")?.session(&trial.session);
         let run = session.run(self.input.clone()).key("crash test").start().await?.id();
-        let mut sent = Vec::new();
+        let sent = SentSignals::default();
         loop {
             runtime.idle().await;
             let (heads, mut has_moved) = (runtime.sessions(&all()).await?, false);
             for head in &heads {
-                has_moved |= self.attend(&runtime.session(&head.session), head, &mut sent).await?;
+                has_moved |= self.people.attend(&runtime.session(&head.session), head, &sent).await?;
             }
             if !has_moved && !trial.wake(runtime).await? {
                 let stuck = heads.iter().find(|head| !head.summary.status.is_finished() || head.has_work());
@@ -199,29 +171,6 @@ impl CrashTest {
                 return stuck.map_or(Ok(session.report_on(run).await?), |head| Err(problem(head).into()));
             }
         }
-    }
-
-    /// Gives a session one thing that it waits for, and says whether there was any.
-    async fn attend(&self, session: &Session, head: &Head, sent: &mut Vec<(SessionId, usize)>) -> Result<bool, Error> {
-        let is_wanted = |(index, (name, _)): &(usize, &(Arc<str>, Value))| {
-            head.summary.signals.contains(name) && !sent.contains(&(head.session.clone(), *index))
-        };
-        if let Some((index, (name, data))) = self.signals.iter().enumerate().find(is_wanted) {
-            sent.push((head.session.clone(), index));
-            return session.signal(name.clone(), data).key(index.to_string()).await.map(|()| true);
-        }
-        let Some(pending) = head.summary.pending.iter().find(|pending| !(self.leaves)(pending)) else {
-            return Ok(false);
-        };
-        let given = match pending.kind {
-            PendingKind::Result => session.answer(pending.call, (self.answers)(pending)).await,
-            PendingKind::Approval if (self.approves)(pending) => session.approve(pending.call).await,
-            PendingKind::Approval => session.deny(pending.call, "").await,
-        };
-        // It may have expired, or been decided just before the crash.
-        given
-            .map(|()| true)
-            .or_else(|error| if matches!(error, Error::NotPending { .. }) { Ok(false) } else { Err(error) })
     }
 }
 
@@ -235,13 +184,20 @@ struct Trial {
     session: SessionId,
     /// How much time has been skipped, in microseconds.
     skipped: Arc<AtomicU64>,
+    ledger: Arc<Ledger>,
 }
 
 impl Trial {
     fn runtime(&self, builder: RuntimeBuilder) -> Runtime {
         let skipped = self.skipped.clone();
         let clock = move || Timestamp::now() + Duration::from_micros(skipped.load(Ordering::SeqCst));
-        builder.adopt(false).grace(Duration::ZERO).clock(clock).build().tenant(self.session.as_str())
+        builder
+            .adopt(false)
+            .grace(Duration::ZERO)
+            .clock(clock)
+            .inspector(self.ledger.clone())
+            .build()
+            .tenant(self.session.as_str())
     }
 
     fn skip(&self, time: Duration) {

@@ -3,8 +3,14 @@
 mod audit;
 mod crash;
 mod crashing_store;
+mod ledger;
+mod people;
 mod regression;
+#[cfg(feature = "simulation")]
+mod simulation;
 
 pub use audit::{Violation, audit, audit_trees};
 pub use crash::{CrashTest, Recovered};
 pub use regression::assert_replays;
+#[cfg(feature = "simulation")]
+pub use simulation::{Simulated, Simulation, Tally};

@@ -12,7 +12,7 @@ use super::context::ProgressSink;
 use super::output::Control;
 use super::{Context, Directory, Effect, Output, Overruns, RunContext, ToolError, Wait};
 use crate::journal::{CallOutcome, CallResult, ReplyMode, RunRequest};
-use crate::machine::{CallEnd, CallOrder, Clearance, Input};
+use crate::machine::{CallEnd, CallOrder, Clearance, Input, Inspector};
 use crate::util::json_depth::check_nesting;
 use crate::util::panic::contain_within;
 use crate::{Secret, TraceParent};
@@ -29,6 +29,7 @@ pub(crate) struct CallRunner {
     /// Makes the live span that a body runs in.
     pub(crate) live_span: fn(&str, TraceParent) -> tracing::Span,
     pub(crate) tell: Tell,
+    pub(crate) inspector: Option<Arc<dyn Inspector>>,
     pub(crate) directory: Option<Arc<dyn Directory>>,
     pub(crate) overruns: Arc<Overruns>,
 }
@@ -42,6 +43,7 @@ impl CallRunner {
             progress: Arc::new(|_, _| ()),
             live_span: |_, _| tracing::Span::none(),
             tell,
+            inspector: None,
             directory: None,
             overruns: Arc::default(),
         }
@@ -79,7 +81,11 @@ impl CallRunner {
                 Clearance::Given | Clearance::Stale => None,
             },
         };
-        let work = self.context.enter(async { body(context).await }).instrument((self.live_span)(&order.tool, span));
+        let work = async {
+            self.inspector.iter().for_each(|inspector| inspector.body_starts(order));
+            body(context).await
+        };
+        let work = self.context.enter(work).instrument((self.live_span)(&order.tool, span));
         let cut_short = |why: &str| match order.effect {
             Effect::Write => CallResult::unknown(why),
             Effect::ReadOnly | Effect::Idempotent => {

@@ -17,7 +17,7 @@ where
 }
 
 /// Makes this thread's numbers follow from `seed`, or with `None`, unpredictable again.
-#[allow(dead_code)]
+#[cfg(feature = "simulation")]
 pub(crate) fn seed(seed: Option<u64>) {
     SEEDED.set(seed.map(StdRng::seed_from_u64));
 }

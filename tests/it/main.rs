@@ -23,6 +23,8 @@ mod knowledge;
 mod layout;
 mod own_store;
 mod patterns;
+#[cfg(all(target_os = "linux", feature = "config"))]
+mod power_loss;
 #[cfg(all(feature = "cli", unix))]
 mod project;
 mod promises;
@@ -33,6 +35,7 @@ mod recovery;
 mod safety;
 #[cfg(feature = "server")]
 mod server;
+mod simulation;
 mod teams;
 mod tenant_commands;
 #[cfg(all(feature = "cli", unix))]

@@ -47,6 +47,7 @@ impl AgentActor {
         if ask.turns == 0 && !request.config.prepares && (scope.config().prepares || request.sender().is_some()) {
             Box::pin(check_input(scope, request, run)).await?;
         }
+        self.context.node.settings.inspector.iter().try_for_each(|inspector| inspector.request_starts(ask.span))?;
         let turns = match self.turns.take() {
             Some(turns) => turns,
             None => Box::new(Turns::new(scope.clone(), request.clone(), run.clone(), self.model()?)?),

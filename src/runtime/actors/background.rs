@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::runtime::shared::retention::{cut_journals, prune};
@@ -15,11 +15,14 @@ use crate::supervisor::{ChildName, Crash, Exit, Supervised};
 use crate::{RestartPolicy, Timestamp};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
+const FIRST_RESCAN: Duration = Duration::from_secs(1);
+const LAST_RESCAN: Duration = Duration::from_secs(1200);
 const PURGE_RETRY: Duration = Duration::from_secs(10);
 
 pub(crate) fn start(node: &Arc<NodeState>) {
     keep_running(node, "lease", renew_lease);
     keep_running(node, "poll", super::poll::poll_store);
+    keep_running(node, "rescan", rescan_after_failures);
     keep_running(node, "timer", super::timers::wake_due_trees);
     keep_running(node, "prune", remove_old);
     keep_running(node, "purge", finish_purges);
@@ -68,6 +71,20 @@ async fn renew_lease(node: Weak<NodeState>) {
         let Some(node) = node.upgrade() else { return };
         if let Err(error) = node.renew().await {
             tracing::debug!("the lease was not renewed: {error}");
+        }
+    }
+}
+
+/// A write that timed out can land long after, and give this node a tree or a message that nothing tells it of.
+async fn rescan_after_failures(node: Weak<NodeState>) {
+    let Some(failed) = node.upgrade().map(|node| node.failed_writes.clone()) else { return };
+    loop {
+        failed.wait(Timestamp::default).await;
+        let mut pause = FIRST_RESCAN;
+        while pause <= LAST_RESCAN {
+            let has_failed_again = timeout(pause, failed.wait(Timestamp::default)).await.is_ok();
+            pause = if has_failed_again { FIRST_RESCAN } else { pause * 2 };
+            node.upgrade().iter().for_each(|node| node.rescan());
         }
     }
 }

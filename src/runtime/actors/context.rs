@@ -50,6 +50,7 @@ impl ActorContext {
             progress: Arc::new(move |call, text| watchers.publish_progress(member, call, text)),
             live_span: telemetry::call_span,
             tell: self.teller(),
+            inspector: self.node.settings.inspector.clone(),
             directory: Some(self.node.clone()),
             overruns: self.node.overruns.clone(),
         }

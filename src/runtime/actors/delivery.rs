@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::journal::{InboxMessage, Outgoing, OutgoingBody, ReplyMode, RunRequest};
+use crate::journal::{Cause, InboxMessage, Outgoing, OutgoingBody, ReplyMode, RunRequest};
 use crate::machine::trace_of;
 use crate::runtime::shared::reports::report_on;
 use crate::runtime::shared::state::{NodeState, STORE_RETRY, patiently};
-use crate::store::{LabelKey, Ownership, Post, Refusal, StoreError};
+use crate::store::{LabelKey, Ownership, Post, Receipt, Refusal, StoreError};
 use crate::{RunId, SessionId};
 
 /// A message that is delayed this long may open a new exchange.
@@ -31,7 +31,10 @@ pub(super) async fn deliver(node: &Arc<NodeState>, from: &SessionId, message: &O
                 .map_err(explain);
         }
     };
-    let input = post(InboxMessage::Start { request: request.clone() });
+    // What is meant for a session that has been deleted must not reach a new one of the same name.
+    let is_for_sender = |cause: &&Cause| cause.is_reply || to == *from;
+    let created_by = request.cause.as_deref().filter(is_for_sender).and_then(|cause| cause.sent_at);
+    let input = Post { created_by, ..post(InboxMessage::Start { request: request.clone() }) };
     // A reply is never refused: each answers a message that has been counted.
     let Some(cause) = request.cause.as_deref().filter(|cause| !cause.is_reply) else {
         return submit(node, input).await.map_err(explain);
@@ -47,13 +50,12 @@ pub(super) async fn deliver(node: &Arc<NodeState>, from: &SessionId, message: &O
     if let Some(budgets) = &node.settings.budgets
         && let Err(failure) = budgets.check(&request.options.caller(from.tenant()), node.now()).await
     {
-        // With no quota, it is taken only if it was before a crash.
-        return submit(node, Post { quota: Some((exchange, 0)), ..input }).await.map_err(|_| failure.message);
+        return withdraw(node, &input, request).await.map_err(|_| failure.message);
     }
     let is_ask = matches!(cause.reply_to, Some((_, ReplyMode::Result)));
     if is_ask && patiently(|| waits_for(node, &to, from)).await.unwrap_or(false) {
         let refusal = "the receiver is itself waiting for this session's answer, so asking it would never end";
-        return submit(node, Post { quota: Some((exchange, 0)), ..input }).await.map_err(|_| refusal.to_owned());
+        return withdraw(node, &input, request).await.map_err(|_| refusal.to_owned());
     }
     if request.not_before.is_some_and(|time| time.since(node.now()) >= SHORTEST_RENEWAL) {
         let quota = Some((LabelKey::renewal(from.tenant(), cause.exchange), 1));
@@ -79,13 +81,35 @@ fn in_new_exchange(request: &RunRequest) -> InboxMessage {
     InboxMessage::Start { request: Arc::new(request) }
 }
 
+/// Posts a message. A full inbox may have room a moment later, so its refusal is made final.
 async fn submit(node: &Arc<NodeState>, post: Post) -> Result<(), Refusal> {
+    match (write(node, &post).await, &post.message) {
+        (Err(Refusal::QueueFull), InboxMessage::Start { request }) => withdraw(node, &post, request).await,
+        (Ok(Receipt { duplicate: Some(run), .. }), InboxMessage::Start { request }) if run != request.run => {
+            Err(Refusal::QueueFull)
+        }
+        (answer, _) => answer.map(drop),
+    }
+}
+
+/// Uses up a message's key, so that no earlier try can land after its sender has been told of a refusal. It succeeds if
+/// one has landed already.
+async fn withdraw(node: &Arc<NodeState>, post: &Post, request: &RunRequest) -> Result<(), Refusal> {
+    let nothing = InboxMessage::Cancel { run: Some(request.run), sender: request.sender().cloned() };
+    // An instance that this creates is named after its user, so an erasure must find it.
+    let labels = request.options.user.iter().map(|user| LabelKey::user(post.session.tenant(), user).at(0)).collect();
+    let receipt =
+        write(node, &Post { message: nothing, labels, quota: None, max_waiting: None, ..post.clone() }).await?;
+    if receipt.duplicate == Some(request.run) { Ok(()) } else { Err(Refusal::QueueFull) }
+}
+
+async fn write(node: &Arc<NodeState>, post: &Post) -> Result<Receipt, Refusal> {
     let mut failures = 0;
     loop {
         if !node.lease_expiring()
             && let Ok(answer) = node.submit(Post { at: node.now(), ..post.clone() }.into()).await
         {
-            return answer.map(drop);
+            return answer;
         }
         failures += 1;
         tokio::time::sleep(STORE_RETRY.pause(failures)).await;

@@ -74,7 +74,7 @@ impl StoreActor {
         let answers = match written {
             Ok(answers) => answers,
             Err(error) => {
-                node.rescan();
+                node.note_failed_write();
                 if !was_failing {
                     node.emit(|| RuntimeEvent::StoreFault { reason: error.to_string() });
                 }

@@ -175,6 +175,9 @@ impl TreeActor {
             let commit = self.held.commit_of(decided, self.machine.state().position(), self.machine.now());
             let commit = Commit { consumed: self.inbox_seen, release: is_idle, ..commit };
             receipt = Some(self.held.commit(&commit).await?);
+            if let Some(inspector) = &self.held.node.settings.inspector {
+                inspector.committed(self.machine.state(), &commit.entries);
+            }
             self.inbox_consumed = commit.consumed;
             self.held.watchers.publish(&commit.entries);
             commit.entries.iter().for_each(|entry| self.observers.observe(&self.held.node, self.held.session(), entry));
@@ -225,6 +228,8 @@ impl TreeActor {
         }
         let is_queued = self.recovery.as_ref().is_some_and(|recovery| recovery.is_queued());
         let deadline = self.machine.next_deadline().filter(|_| !is_queued && self.can_work());
+        // The journal's time is ahead of this node's if the last owner's clock was.
+        let deadline = deadline.map(|at| if at <= self.machine.now() { self.epoch.0 } else { at });
         let deadline = deadline.and_then(|at| self.epoch.1.checked_add(at.since(self.epoch.0)));
         deadline.into_iter().chain(self.children.next_restart()).min()
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Runtime;
+use crate::machine::Inspector;
 use crate::middleware::MiddlewareChain;
 use crate::model::Model;
 use crate::runtime::node::Node;
@@ -159,6 +160,11 @@ impl RuntimeBuilder {
     /// [`model::from_env`](crate::model::from_env).
     pub fn models(mut self, find: impl Fn(&str) -> Result<Arc<dyn Model>, BoxError> + Send + Sync + 'static) -> Self {
         self.settings.find_model = Box::new(find);
+        self
+    }
+
+    pub(crate) fn inspector(mut self, inspector: Arc<dyn Inspector>) -> Self {
+        self.settings.inspector = Some(inspector);
         self
     }
 

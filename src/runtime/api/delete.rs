@@ -34,10 +34,20 @@ impl Session {
             head.summary.damage().is_none()
                 && (self.id.instance().is_some() || !head.summary.asking.is_empty() || head.summary.is_busy)
         };
-        // It goes all the same if nobody can do that for it, as when the store is full or the tree is damaged.
         let patience = self.node.settings.lease * 2;
         let ending = head.filter(has_ties).map(|head| tokio::time::timeout(patience, self.delete_when_done(head)));
-        let is_gone = matches!(OptionFuture::from(ending).await, Some(Ok(Ok(()))));
+        let is_late = |_| StoreError::Unavailable("the session's work has not stopped yet".to_owned()).into();
+        let is_gone = match OptionFuture::from(ending).await.map(|ended| ended.map_err(is_late).flatten()) {
+            Some(Ok(())) => true,
+            // Those who have asked an instance would wait for ever.
+            Some(Err(error))
+                if self.id.instance().is_some() && !matches!(error, Error::Store(StoreError::Damaged(_))) =>
+            {
+                return Err(error);
+            }
+            // Any other goes all the same, as when the store is full.
+            Some(Err(_)) | None => false,
+        };
         if !is_gone {
             self.node.write(Write::Delete { session: self.id.clone() }).await?;
         }

@@ -1,6 +1,6 @@
 //! Following a tree: its journal, with the live pieces of replies in between.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -12,6 +12,7 @@ use super::Session;
 use super::watch::Watch;
 use crate::journal::{Entry, Event, any_event};
 use crate::runtime::shared::reading::read_page;
+use crate::runtime::shared::reports::report_on;
 use crate::runtime::shared::state::STORE_RETRY;
 use crate::runtime::shared::watchers::{Delta, DeltaKind, LiveUpdate, Subscriber, Watchers};
 use crate::{CallId, Error, MemberId, Part, Pending, PendingKind, RunId, SpanId, Status, Timestamp};
@@ -103,7 +104,8 @@ impl Updates {
 
     pub(crate) fn of_run(watch: Watch) -> Self {
         let (session, watchers, after) = (watch.session.clone(), watch.watchers.clone(), watch.starts_after);
-        let scope = RunScope { watch, stage: Stage::Before, ends_when_parked: true, may_be_parked: true };
+        let scope =
+            RunScope { watch, is_found: false, stage: Stage::Before, ends_when_parked: true, may_be_parked: true };
         Self { reader: Some(Reader::new(session, watchers, after, Some(scope))), stream: None }
     }
 
@@ -144,7 +146,7 @@ struct Reader {
     created: Option<Timestamp>,
     is_behind: bool,
     ready: VecDeque<Update>,
-    streams: HashMap<MemberId, StreamState>,
+    streams: BTreeMap<MemberId, StreamState>,
     /// Requests to a person, held back until the store confirms that they still stand.
     undecided: BTreeMap<CallId, Box<Pending>>,
     /// Whether the tree may have changed since the store was last asked about those.
@@ -166,6 +168,8 @@ struct RunScope {
     stage: Stage,
     ends_when_parked: bool,
     may_be_parked: bool,
+    /// Whether the journal is known to have the run, which it has not if the session was deleted and made again.
+    is_found: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -224,7 +228,7 @@ impl Reader {
             created: None,
             is_behind: true,
             ready: VecDeque::new(),
-            streams: HashMap::new(),
+            streams: BTreeMap::new(),
             undecided: BTreeMap::new(),
             has_news: false,
             scope,
@@ -279,6 +283,15 @@ impl Reader {
         self.is_behind = page.last().is_some_and(|last| last.position < head.position);
         page.into_iter().for_each(|entry| self.take_entry(entry));
         self.has_news = true;
+        let is_current = !self.is_behind && head.unread == 0;
+        if let Some(scope) =
+            self.scope.as_mut().filter(|scope| is_current && scope.stage == Stage::Before && !scope.is_found)
+        {
+            let node = &self.session.node;
+            let report = report_on(&*node.store, &head, scope.watch.waiter.run, node.now()).await;
+            scope.is_found = report.inspect_err(|_| self.is_behind = true)?.is_some();
+            return Ok(scope.is_found);
+        }
         Ok(true)
     }
 

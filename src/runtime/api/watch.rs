@@ -7,7 +7,7 @@ use crate::runtime::shared::reports::report_on;
 use crate::runtime::shared::state::STORE_RETRY;
 use crate::runtime::shared::watchers::{Waiter, Watchers};
 use crate::store::StoreError;
-use crate::{Error, Report, RunId, Status};
+use crate::{Error, Report, RunId, Status, Timestamp};
 
 /// What is needed to follow one run.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Watch {
                     Ok(Some(report)) => return Ok(report),
                     Ok(None) => self.session.node.check_alive(&self.watchers)?,
                     Err(Error::Store(error)) if error.is_transient() && !self.session.node.stopped.is_cancelled() => {
-                        failures += 1;
+                        (folded_at, failures) = (None, failures + 1);
                         Box::pin(tokio::time::sleep(STORE_RETRY.pause(failures))).await;
                         continue;
                     }
@@ -67,7 +67,7 @@ impl Watch {
     async fn look(
         &self,
         until: Until,
-        folded_at: &mut Option<(Option<RunId>, u64, u64)>,
+        folded_at: &mut Option<(Timestamp, Option<RunId>, u64, u64)>,
     ) -> Result<Option<Report>, Error> {
         // An actor here has yet to say whether today's code and the time change anything.
         let is_active = self.watchers.is_owned();
@@ -78,7 +78,7 @@ impl Watch {
         }
         let is_still = head.unread == 0 && head.position >= self.ends_from;
         let is_parked = is_still && !is_active && !summary.is_busy && until.is_met_by(summary.status);
-        let has_moved = folded_at.replace((summary.run, summary.queued, summary.kept)) != *folded_at;
+        let has_moved = folded_at.replace((head.created, summary.run, summary.queued, summary.kept)) != *folded_at;
         if !is_parked && if summary.run == Some(run) { !is_still || !summary.status.is_finished() } else { !has_moved }
         {
             return Ok(None);

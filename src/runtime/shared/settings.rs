@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::budgets::Budgets;
 use crate::journal::InboxMessage;
+use crate::machine::Inspector;
 use crate::model::Model;
 use crate::util::type_map::TypeMap;
 use crate::{BoxError, Eraser, Hook, RestartPolicy, Timestamp};
@@ -26,6 +27,7 @@ pub(crate) struct RuntimeSettings {
     pub(crate) instance_retention: Option<Duration>,
     pub(crate) journal_retention: Option<Duration>,
     pub(crate) clock: Arc<Clock>,
+    pub(crate) inspector: Option<Arc<dyn Inspector>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     /// The host's state, with the providers and the middleware.
     pub(crate) state: TypeMap,
@@ -54,6 +56,7 @@ impl Default for RuntimeSettings {
             instance_retention: None,
             journal_retention: None,
             clock: Arc::new(Timestamp::now),
+            inspector: None,
             hooks: Vec::new(),
             state: TypeMap::default(),
             budgets: None,

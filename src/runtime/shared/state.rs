@@ -60,6 +60,8 @@ pub(crate) struct NodeState {
     pub(crate) activity: Arc<Alarm>,
     /// Rung when the store may still hold something that was deleted.
     pub(crate) unpurged: Arc<Alarm>,
+    /// Rung when a write has failed, and so may still land.
+    pub(crate) failed_writes: Arc<Alarm>,
     pub(crate) health: StoreHealth,
     /// Whether agents have been defined anew, so that blocked runs are worth another try.
     pub(crate) must_recheck: AtomicBool,
@@ -90,6 +92,7 @@ impl NodeState {
             timers: Arc::default(),
             activity: Arc::default(),
             unpurged: Arc::default(),
+            failed_writes: Arc::default(),
             health: StoreHealth::default(),
             must_recheck: AtomicBool::new(false),
             suspects: Arc::new(Semaphore::new(MOST_SUSPECTS as usize)),
@@ -121,7 +124,13 @@ impl NodeState {
         self.supervisor.events.emit(event);
     }
 
-    /// Notes that a write may have landed without its answer.
+    /// Notes that a write may have landed without its answer, or may land yet.
+    pub(crate) fn note_failed_write(&self) {
+        self.failed_writes.ring();
+        self.rescan();
+    }
+
+    /// Has the next poll look for trees that this node holds without knowing.
     pub(crate) fn rescan(&self) {
         self.must_rescan.store(true, Ordering::Relaxed);
         self.backlog.ring();
@@ -165,7 +174,7 @@ impl NodeState {
             None => drop(submit),
         }
         answer.await.unwrap_or_else(|_| {
-            self.rescan();
+            self.note_failed_write();
             Err(StoreError::Unavailable("its actor is restarting".to_owned()))
         })
     }

@@ -39,7 +39,9 @@ impl WatcherRegistry {
 
     pub(crate) fn all(&self) -> Vec<Watchers> {
         // Dropping watchers locks the registry, so none may be dropped while it is being walked.
-        self.0.iter().filter_map(|slot| slot.upgrade().map(Watchers)).collect()
+        let mut all: Vec<_> = self.0.iter().filter_map(|slot| slot.upgrade().map(Watchers)).collect();
+        all.sort_unstable_by(|one, other| one.session().cmp(other.session()));
+        all
     }
 
     pub(crate) fn wake_all(&self) {
@@ -266,7 +268,8 @@ impl Watchers {
     pub(crate) fn note_polled(&self, head: Option<&Head>) {
         let polled =
             head.map(|head| (head.created, head.position, head.unread, head.summary.status, head.summary.is_busy));
-        if std::mem::replace(&mut self.0.state.lock().polled, polled) != polled {
+        // A tree that is missing again may have come and gone between two polls.
+        if std::mem::replace(&mut self.0.state.lock().polled, polled) != polled || polled.is_none() {
             self.wake_all();
         }
     }
