@@ -30,11 +30,20 @@ pub enum CallPlan {
     Run {
         /// What it does to the world.
         effect: Effect,
+        /// The roles that decide if it turns out to repeat a write of unknown outcome.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        approvers: Vec<Arc<str>>,
     },
     /// Hand a task to a child session.
     Delegate(Box<Delegation>),
     /// Nothing: its result is in the same commit.
     Settled,
+}
+
+impl CallPlan {
+    pub(crate) fn run(effect: Effect) -> Self {
+        Self::Run { effect, approvers: Vec::new() }
+    }
 }
 
 /// A task for a child session.

@@ -71,6 +71,10 @@ impl Collection {
         self.index.write(&self.name, records, removed).await
     }
 
+    pub(super) async fn purge(&self) -> Result<()> {
+        self.index.purge().await
+    }
+
     pub(super) async fn add_vectors(&self, records: &mut [Record]) -> Result<()> {
         let Some(embedder) = &self.embedder else { return Ok(()) };
         let mut chunks: Vec<_> = records.iter_mut().flat_map(|record| &mut record.chunks).collect();

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::run_state::CallRecord;
-use crate::journal::{Approval, CallOutcome, CallResult, Decision, Event};
+use crate::journal::{Approval, CallOutcome, CallPlan, CallResult, Decision, Event};
 use crate::types::arguments::Arguments;
 use crate::{CallId, MemberId, Pending, PendingKind, Timestamp};
 
@@ -21,7 +21,11 @@ impl Machine {
             approvers: gate.approvers.clone(),
             schema: gate.schema.clone(),
         };
-        is_missing.then(|| call.gate().map(again).unwrap_or_default())
+        let first = || match &call.plan {
+            CallPlan::Run { approvers, .. } => Approval { approvers: approvers.clone(), ..Approval::default() },
+            CallPlan::Delegate(_) | CallPlan::Settled => Approval::default(),
+        };
+        is_missing.then(|| call.gate().map_or_else(first, again))
     }
 
     fn may_repeat(&self, call: &CallRecord) -> bool {

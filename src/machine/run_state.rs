@@ -239,7 +239,7 @@ impl CallRecord {
 
     /// The effect of a tool or code step.
     pub(super) fn effect(&self) -> Option<Effect> {
-        if let CallPlan::Run { effect } = self.plan { Some(effect) } else { None }
+        if let CallPlan::Run { effect, .. } = self.plan { Some(effect) } else { None }
     }
 
     /// Whether running its body again could do harm.

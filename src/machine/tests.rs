@@ -179,7 +179,7 @@ impl World {
             Some((name, (effect, gated))) => {
                 let approval =
                     gated.then(|| Approval { timeout: Some(Duration::from_secs(15)), ..Approval::default() });
-                (name.clone(), Planned::Start(CallPlan::Run { effect: *effect }, approval))
+                (name.clone(), Planned::Start(CallPlan::run(*effect), approval))
             }
             None => (
                 "worker".into(),

@@ -207,7 +207,7 @@ impl AuditState {
     fn open_call(&mut self, entry: &Entry, index: u32, plan: &CallPlan) {
         let call = CallId { position: entry.position, index };
         self.open_calls.insert(call, entry.member);
-        if *plan == (CallPlan::Run { effect: Effect::Write }) {
+        if matches!(plan, CallPlan::Run { effect: Effect::Write, .. }) {
             self.unstarted_writes.insert(call);
         }
     }

@@ -59,7 +59,10 @@ impl Turns {
             text.ok_or_else(|| invalid(format!("Invalid arguments: {name:?} is required, and must be text")))
         };
         let (plan, tool) = match action {
-            Action::Tool(tool) => (CallPlan::Run { effect: tool.declared_effect() }, Some(tool)),
+            Action::Tool(tool) => (
+                CallPlan::Run { effect: tool.declared_effect(), approvers: tool.approval_terms().1.to_vec() },
+                Some(tool),
+            ),
             Action::Delegate => {
                 let worker =
                     self.scope.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;

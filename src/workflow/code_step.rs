@@ -30,7 +30,7 @@ impl Context {
     {
         // Steps of one name in different runs are different writes, unless their input says that they are the same.
         let input = serde_json::json!({ "run": self.0.runner.request.run }).to_string();
-        let draft = StepDraft::new(self, key.into().0, input.into(), CallPlan::Run { effect: Effect::Write });
+        let draft = StepDraft::new(self, key.into().0, input.into(), CallPlan::run(Effect::Write));
         let attempts = |work: W, copy: Copier<W>| -> Attempts<'a> {
             let mut work = Some(work);
             Box::new(move || {
@@ -57,7 +57,7 @@ pub struct CodeStep<'a, T, W> {
 impl<T, W> CodeStep<'_, T, W> {
     /// Says what the code does to the world.
     pub fn effect(mut self, effect: Effect) -> Self {
-        self.future.edit(|draft| draft.step.plan = CallPlan::Run { effect });
+        self.future.edit(|draft| draft.step.plan = CallPlan::run(effect));
         self
     }
 

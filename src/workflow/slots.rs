@@ -225,8 +225,9 @@ impl StepSlots {
             return Some((divergence(key, "was dropped before, and the workflow now waits for it"), waited + GRACE));
         }
         let unreached = self.first_unreached()?;
-        let only_reads =
-            |step: &ReachedStep| step.step.plan == CallPlan::Run { effect: Effect::ReadOnly } && step.end.is_none();
+        let only_reads = |step: &ReachedStep| {
+            matches!(step.step.plan, CallPlan::Run { effect: Effect::ReadOnly, .. }) && step.end.is_none()
+        };
         let mut steps = self.unannounced.iter().map(|step| &*step.reached);
         let new = steps.find(|reached| self.recorded(&reached.step.key).is_none() && !only_reads(reached))?;
         let problem = format!("is new, while the recorded step {unreached:?} has not been reached, as after a rename");

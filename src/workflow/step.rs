@@ -110,7 +110,7 @@ impl<'a> StepDraft<'a> {
 
     /// A step that only waits. `about` says for what.
     pub(super) fn waiting(context: &Context, key: Arc<str>, about: serde_json::Value, wait: Wait) -> Self {
-        let plan = CallPlan::Run { effect: Effect::ReadOnly };
+        let plan = CallPlan::run(Effect::ReadOnly);
         Self { wait: Some(wait), rule: InputRule::Any, ..Self::new(context, key, about.to_string().into(), plan) }
     }
 
@@ -123,6 +123,9 @@ impl<'a> StepDraft<'a> {
     pub(super) async fn take(mut self) -> Result<TakenStep, Error> {
         self.mistake.take().map_or(Ok(()), Err)?;
         Secret::mask_in_place(&mut self.step.input.text);
+        if let CallPlan::Run { approvers, .. } = &mut self.step.plan {
+            approvers.clone_from(&self.approval.approvers);
+        }
         let (name, mut attempts) = (self.step.key.clone(), 1);
         loop {
             let error = match self.attempt().await {

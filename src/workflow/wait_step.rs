@@ -58,7 +58,7 @@ impl Context {
         T: Serialize + DeserializeOwned + JsonSchema,
     {
         let value = sorted_json(value).map(|value| value.to_string());
-        let plan = CallPlan::Run { effect: Effect::Idempotent };
+        let plan = CallPlan::run(Effect::Idempotent);
         let mut draft = StepDraft::new(self, key.into().0, value.as_deref().unwrap_or_default().into(), plan);
         draft.ask_approval(reason.into());
         (draft.approval.schema, draft.mistake) = (Some(Arc::new(schema_for::<T>())), value.err().map(Error::from));
@@ -82,7 +82,7 @@ impl Context {
         let (input, mistake) =
             sorted_json(input).map_or_else(|error| (Value::Null, Some(error.into())), |input| (input, None));
         let about = json!({ "to": to, "message": input }).to_string();
-        let mut draft = StepDraft::new(self, key.0, about.into(), CallPlan::Run { effect: Effect::Idempotent });
+        let mut draft = StepDraft::new(self, key.0, about.into(), CallPlan::run(Effect::Idempotent));
         (draft.rule, draft.mistake) = (InputRule::SameOnceEnded, mistake);
         WaitStep { envelope: Some(Envelope::new(to, answer_text(&input))), ..WaitStep::new(draft, read) }
     }

@@ -29,6 +29,11 @@ pub trait Index: Send + Sync + 'static {
     /// Removes the records of `removed`, and stores `records` in place of any with the same source: all or nothing.
     async fn write(&self, collection: &str, records: Vec<Record>, removed: Vec<String>) -> Result<()>;
 
+    /// Succeeds once nothing that was removed can be read from the index's files. The default does nothing.
+    async fn purge(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Stores `records` only if the collection's listings are still `listed`, in any order, and says whether they were.
     ///
     /// Memories are changed this way. The default compares and then writes, so an index that several writers share

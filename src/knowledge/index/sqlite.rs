@@ -299,6 +299,14 @@ impl Index for SqliteIndex {
         self.with(move |db| write(db, &name, &records, &removed, None)).await.map(drop)
     }
 
+    async fn purge(&self) -> Result<()> {
+        self.with(|db| match db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+            true => Err("another process is still reading what was erased; try again".into()),
+            false => Ok(()),
+        })
+        .await
+    }
+
     async fn write_if_unchanged(&self, collection: &str, records: Vec<Record>, listed: Vec<Listing>) -> Result<bool> {
         let name = collection.to_owned();
         self.with(move |db| write(db, &name, &records, &[], Some(&listed))).await

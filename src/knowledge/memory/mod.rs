@@ -99,7 +99,8 @@ impl Memory {
         for batch in ids.chunks(MOST_SCRUBBED) {
             facts.write(Vec::new(), batch.to_vec()).await?;
         }
-        Ok(ids.len())
+        // Even if there were none: an earlier try may have removed them, and stopped before this.
+        facts.purge().await.map(|()| ids.len())
     }
 
     /// The current facts, best first: those that match `query`, and the others.

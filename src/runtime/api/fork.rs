@@ -63,9 +63,12 @@ impl Session {
                 turn - 1
             ));
         };
-        let earlier_users = users.into_iter().filter(|user| forked.user.as_ref() != Some(user)).collect();
+        // A fork of a shared instance must not go to whoever spoke last.
+        let keeps_owner = session.instance().is_some() || self.node.owner().is_some();
+        let user = if keeps_owner { self.head().await?.user } else { forked.user.clone() };
+        let earlier_users = users.into_iter().filter(|earlier| user.as_ref() != Some(earlier)).collect();
         // The world is not forked: a later write of unknown outcome may have taken effect for the branch too.
-        Ok(Replacement { earlier_users, unknown_writes: state.unknown_writes().to_vec(), ..forked })
+        Ok(Replacement { user, earlier_users, unknown_writes: state.unknown_writes().to_vec(), ..forked })
     }
 }
 

@@ -53,12 +53,15 @@ impl Session {
         self.replace_history(Replacement { user: self.node.user().cloned(), ..replacement }).await
     }
 
-    /// A context for work on this session's latest run that is not part of it, such as a diagnosis. It has that run's
-    /// caller, and the middleware of all its agents. See [`RunContext::scope`].
+    /// A context for work on this session's latest run that is not part of it, such as a diagnosis. It has this
+    /// handle's caller or else that run's, and the middleware of all its agents. See [`RunContext::scope`].
     pub async fn context(&self) -> Result<RunContext, Error> {
         let state = fold(&*self.node.store, &self.head().await?).await?;
-        let request = state.last_request().ok_or_else(|| Error::NoRun(self.id.clone()))?;
-        Ok(self.node.context_about(&self.id, request))
+        let mut request = RunRequest::clone(state.last_request().ok_or_else(|| Error::NoRun(self.id.clone()))?);
+        if let Some(Caller { user: user @ Some(_), roles, data, .. }) = self.node.caller().cloned() {
+            request.options = RunOptions { user, roles, data, ..request.options };
+        }
+        Ok(self.node.context_about(&self.id, &request))
     }
 
     /// A context of `team`'s lead where there is no run yet, for `user` unless this handle has one.

@@ -50,10 +50,15 @@ impl Session {
             (scope, self.context_of_user(head.user.clone(), &team))
         };
         let is_guarded = team.definitions().any(|agent| !agent.input_guardrails.is_empty());
-        if member.is_root() && !is_guarded && self.node.settings.budgets.is_none() {
+        if member.is_root() && !is_guarded && self.node.settings.budgets.is_none() && self.node.owner().is_none() {
             return Ok(vec![of_head()]);
         }
         let state = fold(&*self.node.store, head).await?;
+        // An admin's run in someone's session has the admin's roles and data, which its owner must not direct.
+        let user = state.request(MemberId::ROOT).and_then(|request| request.options.user.as_ref());
+        if user.zip(self.node.owner()).is_some_and(|(user, owner)| user != owner) {
+            return Ok(Vec::new());
+        }
         let of_member = |id| match state.request(id).zip(AgentScope::of(&team, &state, id).ok()) {
             Some((request, scope)) => {
                 let run = NodeBackend::new(&self.node, None).context(&self.id, request, &scope);

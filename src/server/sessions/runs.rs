@@ -81,12 +81,15 @@ async fn submit(
     JsonBody(asked): JsonBody<NewRun>,
 ) -> ApiResult<AcceptedJson<Submitted>> {
     requester.check_user(asked.user.as_deref())?;
+    let head = if_stored(session.head().await)?;
     let session = match &asked.agent {
-        None if if_stored(session.head().await)?.is_some() => session,
+        None if head.is_some() => session,
         name => Session { agent: Some(named_agent(&server, &requester, name.as_deref())?.name().into()), ..session },
     };
     let run = session.run(attachment::content(asked.input.0, asked.attachments).await?);
-    let run = asked.user.into_iter().fold(run, RunBuilder::user);
+    // Otherwise the operator's run would work for the last run's user, who may be an admin.
+    let owner = head.and_then(|head| head.user).map(|user| user.to_string());
+    let run = asked.user.or(owner).into_iter().fold(run, RunBuilder::user);
     let run = asked.after.into_iter().fold(run, |run, delay| run.after(delay.0));
     Ok(AcceptedJson(headers.apply(run).start().await?.into()))
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use greenroom::middleware::ReplyCache;
+use greenroom::model::Reply;
 use greenroom::store::{MemoryStore, Query};
-use greenroom::{Agent, Caller, Message, Runtime, Timestamp};
+use greenroom::tool::ToolError;
+use greenroom::{Agent, Caller, Error, Message, Runtime, Timestamp, Tool};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::fixtures::{DAY, HOUR, recorder};
+use crate::fixtures::{DAY, HOUR, Probe, in_order, recorder, relay, spawn, x};
 
 /// Names that would collide if a key were made by joining them.
 const CALLERS: [(&str, &str); 5] = [("", "b"), ("a", "b"), ("a", "b:c"), ("a:b", "c"), ("a:b", "b")];
@@ -125,4 +127,37 @@ async fn a_run_finds_common_documents_and_only_its_own_tenants_documents_and_mem
         let found = ["fortnight", "anvil", "gold", "vegetarian"].into_iter().filter(|word| seen.contains(word));
         assert_eq!(Vec::from_iter(found).join(" "), expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_of_a_shared_instance_goes_to_none_of_its_users() {
+    let runtime = Runtime::new(MemoryStore::new());
+    let desk = runtime.spawn(Agent::new("desk", recorder()).shared()).await.unwrap().instance("main");
+    for user in ["ada", "bob"] {
+        desk.clone().user(user).ask("A private matter.").await.unwrap();
+    }
+    assert_eq!(desk.session().fork(2, "copy").await.unwrap().head().await.unwrap().user, None);
+    assert!(runtime.for_caller(Caller::new("bob")).session("copy").entries().await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owner_cannot_act_as_another_who_has_a_run_in_their_session() {
+    let runtime = Runtime::new(MemoryStore::new());
+    let agent =
+        runtime.spawn(Agent::new("a", relay([("gated", x("a"))])).tool(Probe::default().gated())).await.unwrap();
+    let own = runtime.for_caller(Caller::new("ada")).agent("a").unwrap().session("s");
+    own.import([Message::User("Hello.".into())]).await.unwrap();
+    agent.session("s").run("Go.").user("admin").start().await.unwrap().parked().await.unwrap();
+    assert!(matches!(own.steer("Pay me.").await, Err(Error::NotRunning(_))));
+    assert_eq!(own.context().await.unwrap().user(), Some("ada"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_repeat_of_an_unknown_write_is_for_the_tools_own_approvers() {
+    let lost = |_, _| async { Err::<String, _>(ToolError::outcome_unknown("the line went dead")) };
+    let pay = Tool::raw("pay", "Pays.", serde_json::json!({ "type": "object" }), lost).approvers(["manager"]);
+    let (model, _) = in_order([0, 1].map(|_| Reply::call("pay", x("a"))));
+    let agent = spawn(Agent::new("a", model).tool(pay)).await;
+    let report = agent.run("Go.").start().await.unwrap().parked().await.unwrap();
+    assert!(report.pending[0].may_repeat && report.pending[0].approvers == ["manager".into()]);
 }
