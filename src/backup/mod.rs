@@ -22,8 +22,8 @@ pub use error::BackupError;
 use serde::Serialize;
 
 use self::error::{at, blocking};
-use crate::store::{Copied, MemoryStore, Query, Spec, Store, copy_trees};
-use crate::{SessionId, Status};
+use crate::SessionId;
+use crate::store::{Copied, Head, MemoryStore, Query, Spec, Store, copy_trees};
 
 /// The store in a backup's folder.
 const FILE: &str = "sessions.db";
@@ -35,7 +35,7 @@ pub struct Restored {
     /// The sessions.
     #[serde(flatten)]
     pub sessions: Copied,
-    /// Those whose runs were under way or asleep. They carry on from the backup, so they may do again what they have
+    /// Those that had work under way, waiting or planned. They carry on from the backup, so they may do again what they have
     /// done since, unless they are cancelled first.
     pub unfinished: Vec<SessionId>,
     /// The folder that now holds the files that were there before.
@@ -80,7 +80,10 @@ pub async fn restore(folder: impl AsRef<Path>, store: &Spec) -> Result<Restored,
     }
     let staged = swap::StagedStore::beside(store)?;
     let sessions = copy(&backup, &*source, &staged.spec()).await?;
-    Ok(Restored { sessions, unfinished, replaced: blocking(move || staged.swap_in()).await? })
+    let replaced = blocking(move || staged.swap_in()).await?;
+    #[cfg(feature = "knowledge")]
+    index::move_beside_link(store).await?;
+    Ok(Restored { sessions, unfinished, replaced })
 }
 
 /// A [snapshot](Spec::snapshot) of `store`. It is empty if only documents or memories have been stored there so far.
@@ -110,13 +113,12 @@ async fn copy(from: &Spec, source: &dyn Store, to: &Spec) -> Result<Copied, Back
 }
 
 async fn unfinished(store: &dyn Store) -> Result<Vec<SessionId>, BackupError> {
-    let mut sessions = Vec::new();
-    for status in [Status::Running, Status::Sleeping] {
-        let mut query = Query { status: Some(status), ..Query::default() };
-        while let page @ [.., last] = &store.list(&query).await?[..] {
-            sessions.extend(page.iter().map(|head| head.session.clone()));
-            query.after = Some((last.created, last.session.clone()));
-        }
+    let (mut sessions, mut query) = (Vec::new(), Query::default());
+    let may_act =
+        |head: &&Head| !head.summary.status.is_finished() || head.has_work() || head.summary.wake_at.is_some();
+    while let page @ [.., last] = &store.list(&query).await?[..] {
+        sessions.extend(page.iter().filter(may_act).map(|head| head.session.clone()));
+        query.after = Some((last.created, last.session.clone()));
     }
     Ok(sessions)
 }

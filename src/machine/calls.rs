@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::limits::levels;
 use super::run_state::{CallRecord, CallState, RunState};
 use super::{ActorCommand, CallEnd, CallOrder, Clearance, Machine, paging};
-use crate::journal::{Awaited, CallOutcome, CallPlan, CallResult, Effect, Event};
+use crate::journal::{Awaited, CallOutcome, CallPlan, CallResult, Effect, Event, ReplyMode};
 use crate::{CallId, MemberId, Outcome};
 
 impl Machine {
@@ -106,6 +106,16 @@ impl Machine {
         }
         if let Some(approval) = end.ask_again {
             return self.hold(id, call, approval);
+        }
+        // A reply that found no turn to join would start a new run, and so take every step again.
+        if end.sends.iter().any(|dispatch| dispatch.reply == Some(ReplyMode::Message))
+            && self.state.active(MemberId::ROOT).is_some_and(RunState::is_workflow)
+        {
+            let is_write = self.state.open_call(id, call).is_some_and(|(_, call)| call.is_write());
+            let done = if is_write { format!("{}\n", end.result.content.text) } else { String::new() };
+            let text =
+                format!("{done}No message was sent: a workflow cannot take a later reply. Ask, and wait for it.");
+            return self.finish_call(id, call, CallResult::new(CallOutcome::Failed, text));
         }
         let (has_sends, mut asked) = (!end.sends.is_empty(), None);
         for dispatch in end.sends {

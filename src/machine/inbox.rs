@@ -10,6 +10,10 @@ impl Machine {
     /// Records what a message that was posted `at` asks for. One that no longer applies is ignored.
     pub(crate) fn handle_message(&mut self, message: InboxMessage, at: Timestamp) {
         let root = MemberId::ROOT;
+        // A schedule that was removed during downtime must not first fire for that downtime.
+        if let InboxMessage::Schedule { name, schedule: None } = &message {
+            self.set_schedule(name.clone(), None);
+        }
         // A race is judged by when the message was posted, however late the tree has woken.
         self.end_waits(at.min(self.now));
         match message {

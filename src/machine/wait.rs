@@ -106,6 +106,10 @@ impl Wait {
         self
     }
 
+    pub(crate) fn is_sleep(&self) -> bool {
+        matches!(self.on, WaitOn::Time)
+    }
+
     pub(crate) fn check(&self) -> Result<(), String> {
         let schema = if let WaitOn::Result { schema, .. } = &self.on { schema.as_ref() } else { None };
         self.state.iter().chain(schema).try_for_each(|value| crate::util::json_depth::check_nesting(value))

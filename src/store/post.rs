@@ -87,9 +87,8 @@ impl TreeRecord {
                 Some(if decision.approved { Settlement::Approved } else { Settlement::Denied })
             }
             InboxMessage::Resolve { call: other, .. } if *other == call => Some(Settlement::Answered),
-            InboxMessage::Cancel { run, sender: None } if run.is_none() || *run == self.summary.run => {
-                Some(Settlement::Cancelled)
-            }
+            InboxMessage::Cancel { run: None, sender: None } => Some(Settlement::Cancelled),
+            InboxMessage::Cancel { run: run @ Some(_), .. } if *run == self.summary.run => Some(Settlement::Cancelled),
             InboxMessage::Replace { .. } => Some(Settlement::Cancelled),
             _ => None,
         };

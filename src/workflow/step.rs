@@ -151,7 +151,8 @@ impl<'a> StepDraft<'a> {
             timeout: self.approval.timeout.or(shared.surroundings.approval_timeout),
             ..self.approval.clone()
         });
-        let end = self.wait.clone().map(|wait| CallEnd { wait: Some(wait), ..CallEnd::default() });
+        let wait = self.wait.clone().map(|wait| wait.answered_by(&self.approval.approvers));
+        let end = wait.map(|wait| CallEnd { wait: Some(wait), ..CallEnd::default() });
         if !shared.slots.lock().reach(self.number, ReachedStep { step: self.step.clone(), approval, end }, self.rule) {
             return Err(Error::new(format!(
                 "two steps are named {key:?}; give each its own name, as in (\"part\", n)"

@@ -111,6 +111,9 @@ impl<T> WaitStep<T> {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.envelope.iter_mut().for_each(|envelope| envelope.timeout = Some(timeout));
         self.future.edit(|draft| {
+            if draft.wait.as_ref().is_some_and(Wait::is_sleep) {
+                draft.mistake = Some(Error::new("a sleep takes no timeout; make it shorter, or race it with another"));
+            }
             draft.wait = draft.wait.take().map(|wait| wait.timeout(timeout));
             draft.approval.timeout.get_or_insert(timeout);
         });

@@ -7,6 +7,7 @@ use greenroom::backup::{self, BackupError};
 use greenroom::knowledge::Knowledge;
 use greenroom::store::{Query, Spec, UsageQuery};
 use greenroom::{Agent, Runtime, SessionId, Status};
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::fixtures::{Probe, Schema, held, outcomes, recorder, relay, x};
@@ -47,7 +48,8 @@ async fn assert_round_trip(store: &Spec, target: &Spec, folder: &Path) {
             restored => break restored.unwrap(),
         }
     };
-    assert_eq!((restored.sessions.copied, restored.unfinished), (3, vec![SessionId::from("busy")]));
+    let unfinished = Vec::from_iter(restored.unfinished.iter().map(SessionId::as_str).sorted());
+    assert_eq!((restored.sessions.copied, unfinished), (3, vec!["busy", "waiting"]));
     if let Some(kept) = restored.replaced {
         let old = if let Spec::Sled(_) = store { Spec::Sled(kept) } else { Spec::Sqlite(kept.join("s.db")) };
         assert_eq!(old.snapshot().await.unwrap().list(&Query::default()).await.unwrap().len(), 4);
@@ -143,4 +145,20 @@ fn a_store_that_has_only_documents_is_backed_up() {
         assert_eq!(project.run(&["restore", "saved"]).code, 0);
         assert!(project.run(&["search", "refund"]).out.contains("14 days"));
     }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_memories_of_a_store_that_is_a_link_are_restored_beside_the_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, link, saved] = ["real.db", "link.db", "saved"].map(|name| folder.path().join(name));
+    drop(Spec::Sqlite(file.clone()).open().await.unwrap());
+    std::os::unix::fs::symlink(file, &link).unwrap();
+    let store = Spec::Sqlite(link);
+    let memory = async || Knowledge::for_store(&store).await.unwrap().memory();
+    memory().await.remember(Some("ada"), "Is vegetarian", 0.5).await.unwrap();
+    backup::create(&store, &saved).await.unwrap();
+    memory().await.erase(Some("ada")).await.unwrap();
+    backup::restore(&saved, &store).await.unwrap();
+    assert_eq!(memory().await.erase(Some("ada")).await.unwrap(), 1);
 }

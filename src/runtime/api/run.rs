@@ -34,6 +34,12 @@ impl Session {
             head = self.until(|head| head.unread == 0 || head.summary.damage().is_some()).await?;
             head.summary.damage().map_or(Ok(()), |damage| Err(StoreError::Damaged(damage.message.clone())))?;
         }
+        // Input for later, or a tick, that has come due is the run to carry on.
+        let due = head.summary.wake_at.filter(|time| head.summary.status.is_finished() && *time <= self.node.now());
+        if due.is_some() && self.node.registry.knows(&head.summary.agent) && self.node.room() > 0 {
+            self.take_if_free(&head).await?;
+            head = self.until(|head| head.summary.wake_at != due || !head.summary.status.is_finished()).await?;
+        }
         let id = latest_run(&head).ok_or_else(|| Error::NoRun(self.id.clone()))?;
         let mut run = Run::new(self.clone(), id, head.summary.fold_after, head.position);
         let failure = match head.summary.status {

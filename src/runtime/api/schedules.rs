@@ -137,17 +137,23 @@ impl Runtime {
         for (name, instance, every, input) in Vec::from_iter(schedules) {
             posts.insert(name, instance.schedule_post(name.into(), every, input, true).await?);
         }
+        self.retain_declared_schedules(|name| posts.contains_key(name)).await?;
+        try_join_all(posts.into_iter().map(|(name, post)| self.set_alone(name, post))).await.map(drop)
+    }
+
+    /// Removes the declared schedules whose names are not to be kept, as [`declare_schedules`](Self::declare_schedules)
+    /// does. It needs no agent, so a program can do it before any is spawned and fires a tick that was missed.
+    pub async fn retain_declared_schedules(&self, keep: impl Fn(&str) -> bool) -> Result<(), Error> {
         let (stored, nodes) = (self.schedules(None).await?, self.nodes().await?);
         let is_ours =
             |agent| self.node.registry.knows(agent) || !nodes.values().any(|it| it.agents.contains_key(agent));
         let mut dropped = Vec::new();
         for found @ (_, ScheduleState { schedule, .. }) in &stored {
-            if schedule.is_declared && !posts.contains_key(&*schedule.name) && is_ours(&schedule.agent) {
+            if schedule.is_declared && !keep(&schedule.name) && is_ours(&schedule.agent) {
                 dropped.push(found);
             }
         }
-        self.remove_all(dropped.into_iter()).await?;
-        try_join_all(posts.into_iter().map(|(name, post)| self.set_alone(name, post))).await.map(drop)
+        self.remove_all(dropped.into_iter()).await.map(drop)
     }
 
     /// The schedules of all the tenant's users, by name.

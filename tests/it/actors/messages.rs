@@ -188,3 +188,26 @@ async fn a_message_reaches_an_agent_that_only_another_node_has() {
     assert_eq!(lead.run("Go.").user("lin").await.unwrap().output, "Hello.\nHello.");
     assert_eq!(here.nodes().await.unwrap().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_background_job_never_starts_a_workflow_again() {
+    let runtime = Runtime::new(MemoryStore::new());
+    let job = json!({ "to": "fixer", "message": "Hello.", "reply": true });
+    let worker = Agent::new("worker", relay([("send_message", job)])).contact("fixer");
+    let flow = Workflow::new("flow", |cx: Context, task: String| async move { cx.run("work", "worker", task).await });
+    let [flow, _] = spawn_all(&runtime, [flow.agent(worker).into(), Agent::new("fixer", recorder())]).await;
+    assert!(flow.session("s").run("Go.").await.unwrap().output.contains("No message was sent"));
+    sleep(HOUR).await;
+    assert_eq!(flow.session("s").runs(10, None).await.unwrap().runs.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workflows_question_names_who_may_answer_and_a_sleep_takes_no_timeout() {
+    let flow = Workflow::new("flow", |cx: Context, _: String| async move {
+        let refusal = cx.sleep("nap", DAY).timeout(HOUR).await.unwrap_err();
+        cx.ask_user::<String>("which", &refusal.to_string()).approvers(["manager"]).await
+    });
+    let [flow] = spawn_all(&Runtime::new(MemoryStore::new()), [flow.into()]).await;
+    let pending = flow.run("Go.").start().await.unwrap().settled().await.unwrap().pending;
+    assert!(pending[0].reason.contains("no timeout") && pending[0].approvers == ["manager".into()]);
+}

@@ -69,3 +69,34 @@ async fn a_daily_time_fires_once_a_day_through_both_changes_of_the_clocks() {
         assert_ne!(runs[0].trace, runs[1].trace);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_schedule_that_is_dropped_during_downtime_does_not_fire_for_it() {
+    let (store, model, (start, began)) = (Arc::new(MemoryStore::new()), ticker(), (Timestamp::now(), Instant::now()));
+    let open = || Runtime::builder(store.clone()).clock(move || start + began.elapsed()).build();
+    let runtime = open();
+    let main = runtime.spawn(Agent::new("a", model.clone())).await.unwrap().instance("main");
+    runtime.declare_schedules([("tick", main, Every::hours(1), "Tick.")]).await.unwrap();
+    runtime.shutdown().await;
+    sleep(DAY).await;
+    let runtime = open();
+    runtime.retain_declared_schedules(|_| false).await.unwrap();
+    runtime.spawn(Agent::new("a", model.clone())).await.unwrap();
+    sleep(DAY).await;
+    assert_eq!(model.requests(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn resuming_starts_input_that_has_come_due() {
+    let (store, (start, began)) = (Arc::new(MemoryStore::new()), (Timestamp::now(), Instant::now()));
+    let open = async || {
+        let runtime = Runtime::builder(store.clone()).adopt(false).clock(move || start + began.elapsed()).build();
+        (runtime.spawn(Agent::new("a", ticker())).await.unwrap().session("s"), runtime)
+    };
+    let (session, runtime) = open().await;
+    let later = session.run("Later.").after(HOUR).start().await.unwrap().id();
+    session.run("Now.").await.unwrap();
+    runtime.shutdown().await;
+    sleep(DAY).await;
+    assert_eq!(open().await.0.resume().await.unwrap().finish().await.unwrap().run_id, later);
+}

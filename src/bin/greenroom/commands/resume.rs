@@ -217,7 +217,7 @@ async fn prepare(context: &Context, id: &str) -> Result<(Session, u64)> {
     let head = session.head().await?;
     let may_go_on = match head.summary.status {
         Status::Running | Status::Waiting | Status::Sleeping => true,
-        _ if head.has_work() => true,
+        _ if head.has_work() || head.summary.wake_at.is_some_and(|time| time <= greenroom::Timestamp::now()) => true,
         Status::Failed => session.report().await?.error.is_some_and(|failure| failure.kind.is_resumable()),
         Status::Completed | Status::Cancelled => false,
     };

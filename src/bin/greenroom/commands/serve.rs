@@ -94,8 +94,9 @@ fn usage_error(error: ServeError) -> UsageError {
 
 async fn configured(context: &Context) -> Result<Server> {
     let name = context.config.default_agent()?;
-    let agent = context.spawn_all().await?.into_iter().find(|agent| agent.name() == name);
     let runtime = context.runtime().await?;
+    runtime.retain_declared_schedules(|kept| context.config.schedule_names().any(|name| name == kept)).await?;
+    let agent = context.spawn_all().await?.into_iter().find(|agent| agent.name() == name);
     context.config.set_schedules(runtime).await?;
     Ok(context.config.server(runtime.clone(), agent.context("the default agent is not defined")?)?)
 }
