@@ -37,6 +37,9 @@ impl Until {
     }
 }
 
+/// A tree's creation, run and queue, and its position if it is at rest. A queue can change and keep its length.
+type QueueMark = (Timestamp, Option<RunId>, u64, u64, Option<u64>);
+
 impl Watch {
     pub(super) async fn until(&self, until: Until) -> Result<Report, Error> {
         let (mut folded_at, mut failures) = (None, 0);
@@ -62,13 +65,9 @@ impl Watch {
         }
     }
 
-    /// The report, if the store shows the run to have come that far. `folded_at` is the tree's run and queue when the
-    /// journal was last read: a queued run has not moved while those are the same.
-    async fn look(
-        &self,
-        until: Until,
-        folded_at: &mut Option<(Timestamp, Option<RunId>, u64, u64)>,
-    ) -> Result<Option<Report>, Error> {
+    /// The report, if the store shows the run to have come that far. `folded_at` is from when the journal was last
+    /// read, so that a queued run is not looked for after each commit of the one ahead.
+    async fn look(&self, until: Until, folded_at: &mut Option<QueueMark>) -> Result<Option<Report>, Error> {
         // An actor here has yet to say whether today's code and the time change anything.
         let is_active = self.watchers.is_owned();
         let (head, run, node) = (self.session.head().await?, self.waiter.run, &self.session.node);
@@ -78,7 +77,9 @@ impl Watch {
         }
         let is_still = head.unread == 0 && head.position >= self.ends_from;
         let is_parked = is_still && !is_active && !summary.is_busy && until.is_met_by(summary.status);
-        let has_moved = folded_at.replace((head.created, summary.run, summary.queued, summary.kept)) != *folded_at;
+        let at_rest = (!summary.is_busy && head.unread == 0).then_some(head.position);
+        let has_moved =
+            folded_at.replace((head.created, summary.run, summary.queued, summary.kept, at_rest)) != *folded_at;
         if !is_parked && if summary.run == Some(run) { !is_still || !summary.status.is_finished() } else { !has_moved }
         {
             return Ok(None);

@@ -162,6 +162,22 @@ async fn a_wait_outlasts_a_failed_read_of_its_report() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_wait_ends_when_its_run_leaves_a_queue_that_keeps_its_length() {
+    let store = Arc::new(MemoryStore::shared());
+    let desk = Runtime::builder(store.clone()).capacity(0).build().spawn(slow("lead")).await.unwrap().session("s");
+    let worker = Runtime::new(store).spawn(slow("lead")).await.unwrap().session("s");
+    let first = worker.run("One.").after(HOUR).start().await.unwrap();
+    let seen = desk.attach(first.id()).await.unwrap();
+    let swap = async {
+        sleep(MINUTE + Duration::from_millis(1)).await;
+        first.cancel().await.unwrap();
+        worker.run("Two.").after(HOUR).start().await.unwrap();
+    };
+    let (ended, ()) = tokio::join!(timeout(MINUTE * 2, seen.ended()), swap);
+    assert_eq!(ended.unwrap().unwrap().status, Status::Cancelled);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rollback_carries_a_run_on_after_other_code_has_inserted_a_read() {
     let order = |is_new: bool| {
         Workflow::new("order", move |cx: Context, input: String| async move {
