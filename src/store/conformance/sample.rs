@@ -174,6 +174,7 @@ pub(crate) async fn damage_in_export(store: &dyn Store, session: &str) -> Result
 
 /// Writes to the damaged tree `s` and to a new one in one batch, which must take the latter.
 #[cfg(all(test, any(feature = "sled", feature = "sqlite", feature = "postgres")))]
+#[expect(clippy::unwrap_used, reason = "only tests call it")]
 pub(crate) async fn assert_spares_its_batch(store: &dyn Store) {
     let batch = [post("s", steer("More.")).into(), claim("s", OTHER_LEASE), begin("new").into()];
     let answers = store.write(NODE, batch.into()).await.unwrap();

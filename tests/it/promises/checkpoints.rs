@@ -29,7 +29,7 @@ async fn next_checkpoint(session: &Session) -> Arc<Replacement> {
 /// Makes the calls that an input stands for, and answers with the last result.
 fn caller(calls: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> Agent {
     let model = ScriptedModel::from_fn(move |request| match request.messages.last().unwrap() {
-        result @ Message::Tool(_) => Reply::say(&result.text().chars().take(100).collect::<String>()),
+        result @ Message::Tool(_) => Reply::say(result.text().chars().take(100).collect::<String>()),
         input => calls(&input.text()).unwrap_or_else(|| Reply::say("Noted.")),
     });
     Agent::new("a", model).history_window(2)
