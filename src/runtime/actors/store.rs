@@ -94,6 +94,9 @@ impl StoreActor {
             if let (Write::Post(Post { session, .. }) | Write::Claim { session, .. }, Ok(receipt)) =
                 (write, &mut answer)
                 && let Some(lease) = receipt.lease
+                // An actor that a shutdown has stopped may have a commit on its way, which a second under the same
+                // lease would take for its own.
+                && (!node.draining.is_cancelled() || write.claim() == Some(lease) || node.trees.get(session).is_some())
             {
                 activate(
                     &node,

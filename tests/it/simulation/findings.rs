@@ -7,7 +7,7 @@ use greenroom::journal::{Entry, InboxMessage};
 use greenroom::model::ScriptedModel;
 use greenroom::store::{MemoryStore, NodeId, Post, Receipt, Refusal, Store, StoreError, StoreWrapper, Write};
 use greenroom::workflow::Context;
-use greenroom::{Agent, Error, Runtime, SessionId, Status, Workflow, async_trait};
+use greenroom::{Agent, Error, Runtime, RuntimeEvent, SessionId, Status, Workflow, async_trait};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -175,6 +175,41 @@ async fn a_wait_ends_when_its_run_leaves_a_queue_that_keeps_its_length() {
     };
     let (ended, ()) = tokio::join!(timeout(MINUTE * 2, seen.ended()), swap);
     assert_eq!(ended.unwrap().unwrap().status, Status::Cancelled);
+}
+
+/// Takes two seconds over each write.
+struct Slow(MemoryStore);
+
+#[async_trait]
+impl StoreWrapper for Slow {
+    type Inner = MemoryStore;
+
+    fn inner(&self) -> &MemoryStore {
+        &self.0
+    }
+
+    async fn pass_write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
+        sleep(Duration::from_secs(2)).await;
+        self.0.write(node, batch).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tree_that_a_shutdown_has_stopped_gets_no_second_actor() {
+    let runtime = Runtime::builder(Slow(MemoryStore::new())).grace(Duration::ZERO).build();
+    let session = runtime.spawn(slow("lead")).await.unwrap().session("s");
+    session.run("One.").start().await.unwrap();
+    sleep(Duration::from_secs(10)).await;
+    let mut events = runtime.events();
+    let stop = async {
+        sleep(Duration::from_millis(100)).await;
+        runtime.shutdown().await;
+    };
+    let (second, ()) = tokio::join!(session.run("Two.").start(), stop);
+    second.unwrap();
+    while let Ok(Some(event)) = timeout(MINUTE, events.next()).await {
+        assert!(!matches!(event, RuntimeEvent::Activated { .. }));
+    }
 }
 
 #[tokio::test(start_paused = true)]
