@@ -32,8 +32,11 @@ impl World<'_> {
             self.check_parked(head).map_err(|problem| self.blame(&head.session, problem))?;
         }
         for _ in 0..MOST_ROUNDS {
-            let mut left = self.heads()?;
-            left.retain(|head| !head.summary.status.is_finished() || head.summary.wake_at.is_some());
+            // A client that the faults have held up may yet bring more work.
+            self.wait_until(PATIENCE, |world| Ok(world.has_no_clients() || !world.unfinished()?.is_empty()))?
+                .then_some(())
+                .ok_or("every run has ended, and a client is still waiting")?;
+            let left = self.unfinished()?;
             if left.is_empty() {
                 break;
             }
@@ -41,11 +44,6 @@ impl World<'_> {
             self.for_each(left, async |runtime, head| runtime.session(&head.session).cancel().await.map(|()| true))?;
             self.settle(has_jumped)?;
         }
-        self.wait_until(PATIENCE, |world| {
-            Ok(world.nodes.iter().flat_map(|node| &node.process).all(|process| process.tasks.is_empty()))
-        })?
-        .then_some(())
-        .ok_or("every run has ended, and a client is still waiting")?;
         self.check_usage()?;
         let read = |head: Head| {
             Ok((head.session.clone(), self.cluster.ask(async |store| store.read(&head.session, 0, usize::MAX).await)?))
@@ -53,6 +51,16 @@ impl World<'_> {
         let trees = self.heads()?.into_iter().map(read).collect::<Result<_, BoxError>>()?;
         self.cluster.ledger.check_ended(&trees)?;
         Ok(trees)
+    }
+
+    fn has_no_clients(&self) -> bool {
+        self.nodes.iter().flat_map(|node| &node.process).all(|process| process.tasks.is_empty())
+    }
+
+    fn unfinished(&self) -> Result<Vec<Head>, BoxError> {
+        let mut heads = self.heads()?;
+        heads.retain(|head| !head.summary.status.is_finished() || head.summary.wake_at.is_some() || head.has_work());
+        Ok(heads)
     }
 
     /// Says whether a clock has jumped.
