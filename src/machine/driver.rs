@@ -199,6 +199,12 @@ impl Machine {
         std::mem::take(&mut self.decided)
     }
 
+    /// Whether session `id`'s actors are to be stopped after the next commit. What they say until then is not for its
+    /// next run, which may have begun.
+    pub(crate) fn is_stopping(&self, id: MemberId) -> bool {
+        self.commands.iter().any(|(member, command)| *member == id && matches!(command, ActorCommand::Stop))
+    }
+
     /// What to do once the entries taken so far are committed.
     pub(crate) fn take_commands(&mut self) -> Vec<(MemberId, ActorCommand)> {
         std::mem::take(&mut self.commands)

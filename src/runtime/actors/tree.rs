@@ -291,6 +291,8 @@ impl Message<TreeMessage> for TreeActor {
         self.machine.set_time(self.now());
         match message {
             TreeMessage::Inbox(inbox) => self.take_inbox(inbox),
+            TreeMessage::Found(incarnation, _) | TreeMessage::Crashed(incarnation, ..)
+                if self.machine.is_stopping(incarnation.member) => {}
             TreeMessage::Found(incarnation, input) if self.children.is_current(incarnation) => {
                 let (before, is_progress) = (self.machine.state().position(), input.is_progress());
                 self.machine.handle_input(incarnation.member, input);

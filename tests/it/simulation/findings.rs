@@ -213,6 +213,26 @@ async fn a_tree_that_a_shutdown_has_stopped_gets_no_second_actor() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_step_that_a_cancelled_body_reaches_is_not_recorded_in_the_next_run() {
+    let flow = Workflow::new("flow", |cx: Context, input: String| async move {
+        sleep(Duration::from_millis(9500)).await;
+        cx.step(("write", input), |_| async { Ok(()) }).await
+    });
+    let session = Runtime::new(Slow(MemoryStore::new())).spawn(flow).await.unwrap().session("s");
+    let first = session.run("One.").start().await.unwrap();
+    sleep(Duration::from_secs(8)).await;
+    // The signal's commit is under way when the first body reaches its step, and its receipt brings the other two.
+    let replace = async {
+        sleep(Duration::from_secs(1)).await;
+        tokio::try_join!(first.cancel(), session.run("Two.").start()).unwrap().1
+    };
+    let (signalled, second) = tokio::join!(session.signal("any", ()), replace);
+    signalled.unwrap();
+    assert_eq!(second.settled().await.unwrap().status, Status::Completed);
+    assert!(!json!(session.entries().await.unwrap()).to_string().contains("write/One."));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rollback_carries_a_run_on_after_other_code_has_inserted_a_read() {
     let order = |is_new: bool| {
         Workflow::new("order", move |cx: Context, input: String| async move {
