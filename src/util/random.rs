@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
+use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 
 thread_local! {
     static SEEDED: RefCell<Option<StdRng>> = const { RefCell::new(None) };
@@ -19,5 +19,5 @@ where
 /// Makes this thread's numbers follow from `seed`, or with `None`, unpredictable again.
 #[cfg(feature = "simulation")]
 pub(crate) fn seed(seed: Option<u64>) {
-    SEEDED.set(seed.map(StdRng::seed_from_u64));
+    SEEDED.set(seed.map(rand::SeedableRng::seed_from_u64));
 }
