@@ -88,6 +88,7 @@ impl TableRow {
     }
 
     /// Whether this row has a word where `other` has a figure, as a heading has over its data.
+    #[cfg(feature = "knowledge")]
     pub(crate) fn could_head(&self, other: &Self) -> bool {
         self.cells().count() > 1 && self.names_figures_of(other)
     }
