@@ -21,6 +21,7 @@ pub mod tool;
 
 mod policy;
 
+pub mod a2a;
 #[cfg(feature = "knowledge")]
 pub mod knowledge;
 #[cfg(feature = "toolbox")]
@@ -59,6 +60,7 @@ pub use policy::eraser::Eraser;
 pub use policy::hook::Hook;
 pub use policy::middleware::Middleware;
 pub use policy::permissions::Permissions;
+pub use policy::webhook::{Notice, Webhook};
 pub use policy::{guardrail, middleware};
 pub use runtime::{
     AgentHandle, AgentInfo, AgentSummary, AnswerBuilder, DecisionBuilder, Erasure, Error, Instance, IntoInput,
@@ -79,11 +81,13 @@ pub use types::pending::{Pending, PendingKind, Settlement};
 pub use types::report::Report;
 pub use types::restart_policy::RestartPolicy;
 pub use types::retry::{OnFailure, Retry};
+pub use types::run_event::RunEvent;
 pub use types::schedule::{Every, InvalidSchedule};
 pub use types::secret::Secret;
 pub use types::session_id::SessionId;
 pub use types::time::{InvalidTime, Timestamp};
 pub use types::usage::{Cost, Tokens, Usage};
+pub use util::http::EndpointError;
 pub use util::text;
 
 /// Any error from code that the host supplies.

@@ -22,6 +22,8 @@ pages! {
     middleware = "docs/middleware.md",
     waiting = "docs/waiting.md",
     actors = "docs/actors.md",
+    webhooks = "docs/webhooks.md",
+    remote_agents = "docs/remote-agents.md",
     deploys = "docs/deploys.md",
     workflows = "docs/workflows.md",
     knowledge = "docs/knowledge.md",

@@ -32,16 +32,18 @@ impl AgentScope {
     pub(crate) fn of(team: &Arc<Team>, state: &TreeState, member: MemberId) -> Result<Self, Failure> {
         let (path, is_workflow) =
             (state.path(member), state.request(member).is_some_and(|request| request.config.workflow));
-        let mut runs = path.iter();
-        let root = runs.next().map(|(_, speaker)| Self::lead(team.clone()).speaker(speaker));
-        let scope = root.and_then(|root| {
-            runs.try_fold(root, |above, (agent, speaker)| Some(above.worker(agent)?.speaker(speaker)))
-        });
-        scope.filter(|scope| scope.config().workflow == is_workflow).ok_or_else(|| {
+        Self::at(team, &path).filter(|scope| scope.config().workflow == is_workflow).ok_or_else(|| {
             let path = Vec::from_iter(path.iter().map(|(agent, _)| &**agent)).join("/");
             let message = format!("the agent {path} is no longer defined as it was when this run began. Define it again, and the run carries on");
             Failure::new(FailureKind::Definition, message)
         })
+    }
+
+    /// The scope at the end of a [path](TreeState::path).
+    pub(crate) fn at(team: &Arc<Team>, path: &[(Arc<str>, Arc<str>)]) -> Option<Self> {
+        let ((_, speaker), below) = path.split_first()?;
+        let root = Self::lead(team.clone()).speaker(speaker);
+        below.iter().try_fold(root, |above, (agent, speaker)| Some(above.worker(agent)?.speaker(speaker)))
     }
 
     pub(crate) fn worker(&self, name: &str) -> Option<Self> {

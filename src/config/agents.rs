@@ -38,7 +38,8 @@ impl Config {
         let mut next = 0;
         while let Some(&table) = tables.get(next) {
             let reviewer = table.verify.iter().flat_map(|verify| &verify.reviewer);
-            for name in table.delegates.iter().chain(&table.handoffs).chain(reviewer).filter(|name| seen.insert(name)) {
+            let workers = table.delegates.iter().filter(|name| !self.0.tables.remote_agents.contains_key(*name));
+            for name in workers.chain(&table.handoffs).chain(reviewer).filter(|name| seen.insert(name)) {
                 tables.push(self.agent_table(name)?);
             }
             next += 1;
@@ -60,6 +61,10 @@ impl<'a> TeamBuilder<'a> {
         let table = self.config.agent_table(name)?;
         let mut agent = self.with_tools_and_guardrails(with_settings(Agent::new(name, model), table), table)?;
         for worker in &table.delegates {
+            if let Some(remote) = self.config.remote_agent(worker)? {
+                agent = agent.tool(remote);
+                continue;
+            }
             agent = match self.build_if_new(worker)? {
                 Some(worker) => agent.delegate(worker),
                 None => agent.delegate_to(worker.as_str()),

@@ -69,7 +69,11 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
     let built_in = built_in_names().chain(waiting.iter().map(Tool::name));
     let tools = Names::new("tool", tables.tools.keys().map(String::as_str).chain(built_in));
     let implied = transfers.iter().map(String::as_str).chain(IMPLIED_TOOLS);
-    let callable = Names::new("tool", tools.known.iter().chain(&agents.known).copied().chain(implied));
+    if let Some(name) = tables.remote_agents.keys().find(|name| tables.agents.contains_key(*name)) {
+        return Err(ConfigError::invalid(format_args!("remote_agents.{name}"), "an agent has that name; rename one"));
+    }
+    let workers = Names::new("agent", tables.agents.keys().chain(tables.remote_agents.keys()).map(String::as_str));
+    let callable = Names::new("tool", tools.known.iter().chain(&workers.known).copied().chain(implied));
     let servers = Names::new("MCP server", servers.names());
 
     agents.check("default_agent", &tables.default_agent)?;
@@ -87,7 +91,7 @@ pub(super) fn check(tables: &RootTable, servers: &Servers) -> Result<(), ConfigE
         let rules = agent.permissions.deny.iter().chain(&agent.permissions.ask).chain(&agent.permissions.allow);
         let plain_names = rules.filter(|rule| !rule.contains(['*', '?', '[', '{']) && !rule.contains("__"));
         callable.check(&key("permissions"), plain_names)?;
-        agents.check(&key("delegates"), &agent.delegates)?;
+        workers.check(&key("delegates"), &agent.delegates)?;
         agents.check(&key("handoffs"), &agent.handoffs)?;
         agents.check(&key("contacts"), &agent.contacts)?;
         servers.check(&key("mcp"), &agent.mcp)?;
@@ -144,8 +148,10 @@ fn check_variable_names(tables: &RootTable) -> Result<(), ConfigError> {
         variables.chain(provider.headers_env.values()).map(move |variable| (format!("providers.{name}"), variable))
     });
     let of_auth = tables.auth.iter().flat_map(|auth| &auth.secret_env).map(|variable| ("auth".to_owned(), variable));
+    let of_webhooks = tables.webhooks.iter().map(|(name, webhook)| (format!("webhooks.{name}"), &webhook.secret_env));
     let mut all = of_providers
         .chain(of_auth)
+        .chain(of_webhooks)
         .chain(tables.web.search_key_env.iter().map(|variable| ("web".to_owned(), variable)));
     let is_name = |text: &str| {
         let is_mixed_case = text.contains(char::is_uppercase) && text.contains(char::is_lowercase);

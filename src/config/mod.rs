@@ -33,6 +33,7 @@ mod powers;
 mod schedules;
 mod scripts;
 mod servers;
+mod services;
 mod storage;
 mod tables;
 mod tools;

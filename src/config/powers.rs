@@ -17,7 +17,7 @@ use crate::util::fs::path::resolve;
 use crate::util::fs::project_files::is_machine_made;
 
 /// Keys that start nothing, send nothing anywhere new and lift no guard. `*` is any name. Every other key counts.
-const HARMLESS: [(&str, &str); 6] = [
+const HARMLESS: [(&str, &str); 7] = [
     ("", "default_agent lease grace capacity max_queued budgets knowledge embeddings"),
     (
         "agents.*",
@@ -28,6 +28,7 @@ const HARMLESS: [(&str, &str); 6] = [
     ("agents.*.verify", "timeout max_attempts"),
     ("tools.*", "description parameters timeout approval_timeout"),
     ("mcp.*", "timeout startup_timeout max_tools"),
+    ("remote_agents.*", "description"),
     ("providers.*", "timeout max_retries max_concurrent"),
 ];
 const HASHED_OF_A_SCRIPT: u64 = 64 << 20;

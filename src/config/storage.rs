@@ -39,6 +39,7 @@ impl Config {
         let builder = tables.journal_retention.iter().fold(builder, |builder, time| builder.journal_retention(time.0));
         let builder = tables.capacity.iter().fold(builder, |builder, trees| builder.capacity(*trees));
         let builder = tables.budgets.budgets().fold(builder, RuntimeBuilder::budget);
+        let builder = self.webhooks().fold(builder, RuntimeBuilder::webhook);
         let builder = builder.eraser(StoredMemories(self.clone()));
         Ok(tables.max_queued.iter().fold(builder, |builder, inputs| builder.max_queued(inputs.get())))
     }

@@ -37,6 +37,8 @@ pub(super) struct RootTable {
     pub(super) tools: BTreeMap<String, OwnToolTable>,
     pub(super) schedules: BTreeMap<String, ScheduleTable>,
     pub(super) mcp: BTreeMap<String, McpTable>,
+    pub(super) remote_agents: BTreeMap<String, RemoteAgentTable>,
+    pub(super) webhooks: BTreeMap<String, WebhookTable>,
     pub(super) embeddings: Option<EmbeddingsTable>,
     pub(super) knowledge: KnowledgeTable,
     pub(super) files: FilesTable,
@@ -72,8 +74,14 @@ impl RootTable {
     pub(super) fn secrets(&self) -> impl Iterator<Item = Secret> {
         let of_servers = self.mcp.values().flat_map(|server| server.env.iter().chain(&server.headers));
         let of_tools = self.tools.values().flat_map(|tool| &tool.env);
-        let named = of_servers.chain(of_tools).chain(self.providers.values().flat_map(|provider| &provider.headers));
+        let of_agents = self.remote_agents.values().flat_map(|agent| &agent.headers);
+        let named = of_servers
+            .chain(of_tools)
+            .chain(of_agents)
+            .chain(self.providers.values().flat_map(|provider| &provider.headers));
         let urls = self.providers.values().flat_map(|provider| &provider.base_url);
+        let urls = urls.chain(self.remote_agents.values().map(|agent| &agent.url));
+        let urls = urls.chain(self.webhooks.values().map(|webhook| &webhook.url));
         let urls = urls.chain(self.mcp.values().flat_map(|server| &server.url)).map(|url| ("", url));
         let settings = named.map(|(name, value)| (name.as_str(), value)).chain(urls);
         settings.filter_map(|(name, value)| Some(expand(value).ok()?.into_setting(name)))
@@ -218,6 +226,28 @@ pub(super) struct McpTable {
     pub(super) timeout: Option<Time>,
     pub(super) startup_timeout: Option<Time>,
     pub(super) max_tools: Option<NonZeroUsize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RemoteAgentTable {
+    pub(super) url: String,
+    pub(super) description: Option<String>,
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(super) allow_http: bool,
+    pub(super) effect: Option<Effect>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WebhookTable {
+    pub(super) url: String,
+    pub(super) secret_env: String,
+    pub(super) events: Option<Vec<crate::RunEvent>>,
+    #[serde(default)]
+    pub(super) allow_http: bool,
 }
 
 #[derive(Deserialize)]

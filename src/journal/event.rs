@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Intervention, Manifest, Outgoing, OutgoingBody,
-    ParentCall, Park, Replacement, RequestEdits, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
+    Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Intervention, Manifest, Outgoing, ParentCall, Park,
+    Replacement, RequestEdits, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
 };
 use crate::journal::DiscardReason;
 use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Source, Timestamp, Usage};
@@ -217,15 +217,18 @@ pub enum Event {
         /// That agent.
         to: Arc<str>,
     },
-    /// A message for another tree entered the outbox.
+    /// A message entered the outbox.
     MessageSent(Arc<Outgoing>),
-    /// A message left the outbox.
+    /// A message left the outbox, unless it is to be tried again.
     MessageDelivered {
         /// The message.
         id: RunId,
         /// Why the receiver did not take it, if it did not.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
+        /// When it is tried again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        retry_at: Option<Timestamp>,
     },
     /// A schedule was set, or fired, or let a tick pass.
     ScheduleChanged(ScheduleState),
@@ -289,13 +292,7 @@ impl Event {
             }
             Event::CallFinished { result, .. } | Event::CallWoken { result, .. } => result.weight(),
             Event::SignalReceived(signal) => signal.payload.len(),
-            Event::MessageSent(message) => {
-                if let OutgoingBody::Input(request) = &message.body {
-                    request.input.weight()
-                } else {
-                    0
-                }
-            }
+            Event::MessageSent(message) => message.weight(),
             Event::HistoryReplaced(replacement) => replacement.messages.iter().map(crate::Message::weight).sum(),
             Event::RunFinished { outcome: Outcome::Completed(answer), .. } => json_weight(answer),
             Event::ReplyDiscarded { text, .. } => text.len(),

@@ -25,6 +25,9 @@ pub struct Park {
     /// Whether that next run of the tool is safe to repeat, whatever the tool's effect.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_repeatable: bool,
+    /// Whether its tool is to be told if the call is cancelled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tells_of_cancel: bool,
 }
 
 /// What a parked call waits for.

@@ -38,6 +38,9 @@ pub struct TreeSummary {
     /// Whether its owner has work in hand though no run is running, such as messages to deliver.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_busy: bool,
+    /// Whether that work is only to notify the outside, which changes nothing about its runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_notifies: bool,
     /// The names of the signals that it waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<Arc<str>>,
@@ -84,6 +87,7 @@ impl TreeSummary {
             problem: None,
             wake_at: None,
             is_busy: false,
+            only_notifies: false,
             signals: Vec::new(),
             asking: Vec::new(),
             schedules: Vec::new(),
@@ -99,6 +103,11 @@ impl TreeSummary {
 
     pub(crate) fn has_work(&self, has_unread: bool) -> bool {
         (has_unread || self.is_busy || self.status == Status::Running) && self.damage().is_none()
+    }
+
+    /// Whether its runs stay as they are until a message or a deadline comes, given whether it has an actor.
+    pub(crate) fn is_at_rest(&self, has_actor: bool) -> bool {
+        self.only_notifies || !(self.is_busy || has_actor)
     }
 
     /// What the whole session has used.

@@ -141,6 +141,7 @@ impl Machine {
             _ => CallResult::new(CallOutcome::Interrupted, format!("Interrupted: {why} part-way.")),
         };
         self.withdraw_ask(id, park);
+        self.cancel_job(id, call_id);
         self.finish_call(id, call_id, result);
     }
 

@@ -24,7 +24,7 @@ impl Machine {
     /// When [`advance`](Self::advance) must be called even if nothing happens.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
         let limits = self.state.timed.iter().filter_map(|id| time_limit(self.state.active(*id)?));
-        limits.chain(self.state.next_wake()).min()
+        limits.chain(self.state.next_wake()).chain(self.state.next_notice(self.now)).min()
     }
 
     /// Whether a deadline has passed that a message, not yet seen, may have beaten. A commit shows the inbox.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::run_state::{CallRecord, Phase, derive_id};
 use super::{ActorCommand, CallEnd, DEFAULT_PAGE, Decided, Input, Spent, TreeState};
 use crate::journal::{Entry, Event, RunConfig};
+use crate::types::run_event::Subscription;
 use crate::{CallId, MemberId, Outcome, RunId, SpanId, Status, Timestamp, Usage};
 
 /// Decides what a tree does next. A driver uses it in this order:
@@ -13,7 +14,8 @@ use crate::{CallId, MemberId, Outcome, RunId, SpanId, Status, Timestamp, Usage};
 /// 1. Make it from the folded journal, and call [`recover`](Self::recover).
 /// 2. [`handle_message`](Self::handle_message) and [`handle_input`](Self::handle_input) for whatever has come. These
 ///    record facts, and order nothing.
-/// 3. [`advance`](Self::advance), to start what can start.
+/// 3. [`advance`](Self::advance), to start what can start, and then
+///    [`notify_of_waits`](Self::notify_of_waits).
 /// 4. Commit [`take_decided`](Self::take_decided), and only then carry out [`take_commands`](Self::take_commands) and
 ///    post the outbox. Go back to 2.
 #[derive(Debug)]
@@ -29,10 +31,14 @@ pub(crate) struct Machine {
     pub(super) decided: Decided,
     /// The journal's end when it was folded. Calls up to here may have been planned by other code.
     pub(super) folded_to: u64,
+    pub(super) webhooks: Vec<Subscription>,
+    /// Whether the tree has come to need a person since webhooks were last told.
+    pub(super) has_new_wait: bool,
     /// The sessions that may have something to start.
     dirty: VecDeque<MemberId>,
     summary_changed: bool,
-    was_busy: bool,
+    /// What the last summary said: whether the tree is busy, and only with notices.
+    was_busy: (bool, bool),
 }
 
 /// What this process's actors are doing for one run. It is lost with them.
@@ -59,7 +65,7 @@ impl Machine {
         let (inbox_time, definition, live, commands, decided, dirty) = Default::default();
         let (members, now, folded_to) = (state.active_members(), state.last_at, state.position);
         // What the store has may be out of date, as after a repair, so the first commit says it all again.
-        let (summary_changed, was_busy) = (true, false);
+        let (summary_changed, was_busy) = (true, (false, false));
         let mut machine = Self {
             state,
             now,
@@ -69,6 +75,8 @@ impl Machine {
             commands,
             decided,
             folded_to,
+            webhooks: Vec::new(),
+            has_new_wait: false,
             dirty,
             summary_changed,
             was_busy,
@@ -190,10 +198,14 @@ impl Machine {
 
     /// What has been decided since the last call.
     pub(crate) fn take_decided(&mut self) -> Decided {
-        let is_busy = !self.state.outbox.is_empty() || self.is_rechecking();
-        if std::mem::take(&mut self.summary_changed) | (std::mem::replace(&mut self.was_busy, is_busy) != is_busy) {
+        let is_busy = self.due_messages().next().is_some() || self.is_rechecking();
+        let only_notifies = is_busy
+            && !(self.is_running() || self.must_see_inbox())
+            && self.due_messages().all(|message| message.to.is_none());
+        let busy = (is_busy, only_notifies);
+        if std::mem::take(&mut self.summary_changed) | (std::mem::replace(&mut self.was_busy, busy) != busy) {
             let mut summary = Box::new(self.state.summary(self.now));
-            summary.is_busy = is_busy;
+            (summary.is_busy, summary.only_notifies) = busy;
             self.decided.summary = Some(summary);
         }
         std::mem::take(&mut self.decided)
@@ -230,6 +242,7 @@ impl Machine {
     pub(super) fn emit(&mut self, member: MemberId, span: SpanId, event: Event) {
         let entry = Arc::new(Entry { position: self.state.position + 1, at: self.now, member, span, event });
         self.note_usage(&entry);
+        self.has_new_wait |= entry.event.pending().is_some() || matches!(entry.event, Event::RunBlocked { .. });
         self.state.apply(&entry);
         self.summary_changed |= self.state.summary_changed;
         self.mark_dirty(member);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::run_state::{CallRecord, CallState, Phase, RunState, derive_id};
 use super::{ActorKind, Machine};
 use crate::journal::{CallOutcome, Event};
-use crate::{CallId, Failure, FailureKind, MemberId, OnFailure, Outcome, Retry, Timestamp};
+use crate::{CallId, Failure, FailureKind, MemberId, OnFailure, Outcome, Retry, RunId, Timestamp};
 
 /// How long a run waits out an outage when nobody is there to resume it.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(3600);
@@ -44,9 +44,8 @@ impl Machine {
         let stated = self.state.lineage(id).find_map(|(_, run)| run.request.config.retry_for);
         let patience = stated.or(is_relied_on.then_some(DEFAULT_PATIENCE))?;
         let (since, failures) = run.retries.outage.unwrap_or((self.now, 0));
-        // Runs that failed together come back at different times.
-        let jitter = 0.5 + (derive_id(run.request.run, self.state.position, 0) % 512) as f64 / 1024.0;
-        let until = (self.now + OUTAGE_BACKOFF.pause(failures + 1).mul_f64(jitter)).min(since + patience);
+        let pause = jittered(OUTAGE_BACKOFF.pause(failures + 1), run.request.run, self.state.position);
+        let until = (self.now + pause).min(since + patience);
         Some(until).filter(|until| *until > self.now)
     }
 
@@ -123,6 +122,11 @@ impl Machine {
             live.calls.clear();
         }
     }
+}
+
+/// Between half of `pause` and all of it, so that those who failed together come back at different times.
+pub(super) fn jittered(pause: Duration, seed: RunId, position: u64) -> Duration {
+    pause.mul_f64(0.5 + (derive_id(seed, position, 0) % 512) as f64 / 1024.0)
 }
 
 /// A failed step counts if it is the cause, or if the body opened no step after it. Otherwise the body has dealt

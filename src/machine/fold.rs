@@ -103,6 +103,11 @@ impl TreeState {
             Event::RunBlocked { failure } => drop(self.blocked.insert(id, failure.clone())),
             Event::RunUnblocked => drop(self.blocked.remove(&id)),
             Event::MessageSent(message) => self.outbox.push_back(message.clone()),
+            Event::MessageDelivered { id, retry_at: Some(time), .. } => {
+                if let Some(message) = self.outbox.iter_mut().find(|message| message.id == *id).map(Arc::make_mut) {
+                    message.retry = Some((message.retry.map_or(1, |(failures, _)| failures + 1), *time));
+                }
+            }
             Event::MessageDelivered { id, .. } => self.outbox.retain(|message| message.id != *id),
             Event::ScheduleChanged(state) => drop(self.schedules.insert(state.schedule.name.clone(), state.clone())),
             Event::ScheduleRemoved { name } => drop(self.schedules.remove(name)),

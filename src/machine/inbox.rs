@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ActorCommand, Landmark, Machine};
+use super::{Landmark, Machine};
 use crate::journal::{Event, InboxMessage, Replacement, RunRequest};
 use crate::{MemberId, Outcome, PendingKind, RunId, SessionId, Status, Timestamp};
 
@@ -36,7 +36,7 @@ impl Machine {
             InboxMessage::Steer { input, member, .. } if member.is_root() || self.state.active(member).is_some() => {
                 self.emit_on_run(member, Event::Steered { input });
             }
-            InboxMessage::Schedule { name, schedule } => self.set_schedule(name, schedule),
+            InboxMessage::Schedule { name, schedule: schedule @ Some(_) } => self.set_schedule(name, schedule),
             InboxMessage::Reopen { run } => {
                 let failure =
                     self.state.run(root).filter(|last| last.request.first_run() == run).and_then(|last| last.failure());
@@ -52,7 +52,10 @@ impl Machine {
                 replacement.unknown_writes.extend(self.state.unknown_writes.iter().cloned());
                 self.replace_history(replacement);
             }
-            InboxMessage::CancelWorker { .. } | InboxMessage::Steer { .. } | InboxMessage::Unreadable => {}
+            InboxMessage::CancelWorker { .. }
+            | InboxMessage::Steer { .. }
+            | InboxMessage::Schedule { .. }
+            | InboxMessage::Unreadable => {}
         }
     }
 
@@ -71,8 +74,7 @@ impl Machine {
         for request in self.state.queue.clone().into_iter().filter(is_meant) {
             self.emit_on_run(MemberId::ROOT, Event::RunWithdrawn { run: request.run });
             self.reply(&request, &Outcome::Cancelled);
-            let report = request.report(&self.state.session, Status::Cancelled);
-            self.commands.push((MemberId::ROOT, ActorCommand::Report(Box::new(report))));
+            self.announce_end(&request, request.report(&self.state.session, Status::Cancelled));
         }
         if self.state.request(MemberId::ROOT).is_some_and(is_meant) {
             self.finish_run(MemberId::ROOT, Outcome::Cancelled);

@@ -43,7 +43,7 @@ impl Machine {
             OutgoingBody::Input(Arc::new(request))
         });
         self.decided.landmarks.push((Landmark::Trace(root.request.trace), root.started_at));
-        let outgoing = Outgoing { id: message, to: to.clone(), is_shared, call: Some(call), body };
+        let outgoing = Outgoing { is_shared, call: Some(call), ..Outgoing::new(message, Some(to.clone()), body) };
         self.emit_on_call(id, call, Event::MessageSent(Arc::new(outgoing)));
         (reply == Some(ReplyMode::Result)).then_some((Awaited::Answer { session: to, run: message }, timeout))
     }
@@ -92,21 +92,18 @@ impl Machine {
                 OutgoingBody::Input(Arc::new(reply))
             }
         };
-        self.post(MemberId::ROOT, id, to.clone(), body);
+        self.post(MemberId::ROOT, id, Some(to.clone()), body);
     }
 
     /// Cancels the run that a parked call had asked for, if it waits for an answer.
     pub(super) fn withdraw_ask(&mut self, id: MemberId, awaited: Option<Awaited>) {
         if let Some(Awaited::Answer { session, run }) = awaited {
-            self.post(id, self.next_id(run), session, OutgoingBody::Cancel(Some(run)));
+            self.post(id, self.next_id(run), Some(session), OutgoingBody::Cancel(Some(run)));
         }
     }
 
-    fn post(&mut self, id: MemberId, message: RunId, to: SessionId, body: OutgoingBody) {
-        self.emit_on_run(
-            id,
-            Event::MessageSent(Arc::new(Outgoing { id: message, to, is_shared: false, call: None, body })),
-        );
+    pub(super) fn post(&mut self, id: MemberId, message: RunId, to: Option<SessionId>, body: OutgoingBody) {
+        self.emit_on_run(id, Event::MessageSent(Arc::new(Outgoing::new(message, to, body))));
     }
 
     /// Records that the receiver has taken a message of the outbox, or why it will not.
@@ -114,7 +111,7 @@ impl Machine {
         let Some(call_id) = self.state.outbox.iter().find(|sent| sent.id == message).map(|sent| sent.call) else {
             return;
         };
-        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id: message, error: error.clone() });
+        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id: message, error: error.clone(), retry_at: None });
         let Some((call_id, id)) = call_id.and_then(|call| Some((call, *self.state.parked.get(&call)?))) else { return };
         let Some((_, call)) = self.state.open_call(id, call_id).filter(|(_, call)| call.state == CallState::Parked)
         else {

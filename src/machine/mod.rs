@@ -16,6 +16,7 @@ mod inspector;
 mod io;
 mod limits;
 mod messages;
+mod notices;
 mod paging;
 mod parking;
 mod run_state;

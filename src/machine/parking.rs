@@ -6,7 +6,8 @@ use crate::journal::{Awaited, CallOutcome, CallResult, Event, Park, Signal};
 use crate::{CallId, MemberId, Pending, PendingKind, Timestamp};
 
 impl Machine {
-    pub(super) fn park(&mut self, id: MemberId, call_id: CallId, Wait { on, deadline, state, is_repeatable }: Wait) {
+    pub(super) fn park(&mut self, id: MemberId, call_id: CallId, wait: Wait) {
+        let Wait { on, deadline, state, is_repeatable, tells_of_cancel } = wait;
         let Some((_, call)) = self.state.open_call(id, call_id) else { return };
         // A step that is reopened keeps the deadline that it had.
         let earlier = call.park().filter(|park| park.state.is_none()).and_then(|park| park.until);
@@ -22,13 +23,13 @@ impl Machine {
         self.emit_on_call(
             id,
             call_id,
-            Event::CallParked(Box::new(Park { call: call_id, on, until, state, is_repeatable })),
+            Event::CallParked(Box::new(Park { call: call_id, on, until, state, is_repeatable, tells_of_cancel })),
         );
         self.match_signals();
     }
 
     pub(super) fn park_on(&mut self, id: MemberId, call: CallId, on: Awaited, until: Option<Timestamp>) {
-        let park = Park { call, on, until, state: None, is_repeatable: false };
+        let park = Park { call, on, until, state: None, is_repeatable: false, tells_of_cancel: false };
         self.emit_on_call(id, call, Event::CallParked(Box::new(park)));
     }
 

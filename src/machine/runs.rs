@@ -6,7 +6,7 @@ use super::run_state::{CallRecord, derive_id, trace_of};
 use super::{ActorCommand, Landmark, Machine};
 use crate::journal::{CallOutcome, CallPlan, CallResult, Event, Origin, ParentCall, RunConfig, RunOptions, RunRequest};
 use crate::text::answer_text;
-use crate::{CallId, Content, Failure, MemberId, Outcome, RunId};
+use crate::{CallId, Content, Failure, MemberId, Outcome, Report, RunId};
 
 impl Machine {
     /// Starts a root run, or queues it until its turn, its time and its agent have come.
@@ -165,8 +165,14 @@ impl Machine {
         self.stop_actors(id);
         let report =
             self.state.report(request.first_run(), self.now).filter(|_| id.is_root() && continued_as.is_none());
-        self.commands.extend(report.map(|report| (id, ActorCommand::Report(Box::new(report)))));
+        report.into_iter().for_each(|report| self.announce_end(&request, report));
         Some((request, parent_call))
+    }
+
+    /// Tells webhooks, and those who wait in this process, how a root run has ended.
+    pub(super) fn announce_end(&mut self, request: &RunRequest, report: Report) {
+        self.notify(request, &report);
+        self.commands.push((MemberId::ROOT, ActorCommand::Report(Box::new(report))));
     }
 }
 

@@ -61,6 +61,7 @@ impl TreeState {
                 .iter()
                 .map(|request| request.input.weight())
                 .chain(self.signals.iter().map(|signal| signal.payload.len()))
+                .chain(self.outbox.iter().map(|message| message.weight()))
         };
         let size = || histories().map(History::weight).chain(waiting()).sum::<usize>();
         self.history(MemberId::ROOT).is_some_and(|history| history.summarised)

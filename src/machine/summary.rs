@@ -54,7 +54,7 @@ impl TreeState {
             title: self.title.clone(),
             pending: self.pending_calls(),
             problem: self.blocked.values().next().or(crash_loop).cloned().map(Box::new),
-            wake_at: self.next_wake(),
+            wake_at: self.next_wake().into_iter().chain(self.next_notice(now)).min(),
             schedules: self.schedules.values().cloned().collect(),
             queued: (self.queue.len() - later + steers.count()) as u64,
             kept: (later + self.signals.len()) as u64,
@@ -99,11 +99,16 @@ impl TreeState {
         self.parks().filter_map(|(_, park)| park.until).chain(expiries).chain(retries)
     }
 
-    /// When the tree next has something to do unasked.
+    /// When a run or a schedule next has something to do unasked.
     pub(super) fn next_wake(&self) -> Option<Timestamp> {
         let later = self.queue.iter().filter(|_| self.active(MemberId::ROOT).is_none());
         let ticks = self.schedules.values().filter_map(|state| state.next);
         self.run_deadlines().chain(later.filter_map(|request| request.not_before)).chain(ticks).min()
+    }
+
+    /// When a message that the outside has not taken is next tried, after `now`.
+    pub(super) fn next_notice(&self, now: Timestamp) -> Option<Timestamp> {
+        self.outbox.iter().filter_map(|message| Some(message.retry?.1)).filter(|time| *time > now).min()
     }
 
     fn pending_calls(&self) -> Vec<Pending> {

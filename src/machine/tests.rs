@@ -85,8 +85,8 @@ impl World {
     }
 
     fn deliver(&mut self) {
-        if let Some(message) = self.machine.state().outbox().front() {
-            self.machine.handle_delivery(message.id, self.random.random_bool(0.2).then(|| "it is full".to_owned()));
+        if let Some(id) = self.machine.state().outbox.front().map(|message| message.id) {
+            self.machine.handle_delivery(id, self.random.random_bool(0.2).then(|| "it is full".to_owned()));
         }
     }
 
@@ -225,7 +225,7 @@ impl World {
         }
         let (state, is_working) = (self.machine.state(), !self.in_flight.is_empty());
         match state.status() {
-            Status::Running => assert!(is_working || !state.outbox().is_empty(), "a run is asleep"),
+            Status::Running => assert!(is_working || !state.outbox.is_empty(), "a run is asleep"),
             Status::Sleeping => {
                 assert!(!is_working && self.machine.next_deadline() > Some(self.time), "a run sleeps for ever")
             }

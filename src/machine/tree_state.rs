@@ -124,11 +124,6 @@ impl TreeState {
         self.queue.iter().find(|request| request.not_before.is_none_or(|time| time <= now))
     }
 
-    /// The messages that have yet to be delivered, in order.
-    pub(crate) fn outbox(&self) -> &VecDeque<Arc<Outgoing>> {
-        &self.outbox
-    }
-
     pub(crate) fn history(&self, id: MemberId) -> Option<&History> {
         self.members.get(&id).map(|member| &member.history)
     }

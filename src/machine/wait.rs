@@ -16,6 +16,7 @@ pub struct Wait {
     pub(super) deadline: Option<Deadline>,
     pub(super) state: Option<Arc<Value>>,
     pub(super) is_repeatable: bool,
+    pub(super) tells_of_cancel: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -42,7 +43,7 @@ impl Deadline {
 
 impl Wait {
     fn on(on: WaitOn) -> Self {
-        Self { on, deadline: None, state: None, is_repeatable: false }
+        Self { on, deadline: None, state: None, is_repeatable: false, tells_of_cancel: false }
     }
 
     /// Waits this long.
@@ -104,6 +105,11 @@ impl Wait {
             *approvers = roles.to_vec();
         }
         self
+    }
+
+    /// Says whether its tool wants to be told if the call is cancelled.
+    pub(crate) fn telling_of_cancel(self, tells_of_cancel: bool) -> Self {
+        Self { tells_of_cancel, ..self }
     }
 
     pub(crate) fn is_sleep(&self) -> bool {

@@ -5,3 +5,4 @@ pub mod guardrail;
 pub(crate) mod hook;
 pub mod middleware;
 pub(crate) mod permissions;
+pub(crate) mod webhook;

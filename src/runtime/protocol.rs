@@ -4,6 +4,7 @@ use kameo::actor::Recipient;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::machine::{ActorKind, Input};
+use crate::policy::webhook::Undelivered;
 use crate::store::InboxItem;
 use crate::{MemberId, RunId};
 
@@ -14,8 +15,8 @@ pub(crate) enum TreeMessage {
     Found(Incarnation, Input),
     /// One of those actors has stopped.
     Crashed(Incarnation, ActorKind, String),
-    /// The receiver has taken a message of its outbox, or has refused it for this reason.
-    Delivered(RunId, Option<String>),
+    /// The receiver has taken a message of its outbox, or has not.
+    Delivered(RunId, Result<(), Undelivered>),
     /// Its turn has come among the trees that may be what kills their process.
     Admitted(OwnedSemaphorePermit),
     /// The runtime's state has changed.

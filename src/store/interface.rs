@@ -79,6 +79,17 @@ pub trait Store: Send + Sync + 'static {
         Box::pin(futures::stream::pending())
     }
 
+    /// Sends texts of under 8,000 bytes, in order, to the nodes that hold [`broadcasts`](Self::broadcasts) just now. They
+    /// are not stored, and may be lost. This is how a reply's words reach other nodes early. The default drops them.
+    async fn broadcast(&self, _texts: Vec<String>) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// What nodes [`broadcast`](Self::broadcast), perhaps this one included. The default never yields.
+    fn broadcasts(&self) -> BoxStream<'static, String> {
+        Box::pin(futures::stream::pending())
+    }
+
     /// Says why the store could not take new input now, if it could not. The default writes an empty batch.
     async fn health(&self) -> Result<(), StoreError> {
         self.write(NodeId(0), Arc::default()).await.map(drop)

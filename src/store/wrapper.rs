@@ -120,6 +120,14 @@ impl<W: StoreWrapper> Store for W {
         self.inner().changes()
     }
 
+    async fn broadcast(&self, texts: Vec<String>) -> Result<(), StoreError> {
+        self.inner().broadcast(texts).await
+    }
+
+    fn broadcasts(&self) -> BoxStream<'static, String> {
+        self.inner().broadcasts()
+    }
+
     async fn health(&self) -> Result<(), StoreError> {
         self.inner().health().await
     }

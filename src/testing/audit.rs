@@ -38,10 +38,11 @@ pub fn audit_trees(trees: &BTreeMap<SessionId, Vec<Arc<Entry>>>) -> Result<(), V
         for entry in entries {
             if let Event::MessageSent(message) = &entry.event {
                 outbox.insert(message.id, message);
-            } else if let Event::MessageDelivered { id, error } = &entry.event {
+            } else if let Event::MessageDelivered { id, error, retry_at: None } = &entry.event {
                 let message =
                     outbox.remove(id).ok_or_else(|| violation(format!("message {id} left the outbox twice")))?;
-                let route = sent.entry((session.clone(), message.to.in_tenant(session.tenant()))).or_default();
+                let Some(to) = &message.to else { continue };
+                let route = sent.entry((session.clone(), to.in_tenant(session.tenant()))).or_default();
                 route.extend(Some(*id).filter(|id| {
                     error.is_none() && matches!(message.body, OutgoingBody::Input(_)) && !route.contains(id)
                 }));

@@ -20,6 +20,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 type ToolBody = dyn Fn(Arguments, Context) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
 type Conform = dyn Fn(Arguments) -> Result<Arguments, String> + Send + Sync;
 type Describe = dyn Fn(&Value) -> Option<String> + Send + Sync;
+type CancelJob = dyn Fn(Value, Context) -> BoxFuture<'static, Result<(), ToolError>> + Send + Sync;
 pub(crate) type ApprovalFn =
     dyn Fn(Value, RunContext) -> BoxFuture<'static, Result<Option<String>, BoxError>> + Send + Sync;
 
@@ -56,6 +57,7 @@ struct ToolDefinition {
     approval_timeout: Option<Duration>,
     approvers: Vec<Arc<str>>,
     needs: Vec<StateNeed>,
+    cancel_job: Option<Arc<CancelJob>>,
 }
 
 impl Tool {
@@ -144,6 +146,7 @@ impl Tool {
             approval_timeout: None,
             approvers: Vec::new(),
             needs: Vec::new(),
+            cancel_job: None,
         }))
     }
 
@@ -235,6 +238,17 @@ impl Tool {
         self.with(|tool| tool.preview = Some(Arc::new(preview)))
     }
 
+    /// Runs `stop` when a call is cancelled after it has [parked with a state](super::Wait::then_poll), so that it can
+    /// stop the job that the call started elsewhere. `stop` is given that state.
+    ///
+    /// The need to run it is stored with the cancel. It is tried again after a crash, and for some hours if it fails.
+    pub fn on_cancel<F>(self, stop: impl Fn(Value, Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        self.with(|tool| tool.cancel_job = Some(Arc::new(move |state, context| stop(state, context).boxed())))
+    }
+
     /// The tool's name.
     pub fn name(&self) -> &str {
         &self.0.spec.name
@@ -257,6 +271,15 @@ impl Tool {
         context: Context,
     ) -> BoxFuture<'static, Result<Output, ToolError>> {
         (self.0.body)(arguments, context)
+    }
+
+    pub(crate) fn cancels_jobs(&self) -> bool {
+        self.0.cancel_job.is_some()
+    }
+
+    pub(crate) async fn cancel_job(&self, state: Value, context: Context) -> Result<(), ToolError> {
+        let Some(stop) = &self.0.cancel_job else { return Ok(()) };
+        stop(state, context).await
     }
 
     pub(crate) fn declared_effect(&self) -> Effect {

@@ -14,6 +14,7 @@ pub(crate) mod pending;
 pub(crate) mod report;
 pub(crate) mod restart_policy;
 pub(crate) mod retry;
+pub(crate) mod run_event;
 pub(crate) mod schedule;
 pub(crate) mod secret;
 pub(crate) mod session_id;

@@ -1,7 +1,9 @@
-//! The settings that every outgoing HTTP client shares.
+//! What every outgoing HTTP client shares.
 
 use std::net::IpAddr;
 use std::time::Duration;
+
+use reqwest::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Shorter than the idle limit of common load balancers, so that a pooled connection is rarely found dead.
@@ -22,6 +24,66 @@ pub(crate) fn client_builder() -> reqwest::ClientBuilder {
         .pool_idle_timeout(POOL_IDLE_TIMEOUT)
 }
 
+/// Why another service cannot be called as it was described. It quotes neither an address nor a value, since
+/// either may hold a key.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EndpointError {
+    /// The address is not one for HTTP.
+    #[error("its url is not valid; it must start with https:// or http://")]
+    InvalidUrl,
+    /// The address would send words and keys to another host in the clear.
+    #[error("its url is not encrypted; use https, or set `allow_http`")]
+    Unencrypted,
+    /// The header of this name has a character that HTTP does not allow.
+    #[error("its header {0:?} is not valid")]
+    InvalidHeader(String),
+    /// The key for signing cannot be used.
+    #[error(
+        "its secret must be `whsec_` and then at least 24 random bytes in Base64, as `openssl rand -base64 32` prints"
+    )]
+    InvalidSecret,
+    /// No client could be made, for this reason.
+    #[error("no HTTP client could be made for it: {0}")]
+    Client(String),
+}
+
+/// `text` as an address that is encrypted or on this machine, unless plain HTTP is allowed.
+pub(crate) fn service_url(text: &str, allow_http: bool) -> Result<Url, EndpointError> {
+    let url = Url::parse(text.trim()).map_err(|_| EndpointError::InvalidUrl)?;
+    match url.scheme() {
+        "https" => Ok(url),
+        "http" if allow_http || url.host_str().is_some_and(is_loopback) => Ok(url),
+        "http" => Err(EndpointError::Unencrypted),
+        _ => Err(EndpointError::InvalidUrl),
+    }
+}
+
+/// A client for the service at `url`, whose requests end after `timeout`. No proxy stands before this machine.
+pub(crate) fn client_for(url: &Url, timeout: Duration) -> Result<reqwest::Client, EndpointError> {
+    let builder = if url.host_str().is_some_and(is_loopback) { client_builder().no_proxy() } else { client_builder() };
+    builder.timeout(timeout).build().map_err(|error| EndpointError::Client(cause(&error)))
+}
+
+/// At most `limit` bytes of the body, and whether there was more.
+pub(crate) async fn read_body(mut response: reqwest::Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            body.truncate(limit);
+            return Ok((body, true));
+        }
+    }
+    Ok((body, false))
+}
+
+/// The innermost cause, since the outer ones only say that a request failed.
+pub(crate) fn cause(error: &reqwest::Error) -> String {
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |&error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}
+
 /// Whether `host`, as a URL writes it, is this machine.
 pub(crate) fn is_loopback(host: &str) -> bool {
     let host = host.trim_matches(['[', ']']);
@@ -31,7 +93,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
 /// `text` as a browser writes it in `Origin`, if it names one site and no more.
 #[cfg(any(feature = "server", feature = "config"))]
 pub(crate) fn origin(text: &str) -> Option<String> {
-    let url = reqwest::Url::parse(text).ok().filter(|_| !text.contains('*'))?;
+    let url = Url::parse(text).ok().filter(|_| !text.contains('*'))?;
     let origin = url.origin().ascii_serialization();
     (url.as_str().strip_suffix('/') == Some(&origin)).then_some(origin)
 }

@@ -18,7 +18,7 @@ impl Trace {
         if let Event::RunStarted { request, parent_call } = &entry.event {
             return self.start_run(entry, request, *parent_call);
         }
-        if let Event::MessageDelivered { id, error } = &entry.event {
+        if let Event::MessageDelivered { id, error, .. } = &entry.event {
             return self.deliver(entry, *id, error.as_deref());
         }
         let Some(&OpenRun { id, step: run, turn, .. }) = self.open.runs.get(&entry.member) else {

@@ -125,7 +125,8 @@ impl Trace {
     }
 
     pub(super) fn send(&mut self, entry: &Entry, Outgoing { id, to, call, body, .. }: &Outgoing) {
-        let Some(call) = call.and_then(|call| self.open.calls.get(&call)).map(|call| call.step) else { return };
+        let call = call.and_then(|call| self.open.calls.get(&call)).map(|call| call.step);
+        let (Some(call), Some(to)) = (call, to) else { return };
         let (span, input) =
             (self.own_span(entry), if let OutgoingBody::Input(request) = body { Some(request) } else { None });
         let step = self.add(entry, call, StepKind::Message, address(to).into());

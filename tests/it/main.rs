@@ -35,6 +35,8 @@ mod recovery;
 mod safety;
 #[cfg(feature = "server")]
 mod server;
+#[cfg(all(feature = "cli", unix))]
+mod services;
 mod simulation;
 mod teams;
 mod tenant_commands;

@@ -86,6 +86,7 @@ impl Context {
         if let Some(known) = self.runtime.get().and_then(|runtime| runtime.agent(name)) {
             return Ok(known);
         }
+        self.config.check_webhooks()?;
         self.warned.call_once(|| self.config.warnings().iter().for_each(|warning| terminal::warn(warning)));
         let agent = match model {
             Some(model) => self.config.agent_with_model(name, self.config.model(model)?).await?,

@@ -15,7 +15,7 @@ use super::context::ActorContext;
 use crate::agent::AgentKind;
 use crate::machine::{ActorCommand, ActorKind, Ask, BodyStart, Input};
 use crate::model::{Listener, Model};
-use crate::runtime::shared::watchers::{Delta, DeltaKind};
+use crate::runtime::shared::subscriber::{Delta, DeltaKind};
 use crate::turn::{Turns, check_input, judge_workflow_answer, prepare};
 use crate::workflow::{BodyEnd, Execution};
 use crate::{Failure, FailureKind, Secret, SpanId, TraceParent, telemetry};

@@ -22,6 +22,7 @@ const PURGE_RETRY: Duration = Duration::from_secs(10);
 pub(crate) fn start(node: &Arc<NodeState>) {
     keep_running(node, "lease", renew_lease);
     keep_running(node, "poll", super::poll::poll_store);
+    keep_running(node, "relay", super::relay::relay_replies);
     keep_running(node, "rescan", rescan_after_failures);
     keep_running(node, "timer", super::timers::wake_due_trees);
     keep_running(node, "prune", remove_old);

@@ -1,11 +1,12 @@
-//! Posting one message of an outbox to its receiver, which drops it if it has had it before.
+//! Posting one message of an outbox to another tree, which drops it if it has had it before.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::journal::{Cause, InboxMessage, Outgoing, OutgoingBody, ReplyMode, RunRequest};
+use crate::journal::{Cause, InboxMessage, Outgoing, ReplyMode, RunRequest};
 use crate::machine::trace_of;
+use crate::policy::webhook::Undelivered;
 use crate::runtime::shared::reports::report_on;
 use crate::runtime::shared::state::{NodeState, STORE_RETRY, patiently};
 use crate::store::{LabelKey, Ownership, Post, Receipt, Refusal, StoreError};
@@ -15,26 +16,31 @@ use crate::{RunId, SessionId};
 const SHORTEST_RENEWAL: Duration = Duration::from_secs(55);
 
 /// Returns once the receiver has the message, or with the reason why it will not.
-pub(super) async fn deliver(node: &Arc<NodeState>, from: &SessionId, message: &Outgoing) -> Result<(), String> {
-    let to = message.to.in_tenant(from.tenant());
-    let post = |body| Post { key: Some(message.id.0), ..node.post(&to, body) };
-    let request = match &message.body {
-        OutgoingBody::Input(request) => request,
-        OutgoingBody::Answer { run, outcome } => {
-            return submit(node, post(InboxMessage::Answer { run: *run, outcome: outcome.clone() }))
-                .await
-                .map_err(explain);
-        }
-        OutgoingBody::Cancel(run) => {
-            return submit(node, post(InboxMessage::Cancel { run: *run, sender: Some(from.in_tenant("")) }))
-                .await
-                .map_err(explain);
-        }
-    };
+pub(super) async fn deliver(
+    node: &Arc<NodeState>,
+    to: &SessionId,
+    id: RunId,
+    body: InboxMessage,
+) -> Result<(), Undelivered> {
+    submit(node, Post { key: Some(id.0), ..node.post(to, body) }).await.map_err(explain).map_err(Undelivered::ForGood)
+}
+
+/// The same for input, which counts against its exchange and its caller's budgets.
+pub(super) async fn deliver_input(
+    node: &Arc<NodeState>,
+    from: &SessionId,
+    to: SessionId,
+    message: &Outgoing,
+    request: &Arc<RunRequest>,
+) -> Result<(), String> {
     // What is meant for a session that has been deleted must not reach a new one of the same name.
     let is_for_sender = |cause: &&Cause| cause.is_reply || to == *from;
     let created_by = request.cause.as_deref().filter(is_for_sender).and_then(|cause| cause.sent_at);
-    let input = Post { created_by, ..post(InboxMessage::Start { request: request.clone() }) };
+    let input = Post {
+        created_by,
+        key: Some(message.id.0),
+        ..node.post(&to, InboxMessage::Start { request: request.clone() })
+    };
     // A reply is never refused: each answers a message that has been counted.
     let Some(cause) = request.cause.as_deref().filter(|cause| !cause.is_reply) else {
         return submit(node, input).await.map_err(explain);

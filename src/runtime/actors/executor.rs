@@ -50,9 +50,10 @@ async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> 
         None => runner.run(order, tool.time_allowed(), |context| tool.start(arguments, context)).await,
     };
     let (timeout, approvers) = tool.approval_terms();
-    end.wait = end
-        .wait
-        .map(|wait| wait.or_expire(timeout.or_else(|| context.scope.approval_timeout())).answered_by(approvers));
+    end.wait = end.wait.map(|wait| {
+        let wait = wait.or_expire(timeout.or_else(|| context.scope.approval_timeout()));
+        wait.answered_by(approvers).telling_of_cancel(tool.cancels_jobs())
+    });
     let result = &mut end.result;
     if let Some(sequel) = result.then.take() {
         match Box::pin(check_sequel(context, sequel, &result.content.text)).await {

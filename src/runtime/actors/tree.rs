@@ -94,6 +94,8 @@ impl TreeActor {
             held.watchers.wake_all();
         }
         self.machine = Machine::new(state);
+        self.machine
+            .subscribe(held.node.settings.webhooks.iter().map(|webhook| webhook.subscription.clone()).collect());
         self.machine.set_time(self.now());
         self.recovery = Recovery::begin(&self.held.node, &self.me, &mut self.machine, crash, receipt.taken_over);
         self.can_advance();
@@ -151,7 +153,9 @@ impl TreeActor {
     }
 
     fn is_idle(&mut self) -> bool {
-        let has_messages = !self.machine.state().outbox().is_empty() && !self.held.node.draining.is_cancelled();
+        // A command that ends with its run may be the last process for a while, so it tries the outside once.
+        let is_draining = self.held.node.draining.is_cancelled();
+        let has_messages = self.machine.due_messages().any(|message| !is_draining || message.to.is_none());
         let has_work = match self.can_work() {
             true => self.machine.is_running() || self.machine.must_see_inbox(),
             false => self.machine.is_writing(),
@@ -165,6 +169,7 @@ impl TreeActor {
         self.machine.set_time(self.now());
         self.children.restart_due(&mut self.machine);
         while self.can_advance() && self.machine.advance() {}
+        self.machine.notify_of_waits();
 
         let (is_idle, decided) = (self.is_idle(), self.machine.take_decided());
         let must_commit = std::mem::take(&mut self.must_commit)
@@ -180,12 +185,15 @@ impl TreeActor {
             }
             self.inbox_consumed = commit.consumed;
             self.held.watchers.publish(&commit.entries);
+            if commit.summary.as_ref().is_some_and(|summary| summary.only_notifies) {
+                self.held.watchers.wake_all();
+            }
             commit.entries.iter().for_each(|entry| self.observers.observe(&self.held.node, self.held.session(), entry));
         }
 
         let released = receipt.as_ref().is_some_and(|receipt| receipt.lease != Some(self.held.lease));
         if !released {
-            self.deliveries.start(&self.held, &self.me, self.machine.state());
+            self.deliveries.start(&self.held, &self.me, &self.machine);
         }
         self.carry_out_commands(released);
         if released {
@@ -304,10 +312,7 @@ impl Message<TreeMessage> for TreeActor {
             TreeMessage::Crashed(incarnation, lost, reason) => {
                 self.children.handle_crash(&mut self.machine, incarnation, lost, reason)
             }
-            TreeMessage::Delivered(message, refusal) => {
-                self.deliveries.end(message);
-                self.machine.handle_delivery(message, refusal);
-            }
+            TreeMessage::Delivered(message, outcome) => self.deliveries.end(&mut self.machine, message, outcome),
             TreeMessage::Admitted(place) => {
                 self.recovery.iter_mut().zip([place]).for_each(|(recovery, place)| recovery.admit(place))
             }

@@ -12,7 +12,7 @@ use crate::runtime::shared::budgets::{BudgetRule, Budgets};
 use crate::runtime::shared::settings::RuntimeSettings;
 use crate::store::Store;
 use crate::tool::StateProvider;
-use crate::{BoxError, Budget, Caller, Eraser, Hook, Middleware, RestartPolicy, RunContext, Timestamp};
+use crate::{BoxError, Budget, Caller, Eraser, Hook, Middleware, RestartPolicy, RunContext, Timestamp, Webhook};
 
 /// A shorter lease would be lost to an ordinary slow commit.
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -111,6 +111,13 @@ impl RuntimeBuilder {
     /// Observes every session.
     pub fn hook(mut self, hook: impl Hook) -> Self {
         self.settings.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Tells `webhook` when a session's run ends or needs a person. It replaces an earlier one of the same name.
+    pub fn webhook(mut self, webhook: Webhook) -> Self {
+        self.settings.webhooks.retain(|other| other.subscription.name != webhook.subscription.name);
+        self.settings.webhooks.push(webhook);
         self
     }
 

@@ -10,6 +10,7 @@ mod exchange;
 mod fork;
 mod instance;
 mod journal;
+mod reply_text;
 mod reports;
 mod run;
 mod run_builder;

@@ -9,12 +9,14 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 
 use super::Session;
+use super::reply_text::{Addition, ReplyText};
 use super::watch::Watch;
 use crate::journal::{Entry, Event, any_event};
 use crate::runtime::shared::reading::read_page;
 use crate::runtime::shared::reports::report_on;
 use crate::runtime::shared::state::STORE_RETRY;
-use crate::runtime::shared::watchers::{Delta, DeltaKind, LiveUpdate, Subscriber, Watchers};
+use crate::runtime::shared::subscriber::{Delta, DeltaKind, LiveUpdate, Subscriber};
+use crate::runtime::shared::watchers::Watchers;
 use crate::{CallId, Error, MemberId, Part, Pending, PendingKind, RunId, SpanId, Status, Timestamp};
 
 /// Something that happened in a tree.
@@ -29,7 +31,7 @@ pub enum Update {
     /// A call needs its result, such as the answer to a question. The backlog has this only for calls that still do.
     Question(Box<Pending>),
     /// More of an agent's words. The pieces of a turn add up to its whole reply, even for a reader who comes late,
-    /// reads slowly or is in another process; such a reader just gets larger pieces.
+    /// reads slowly or is in another process. One who comes in mid-reply first gets all that has been said.
     Text {
         /// The session that speaks.
         member: MemberId,
@@ -159,7 +161,21 @@ struct Reader {
 struct StreamState {
     agent: Arc<str>,
     turn: Option<SpanId>,
-    said: usize,
+    said: ReplyText,
+    /// Whether the turn's writer has been asked for what this reader lacks.
+    has_caught_up: bool,
+}
+
+impl StreamState {
+    fn pass_on(&mut self, member: MemberId, addition: Addition<'_>, ready: &mut VecDeque<Update>) {
+        let (Addition::More(text) | Addition::Instead(text)) = addition else { return self.has_caught_up = false };
+        ready.extend(matches!(addition, Addition::Instead(_)).then_some(Update::Discard { member }));
+        ready.extend((!text.is_empty()).then(|| Update::Text {
+            member,
+            agent: self.agent.clone(),
+            text: text.to_owned(),
+        }));
+    }
 }
 
 /// The one run that a reader follows.
@@ -318,11 +334,16 @@ impl Reader {
         if may_end && self.undecided.is_empty() {
             let head = Box::pin(self.session.head()).await?;
             if head.summary.status == Status::Waiting
-                && !head.has_work()
-                && !self.watchers.is_owned()
+                && head.unread == 0
+                && head.summary.is_at_rest(self.watchers.is_owned())
                 && head.position == self.position
             {
                 return Ok(false);
+            }
+        }
+        for (member, stream) in &mut self.streams {
+            if let Some(turn) = stream.turn.filter(|_| !std::mem::replace(&mut stream.has_caught_up, true)) {
+                self.watchers.catch_up(&self.subscriber, *member, turn, stream.said.len());
             }
         }
         self.subscriber.notify.notified().await;
@@ -352,12 +373,10 @@ impl Reader {
     fn take_delta(&mut self, Delta { member, turn, kind }: Delta, text: String) {
         let Some(stream) = self.streams.get_mut(&member).filter(|stream| stream.turn == Some(turn)) else { return };
         match kind {
-            DeltaKind::Text { offset } if offset == stream.said => {
-                stream.said += text.len();
-                self.ready.push_back(Update::Text { member, agent: stream.agent.clone(), text });
+            DeltaKind::Text { offset } => {
+                let addition = stream.said.add(offset, &text);
+                stream.pass_on(member, addition, &mut self.ready);
             }
-            // A piece was missed, so the rest comes with the stored reply.
-            DeltaKind::Text { .. } => {}
             DeltaKind::Reasoning => self.ready.push_back(Update::Reasoning { member, text }),
             DeltaKind::Discard => self.discard(member),
         }
@@ -373,16 +392,14 @@ impl Reader {
         match &entry.event {
             Event::RunStarted { request, .. } => stream.agent = request.first_speaker().clone(),
             Event::HandedOff { to } => stream.agent = to.clone(),
-            Event::TurnStarted => (stream.turn, stream.said) = (Some(entry.span), 0),
+            Event::TurnStarted => {
+                (stream.turn, stream.said, stream.has_caught_up) = (Some(entry.span), ReplyText::default(), false)
+            }
             Event::Replied { parts, .. } => {
                 let whole = Part::text_of(parts);
-                let unsaid = whole.get(stream.said..).filter(|unsaid| !unsaid.is_empty());
-                self.ready.extend(unsaid.map(|text| Update::Text {
-                    member,
-                    agent: stream.agent.clone(),
-                    text: text.to_owned(),
-                }));
-                (stream.turn, stream.said) = (None, whole.len());
+                let addition = stream.said.finish(&whole);
+                stream.pass_on(member, addition, &mut self.ready);
+                stream.turn = None;
             }
             Event::ApprovalRequested(_) | Event::CallParked(_) => {
                 self.undecided.extend(entry.event.pending().map(|pending| (pending.call, Box::new(pending.clone()))));
@@ -418,8 +435,10 @@ impl Reader {
     }
 
     fn discard(&mut self, member: MemberId) {
-        if self.streams.get_mut(&member).is_some_and(|stream| std::mem::take(&mut stream.said) > 0) {
-            self.ready.push_back(Update::Discard { member });
+        if let Some(stream) = self.streams.get_mut(&member) {
+            // Another node may write the next try.
+            stream.has_caught_up = false;
+            self.ready.extend(stream.said.clear().then_some(Update::Discard { member }));
         }
     }
 }

@@ -76,8 +76,8 @@ impl Watch {
             return Err(StoreError::Damaged(damage.message.clone()).into());
         }
         let is_still = head.unread == 0 && head.position >= self.ends_from;
-        let is_parked = is_still && !is_active && !summary.is_busy && until.is_met_by(summary.status);
-        let at_rest = (!summary.is_busy && head.unread == 0).then_some(head.position);
+        let is_parked = is_still && summary.is_at_rest(is_active) && until.is_met_by(summary.status);
+        let at_rest = (summary.is_at_rest(false) && head.unread == 0).then_some(head.position);
         let has_moved =
             folded_at.replace((head.created, summary.run, summary.queued, summary.kept, at_rest)) != *folded_at;
         if !is_parked && if summary.run == Some(run) { !is_still || !summary.status.is_finished() } else { !has_moved }

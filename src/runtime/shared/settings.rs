@@ -8,7 +8,7 @@ use crate::journal::InboxMessage;
 use crate::machine::Inspector;
 use crate::model::Model;
 use crate::util::type_map::TypeMap;
-use crate::{BoxError, Eraser, Hook, RestartPolicy, Timestamp};
+use crate::{BoxError, Eraser, Hook, RestartPolicy, Timestamp, Webhook};
 
 /// How many signals and inputs for later a session keeps.
 const MOST_KEPT: u64 = 1000;
@@ -29,6 +29,7 @@ pub(crate) struct RuntimeSettings {
     pub(crate) clock: Arc<Clock>,
     pub(crate) inspector: Option<Arc<dyn Inspector>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) webhooks: Vec<Webhook>,
     /// The host's state, with the providers and the middleware.
     pub(crate) state: TypeMap,
     pub(crate) budgets: Option<Arc<Budgets>>,
@@ -58,6 +59,7 @@ impl Default for RuntimeSettings {
             clock: Arc::new(Timestamp::now),
             inspector: None,
             hooks: Vec::new(),
+            webhooks: Vec::new(),
             state: TypeMap::default(),
             budgets: None,
             erasers: Vec::new(),

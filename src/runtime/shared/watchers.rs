@@ -1,6 +1,5 @@
 //! Where a tree's actor and those who wait on it meet. Nothing here is durable: all of it can be had from the store.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -8,14 +7,17 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::journal::Entry;
+use super::relay::{RelayQueue, Relayed};
+use super::subscriber::{Delta, DeltaKind, LiveUpdate, Subscriber};
+use crate::journal::{Entry, Event};
 use crate::store::{Head, StoreError};
 use crate::{CallId, MemberId, Report, RunId, Secret, SessionId, SpanId, Status, Timestamp};
 
-/// A subscriber that falls this many bytes behind loses its place, and catches up from the journal.
-const LONGEST_QUEUE: usize = 1 << 20;
-
-type Registry = DashMap<SessionId, Weak<WatchedSession>>;
+#[derive(Default)]
+struct Registry {
+    sessions: DashMap<SessionId, Weak<WatchedSession>>,
+    relay: Arc<RelayQueue>,
+}
 
 /// The watchers that anyone holds.
 #[derive(Default)]
@@ -23,7 +25,7 @@ pub(crate) struct WatcherRegistry(Arc<Registry>);
 
 impl WatcherRegistry {
     pub(crate) fn open(&self, session: &SessionId) -> Watchers {
-        let mut slot = self.0.entry(session.clone()).or_default();
+        let mut slot = self.0.sessions.entry(session.clone()).or_default();
         Watchers(slot.upgrade().unwrap_or_else(|| {
             let shared = Arc::new(WatchedSession {
                 session: session.clone(),
@@ -37,9 +39,17 @@ impl WatcherRegistry {
         }))
     }
 
+    pub(crate) fn get(&self, session: &SessionId) -> Option<Watchers> {
+        self.0.sessions.get(session)?.upgrade().map(Watchers)
+    }
+
+    pub(crate) fn relay(&self) -> Arc<RelayQueue> {
+        self.0.relay.clone()
+    }
+
     pub(crate) fn all(&self) -> Vec<Watchers> {
         // Dropping watchers locks the registry, so none may be dropped while it is being walked.
-        let mut all: Vec<_> = self.0.iter().filter_map(|slot| slot.upgrade().map(Watchers)).collect();
+        let mut all: Vec<_> = self.0.sessions.iter().filter_map(|slot| slot.upgrade().map(Watchers)).collect();
         all.sort_unstable_by(|one, other| one.session().cmp(other.session()));
         all
     }
@@ -63,7 +73,7 @@ struct WatchedSession {
 
 impl Drop for WatchedSession {
     fn drop(&mut self) {
-        self.registry.remove_if(&self.session, |_, watchers| watchers.strong_count() == 0);
+        self.registry.sessions.remove_if(&self.session, |_, watchers| watchers.strong_count() == 0);
     }
 }
 
@@ -76,6 +86,45 @@ struct WatcherLists {
     subscribers: Vec<Weak<Subscriber>>,
     fault: Option<StoreError>,
     polled: Option<Polled>,
+    replies: Vec<OpenReply>,
+}
+
+/// A reply that a model is writing in this process.
+struct OpenReply {
+    member: MemberId,
+    turn: SpanId,
+    /// What it has said, for those who come late.
+    text: String,
+    /// Whether someone on another node follows it.
+    is_relayed: bool,
+}
+
+impl OpenReply {
+    /// Its text from this byte on. A reader who is out of step gets all of it.
+    fn rest(&self, from: usize) -> (Delta, &str) {
+        let offset = if self.text.is_char_boundary(from) { from } else { 0 };
+        (Delta { member: self.member, turn: self.turn, kind: DeltaKind::Text { offset } }, &self.text[offset..])
+    }
+
+    fn is_closed_by(&self, entry: &Entry) -> bool {
+        match entry.event {
+            Event::Replied { .. } | Event::ReplyDiscarded { .. } | Event::Compacted(_) => entry.span == self.turn,
+            Event::RunFinished { .. } | Event::RetryScheduled { .. } | Event::Restarted { tree: false, .. } => {
+                entry.member == self.member
+            }
+            Event::Restarted { tree: true, .. } => true,
+            _ => false,
+        }
+    }
+}
+
+impl WatcherLists {
+    fn reply(&mut self, member: MemberId, turn: SpanId) -> &mut OpenReply {
+        match self.replies.iter().position(|reply| reply.turn == turn) {
+            Some(index) => &mut self.replies[index],
+            None => self.replies.push_mut(OpenReply { member, turn, text: String::new(), is_relayed: false }),
+        }
+    }
 }
 
 /// Someone who waits for one run.
@@ -98,84 +147,6 @@ impl Waiter {
     }
 }
 
-/// Someone who wants everything as it happens.
-#[derive(Default)]
-pub(crate) struct Subscriber {
-    /// What it has yet to take, and the size of that.
-    queue: Mutex<(VecDeque<LiveUpdate>, usize)>,
-    pub(crate) notify: Notify,
-}
-
-pub(crate) enum LiveUpdate {
-    Entry(Arc<Entry>),
-    Delta(Delta, String),
-    Progress(MemberId, CallId, String),
-    /// The journal may have entries that did not come this way.
-    Stale,
-    /// Items were dropped here.
-    Overrun,
-}
-
-impl LiveUpdate {
-    fn weight(&self) -> usize {
-        match self {
-            Self::Entry(entry) => entry.event.weight(),
-            Self::Delta(_, text) | Self::Progress(.., text) => size_of::<Self>() + text.len(),
-            Self::Stale | Self::Overrun => size_of::<Self>(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Delta {
-    pub(crate) member: MemberId,
-    pub(crate) turn: SpanId,
-    pub(crate) kind: DeltaKind,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum DeltaKind {
-    Text { offset: usize },
-    Reasoning,
-    Discard,
-}
-
-impl Subscriber {
-    pub(crate) fn pop(&self) -> Option<LiveUpdate> {
-        let (queue, bytes) = &mut *self.queue.lock();
-        queue.pop_front().inspect(|item| *bytes -= item.weight())
-    }
-
-    fn push(&self, item: LiveUpdate) {
-        let (queue, bytes) = &mut *self.queue.lock();
-        if *bytes >= LONGEST_QUEUE {
-            (*queue, *bytes) = ([LiveUpdate::Overrun].into(), LiveUpdate::Overrun.weight());
-        }
-        if !matches!((queue.back(), &item), (Some(LiveUpdate::Stale), LiveUpdate::Stale)) {
-            *bytes += item.weight();
-            queue.push_back(item);
-        }
-        self.notify.notify_one();
-    }
-
-    /// Pieces that the reader has not yet taken are joined, so a burst costs one update.
-    fn push_delta(&self, delta: Delta, text: &str) {
-        if let (queue, bytes @ ..LONGEST_QUEUE) = &mut *self.queue.lock()
-            && let Some(LiveUpdate::Delta(last, so_far)) = queue.back_mut()
-        {
-            let continued = match last.kind {
-                DeltaKind::Text { offset } => DeltaKind::Text { offset: offset + so_far.len() },
-                other => other,
-            };
-            if delta == (Delta { kind: continued, ..*last }) {
-                *bytes += text.len();
-                return so_far.push_str(text);
-            }
-        }
-        self.push(LiveUpdate::Delta(delta, text.to_owned()));
-    }
-}
-
 impl Watchers {
     pub(crate) fn session(&self) -> &SessionId {
         &self.0.session
@@ -189,8 +160,8 @@ impl Watchers {
 
     pub(crate) fn disown(&self) {
         self.0.owners.fetch_sub(1, Ordering::SeqCst);
-        self.0.state.lock().fault = None;
-        self.wake_all();
+        self.0.state.lock().replies = Vec::new();
+        self.report_fault(None);
     }
 
     pub(crate) fn is_owned(&self) -> bool {
@@ -230,13 +201,51 @@ impl Watchers {
     }
 
     pub(crate) fn publish(&self, entries: &[Arc<Entry>]) {
+        self.0.state.lock().replies.retain(|reply| !entries.iter().any(|entry| reply.is_closed_by(entry)));
         self.each_subscriber(|subscriber| {
             entries.iter().for_each(|entry| subscriber.push(LiveUpdate::Entry(entry.clone())))
         });
     }
 
     pub(crate) fn publish_delta(&self, delta: Delta, text: &str) {
-        self.each_subscriber(|subscriber| subscriber.push_delta(delta, text));
+        let mut state = self.0.state.lock();
+        let reply = state.reply(delta.member, delta.turn);
+        match delta.kind {
+            DeltaKind::Text { offset } if offset == reply.text.len() => reply.text.push_str(text),
+            DeltaKind::Text { offset: 0 } | DeltaKind::Discard => text.clone_into(&mut reply.text),
+            DeltaKind::Text { .. } | DeltaKind::Reasoning => {}
+        }
+        if reply.is_relayed {
+            self.0.registry.relay.push_delta(self.session(), delta, text);
+        }
+        state.subscribers.iter().filter_map(Weak::upgrade).for_each(|subscriber| subscriber.push_delta(delta, text));
+    }
+
+    /// Gets `subscriber` a turn's reply from this byte on, from whichever node is writing it.
+    pub(crate) fn catch_up(&self, subscriber: &Subscriber, member: MemberId, turn: SpanId, from: usize) {
+        if !self.is_owned() {
+            self.0.registry.relay.push(self.session(), Relayed::Follow { member, turn, from });
+        } else if let Some(reply) = self.0.state.lock().replies.iter().find(|reply| reply.turn == turn) {
+            let (delta, text) = reply.rest(from);
+            subscriber.push_delta(delta, text);
+        }
+    }
+
+    /// Acts on what a node has broadcast about this session.
+    pub(crate) fn receive(&self, message: Relayed) {
+        match (message, self.is_owned()) {
+            (Relayed::Follow { member, turn, from }, true) => {
+                let mut state = self.0.state.lock();
+                let reply = state.reply(member, turn);
+                reply.is_relayed = true;
+                let (delta, text) = reply.rest(from);
+                self.0.registry.relay.push_delta(self.session(), delta, text);
+            }
+            (Relayed::Delta(delta, text), false) => {
+                self.each_subscriber(|subscriber| subscriber.push_delta(delta, &text))
+            }
+            (Relayed::Follow { .. }, false) | (Relayed::Delta(..), true) => {}
+        }
     }
 
     pub(crate) fn publish_progress(&self, member: MemberId, call: CallId, text: &str) {

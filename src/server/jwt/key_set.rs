@@ -13,7 +13,7 @@ use super::key::PublicKey;
 use crate::BoxError;
 use crate::server::auth::AuthError;
 use crate::server::error::ServeError;
-use crate::util::http::{client_builder, is_loopback};
+use crate::util::http::{client_for, read_body, service_url};
 
 /// A key that the issuer withdraws goes on working for this long at most.
 const FRESH_FOR: Duration = Duration::from_secs(600);
@@ -54,11 +54,8 @@ impl KnownKeys {
 
 impl KeySet {
     pub(super) fn at(url: &str) -> Result<Self, ServeError> {
-        let is_local = |url: &Url| url.host_str().is_some_and(is_loopback);
-        let is_safe = |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url));
-        let url = Url::parse(url).ok().filter(is_safe).ok_or(ServeError::UnsafeJwksUrl)?;
-        let client = if is_local(&url) { client_builder().no_proxy() } else { client_builder() };
-        let client = client.timeout(FETCH_TIMEOUT).build().map_err(std::io::Error::other)?;
+        let url = service_url(url, false).map_err(|_| ServeError::UnsafeJwksUrl)?;
+        let client = client_for(&url, FETCH_TIMEOUT).map_err(std::io::Error::other)?;
         Ok(Self { url, client, known: Mutex::default(), next_fetch: Arc::new(Instant::now().into()) })
     }
 
@@ -104,17 +101,13 @@ impl KeySet {
     }
 
     async fn fetch(&self) -> Result<Arc<[PublicKey]>, BoxError> {
-        let mut response = self.client.get(self.url.clone()).send().await.map_err(reqwest::Error::without_url)?;
+        let response = self.client.get(self.url.clone()).send().await.map_err(reqwest::Error::without_url)?;
         if !response.status().is_success() {
             return Err(format!("it answered {}", response.status()).into());
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > LARGEST_JWKS {
-                return Err(format!("it is over {} MiB", LARGEST_JWKS >> 20).into());
-            }
-        }
+        let (body, false) = read_body(response, LARGEST_JWKS).await? else {
+            return Err(format!("it is over {} MiB", LARGEST_JWKS >> 20).into());
+        };
         let set: Value = serde_json::from_slice(&body)?;
         let keys = set["keys"].as_array().ok_or("it has no list of `keys`")?;
         Ok(keys.iter().filter_map(PublicKey::read).take(MOST_KEYS).collect())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::journal::{Awaited, CallOutcome, Entry, Event, InboxMessage, Origin, any_event};
+use crate::journal::{Awaited, CallOutcome, Entry, Event, InboxMessage, Origin, OutgoingBody, any_event};
 use crate::store::{Receipt, Refusal, Write};
 use crate::{FailureKind, Outcome, Settlement};
 
@@ -74,6 +74,9 @@ impl Tally {
             Event::RunFinished { outcome: Outcome::Failed(failure), .. } if failure.kind == FailureKind::Crashed => {
                 race("a run is given up after crashes")
             }
+            Event::MessageSent(message) if matches!(message.body, OutgoingBody::Webhook { .. }) => feature("webhook"),
+            Event::MessageSent(message) if message.to.is_none() => feature("job cancelled elsewhere"),
+            Event::MessageDelivered { retry_at: Some(_), .. } => race("a notice is not taken"),
             Event::MessageDelivered { error: Some(_), .. } => race("a message is refused"),
             Event::HistoryReplaced(replacement) => {
                 feature(if replacement.origin == Origin::Checkpoint { "checkpoint" } else { "reset or fork" })

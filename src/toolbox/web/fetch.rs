@@ -12,13 +12,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::address::{PRIVATE, PublicOnly, is_public, may_go_to_proxy};
-use super::{cause, read_body};
 use crate::Media;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Output, Tool, ToolError};
 use crate::toolbox::error::NOT_UTF8;
 use crate::util::html;
-use crate::util::http::{client_builder, is_loopback};
+use crate::util::http::{cause, client_builder, is_loopback, read_body};
 
 const LARGEST_PAGE: usize = 1_000_000;
 const LARGEST_ATTACHMENT: usize = 20 << 20;

@@ -8,11 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{cause, read_body};
 use crate::Secret;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Tool, ToolError};
-use crate::util::http::{client_builder, is_loopback};
+use crate::util::http::{cause, client_builder, is_loopback, read_body};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_ANSWER: usize = 4 << 20;

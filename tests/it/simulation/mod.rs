@@ -17,7 +17,7 @@ fn no_seed_breaks_a_promise() {
     let Tally { faults, features, races, .. } = &tally;
     assert_eq!(
         (faults.len(), features.len(), races.len()),
-        (17, 27, 18),
+        (17, 29, 19),
         "these seeds leave something untried:\n{tally}"
     );
 }

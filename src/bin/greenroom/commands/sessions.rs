@@ -106,6 +106,10 @@ impl Cancel {
             terminal::note(&format!("Session {} has no run to cancel.", self.session));
             return Ok(());
         }
+        // Only a tool can stop a job that it has started elsewhere. If its agent cannot be built here, a server will.
+        if matches!(head.summary.status, Status::Sleeping | Status::Waiting) && head.summary.schedules.is_empty() {
+            let _ = context.spawn(&head.summary.agent, None).await;
+        }
         session.cancel().await?;
         session.inbox_taken().await?;
         terminal::note(&format!("Cancelled the run of session {}.", self.session));

@@ -44,3 +44,7 @@ CREATE TABLE greenroom_usage (
     PRIMARY KEY (tenant, hour, owner, agent, model, shard)
 ) WITH (fillfactor = 70);
 CREATE INDEX greenroom_usage_by_owner ON greenroom_usage (tenant, owner, hour) WHERE owner <> '';
+
+-- Any role may listen on any channel, so the one that carries the words of replies has a name that only ours can read.
+CREATE TABLE greenroom_channel (name text PRIMARY KEY);
+INSERT INTO greenroom_channel SELECT 'greenroom_' || left(encode(sha256((random()::text || random())::bytea), 'hex'), 32);

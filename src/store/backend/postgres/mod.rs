@@ -188,6 +188,15 @@ impl Store for PostgresStore {
         changes::changes(self.connector.clone(), written)
     }
 
+    async fn broadcast(&self, texts: Vec<String>) -> Result<(), StoreError> {
+        self.check_writable()?;
+        self.pool.run(async |client| read::rows(client, changes::BROADCAST, &[&texts]).await.map(drop)).await
+    }
+
+    fn broadcasts(&self) -> BoxStream<'static, String> {
+        changes::broadcasts(self.connector.clone())
+    }
+
     async fn export(&self, session: &SessionId) -> Result<Option<Archive>, StoreError> {
         let (begin, end) =
             if self.is_snapshot { ("", "") } else { ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "COMMIT") };

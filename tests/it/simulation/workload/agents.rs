@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greenroom::model::{Listener, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request, ScriptedModel};
-use greenroom::tool::{self, ToolError};
+use greenroom::tool::{self, IntoOutput, ToolError, Wait};
 use greenroom::workflow::{Context, Error};
-use greenroom::{Agent, Limits, Message, OnFailure, Retry, Tool, Workflow, async_trait};
+use greenroom::{Agent, Limits, Message, OnFailure, Retry, Tool, Webhook, Workflow, async_trait};
 use serde_json::{Value, json};
 
 use super::book::{Book, TENANTS, mark};
@@ -46,6 +46,7 @@ pub(super) fn all(book: &Arc<Book>, version: u8) -> Vec<Agent> {
     vec![
         if version == 2 { desk } else { desk.delegate(worker.clone()) },
         agent("peer")
+            .tool(job(book.clone()))
             .contact("peer")
             .history_window(10)
             .limits(Limits::default().messages(6))
@@ -54,6 +55,48 @@ pub(super) fn all(book: &Arc<Book>, version: u8) -> Vec<Agent> {
         order(book.clone(), version).agent(worker).into(),
         watch().into(),
     ]
+}
+
+/// A write that starts a job elsewhere, and then looks how that is going.
+fn job(book: Arc<Book>) -> Tool {
+    let for_cancel = book.clone();
+    let body = move |arguments: Value, context: tool::Context| {
+        let book = book.clone();
+        async move {
+            if context.resumed().is_none() {
+                book.write(arguments["id"].as_str().unwrap(), false);
+            }
+            book.pause(300).await;
+            if book.below(3) == 0 {
+                "Finished.".into_output()
+            } else {
+                Wait::sleep(SECOND).then_poll(arguments["id"].clone()).into_output()
+            }
+        }
+    };
+    Tool::raw("job", "Takes long.", json!({ "type": "object" }), body).on_cancel(move |id, _| {
+        let book = for_cancel.clone();
+        async move {
+            book.pause(300).await;
+            (book.below(4) > 0).then_some(()).ok_or("Busy.")?;
+            book.open().cancelled_jobs.insert(id.as_str().unwrap().to_owned());
+            Ok(())
+        }
+    })
+}
+
+/// A webhook that is slow, and often fails.
+pub(super) fn webhook(book: Arc<Book>) -> Webhook {
+    Webhook::from_fn("ops", move |notice| {
+        let book = book.clone();
+        async move {
+            book.pause(500).await;
+            (book.below(5) > 0).then_some(()).ok_or("Busy.")?;
+            let earlier = book.open().notices.insert(notice.id.clone(), notice.body.clone());
+            book.require(earlier.is_none_or(|body| body == notice.body), || format!("{} names two notices", notice.id));
+            Ok(())
+        }
+    })
 }
 
 /// A model that calls a random tool of those that it is offered, or answers.

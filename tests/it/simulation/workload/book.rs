@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use greenroom::journal::{Entry, Event};
+use greenroom::journal::{Entry, Event, OutgoingBody};
 use greenroom::testing::Simulated;
 use greenroom::{Pending, Report, RunId, SessionId};
 use rand::rngs::StdRng;
@@ -31,6 +31,9 @@ pub(super) struct Pages {
     approved: BTreeSet<String>,
     pub(super) denied: BTreeSet<String>,
     done: BTreeSet<String>,
+    /// The notices that the webhook has taken, by id, and the jobs whose tool was told of their cancel.
+    pub(super) notices: BTreeMap<String, std::sync::Arc<str>>,
+    pub(super) cancelled_jobs: BTreeSet<String>,
     problems: Vec<String>,
 }
 
@@ -46,6 +49,8 @@ impl Book {
             approved,
             denied,
             done,
+            notices: BTreeMap::new(),
+            cancelled_jobs: BTreeSet::new(),
             problems,
         }))
     }
@@ -85,7 +90,7 @@ impl Book {
         self.require(is_approved || !needs_approval, || format!("{id} was done without its approval"));
     }
 
-    pub(super) fn check(&self, Simulated { trees, deleted, .. }: &Simulated) -> Result<(), String> {
+    pub(super) fn check(&self, Simulated { trees, deleted, .. }: &Simulated, has_webhook: bool) -> Result<(), String> {
         let pages = self.open();
         let require = |holds: bool, problem: String| if holds { Ok(()) } else { Err(problem) };
         pages.problems.first().cloned().map_or(Ok(()), Err)?;
@@ -98,6 +103,37 @@ impl Book {
             let (text, other) =
                 (serde_json::json!(entries).to_string(), TENANTS.iter().find(|other| **other != session.tenant()));
             require(!text.contains(&mark(other.unwrap())), format!("{session} holds another tenant's words"))?;
+        }
+
+        for (session, entries) in trees {
+            let (mut ends, mut notices) = (0, 0);
+            for entry in entries {
+                match &entry.event {
+                    Event::RunFinished { continued_as: None, .. } | Event::RunWithdrawn { .. } => {
+                        ends += usize::from(entry.member.is_root())
+                    }
+                    Event::MessageSent(message) => match &message.body {
+                        OutgoingBody::Webhook { body, .. } => {
+                            notices += usize::from(!body.starts_with(r#"{"type":"run.waiting""#));
+                            let taken = pages.notices.get(&format!("msg_{}", message.id));
+                            require(taken == Some(body), format!("the notice {} of {session} never came", message.id))?;
+                        }
+                        OutgoingBody::CancelJob(job) => {
+                            let id = job.state.as_str().unwrap();
+                            require(
+                                pages.cancelled_jobs.contains(id),
+                                format!("{id} of {session} was never cancelled"),
+                            )?;
+                        }
+                        _ => {}
+                    },
+                    _ => {}
+                }
+            }
+            require(
+                notices == if has_webhook { ends } else { 0 },
+                format!("{session} had {ends} ends and {notices} notices"),
+            )?;
         }
 
         // What was sent to a session that was deleted may have gone with it, or have been sent again to its successor.

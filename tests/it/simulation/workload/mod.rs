@@ -24,6 +24,8 @@ pub(crate) fn run(seed: u64) -> Result<Simulated, BoxError> {
     };
     let (capacity, queued, crashes) = (book.pick(&[2, 6, 1000, 1000]), book.pick(&[2, 5, 64]), book.pick(&[3, 10]));
     let budget = book.pick(&[None, None, Some(25)]).map(|calls| Budget::per_user(DAY).model_calls(calls));
+    let webhook = book.pick(&[false, false, true]).then(|| agents::webhook(book.clone()));
+    let has_webhook = webhook.is_some();
     let (for_clients, for_people) = (book.clone(), book.clone());
     let simulation =
         Simulation::new(version(0), move |runtime, number| clients::act(runtime, for_clients.clone(), number))
@@ -32,7 +34,7 @@ pub(crate) fn run(seed: u64) -> Result<Simulated, BoxError> {
             .runtime(move |runtime| {
                 budget
                     .into_iter()
-                    .fold(runtime, RuntimeBuilder::budget)
+                    .fold(webhook.clone().into_iter().fold(runtime, RuntimeBuilder::webhook), RuntimeBuilder::budget)
                     .capacity(capacity)
                     .max_queued(queued)
                     .restart_policy(RestartPolicy::default().max_crashes(crashes))
@@ -45,7 +47,7 @@ pub(crate) fn run(seed: u64) -> Result<Simulated, BoxError> {
         .tally
         .features
         .extend(Some(("input refused by a budget", book.open().over_budget)).filter(|(_, n)| *n > 0));
-    book.check(&simulated).map_err(|problem| format!("seed {seed}: {problem}"))?;
+    book.check(&simulated, has_webhook).map_err(|problem| format!("seed {seed}: {problem}"))?;
     Ok(simulated)
 }
 

@@ -1,0 +1,238 @@
+//! A remote agent as a tool. The call sends a task, and is parked between looks at how that is going.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::client::{Client, REQUEST_TIMEOUT, RequestError, Sent};
+use super::wire::{Message, Part, Role, Task, TaskState};
+use crate::journal::{CallOutcome, CallResult};
+use crate::tool::{Context, IntoOutput, IntoTool, Output, ToolError, Wait};
+use crate::util::digest::short_hash;
+use crate::util::http::service_url;
+use crate::{EndpointError, Media, Tool};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// It is under a minute, which is as long as the command line stays with a sleeping run.
+const LONGEST_PAUSE: Duration = Duration::from_secs(45);
+/// This many looks in a row take about an hour.
+const MOST_FAILED_LOOKS: u32 = 100;
+/// For this many looks after an answer, a task that still shows the question is taken not to have read it yet.
+const STALE_LOOKS: u32 = 8;
+
+/// An agent that runs elsewhere and speaks A2A. Give it to an agent as a [tool](crate::Agent::tool).
+///
+/// The run is parked while the remote agent works, and picks the same task up again after a restart. A question from
+/// the remote agent goes to a person, and cancelling the run cancels the task.
+#[derive(Clone, derive_more::Debug)]
+#[debug("RemoteAgent {{ name: {name:?}, .. }}")]
+#[must_use]
+pub struct RemoteAgent {
+    name: Arc<str>,
+    description: String,
+    client: Client,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The task, with all that is needed to do it. The agent sees nothing else of this conversation.
+    task: String,
+}
+
+/// What a parked call keeps in the journal.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Job {
+    task: String,
+    /// How often the task has been looked at since it was last told something, and how many of the last looks failed.
+    looks: u32,
+    failed_looks: u32,
+    /// A hash of the status that a person was last asked about.
+    question: Option<String>,
+    is_asking: bool,
+    /// Their answer, until it has been sent.
+    answer: Option<String>,
+}
+
+impl RemoteAgent {
+    /// The agent whose card is at `url`, or at `.well-known/agent-card.json` below it. The address must be encrypted,
+    /// or on this machine. Nothing is fetched until the agent is first given a task.
+    pub fn new(name: impl Into<Arc<str>>, url: &str) -> Result<Self, EndpointError> {
+        Self::at(name.into(), service_url(url, false)?)
+    }
+
+    /// Like [`new`](Self::new), but it also takes `http://` for another host.
+    pub fn allowing_http(name: impl Into<Arc<str>>, url: &str) -> Result<Self, EndpointError> {
+        Self::at(name.into(), service_url(url, true)?)
+    }
+
+    fn at(name: Arc<str>, url: reqwest::Url) -> Result<Self, EndpointError> {
+        let description = format!("Gives a task to the agent {name}, and returns its answer.");
+        Ok(Self { name, description, client: Client::new(url)? })
+    }
+
+    /// Tells the model what the agent is good for.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Sends a header with every request. If its name suggests a credential, its value is masked as a
+    /// [`Secret`](crate::Secret).
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, EndpointError> {
+        self.client.add_header(name, value).map(|()| self)
+    }
+
+    async fn start(&self, task: String, context: &Context) -> Result<Output, ToolError> {
+        let parts = vec![Part::text(task)];
+        let message = Message { message_id: context.idempotency_key(), role: Role::User, parts, ..Message::default() };
+        match self.client.send(message, context.trace_parent()).await {
+            Ok(Sent::Message(message)) => Ok(output_of([message.parts])),
+            Ok(Sent::Task(task)) => self.follow(Job { task: task.id.clone(), ..Job::default() }, task, context),
+            Err(RequestError::Lost(why)) => {
+                Err(ToolError::outcome_unknown(format!("{} may have the task: {why}", self.name)))
+            }
+            Err(error) => Err(ToolError::new(format!("{} did not take the task: {error}.", self.name))),
+        }
+    }
+
+    async fn resume(&self, mut job: Job, woken: &CallResult, context: &Context) -> Result<Output, ToolError> {
+        if std::mem::take(&mut job.is_asking) {
+            if woken.outcome != CallOutcome::Succeeded {
+                let end = if self.stop(&job).await.is_ok() { "was cancelled" } else { "could not be cancelled" };
+                return Err(ToolError::new(format!(
+                    "{} had a question, and its task {end}. {}",
+                    self.name, woken.content.text
+                )));
+            }
+            job.answer = Some(woken.content.text.to_string());
+        }
+        match self.look(&mut job, context).await {
+            Ok(task) => self.follow(Job { failed_looks: 0, ..job }, task, context),
+            Err(RequestError::NotTaken(why) | RequestError::Lost(why)) if job.failed_looks < MOST_FAILED_LOOKS => {
+                context.progress(&format!("{} cannot be reached: {why}", self.name));
+                Job { failed_looks: job.failed_looks + 1, ..job }.sleep()
+            }
+            Err(error) => Err(ToolError::new(format!(
+                "{} took the task, but it cannot be followed any longer, so it may or may not get done: {error}.",
+                self.name
+            ))),
+        }
+    }
+
+    /// The task as it stands. An answer is sent only while the task still shows its question, so this can be repeated.
+    async fn look(&self, job: &mut Job, context: &Context) -> Result<Task, RequestError> {
+        let task = self.client.task(&job.task).await?;
+        let Some((answer, question)) =
+            job.answer.as_ref().zip(job.question.as_ref()).filter(|(_, it)| **it == hash(&task))
+        else {
+            job.answer = None;
+            return Ok(task);
+        };
+        let message = Message {
+            message_id: format!("{}-{question}-{}", context.idempotency_key(), short_hash(answer.as_bytes(), 4)),
+            context_id: task.context_id.clone(),
+            task_id: task.id.clone(),
+            role: Role::User,
+            parts: vec![answer.parse().ok().filter(Value::is_object).map_or_else(|| Part::text(answer), Part::data)],
+        };
+        job.looks = match self.client.send(message, context.trace_parent()).await {
+            Ok(_) => 0,
+            // The person is asked again.
+            Err(RequestError::Refused(_)) => STALE_LOOKS,
+            Err(error) => return Err(error),
+        };
+        job.answer = None;
+        Ok(task)
+    }
+
+    /// Ends the call if `task` has ended, and else parks it.
+    fn follow(&self, job: Job, task: Task, context: &Context) -> Result<Output, ToolError> {
+        let question = Some(hash(&task));
+        let said = output_of(task.status.message.map(|message| message.parts));
+        let failed = |how: &str| Err(ToolError::new(format!("{} {how}. {}", self.name, said.content.text).trim_end()));
+        match task.status.state {
+            TaskState::Completed if task.artifacts.is_empty() => Ok(said),
+            TaskState::Completed => Ok(output_of(task.artifacts.into_iter().map(|artifact| artifact.parts))),
+            TaskState::Failed => failed("failed"),
+            TaskState::Rejected => failed("refused the task"),
+            TaskState::Canceled => failed("was stopped part-way"),
+            TaskState::InputRequired | TaskState::AuthRequired
+                if job.question != question || job.looks >= STALE_LOOKS =>
+            {
+                let job = Job { question, is_asking: true, ..job };
+                Wait::result(format!("{} asks: {}", self.name, said.content.text)).then_poll(json!(job)).into_output()
+            }
+            _ => {
+                Some(&said.content.text).filter(|text| !text.is_empty()).inspect(|text| context.progress(text));
+                job.sleep()
+            }
+        }
+    }
+
+    async fn stop(&self, job: &Job) -> Result<(), ToolError> {
+        match self.client.cancel(&job.task).await {
+            // The task has ended already, or cannot be cancelled at all.
+            Ok(_) | Err(RequestError::Refused(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+impl Job {
+    fn sleep(self) -> Result<Output, ToolError> {
+        let pause = FIRST_PAUSE.mul_f64(1.25_f64.powf(self.looks.min(100).into())).min(LONGEST_PAUSE);
+        Wait::sleep(pause).then_poll(json!(Self { looks: self.looks + 1, ..self })).into_output()
+    }
+}
+
+/// The tool counts as a write, since the remote agent may do anything.
+impl IntoTool for RemoteAgent {
+    fn into_tool(self) -> Tool {
+        let (name, description, agent) = (self.name.clone(), self.description.clone(), Arc::new(self));
+        let for_cancel = agent.clone();
+        let tool = Tool::new(name, description, move |arguments: Arguments, context: Context| {
+            let agent = agent.clone();
+            async move {
+                match context.resumed() {
+                    None => agent.start(arguments.task, &context).await,
+                    Some((state, woken)) => agent.resume(Job::deserialize(state)?, woken, &context).await,
+                }
+            }
+        });
+        // One run of the body makes at most three requests.
+        tool.external().timeout(REQUEST_TIMEOUT * 4).on_cancel(move |state, _| {
+            let agent = for_cancel.clone();
+            async move { agent.stop(&Job::deserialize(state)?).await }
+        })
+    }
+}
+
+fn hash(task: &Task) -> String {
+    short_hash(json!(task.status).to_string().as_bytes(), 8)
+}
+
+/// The parts of some messages or artifacts as one result. Text that was streamed in pieces is joined up again.
+fn output_of(groups: impl IntoIterator<Item = Vec<Part>>) -> Output {
+    let mut media = Vec::new();
+    let mut describe = |Part { text, data, raw, url, filename, .. }| {
+        let name = filename.as_deref().unwrap_or("without a name");
+        let other = match (data, url, raw.map(|raw| Media::from_base64(&raw))) {
+            (Some(data), ..) => data.to_string(),
+            (_, Some(url), _) => format!("[A file, {name}, at {url}]"),
+            (.., Some(Ok(file))) => {
+                media.push(file);
+                format!("[A file, {name}, is attached.]")
+            }
+            (.., Some(Err(error))) => format!("[A file, {name}, was left out: {error}]"),
+            (None, None, None) => return text.unwrap_or_default(),
+        };
+        format!("\n{other}\n")
+    };
+    let text =
+        groups.into_iter().map(|parts| parts.into_iter().map(&mut describe).join("").trim().to_owned()).join("\n\n");
+    media.into_iter().fold(Output::text(text), Output::attach)
+}

@@ -1,0 +1,92 @@
+//! Messages for the outside: notices for webhooks, and word to a tool that its job is cancelled. They share the outbox
+//! with messages for other trees, but their receivers can be down for days, so a failed try parks them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Machine;
+use super::failures::jittered;
+use crate::journal::{CancelledJob, Event, Outgoing, OutgoingBody, RunOptions, RunRequest};
+use crate::types::run_event::Subscription;
+use crate::{CallId, MemberId, Report, Retry, RunEvent, RunId, Status};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+/// These come to some 30 days, and to some 15 hours.
+const WEBHOOK_RETRY: Retry = Retry::attempts(1000).backoff(FIRST_PAUSE, LONGEST_PAUSE);
+const CANCEL_RETRY: Retry = Retry::attempts(32).backoff(FIRST_PAUSE, LONGEST_PAUSE);
+
+impl Machine {
+    /// Has these webhooks told of what happens to root runs from now on.
+    pub(crate) fn subscribe(&mut self, webhooks: Vec<Subscription>) {
+        self.webhooks = webhooks;
+    }
+
+    /// Tells webhooks if the run has come to need a person since the last commit. Several calls share one notice.
+    pub(crate) fn notify_of_waits(&mut self) {
+        let still_waits = !(self.state.pending.is_empty() && self.state.blocked.is_empty());
+        if std::mem::take(&mut self.has_new_wait)
+            && still_waits
+            && !self.webhooks.is_empty()
+            && let Some(request) = self.state.request(MemberId::ROOT).cloned()
+            && let Some(report) = self.state.report(request.first_run(), self.now)
+        {
+            self.notify(&request, &report);
+        }
+    }
+
+    /// Tells webhooks how the run of `request` has ended, or that it waits.
+    pub(super) fn notify(&mut self, request: &RunRequest, report: &Report) {
+        let event = match report.status {
+            Status::Completed => RunEvent::Completed,
+            Status::Failed => RunEvent::Failed,
+            Status::Cancelled => RunEvent::Cancelled,
+            Status::Running | Status::Sleeping | Status::Waiting => RunEvent::Waiting,
+        };
+        let wanted = self.webhooks.iter().filter(|webhook| webhook.events.contains(&event));
+        for name in Vec::from_iter(wanted.map(|webhook| webhook.name.clone())) {
+            let body = json!({
+                "type": event,
+                "timestamp": self.now.to_string(),
+                "tenant": Some(self.state.session.tenant()).filter(|tenant| !tenant.is_empty()),
+                "user": request.options.user,
+                "data": report,
+            });
+            let body = OutgoingBody::Webhook { name, body: body.to_string().into() };
+            self.post(MemberId::ROOT, self.next_id(request.run), None, body);
+        }
+    }
+
+    /// Has the tool of a call that goes no further stop the job that it has started elsewhere, if it can.
+    pub(super) fn cancel_job(&mut self, id: MemberId, call_id: CallId) {
+        let Some((run, call)) = self.state.open_call(id, call_id) else { return };
+        let Some(state) = call.park().filter(|park| park.tells_of_cancel).and_then(|park| park.state.clone()) else {
+            return;
+        };
+        let RunOptions { user, roles, data, .. } = run.request.options.clone();
+        let request = RunRequest {
+            options: RunOptions { user, roles, data, ..RunOptions::default() },
+            ..RunRequest::new(run.request.run, run.request.agent.clone(), "".into(), run.request.trace)
+        };
+        let message = self.next_id(request.run);
+        let job = CancelledJob { request, path: self.state.path(id), call: call_id, tool: call.tool.clone(), state };
+        self.post(id, message, None, OutgoingBody::CancelJob(Box::new(job)));
+    }
+
+    /// Records that the outside has not taken a message, and when that is tried again.
+    pub(crate) fn handle_failed_notice(&mut self, id: RunId, error: String) {
+        let Some(message) = self.state.outbox.iter().find(|message| message.id == id) else { return };
+        let failures = message.retry.map_or(1, |(failures, _)| failures + 1);
+        let retry = if matches!(message.body, OutgoingBody::Webhook { .. }) { WEBHOOK_RETRY } else { CANCEL_RETRY };
+        let pause = jittered(retry.pause(failures), id, self.state.position);
+        let retry_at = (failures < retry.attempts).then(|| self.now + pause);
+        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id, error: Some(error), retry_at });
+    }
+
+    /// The messages of the outbox that are to be delivered now, in order.
+    pub(crate) fn due_messages(&self) -> impl Iterator<Item = &Arc<Outgoing>> {
+        self.state.outbox.iter().filter(|message| message.retry.is_none_or(|(_, time)| time <= self.now))
+    }
+}
