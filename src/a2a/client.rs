@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::wire::{CARD_PATH, Interface, Message, Task, VERSION, VERSION_HEADER, code};
+use super::wire::{A2aMessage, CARD_PATH, Interface, Task, VERSION, VERSION_HEADER, code};
 use crate::util::http::{cause, client_for, is_loopback, read_body};
 use crate::{EndpointError, Secret, TraceParent};
 
@@ -36,7 +36,7 @@ pub(super) enum RequestError {
 #[serde(rename_all = "camelCase")]
 pub(super) enum Sent {
     Task(Task),
-    Message(Message),
+    Message(A2aMessage),
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +46,7 @@ struct Card {
 }
 
 #[derive(Deserialize)]
-struct Response<T> {
+struct RpcResponse<T> {
     result: Option<T>,
     error: Option<RpcError>,
 }
@@ -90,7 +90,7 @@ impl Client {
         Ok(())
     }
 
-    pub(super) async fn send(&self, message: Message, span: Option<TraceParent>) -> Result<Sent, RequestError> {
+    pub(super) async fn send(&self, message: A2aMessage, span: Option<TraceParent>) -> Result<Sent, RequestError> {
         let configuration = json!({ "returnImmediately": true, "historyLength": 0 });
         self.call("SendMessage", json!({ "message": message, "configuration": configuration }), span).await
     }
@@ -121,11 +121,11 @@ impl Client {
         let answered = format!("it answered {status}");
         match serde_json::from_slice(&body) {
             _ if [401, 403, 408, 429].contains(&status.as_u16()) => Err(RequestError::NotTaken(answered)),
-            Ok(Response { result: Some(result), .. }) => Ok(result),
-            Ok(Response { error: Some(RpcError { code: code::INTERNAL, message }), .. }) => {
+            Ok(RpcResponse { result: Some(result), .. }) => Ok(result),
+            Ok(RpcResponse { error: Some(RpcError { code: code::INTERNAL, message }), .. }) => {
                 Err(RequestError::Lost(message))
             }
-            Ok(Response { error: Some(RpcError { code, message }), .. }) => {
+            Ok(RpcResponse { error: Some(RpcError { code, message }), .. }) => {
                 Err(RequestError::Refused(format!("{message} (error {code})")))
             }
             _ if status.is_success() => Err(RequestError::Lost("its answer is not one of A2A 1.0".to_owned())),

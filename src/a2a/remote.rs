@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::client::{Client, REQUEST_TIMEOUT, RequestError, Sent};
-use super::wire::{Message, Part, Role, Task, TaskState};
+use super::wire::{A2aMessage, A2aPart, Role, Task, TaskState};
 use crate::journal::{CallOutcome, CallResult};
 use crate::tool::{Context, IntoOutput, IntoTool, Output, ToolError, Wait};
 use crate::util::digest::short_hash;
@@ -38,7 +38,7 @@ pub struct RemoteAgent {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct TaskArguments {
     /// The task, with all that is needed to do it. The agent sees nothing else of this conversation.
     task: String,
 }
@@ -87,8 +87,9 @@ impl RemoteAgent {
     }
 
     async fn start(&self, task: String, context: &Context) -> Result<Output, ToolError> {
-        let parts = vec![Part::text(task)];
-        let message = Message { message_id: context.idempotency_key(), role: Role::User, parts, ..Message::default() };
+        let parts = vec![A2aPart::text(task)];
+        let message =
+            A2aMessage { message_id: context.idempotency_key(), role: Role::User, parts, ..A2aMessage::default() };
         match self.client.send(message, context.trace_parent()).await {
             Ok(Sent::Message(message)) => Ok(output_of([message.parts])),
             Ok(Sent::Task(task)) => self.follow(Job { task: task.id.clone(), ..Job::default() }, task, context),
@@ -132,12 +133,14 @@ impl RemoteAgent {
             job.answer = None;
             return Ok(task);
         };
-        let message = Message {
+        let message = A2aMessage {
             message_id: format!("{}-{question}-{}", context.idempotency_key(), short_hash(answer.as_bytes(), 4)),
             context_id: task.context_id.clone(),
             task_id: task.id.clone(),
             role: Role::User,
-            parts: vec![answer.parse().ok().filter(Value::is_object).map_or_else(|| Part::text(answer), Part::data)],
+            parts: vec![
+                answer.parse().ok().filter(Value::is_object).map_or_else(|| A2aPart::text(answer), A2aPart::data),
+            ],
         };
         job.looks = match self.client.send(message, context.trace_parent()).await {
             Ok(_) => 0,
@@ -194,7 +197,7 @@ impl IntoTool for RemoteAgent {
     fn into_tool(self) -> Tool {
         let (name, description, agent) = (self.name.clone(), self.description.clone(), Arc::new(self));
         let for_cancel = agent.clone();
-        let tool = Tool::new(name, description, move |arguments: Arguments, context: Context| {
+        let tool = Tool::new(name, description, move |arguments: TaskArguments, context: Context| {
             let agent = agent.clone();
             async move {
                 match context.resumed() {
@@ -216,9 +219,9 @@ fn hash(task: &Task) -> String {
 }
 
 /// The parts of some messages or artifacts as one result. Text that was streamed in pieces is joined up again.
-fn output_of(groups: impl IntoIterator<Item = Vec<Part>>) -> Output {
+fn output_of(groups: impl IntoIterator<Item = Vec<A2aPart>>) -> Output {
     let mut media = Vec::new();
-    let mut describe = |Part { text, data, raw, url, filename, .. }| {
+    let mut describe = |A2aPart { text, data, raw, url, filename, .. }| {
         let name = filename.as_deref().unwrap_or("without a name");
         let other = match (data, url, raw.map(|raw| Media::from_base64(&raw))) {
             (Some(data), ..) => data.to_string(),

@@ -15,7 +15,7 @@ pub(crate) mod code {
 /// A piece of a message or an artifact. It has one of `text`, `data`, `raw` and `url`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Part {
+pub(crate) struct A2aPart {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,7 +31,7 @@ pub(crate) struct Part {
     pub(crate) media_type: Option<String>,
 }
 
-impl Part {
+impl A2aPart {
     pub(crate) fn text(text: impl Into<String>) -> Self {
         Self { text: Some(text.into()), ..Self::default() }
     }
@@ -54,14 +54,14 @@ pub(crate) enum Role {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Message {
+pub(crate) struct A2aMessage {
     pub(crate) message_id: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) context_id: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) task_id: String,
     pub(crate) role: Role,
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<A2aPart>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,7 +92,7 @@ pub(crate) enum TaskState {
 pub(crate) struct TaskStatus {
     pub(crate) state: TaskState,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) message: Option<Message>,
+    pub(crate) message: Option<A2aMessage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) timestamp: Option<String>,
 }
@@ -101,7 +101,7 @@ pub(crate) struct TaskStatus {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Artifact {
     pub(crate) artifact_id: String,
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<A2aPart>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -9,19 +9,19 @@ use tokio::sync::Notify;
 
 use super::relay::{RelayQueue, Relayed};
 use super::subscriber::{Delta, DeltaKind, LiveUpdate, Subscriber};
-use crate::journal::{Entry, Event};
+use crate::journal::{Entry, Event, any_event};
 use crate::store::{Head, StoreError};
 use crate::{CallId, MemberId, Report, RunId, Secret, SessionId, SpanId, Status, Timestamp};
 
 #[derive(Default)]
-struct Registry {
+struct WatchedSessions {
     sessions: DashMap<SessionId, Weak<WatchedSession>>,
     relay: Arc<RelayQueue>,
 }
 
 /// The watchers that anyone holds.
 #[derive(Default)]
-pub(crate) struct WatcherRegistry(Arc<Registry>);
+pub(crate) struct WatcherRegistry(Arc<WatchedSessions>);
 
 impl WatcherRegistry {
     pub(crate) fn open(&self, session: &SessionId) -> Watchers {
@@ -65,7 +65,7 @@ pub(crate) struct Watchers(Arc<WatchedSession>);
 
 struct WatchedSession {
     session: SessionId,
-    registry: Arc<Registry>,
+    registry: Arc<WatchedSessions>,
     owners: AtomicUsize,
     has_subscribers: AtomicBool,
     state: Mutex<WatcherLists>,
@@ -107,14 +107,11 @@ impl OpenReply {
     }
 
     fn is_closed_by(&self, entry: &Entry) -> bool {
-        match entry.event {
-            Event::Replied { .. } | Event::ReplyDiscarded { .. } | Event::Compacted(_) => entry.span == self.turn,
-            Event::RunFinished { .. } | Event::RetryScheduled { .. } | Event::Restarted { tree: false, .. } => {
-                entry.member == self.member
-            }
-            Event::Restarted { tree: true, .. } => true,
-            _ => false,
-        }
+        let ends_turn = matches!(entry.event, any_event!(Replied | ReplyDiscarded | Compacted));
+        let stops_actor = matches!(entry.event, any_event!(RunFinished | RetryScheduled | Restarted));
+        (ends_turn && entry.span == self.turn)
+            || (stops_actor && entry.member == self.member)
+            || matches!(entry.event, Event::Restarted { tree: true, .. })
     }
 }
 
