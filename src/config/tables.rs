@@ -115,6 +115,7 @@ pub(super) struct AgentTable {
     pub(super) shared: bool,
     pub(super) input_schema: Option<Map<String, Value>>,
     pub(super) takes_attachments: bool,
+    pub(super) client_tools: bool,
     pub(super) history_window: Option<u32>,
     pub(super) retry_for: Option<Time>,
     pub(super) on_failure: Option<FailurePolicy>,

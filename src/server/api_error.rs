@@ -27,7 +27,7 @@ pub(super) type ApiResult<T> = Result<T, ApiError>;
 #[aide(output)]
 pub(super) struct ApiError {
     #[serde(skip)]
-    status: StatusCode,
+    pub(super) status: StatusCode,
     /// The seconds that a 429 or 503 tells the client to wait.
     #[serde(skip)]
     retry_after: u64,

@@ -32,12 +32,21 @@ impl Attachment {
 }
 
 pub(super) async fn content(text: String, attachments: Vec<Attachment>) -> ApiResult<Content> {
+    content_of(text, attachments, Attachment::media).await
+}
+
+/// The same for attachments of any form, which `read` decodes.
+pub(super) async fn content_of<A: Send + 'static>(
+    text: String,
+    attachments: Vec<A>,
+    read: fn(A) -> ApiResult<Media>,
+) -> ApiResult<Content> {
     if attachments.len() > MOST_ATTACHMENTS {
         return Err(ApiError::bad_request(format!("a message may have at most {MOST_ATTACHMENTS} attachments")));
     }
     if attachments.is_empty() {
         return Ok(text.into());
     }
-    let media = blocking(|| attachments.into_iter().map(Attachment::media).collect::<ApiResult<_>>()).await??;
+    let media = blocking(move || attachments.into_iter().map(read).collect::<ApiResult<_>>()).await??;
     Ok(Content::new(text, media))
 }

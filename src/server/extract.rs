@@ -94,7 +94,7 @@ impl OperationInput for IdempotencyKey {
 
 /// The headers of a request that starts a run.
 pub(super) struct RunHeaders {
-    key: Option<String>,
+    pub(super) key: Option<String>,
     parent: Option<TraceParent>,
 }
 

@@ -37,7 +37,10 @@ pub(super) async fn check(server: App, mut request: Request, next: Next) -> Resp
     if let Some(origin) = cors_origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(header::ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("Retry-After"));
+        headers.insert(
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("Retry-After, X-Session-Id, X-Should-Retry"),
+        );
     }
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),

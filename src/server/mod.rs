@@ -23,6 +23,7 @@ mod error;
 mod extract;
 mod fields;
 mod files;
+mod front_ends;
 mod guard;
 mod health;
 mod instances;

@@ -69,6 +69,10 @@ impl SseEvent {
         Self(event.unwrap_or_else(|error| Event::default().event("error").data(json!(error.to_string()).to_string())))
     }
 
+    pub(super) fn unnamed(line: String) -> Self {
+        Self(Event::default().data(line))
+    }
+
     pub(super) fn id(self, id: u64) -> Self {
         Self(self.0.id(id.to_string()))
     }
@@ -83,6 +87,11 @@ pub(super) struct StreamSlot {
 }
 
 impl StreamSlot {
+    /// Resolves once the client's credentials no longer hold. It is then for the caller to end the stream.
+    pub(super) fn take_revocation(&mut self) -> BoxFuture<'static, ()> {
+        std::mem::replace(&mut self.revoked, Box::pin(std::future::pending()))
+    }
+
     /// Sends `events` as fast as the client reads them, and holds the slot until either side stops or the client's
     /// credentials no longer hold.
     pub(super) fn send(self, events: impl Stream<Item = SseEvent> + Send + 'static) -> EventStream {

@@ -8,7 +8,9 @@ use axum::{Json, Router};
 
 use super::api_error::ApiError;
 use super::openapi::{Routes, with_spec};
-use super::{Server, agent, chat, files, instances, markdown, nodes, schedules, sessions, trace, usage, users, web};
+use super::{
+    Server, agent, chat, files, front_ends, instances, markdown, nodes, schedules, sessions, trace, usage, users, web,
+};
 
 fn api() -> Routes {
     Routes::new()
@@ -23,6 +25,7 @@ fn api() -> Routes {
         .section("recordings", trace::recording_routes())
         .section("usage", usage::routes())
         .section("users", users::routes())
+        .section("front ends", front_ends::routes())
         .section("text", markdown::routes())
 }
 

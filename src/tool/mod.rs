@@ -1,6 +1,7 @@
 //! What agents can do: typed functions, closures, raw schemas and programs.
 
 mod builtin;
+mod client;
 mod coerce;
 mod context;
 mod definition;
@@ -16,6 +17,7 @@ mod toolset;
 
 pub(crate) use builtin::duration;
 pub use builtin::{ask_user, sleep, wait_for_signal};
+pub use client::{CLIENT_TOOLS, client_tools};
 pub use context::Context;
 pub(crate) use definition::ApprovalRule;
 pub use definition::{IntoTool, Tool};

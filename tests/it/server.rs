@@ -5,6 +5,7 @@ mod callers;
 mod chat;
 mod client;
 mod desk;
+mod front_ends;
 mod guards;
 mod isolation;
 mod jwt;

@@ -14,7 +14,7 @@ use crate::journal::{CallOutcome, CallResult, Decision, Event, InboxMessage, any
 use crate::runtime::input::{check_size, storable_json};
 use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::reading::{fold, search_entries};
-use crate::store::{Head, Refusal};
+use crate::store::{Head, Post, Refusal};
 use crate::tool::{Arguments, Schema};
 use crate::turn::check_changed_arguments;
 use crate::{CallId, Error, Pending, PendingKind, RunId, Secret, Settlement};
@@ -79,6 +79,7 @@ struct Word {
     call: CallId,
     run: Option<RunId>,
     by: Option<Arc<str>>,
+    key: Option<u64>,
 }
 
 /// A decision that is made when it is awaited.
@@ -113,6 +114,13 @@ macro_rules! word_methods {
             /// call's id, but never a run's.
             pub fn in_run(mut self, run: RunId) -> Self {
                 self.word.run = Some(run);
+                self
+            }
+
+            /// Stores it under a key, which the session can be asked about later.
+            #[cfg(feature = "server")]
+            pub(crate) fn key(mut self, key: Option<&str>) -> Self {
+                self.word.key = key.map(|key| self.word.session.stored_key(key));
                 self
             }
         }
@@ -172,7 +180,7 @@ impl AnswerBuilder {
 
 impl Word {
     fn on(session: &Session, call: CallId) -> Self {
-        Self { session: session.clone(), call, run: None, by: None }
+        Self { session: session.clone(), call, run: None, by: None, key: None }
     }
 
     fn author(&self) -> Result<Option<Arc<str>>, Error> {
@@ -226,7 +234,7 @@ impl Word {
 
     async fn post(&self, message: InboxMessage) -> Result<(), Error> {
         let Session { node, id, .. } = &self.session;
-        match node.try_write(node.post(id, message).into()).await? {
+        match node.try_write(Post { key: self.key, ..node.post(id, message) }.into()).await? {
             Ok(_) => Ok(()),
             Err(Refusal::NotPending(instead)) => Err(self.not_pending(instead).await),
             Err(refusal) => Err(Error::refused(id, refusal)),

@@ -23,7 +23,6 @@ use crate::runtime::shared::settings::RuntimeSettings;
 use crate::store::{LabelKey, MemoryStore, Post, Refusal, StoreError, Write};
 use crate::tool::{Schema, schema_for};
 use crate::types::caller::data_name;
-use crate::types::id::stable_hash;
 use crate::{
     Agent, Caller, Content, Error, IntoInput, Limits, Media, Report, RunContext, RunId, SessionId, TraceId,
     TraceParent, Workflow, telemetry,
@@ -205,7 +204,7 @@ impl<T> RunBuilder<T> {
             (request.not_before.is_some(), InboxMessage::Start { request: Arc::new(request) });
         let post = Post {
             create: session.creation(agent)?,
-            key: key.map(|key| stable_hash([session.id.as_str().as_bytes(), key.as_bytes()])),
+            key: key.map(|key| session.stored_key(&key)),
             max_waiting: Some(node.settings.most_waiting(&message)),
             // With no quota it is taken only as a repeat, so a caller who asks again still finds their run.
             quota: over_budget.as_ref().map(|_| (LabelKey::exchange(session.id.tenant(), id), 0)),

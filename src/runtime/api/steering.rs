@@ -14,7 +14,6 @@ use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::reading::{fold, search_entries};
 use crate::store::{Head, Post};
 use crate::turn::guard_input;
-use crate::types::id::stable_hash;
 use crate::{Content, Error, IntoInput, MemberId, Outcome, RunContext, RunId};
 
 impl Session {
@@ -119,7 +118,7 @@ impl SteerBuilder {
             run.scope(guard_input(scope, run, &input.text)).await.map_err(Error::Blocked)?;
         }
         let post = Post {
-            key: key.map(|key| stable_hash([b"steer", session.id.as_str().as_bytes(), key.as_bytes()])),
+            key: key.map(|key| session.steering_key(&key)),
             // With no room, the store takes only the repeat of steering that came in time.
             max_waiting: Some(if refusal.is_some() { 0 } else { node.settings.max_queued }),
             ..node.post(&session.id, InboxMessage::Steer { input: input.clone(), member, run })

@@ -5,7 +5,7 @@ use crate::server::api_error::{ApiError, ApiResult};
 use crate::store::{Head, Query};
 use crate::{CallId, Error, Pending, Report, RunId, Session, SessionId};
 
-fn may_decide(requester: &Requester, head: &Head, pending: &Pending) -> bool {
+pub(in crate::server) fn may_decide(requester: &Requester, head: &Head, pending: &Pending) -> bool {
     requester.has_tenant() || requester.caller().is_some_and(|caller| pending.is_for(caller, head.user.as_deref()))
 }
 

@@ -6,6 +6,7 @@ mod list;
 mod runs;
 mod waits;
 
+pub(super) use approvers::may_decide;
 use axum::Json;
 pub(super) use runs::{RunName, Submitted};
 use schemars::JsonSchema;

@@ -112,6 +112,10 @@ pub(super) fn body_for(operation: &str, words: &str) -> Value {
     match operation.split_once(' ').unwrap() {
         ("GET" | "DELETE", _) => Value::Null,
         ("PUT", _) => json!({ "input": words, "every": "100d" }),
+        (_, "/ai-sdk/{agent}") => super::front_ends::request_for("ai-sdk", "s1", words).1,
+        (_, "/ag-ui/{agent}") => super::front_ends::request_for("ag-ui", "s2", words).1,
+        (_, "/a2a/{agent}") => super::front_ends::request_for("a2a", "s3", words).1,
+        (_, "/v1/chat/completions") => super::front_ends::request_for("openai", "", words).1,
         (_, path) => match path.rsplit('/').find(|part| !part.starts_with('{')).unwrap() {
             "runs" | "steer" | "messages" => json!({ "input": words }),
             "approvals" => json!({ "approved": true }),

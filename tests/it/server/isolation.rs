@@ -134,6 +134,7 @@ async fn random_requests_cross_no_tenant_and_no_owner() {
             let words = format!("{} {}", ["hello", "refund", "question"].choose(&mut random).unwrap(), mark(&who));
             let request = site.sent_by(&name, &line, body_for(operation, &words));
             let request = request.header("cookie", format!("session_id={}", "0".repeat(32)));
+            let request = request.header("a2a-version", "1.0");
             let request = if random.random_bool(0.2) { request.header("idempotency-key", "k") } else { request };
             let (status, mut text) = read(request).await;
             let place = format!("seed {seed}, step {step}: {name} asked {line} and got {status} {text}");
