@@ -1,6 +1,6 @@
 """Runs a command while `greenroom serve` and a mock model are up on loopback.
 
-The command gets GREENROOM_URL, and STAGE_URL for what a test asks of the stage:
+The command gets GREENROOM_URL, REMOTE_URL at which to serve the remote agent, and STAGE_URL for these:
 
 - `POST /crash` waits until the model stalls, kills the server with SIGKILL, and starts another on the same port.
   With `?now` it does not wait.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::rpc::{RpcAnswer, RpcFault, RpcResult, code};
 use super::stream;
 use super::task::ServedTask;
-use crate::a2a::wire::{Message, Part, TaskState, TaskStatus};
+use crate::a2a::wire::{A2aMessage, A2aPart, TaskState, TaskStatus};
 use crate::server::api_error::ApiResult;
 use crate::server::extract::RunHeaders;
 use crate::server::front_ends::feed::Feed;
@@ -20,7 +20,7 @@ use crate::{Run, Status};
 
 #[derive(Deserialize)]
 pub(super) struct SendParams {
-    message: Message,
+    message: A2aMessage,
     configuration: Option<SendOptions>,
 }
 
@@ -76,7 +76,7 @@ async fn take(agent: &ServedAgent, params: SendParams, headers: RunHeaders) -> R
     if message.task_id.is_empty() { start(agent, message, headers).await } else { carry_on(agent, message).await }
 }
 
-async fn start(agent: &ServedAgent, message: Message, headers: RunHeaders) -> RpcResult<Taken> {
+async fn start(agent: &ServedAgent, message: A2aMessage, headers: RunHeaders) -> RpcResult<Taken> {
     let input = input_of(&message);
     let key = input.key();
     // A message that is sent again must find the same context.
@@ -95,7 +95,7 @@ async fn start(agent: &ServedAgent, message: Message, headers: RunHeaders) -> Rp
     Ok((ServedTask { thread, run: run.id() }, run, 0))
 }
 
-async fn carry_on(agent: &ServedAgent, message: Message) -> RpcResult<Taken> {
+async fn carry_on(agent: &ServedAgent, message: A2aMessage) -> RpcResult<Taken> {
     let task = ServedTask::find(agent, &message.task_id).await?;
     let (thread, session, input) = (&task.thread, &task.thread.session, input_of(&message));
     let (run, head, key) = (session.attach(task.run).await?, session.head().await?, input.key());
@@ -124,13 +124,13 @@ async fn carry_on(agent: &ServedAgent, message: Message) -> RpcResult<Taken> {
 }
 
 /// The data parts that have the form `{"id", "reply"}`.
-fn named_replies(parts: &[Part]) -> ApiResult<Vec<(CallRef, CallReply)>> {
+fn named_replies(parts: &[A2aPart]) -> ApiResult<Vec<(CallRef, CallReply)>> {
     let data = parts.iter().filter_map(|part| part.data.as_ref());
     let named = data.filter_map(|data| data["id"].as_str().zip(data.get("reply")));
     named.map(|(id, reply)| Ok((id.parse()?, CallReply::Either(reply.clone())))).collect()
 }
 
-fn input_of(message: &Message) -> PostedInput {
+fn input_of(message: &A2aMessage) -> PostedInput {
     let mut input = PostedInput::named(&message.message_id);
     for part in &message.parts {
         part.text.iter().for_each(|text| input.add_text(text));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::rpc::{self, RpcAnswer, RpcFault, RpcResult, code};
 use super::task::{ServedTask, answer_artifact, answer_part};
-use crate::a2a::wire::{Part, TaskState, TaskStatus};
+use crate::a2a::wire::{A2aPart, TaskState, TaskStatus};
 use crate::server::front_ends::feed::Feed;
 use crate::server::front_ends::items::{FeedEnd, FeedItem};
 use crate::server::response::StreamSlot;
@@ -43,16 +43,16 @@ impl TaskUpdates {
                 let append = self.turn.replace(turn.position) == Some(turn.position);
                 self.text.truncate(if append { self.text.len() } else { 0 });
                 self.text.push_str(&text);
-                vec![self.artifact(Part::text(text), append, false)]
+                vec![self.artifact(A2aPart::text(text), append, false)]
             }
             FeedItem::Discard(turn) if self.turn == Some(turn.position) => {
                 self.turn = None;
-                vec![self.artifact(Part::text(""), false, false)]
+                vec![self.artifact(A2aPart::text(""), false, false)]
             }
             FeedItem::Held(pending) => vec![self.status(self.task.held(&pending))],
             FeedItem::End(FeedEnd::Finished(report)) => {
                 let last = report.output.as_ref().map(|answer| match self.turn.is_some() && *answer == *self.text {
-                    true => self.artifact(Part::text(""), true, true),
+                    true => self.artifact(A2aPart::text(""), true, true),
                     false => self.artifact(answer_part(answer), false, true),
                 });
                 last.into_iter().chain([self.status(self.task.status_of(&report))]).collect()
@@ -65,7 +65,7 @@ impl TaskUpdates {
         }
     }
 
-    fn artifact(&self, part: Part, append: bool, is_last: bool) -> Value {
+    fn artifact(&self, part: A2aPart, append: bool, is_last: bool) -> Value {
         self.update(
             "artifactUpdate",
             json!({ "artifact": answer_artifact(part), "append": append, "lastChunk": is_last }),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::rpc::{RpcFault, RpcResult, code};
-use crate::a2a::wire::{self, Artifact, Part, Role, Task, TaskState, TaskStatus};
+use crate::a2a::wire::{A2aMessage, A2aPart, Artifact, Role, Task, TaskState, TaskStatus};
 use crate::server::front_ends::items::failure_of;
 use crate::server::front_ends::replies::{CallRef, describe, reply_schema};
 use crate::server::front_ends::response::without_nulls;
@@ -24,7 +24,7 @@ pub(super) struct TaskSnapshot {
     #[serde(flatten)]
     pub(super) task: Task,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    history: Vec<wire::Message>,
+    history: Vec<A2aMessage>,
 }
 
 impl ServedTask {
@@ -72,7 +72,7 @@ impl ServedTask {
                 Message::User(_) | Message::Tool(_) => return None,
             };
             let text = Some(message.text()).filter(|text| !text.is_empty())?;
-            Some(self.message(&index.to_string(), role, vec![Part::text(text)]))
+            Some(self.message(&index.to_string(), role, vec![A2aPart::text(text)]))
         });
         let mut history: Vec<_> = said.collect();
         history.drain(..history.len().saturating_sub(history_length.unwrap_or(usize::MAX)));
@@ -87,7 +87,7 @@ impl ServedTask {
             Status::Failed => TaskState::Failed,
             Status::Cancelled => TaskState::Canceled,
         };
-        self.status(state, "end", Vec::from_iter(failure_of(report).map(|(_, why)| Part::text(why))))
+        self.status(state, "end", Vec::from_iter(failure_of(report).map(|(_, why)| A2aPart::text(why))))
     }
 
     /// Says in words what each call waits for, and gives programs the same as data.
@@ -98,35 +98,35 @@ impl ServedTask {
         let is_approval = first.is_some_and(|pending| pending.kind == PendingKind::Approval);
         text += &format!("\nReply {}{which}.", if is_approval { r#""yes" or "no""# } else { "with the answer" });
         let data = calls.iter().map(|pending| {
-            Part::data(without_nulls(
+            A2aPart::data(without_nulls(
                 json!({ "id": id(pending), "pending": pending, "replySchema": reply_schema(pending) }),
             ))
         });
         let name = first.map(|pending| id(pending)).unwrap_or_default();
-        self.status(TaskState::InputRequired, &name, [Part::text(text)].into_iter().chain(data).collect())
+        self.status(TaskState::InputRequired, &name, [A2aPart::text(text)].into_iter().chain(data).collect())
     }
 
     /// The status of a run that waits for other people.
     pub(super) fn held(&self, calls: &[Pending]) -> TaskStatus {
         let text = calls.iter().map(describe).join("\n") + "\nThe task goes on once that is settled.";
-        self.status(TaskState::Working, "held", vec![Part::text(text.trim_start())])
+        self.status(TaskState::Working, "held", vec![A2aPart::text(text.trim_start())])
     }
 
-    fn status(&self, state: TaskState, name: &str, parts: Vec<Part>) -> TaskStatus {
+    fn status(&self, state: TaskState, name: &str, parts: Vec<A2aPart>) -> TaskStatus {
         let message = (!parts.is_empty()).then(|| self.message(name, Role::Agent, parts));
         TaskStatus { state, message, timestamp: None }
     }
 
-    fn message(&self, name: &str, role: Role, parts: Vec<Part>) -> wire::Message {
+    fn message(&self, name: &str, role: Role, parts: Vec<A2aPart>) -> A2aMessage {
         let (message_id, context_id) = (format!("{}-{name}", self.run), self.context().to_owned());
-        wire::Message { message_id, context_id, task_id: self.id(), role, parts }
+        A2aMessage { message_id, context_id, task_id: self.id(), role, parts }
     }
 }
 
-pub(super) fn answer_part(answer: &Value) -> Part {
-    answer.as_str().map_or_else(|| Part::data(answer.clone()), Part::text)
+pub(super) fn answer_part(answer: &Value) -> A2aPart {
+    answer.as_str().map_or_else(|| A2aPart::data(answer.clone()), A2aPart::text)
 }
 
-pub(super) fn answer_artifact(part: Part) -> Artifact {
+pub(super) fn answer_artifact(part: A2aPart) -> Artifact {
     Artifact { artifact_id: "answer".to_owned(), parts: vec![part] }
 }

@@ -5,7 +5,7 @@ use greenroom::{Agent, Runtime};
 use serde_json::{Value, json};
 
 use super::ADA;
-use crate::fixtures::{Probe, held, reaches, relay, x};
+use crate::fixtures::{Probe, held, reaches, relay, spawn, task, x};
 use crate::server::client::{Site, answer};
 use crate::server::desk::desk;
 
@@ -132,4 +132,17 @@ async fn a_card_gives_the_address_that_its_client_used() {
     assert_eq!(url(direct).await, format!("{}/agents/a2a/clerk?tenant=acme", site.url));
     let proxied = site.get("/agents/.well-known/agent-card.json").header("x-forwarded-proto", "https");
     assert_eq!(url(proxied.header("x-forwarded-host", "example.com")).await, "https://example.com/agents/a2a/clerk");
+}
+
+#[tokio::test]
+async fn a_served_agent_is_a_remote_worker_whose_approval_reaches_a_person() {
+    let probe = Probe::default();
+    let site = Site::of(Agent::new("clerk", relay([("gated", x("a"))])).tool(probe.gated())).await;
+    let remote = greenroom::a2a::RemoteAgent::new("clerk", &format!("{}/a2a/clerk", site.url)).unwrap();
+    let lead = spawn(Agent::new("lead", relay([("clerk", task("Pay."))])).tool(remote)).await;
+    let run = lead.run("Go.").start().await.unwrap();
+    let question = run.settled().await.unwrap().pending.remove(0);
+    assert!(question.reason.contains(r#"Reply "yes" or "no"."#) && probe.log().is_empty(), "{question:?}");
+    run.session().answer(question.call, "yes").await.unwrap();
+    assert!(run.wait().await.unwrap().output.contains("<a>") && probe.log() == "+a -a");
 }
