@@ -122,14 +122,14 @@ impl Client {
         match serde_json::from_slice(&body) {
             _ if [401, 403, 408, 429].contains(&status.as_u16()) => Err(RequestError::NotTaken(answered)),
             Ok(RpcResponse { result: Some(result), .. }) => Ok(result),
-            Ok(RpcResponse { error: Some(RpcError { code: code::INTERNAL, message }), .. }) => {
-                Err(RequestError::Lost(message))
+            _ if status.is_server_error() => Err(RequestError::Lost(answered)),
+            Ok(RpcResponse { error: Some(RpcError { code: code::INTERNAL, .. }), .. }) => {
+                Err(RequestError::Lost("it had an internal error".to_owned()))
             }
             Ok(RpcResponse { error: Some(RpcError { code, message }), .. }) => {
                 Err(RequestError::Refused(format!("{message} (error {code})")))
             }
             _ if status.is_success() => Err(RequestError::Lost("its answer is not one of A2A 1.0".to_owned())),
-            _ if status.is_server_error() => Err(RequestError::Lost(answered)),
             _ => Err(RequestError::NotTaken(answered)),
         }
     }
@@ -168,7 +168,7 @@ impl Client {
         let status = response.status();
         match read_body(response, LARGEST_ANSWER_MIB << 20).await.map_err(failed)? {
             (body, false) => Ok((status, body)),
-            (_, true) => Err(RequestError::Refused(format!("it answered with over {LARGEST_ANSWER_MIB} MiB"))),
+            (_, true) => Err(RequestError::Lost(format!("it answered with over {LARGEST_ANSWER_MIB} MiB"))),
         }
     }
 }

@@ -7,20 +7,22 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use super::client::{Client, REQUEST_TIMEOUT, RequestError, Sent};
 use super::wire::{A2aMessage, A2aPart, Role, Task, TaskState};
 use crate::journal::{CallOutcome, CallResult};
+use crate::text::shorten;
 use crate::tool::{Context, IntoOutput, IntoTool, Output, ToolError, Wait};
 use crate::util::digest::short_hash;
 use crate::util::http::service_url;
 use crate::{EndpointError, Media, Tool};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// It is under a minute, which is as long as the command line stays with a sleeping run.
-const LONGEST_PAUSE: Duration = Duration::from_secs(45);
-/// This many looks in a row take about an hour.
-const MOST_FAILED_LOOKS: u32 = 100;
+/// For a task's first hour, pauses stay under a minute, which is as long as the command line stays with a sleeping run.
+const LONGEST_PAUSES: [Duration; 2] = [Duration::from_secs(45), Duration::from_mins(5)];
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(24);
+const LONGEST_QUESTION: usize = 8000;
 /// For this many looks after an answer, a task that still shows the question is taken not to have read it yet.
 const STALE_LOOKS: u32 = 8;
 
@@ -34,6 +36,7 @@ const STALE_LOOKS: u32 = 8;
 pub struct RemoteAgent {
     name: Arc<str>,
     description: String,
+    timeout: Duration,
     client: Client,
 }
 
@@ -48,9 +51,10 @@ struct TaskArguments {
 #[serde(default)]
 struct Job {
     task: String,
-    /// How often the task has been looked at since it was last told something, and how many of the last looks failed.
+    /// How often the task has been looked at since it was last told something.
     looks: u32,
-    failed_looks: u32,
+    /// The pauses between all looks, added up.
+    waited: Duration,
     /// A hash of the status that a person was last asked about.
     question: Option<String>,
     is_asking: bool,
@@ -72,12 +76,17 @@ impl RemoteAgent {
 
     fn at(name: Arc<str>, url: reqwest::Url) -> Result<Self, EndpointError> {
         let description = format!("Gives a task to the agent {name}, and returns its answer.");
-        Ok(Self { name, description, client: Client::new(url)? })
+        Ok(Self { name, description, timeout: DEFAULT_TIMEOUT, client: Client::new(url)? })
     }
 
     /// Tells the model what the agent is good for.
     pub fn description(self, description: impl Into<String>) -> Self {
         Self { description: description.into(), ..self }
+    }
+
+    /// Cancels a task that takes longer, not counting the time that it waits for a person. The default is a day.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Sends a header with every request. If its name suggests a credential, its value is masked as a
@@ -90,7 +99,7 @@ impl RemoteAgent {
         let parts = vec![A2aPart::text(task)];
         let message =
             A2aMessage { message_id: context.idempotency_key(), role: Role::User, parts, ..A2aMessage::default() };
-        match self.client.send(message, context.trace_parent()).await {
+        match self.send_or_cancel(message, context).await {
             Ok(Sent::Message(message)) => Ok(output_of([message.parts])),
             Ok(Sent::Task(task)) => self.follow(Job { task: task.id.clone(), ..Job::default() }, task, context),
             Err(RequestError::Lost(why)) => {
@@ -100,31 +109,54 @@ impl RemoteAgent {
         }
     }
 
+    /// The request goes on if the call is cancelled meanwhile, since only its answer says which task to cancel.
+    async fn send_or_cancel(&self, message: A2aMessage, context: &Context) -> Result<Sent, RequestError> {
+        let (client, span, (reply, answer)) = (self.client.clone(), context.trace_parent(), oneshot::channel());
+        tokio::spawn(async move {
+            if let Err(Ok(Sent::Task(task))) = reply.send(client.send(message, span).await) {
+                let _ = client.cancel(&task.id).await;
+            }
+        });
+        answer.await.unwrap_or_else(|_| Err(RequestError::Lost("the program was stopping".to_owned())))
+    }
+
     async fn resume(&self, mut job: Job, woken: &CallResult, context: &Context) -> Result<Output, ToolError> {
         if std::mem::take(&mut job.is_asking) {
             if woken.outcome != CallOutcome::Succeeded {
-                let end = if self.stop(&job).await.is_ok() { "was cancelled" } else { "could not be cancelled" };
-                return Err(ToolError::new(format!(
-                    "{} had a question, and its task {end}. {}",
-                    self.name, woken.content.text
-                )));
+                return self.give_up(job, "its question got no answer", context).await;
             }
             job.answer = Some(woken.content.text.to_string());
         }
+        if job.waited >= self.timeout {
+            return self.give_up(job, "it timed out", context).await;
+        }
         match self.look(&mut job, context).await {
-            Ok(task) => self.follow(Job { failed_looks: 0, ..job }, task, context),
-            Err(RequestError::NotTaken(why) | RequestError::Lost(why)) if job.failed_looks < MOST_FAILED_LOOKS => {
+            Ok(task) => self.follow(job, task, context),
+            Err(RequestError::NotTaken(why) | RequestError::Lost(why)) => {
                 context.progress(&format!("{} cannot be reached: {why}", self.name));
-                Job { failed_looks: job.failed_looks + 1, ..job }.sleep()
+                job.sleep()
             }
-            Err(error) => Err(ToolError::new(format!(
-                "{} took the task, but it cannot be followed any longer, so it may or may not get done: {error}.",
-                self.name
-            ))),
+            Err(RequestError::Refused(_)) => {
+                Err(ToolError::outcome_unknown(format!("{} no longer knows the task", self.name)))
+            }
         }
     }
 
-    /// The task as it stands. An answer is sent only while the task still shows its question, so this can be repeated.
+    /// Cancels the task. If it has come to an end by itself, that is the call's result.
+    async fn give_up(&self, job: Job, why: &str, context: &Context) -> Result<Output, ToolError> {
+        let _ = self.client.cancel(&job.task).await;
+        match self.client.task(&job.task).await.map(|task| (task.status.state, task)) {
+            Ok((TaskState::Completed | TaskState::Failed | TaskState::Rejected, task)) => {
+                self.follow(job, task, context)
+            }
+            Ok((TaskState::Canceled, _)) => {
+                Err(ToolError::new(format!("{} was stopped part-way, since {why}.", self.name)))
+            }
+            _ => Err(ToolError::outcome_unknown(format!("{why}, and {} did not confirm the cancel", self.name))),
+        }
+    }
+
+    /// The task as it stands. An answer is sent only while the task still shows its question.
     async fn look(&self, job: &mut Job, context: &Context) -> Result<Task, RequestError> {
         let task = self.client.task(&job.task).await?;
         let Some((answer, question)) =
@@ -143,7 +175,8 @@ impl RemoteAgent {
             ],
         };
         job.looks = match self.client.send(message, context.trace_parent()).await {
-            Ok(_) => 0,
+            // If a lost answer did not arrive, the task goes on showing its question, which is then asked again.
+            Ok(_) | Err(RequestError::Lost(_)) => 0,
             // The person is asked again.
             Err(RequestError::Refused(_)) => STALE_LOOKS,
             Err(error) => return Err(error),
@@ -167,7 +200,9 @@ impl RemoteAgent {
                 if job.question != question || job.looks >= STALE_LOOKS =>
             {
                 let job = Job { question, is_asking: true, ..job };
-                Wait::result(format!("{} asks: {}", self.name, said.content.text)).then_poll(json!(job)).into_output()
+                Wait::result(format!("{} asks: {}", self.name, shorten(&said.content.text, LONGEST_QUESTION)))
+                    .then_resume(json!(job))
+                    .into_output()
             }
             _ => {
                 Some(&said.content.text).filter(|text| !text.is_empty()).inspect(|text| context.progress(text));
@@ -187,8 +222,12 @@ impl RemoteAgent {
 
 impl Job {
     fn sleep(self) -> Result<Output, ToolError> {
-        let pause = FIRST_PAUSE.mul_f64(1.25_f64.powf(self.looks.min(100).into())).min(LONGEST_PAUSE);
-        Wait::sleep(pause).then_poll(json!(Self { looks: self.looks + 1, ..self })).into_output()
+        let longest = LONGEST_PAUSES[usize::from(self.waited > Duration::from_hours(1))];
+        let pause = FIRST_PAUSE.mul_f64(1.25_f64.powf(self.looks.min(100).into())).min(longest);
+        // Only looking is safe to repeat after a crash. Sending an answer is not.
+        let then = if self.answer.is_some() { Wait::then_resume } else { Wait::then_poll };
+        then(Wait::sleep(pause), json!(Self { looks: self.looks + 1, waited: self.waited + pause, ..self }))
+            .into_output()
     }
 }
 
@@ -215,7 +254,7 @@ impl IntoTool for RemoteAgent {
 }
 
 fn hash(task: &Task) -> String {
-    short_hash(json!(task.status).to_string().as_bytes(), 8)
+    short_hash(json!({ "state": task.status.state, "message": task.status.message }).to_string().as_bytes(), 8)
 }
 
 /// The parts of some messages or artifacts as one result. Text that was streamed in pieces is joined up again.

@@ -115,7 +115,7 @@ async fn copy(from: &Spec, source: &dyn Store, to: &Spec) -> Result<Copied, Back
 async fn unfinished(store: &dyn Store) -> Result<Vec<SessionId>, BackupError> {
     let (mut sessions, mut query) = (Vec::new(), Query::default());
     let may_act =
-        |head: &&Head| !head.summary.status.is_finished() || head.has_work() || head.summary.wake_at.is_some();
+        |head: &&Head| !head.summary.status.is_finished() || head.needs_owner() || head.summary.due_at().is_some();
     while let page @ [.., last] = &store.list(&query).await?[..] {
         sessions.extend(page.iter().filter(may_act).map(|head| head.session.clone()));
         query.after = Some((last.created, last.session.clone()));

@@ -28,7 +28,7 @@ const HARMLESS: [(&str, &str); 7] = [
     ("agents.*.verify", "timeout max_attempts"),
     ("tools.*", "description parameters timeout approval_timeout"),
     ("mcp.*", "timeout startup_timeout max_tools"),
-    ("remote_agents.*", "description"),
+    ("remote_agents.*", "description timeout"),
     ("providers.*", "timeout max_retries max_concurrent"),
 ];
 const HASHED_OF_A_SCRIPT: u64 = 64 << 20;

@@ -50,7 +50,7 @@ fn remote_agent(name: &str, table: &RemoteAgentTable) -> Result<RemoteAgent, Box
     for (header, value) in &table.headers {
         agent = agent.header(header, &expand(value)?.text)?;
     }
-    Ok(described(agent, table))
+    Ok(described(table.timeout.iter().fold(agent, |agent, time| agent.timeout(time.0)), table))
 }
 
 fn described(agent: RemoteAgent, table: &RemoteAgentTable) -> RemoteAgent {

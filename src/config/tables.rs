@@ -238,6 +238,7 @@ pub(super) struct RemoteAgentTable {
     pub(super) headers: BTreeMap<String, String>,
     #[serde(default)]
     pub(super) allow_http: bool,
+    pub(super) timeout: Option<Time>,
     pub(super) effect: Option<Effect>,
 }
 

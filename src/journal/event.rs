@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Intervention, Manifest, Outgoing, ParentCall, Park,
-    Replacement, RequestEdits, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
+    Redelivery, Replacement, RequestEdits, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
 };
 use crate::journal::DiscardReason;
 use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Source, Timestamp, Usage};
@@ -228,7 +228,7 @@ pub enum Event {
         error: Option<String>,
         /// When it is tried again.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        retry_at: Option<Timestamp>,
+        retry: Option<Redelivery>,
     },
     /// A schedule was set, or fired, or let a tick pass.
     ScheduleChanged(ScheduleState),

@@ -25,7 +25,7 @@ pub use event::Event;
 pub(crate) use event::any_event;
 pub use inbox::InboxMessage;
 pub use intervention::{Intervention, MiddlewareAction, RequestEdits, Splice, Subject};
-pub use outbox::{CancelledJob, Outgoing, OutgoingBody};
+pub use outbox::{CancelledJob, Outgoing, OutgoingBody, Redelivery};
 pub use park::{Awaited, Decision, Park, Signal};
 pub(crate) use relation::RootRelation;
 pub use replacement::{Carried, NamedHistory, Origin, Replacement};

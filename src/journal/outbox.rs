@@ -26,14 +26,35 @@ pub struct Outgoing {
     pub call: Option<CallId>,
     /// What it says.
     pub body: OutgoingBody,
-    /// If the outside has not taken it: how often it has been tried, and when it is tried next.
+    /// If the outside has not taken it, how its tries stand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retry: Option<(u32, Timestamp)>,
+    pub retry: Option<Redelivery>,
+}
+
+/// How the tries at a message for the outside stand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Redelivery {
+    /// When its first try failed.
+    pub since: Timestamp,
+    /// How often its receiver has failed.
+    pub failures: u32,
+    /// When its receiver is tried next.
+    pub at: Timestamp,
 }
 
 impl Outgoing {
     pub(crate) fn new(id: RunId, to: Option<SessionId>, body: OutgoingBody) -> Self {
         Self { id, to, is_shared: false, call: None, body, retry: None }
+    }
+
+    /// The webhook or the tool that it is for, if it goes to the outside.
+    pub(crate) fn outside_receiver(&self) -> Option<&Arc<str>> {
+        match &self.body {
+            OutgoingBody::Webhook { name, .. } => Some(name),
+            OutgoingBody::CancelJob(job) => Some(&job.tool),
+            OutgoingBody::Input(_) | OutgoingBody::Answer { .. } | OutgoingBody::Cancel(_) => None,
+        }
     }
 
     /// About how many bytes it carries.

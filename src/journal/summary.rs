@@ -32,9 +32,15 @@ pub struct TreeSummary {
     /// What keeps the tree from going on until an operator acts: a deploy, a crash loop or damage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<Box<Failure>>,
-    /// When the tree next has something to do unasked.
+    /// When a run or a schedule next has something to do unasked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake_at: Option<Timestamp>,
+    /// When a message that the outside has not taken is next tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify_at: Option<Timestamp>,
+    /// Whether a call has started a job elsewhere, which a cancel would stop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_jobs: bool,
     /// Whether its owner has work in hand though no run is running, such as messages to deliver.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_busy: bool,
@@ -86,6 +92,8 @@ impl TreeSummary {
             pending: Vec::new(),
             problem: None,
             wake_at: None,
+            notify_at: None,
+            has_jobs: false,
             is_busy: false,
             only_notifies: false,
             signals: Vec::new(),
@@ -103,6 +111,11 @@ impl TreeSummary {
 
     pub(crate) fn has_work(&self, has_unread: bool) -> bool {
         (has_unread || self.is_busy || self.status == Status::Running) && self.damage().is_none()
+    }
+
+    /// When the tree next needs an owner unasked.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        self.wake_at.into_iter().chain(self.notify_at).min()
     }
 
     /// Whether its runs stay as they are until a message or a deadline comes, given whether it has an actor.
@@ -126,6 +139,7 @@ impl TreeSummary {
     pub(crate) fn set_aside(&mut self, why: impl std::fmt::Display) {
         self.problem = Some(Box::new(Failure::new(FailureKind::Damaged, why)));
         (self.status, self.wake_at, self.is_busy) = (Status::Failed, None, false);
+        (self.notify_at, self.only_notifies) = (None, false);
         self.pending.clear();
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::TreeState;
 use super::run_state::{CallRecord, CallState, Member, Phase, RunState};
-use crate::journal::{Awaited, CallOutcome, Entry, Event, any_event};
+use crate::journal::{Awaited, CallOutcome, Entry, Event, Outgoing, any_event};
 use crate::{CallId, Content, MemberId, Message, Part};
 
 impl TreeState {
@@ -103,10 +103,13 @@ impl TreeState {
             Event::RunBlocked { failure } => drop(self.blocked.insert(id, failure.clone())),
             Event::RunUnblocked => drop(self.blocked.remove(&id)),
             Event::MessageSent(message) => self.outbox.push_back(message.clone()),
-            Event::MessageDelivered { id, retry_at: Some(time), .. } => {
-                if let Some(message) = self.outbox.iter_mut().find(|message| message.id == *id).map(Arc::make_mut) {
-                    message.retry = Some((message.retry.map_or(1, |(failures, _)| failures + 1), *time));
-                }
+            // It goes to the back, so that one message that is never taken holds up no other.
+            Event::MessageDelivered { id, retry: retry @ Some(_), .. } => {
+                let message =
+                    self.outbox.iter().position(|message| message.id == *id).and_then(|at| self.outbox.remove(at));
+                self.outbox.extend(
+                    message.map(|message| Arc::new(Outgoing { retry: *retry, ..Arc::unwrap_or_clone(message) })),
+                );
             }
             Event::MessageDelivered { id, .. } => self.outbox.retain(|message| message.id != *id),
             Event::ScheduleChanged(state) => drop(self.schedules.insert(state.schedule.name.clone(), state.clone())),

@@ -111,7 +111,7 @@ impl Machine {
         let Some(call_id) = self.state.outbox.iter().find(|sent| sent.id == message).map(|sent| sent.call) else {
             return;
         };
-        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id: message, error: error.clone(), retry_at: None });
+        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id: message, error: error.clone(), retry: None });
         let Some((call_id, id)) = call_id.and_then(|call| Some((call, *self.state.parked.get(&call)?))) else { return };
         let Some((_, call)) = self.state.open_call(id, call_id).filter(|(_, call)| call.state == CallState::Parked)
         else {

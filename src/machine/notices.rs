@@ -1,6 +1,7 @@
 //! Messages for the outside: notices for webhooks, and word to a tool that its job is cancelled. They share the outbox
 //! with messages for other trees, but their receivers can be down for days, so a failed try parks them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,15 +9,13 @@ use serde_json::json;
 
 use super::Machine;
 use super::failures::jittered;
-use crate::journal::{CancelledJob, Event, Outgoing, OutgoingBody, RunOptions, RunRequest};
+use crate::journal::{CancelledJob, Event, Outgoing, OutgoingBody, Redelivery, RunOptions, RunRequest};
 use crate::types::run_event::Subscription;
 use crate::{CallId, MemberId, Report, Retry, RunEvent, RunId, Status};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// These come to some 30 days, and to some 15 hours.
-const WEBHOOK_RETRY: Retry = Retry::attempts(1000).backoff(FIRST_PAUSE, LONGEST_PAUSE);
-const CANCEL_RETRY: Retry = Retry::attempts(32).backoff(FIRST_PAUSE, LONGEST_PAUSE);
+const BACKOFF: Retry = Retry::attempts(u32::MAX).backoff(Duration::from_secs(2), Duration::from_hours(1));
+/// How long a message is tried for.
+const PATIENCE: Duration = Duration::from_hours(30 * 24);
 
 impl Machine {
     /// Has these webhooks told of what happens to root runs from now on.
@@ -75,18 +74,38 @@ impl Machine {
         self.post(id, message, None, OutgoingBody::CancelJob(Box::new(job)));
     }
 
-    /// Records that the outside has not taken a message, and when that is tried again.
+    /// Records that the outside has not taken a message, and when that is tried again. The pause grows for the receiver
+    /// as a whole, so an outage costs one try an hour however many messages wait.
     pub(crate) fn handle_failed_notice(&mut self, id: RunId, error: String) {
-        let Some(message) = self.state.outbox.iter().find(|message| message.id == id) else { return };
-        let failures = message.retry.map_or(1, |(failures, _)| failures + 1);
-        let retry = if matches!(message.body, OutgoingBody::Webhook { .. }) { WEBHOOK_RETRY } else { CANCEL_RETRY };
-        let pause = jittered(retry.pause(failures), id, self.state.position);
-        let retry_at = (failures < retry.attempts).then(|| self.now + pause);
-        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id, error: Some(error), retry_at });
+        let Some(message) = self.state.outbox.iter().find(|message| message.id == id).cloned() else { return };
+        let alike = self.state.outbox.iter().filter(|other| other.outside_receiver() == message.outside_receiver());
+        let tried: Vec<_> = alike.filter_map(|other| Some((other.id, other.retry?))).collect();
+        let last = tried.iter().map(|(_, retry)| *retry).max_by_key(|retry| retry.at);
+        let since = message.retry.map_or(self.now, |retry| retry.since);
+        let retry = last.filter(|last| last.at > self.now).map_or_else(
+            || {
+                let failures = last.map_or(1, |last| last.failures.saturating_add(1));
+                Redelivery {
+                    since,
+                    failures,
+                    at: self.now + jittered(BACKOFF.pause(failures), id, self.state.position),
+                }
+            },
+            |last| Redelivery { since, ..last },
+        );
+        let mut record = |id, retry| {
+            self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id, error: Some(error.clone()), retry })
+        };
+        record(id, Some(retry));
+        tried.into_iter().filter(|(_, old)| retry.at.since(old.since) > PATIENCE).for_each(|(id, _)| record(id, None));
     }
 
-    /// The messages of the outbox that are to be delivered now, in order.
+    /// The messages of the outbox that are to be delivered now, in order. Each gets its first try at once.
     pub(crate) fn due_messages(&self) -> impl Iterator<Item = &Arc<Outgoing>> {
-        self.state.outbox.iter().filter(|message| message.retry.is_none_or(|(_, time)| time <= self.now))
+        let paused = self.state.outbox.iter().filter(|message| message.retry.is_some_and(|retry| retry.at > self.now));
+        let paused: BTreeSet<_> = paused.filter_map(|message| message.outside_receiver()).collect();
+        self.state.outbox.iter().filter(move |message| {
+            message.retry.and(message.outside_receiver()).is_none_or(|name| !paused.contains(name))
+        })
     }
 }

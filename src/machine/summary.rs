@@ -54,7 +54,8 @@ impl TreeState {
             title: self.title.clone(),
             pending: self.pending_calls(),
             problem: self.blocked.values().next().or(crash_loop).cloned().map(Box::new),
-            wake_at: self.next_wake().into_iter().chain(self.next_notice(now)).min(),
+            wake_at: self.next_wake(),
+            notify_at: self.next_notice(now),
             schedules: self.schedules.values().cloned().collect(),
             queued: (self.queue.len() - later + steers.count()) as u64,
             kept: (later + self.signals.len()) as u64,
@@ -64,6 +65,9 @@ impl TreeState {
             fold_after: self.fold_after,
             ..TreeSummary::new(self.next_agent(now).clone())
         };
+        let mut open_calls =
+            self.members.values().filter_map(|member| member.run.as_ref()).flat_map(|run| run.open_calls());
+        summary.has_jobs = open_calls.any(|call| call.park().is_some_and(|park| park.tells_of_cancel));
         for (_, park) in self.parks() {
             match &park.on {
                 Awaited::Signal(name) if !summary.signals.contains(name) => summary.signals.push(name.clone()),
@@ -108,7 +112,7 @@ impl TreeState {
 
     /// When a message that the outside has not taken is next tried, after `now`.
     pub(super) fn next_notice(&self, now: Timestamp) -> Option<Timestamp> {
-        self.outbox.iter().filter_map(|message| Some(message.retry?.1)).filter(|time| *time > now).min()
+        self.outbox.iter().filter_map(|message| Some(message.retry?.at)).filter(|time| *time > now).min()
     }
 
     fn pending_calls(&self) -> Vec<Pending> {

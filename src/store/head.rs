@@ -36,8 +36,13 @@ pub struct Head {
 }
 
 impl Head {
-    /// Whether an owner would have something to do.
+    /// Whether its runs would go on if it had an owner.
     pub fn has_work(&self) -> bool {
+        self.needs_owner() && (self.unread > 0 || !self.summary.only_notifies)
+    }
+
+    /// Whether an owner would have something to do, if only to call a webhook.
+    pub fn needs_owner(&self) -> bool {
         self.summary.has_work(self.unread > 0)
     }
 }

@@ -48,7 +48,7 @@ fn try_apply(tables: &mut impl Tables, node: NodeId, write: &Write) -> Result<Re
         Write::Delete { session } => tables.delete(session)?,
         Write::Prune { session, before } => {
             let tree = find(tables, session)?.ok_or(Refusal::Missing)?;
-            let is_done = !tree.needs_owner() && tree.due().is_none() && tree.summary.status.is_finished();
+            let is_done = !tree.needs_owner() && tree.summary.wake_at.is_none() && tree.summary.status.is_finished();
             if !is_done || tree.summary.damage().is_some() || tree.updated >= *before {
                 return Err(Refusal::Busy.into());
             }

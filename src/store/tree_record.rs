@@ -47,12 +47,12 @@ impl TreeRecord {
 
     /// Whether some node should hold it now: it has work, or it was taken for a deadline.
     pub fn needs_owner(&self) -> bool {
-        self.summary.has_work(!self.inbox.is_empty()) || (self.holder.is_some() && self.summary.wake_at.is_some())
+        self.summary.has_work(!self.inbox.is_empty()) || (self.holder.is_some() && self.summary.due_at().is_some())
     }
 
     /// When it will next need an owner, if it needs none now.
     pub fn due(&self) -> Option<Timestamp> {
-        self.summary.wake_at.filter(|_| !self.needs_owner())
+        self.summary.due_at().filter(|_| !self.needs_owner())
     }
 
     /// Its entry in the index.

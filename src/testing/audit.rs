@@ -38,7 +38,7 @@ pub fn audit_trees(trees: &BTreeMap<SessionId, Vec<Arc<Entry>>>) -> Result<(), V
         for entry in entries {
             if let Event::MessageSent(message) = &entry.event {
                 outbox.insert(message.id, message);
-            } else if let Event::MessageDelivered { id, error, retry_at: None } = &entry.event {
+            } else if let Event::MessageDelivered { id, error, retry: None } = &entry.event {
                 let message =
                     outbox.remove(id).ok_or_else(|| violation(format!("message {id} left the outbox twice")))?;
                 let Some(to) = &message.to else { continue };

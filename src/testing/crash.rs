@@ -165,7 +165,7 @@ impl CrashTest {
                 has_moved |= self.people.attend(&runtime.session(&head.session), head, &sent).await?;
             }
             if !has_moved && !trial.wake(runtime).await? {
-                let stuck = heads.iter().find(|head| !head.summary.status.is_finished() || head.has_work());
+                let stuck = heads.iter().find(|head| !head.summary.status.is_finished() || head.needs_owner());
                 let problem =
                     |head: &Head| format!("session {} is {}, and nothing wakes it", head.session, head.summary.status);
                 return stuck.map_or(Ok(session.report_on(run).await?), |head| Err(problem(head).into()));

@@ -134,7 +134,7 @@ impl Store for OwnStore {
         let found =
             self.0.lock().unwrap().find(|head, tree| tree.due().is_some() && agents.contains(&head.summary.agent));
         let due: BTreeSet<_> =
-            found.into_iter().filter_map(|head| Some((head.summary.wake_at?, head.session))).collect();
+            found.into_iter().filter_map(|head| Some((head.summary.due_at()?, head.session))).collect();
         Ok(due.into_iter().take(limit).collect())
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use greenroom::config::Config;
+use greenroom::store::Head;
 use greenroom::telemetry::Telemetry;
 use greenroom::{Agent, AgentHandle, Runtime, Session};
 use tokio::sync::{OnceCell, oneshot};
@@ -80,6 +81,15 @@ impl Context {
             }
         }
         Ok(agent)
+    }
+
+    /// Only a tool can stop a job that it has started elsewhere. If its agent cannot be built here, a server will do so.
+    pub(crate) async fn prepare_to_cancel(&self, head: &Head) {
+        if head.summary.has_jobs
+            && let Err(error) = self.spawn(&head.summary.agent, None).await
+        {
+            terminal::warn(&format!("its remote jobs cannot be stopped from here: {error}"));
+        }
     }
 
     async fn spawn_alone(&self, name: &str, model: Option<&str>) -> Result<AgentHandle> {

@@ -16,11 +16,8 @@ use crate::runtime::protocol::{TreeMessage, send};
 use crate::util::panic::contain;
 use crate::{RunId, Secret, SessionId};
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Receiver {
-    Session(Option<SessionId>),
-    Webhook(Arc<str>),
-}
+/// A session, or else the name of a webhook or a tool.
+type Receiver = (Option<SessionId>, Option<Arc<str>>);
 
 /// The messages that are on their way, by receiver.
 #[derive(Default)]
@@ -30,10 +27,7 @@ impl Deliveries {
     /// Posts what is next for each receiver. All that `machine` has decided must have been committed.
     pub(super) fn start(&mut self, held: &HeldTree, tree: &WeakRecipient<TreeMessage>, machine: &Machine) {
         for message in machine.due_messages() {
-            let receiver = match &message.body {
-                OutgoingBody::Webhook { name, .. } => Receiver::Webhook(name.clone()),
-                _ => Receiver::Session(message.to.clone()),
-            };
+            let receiver = (message.to.clone(), message.outside_receiver().cloned());
             self.0.entry(receiver).or_insert_with(|| {
                 let (held, tree, message) = (held.clone(), tree.clone(), message.clone());
                 let id = message.id;

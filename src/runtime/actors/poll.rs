@@ -94,7 +94,7 @@ async fn poll_watched(node: &Arc<NodeState>, try_awaited: bool) -> Result<bool, 
         for (watchers, head) in watchers.iter().zip(node.store.heads(&sessions).await?) {
             watchers.note_polled(head.as_ref());
             let ours =
-                head.filter(|head| head.has_work() && (head.unread > 0 || node.registry.knows(&head.summary.agent)));
+                head.filter(|head| head.needs_owner() && (head.unread > 0 || node.registry.knows(&head.summary.agent)));
             orphans.extend(ours.filter(|_| try_awaited && watchers.is_awaited()).map(|head| head.session));
         }
     }

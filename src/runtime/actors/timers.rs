@@ -61,7 +61,7 @@ async fn earliest(node: &NodeState) -> Result<Vec<(Timestamp, SessionId)>, Store
             .into_iter()
             .flatten()
             .filter(|head| node.registry.knows(&head.summary.agent));
-        deadlines.extend(heads.filter_map(|head| Some((head.summary.wake_at?, head.session))));
+        deadlines.extend(heads.filter_map(|head| Some((head.summary.due_at()?, head.session))));
     }
     deadlines.sort_unstable();
     Ok(deadlines)

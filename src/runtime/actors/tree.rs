@@ -18,7 +18,7 @@ use super::observers::Observers;
 use super::outbox::Deliveries;
 use super::recovery::Recovery;
 use crate::agent::Team;
-use crate::journal::InboxMessage;
+use crate::journal::{InboxMessage, Outgoing};
 use crate::machine::{ActorCommand, Input, Machine, TreeState};
 use crate::runtime::protocol::TreeMessage;
 use crate::store::{Commit, InboxItem, Receipt};
@@ -155,7 +155,10 @@ impl TreeActor {
     fn is_idle(&mut self) -> bool {
         // A command that ends with its run may be the last process for a while, so it tries the outside once.
         let is_draining = self.held.node.draining.is_cancelled();
-        let has_messages = self.machine.due_messages().any(|message| !is_draining || message.to.is_none());
+        let can_stay = || !self.machine.is_running() && self.machine.state().queue().next().is_none();
+        let is_first_try = |message: &Outgoing| message.to.is_none() && message.retry.is_none();
+        let has_messages =
+            self.machine.due_messages().any(|message| !is_draining || (is_first_try(message) && can_stay()));
         let has_work = match self.can_work() {
             true => self.machine.is_running() || self.machine.must_see_inbox(),
             false => self.machine.is_writing(),
@@ -191,6 +194,7 @@ impl TreeActor {
             commit.entries.iter().for_each(|entry| self.observers.observe(&self.held.node, self.held.session(), entry));
         }
 
+        self.machine.set_time(self.now());
         let released = receipt.as_ref().is_some_and(|receipt| receipt.lease != Some(self.held.lease));
         if !released {
             self.deliveries.start(&self.held, &self.me, &self.machine);
@@ -199,7 +203,6 @@ impl TreeActor {
         if released {
             return Err(self.note_release());
         }
-        self.machine.set_time(self.now());
         receipt.into_iter().for_each(|receipt| self.take_receipt(receipt));
         Ok(())
     }

@@ -31,8 +31,9 @@ impl Session {
             head => Some(head?),
         };
         let has_ties = |head: &Head| {
-            head.summary.damage().is_none()
-                && (self.id.instance().is_some() || !head.summary.asking.is_empty() || head.summary.is_busy)
+            let summary = &head.summary;
+            summary.damage().is_none()
+                && (self.id.instance().is_some() || !summary.asking.is_empty() || summary.is_busy || summary.has_jobs)
         };
         let patience = self.node.settings.lease * 2;
         let ending = head.filter(has_ties).map(|head| tokio::time::timeout(patience, self.delete_when_done(head)));

@@ -19,6 +19,9 @@ use crate::runtime::shared::subscriber::{Delta, DeltaKind, LiveUpdate, Subscribe
 use crate::runtime::shared::watchers::Watchers;
 use crate::{CallId, Error, MemberId, Part, Pending, PendingKind, RunId, SpanId, Status, Timestamp};
 
+const REMIND_AFTER: std::time::Duration = std::time::Duration::from_secs(2);
+const MOST_REMINDERS: u8 = 5;
+
 /// Something that happened in a tree.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -164,6 +167,8 @@ struct StreamState {
     said: ReplyText,
     /// Whether the turn's writer has been asked for what this reader lacks.
     has_caught_up: bool,
+    /// How often that has been asked again for want of an answer.
+    reminders: u8,
 }
 
 impl StreamState {
@@ -346,7 +351,17 @@ impl Reader {
                 self.watchers.catch_up(&self.subscriber, *member, turn, stream.said.len());
             }
         }
-        self.subscriber.notify.notified().await;
+        // A request to another node, or its answer, may be lost.
+        let is_unanswered = |stream: &&mut StreamState| {
+            stream.turn.is_some() && stream.said.len() == 0 && stream.reminders < MOST_REMINDERS
+        };
+        if self.watchers.is_owned() || !self.streams.values_mut().any(|stream| is_unanswered(&stream)) {
+            self.subscriber.notify.notified().await;
+        } else if Box::pin(tokio::time::timeout(REMIND_AFTER, self.subscriber.notify.notified())).await.is_err() {
+            for stream in self.streams.values_mut().filter(is_unanswered) {
+                (stream.has_caught_up, stream.reminders) = (false, stream.reminders + 1);
+            }
+        }
         // Pieces come in bursts. Letting the rest of one arrive makes it one update, not a wake-up for each piece.
         tokio::task::yield_now().await;
         Ok(true)
@@ -393,7 +408,7 @@ impl Reader {
             Event::RunStarted { request, .. } => stream.agent = request.first_speaker().clone(),
             Event::HandedOff { to } => stream.agent = to.clone(),
             Event::TurnStarted => {
-                (stream.turn, stream.said, stream.has_caught_up) = (Some(entry.span), ReplyText::default(), false)
+                *stream = StreamState { agent: stream.agent.clone(), turn: Some(entry.span), ..StreamState::default() }
             }
             Event::Replied { parts, .. } => {
                 let whole = Part::text_of(parts);

@@ -44,7 +44,7 @@ pub(crate) async fn prune(node: &Arc<NodeState>, query: Query, age: Duration) ->
     let before = node.now() - age;
     let (mut query, mut deleted) = (Query { updated_before: Some(before), ..query }, 0);
     while let page @ [_, ..] = &next_heads(&*node.store, &mut query).await?[..] {
-        let finished = page.iter().filter(|head| head.summary.status.is_finished() && head.summary.wake_at.is_none());
+        let finished = page.iter().filter(|head| head.summary.status.is_finished() && head.summary.due_at().is_none());
         // The store checks again, since input may have come since the listing.
         let prunes = finished.map(|head| node.submit(Write::Prune { session: head.session.clone(), before }));
         deleted += try_join_all(prunes).await?.iter().flatten().count();

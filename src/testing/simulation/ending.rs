@@ -59,7 +59,8 @@ impl World<'_> {
 
     fn unfinished(&self) -> Result<Vec<Head>, BoxError> {
         let mut heads = self.heads()?;
-        heads.retain(|head| !head.summary.status.is_finished() || head.summary.wake_at.is_some() || head.has_work());
+        heads
+            .retain(|head| !head.summary.status.is_finished() || head.summary.due_at().is_some() || head.needs_owner());
         Ok(heads)
     }
 
@@ -111,7 +112,7 @@ impl World<'_> {
             self.remove_schedules()?;
             let heads = self.settle(has_jumped)?;
             let (people, sent) = (self.people.clone(), self.sent.clone());
-            let next_wake = heads.iter().filter_map(|head| head.summary.wake_at).min();
+            let next_wake = heads.iter().filter_map(|head| head.summary.due_at()).min();
             let is_blocked =
                 heads.iter().any(|head| head.summary.problem.is_some() && head.summary.status == Status::Waiting);
             let attend = move |runtime: Runtime, head: Head| {
@@ -198,7 +199,7 @@ impl World<'_> {
             let is_whole =
                 self.nodes.iter().all(|node| node.process.as_ref().is_some_and(|process| process.is_serving()));
             let unfinished =
-                heads.iter().find(|head| head.has_work() || head.summary.wake_at.is_some_and(|time| time <= now));
+                heads.iter().find(|head| head.needs_owner() || head.summary.due_at().is_some_and(|time| time <= now));
             if unfinished.is_none() && !is_active && is_whole && !is_landing {
                 return Ok(heads);
             }
@@ -220,7 +221,7 @@ impl World<'_> {
     /// Whether something can still end the wait of a session that is parked.
     fn check_parked(&self, head: &Head) -> Result<(), String> {
         let (summary, records) = (&head.summary, self.cluster.ledger.0.lock());
-        if let Some(problem) = summary.problem.as_ref().filter(|_| summary.wake_at.is_none()) {
+        if let Some(problem) = summary.problem.as_ref().filter(|_| summary.due_at().is_none()) {
             return Err(format!("no version of the code carries its run on: {problem}"));
         }
         let will_answer = |(other, run): &(SessionId, _)| {
@@ -234,6 +235,7 @@ impl World<'_> {
             })
         };
         let can_wake = summary.wake_at.is_some()
+            || (summary.status.is_finished() && summary.notify_at.is_some())
             || !summary.pending.is_empty()
             || !summary.signals.is_empty()
             || summary.asking.iter().any(will_answer);

@@ -76,7 +76,7 @@ impl Tally {
             }
             Event::MessageSent(message) if matches!(message.body, OutgoingBody::Webhook { .. }) => feature("webhook"),
             Event::MessageSent(message) if message.to.is_none() => feature("job cancelled elsewhere"),
-            Event::MessageDelivered { retry_at: Some(_), .. } => race("a notice is not taken"),
+            Event::MessageDelivered { retry: Some(_), .. } => race("a notice is not taken"),
             Event::MessageDelivered { error: Some(_), .. } => race("a message is refused"),
             Event::HistoryReplaced(replacement) => {
                 feature(if replacement.origin == Origin::Checkpoint { "checkpoint" } else { "reset or fork" })

@@ -151,6 +151,36 @@ async fn a_send_that_may_have_landed_is_unknown_and_one_that_was_refused_has_fai
 }
 
 #[tokio::test]
+async fn a_task_that_ends_while_its_question_is_open_still_gives_its_result() {
+    let remote = Remote::start().await;
+    remote.set("AUTH_REQUIRED", "Sign in first.");
+    let session = spawn(remote.lead()).await.session("s");
+    let run = session.run("Go.").start().await.unwrap();
+    let question = reaches(&session, Status::Waiting).await.pending.remove(0);
+    remote.set("COMPLETED", "");
+    session.answer_error(question.call, "Nobody knows.").await.unwrap();
+    assert!(run.ended().await.unwrap().text().unwrap().contains("It is legal."));
+}
+
+#[tokio::test]
+async fn a_task_that_outlasts_its_timeout_and_its_cancel_has_an_unknown_outcome() {
+    let remote = Remote::start().await;
+    let legal = RemoteAgent::new("legal", &remote.url).unwrap().timeout(std::time::Duration::from_millis(300));
+    let session = spawn(Agent::new("lead", relay([("legal", task("Check it."))])).tool(legal)).await.session("s");
+    session.run("Go.").await.unwrap();
+    assert_eq!((outcomes(&session).await, remote.requests("CancelTask").len()), (vec![CallOutcome::Unknown], 1));
+}
+
+#[tokio::test]
+async fn deleting_the_session_cancels_the_task() {
+    let remote = Remote::start().await;
+    let run = spawn(remote.lead()).await.run("Go.").start().await.unwrap();
+    run.parked().await.unwrap();
+    run.session().delete().await.unwrap();
+    assert_eq!(remote.requests("CancelTask").len(), 1);
+}
+
+#[tokio::test]
 async fn a_card_cannot_send_our_requests_to_another_service() {
     let (remote, other) = (Remote::start().await, Remote::start().await);
     remote.state.send_modify(|state| state.address = format!("{}/rpc", other.url));

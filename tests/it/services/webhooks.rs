@@ -103,9 +103,29 @@ async fn a_receiver_that_hangs_holds_up_no_run_and_no_other_webhook() {
     assert!(began.elapsed() < Duration::from_secs(1) && tries.taken().len() == 2);
 
     sleep(DAY * 29).await;
-    assert!(run.session().head().await.unwrap().summary.wake_at.is_some());
+    assert!(run.session().head().await.unwrap().summary.notify_at.is_some());
     sleep(DAY * 6 + MINUTE).await;
-    assert_eq!(run.session().head().await.unwrap().summary.wake_at, None);
+    assert_eq!(run.session().head().await.unwrap().summary.notify_at, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_costs_few_tries_however_many_notices_wait_and_does_not_stand_in_the_way_of_an_erasure() {
+    let tries = Tries::default();
+    let runtime = runtime(MemoryStore::new(), tries.webhook(DAY));
+    let agent = runtime
+        .spawn(Agent::new("a", ScriptedModel::from_fn(|_| greenroom::model::Reply::say("Seen."))))
+        .await
+        .unwrap();
+    for _ in 0..100 {
+        agent.session("s").run("Go.").await.unwrap();
+        sleep(MINUTE).await;
+    }
+    let of_ada = runtime.for_caller(greenroom::Caller::new("ada")).agent("a").unwrap().instance("main");
+    of_ada.ask("Go.").await.unwrap();
+    sleep(MINUTE).await;
+    runtime.erase_user("ada").await.unwrap();
+    sleep(DAY + HOUR).await;
+    assert!(tries.taken().len() == 100 && tries.0.lock().len() < 280, "{}", tries.0.lock().len());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -122,7 +142,8 @@ async fn a_command_posts_a_signed_notice_before_it_exits_and_gone_ends_the_tries
     let project = Project::new(&config, [say("Done.")]);
     let unset = project.run(&["run", "Go."]);
     assert!(unset.code == 2 && unset.err.contains("set HOOK"), "{}", unset.err);
-    assert_eq!(Done::of(project.command(&["run", "Go."]).env("HOOK", secret()).spawn().unwrap()).code, 0);
+    let done = Done::of(project.command(&["run", "Go."]).env("HOOK", secret()).spawn().unwrap());
+    assert!(done.code == 0 && !done.err.contains("queued"), "{}", done.err);
 
     let [(headers, body)] = &got.lock().clone()[..] else { panic!("not one notice") };
     let header = |name: &str| headers[name].to_str().unwrap();
@@ -131,7 +152,8 @@ async fn a_command_posts_a_signed_notice_before_it_exits_and_gone_ends_the_tries
     ring::hmac::verify(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, KEY), signed.as_bytes(), &signature).unwrap();
     let sent_at = Timestamp::default() + Duration::from_secs(header("webhook-timestamp").parse().unwrap());
     assert!(Timestamp::now().since(sent_at) < MINUTE * 5 && sent_at <= Timestamp::now());
-    assert!(project.run(&["sessions", "--json"]).json()["sessions"][0]["wake_at"].is_null());
+    let store = greenroom::store::SqliteStore::open(project.path(".greenroom/sessions.db")).unwrap();
+    assert_eq!(store.list(&Default::default()).await.unwrap()[0].summary.due_at(), None);
 }
 
 #[test]

@@ -106,10 +106,7 @@ impl Cancel {
             terminal::note(&format!("Session {} has no run to cancel.", self.session));
             return Ok(());
         }
-        // Only a tool can stop a job that it has started elsewhere. If its agent cannot be built here, a server will.
-        if matches!(head.summary.status, Status::Sleeping | Status::Waiting) && head.summary.schedules.is_empty() {
-            let _ = context.spawn(&head.summary.agent, None).await;
-        }
+        context.prepare_to_cancel(&head).await;
         session.cancel().await?;
         session.inbox_taken().await?;
         terminal::note(&format!("Cancelled the run of session {}.", self.session));
@@ -131,7 +128,11 @@ impl Delete {
         for id in &self.sessions {
             let session = context.runtime().await?.session(id.as_str());
             match session.head().await {
-                Ok(_) | Err(Error::Store(StoreError::Damaged(_))) => sessions.insert(id, session),
+                Ok(head) => {
+                    context.prepare_to_cancel(&head).await;
+                    sessions.insert(id, session)
+                }
+                Err(Error::Store(StoreError::Damaged(_))) => sessions.insert(id, session),
                 Err(error) => return Err(error.into()),
             };
         }
