@@ -101,10 +101,15 @@ async fn a_receiver_that_hangs_holds_up_no_run_and_no_other_webhook() {
     assert_eq!(run.ended().await.unwrap().status, Status::Completed);
     sleep(Duration::from_millis(10)).await;
     assert!(began.elapsed() < Duration::from_secs(1) && tries.taken().len() == 2);
+}
 
+#[tokio::test(start_paused = true)]
+async fn a_notice_is_given_up_after_thirty_days() {
+    let runtime = runtime(MemoryStore::new(), Tries::default().webhook(DAY * 365));
+    let run = runtime.spawn(Agent::new("a", recorder())).await.unwrap().run("Go.").start().await.unwrap();
     sleep(DAY * 29).await;
     assert!(run.session().head().await.unwrap().summary.notify_at.is_some());
-    sleep(DAY * 6 + MINUTE).await;
+    sleep(DAY + MINUTE).await;
     assert_eq!(run.session().head().await.unwrap().summary.notify_at, None);
 }
 
