@@ -6,8 +6,7 @@
 //! cargo run --example mcp_client -- http://127.0.0.1:3001/mcp       # streamable HTTP
 //! ```
 //!
-//! With a server given, each line of input is a call, such as `read_text_file {"path": "README.md"}`. Started by the
-//! official conformance suite, it makes the calls that the scenario expects instead.
+//! With a server given, each line of input is a call, such as `read_text_file {"path": "README.md"}`.
 
 use greenroom::mcp::{CallError, McpClient, McpServer, McpTool, ToolPage};
 use greenroom::process::Command;
@@ -35,8 +34,6 @@ async fn main() -> Result<(), BoxError> {
 
     if words.is_empty() {
         call(&server, "shout", json!({ "text": "places, please" })).await?;
-    } else if std::env::var_os("MCP_CONFORMANCE_SCENARIO").is_some() {
-        play_scenario(&server).await?;
     } else {
         let mut lines = BufReader::new(tokio::io::stdin()).lines();
         while let Some(line) = lines.next_line().await? {
@@ -59,27 +56,6 @@ async fn call(server: &McpServer, name: &str, arguments: impl Into<Arguments>) -
         Err(error) => ("failed".to_owned(), error.message().to_owned()),
     };
     println!("[{verdict}] {}", printable(&text));
-    Ok(())
-}
-
-/// Makes the calls that the scenario lists, or else calls each tool once.
-async fn play_scenario(server: &McpServer) -> Result<(), BoxError> {
-    let scenario: Value = serde_json::from_str(&std::env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or("{}".to_owned()))?;
-    if let Some(calls) = scenario["toolCalls"].as_array() {
-        for listed in calls {
-            call(server, listed["name"].as_str().unwrap_or_default(), listed["arguments"].clone()).await?;
-        }
-        return Ok(());
-    }
-    for tool in server.tools().await? {
-        let properties = tool.spec().parameters["properties"].as_object().into_iter().flatten();
-        let samples = properties.filter_map(|(name, schema)| match schema["type"].as_str()? {
-            "number" | "integer" => Some((name.clone(), json!(2))),
-            "string" => Some((name.clone(), json!("sample"))),
-            _ => None,
-        });
-        call(server, tool.name(), Value::Object(samples.collect())).await?;
-    }
     Ok(())
 }
 

@@ -21,12 +21,14 @@ impl Config {
         Ok(Some(auth.roles_claim.as_deref().into_iter().fold(jwt, Jwt::roles_claim)))
     }
 
-    /// A [server](Server::new) with the file's `[auth]` and `[server]`, its workspace, and the skills of `agent`.
+    /// A [server](Server::new) with the file's `[auth]` and `[server]`, its workspace, its MCP sign-ins, and the skills
+    /// of `agent`.
     pub fn server(&self, runtime: Runtime, agent: AgentHandle) -> Result<Server, ConfigError> {
         let (table, skills) = (&self.0.tables.server, self.skills(agent.name()).cloned().unwrap_or_default());
         let server = Server::new(runtime, agent).workspace(self.workspace().clone()).skills(skills);
         let server =
             table.owner_signals.iter().fold(self.jwt()?.into_iter().fold(server, Server::jwt), Server::owner_signal);
+        let server = self.0.servers.usable().cloned().fold(server, Server::mcp_login);
         let server = table.caller_agents.iter().fold(server, Server::caller_agents);
         let server = table.cors_origins.iter().try_fold(server, |server, origin| server.cors_origin(origin));
         server.map_err(|error| ConfigError::invalid("server.cors_origins", error))

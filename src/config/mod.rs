@@ -29,6 +29,7 @@ mod error;
 mod http;
 mod models;
 mod names;
+mod oauth;
 mod powers;
 mod schedules;
 mod scripts;
@@ -172,6 +173,11 @@ impl Config {
     /// The skills of that agent, if it has any. Activating one takes effect on the built agent.
     pub fn skills(&self, agent: &str) -> Option<&Skills> {
         self.0.skills.get(self.0.tables.agents.get(agent)?.skills.as_ref()?)
+    }
+
+    /// The MCP server of this name, which shares its connections with the agents that use it.
+    pub fn mcp_server(&self, name: &str) -> Result<crate::mcp::McpServer, ConfigError> {
+        self.0.servers.get(name)
     }
 
     /// What was left out without being an error, such as a skill that cannot be read.

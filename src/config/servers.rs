@@ -31,7 +31,7 @@ impl Servers {
                 return Err(ConfigError::invalid(format_args!("mcp.{name}"), fault));
             }
             let server = from_file.unwrap_or_else(|| entry(table, folder).server(name, workspace));
-            servers.insert(name.clone(), server.map(|server| with_settings(server, table)));
+            servers.insert(name.clone(), server.and_then(|server| with_settings(server, table)));
         }
         Ok(Self(servers))
     }
@@ -45,8 +45,12 @@ impl Servers {
         Ok(server.clone()?)
     }
 
+    pub(super) fn usable(&self) -> impl Iterator<Item = &McpServer> {
+        self.0.values().flatten()
+    }
+
     pub(super) fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.0.values().flatten().filter_map(McpServer::command)
+        self.usable().filter_map(McpServer::command)
     }
 }
 
@@ -82,9 +86,12 @@ fn entry(table: &McpTable, folder: &Path) -> McpEntry {
     entry
 }
 
-fn with_settings(server: McpServer, table: &McpTable) -> McpServer {
+fn with_settings(server: McpServer, table: &McpTable) -> Result<McpServer, McpError> {
+    let server = table.oauth.options(server.name())?.into_iter().fold(server, McpServer::oauth);
+    let server = if table.resources { server.offer_resources() } else { server };
     let server = if table.trusted { server.trusted() } else { server };
     let server = table.timeout.iter().fold(server, |server, time| server.timeout(time.0));
     let server = table.startup_timeout.iter().fold(server, |server, time| server.startup_timeout(time.0));
-    table.max_tools.iter().fold(server, |server, most| server.max_tools(most.get()))
+    let server = table.max_tools.iter().fold(server, |server, most| server.max_tools(most.get()));
+    server.check().map(|()| server)
 }

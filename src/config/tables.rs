@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::oauth::OAuthSetting;
 use super::values::{Amount, Argv, FailurePolicy, Time};
 use crate::Secret;
 use crate::model::ProviderConfig;
@@ -223,7 +224,9 @@ pub(super) struct McpTable {
     pub(super) url: Option<String>,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) allow_http: bool,
+    pub(super) oauth: OAuthSetting,
     pub(super) trusted: bool,
+    pub(super) resources: bool,
     pub(super) timeout: Option<Time>,
     pub(super) startup_timeout: Option<Time>,
     pub(super) max_tools: Option<NonZeroUsize>,

@@ -166,7 +166,7 @@ pub(crate) enum ActorCommand {
     Report(Box<Report>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct CallOrder {
     pub(crate) call: CallId,
     pub(crate) span: SpanId,

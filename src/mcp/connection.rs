@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use kameo::Actor;
 use kameo::actor::{ActorRef, WeakActorRef};
 use kameo::error::ActorStopReason;
@@ -16,7 +17,6 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::listing::ToolList;
 use super::settings::McpSettings;
 use super::{CallError, McpClient};
-use crate::tool::{Arguments, Context, Output, ToolError};
 use crate::util::panic::contain;
 
 const MOST_CALLS: usize = 1024;
@@ -121,23 +121,29 @@ impl Message<ListTools> for Connection {
     }
 }
 
+type CallBody<T> = dyn Fn(Arc<dyn McpClient>) -> BoxFuture<'static, Result<T, CallError>> + Send + Sync;
+
 /// Starts a call. The reply is where its result will arrive; dropping that cancels the call.
 #[derive(Clone)]
-pub(super) struct StartCall {
-    pub(super) tool: Arc<str>,
-    pub(super) arguments: Arguments,
-    pub(super) context: Context,
+pub(super) struct StartCall<T>(Arc<CallBody<T>>);
+
+impl<T> StartCall<T> {
+    pub(super) fn new(
+        body: impl Fn(Arc<dyn McpClient>) -> BoxFuture<'static, Result<T, CallError>> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(body))
+    }
 }
 
-impl Message<StartCall> for Connection {
-    type Reply = Result<oneshot::Receiver<Result<Output, CallError>>, Infallible>;
+impl<T: Send + 'static> Message<StartCall<T>> for Connection {
+    type Reply = Result<oneshot::Receiver<Result<T, CallError>>, Infallible>;
 
-    async fn handle(&mut self, call: StartCall, _: &mut message::Context<Self, Self::Reply>) -> Self::Reply {
+    async fn handle(&mut self, call: StartCall<T>, _: &mut message::Context<Self, Self::Reply>) -> Self::Reply {
         while self.calls.try_join_next().is_some() {}
         let (answer, answered) = oneshot::channel();
         if self.calls.len() >= MOST_CALLS {
-            let busy = format!("The server is busy with {MOST_CALLS} calls. Try again later.");
-            let _ = answer.send(Err(CallError::Failed(ToolError::new(busy))));
+            let busy = format!("the server is busy with {MOST_CALLS} calls; try again later");
+            let _ = answer.send(Err(CallError::TryLater(busy)));
         } else {
             self.calls.spawn(run(call, self.client.clone(), self.health.clone(), self.settings.timeout, answer));
         }
@@ -145,12 +151,12 @@ impl Message<StartCall> for Connection {
     }
 }
 
-async fn run(
-    StartCall { tool, arguments, context }: StartCall,
+async fn run<T>(
+    StartCall(body): StartCall<T>,
     client: Arc<dyn McpClient>,
     health: Arc<ConnectionHealth>,
     time_allowed: Duration,
-    mut answer: oneshot::Sender<Result<Output, CallError>>,
+    mut answer: oneshot::Sender<Result<T, CallError>>,
 ) {
     let in_use = tokio::select! {
         biased;
@@ -162,13 +168,13 @@ async fn run(
     let result = tokio::select! {
         biased;
         () = answer.closed() => None,
-        result = client.call_tool_exact(&tool, arguments, &context) => Some(result),
+        result = body(client.clone()) => Some(result),
     };
     drop(in_use);
     let Some(result) = result else { return health.probe(&*client, deadline).await };
     match &result {
         Err(CallError::NotSent(reason) | CallError::Lost(reason)) => drop(health.lost.set(reason.clone())),
-        Ok(_) | Err(CallError::Failed(_)) => drop(health.answered.set(())),
+        Ok(_) | Err(CallError::Failed(_) | CallError::TryLater(_)) => drop(health.answered.set(())),
     }
     let _ = answer.send(result);
 }

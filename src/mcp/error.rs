@@ -30,6 +30,39 @@ pub enum McpError {
         /// What happened, with the end of a program's standard error.
         reason: String,
     },
+    /// A request to a server failed.
+    #[error("the request to the MCP server `{server}` failed: {reason}")]
+    Request {
+        /// The server's name.
+        server: String,
+        /// What happened.
+        reason: String,
+    },
+    /// The user must sign in to a server, or do so again.
+    #[error("the MCP server `{server}` needs a sign-in: {reason}")]
+    LoginNeeded {
+        /// The server's name.
+        server: String,
+        /// Why, and how it is done.
+        reason: String,
+    },
+    /// A sign-in could not be begun or finished.
+    #[error("signing in to the MCP server `{server}` failed: {reason}")]
+    Login {
+        /// The server's name.
+        server: String,
+        /// What happened.
+        reason: String,
+    },
+    /// A callback belongs to no sign-in of this user, or to one that has expired or been finished.
+    #[error("this user has no such sign-in to the MCP server `{server}` under way; begin again")]
+    UnknownLogin {
+        /// The server's name.
+        server: String,
+    },
+    /// The store that holds the tokens failed.
+    #[error(transparent)]
+    Store(#[from] crate::store::StoreError),
     /// Our agents could not be served.
     #[error("serving MCP failed: {0}")]
     Serve(String),

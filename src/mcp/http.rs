@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{StatusCode, Url};
 use rmcp::ServiceError;
@@ -15,19 +15,21 @@ use rmcp::service::ClientInitializeError;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::content::{output_of, plain_text};
-use super::requests::Requests;
+use super::content::plain_text;
+use super::oauth::SignedIn;
+use super::requests::{NO_TOKEN, Requests};
 use super::session::{Generation, McpSession, failure, words_of};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
-use crate::tool::{Arguments, Context, Output, ToolError};
+use crate::tool::{Context, ToolError};
 use crate::util::http::{client_builder, is_loopback};
 
 /// How long a probe is waited for, since an old server may never answer it.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_REDIRECTS: usize = 5;
 const GOODBYE: Duration = Duration::from_secs(1);
 
@@ -57,14 +59,28 @@ impl Endpoint {
         Ok(Self { url, headers: checked.collect::<Result<_, _>>()? })
     }
 
-    async fn open(&self, client: &reqwest::Client, generation: Generation) -> Result<McpSession, String> {
+    fn client(&self) -> reqwest::Result<reqwest::Client> {
+        // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
+        let builder = client_builder().pool_idle_timeout(Duration::from_secs(1)).redirect(Policy::custom(redirect));
+        if self.url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()
+    }
+
+    /// What the server tells a client that has no token about how to get one.
+    pub(super) async fn challenge(&self) -> Option<String> {
+        let request = self.client().ok()?.post(self.url.clone()).headers(self.headers.clone().into_iter().collect());
+        let request = request.header(ACCEPT, "text/event-stream, application/json").timeout(CHALLENGE_TIMEOUT);
+        let response = request.json(&json!({ "jsonrpc": "2.0", "id": 0, "method": "tools/list" })).send().await.ok()?;
+        Some(response.headers().get(WWW_AUTHENTICATE)?.to_str().ok()?.to_owned())
+    }
+
+    async fn open(&self, client: &Requests, generation: Generation) -> Result<McpSession, String> {
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
         config.custom_headers = self.headers.clone();
         // By default a broken stream is resumed for ever, and its call would hang while the server is down.
         let mut resume = ExponentialBackoff::default();
         (resume.max_times, resume.base_duration) = (Some(3), Duration::from_millis(100));
         config.retry_config = Arc::new(resume);
-        let transport = StreamableHttpClientTransport::with_client(Requests(client.clone()), config);
+        let transport = StreamableHttpClientTransport::with_client(client.clone(), config);
         McpSession::open(transport, generation).await.map_err(|error| match *error {
             error if error.is_authorization_required() => UNAUTHORISED.to_owned(),
             ClientInitializeError::TransportError { error, .. } => explain(&*error.error),
@@ -73,7 +89,8 @@ impl Endpoint {
     }
 }
 
-const UNAUTHORISED: &str = "it wants authorisation; give a valid token in an `Authorization` header";
+const UNAUTHORISED: &str =
+    "it wants authorisation; give a valid token in an `Authorization` header, or set `oauth = true` and sign in";
 
 pub(super) struct HttpClient {
     session: McpSession,
@@ -83,11 +100,8 @@ pub(super) struct HttpClient {
 }
 
 impl HttpClient {
-    pub(super) async fn connect(endpoint: &Endpoint) -> Result<Self, BoxError> {
-        // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
-        let builder = client_builder().pool_idle_timeout(Duration::from_secs(1)).redirect(Policy::custom(redirect));
-        let client =
-            if endpoint.url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()?;
+    pub(super) async fn connect(endpoint: &Endpoint, login: Option<Arc<SignedIn>>) -> Result<Self, BoxError> {
+        let client = Requests { client: endpoint.client()?, login };
         let stateless = |session| Self { session, pinged: false, generation: Generation::Discover };
         let probe = match timeout(PROBE_TIMEOUT, endpoint.open(&client, Generation::Discover)).await {
             Ok(Ok(session)) => return Ok(stateless(session)),
@@ -114,7 +128,7 @@ impl HttpClient {
         }
         if self.pinged
             && let Ok(Err(error)) = timeout(PROBE_TIMEOUT, ping(&self.session)).await
-            && !matches!(http_error(&error), Some(StreamableHttpError::HttpStatus(_)))
+            && !matches!(http_error(&error), Some(StreamableHttpError::HttpStatus(_) | StreamableHttpError::Io(_)))
         {
             return Err(CallError::NotSent(describe(&error)));
         }
@@ -124,8 +138,13 @@ impl HttpClient {
     fn classify(&self, error: ServiceError) -> CallError {
         let refused = |why: &str| CallError::Failed(ToolError::new(format!("The server refused the call: {why}.")));
         match (&error, http_error(&error)) {
+            (_, Some(StreamableHttpError::Io(no_token))) if no_token.kind() == NO_TOKEN => {
+                CallError::TryLater(no_token.to_string())
+            }
             _ if error.is_authorization_required() => refused(UNAUTHORISED),
-            (_, Some(StreamableHttpError::HttpStatus(http))) if http.status == 429 => refused("too many requests"),
+            (_, Some(StreamableHttpError::HttpStatus(http))) if http.status == 429 => {
+                CallError::TryLater("the server has had too many requests".to_owned())
+            }
             (_, Some(StreamableHttpError::HttpStatus(http))) if http.status < 500 => refused(&describe(&error)),
             (_, Some(StreamableHttpError::Client(http))) if http.is_connect() => CallError::NotSent(describe(&error)),
             (ServiceError::TransportClosed | ServiceError::TransportSend(_), _) => {
@@ -149,14 +168,9 @@ impl McpClient for HttpClient {
         self.session.list_tools(cursor).await.map_err(|error| describe(&error).into())
     }
 
-    async fn call_tool(&self, name: &str, arguments: Value, context: &Context) -> Result<Output, CallError> {
-        self.call_tool_exact(name, arguments.into(), context).await
-    }
-
-    async fn call_tool_exact(&self, name: &str, arguments: Arguments, context: &Context) -> Result<Output, CallError> {
+    async fn request(&self, method: &str, params: Value, context: &Context) -> Result<String, CallError> {
         self.check_session().await?;
-        let result = self.session.call_tool(name, arguments, context).await.map_err(|error| self.classify(error))?;
-        output_of(&result).map_err(CallError::Failed)
+        self.session.request(method, params, context).await.map_err(|error| self.classify(error))
     }
 
     fn tools_changed(&self) -> bool {
@@ -202,6 +216,7 @@ fn describe(error: &ServiceError) -> String {
 fn explain(error: &(dyn Error + 'static)) -> String {
     let http = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(http)) => http,
+        Some(StreamableHttpError::Io(error)) => return plain_text(&error.to_string(), 1000),
         Some(StreamableHttpError::HttpStatus(http)) if http.status == 401 => return UNAUTHORISED.to_owned(),
         Some(StreamableHttpError::HttpStatus(http)) if http.status < 400 => {
             return format!(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage, ServerNotification};
 use rmcp::transport::Transport;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, SetOnce};
@@ -18,6 +18,8 @@ const MOST_NOISE: usize = 64 << 20;
 const NOISE_PERIOD: Duration = Duration::from_secs(10);
 /// What a request or notice that we must act on counts as, in bytes of noise.
 const UNASKED_COST: usize = 8 << 10;
+/// Notices of progress beyond this many in one period are passed over.
+const MOST_PROGRESS: usize = 1000;
 /// Room for every call and its cancellation. More are replies to a server that asks and does not read.
 const MOST_UNSENT: usize = 4096;
 
@@ -31,13 +33,22 @@ pub(super) struct Lines<R, W> {
     line: Vec<u8>,
     is_too_long: bool,
     noise: (usize, Instant),
+    progress_notices: usize,
     end: OutputEnd,
 }
 
 impl<R: AsyncRead + Unpin, W> Lines<R, W> {
     pub(super) fn new(reader: R, writer: W, end: OutputEnd) -> Self {
         let (reader, writer) = (BufReader::with_capacity(64 << 10, reader), Arc::new(Mutex::new(Some(writer))));
-        Self { reader, writer, line: Vec::new(), is_too_long: false, noise: (0, Instant::now()), end }
+        Self {
+            reader,
+            writer,
+            line: Vec::new(),
+            is_too_long: false,
+            noise: (0, Instant::now()),
+            progress_notices: 0,
+            end,
+        }
     }
 
     /// Dropping the future loses nothing.
@@ -67,6 +78,13 @@ impl<R: AsyncRead + Unpin, W> Lines<R, W> {
             let text = String::from_utf8_lossy(&line);
             let is_too_long = std::mem::take(&mut self.is_too_long);
             match if is_too_long { wire::unreadable(&text, wire::too_large()) } else { wire::read(&text) } {
+                Incoming::Message(message) if is_progress(&message) => {
+                    self.count_noise(line.len().max(EDGE))?;
+                    self.progress_notices += 1;
+                    if self.progress_notices <= MOST_PROGRESS {
+                        return Ok(*message);
+                    }
+                }
                 Incoming::Message(message) => {
                     let is_answer = matches!(*message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_));
                     return self.count_noise(if is_answer { 0 } else { UNASKED_COST }).map(|()| *message);
@@ -81,11 +99,16 @@ impl<R: AsyncRead + Unpin, W> Lines<R, W> {
 
     fn count_noise(&mut self, bytes: usize) -> Result<(), Option<String>> {
         if self.noise.1.elapsed() > NOISE_PERIOD {
-            self.noise = (0, Instant::now());
+            (self.noise, self.progress_notices) = ((0, Instant::now()), 0);
         }
         self.noise.0 += bytes;
         if self.noise.0 > MOST_NOISE { Err(Some("it flooded its output".to_owned())) } else { Ok(()) }
     }
+}
+
+fn is_progress(message: &ServerJsonRpcMessage) -> bool {
+    let JsonRpcMessage::Notification(message) = message else { return false };
+    matches!(message.notification, ServerNotification::ProgressNotification(_))
 }
 
 impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static> Transport<RoleClient> for Lines<R, W> {

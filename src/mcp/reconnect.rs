@@ -14,10 +14,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::connection::{Connection, ConnectionHealth, ListTools, StartCall};
 use super::content::plain_text;
 use super::listing::ToolList;
+use super::oauth::SignedIn;
 use super::settings::McpSettings;
 use super::{CallError, McpClient, McpError};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, Supervisor};
-use crate::tool::{Output, ToolError};
 use crate::util::panic::contain;
 use crate::{BoxError, RestartPolicy};
 
@@ -44,7 +44,10 @@ struct LiveConnection {
 
 /// Dropping it ends the connection at once.
 pub(super) struct Connector {
-    pub(super) settings: Arc<McpSettings>,
+    settings: Arc<McpSettings>,
+    /// The sign-in that it is for, on a server with OAuth.
+    login: Option<Arc<SignedIn>>,
+    last_listing: Mutex<Option<Arc<ToolList>>>,
     /// That of the runtime that last used the server, or else one of its own.
     supervisor: Mutex<Supervisor>,
     watching: Mutex<Option<Watching>>,
@@ -57,8 +60,9 @@ struct Watching {
 }
 
 impl Connector {
-    pub(super) fn new(settings: McpSettings) -> Self {
-        Self { settings: Arc::new(settings), supervisor: Mutex::default(), watching: Mutex::new(None) }
+    pub(super) fn new(settings: Arc<McpSettings>, login: Option<Arc<SignedIn>>) -> Self {
+        let (last_listing, supervisor, watching) = Default::default();
+        Self { settings, login, last_listing, supervisor, watching }
     }
 
     pub(super) fn supervise_under(&self, supervisor: &Supervisor) {
@@ -67,20 +71,26 @@ impl Connector {
 
     /// The tools, waiting for a connection if there is none.
     pub(super) async fn listing(&self) -> Result<Arc<ToolList>, McpError> {
-        let live = self.live().await?;
-        Ok(live.actor.ask(ListTools).await.unwrap_or(live.first_listing))
+        let refusal = || self.login.as_ref().and_then(|login| login.refusal());
+        let live = self.live().await.map_err(|error| refusal().unwrap_or(error))?;
+        let listing = live.actor.ask(ListTools).await.unwrap_or(live.first_listing);
+        Ok(self.last_listing.lock().insert(listing).clone())
     }
 
-    /// The tools if the server is connected. If it is not, connecting goes on in the background.
-    pub(super) async fn listing_if_connected(&self) -> Option<Arc<ToolList>> {
-        let ConnectionState::Ready(live) = self.watch().borrow().clone() else { return None };
-        live.actor.ask(ListTools).await.ok()
+    /// The tools, without waiting for a server that has listed them before. While it is away they stay the same, so the
+    /// run goes on with the same prompt, and connecting goes on in the background.
+    pub(super) async fn latest_listing(&self) -> Result<Arc<ToolList>, McpError> {
+        let Some(known) = self.last_listing.lock().clone() else { return self.listing().await };
+        let ConnectionState::Ready(live) = self.watch().borrow().clone() else { return Ok(known) };
+        let listing = live.actor.ask(ListTools).await.unwrap_or(known);
+        Ok(self.last_listing.lock().insert(listing).clone())
     }
 
     /// A call that may have reached the server is never sent again.
-    pub(super) async fn call(&self, call: StartCall) -> Result<Output, ToolError> {
+    pub(super) async fn call<T: Clone + Send + 'static>(&self, call: StartCall<T>) -> Result<T, CallError> {
         let name = &self.settings.name;
-        let lost = |reason| ToolError::outcome_unknown(format!("the MCP server `{name}` was lost: {reason}"));
+        let lost = |reason| CallError::Lost(format!("the MCP server `{name}` was lost: {reason}"));
+        let not_sent = |error: McpError| CallError::NotSent(error.to_string());
         let mut reason = String::new();
         for _ in 0..MOST_SENDS {
             let live = self.live().await.map_err(not_sent)?;
@@ -90,10 +100,9 @@ impl Connector {
                 Err(_) => Err(CallError::Lost(live.health.reason())),
             };
             match result {
-                Ok(output) => return Ok(output),
-                Err(CallError::Failed(error)) => return Err(error),
                 Err(CallError::Lost(reason)) => return Err(lost(reason)),
                 Err(CallError::NotSent(why)) => reason = why,
+                ended => return ended,
             }
             let _ = live.health.lost.set(reason.clone());
         }
@@ -103,6 +112,7 @@ impl Connector {
     /// Ends the connection and waits for that. The next use starts afresh.
     pub(super) async fn close(&self) {
         *self.supervisor.lock() = Supervisor::default();
+        self.last_listing.lock().take();
         let Some(Watching { stop, task, state }) = self.watching.lock().take() else { return };
         stop.cancel();
         // Between two lives there is nothing to wind down.
@@ -141,7 +151,8 @@ impl Connector {
         }
         let (publish, state) = watch::channel(ConnectionState::Starting);
         let stop = CancellationToken::new();
-        let child = McpChild { settings: self.settings.clone(), publish, stop: stop.clone(), timed_out: false };
+        let (settings, login) = (self.settings.clone(), self.login.clone());
+        let child = McpChild { settings, login, publish, stop: stop.clone(), timed_out: false };
         let task = AbortOnDropHandle::new(self.supervisor.lock().start(child));
         watching.insert(Watching { state, stop, task }).state.clone()
     }
@@ -151,13 +162,10 @@ impl Connector {
     }
 }
 
-fn not_sent(error: McpError) -> ToolError {
-    ToolError::new(format!("The call was not sent, because {error}"))
-}
-
 /// One server, as its supervisor sees it.
 struct McpChild {
     settings: Arc<McpSettings>,
+    login: Option<Arc<SignedIn>>,
     publish: watch::Sender<ConnectionState>,
     stop: CancellationToken,
     timed_out: bool,
@@ -174,7 +182,7 @@ impl Supervised for McpChild {
 
     async fn run(&mut self, _: Option<Crash>) -> Exit {
         let deadline = Instant::now() + self.settings.startup_timeout;
-        match self.stop.run_until_cancelled(start(&self.settings, deadline)).await {
+        match self.stop.run_until_cancelled(start(&self.settings, self.login.clone(), deadline)).await {
             None => Exit::Finished,
             Some(Err(error)) => {
                 self.timed_out = Instant::now() >= deadline;
@@ -195,7 +203,8 @@ impl Supervised for McpChild {
 
     fn restarts_after(&mut self, crash: &Crash) -> bool {
         // Another try after a timeout would only make the caller wait as long again.
-        let again = !self.timed_out && crash.count < self.settings.restart.max_crashes;
+        let is_refused = self.login.as_ref().is_some_and(|login| login.refusal().is_some());
+        let again = !self.timed_out && !is_refused && crash.count < self.settings.restart.max_crashes;
         let state = if again { ConnectionState::Starting } else { ConnectionState::Stopped(crash.reason.clone()) };
         self.publish.send_replace(state);
         again
@@ -203,9 +212,13 @@ impl Supervised for McpChild {
 }
 
 /// Connecting is done here and not in `on_start`, which nothing can interrupt.
-async fn start(settings: &McpSettings, deadline: Instant) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
+async fn start(
+    settings: &McpSettings,
+    login: Option<Arc<SignedIn>>,
+    deadline: Instant,
+) -> Result<(Arc<dyn McpClient>, ToolList), BoxError> {
     let starting = contain(async {
-        let client = settings.connect(deadline).await?;
+        let client = settings.connect(login, deadline).await?;
         let listing = ToolList::read(&*client, settings.most_tools).await?;
         Ok((client, listing))
     });

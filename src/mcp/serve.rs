@@ -1,34 +1,28 @@
 //! Our agents, as the tools of an MCP server.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
-use super::McpError;
+use super::served_call::{ServedCall, is_question};
 use super::session::implementation;
-use crate::journal::Event;
-use crate::text::answer_text;
+use super::{McpError, approvals};
 use crate::tool::{Schema, schema_for};
-use crate::{AgentHandle, BoxError, Error, Pending, PendingKind, Report, Run, SessionId, Status, TraceParent, Update};
+use crate::{AgentHandle, BoxError, Error, Run, SessionId, TraceParent};
 
 const MOST_CALLS: usize = 256;
-/// Well within the minute after which clients give up on a silent server.
-const LONGEST_SILENCE: Duration = Duration::from_secs(5);
-/// A call returns rather than stay through a longer sleep.
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// Offers each agent as a tool of its name on standard input and output, until the client closes them.
 ///
@@ -68,7 +62,7 @@ struct AgentTools {
     room: Semaphore,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct AgentArguments {
     /// What the agent should do, with all that it needs to know. Leave it out only to get a session's latest result.
@@ -110,11 +104,8 @@ impl ServerHandler for AgentTools {
     ) -> Result<CallToolResponse, ErrorData> {
         let unknown = || ErrorData::invalid_params(format!("there is no agent named {:?}", request.name), None);
         let agent = self.agents.get(&*request.name).ok_or_else(unknown)?;
-        let result = match self.run(agent, request.arguments.unwrap_or_default().into(), &context).await {
-            Ok(report) => result_of(&report),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
-        };
-        Ok(result.into())
+        let failed = |error: BoxError| CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into();
+        Ok(self.run(agent, request, &context).await.unwrap_or_else(failed))
     }
 }
 
@@ -122,28 +113,28 @@ impl AgentTools {
     async fn run(
         &self,
         agent: &AgentHandle,
-        arguments: Value,
+        request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
-    ) -> Result<Report, BoxError> {
-        let arguments = Schema::compile(&schema_for::<AgentArguments>())?.conform(arguments.into())?.to()?;
+    ) -> Result<CallToolResponse, BoxError> {
         let _place = self.room.try_acquire().map_err(|_| format!("{MOST_CALLS} calls are running; try again later"))?;
-        let run = start(agent, arguments, context.meta.get_traceparent().and_then(|text| text.parse().ok())).await?;
-        let settled = async {
-            tokio::select! {
-                biased;
-                () = report_progress(&run, context) => run.parked_beyond(LONGEST_SLEEP).await,
-                report = run.asleep_beyond(LONGEST_SLEEP) => report,
+        let run = match request.request_state {
+            // The client has asked its user, and repeats the call with their answers.
+            Some(state) => approvals::asked_run(agent, &state).await?,
+            None => {
+                let arguments = Value::from(request.arguments.unwrap_or_default());
+                let arguments = Schema::compile(&schema_for::<AgentArguments>())?.conform(arguments.into())?.to()?;
+                start(agent, arguments, context.meta.get_traceparent().and_then(|text| text.parse().ok())).await?
             }
         };
-        tokio::select! {
-            report = settled => Ok(report?),
-            () = context.ct.cancelled() => {
-                if !self.gone.is_cancelled() {
-                    run.cancel().await?;
-                }
-                Err("the call was cancelled".into())
-            }
+        let mut call = ServedCall::new(&run, context);
+        if let Some(result) = context.ct.run_until_cancelled(call.settle(request.input_responses)).await {
+            return result;
         }
+        // A client that gives up while its user reads a form has only dismissed the form.
+        if !self.gone.is_cancelled() && !call.shows_form {
+            run.cancel().await?;
+        }
+        Err("the call was cancelled".into())
     }
 }
 
@@ -172,78 +163,4 @@ async fn start(
     }
     let run = session.run(task);
     if let Some(parent) = parent { run.trace_parent(parent) } else { run }.start().await
-}
-
-/// Tells a client that asked for progress of the session at once, of each call, and every few seconds that the run goes on.
-/// Many clients time out without that, and one that does can still collect the result by the session.
-async fn report_progress(run: &Run, context: &RequestContext<RoleServer>) {
-    let Some(token) = context.meta.get_progress_token() else { return };
-    let (mut updates, mut beat) = (run.updates(), tokio::time::interval(LONGEST_SILENCE));
-    beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut sent = 0.0;
-    loop {
-        let doing = tokio::select! {
-            biased;
-            _ = beat.tick() => "Working".to_owned(),
-            update = updates.next() => match update.as_ref().map(Update::event) {
-                Some(Some(Event::CallStarted { tool, .. })) => format!("Calling {tool}"),
-                Some(_) => continue,
-                None => return,
-            },
-        };
-        sent += 1.0;
-        let message = format!("{doing} (session: {})", run.session().id());
-        let _ = context
-            .peer
-            .notify_progress(ProgressNotificationParam::new(token.clone(), sent).with_message(message))
-            .await;
-    }
-}
-
-/// A result from outside, unlike the answer to a question, is not the calling model's to give.
-fn is_question(call: &Pending) -> bool {
-    call.kind == PendingKind::Result && &*call.tool == "ask_user"
-}
-
-/// What a waiting run needs, and how it is given.
-fn needs_of(Report { session, pending, .. }: &Report) -> String {
-    if let Some(question) = pending.iter().find(|call| is_question(call)) {
-        return format!(
-            "The run is paused, because it has a question for the user: {}\nAsk them. Then call this tool with the \
-             session and their `answer`.",
-            question.arguments
-        );
-    }
-    let calls: String = pending.iter().map(|call| format!("\n- {} {}", call.tool, call.arguments)).collect();
-    let (need, how) = match pending.iter().any(|call| call.kind == PendingKind::Approval) {
-        true => {
-            ("a person's approval", format!("approve or deny them, for example with `greenroom approve {session}`"))
-        }
-        false => ("their results", format!("give those, for example with `greenroom answer {session}`")),
-    };
-    format!(
-        "The run is paused, because these calls need {need}:{calls}\nAsk the user to {how}. Then call this tool with \
-         only the session."
-    )
-}
-
-/// Only an answer is a success. No tool approves a call, since the caller is a model and an approval is a person's.
-fn result_of(report: &Report) -> CallToolResult {
-    let session = &report.session;
-    let text = match (report.status, &report.error) {
-        (Status::Completed, _) => report.output.as_ref().map(answer_text).unwrap_or_default(),
-        (_, Some(failure)) => format!("The run failed ({}): {failure}", failure.kind),
-        (Status::Cancelled, _) => "The run was cancelled.".to_owned(),
-        (Status::Sleeping, _) => format!(
-            "The run is parked: it waits for a time, a signal or another agent{}. Later, call this tool with only the \
-             session.",
-            report.wake_at.map(|time| format!(", until {time} at most")).unwrap_or_default()
-        ),
-        _ => needs_of(report),
-    };
-    let content = vec![ContentBlock::text(text), ContentBlock::text(format!("session: {session}"))];
-    let completed = report.status == Status::Completed;
-    let mut result = if completed { CallToolResult::success(content) } else { CallToolResult::error(content) };
-    result.structured_content = Some(json!(report));
-    result
 }

@@ -6,23 +6,26 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation, PaginatedRequestParams, ProtocolVersion,
-    RequestMetaObject, SubscriptionFilter,
+    ClientCapabilities, ClientConfig, CustomRequest, CustomResult, ElicitationCapability, ErrorCode,
+    FormElicitationCapability, Implementation, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
+    SubscriptionFilter, UrlElicitationCapability,
 };
 use rmcp::service::{
-    ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService,
-    serve_client_with_lifecycle,
+    ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, InboundStreamOrigin, NotificationContext,
+    RequestContext, RunningService, serve_client_with_lifecycle,
 };
 use rmcp::transport::IntoTransport;
 use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
 use tokio::sync::RwLock;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::wire::{EXACT_ARGUMENTS, UNREADABLE};
+use super::open_calls::{OpenCalls, TICKET};
+use super::wire::{ELICITATION, UNREADABLE};
 use super::{McpTool, ToolPage};
 use crate::text::answer_text;
-use crate::tool::{Arguments, Context, Effect, ToolError};
+use crate::tool::{Context, Effect, ToolError};
 
 /// A server may say that its list is never fresh; it is still not listed again for every turn.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(5);
@@ -49,15 +52,46 @@ impl Expiry {
     }
 }
 
-impl ClientHandler for Expiry {
+/// Takes what a server sends unasked.
+struct McpHandler {
+    expiry: Expiry,
+    calls: Arc<OpenCalls>,
+}
+
+impl ClientHandler for McpHandler {
     fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::new(ClientCapabilities::default(), implementation());
+        let mut capabilities = ClientCapabilities::builder().enable_tasks().build();
+        let forms = ElicitationCapability::new().with_form(FormElicitationCapability::new());
+        capabilities.elicitation = Some(forms.with_url(UrlElicitationCapability::new()));
+        let mut info = ClientConfig::new(capabilities, implementation());
         info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         info
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.within(Duration::ZERO);
+        self.expiry.within(Duration::ZERO);
+    }
+
+    async fn on_progress(&self, notice: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+        self.calls.report(notice).await;
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<CustomResult, ErrorData> {
+        if request.method != ELICITATION {
+            return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None));
+        }
+        let origin = match context.extensions.get() {
+            Some(InboundStreamOrigin::OutboundRequest(id)) => Some(id),
+            _ => None,
+        };
+        let asked = context.ct.run_until_cancelled(self.calls.ask(origin, request.params.unwrap_or_default())).await;
+        let unasked =
+            "nobody was asked: the call has ended, or several are open and the question does not say whose it is";
+        asked.flatten().map(CustomResult).ok_or_else(|| ErrorData::invalid_request(unasked, None))
     }
 }
 
@@ -68,7 +102,8 @@ pub(super) fn implementation() -> Implementation {
 /// A connection whose handshake is done.
 pub(super) struct McpSession {
     /// Calls share it; closing takes it alone.
-    service: RwLock<RunningService<RoleClient, Expiry>>,
+    service: RwLock<RunningService<RoleClient, McpHandler>>,
+    calls: Arc<OpenCalls>,
     peer: Peer<RoleClient>,
     expiry: Expiry,
     _listener: Option<AbortOnDropHandle<()>>,
@@ -84,7 +119,9 @@ impl McpSession {
             Generation::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] },
         };
         let expiry = Expiry(Arc::new(Mutex::new(Instant::now())));
-        let service = serve_client_with_lifecycle(expiry.clone(), transport, lifecycle).await?;
+        let calls = Arc::<OpenCalls>::default();
+        let handler = McpHandler { expiry: expiry.clone(), calls: calls.clone() };
+        let service = serve_client_with_lifecycle(handler, transport, lifecycle).await?;
         service.set_response_cache_config(ClientCacheConfig::disabled()).await;
         let must_subscribe = service.peer_info().is_some_and(|server| {
             let announces = server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true));
@@ -92,7 +129,7 @@ impl McpSession {
         });
         let peer = service.peer().clone();
         let listener = must_subscribe.then(|| tokio::spawn(listen(peer.clone(), expiry.clone())));
-        Ok(Self { service: RwLock::new(service), peer, expiry, _listener: listener.map(AbortOnDropHandle::new) })
+        Ok(Self { service: RwLock::new(service), calls, peer, expiry, _listener: listener.map(AbortOnDropHandle::new) })
     }
 
     pub(super) fn peer(&self) -> &Peer<RoleClient> {
@@ -119,19 +156,32 @@ impl McpSession {
     }
 
     /// The JSON of the result. Dropping the future tells the server that the call is cancelled.
-    pub(super) async fn call_tool(
+    pub(super) async fn request(
         &self,
-        name: &str,
-        arguments: Arguments,
+        method: &str,
+        mut params: Value,
         context: &Context,
     ) -> Result<String, ServiceError> {
-        let (mut request, mut meta) = (CallToolRequestParams::new(name.to_owned()), RequestMetaObject::new());
-        context.trace_parent().into_iter().for_each(|parent| meta.set_traceparent(parent.to_string()));
-        meta.insert(EXACT_ARGUMENTS.to_owned(), arguments.as_str().into());
-        // rmcp reads them too, to copy some into headers.
-        (request.arguments, request.meta) = (arguments.as_object().cloned(), Some(meta));
-        let result = self.service.read().await.call_tool(request).await?;
-        Ok(result.content.first().and_then(|block| block.as_text()).map_or("{}", |block| &block.text).to_owned())
+        let _open = self.service.read().await;
+        if let Some(ticket) = params["requestState"].as_str().filter(|state| state.starts_with(TICKET)) {
+            return self.calls.resume(ticket, &params["inputResponses"], context).await;
+        }
+        context
+            .trace_parent()
+            .into_iter()
+            .for_each(|parent| params["_meta"]["traceparent"] = parent.to_string().into());
+        let request = serde_json::from_value(json!({ "method": method, "params": params }));
+        let request =
+            request.map_err(|error| ServiceError::McpError(ErrorData::invalid_params(error.to_string(), None)))?;
+        match self.calls.send(&self.peer, request, context).await {
+            // A server that has no resources or prompts need not know how to list them.
+            Err(ServiceError::McpError(error))
+                if error.code == ErrorCode::METHOD_NOT_FOUND && method.ends_with("/list") =>
+            {
+                Ok("{}".to_owned())
+            }
+            result => result,
+        }
     }
 
     pub(super) fn tools_changed(&self) -> bool {

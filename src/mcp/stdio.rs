@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rmcp::ServiceError;
+use rmcp::model::ErrorCode;
 use rmcp::service::ClientInitializeError;
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
@@ -15,13 +16,13 @@ use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::content::{output_of, plain_text};
+use super::content::plain_text;
 use super::lines::{Lines, OutputEnd};
 use super::session::{Generation, McpSession, failure};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::process::{Child, Command, Piped};
-use crate::tool::{Arguments, Context, Output};
+use crate::tool::Context;
 
 const TAIL: usize = 2048;
 /// How long one sign of the end waits for the others: the exit, the end of stdout and the end of stderr.
@@ -85,18 +86,20 @@ impl McpClient for StdioClient {
         }
     }
 
-    async fn call_tool(&self, name: &str, arguments: Value, context: &Context) -> Result<Output, CallError> {
-        self.call_tool_exact(name, arguments.into(), context).await
-    }
-
-    async fn call_tool_exact(&self, name: &str, arguments: Arguments, context: &Context) -> Result<Output, CallError> {
+    async fn request(&self, method: &str, params: Value, context: &Context) -> Result<String, CallError> {
         if self.program.closed.initialized() {
             return Err(CallError::NotSent(self.broken().await));
         }
-        match self.session.call_tool(name, arguments, context).await {
-            Ok(result) => output_of(&result).map_err(CallError::Failed),
+        match self.session.request(method, params, context).await {
+            Ok(result) => Ok(result),
             Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
                 Err(CallError::Lost(self.broken().await))
+            }
+            // A passing fault does not mean that the task is gone.
+            Err(ServiceError::McpError(fault))
+                if fault.code == ErrorCode::INTERNAL_ERROR && method.starts_with("tasks/") =>
+            {
+                Err(CallError::TryLater(fault.message.into_owned()))
             }
             Err(other) => Err(CallError::Failed(failure(other))),
         }

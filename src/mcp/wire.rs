@@ -10,17 +10,24 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::text::answer_text;
+use crate::tool::Arguments;
 use crate::util::json_text::{fields, items, object, repair};
 
 pub(super) const LARGEST_MESSAGE: usize = 16 << 20;
 /// The key in `_meta` under which a call's arguments travel as far as [`write`].
-pub(super) const EXACT_ARGUMENTS: &str = "greenroom/arguments";
+const EXACT_ARGUMENTS: &str = "greenroom/arguments";
 /// The error that takes the place of an answer that cannot be read.
 pub(super) const UNREADABLE: ErrorCode = ErrorCode(-39_700);
 /// How far from either end of a broken answer its id is looked for.
 pub(super) const EDGE: usize = 256;
-const NEEDED_NOTICES: [&str; 3] =
-    ["notifications/tools/list_changed", "notifications/subscriptions/acknowledged", "notifications/cancelled"];
+/// The method under which a server's question passes through rmcp, which would refuse or change some forms.
+pub(super) const ELICITATION: &str = "greenroom/elicitation";
+const NEEDED_NOTICES: [&str; 4] = [
+    "notifications/progress",
+    "notifications/tools/list_changed",
+    "notifications/subscriptions/acknowledged",
+    "notifications/cancelled",
+];
 
 /// What one line, event or body turned out to be.
 pub(super) enum Incoming {
@@ -29,6 +36,11 @@ pub(super) enum Incoming {
     Noise,
     /// An answer that cannot be read, for this reason, and does not say which request it is for.
     Unaddressed(String),
+}
+
+/// The parameters of a `tools/call`. rmcp reads the arguments too, to copy some into headers.
+pub(super) fn call_params(tool: &str, arguments: &Arguments) -> Value {
+    json!({ "name": tool, "arguments": arguments.as_object(), "_meta": { EXACT_ARGUMENTS: arguments.as_str() } })
 }
 
 pub(super) fn write(message: &ClientJsonRpcMessage) -> String {
@@ -56,6 +68,9 @@ pub(super) fn read(text: &str) -> Incoming {
     let (id, method, error) = (field("id"), field("method"), field("error"));
     let message = match (method.as_str(), message.get("result")) {
         (Some(method), _) if id.is_null() && !NEEDED_NOTICES.contains(&method) => return Incoming::Noise,
+        (Some("elicitation/create"), _) => {
+            json!({ "jsonrpc": "2.0", "id": id, "method": ELICITATION, "params": field("params") })
+        }
         (Some(_), _) => return serde_json::from_str(&json).map_or(Incoming::Noise, Incoming::Message),
         _ if !error.is_null() && message.contains_key("jsonrpc") => failure(&id, &error),
         _ if id.is_null() || !message.contains_key("jsonrpc") => return Incoming::Noise,
@@ -114,7 +129,7 @@ fn failure(id: &Value, error: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message, "data": error["data"] } })
 }
 
-/// A result in a shape that rmcp is sure to take. That of a call becomes one block of text, which holds all of its JSON.
+/// A result in a shape that rmcp is sure to take. Most become one block of text, which holds all of its JSON.
 fn for_rmcp(json: &str) -> Value {
     let result: HashMap<_, _> = fields(json).into_iter().flatten().collect();
     let parsed = || serde_json::from_str::<Value>(json).unwrap_or_default();
@@ -133,9 +148,8 @@ fn for_rmcp(json: &str) -> Value {
         opening["serverInfo"] = json!({ "name": "", "version": "" });
         return opening;
     }
-    let is_unfinished = result.get("resultType").is_some_and(|kind| *kind != "\"complete\"");
     let is_empty = json.starts_with('{') && result.keys().all(|key| key == "_meta" || key == "resultType");
-    if is_unfinished || is_empty || result.contains_key("supportedVersions") {
+    if is_empty || result.contains_key("supportedVersions") {
         return parsed();
     }
     json!({ "content": [{ "type": "text", "text": json }] })

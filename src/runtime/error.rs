@@ -114,7 +114,7 @@ impl Error {
             Refusal::QueueFull => Self::QueueFull(session.clone()),
             Refusal::Missing => Self::UnknownSession(session.clone()),
             Refusal::Unusable(error) => error.into(),
-            Refusal::Fenced | Refusal::Busy | Refusal::OverQuota | Refusal::NotPending(_) => {
+            Refusal::Fenced | Refusal::Busy | Refusal::OverQuota | Refusal::Changed | Refusal::NotPending(_) => {
                 StoreError::Other(refusal.to_string()).into()
             }
         }

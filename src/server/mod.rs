@@ -29,6 +29,8 @@ mod health;
 mod instances;
 mod jwt;
 mod markdown;
+#[cfg(feature = "mcp")]
+mod mcp_logins;
 mod nodes;
 mod openapi;
 mod response;

@@ -13,7 +13,10 @@ use super::{
 };
 
 fn api() -> Routes {
-    Routes::new()
+    let routes = Routes::new();
+    #[cfg(feature = "mcp")]
+    let routes = routes.section("mcp", super::mcp_logins::routes());
+    routes
         .section("chat", chat::routes())
         .section("agents", agent::routes())
         .section("agents", instances::routes())

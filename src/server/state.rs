@@ -27,6 +27,8 @@ pub struct Server {
     pub(super) agent: Agent,
     pub(super) workspace: Option<Workspace>,
     pub(super) skills: Skills,
+    #[cfg(feature = "mcp")]
+    pub(super) mcp_logins: Vec<crate::mcp::McpServer>,
     pub(super) doctor: Option<Doctor>,
     pub(super) token: Option<Token>,
     pub(super) authenticator: Option<Authenticator>,
@@ -54,6 +56,8 @@ impl Server {
             agent: agent.definition().clone(),
             workspace: None,
             skills: Skills::new(),
+            #[cfg(feature = "mcp")]
+            mcp_logins: Vec::new(),
             token: None,
             authenticator: None,
             caller_agents: None,
@@ -76,6 +80,13 @@ impl Server {
     /// Lets clients switch these skills. They should be the ones that the agent was given.
     pub fn skills(self, skills: Skills) -> Self {
         Self { skills, ..self }
+    }
+
+    /// Lets callers sign in to this MCP server, if it has [OAuth](crate::mcp::McpServer::oauth), under `/api/mcp`.
+    #[cfg(feature = "mcp")]
+    pub fn mcp_login(mut self, server: crate::mcp::McpServer) -> Self {
+        self.mcp_logins.extend(Some(server).filter(crate::mcp::McpServer::has_oauth));
+        self
     }
 
     /// Diagnoses runs with this doctor. The default asks the agent's own model; a workflow has none.

@@ -55,6 +55,9 @@ pub enum Refusal {
     /// The post's quota is used up.
     #[error("too many messages have been sent")]
     OverQuota,
+    /// The setting no longer has the value that was expected.
+    #[error("the setting has been changed meanwhile")]
+    Changed,
     /// The call does not wait for this decision or result. If no reason is given, the journal has it.
     #[error("the call is not waiting for that")]
     NotPending(Option<crate::Settlement>),

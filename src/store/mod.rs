@@ -17,6 +17,7 @@ mod tables;
 mod tests;
 mod transition;
 mod tree_record;
+mod user_tokens;
 mod wrapper;
 mod write;
 
@@ -41,6 +42,9 @@ pub(crate) use support::UNINDEXED;
 pub use tables::{Tables, TreeChange};
 pub use transition::{apply, restore};
 pub use tree_record::TreeRecord;
+#[cfg(feature = "mcp")]
+pub(crate) use user_tokens::TokenHolder;
+pub(crate) use user_tokens::UserTokens;
 pub use wrapper::StoreWrapper;
 pub use write::{Commit, InboxItem, Lease, NodeId, Ownership, Post, Posted, Receipt, Write};
 

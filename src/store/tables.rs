@@ -33,6 +33,9 @@ pub trait Tables {
     /// Whether the node's lease is still running.
     fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError>;
 
+    /// The value of a setting, which no other transaction may change until this one ends.
+    fn get(&mut self, key: &str) -> Result<Option<String>, StoreError>;
+
     /// Sets or removes a setting.
     fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError>;
 }

@@ -70,6 +70,8 @@ fn try_apply(tables: &mut impl Tables, node: NodeId, write: &Write) -> Result<Re
         }
         Write::Spend(key, usage) => tables.spend(key, *usage),
         Write::Set { key, value } => tables.set(key, value.as_deref())?,
+        Write::Swap { key, expected, .. } if tables.get(key)? != *expected => return Err(Refusal::Changed.into()),
+        Write::Swap { key, value, .. } => tables.set(key, value.as_deref())?,
     }
     Ok(Receipt::default())
 }

@@ -74,6 +74,15 @@ pub enum Write {
         /// The value, or `None` to remove it.
         value: Option<String>,
     },
+    /// Like `Set`, but is refused as [`Changed`](super::Refusal::Changed) unless the value is still `expected`.
+    Swap {
+        /// Its name.
+        key: String,
+        /// The value that it must have now, or `None` if it must have none.
+        expected: Option<String>,
+        /// The new value, or `None` to remove it.
+        value: Option<String>,
+    },
 }
 
 impl Write {
@@ -87,13 +96,14 @@ impl Write {
             | Self::Cut { session, .. }
             | Self::Reindex { session, .. }
             | Self::Prune { session, .. } => Some(session),
-            Self::Spend(..) | Self::Set { .. } => None,
+            Self::Spend(..) | Self::Set { .. } | Self::Swap { .. } => None,
         }
     }
 
     /// Whether it only takes things away, so that a full store should still accept it.
     pub fn is_removal(&self) -> bool {
-        matches!(self, Self::Delete { .. } | Self::Prune { .. } | Self::Cut { .. } | Self::Set { value: None, .. })
+        matches!(self, Self::Delete { .. } | Self::Prune { .. } | Self::Cut { .. })
+            || matches!(self, Self::Set { value: None, .. } | Self::Swap { value: None, .. })
     }
 
     /// About how many bytes it adds.

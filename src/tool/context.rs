@@ -26,6 +26,9 @@ pub struct Context {
     pub(crate) progress: Option<ProgressSink>,
     pub(crate) arguments: Arc<str>,
     pub(crate) resumed: Option<Arc<(Arc<Value>, CallResult)>>,
+    /// Whether a [`Wait`](super::Wait) that the body returns goes straight to a journal.
+    #[cfg_attr(not(feature = "mcp"), allow(dead_code))]
+    pub(crate) can_park: bool,
     pub(crate) directory: Option<Arc<dyn Directory>>,
     /// It leads nowhere for a read.
     pub(crate) overruns: Weak<Overruns>,
@@ -112,6 +115,7 @@ impl From<RunContext> for Context {
             progress: None,
             arguments: Arc::default(),
             resumed: None,
+            can_park: false,
             directory: None,
             overruns: Weak::new(),
             approved_preview: None,

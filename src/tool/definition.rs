@@ -262,6 +262,7 @@ impl Tool {
     /// Checks `arguments` and runs the body once, with no approval, timeout or journal.
     pub async fn call(&self, arguments: impl Into<Arguments>, context: Context) -> Result<Output, ToolError> {
         let arguments = self.conform(arguments.into())?;
+        let context = Context { can_park: false, ..context };
         context.run.clone().enter(async { self.start(arguments, context).await }).await
     }
 

@@ -52,6 +52,9 @@ pub(crate) trait RunBackend: Send + Sync {
 
     fn supervisor(&self) -> &Supervisor;
 
+    #[cfg(feature = "mcp")]
+    fn store(&self) -> &Arc<dyn crate::store::Store>;
+
     /// Adds a fact to the run's journal. Outside a run, only what was used is kept, in the ledger.
     fn record(&self, run: &RunContext, input: Input);
 

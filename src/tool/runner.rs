@@ -74,6 +74,7 @@ impl CallRunner {
             progress: Some(self.progress.clone()),
             arguments: order.arguments.clone(),
             resumed: order.resumed.clone(),
+            can_park: true,
             directory: self.directory.clone(),
             overruns: if is_write { Arc::downgrade(&self.overruns) } else { Weak::new() },
             approved_preview: match &order.clearance {

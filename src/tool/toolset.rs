@@ -19,6 +19,12 @@ pub trait Toolset: Send + Sync + 'static {
     /// `Arc` until something changes. An error fails the run, which can then be resumed.
     async fn offer(&self, host: &dyn Host) -> Result<Arc<Offer>, BoxError>;
 
+    /// The tool to carry on a call that has [parked](super::Wait::then_poll) with `state`, if this toolset can make it
+    /// without an offer. The call then does not depend on what is on offer when it wakes.
+    fn parked_tool(&self, _name: &str, _state: &serde_json::Value) -> Option<Tool> {
+        None
+    }
+
     /// Ends any process or connection. The runtime calls this when it shuts down; a later `offer` may start afresh.
     async fn close(&self) {}
 }

@@ -200,6 +200,20 @@ pub(crate) async fn find_tool(scope: &AgentScope, name: &str, run: &RunContext) 
     Ok(offers(scope, run).await?.iter().flat_map(|offer| &offer.tools).find(|tool| tool.name() == name).cloned())
 }
 
+/// The tool of a call that has parked with `state`.
+pub(crate) async fn find_parked_tool(
+    scope: &AgentScope,
+    name: &str,
+    state: &Value,
+    run: &RunContext,
+) -> Result<Option<Tool>, Failure> {
+    let made = scope.definition().toolsets.iter().find_map(|toolset| toolset.parked_tool(name, state));
+    match made.filter(|_| scope.permission(name) != Some(Permission::Deny)) {
+        Some(tool) => Ok(Some(tool)),
+        None => find_tool(scope, name, run).await,
+    }
+}
+
 fn read_more_spec() -> Arc<ToolSpec> {
     let properties = json!({ "id": { "type": "string" }, "offset": { "type": "integer" } });
     Arc::new(ToolSpec {

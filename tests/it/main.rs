@@ -21,6 +21,8 @@ mod insight;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod layout;
+#[cfg(all(feature = "config", feature = "server"))]
+mod mcp;
 mod own_store;
 mod patterns;
 #[cfg(all(target_os = "linux", feature = "config"))]

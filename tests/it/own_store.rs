@@ -88,6 +88,10 @@ impl Tables for Maps {
         Ok(Maps::is_alive(self, node))
     }
 
+    fn get(&mut self, key: &str) -> Result<Option<String>, StoreError> {
+        Ok(self.settings.get(key).cloned())
+    }
+
     fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {
         self.settings.remove(key);
         self.settings.extend(value.map(|value| (key.to_owned(), value.to_owned())));

@@ -82,7 +82,7 @@ async fn answering(answer: impl Into<Vec<u8>>) -> (McpSession, OutputEnd) {
 }
 
 async fn called(session: &McpSession) -> Result<String, ToolError> {
-    let json = session.call_tool("any", json!({}).into(), &Context::default()).await.map_err(failure)?;
+    let json = session.request("tools/call", json!({ "name": "any" }), &Context::default()).await.map_err(failure)?;
     Ok(output_of(&json)?.content.text.to_string())
 }
 

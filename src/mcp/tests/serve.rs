@@ -33,7 +33,7 @@ impl Served {
             signal.notify_one();
             std::future::pending::<()>()
         });
-        let pay = Tool::raw("pay", "", plain_schema(), async |_, _| ()).needs_approval();
+        let pay = Tool::raw("pay", "", plain_schema(), async |_, _| ()).needs_approval().approvers(["manager"]);
         let calling = |tool| ScriptedModel::new().call(tool, json!({})).say("Done.");
         let runtime = Runtime::new(MemoryStore::new());
         for agent in [
@@ -60,7 +60,11 @@ impl Served {
     }
 
     async fn call(&self, agent: &str, arguments: Value) -> Value {
-        self.client.call_tool(agent, arguments.into(), &Context::default()).await.unwrap().parse().unwrap()
+        self.send(json!({ "name": agent, "arguments": arguments }), &Context::default()).await.unwrap()
+    }
+
+    async fn send(&self, params: Value, context: &Context) -> Result<Value, rmcp::ServiceError> {
+        Ok(self.client.request("tools/call", params, context).await?.parse().unwrap())
     }
 
     async fn only_status(&self) -> Status {
@@ -100,8 +104,8 @@ async fn a_run_joins_the_callers_trace() {
     let parent: TraceParent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01".parse().unwrap();
     let (served, context) =
         (Served::new(Generation::Discover).await, Context { span: Some(parent), ..Context::default() });
-    let result = served.client.call_tool("talker", json!({ "task": "Hello." }).into(), &context).await.unwrap();
-    assert_eq!(report(&result.parse().unwrap())["trace_id"], parent.trace.to_string());
+    let result = served.send(json!({ "name": "talker", "arguments": { "task": "Hello." } }), &context).await.unwrap();
+    assert_eq!(report(&result)["trace_id"], parent.trace.to_string());
 }
 
 #[tokio::test]
@@ -118,11 +122,11 @@ async fn failures_and_mistakes_are_errors_that_name_the_cause() {
         let error = output_of(&served.call(agent, arguments).await.to_string()).unwrap_err();
         assert!(error.message().contains(cause), "{error:?}");
     }
-    assert!(served.client.call_tool("nobody", json!({}).into(), &Context::default()).await.is_err());
+    assert!(served.send(json!({ "name": "nobody" }), &Context::default()).await.is_err());
 }
 
 #[tokio::test]
-async fn a_run_that_needs_approval_returns_and_is_collected_later() {
+async fn a_run_that_needs_a_managers_approval_returns_and_is_collected_later() {
     let served = Served::new(Generation::Initialize).await;
     let paused = served.call("payer", json!({ "task": "Pay." })).await;
     assert_eq!((paused["isError"].as_bool(), &report(&paused)["pending"][0]["tool"]), (Some(true), &json!("pay")));

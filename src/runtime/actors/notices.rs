@@ -8,7 +8,7 @@ use crate::policy::webhook::{Undelivered, WEBHOOK_TIMEOUT};
 use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::state::NodeState;
 use crate::tool::Context;
-use crate::turn::find_tool;
+use crate::turn::find_parked_tool;
 use crate::util::panic::contain_within;
 use crate::{Notice, RunId, SessionId};
 
@@ -35,7 +35,10 @@ pub(super) async fn cancel_job(
     let scope = team.and_then(|team| AgentScope::at(&team, &job.path));
     let scope = scope.ok_or_else(|| failed("this process does not have its agent"))?;
     let run = NodeBackend::new(node, None).context(session, &job.request, &scope);
-    let tool = run.enter(find_tool(&scope, &job.tool, &run)).await.map_err(|failure| failed(&failure.message))?;
+    let tool = run
+        .enter(find_parked_tool(&scope, &job.tool, &job.state, &run))
+        .await
+        .map_err(|failure| failed(&failure.message))?;
     let tool = tool.ok_or_else(|| failed("it is no longer available"))?;
     let stop = tool.cancel_job((*job.state).clone(), Context { call: job.call, ..run.clone().into() });
     let stopped = contain_within(tool.time_allowed(), run.enter(stop)).await;

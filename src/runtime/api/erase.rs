@@ -10,7 +10,7 @@ use crate::journal::InboxMessage;
 use crate::middleware::MiddlewareChain;
 use crate::runtime::input::check_name;
 use crate::runtime::shared::reading::{fold, labelled_heads};
-use crate::store::{Head, LabelKey, UsageQuery};
+use crate::store::{Head, LabelKey, UsageQuery, UserTokens};
 use crate::{Eraser, Error, MemberId, Middleware, SessionId};
 
 /// What erasing a user did.
@@ -49,8 +49,8 @@ impl Erasure {
 }
 
 impl Runtime {
-    /// Removes a user of this handle's tenant: every session in which they have had a run, their instances and
-    /// schedules, and whatever each [`Eraser`] keeps, such as memories. Their runs are stopped.
+    /// Removes a user of this handle's tenant: every session in which they have had a run, their instances,
+    /// schedules and tokens, and whatever each [`Eraser`] keeps, such as memories. Their runs are stopped.
     ///
     /// If it fails or its process dies, call it again. Nothing keeps the user from coming back.
     pub async fn erase_user(&self, user: &str) -> Result<Erasure, Error> {
@@ -84,6 +84,8 @@ impl Runtime {
                 erasure.count("schedules", head.summary.schedules.len());
             }
         }
+        let tokens = UserTokens::of(all.node.store.clone(), &tenant, Some(user));
+        erasure.count("tokens", tokens.update(|servers| std::mem::take(servers).len()).await?);
         // An earlier call may have died between its deletions and this.
         all.purge().await?;
         // These come last, since until now a run could have added to them.

@@ -83,6 +83,11 @@ impl RunBackend for NodeBackend {
         &self.node.supervisor
     }
 
+    #[cfg(feature = "mcp")]
+    fn store(&self) -> &Arc<dyn crate::store::Store> {
+        &self.node.store
+    }
+
     fn record(&self, run: &RunContext, input: Input) {
         if let Some((tree, incarnation)) = &*self.tree.lock()
             && let Some(tree) = tree.upgrade()

@@ -129,6 +129,10 @@ impl Tables for MemoryData {
         Ok(self.nodes.is_alive(node))
     }
 
+    fn get(&mut self, key: &str) -> Result<Option<String>, StoreError> {
+        Ok(self.settings.get(key).cloned())
+    }
+
     fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {
         self.settings.remove(key);
         self.settings.extend(value.map(|value| (key.to_owned(), value.to_owned())));

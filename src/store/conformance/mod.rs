@@ -63,6 +63,7 @@ pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) 
         writes::a_batch_applies_in_order_around_refusals,
         writes::deleting_leaves_nothing_behind,
         writes::any_text_of_any_size_is_kept,
+        writes::one_of_many_racing_swaps_is_taken,
         leases::a_live_nodes_tree_cannot_be_taken,
         leases::a_new_owner_fences_the_old,
         leases::a_lease_runs_out_unless_renewed,

@@ -2,7 +2,7 @@
 
 use super::expect::{Checked, same};
 use super::sample::*;
-use crate::store::{Commit, Head, InboxItem, Post, Query, Receipt, Refusal, Store, TreeSummary, Write};
+use crate::store::{Commit, Head, InboxItem, NodeId, Post, Query, Receipt, Refusal, Store, TreeSummary, Write};
 use crate::{RunId, Status, Timestamp};
 
 pub(super) async fn a_post_creates_a_tree_only_when_asked(store: &dyn Store) -> Checked {
@@ -206,4 +206,22 @@ pub(super) async fn any_text_of_any_size_is_kept(store: &dyn Store) -> Checked {
     same((store.setting("nul ").await?, store.heads(&ids(&[awkward])).await?), (None, vec![None]))?;
     send_all(store, [set(awkward, None)]).await?;
     same(store.setting(awkward).await?, None)
+}
+
+pub(super) async fn one_of_many_racing_swaps_is_taken(store: &dyn Store) -> Checked {
+    let swap = |expected: Option<&str>, value: Option<&str>| Write::Swap {
+        key: "key".into(),
+        expected: expected.map(String::from),
+        value: value.map(String::from),
+    };
+    let racers = (1..=8).map(|node| store.write(NodeId(node), [swap(None, Some(&node.to_string()))].into()));
+    let answers = futures::future::try_join_all(racers).await?.concat();
+    let winners: Vec<_> = (1..).zip(&answers).filter(|(_, answer)| answer.is_ok()).map(|(node, _)| node).collect();
+    let won = store.setting("key").await?;
+    same(winners.iter().map(u64::to_string).collect::<Vec<_>>(), Vec::from_iter(won.clone()))?;
+
+    let batch = [swap(won.as_deref(), Some("next")), swap(won.as_deref(), Some("late")), swap(Some("next"), None)];
+    let answers: Vec<_> = store.write(NODE, batch.into()).await?.into_iter().map(|answer| answer.map(drop)).collect();
+    same(answers, vec![Ok(()), Err(Refusal::Changed), Ok(())])?;
+    same(store.setting("key").await?, None)
 }

@@ -99,7 +99,7 @@ enum Configured {
     Export(recording::Export),
     /// Remove sessions, with their workers.
     Delete(sessions::Delete),
-    /// Remove all that is kept of one user: sessions, instances, schedules and memories.
+    /// Remove all that is kept of one user: sessions, instances, schedules, memories and tokens.
     Erase(erase::EraseUser),
     /// Add up what has been used, even by sessions that are gone.
     Usage(usage::ShowUsage),
@@ -116,7 +116,7 @@ enum Configured {
     /// List or erase what agents remember of a user.
     #[command(subcommand)]
     Memories(memories::Memories),
-    /// Offer the agents as MCP tools on standard input and output.
+    /// Offer the agents as MCP tools on standard input and output, or sign in to and look at an MCP server.
     Mcp(mcp::Mcp),
 }
 

@@ -104,9 +104,9 @@ impl Store for PostgresStore {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
         self.check_writable()?;
         let sessions = batch.iter().filter_map(Write::session).cloned().collect();
-        let posts = batch.iter().filter_map(Write::post).collect();
         let work = |tables: &mut _| batch.iter().map(|write| apply(tables, node, write)).collect();
-        let answers = self.pool.run(async |client| write::transaction(client, node, sessions, posts, work).await).await;
+        let answers =
+            self.pool.run(async |client| write::transaction(client, node, sessions, &batch, work).await).await;
         self.written.send_if_modified(|()| !batch.is_empty());
         answers
     }
@@ -212,7 +212,7 @@ impl Store for PostgresStore {
         self.check_writable()?;
         let sessions = archives.iter().map(|archive| archive.head.session.clone()).collect();
         let work = |tables: &mut _| restore(tables, &archives);
-        self.pool.run(async |client| write::transaction(client, NodeId(0), sessions, Vec::new(), work).await).await
+        self.pool.run(async |client| write::transaction(client, NodeId(0), sessions, &[], work).await).await
     }
 
     async fn settings(&self) -> Result<BTreeMap<String, String>, StoreError> {

@@ -24,6 +24,8 @@ pub(super) struct Staged {
     pub(super) spent: BTreeMap<UsageKey, Usage>,
     pub(super) shard: i64,
     pub(super) settings: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    /// The values that the batch's swaps find.
+    pub(super) swapped: BTreeMap<String, String>,
 }
 
 /// A locked tree, and how it differs from its rows.

@@ -9,7 +9,7 @@ use super::read::{self, LOAD, LoadedTree, bytes};
 use super::save::{Staged, StagedTree, save};
 use crate::store::support::record;
 use crate::store::support::sql::{signed, unsigned};
-use crate::store::{LabelKey, NodeId, Post, StoreError, Tables, TreeChange, TreeRecord, UsageKey};
+use crate::store::{LabelKey, NodeId, StoreError, Tables, TreeChange, TreeRecord, UsageKey, Write};
 use crate::{RunId, SessionId, Usage};
 
 const SHARDS: u64 = 16;
@@ -57,16 +57,27 @@ async fn count(client: &ClientWrapper, keys: &BTreeSet<LabelKey>) -> Result<BTre
     rows.iter().map(|row| Ok((read::label_key(row)?, unsigned(row.try_get(1)?)))).collect()
 }
 
-/// Locks `sessions`, lets `work` change them, and commits. `posts` are those that it may ask about.
+/// Reads settings, once no other transaction that swaps them is open. A row that is missing could not be locked.
+async fn lock_settings(client: &ClientWrapper, keys: &[&str]) -> Result<BTreeMap<String, String>, StoreError> {
+    let lock = "SELECT pg_advisory_xact_lock(1, id)
+        FROM (SELECT DISTINCT hashtext(encode(key, 'hex')) id FROM unnest($1::bytea[]) key ORDER BY 1) ids";
+    let bytes: Vec<_> = keys.iter().map(|key| key.as_bytes()).collect();
+    client.execute(&client.prepare_cached(lock).await?, &[&bytes]).await?;
+    let values = futures::future::try_join_all(keys.iter().map(|key| read::setting(client, key))).await?;
+    Ok(keys.iter().zip(values).filter_map(|(key, value)| Some(((*key).to_owned(), value?))).collect())
+}
+
+/// Locks `sessions`, lets `work` change them, and commits. `batch` holds the writes that it may ask about.
 pub(super) async fn transaction<T>(
     client: &ClientWrapper,
     node: NodeId,
     sessions: Vec<SessionId>,
-    posts: Vec<&Post>,
+    batch: &[Write],
     work: impl FnOnce(&mut Staged) -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
     let mut staged = Staged { shard: signed(node.0 % SHARDS), ..Staged::default() };
     staged.trees.extend(sessions.into_iter().map(|session| (session, StagedTree::default())));
+    let posts: Vec<_> = batch.iter().filter_map(Write::post).collect();
     let keys: Vec<_> = posts.iter().filter_map(|post| post.key).map(signed).collect();
     for row in lock(client, &staged.trees.keys().map(bytes).collect::<Vec<_>>(), &keys).await? {
         let LoadedTree { tree, once, holder_is_alive } = LoadedTree::read(&row)?;
@@ -77,6 +88,13 @@ pub(super) async fn transaction<T>(
     let quotas: BTreeSet<_> = posts.iter().filter_map(|post| Some(post.quota?.0)).collect();
     if !quotas.is_empty() {
         staged.counts = count(client, &quotas).await?;
+    }
+    let swaps: Vec<_> = batch
+        .iter()
+        .filter_map(|write| if let Write::Swap { key, .. } = write { Some(&**key) } else { None })
+        .collect();
+    if !swaps.is_empty() {
+        staged.swapped = lock_settings(client, &swaps).await?;
     }
     let done = work(&mut staged)?;
     save(client, &staged).await.map(|()| done)
@@ -125,6 +143,12 @@ impl Tables for Staged {
 
     fn is_alive(&mut self, node: NodeId) -> Result<bool, StoreError> {
         Ok(self.alive.contains(&node))
+    }
+
+    fn get(&mut self, key: &str) -> Result<Option<String>, StoreError> {
+        let written = self.settings.get(key.as_bytes());
+        let written = written.map(|value| value.as_deref().map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
+        Ok(written.unwrap_or_else(|| self.swapped.get(key).cloned()))
     }
 
     fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {

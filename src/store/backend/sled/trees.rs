@@ -154,6 +154,10 @@ impl Tables for Trees {
         Ok(self.nodes.is_alive(node))
     }
 
+    fn get(&mut self, key: &str) -> Result<Option<String>, StoreError> {
+        self.database.setting(key)
+    }
+
     fn set(&mut self, name: &str, value: Option<&str>) -> Result<(), StoreError> {
         let mut edits = KeyEdits::default();
         self.database.clear(key(SETTING, name, &[]), &mut edits)?;

@@ -100,10 +100,20 @@ impl Tables for SqliteTables<'_> {
         self.database.is_alive(node)
     }
 
+    fn get(&mut self, key: &str) -> Result<Option<String>, StoreError> {
+        self.database.setting(key)
+    }
+
     fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), StoreError> {
         match value {
             Some(value) => self.database.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value)),
-            None => self.database.execute("DELETE FROM settings WHERE key = ?", [key]),
+            None => {
+                // The next purge then takes its value out of the log too.
+                let sql =
+                    "UPDATE upkeep SET removals = removals + 1 WHERE EXISTS (SELECT 1 FROM settings WHERE key = ?)";
+                self.database.execute(sql, [key])?;
+                self.database.execute("DELETE FROM settings WHERE key = ?", [key])
+            }
         }
     }
 }
