@@ -21,11 +21,12 @@ impl Config {
         Ok(Some(auth.roles_claim.as_deref().into_iter().fold(jwt, Jwt::roles_claim)))
     }
 
-    /// A [server](Server::new) with the file's `[auth]` and `[server]`, its workspace, its MCP sign-ins, and the skills
-    /// of `agent`.
+    /// A [server](Server::new) with the file's `[auth]` and `[server]`, its workspace, its MCP sign-ins, and its agents'
+    /// skills.
     pub fn server(&self, runtime: Runtime, agent: AgentHandle) -> Result<Server, ConfigError> {
-        let (table, skills) = (&self.0.tables.server, self.skills(agent.name()).cloned().unwrap_or_default());
-        let server = Server::new(runtime, agent).workspace(self.workspace().clone()).skills(skills);
+        let (table, server) = (&self.0.tables.server, Server::new(runtime, agent).workspace(self.workspace().clone()));
+        let skills = self.agent_names().filter_map(|name| Some((name, self.skills(name)?.clone())));
+        let server = skills.fold(server, |server, (name, skills)| server.skills_of(name, skills));
         let server =
             table.owner_signals.iter().fold(self.jwt()?.into_iter().fold(server, Server::jwt), Server::owner_signal);
         let server = self.0.servers.usable().cloned().fold(server, Server::mcp_login);

@@ -11,6 +11,7 @@ pub use hook::DoctorHook;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::journal::Entry;
 use crate::model::Model;
@@ -76,7 +77,8 @@ impl Doctor {
 
     /// Diagnoses the root run `run`, or else the latest, given all of a tree's entries.
     ///
-    /// A diagnosis that names no step of that run is sent back to the model, twice at most.
+    /// A diagnosis that names no step of that run is sent back to the model, twice at most. Dropping the future
+    /// stops the model.
     pub async fn diagnose(&self, entries: &[Arc<Entry>], run: Option<RunId>) -> Result<Diagnosis, Error> {
         let trace = Trace::of(entries);
         self.examine(&trace, steps_of(&trace, run), entries.to_vec()).await
@@ -100,7 +102,16 @@ impl Doctor {
             .instructions(INSTRUCTIONS)
             .tool(read_step(entries, steps))
             .max_turns(MOST_TURNS);
-        let answer = agent.run(timeline::of_run(trace, run)).output_schema(schema).await?.output;
+        let examination = Arc::new(agent.run(timeline::of_run(trace, run)).output_schema(schema).start().await?);
+        // A run outlives its handle, and nobody could read this one's answer once the caller has gone.
+        let (abandoned, to_cancel) = (CancellationToken::new(), examination.clone());
+        let _unless_finished = abandoned.clone().drop_guard();
+        tokio::spawn(async move {
+            if abandoned.run_until_cancelled(to_cancel.ended()).await.is_none() {
+                let _ = to_cancel.cancel().await;
+            }
+        });
+        let answer = examination.finish().await?.output;
         serde_json::from_value(answer).map_err(Error::Output)
     }
 }

@@ -10,7 +10,7 @@ use super::{
     Redelivery, Replacement, RequestEdits, RunRequest, ScheduleState, Signal, TurnRecord, WorkflowStep,
 };
 use crate::journal::DiscardReason;
-use crate::{Attempt, CallId, Content, Failure, Outcome, Part, Pending, RunId, Source, Timestamp, Usage};
+use crate::{Attempt, CallId, Content, Failure, Media, Outcome, Part, Pending, RunId, Source, Timestamp, Usage};
 
 /// Something that happened in one session.
 ///
@@ -153,6 +153,9 @@ pub enum Event {
         /// The sources that its answer cites, if its session has any. Format 1 does not record them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sources: Option<Box<[Source]>>,
+        /// What its readers had been shown of a reply that a cancel cut short. It is not part of the history.
+        #[serde(default, skip_serializing_if = "str::is_empty")]
+        unfinished_text: Box<str>,
     },
     /// A run that an outside fault had ended carries on, under a new span.
     RunReopened {
@@ -308,6 +311,49 @@ impl Event {
             } => 0,
         };
         200 + carried
+    }
+
+    /// The call or step that it is about, if it is about one that is already open.
+    pub fn call(&self) -> Option<CallId> {
+        match self {
+            Self::ApprovalRequested(pending) => Some(pending.call),
+            Self::CallParked(park) => Some(park.call),
+            Self::ApprovalDecided { call, .. }
+            | Self::CallStarted { call, .. }
+            | Self::CallWoken { call, .. }
+            | Self::CallFinished { call, .. }
+            | Self::StepReopened { call }
+            | Self::StepAbandoned { call }
+            | Self::SignalTaken { call } => Some(*call),
+            Self::MessageSent(message) => message.call,
+            Self::Intervened(intervention) => intervention.call,
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                | Replied | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | AttemptRecorded | Paused
+                | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced | HistoryCut | SignalReceived
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
+                | ScheduleChanged | ScheduleRemoved | ModelUsed | RequestEdited
+            } => None,
+        }
+    }
+
+    /// The attachments of the input, result or history that it holds.
+    pub fn media(&self) -> Vec<&Media> {
+        match self {
+            Self::RunQueued { request } | Self::RunStarted { request, .. } => request.input.media.iter().collect(),
+            Self::Steered { input } => input.media.iter().collect(),
+            Self::StepOpened(step) => step.input.media.iter().collect(),
+            Self::CallFinished { result, .. } | Self::CallWoken { result, .. } => result.content.media.iter().collect(),
+            Self::HistoryReplaced(history) => history.messages.iter().flat_map(crate::Message::media).collect(),
+            any_event! {
+                RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | Replied | ReplyDiscarded
+                | Corrected | Compacted | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
+                | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryCut | CallParked
+                | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+            } => Vec::new(),
+        }
     }
 
     /// The call that it ends, with the result, if it does.

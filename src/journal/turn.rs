@@ -95,6 +95,16 @@ pub struct Compaction {
     pub window: Option<u64>,
 }
 
+impl Compaction {
+    /// As `kept_bytes`, it leaves all text whole.
+    pub(crate) const ALL_BYTES: usize = u32::MAX as usize;
+
+    /// Whether it only left attachments out, as after a provider has refused one.
+    pub fn is_of_attachments(&self) -> bool {
+        self.kept_bytes == Self::ALL_BYTES
+    }
+}
+
 /// A summary of the start of a history. The current run's input and steering stay word for word.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistorySummary {

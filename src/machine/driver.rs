@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::run_state::{CallRecord, Phase, derive_id};
-use super::{ActorCommand, CallEnd, DEFAULT_PAGE, Decided, Input, Spent, TreeState};
+use super::{ActorCommand, CallEnd, DEFAULT_PAGE, Decided, Input, Landmark, Spent, TreeState};
 use crate::journal::{Entry, Event, RunConfig};
 use crate::types::run_event::Subscription;
 use crate::{CallId, MemberId, Outcome, RunId, SpanId, Status, Timestamp, Usage};
@@ -58,6 +58,8 @@ pub(super) struct LiveRun {
     pub(super) body_waits: bool,
     /// Whether this process's code has been found unable to carry the run on.
     pub(super) has_diverged: bool,
+    /// A turn, and what readers have been shown of it when a cancel came.
+    pub(super) shown: Option<(SpanId, Box<str>)>,
 }
 
 impl Machine {
@@ -243,7 +245,11 @@ impl Machine {
         let entry = Arc::new(Entry { position: self.state.position + 1, at: self.now, member, span, event });
         self.note_usage(&entry);
         self.has_new_wait |= entry.event.pending().is_some() || matches!(entry.event, Event::RunBlocked { .. });
+        let pending = self.state.pending.len();
         self.state.apply(&entry);
+        if self.state.pending.len() < pending {
+            self.decided.landmarks.push((Landmark::Settlement(entry.at), entry.position));
+        }
         self.summary_changed |= self.state.summary_changed;
         self.mark_dirty(member);
         self.decided.entries.push(entry);

@@ -258,4 +258,6 @@ pub(crate) struct Spent {
 pub(crate) enum Landmark {
     Run(RunId),
     Trace(TraceId),
+    /// The end of a call's wait for a person, at this time.
+    Settlement(Timestamp),
 }

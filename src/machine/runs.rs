@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::run_state::{CallRecord, derive_id, trace_of};
+use super::run_state::{CallRecord, Phase, derive_id, trace_of};
 use super::{ActorCommand, Landmark, Machine};
 use crate::journal::{CallOutcome, CallPlan, CallResult, Event, Origin, ParentCall, RunConfig, RunOptions, RunRequest};
 use crate::text::answer_text;
-use crate::{CallId, Content, Failure, MemberId, Outcome, Report, RunId};
+use crate::{CallId, Content, Failure, MemberId, Outcome, Report, RunId, SpanId};
 
 impl Machine {
     /// Starts a root run, or queues it until its turn, its time and its agent have come.
@@ -120,6 +120,11 @@ impl Machine {
         self.emit(child, self.next_span(child_run), Event::RunStarted { request: Arc::new(request), parent_call });
     }
 
+    /// Notes what readers have been shown of `turn`, so that it is kept if a cancel cuts that turn short.
+    pub(crate) fn note_shown(&mut self, id: MemberId, turn: SpanId, text: Box<str>) {
+        self.live.entry(id).and_modify(|live| live.shown = Some((turn, text)));
+    }
+
     /// Ends a run, after giving each of its open calls a result and ending the runs below it.
     pub(super) fn finish_run(&mut self, id: MemberId, outcome: Outcome) {
         let Some((request, parent_call)) = self.end_run(id, &outcome, None) else { return };
@@ -158,10 +163,13 @@ impl Machine {
         let run = self.state.active(id)?;
         let (request, parent_call, usage) = (run.request.clone(), run.parent_call, Box::new(run.usage));
         let sources = if let Outcome::Completed(answer) = outcome { self.state.cited_by(id, answer) } else { None };
-        self.emit_on_run(
-            id,
-            Event::RunFinished { run: request.run, outcome: outcome.clone(), usage, continued_as, sources },
-        );
+        let shown =
+            self.live.get_mut(&id).and_then(|live| live.shown.take()).filter(|_| *outcome == Outcome::Cancelled);
+        let is_cut_short =
+            |(turn, _): &(_, _)| self.state.active(id).is_some_and(|run| run.phase == Phase::Asking(*turn));
+        let unfinished_text = shown.filter(is_cut_short).map(|(_, text)| text).unwrap_or_default();
+        let (run, outcome) = (request.run, outcome.clone());
+        self.emit_on_run(id, Event::RunFinished { run, outcome, usage, continued_as, sources, unfinished_text });
         self.stop_actors(id);
         let report =
             self.state.report(request.first_run(), self.now).filter(|_| id.is_root() && continued_as.is_none());

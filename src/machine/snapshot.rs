@@ -35,6 +35,14 @@ impl TreeState {
         }
     }
 
+    /// All that a fold needs to go on from here, less the input that waits in the queue.
+    pub(crate) fn excerpt_start(&self) -> Replacement {
+        let mut start = self.snapshot(Origin::Checkpoint);
+        self.carry(&mut start);
+        start.carried.iter_mut().for_each(|carried| carried.queue.clear());
+        start
+    }
+
     /// Adds to `replacement` what must outlast it. A checkpoint changes nothing, so it keeps the most.
     pub(super) fn carry(&self, replacement: &mut Replacement) {
         let carried = replacement.carried.get_or_insert_default();

@@ -14,7 +14,7 @@ use super::reconnect::Connector;
 use super::settings::McpSettings;
 use crate::RunContext;
 use crate::store::TokenHolder;
-use crate::tool::Host;
+use crate::tool::{ConnectionStatus, Host};
 
 const MOST_USERS: usize = 1024;
 /// Longer than any call stays open for an answer.
@@ -69,6 +69,12 @@ impl Connectors {
         }
         own.insert(holder, OwnConnector { connector: connector.clone(), grant, used: Instant::now() });
         Ok(connector)
+    }
+
+    /// How the connection stands that was used last.
+    pub(super) fn status(&self) -> ConnectionStatus {
+        let own = self.own.lock();
+        own.values().max_by_key(|own| own.used).map_or(&self.shared, |own| &own.connector).status()
     }
 
     pub(super) fn forget(&self, holder: &TokenHolder) {

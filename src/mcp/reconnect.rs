@@ -18,6 +18,7 @@ use super::oauth::SignedIn;
 use super::settings::McpSettings;
 use super::{CallError, McpClient, McpError};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, Supervisor};
+use crate::tool::{ConnectionStatus, Connectivity};
 use crate::util::panic::contain;
 use crate::{BoxError, RestartPolicy};
 
@@ -107,6 +108,16 @@ impl Connector {
             let _ = live.health.lost.set(reason.clone());
         }
         Err(not_sent(self.unavailable(&reason)))
+    }
+
+    pub(super) fn status(&self) -> ConnectionStatus {
+        let (state, reason) = match self.watching.lock().as_ref().map(|watching| watching.state.borrow().clone()) {
+            None => (Connectivity::Idle, None),
+            Some(ConnectionState::Starting) => (Connectivity::Connecting, None),
+            Some(ConnectionState::Ready(_)) => (Connectivity::Connected, None),
+            Some(ConnectionState::Stopped(reason)) => (Connectivity::Failed, Some(plain_text(&reason, 400))),
+        };
+        ConnectionStatus { name: self.settings.name.to_string(), state, reason }
     }
 
     /// Ends the connection and waits for that. The next use starts afresh.

@@ -18,7 +18,7 @@ use super::settings::{McpSettings, McpTransport};
 use super::{McpClient, McpError, McpPrompt, McpResource, OAuth};
 use crate::process::Command;
 use crate::process::env_expand::credential;
-use crate::tool::{Host, Offer, ToolError, Toolset};
+use crate::tool::{ConnectionStatus, Host, Offer, ToolError, Toolset};
 use crate::{BoxError, Content, RestartPolicy, RunContext, Secret, Tool};
 
 /// Users may be shown different tools. Those who are shown the same share one offer.
@@ -254,5 +254,9 @@ impl Toolset for McpServer {
     async fn close(&self) {
         self.connectors.close().await;
         self.offered.lock().clear();
+    }
+
+    fn connection(&self) -> Option<ConnectionStatus> {
+        Some(self.connectors.status())
     }
 }

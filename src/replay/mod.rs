@@ -7,6 +7,7 @@
 
 mod body;
 mod difference;
+mod excerpt;
 mod player;
 mod recording;
 mod stand_in;

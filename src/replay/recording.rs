@@ -10,10 +10,11 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use serde::{Deserialize, Serialize};
 
+use super::excerpt::RunExcerpt;
 use crate::journal::{Entry, Event, FORMAT_VERSION};
 use crate::util::fs::private_file;
 use crate::view::Trace;
-use crate::{Error, MemberId, Session, SessionId, text};
+use crate::{Error, MemberId, RunId, Session, SessionId, text};
 
 const LARGEST_FILE: u64 = 1 << 30;
 /// Far beyond any real team, and shallow enough for a fold's stack.
@@ -77,6 +78,14 @@ impl Recording {
         Ok(Self { session: session.id().clone(), entries: session.entries().await? })
     }
 
+    /// One root run of `session`. Of the runs before it, this holds only the conversation as that run found it.
+    pub async fn of_run(session: &Session, run: RunId) -> Result<Self, Error> {
+        let mut excerpt = RunExcerpt::new(session.id().clone(), run);
+        session.visit_entries(0, |entry| excerpt.push(entry)).await?;
+        let entries = excerpt.into_entries().ok_or_else(|| Error::UnknownRun(session.id().clone(), run))?;
+        Ok(Self { session: session.id().clone(), entries })
+    }
+
     /// The file that [`write`](Self::write) would make of `session`, a piece at a time, for a journal of any size.
     pub async fn stream(session: &Session) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
         let header = line(&RecordingHeader::of(session.id()));
@@ -85,6 +94,13 @@ impl Recording {
             .await?
             .map(|page| page?.iter().map(line).collect::<Result<_, _>>().map_err(Error::unwritable));
         Ok(stream::iter([header.map_err(Error::unwritable)]).chain(pages).boxed())
+    }
+
+    /// The file that [`write`](Self::write) would make, a line at a time.
+    pub fn into_stream(self) -> BoxStream<'static, Result<String, Error>> {
+        let header = line(&RecordingHeader::of(&self.session));
+        let lines = [header].into_iter().chain(self.entries.into_iter().map(|entry| line(&entry)));
+        stream::iter(lines).map(|line| line.map_err(Error::unwritable)).boxed()
     }
 
     /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. This blocks.

@@ -22,8 +22,9 @@ mod shared;
 mod tests;
 
 pub use api::{
-    AgentHandle, AgentSummary, AnswerBuilder, DecisionBuilder, Erasure, Instance, Remnant, Run, RunBuilder, RunPage,
-    Runtime, RuntimeBuilder, Session, SignalBuilder, SteerBuilder, Stranded, TellBuilder, Update, Updates,
+    AgentHandle, AgentSummary, AnswerBuilder, BudgetUse, DecisionBuilder, Erasure, Instance, Remnant, Run, RunBuilder,
+    RunPage, Runtime, RuntimeBuilder, Session, SettledCall, SignalBuilder, SteerBuilder, Stranded, TeamMember,
+    TellBuilder, Update, Updates,
 };
 pub use error::Error;
 pub use input::IntoInput;

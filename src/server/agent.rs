@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
-use super::extract::PathParams;
+use super::extract::{PathParams, QueryParams};
 use super::fields::named_agent;
 use super::openapi::Routes;
 use super::{App, Server};
-use crate::AgentSummary;
+use crate::skill::Skills;
+use crate::{AgentHandle, AgentSummary};
 
 /// `/api/sessions` pages through the rest.
 const INSTANCES_SHOWN: usize = 20;
@@ -20,7 +21,8 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .get(OpenTo::Public, "/health", super::health::health, "Whether the process can take input and carry it on")
         .get(OpenTo::Caller, "/api/agents", list, "The agents, and what their instances are doing")
-        .get(OpenTo::Caller, "/api/agent/status", status, "The default agent's model, tools and skills")
+        .get(OpenTo::Caller, "/api/agent/status", status, "An agent's model, tools and skills")
+        .get(OpenTo::Caller, "/api/skills", skills, "An agent's skills, and which are on")
         .post(OpenTo::Admin, "/api/skills/{name}/activate", activate, "Switch a skill on for the tenant, on every node")
         .post(
             OpenTo::Admin,
@@ -31,18 +33,22 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Agents {
+pub(super) struct Agents {
     /// The one that takes input that names none.
     default: String,
     agents: Vec<AgentSummary>,
 }
 
 async fn list(server: App, requester: Requester) -> ApiResult<Json<Agents>> {
+    all(&server, &requester).await.map(Json)
+}
+
+pub(super) async fn all(server: &Server, requester: &Requester) -> ApiResult<Agents> {
     let mut agents = Vec::new();
     for agent in requester.visible().agents().into_iter().filter(|agent| requester.may_use(agent.name())) {
         agents.push(agent.summary(INSTANCES_SHOWN).await?);
     }
-    Ok(Json(Agents { default: server.agent.name().to_owned(), agents }))
+    Ok(Agents { default: server.agent.name().to_owned(), agents })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -71,9 +77,28 @@ struct SkillStates {
     active: Vec<String>,
 }
 
-async fn status(server: App, requester: Requester) -> ApiResult<Json<AgentStatus>> {
-    let model = server.agent.model_info();
-    let tools = named_agent(&server, &requester, None)?.tools().await?.into_iter().map(|tool| ToolSummary {
+#[derive(Deserialize, JsonSchema)]
+struct AgentChoice {
+    /// The default is the server's default agent.
+    agent: Option<String>,
+}
+
+impl AgentChoice {
+    fn find(&self, server: &Server, requester: &Requester) -> ApiResult<(AgentHandle, Skills)> {
+        let agent = named_agent(server, requester, self.agent.as_deref())?;
+        let skills = server.skills.get(agent.name()).cloned().unwrap_or_default();
+        Ok((agent, skills))
+    }
+}
+
+async fn status(
+    server: App,
+    requester: Requester,
+    QueryParams(choice): QueryParams<AgentChoice>,
+) -> ApiResult<Json<AgentStatus>> {
+    let (agent, skills) = choice.find(&server, &requester)?;
+    let model = agent.definition().model_info();
+    let tools = agent.tools().await?.into_iter().map(|tool| ToolSummary {
         name: tool.name().to_owned(),
         description: tool.spec().description.clone(),
         source: match tool.name() {
@@ -82,15 +107,30 @@ async fn status(server: App, requester: Requester) -> ApiResult<Json<AgentStatus
             _ => "native",
         },
     });
-    let active = server.skills.active(requester.own()).await;
-    let active = active.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
+    let skills = SkillStates::of(&skills, &requester).await?;
     Ok(Json(AgentStatus {
-        model: model.as_ref().map_or(server.agent.name(), |model| &model.id).to_owned(),
-        max_tokens: model.and_then(|model| model.max_output_tokens),
-        context_window: server.context_window(),
+        model: model.as_ref().map_or(agent.name(), |model| &model.id).to_owned(),
+        max_tokens: model.as_ref().and_then(|model| model.max_output_tokens),
+        context_window: model.as_ref().and_then(|model| model.context_window),
         tools: tools.collect(),
-        skills: SkillStates { registered: server.skills.names(), active },
+        skills,
     }))
+}
+
+impl SkillStates {
+    async fn of(skills: &Skills, requester: &Requester) -> ApiResult<Self> {
+        let active = skills.active(requester.own()).await;
+        let active = active.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
+        Ok(Self { registered: skills.names(), active })
+    }
+}
+
+async fn skills(
+    server: App,
+    requester: Requester,
+    QueryParams(choice): QueryParams<AgentChoice>,
+) -> ApiResult<Json<SkillStates>> {
+    SkillStates::of(&choice.find(&server, &requester)?.1, &requester).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -110,20 +150,22 @@ async fn activate(
     server: App,
     requester: Requester,
     PathParams(skill): PathParams<SkillName>,
+    QueryParams(choice): QueryParams<AgentChoice>,
 ) -> ApiResult<Json<Switched>> {
-    switch(&server, &requester, skill.name, true).await
+    switch(&choice.find(&server, &requester)?.1, &requester, skill.name, true).await
 }
 
 async fn deactivate(
     server: App,
     requester: Requester,
     PathParams(skill): PathParams<SkillName>,
+    QueryParams(choice): QueryParams<AgentChoice>,
 ) -> ApiResult<Json<Switched>> {
-    switch(&server, &requester, skill.name, false).await
+    switch(&choice.find(&server, &requester)?.1, &requester, skill.name, false).await
 }
 
-async fn switch(server: &Server, requester: &Requester, skill: String, active: bool) -> ApiResult<Json<Switched>> {
-    let (key, value) = server.skills.setting(&skill, active).map_err(ApiError::not_found)?;
+async fn switch(skills: &Skills, requester: &Requester, skill: String, active: bool) -> ApiResult<Json<Switched>> {
+    let (key, value) = skills.setting(&skill, active).map_err(ApiError::not_found)?;
     requester.own().set_setting(key, Some(value)).await?;
     Ok(Json(Switched { status: "ok", skill, active }))
 }

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::api_error::{ApiError, ApiResult};
 
 /// Room for the largest attachment, a PDF of 20 MiB, in base64.
-const LARGEST_BODY: usize = 32 << 20;
+pub(super) const LARGEST_BODY: usize = 32 << 20;
 /// A body up to this size never waits. The limit on connections bounds those.
 const SMALL_BODY: usize = 64 << 10;
 const ALL_BODIES: usize = 256 << 20;
@@ -47,13 +47,13 @@ pub(super) async fn hold_share(State(budget): State<BodyBudget>, mut request: Re
     response
 }
 
-pub(super) async fn read(request: Request) -> ApiResult<Bytes> {
+pub(super) async fn read(request: Request, largest: usize) -> ApiResult<Bytes> {
     let (parts, body) = request.into_parts();
     let share = parts.extensions.get::<BodyShare>().ok_or_else(|| ApiError::internal("the route has no body limit"))?;
     let stated = parts.headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
     let stated = stated.or_else(|| usize::try_from(body.size_hint().exact()?).ok());
-    if stated.is_some_and(|length| length > LARGEST_BODY) {
-        return Err(too_large());
+    if stated.is_some_and(|length| length > largest) {
+        return Err(too_large(largest));
     }
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     let mut read_past = async |bytes: &mut Vec<u8>, length| {
@@ -71,18 +71,18 @@ pub(super) async fn read(request: Request) -> ApiResult<Bytes> {
     }
 
     // All of its room is taken at once, so that half-read bodies cannot wait for each other.
-    let room = share.budget.0.clone().acquire_many_owned(stated.unwrap_or(LARGEST_BODY) as u32);
+    let room = share.budget.0.clone().acquire_many_owned(stated.unwrap_or(largest) as u32);
     let busy = || ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many large bodies are arriving; try again shortly");
     let mut room = timeout(SLOWEST_BODY, room).await.ok().and_then(Result::ok).ok_or_else(busy)?;
     bytes.reserve_exact(stated.unwrap_or(0).saturating_sub(bytes.len()));
-    if timeout(SLOWEST_BODY, read_past(&mut bytes, LARGEST_BODY)).await.map_err(too_slow)?? {
-        return Err(too_large());
+    if timeout(SLOWEST_BODY, read_past(&mut bytes, largest)).await.map_err(too_slow)?? {
+        return Err(too_large(largest));
     }
     drop(room.split(room.num_permits().saturating_sub(bytes.len())));
     let _ = share.held.set(room);
     Ok(bytes.into())
 }
 
-fn too_large() -> ApiError {
-    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} MiB", LARGEST_BODY >> 20))
+fn too_large(largest: usize) -> ApiError {
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {} MiB", largest >> 20))
 }

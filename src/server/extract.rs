@@ -40,7 +40,7 @@ impl<S: Send + Sync> FromRequest<S> for RawBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        super::body::read(request).await.map(Self)
+        super::body::read(request, super::body::LARGEST_BODY).await.map(Self)
     }
 }
 

@@ -10,9 +10,9 @@ use super::api_error::ApiError;
 use super::auth::bearer_token;
 use super::{App, Server};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
-    trusted-types 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types worker";
 
 pub(super) async fn check(server: App, mut request: Request, next: Next) -> Response {
     let origin = request.headers().get(header::ORIGIN);

@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
+use linkify::{LinkFinder, LinkKind};
+use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TextMergeStream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,13 +29,13 @@ struct MarkdownText {
 /// Text, or an element.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
-enum MarkdownNode {
+pub(super) enum MarkdownNode {
     Text(String),
     Element(MarkdownElement),
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
-struct MarkdownElement {
+pub(super) struct MarkdownElement {
     /// The name of an HTML element that runs and loads nothing. An image becomes a link.
     tag: &'static str,
     /// A link's address, which is `http`, `https` or `mailto`.
@@ -43,32 +44,46 @@ struct MarkdownElement {
     /// The first number of an ordered list.
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<u64>,
+    /// A table cell's alignment, unless that is the default: `center` or `right`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    align: Option<&'static str>,
     children: Vec<MarkdownNode>,
 }
 
 async fn parse(JsonBody(markdown): JsonBody<MarkdownText>) -> ApiResult<Json<Vec<MarkdownNode>>> {
-    if markdown.text.len() > MOST_BYTES {
-        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "the text is over the limit of 1 MiB"));
-    }
-    Ok(Json(blocking(move || nodes(&markdown.text)).await?))
+    let too_large = || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "the text is over the limit of 1 MiB");
+    blocking(move || nodes(&markdown.text)).await?.map(Json).ok_or_else(too_large)
 }
 
-fn nodes(text: &str) -> Vec<MarkdownNode> {
+/// There are none for a text that is over the limit.
+pub(super) fn nodes(text: &str) -> Option<Vec<MarkdownNode>> {
+    if text.len() > MOST_BYTES {
+        return None;
+    }
+    let mut columns = Vec::new();
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut above, mut open, mut dropped) = (Vec::new(), MarkdownElement::default(), 0);
     let words = |text: &str| MarkdownNode::Text(text.to_owned());
     let leaf = |tag, children| MarkdownNode::Element(MarkdownElement { tag, children, ..MarkdownElement::default() });
-    for event in Parser::new_ext(text, options) {
+    for event in TextMergeStream::new(Parser::new_ext(text, options)) {
         match event {
             Event::Start(_) if above.len() == DEEPEST => dropped += 1,
             Event::End(_) if dropped > 0 => dropped -= 1,
             Event::Start(tag) => {
-                let inner = element(&tag, open.tag);
+                let mut inner = element(&tag, open.tag);
+                match tag {
+                    Tag::Table(alignments) => columns = alignments,
+                    Tag::TableCell => inner.align = columns.get(open.children.len()).and_then(alignment),
+                    _ => {}
+                }
                 above.push(std::mem::replace(&mut open, inner));
             }
             Event::End(_) => {
                 let closed = std::mem::replace(&mut open, above.pop().unwrap_or_default());
                 open.children.push(MarkdownNode::Element(closed));
+            }
+            Event::Text(text) if above.iter().chain([&open]).all(|it| !["a", "pre"].contains(&it.tag)) => {
+                open.children.extend(with_links(&text));
             }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => open.children.push(words(&text)),
             Event::Code(code) => open.children.push(leaf("code", vec![words(&code)])),
@@ -79,7 +94,28 @@ fn nodes(text: &str) -> Vec<MarkdownNode> {
             Event::InlineMath(_) | Event::DisplayMath(_) | Event::FootnoteReference(_) => {}
         }
     }
-    open.children
+    Some(open.children)
+}
+
+fn alignment(column: &Alignment) -> Option<&'static str> {
+    match column {
+        Alignment::Center => Some("center"),
+        Alignment::Right => Some("right"),
+        Alignment::None | Alignment::Left => None,
+    }
+}
+
+/// Plain words, with a link for each address among them.
+fn with_links(text: &str) -> Vec<MarkdownNode> {
+    let node = |span: linkify::Span<'_>| {
+        let words = MarkdownNode::Text(span.as_str().to_owned());
+        if span.kind().is_none() || !is_plain_address(span.as_str()) {
+            return words;
+        }
+        let href = Some(span.as_str().to_owned());
+        MarkdownNode::Element(MarkdownElement { tag: "a", href, children: vec![words], ..MarkdownElement::default() })
+    };
+    LinkFinder::new().kinds(&[LinkKind::Url]).spans(text).map(node).collect()
 }
 
 fn element(tag: &Tag<'_>, parent: &str) -> MarkdownElement {

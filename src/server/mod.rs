@@ -28,9 +28,11 @@ mod guard;
 mod health;
 mod instances;
 mod jwt;
+mod live;
 mod markdown;
 #[cfg(feature = "mcp")]
 mod mcp_logins;
+mod me;
 mod nodes;
 mod openapi;
 mod response;

@@ -26,17 +26,22 @@ struct Nodes {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct LiveNode {
+pub(super) struct LiveNode {
     /// It is new each time that a process starts.
     id: String,
+    /// Whether it is the one that answers.
+    is_this: bool,
     #[serde(flatten)]
     about: NodeInfo,
 }
 
 async fn list(requester: Requester) -> ApiResult<Json<Nodes>> {
-    let nodes =
-        requester.own().nodes().await?.into_iter().map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), about });
-    Ok(Json(Nodes { nodes: nodes.collect() }))
+    Ok(Json(Nodes { nodes: live(&requester).await? }))
+}
+
+pub(super) async fn live(requester: &Requester) -> ApiResult<Vec<LiveNode>> {
+    let (nodes, this) = (requester.own().nodes().await?.into_iter(), requester.own().node.id);
+    Ok(nodes.map(|(id, about)| LiveNode { id: format!("{:016x}", id.0), is_this: id == this, about }).collect())
 }
 
 #[derive(Serialize)]

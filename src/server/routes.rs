@@ -9,7 +9,8 @@ use axum::{Json, Router};
 use super::api_error::ApiError;
 use super::openapi::{Routes, with_spec};
 use super::{
-    Server, agent, chat, files, front_ends, instances, markdown, nodes, schedules, sessions, trace, usage, users, web,
+    Server, agent, chat, files, front_ends, instances, live, markdown, me, nodes, schedules, sessions, trace, usage,
+    users, web,
 };
 
 fn api() -> Routes {
@@ -28,6 +29,8 @@ fn api() -> Routes {
         .section("recordings", trace::recording_routes())
         .section("usage", usage::routes())
         .section("users", users::routes())
+        .section("users", me::routes())
+        .section("console", live::routes())
         .section("front ends", front_ends::routes())
         .section("text", markdown::routes())
 }

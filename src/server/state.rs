@@ -1,5 +1,6 @@
 //! A server's settings, which every handler shares.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::request::Parts;
@@ -26,7 +27,7 @@ pub struct Server {
     pub(super) whole_runtime: Runtime,
     pub(super) agent: Agent,
     pub(super) workspace: Option<Workspace>,
-    pub(super) skills: Skills,
+    pub(super) skills: BTreeMap<String, Skills>,
     #[cfg(feature = "mcp")]
     pub(super) mcp_logins: Vec<crate::mcp::McpServer>,
     pub(super) doctor: Option<Doctor>,
@@ -52,10 +53,10 @@ impl Server {
     pub fn new(runtime: Runtime, agent: AgentHandle) -> Self {
         Self {
             whole_runtime: runtime,
-            doctor: agent.definition().model().cloned().map(Doctor::new),
+            doctor: agent.speaking_model().map(Doctor::new),
             agent: agent.definition().clone(),
             workspace: None,
-            skills: Skills::new(),
+            skills: BTreeMap::new(),
             #[cfg(feature = "mcp")]
             mcp_logins: Vec::new(),
             token: None,
@@ -77,9 +78,10 @@ impl Server {
         Self { workspace: Some(workspace), ..self }
     }
 
-    /// Lets clients switch these skills. They should be the ones that the agent was given.
+    /// Lets clients switch these skills. They should be the ones that the default agent was given.
     pub fn skills(self, skills: Skills) -> Self {
-        Self { skills, ..self }
+        let agent = self.agent.name().to_owned();
+        self.skills_of(agent, skills)
     }
 
     /// Lets callers sign in to this MCP server, if it has [OAuth](crate::mcp::McpServer::oauth), under `/api/mcp`.
@@ -89,7 +91,14 @@ impl Server {
         self
     }
 
-    /// Diagnoses runs with this doctor. The default asks the agent's own model; a workflow has none.
+    /// Like [`skills`](Self::skills), for the agent of this name.
+    pub fn skills_of(mut self, agent: impl Into<String>, skills: Skills) -> Self {
+        self.skills.insert(agent.into(), skills);
+        self
+    }
+
+    /// Diagnoses runs with this doctor. The default asks the [model that speaks](AgentHandle::speaking_model) for the
+    /// default agent.
     pub fn doctor(self, doctor: Doctor) -> Self {
         Self { doctor: Some(doctor), ..self }
     }

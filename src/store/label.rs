@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RunId, SessionId, TraceId};
+use crate::{RunId, SessionId, Timestamp, TraceId};
+
+const MINUTE: u64 = 60_000_000;
+/// The lengths of the periods that a settlement is labelled with, in microseconds: from some two years down to half an
+/// hour. A search for the latest skips each empty period with one look.
+pub(crate) const SETTLEMENT_PERIODS: [u64; 4] = [MINUTE << 20, MINUTE << 15, MINUTE << 10, MINUTE << 5];
 
 /// Says that something is to be found in a tree. A store keeps a set of these for each tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,6 +64,11 @@ impl LabelKey {
     /// A tree that has had a schedule of this name, or with `None`, of any.
     pub(crate) fn schedule(tenant: &str, name: Option<&str>) -> Self {
         Self::of("schedule", tenant, name)
+    }
+
+    /// The end of a call's wait for a person, in the period of this length that holds `at`.
+    pub(crate) fn settlement(tenant: &str, period: u64, at: Timestamp) -> Self {
+        Self::of("settlement", tenant, (period, at.0 / period))
     }
 
     pub(crate) fn at(self, position: u64) -> Label {

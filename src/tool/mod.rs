@@ -31,7 +31,7 @@ pub use run_context::{ContextError, RunContext};
 pub(crate) use run_context::{RunBackend, StateProvider};
 pub(crate) use runner::{CallRunner, Tell, mask_json, storable};
 pub(crate) use schema::{Schema, schema_for};
-pub use toolset::{Host, Offer, Toolset, toolset_fn};
+pub use toolset::{ConnectionStatus, Connectivity, Host, Offer, Toolset, toolset_fn};
 
 pub use crate::journal::{Effect, ToolSpec};
 pub use crate::machine::Wait;

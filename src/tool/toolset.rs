@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::{RunContext, Tool};
 use crate::BoxError;
@@ -27,6 +28,37 @@ pub trait Toolset: Send + Sync + 'static {
 
     /// Ends any process or connection. The runtime calls this when it shuts down; a later `offer` may start afresh.
     async fn close(&self) {}
+
+    /// How its connection stands, if it has one. This must not wait, and must start nothing.
+    fn connection(&self) -> Option<ConnectionStatus> {
+        None
+    }
+}
+
+/// How a [`Toolset`]'s connection stands, for an operator to see.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct ConnectionStatus {
+    /// What it connects to, such as the name of an MCP server.
+    pub name: String,
+    /// Whether it is up.
+    pub state: Connectivity,
+    /// Why it is down, if it is.
+    pub reason: Option<String>,
+}
+
+/// Whether a connection is up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Connectivity {
+    /// It is made when it is first needed.
+    Idle,
+    /// It is being made, or made again.
+    Connecting,
+    /// It is up.
+    Connected,
+    /// It has been given up until its next use.
+    Failed,
 }
 
 /// What a [`Toolset`] adds to an agent.

@@ -133,7 +133,7 @@ impl Turns {
 /// The history without the attachments that the model has seen, or if there are none, without the new ones too.
 pub(super) fn with_less_media(history: &Transcript) -> Option<Compaction> {
     let steps = [(newest_round(history), false), (history.messages.len(), true)];
-    let shorten = |(before, drops_media)| shortening(history, before, u32::MAX as usize, drops_media);
+    let shorten = |(before, drops_media)| shortening(history, before, Compaction::ALL_BYTES, drops_media);
     steps.into_iter().map(shorten).find(|compaction| compaction.shortened > 0)
 }
 

@@ -12,8 +12,8 @@ pub struct Budget {
     pub(crate) is_per_user: bool,
     pub(crate) period: Duration,
     pub(crate) cost: Option<Cost>,
-    total_tokens: Option<u64>,
-    model_calls: Option<u64>,
+    pub(crate) total_tokens: Option<u64>,
+    pub(crate) model_calls: Option<u64>,
 }
 
 impl Budget {

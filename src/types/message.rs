@@ -93,6 +93,14 @@ impl Message {
         }
     }
 
+    /// Its attachments.
+    pub fn media(&self) -> &[Media] {
+        match self {
+            Self::User(content) | Self::Tool(ToolResult { content, .. }) => &content.media,
+            Self::Assistant(_) => &[],
+        }
+    }
+
     /// The words of this message, without reasoning or calls.
     pub fn text(&self) -> String {
         match self {

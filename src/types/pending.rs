@@ -104,6 +104,8 @@ pub enum Settlement {
     Cancelled,
     /// The call of that id belongs to another run than the one that was named.
     OtherRun,
+    /// It has asked again since the request that was named.
+    OtherRequest,
     /// It waits for a result and was sent a decision, or the reverse.
     OtherKind,
     /// No call of that id has waited.
@@ -119,6 +121,7 @@ impl fmt::Display for Settlement {
             Self::Expired => "it expired, and did not run",
             Self::Cancelled => "its run was stopped first, and it did not run",
             Self::OtherRun => "it belongs to another run than the one that you named",
+            Self::OtherRequest => "it has asked again since the request that you named",
             Self::OtherKind => "a call that needs approval takes a decision, and a question takes an answer",
             Self::NeverPending => "no call of that id has waited for anyone",
         })

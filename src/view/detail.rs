@@ -3,9 +3,9 @@
 use std::borrow::Borrow;
 
 use super::{Step, StepKind, request};
-use crate::journal::{Entry, Event, any_event};
+use crate::journal::{Decision, Entry, Event, any_event};
 use crate::text::answer_text;
-use crate::{Message, Outcome, Part};
+use crate::{Media, MediaSource, Message, Outcome, Part};
 
 /// The whole input and output of `step`, under headings. For a turn, the input is its [`request`].
 ///
@@ -20,6 +20,15 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     let Some(opening) = event_at(step.opened) else { return String::new() };
     let heading = if step.kind == StepKind::Call { "arguments" } else { "input" };
     add(heading, step.whole_input(opening).unwrap_or_default().to_string());
+    if step.kind != StepKind::Turn && step.call.is_none() {
+        add("attachments", attachments(opening.media()));
+    }
+    let later = entries.iter().map(|entry| &entry.borrow().event).filter(|_| step.call.is_some());
+    for event in later.filter(|event| event.call() == step.call) {
+        if let Event::ApprovalDecided { decision: Decision { arguments: Some(changed), .. }, .. } = event {
+            add("arguments as a person changed them", changed.to_string());
+        }
+    }
     if let Some(pending) = opening.pending() {
         add("reason", pending.reason.clone());
         add("preview", pending.preview.clone().unwrap_or_default());
@@ -35,6 +44,7 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
                 Message::Assistant(parts) => add("assistant", words_and_calls(parts)),
                 Message::Tool(result) => add(&format!("result of {}", result.name), message.text()),
             }
+            add("attachments", attachments(message.media()));
         }
     }
     step.interventions.iter().for_each(|intervention| add("middleware", intervention.to_string()));
@@ -42,8 +52,15 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     step.restarts.iter().for_each(|mark| add("restarted", mark.reason.clone()));
     match step.closed.and_then(event_at).unwrap_or(&Event::TurnStarted) {
         Event::Replied { parts, .. } => add("reply", words_and_calls(parts)),
+        Event::ReplyDiscarded { reason, text, .. } if !text.is_empty() => {
+            add(&format!("reply, discarded ({reason})"), text.clone());
+        }
+        Event::RunFinished { unfinished_text, .. } if step.kind == StepKind::Turn && !unfinished_text.is_empty() => {
+            add("reply, stopped", unfinished_text.to_string());
+        }
         Event::CallFinished { result, .. } => {
             add("result", result.content.text.to_string());
+            add("attachments", attachments(&result.content.media));
             result.passages.iter().for_each(|passage| add(&passage.source, passage.text.clone()));
         }
         Event::InputAccepted(accepted) => {
@@ -66,6 +83,16 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
     }
     let filled = sections.iter().filter(|(_, text)| !text.trim().is_empty());
     filled.map(|(heading, text)| format!("── {heading}\n{}\n", text.trim_end())).collect()
+}
+
+fn attachments<'a>(media: impl IntoIterator<Item = &'a Media>) -> String {
+    let line = |media: &Media| match media.source() {
+        MediaSource::Url(url) => format!("{} at {url}\n", media.media_type()),
+        MediaSource::Base64(text) => {
+            format!("{}, {} bytes\n", media.media_type(), text.trim_end_matches('=').len() * 3 / 4)
+        }
+    };
+    media.into_iter().map(line).collect()
 }
 
 fn words_and_calls(parts: &[Part]) -> String {

@@ -33,6 +33,7 @@ impl Trace {
             call: None,
             turn: None,
             sent_to: None,
+            sent_from: None,
             start: entry.at,
             end: None,
             status: StepStatus::Running,

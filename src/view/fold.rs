@@ -7,7 +7,8 @@ use super::editing::{excerpt, mark};
 use super::open::OpenRun;
 use super::{FindingKind, Step, StepKind, StepStatus, Trace};
 use crate::journal::{
-    Compaction, DiscardReason, Entry, Event, ParentCall, Retrieval, RootRelation, RunRequest, TurnRecord, any_event,
+    Compaction, DiscardReason, Entry, Event, Origin, ParentCall, Retrieval, RootRelation, RunRequest, TurnRecord,
+    any_event,
 };
 use crate::machine::derive_id;
 use crate::text::answer_text;
@@ -20,6 +21,11 @@ impl Trace {
         }
         if let Event::MessageDelivered { id, error, .. } = &entry.event {
             return self.deliver(entry, *id, error.as_deref());
+        }
+        if let Event::HistoryReplaced(replacement) = &entry.event
+            && let Origin::Fork { session, .. } = &replacement.origin
+        {
+            self.forked_from = Some(session.clone());
         }
         let Some(&OpenRun { id, step: run, turn, .. }) = self.open.runs.get(&entry.member) else {
             return;
@@ -60,9 +66,10 @@ impl Trace {
                         SpanId(derive_id(id, entry.position, u64::from(index) + 1));
                 }
             }
-            Event::ReplyDiscarded { reason, record, .. } => {
+            Event::ReplyDiscarded { reason, record, text } => {
                 let Some(turn) = turn else { return };
-                self.end_turn(entry, turn, record, StepStatus::Failed, &format!("reply discarded: {reason}"));
+                let words = if text.is_empty() { String::new() } else { format!(": {text}") };
+                self.end_turn(entry, turn, record, StepStatus::Failed, &format!("reply discarded: {reason}{words}"));
                 if *reason == DiscardReason::Failed(FailureKind::Truncated) {
                     self.note(turn, FindingKind::Truncated, "had its reply cut off", "raise max_output_tokens");
                 }
@@ -150,6 +157,7 @@ impl Trace {
             call: None,
             turn: None,
             sent_to: None,
+            sent_from: request.sender().cloned(),
             start: entry.at,
             end: None,
             status: StepStatus::Running,
@@ -270,6 +278,9 @@ impl Trace {
         self.edit(turn).kind = StepKind::Compaction;
         let output = match &compaction.summary {
             Some(summary) => format!("summarised {} messages: {}", summary.before, summary.text),
+            None if compaction.is_of_attachments() => {
+                "the request was refused, so attachments were left out".to_owned()
+            }
             None => format!("shortened {} messages", compaction.shortened),
         };
         let Some(record) = &compaction.record else { return self.close(entry, turn, StepStatus::Succeeded, &output) };

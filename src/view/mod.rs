@@ -9,11 +9,16 @@ mod editing;
 mod exchange;
 mod finding;
 mod fold;
+mod held;
 mod open;
 mod outline;
 mod request;
+#[cfg(feature = "server")]
+mod search;
 mod step;
 mod summaries;
+#[cfg(feature = "server")]
+mod thread;
 mod trace;
 mod waits;
 
@@ -22,7 +27,13 @@ pub use chat::{Line, Speaker, transcript};
 pub use detail::detail;
 pub(crate) use exchange::RunTrace;
 pub use finding::{Finding, FindingKind, Severity};
+pub(crate) use held::CallHolds;
+pub use held::{HeldCall, Settled};
 pub use request::{SentRequest, request};
+#[cfg(feature = "server")]
+pub(crate) use search::StepSearch;
 pub use step::{Address, Mark, Step, StepKind, StepStatus};
 pub use summaries::{ScheduleSummary, SessionSummary, UsageRow};
+#[cfg(feature = "server")]
+pub(crate) use thread::{ChatThread, ThreadItem};
 pub use trace::{Trace, findings};

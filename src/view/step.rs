@@ -42,6 +42,9 @@ pub struct Step {
     /// For a message: the run that it starts in another session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent_to: Option<Address>,
+    /// For a root run that a message started: the session that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_from: Option<SessionId>,
     /// When it began. For a call, that is when it started or was held for approval.
     pub start: Timestamp,
     /// When it ended, if it has.
@@ -99,6 +102,38 @@ impl Step {
             } => None,
         }
     }
+
+    /// All of its reply, result, answer or error, given the event that closed it.
+    #[cfg(feature = "server")]
+    pub(crate) fn whole_output(&self, closing: &Event) -> Option<String> {
+        match closing {
+            Event::Replied { parts, .. } => Some(Part::text_of(parts)),
+            Event::ReplyDiscarded { text, .. } => Some(text.clone()),
+            Event::CallFinished { result, .. } | Event::CallWoken { result, .. } => Some(result_text(result)),
+            Event::Compacted(compaction) => compaction.summary.as_ref().map(|summary| summary.text.clone()),
+            Event::RunFinished { outcome, unfinished_text, .. } => match outcome {
+                crate::Outcome::Completed(answer) => Some(crate::text::answer_text(answer)),
+                crate::Outcome::Failed(failure) => Some(failure.message.clone()),
+                crate::Outcome::Cancelled => (self.kind == StepKind::Turn).then(|| unfinished_text.to_string()),
+            },
+            any_event! {
+                RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
+                | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
+                | ApprovalDecided | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced
+                | HistoryCut | CallParked | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted
+                | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+            } => None,
+        }
+    }
+}
+
+/// A result's text, and then the passages that it found.
+#[cfg(feature = "server")]
+pub(super) fn result_text(result: &crate::journal::CallResult) -> String {
+    let passages = result.passages.iter().map(|passage| format!("{}\n{}", passage.source, passage.text));
+    let text = Some(result.content.text.to_string()).filter(|text| !text.is_empty());
+    text.into_iter().chain(passages).collect::<Vec<_>>().join("\n\n")
 }
 
 /// The kinds of [`Step`].

@@ -54,7 +54,9 @@ pub struct SessionSummary {
 }
 
 impl From<Head> for SessionSummary {
-    fn from(Head { session, created, updated, user, summary, .. }: Head) -> Self {
+    fn from(Head { session, created, updated, user, unread, last_posted, summary, .. }: Head) -> Self {
+        // Input that no process has taken yet is the latest run.
+        let next = last_posted.filter(|run| unread > 0 && summary.status.is_finished() && Some(*run) != summary.run);
         Self {
             instance: session.instance().map(|(_, name)| name),
             usage: summary.total_usage(),
@@ -63,8 +65,8 @@ impl From<Head> for SessionSummary {
             agent: summary.agent,
             speaker: summary.speaker,
             user,
-            run_id: summary.run,
-            status: summary.status,
+            run_id: next.or(summary.run),
+            status: next.filter(|_| summary.problem.is_none()).map_or(summary.status, |_| Status::Running),
             title: summary.title,
             created,
             updated,
@@ -149,6 +151,9 @@ pub struct UsageRow {
     /// A user's tenant, unless that is the default one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<Arc<str>>,
+    /// The day or hour, where rows are kept apart by that as well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
     /// The sum.
     pub usage: Usage,
 }
@@ -164,6 +169,7 @@ impl UsageRow {
             UsageBy::Day => start().split('T').take(1).collect(),
             UsageBy::Hour => start(),
         };
-        Self { key, tenant: Some(group.tenant).filter(|tenant| by == UsageBy::User && !tenant.is_empty()), usage }
+        let time = Some(group.time).filter(|time| time.0 > 0 && !matches!(by, UsageBy::Day | UsageBy::Hour));
+        Self { key, time, tenant: Some(group.tenant).filter(|tenant| by == UsageBy::User && !tenant.is_empty()), usage }
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::open::Open;
 use super::{Finding, Step};
 use crate::journal::Entry;
-use crate::{RunId, Usage};
+use crate::{RunId, SessionId, Usage};
 
 /// Every step of a tree, across all its agents, with the findings about them.
 ///
@@ -17,6 +17,8 @@ pub struct Trace {
     pub(super) position: u64,
     pub(super) steps: Vec<Step>,
     pub(super) findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) forked_from: Option<SessionId>,
     #[serde(skip)]
     pub(super) open: Open,
     #[serde(skip)]
@@ -49,6 +51,11 @@ impl Trace {
     /// The position of the last entry that was taken in.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    /// The session that this one is a fork of, if it is one.
+    pub fn forked_from(&self) -> Option<&SessionId> {
+        self.forked_from.as_ref()
     }
 
     /// The steps, by number.

@@ -20,6 +20,9 @@ impl Trace {
         call: CallId,
         Decision { approved, reason, by, arguments }: &Decision,
     ) {
+        if let Some((step, changed)) = self.open.calls.get(&call).map(|call| call.step).zip(arguments.as_ref()) {
+            self.edit(step).input = excerpt(changed);
+        }
         let (by, changed) = (
             by.as_ref().map(|by| format!("by {by}")),
             arguments.as_ref().map(|changed| format!("changed to {changed}")),

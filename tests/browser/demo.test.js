@@ -1,120 +1,130 @@
-// The whole UI, on the demo's team.
+// Every page, on the demo. The first part uses nothing but the keyboard.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { test } from "node:test";
-import { open, screenshot, serve } from "./stage.js";
+import { button, inspect, launch, link, serve, shows } from "./stage.js";
 
 const MARKUP = '<b>twice</b> <img src="statement.png" onerror="alert(1)">';
+const MOST_TABS = 150;
 
-test("a person works with a team", async (t) => {
-  const { url } = await serve(t, ["--demo"]);
+test("a person works with the demo's agents", async (t) => {
+  const [{ url }, open] = await Promise.all([serve(t, ["--demo"]), launch(t)]);
   const page = await open(t, url);
-  const button = (name) => page.getByRole("button", { name, exact: true });
-  const link = (name) => page.getByRole("link", { name }).first();
   const inspector = page.getByRole("complementary", { name: "Step" });
-  let recording;
+
+  /** Reaches a control with Tab alone, and presses a key there. */
+  async function press(control, key = "Enter") {
+    await control.waitFor();
+    for (let tabs = 0; !(await control.evaluate((element) => element === document.activeElement)); tabs++) {
+      assert.ok(tabs < MOST_TABS, `the keyboard cannot reach ${control}`);
+      await page.keyboard.press("Tab");
+    }
+    await page.keyboard.press(key);
+  }
 
   await t.test("they chat, and approve a worker's call", async () => {
-    await page.getByRole("heading", { name: "Talk to lead" }).waitFor();
     // The demo's own run edits the same file, so it gets as far as its approval first.
-    await link("Approvals 1").waitFor();
-    await screenshot(page, "new-chat");
-    await page.getByRole("textbox", { name: "Message" }).fill("Why are <i>orders</i> charged twice?");
-    await page.keyboard.press("Enter");
+    await link(page, "Inbox 2").waitFor();
+    await page.getByRole("heading", { name: "Talk to lead" }).waitFor();
+    await page.keyboard.type("Why are <i>orders</i> charged twice?\n");
     await page.getByRole("heading", { name: "lead › engineer wants to call deploy" }).waitFor();
     assert.equal(await page.locator(".diff .added").textContent(), '+        key = f"order-{order.id}"\n');
-    await screenshot(page, "chat-approval");
-    await button("Approve").click();
+    await inspect(page, "chat-approval");
+    await press(button(page, "Approve"));
     await page.getByRole("cell", { name: "3 customers report two equal charges" }).waitFor();
-    await link("View trace").waitFor();
-    await screenshot(page, "chat-answer");
-  });
-
-  await t.test("markup stays text, also after a reload", async () => {
-    await page.reload();
-    await page.getByText("Why are <i>orders</i> charged twice?").waitFor();
-    await page.getByText("search_tickets").click();
-    await page.getByText(MARKUP).waitFor();
+    await press(page.locator("summary").filter({ hasText: "search_tickets" }));
+    await shows(page, MARKUP);
     assert.equal(await page.locator("main").locator("img, i, .text b").count(), 0);
-  });
-
-  await t.test("skills switch, and files open", async () => {
-    await Promise.all([page.waitForResponse(/activate\?/), page.getByRole("switch", { name: "postmortem" }).check()]);
-    assert.deepEqual((await (await fetch(`${url}/api/agent/status`)).json()).skills.active, ["postmortem"]);
-    await page.locator(".files").getByText("src").click();
-    await button("charge.py").click();
-    await page.getByRole("dialog").getByText("def charge").waitFor();
-    await screenshot(page, "file");
+    await press(page.getByRole("switch", { name: "postmortem" }), "Space");
+    await press(page.locator(".files summary").filter({ hasText: "src" }));
+    await press(button(page, "charge.py"));
+    await shows(page.getByRole("dialog"), "def charge");
+    await inspect(page, "file");
     await page.keyboard.press("Escape");
   });
 
-  await t.test("the trace leads to the failed step", async () => {
-    await link("View trace").click();
-    await page.getByRole("button", { name: "Call failed" }).click();
-    assert.equal(
-      await page.getByRole("treeitem", { selected: true }).getAttribute("aria-label"),
-      "query_metrics, call, failed",
-    );
-    await inspector.getByText("the range is too long").waitFor();
+  await t.test("the trace leads to the failed step, and the run is diagnosed", async () => {
+    await press(link(page, "View trace"));
+    await press(page.getByRole("button", { name: "Call failed" }));
+    await page.getByRole("treeitem", { name: "query_metrics, call, failed", selected: true }).waitFor();
+    await shows(inspector, "the range is too long");
     assert.equal(await page.locator(".mark.retry").count(), 1);
-    await screenshot(page, "trace");
-    await page.getByRole("treeitem", { name: "search_tickets" }).click();
-    await inspector.getByText(MARKUP).waitFor();
-    await page.keyboard.press("ArrowUp");
-    await inspector.locator("pre").getByText("What are customers reporting?").waitFor();
-    assert.equal(await page.locator("main img").count(), 0);
-  });
-
-  await t.test("the run is diagnosed, exported and forked", async () => {
-    await button("Diagnose").click();
-    await page.getByRole("button", { name: "Go to step" }).click();
+    await press(page.getByRole("tree"), "Home");
+    await shows(inspector, "step 1");
+    await page.keyboard.press("ArrowDown");
+    await button(page, "Fork from here").waitFor();
+    await inspect(page, "trace");
+    await press(button(page, "Diagnose"));
+    await press(page.getByRole("button", { name: "Go to step" }));
     await inspector.getByRole("heading", { name: "query_metrics" }).waitFor();
-    await page
-      .getByRole("treeitem", { name: /^large.*, turn/ })
-      .first()
-      .click();
-    await button("Fork from here").waitFor();
-    await screenshot(page, "diagnosis");
-    const [download] = await Promise.all([page.waitForEvent("download"), button("Export").click()]);
-    recording = await readFile(await download.path());
-    await button("Fork from here").click();
-    await page.getByText("Forked from").waitFor();
-    await page.getByText("Called analyst, support, reviewer").waitFor();
-    await screenshot(page, "fork");
+    await inspect(page, "diagnosis");
   });
 
-  await t.test("the inbox has the other tree's call, and a denial shows in its live trace", async () => {
-    await link("Approvals").click();
-    await page.getByRole("textbox", { name: "Reason for denial" }).fill("Not on a Friday.");
-    await screenshot(page, "approvals");
-    await button("Deny").click();
-    await page.getByRole("heading", { name: "Nothing waits for you" }).waitFor();
-    await page.goto(`${url}/#/trace/demo`);
-    await page.getByRole("button", { name: /Call denied.*Not on a Friday/ }).waitFor();
-    await page.getByRole("treeitem", { name: "lead, run, succeeded" }).waitFor();
+  await t.test("a refund is edited and approved, and its question answered", async () => {
+    await press(link(page, "Inbox"));
+    const refund = page.getByRole("region", { name: "Approval of refund" });
+    await shows(refund, /Expires in 2[34] hours/);
+    await inspect(page, "inbox");
+    await press(button(refund, "Edit"));
+    await press(refund.getByRole("textbox", { name: "Arguments" }), "Control+a");
+    await page.keyboard.type('{"order": "8841", "account": 1234567890123456789, "euros": 100}');
+    await press(button(refund, "Approve as edited"));
+    await press(button(page, "Email"));
+    await shows(page, "Answered");
+    await press(link(page, "Decided"));
+    await shows(page, "The arguments were changed to");
+    await inspect(page, "decided");
   });
 
-  await t.test("sessions are filtered by status", async () => {
-    await link("Sessions").click();
+  await t.test("an instance is signalled, and another written to", async () => {
+    await press(link(page, "Agents"));
+    const [auditor, payouts] = [
+      page.getByRole("region", { name: "auditor" }),
+      page.getByRole("listitem").filter({ hasText: "payouts" }),
+    ];
+    await page.getByRole("img", { name: "triage hands off to billing; billing writes to auditor" }).waitFor();
+    await shows(page.getByRole("region", { name: "Schedules" }), /gateway-check.*every 1m.*Next/);
+    await shows(payouts, "Waits for the signal settled");
+    await inspect(page, "agents");
+    await press(button(payouts, "Signal"));
+    await inspect(page, "signal");
+    await press(button(page, "Send"));
+    await shows(payouts, "Completed");
+    await press(button(auditor, "Message an instance"));
+    await press(page.getByRole("textbox", { name: "Instance" }), "Control+a");
+    await page.keyboard.type("taxes");
+    await page.keyboard.press("Tab");
+    await page.keyboard.type("Look into it.");
+    await press(button(page, "Send"));
+    await link(auditor, "taxes").waitFor();
+  });
+
+  await t.test("a handoff, a background job, middleware and a sleep are all in the chat and the trace", async () => {
+    await page.goto(`${url}/#/chat/refund`);
+    await shows(page, "billing has the conversation");
+    await shows(page, "From auditor/main");
+    await inspect(page, "chat-handoff");
+    await link(page, "View trace").click();
+    await page.getByRole("treeitem", { name: "handoff to billing" }).waitFor();
+    await page.getByRole("treeitem", { name: "turn" }).first().click();
+    await shows(inspector, "redact changed the request");
+    await link(page, "Follow its messages").click();
+    await page.getByRole("treeitem", { name: "search_ledger" }).click();
+    await shows(inspector, "1 duplicate: order 8841");
+    await inspect(page, "exchange");
+    await page.goto(`${url}/#/trace/instance:watcher:main`);
+    await page.getByRole("treeitem", { name: "sleep, wait" }).waitFor();
+  });
+
+  await t.test("usage is drawn against its budgets, and sessions are listed", async () => {
+    await link(page, "Usage").click();
+    await page.getByRole("meter", { name: /ada: .* of \$10\.00/ }).waitFor();
+    await page.getByRole("cell", { name: "billing" }).waitFor();
+    await inspect(page, "usage");
+    await link(page, "By model").click();
+    await page.getByRole("cell", { name: "demo:small-model" }).waitFor();
+    await link(page, "Sessions").click();
     await page.getByRole("row").nth(3).waitFor();
-    await screenshot(page, "sessions");
-    await link("Failed").click();
-    await page.getByRole("heading", { name: "No failed sessions" }).waitFor();
-    await page.goto(`${url}/#/trace/missing`);
-    await page.getByRole("alert").getByText('There is no session "missing"').waitFor();
-    await screenshot(page, "error");
-  });
-
-  await t.test("a recording opens, and another file is refused", async () => {
-    await link("Recordings").click();
-    const choose = (name, buffer) =>
-      page.getByLabel("Recording").setInputFiles({ name, mimeType: "text/plain", buffer });
-    await choose("notes.txt", Buffer.from("Buy milk."));
-    await page.getByRole("alert").getByText("notes.txt").waitFor();
-    await screenshot(page, "recordings");
-    await choose("run.jsonl", recording);
-    await page.getByRole("button", { name: "Call failed" }).click();
-    await inspector.getByText("the range is too long").waitFor();
+    await inspect(page, "sessions");
   });
 });

@@ -13,6 +13,8 @@ export default [
       eqeqeq: ["error", "smart"],
       "no-eval": "error",
       "no-restricted-properties": ["error", ...parsesHtml.map((property) => ({ property, message: "Use dom.js." }))],
+      // A component names its props, to give them a type, even where only its view reads them.
+      "no-unused-vars": ["error", { argsIgnorePattern: "^_$" }],
       "no-var": "error",
       "prefer-const": ["error", { destructuring: "all" }],
     },

@@ -8,7 +8,8 @@ import { tmpdir } from "node:os";
 import path from "node:path";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
-import { open, screenshot, serve } from "./stage.js";
+import { signIn } from "./people.js";
+import { button, eventually, launch, serve, shows } from "./stage.js";
 
 const TOKEN = "a-token-for-the-browser-test";
 const [WORKERS, READS] = [40, 25];
@@ -65,23 +66,15 @@ test("a large trace stays live through a restart", async (t) => {
   const model = await provider(t);
   const [args, env] = [await project(t, model.port), { GREENROOM_TOKEN: TOKEN }];
   const first = await serve(t, args, { env });
-  const page = await open(t, first.url);
-
-  await page.getByLabel("Token").last().fill("a-guess");
-  await page.keyboard.press("Enter");
-  await page.getByText("That token was refused.").waitFor();
-  await screenshot(page, "token");
-  await page.getByLabel("Token").last().fill(TOKEN);
-  await page.keyboard.press("Enter");
+  const page = await signIn(await (await launch(t))(t, first.url), TOKEN);
 
   await page.getByRole("textbox", { name: "Message" }).fill("Read the notes, part by part.");
-  await page.getByRole("button", { name: "Send" }).click();
+  await button(page, "Send").click();
   await page.getByRole("link", { name: "Trace", exact: true }).click();
   await page.getByRole("treeitem", { name: "lead, run, running" }).waitFor();
   await model.stuck;
   await first.stop("SIGKILL");
-  await page.getByText("Reconnecting").waitFor();
-  await screenshot(page, "large-live");
+  await shows(page, "Reconnecting");
   model.isStuck = false;
   await serve(t, args, { env, port: new URL(first.url).port });
   await page.getByRole("treeitem", { name: "lead, run, succeeded" }).waitFor({ timeout: 150_000 });
@@ -91,12 +84,10 @@ test("a large trace stays live through a restart", async (t) => {
   assert.ok(steps > 2000 && (await page.getByRole("treeitem").count()) < 60, "only the rows in view are drawn");
   assert.equal(await page.getByRole("treeitem", { name: "lead, run" }).locator(".mark.restart").count(), 1);
   await page.getByRole("button", { name: "Fold or unfold" }).click();
-  await screenshot(page, "large-folded");
   await page.getByRole("button", { name: "Call failed" }).click();
   await page.getByRole("complementary").getByText("missing.txt does not exist").waitFor();
   await page.getByRole("treeitem", { name: "read_file, call, failed", selected: true }).waitFor();
-  await screenshot(page, "large-step");
   await page.getByRole("searchbox").fill("failed");
   await page.getByRole("treeitem", { name: "lead, run" }).waitFor();
-  assert.equal(await page.getByRole("treeitem").count(), 3);
+  await eventually(async () => assert.equal(await page.getByRole("treeitem").count(), 3));
 });

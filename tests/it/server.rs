@@ -4,6 +4,8 @@ mod actors;
 mod callers;
 mod chat;
 mod client;
+mod console;
+mod decisions;
 mod desk;
 mod front_ends;
 mod guards;

@@ -7,7 +7,7 @@ use crate::machine::{Decided, Landmark, Spent, TreeState};
 use crate::runtime::shared::reading::read_page;
 use crate::runtime::shared::state::{NodeState, STORE_RETRY, patiently};
 use crate::runtime::shared::watchers::Watchers;
-use crate::store::{Commit, LabelKey, Lease, Receipt, StoreError, UsageKey, Write};
+use crate::store::{Commit, LabelKey, Lease, Receipt, SETTLEMENT_PERIODS, StoreError, UsageKey, Write};
 use crate::{RuntimeEvent, SessionId, Timestamp};
 
 /// One tree under one lease.
@@ -72,8 +72,11 @@ impl HeldTree {
     ) -> Commit {
         let session = self.session();
         let label = |(landmark, position)| match landmark {
-            Landmark::Run(run) => LabelKey::run(session, run).at(position),
-            Landmark::Trace(trace) => LabelKey::trace(session.tenant(), trace).at(position),
+            Landmark::Run(run) => vec![LabelKey::run(session, run).at(position)],
+            Landmark::Trace(trace) => vec![LabelKey::trace(session.tenant(), trace).at(position)],
+            Landmark::Settlement(at) => {
+                SETTLEMENT_PERIODS.map(|period| LabelKey::settlement(session.tenant(), period, at).at(position)).into()
+            }
         };
         let row = |Spent { at, user, agent, model, usage }| {
             let tenant = if session.tenant().is_empty() { Arc::default() } else { session.tenant().into() };
@@ -81,7 +84,7 @@ impl HeldTree {
         };
         Commit {
             summary,
-            labels: landmarks.into_iter().map(label).collect(),
+            labels: landmarks.into_iter().flat_map(label).collect(),
             spent: spent.into_iter().map(row).collect(),
             ..Commit::new(session.clone(), self.lease, position - entries.len() as u64, entries, at)
         }

@@ -147,6 +147,11 @@ impl TreeActor {
                 {
                     self.define(self.held.node.registry.team(&request.agent));
                 }
+                if matches!(message, InboxMessage::Cancel { .. } | InboxMessage::CancelWorker { .. }) {
+                    for (member, turn, text) in self.held.watchers.open_replies() {
+                        self.machine.note_shown(member, turn, text);
+                    }
+                }
                 self.machine.handle_message(message, at);
             }
         }

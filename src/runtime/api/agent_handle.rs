@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Instance, RunBuilder, Session};
-use crate::agent::{AgentScope, Team};
+use crate::agent::{AgentKind, AgentScope, Definition, Delegate, Team};
+use crate::model::Model;
 use crate::runtime::node::Node;
 use crate::store::{Head, Query};
 use crate::turn::all_tools;
@@ -38,10 +39,47 @@ pub struct AgentSummary {
     pub shared: bool,
     /// The agents that it may write to.
     pub contacts: Vec<Arc<str>>,
+    /// Itself, and then every agent that it can delegate or hand off to, at any depth.
+    pub team: Vec<TeamMember>,
     /// Its newest instances.
     pub instances: Vec<SessionSummary>,
     /// Whether it has others.
     pub more_instances: bool,
+}
+
+/// One agent of a team, with the names of those that it can turn to.
+#[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct TeamMember {
+    /// Its name. A workflow that stands in for an agent has the same one.
+    pub name: Arc<str>,
+    /// As `provider:model`. A workflow has none.
+    pub model: Option<Arc<str>>,
+    /// Its own tools, without those of its MCP servers and other toolsets.
+    pub tools: Vec<String>,
+    /// The agents that it delegates to.
+    pub workers: Vec<Arc<str>>,
+    /// The agents that it can hand the conversation to.
+    pub handoffs: Vec<Arc<str>>,
+    /// The agents that it can write to.
+    pub contacts: Vec<Arc<str>>,
+}
+
+impl TeamMember {
+    fn of(agent: &Definition) -> Self {
+        let name = |delegate: &Delegate| match delegate {
+            Delegate::Defined(agent) => agent.0.name.clone(),
+            Delegate::Named(name) => name.clone(),
+        };
+        Self {
+            name: agent.name.clone(),
+            model: if let AgentKind::Model(model) = &agent.kind { Some(model.info().id.clone()) } else { None },
+            tools: agent.tools.iter().map(|tool| tool.name().to_owned()).collect(),
+            workers: agent.delegates.iter().map(name).collect(),
+            handoffs: agent.handoffs.iter().map(name).collect(),
+            contacts: agent.contacts.iter().map(|contact| contact.name.clone()).collect(),
+        }
+    }
 }
 
 impl AgentHandle {
@@ -96,6 +134,7 @@ impl AgentHandle {
             input_schema: definition.0.input_schema.clone(),
             shared: definition.0.is_shared,
             contacts: self.contacts(),
+            team: self.team.definitions().map(TeamMember::of).collect(),
             more_instances: heads.len() > most,
             instances: heads.into_iter().take(most).map(Into::into).collect(),
         })
@@ -105,6 +144,16 @@ impl AgentHandle {
     pub fn contacts(&self) -> Vec<Arc<str>> {
         let contacts = self.team.definitions().flat_map(|agent| &agent.contacts);
         contacts.map(|contact| contact.name.clone()).unique().collect()
+    }
+
+    /// The model that speaks for the agent. For a workflow, it is that of the agent that it stands in for, or else of
+    /// the first that it can run.
+    pub fn speaking_model(&self) -> Option<Arc<dyn Model>> {
+        let models = self.team.definitions().filter_map(|agent| match &agent.kind {
+            AgentKind::Model(model) => Some((*agent.name != *self.name(), model)),
+            AgentKind::Workflow(_) => None,
+        });
+        models.min_by_key(|(is_another, _)| *is_another).map(|(_, model)| model.clone())
     }
 
     /// The tools that the agent may use now, apart from its workers. This connects to its MCP servers.

@@ -31,21 +31,6 @@ impl Session {
         }
     }
 
-    /// The call of this id as it once waited for a person, if it did.
-    #[cfg(feature = "server")]
-    pub(crate) async fn past_pending(&self, call: CallId) -> Result<Option<Pending>, Error> {
-        let search = search_entries(&*self.node.store, &self.id, call.position.saturating_sub(1), |entry| {
-            let pending = entry.event.pending().filter(|pending| pending.call == call);
-            let has_ended = entry.member.is_root() && matches!(entry.event, Event::RunFinished { .. });
-            if pending.is_some() || has_ended {
-                ControlFlow::Break(pending.cloned())
-            } else {
-                ControlFlow::Continue(())
-            }
-        });
-        Ok(search.await?.flatten())
-    }
-
     /// Lets a pending call run. Of all decisions on one call, only the one that takes effect succeeds.
     pub fn approve(&self, call: CallId) -> DecisionBuilder {
         DecisionBuilder { word: Word::on(self, call), approved: true, reason: String::new(), arguments: None }

@@ -25,6 +25,17 @@ impl Session {
         }
     }
 
+    /// Like [`delete`](Self::delete), but only if the session has nothing left to do. Says whether it was deleted.
+    pub async fn delete_if_idle(&self) -> Result<bool, Error> {
+        self.head().await?;
+        match self.node.try_write(Write::Prune { session: self.id.clone(), before: Timestamp::LATEST }).await? {
+            Ok(_) => self.node.watchers.open(&self.id).wake_all(),
+            Err(Refusal::Busy) => return Ok(false),
+            Err(refusal) => return Err(Error::refused(&self.id, refusal)),
+        }
+        Ok(purge_if_room(&self.node).await.map(|()| true)?)
+    }
+
     pub(super) async fn remove(&self) -> Result<(), Error> {
         let head = match self.head().await {
             Err(Error::Store(StoreError::Damaged(_))) if self.node.owner().is_none() => None,

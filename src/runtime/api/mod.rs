@@ -1,6 +1,7 @@
 //! The handles that hosts hold.
 
 mod agent_handle;
+mod budgets;
 mod builder;
 mod check;
 mod decisions;
@@ -8,6 +9,7 @@ mod delete;
 mod erase;
 mod exchange;
 mod fork;
+mod held;
 mod instance;
 mod journal;
 mod reply_text;
@@ -24,11 +26,13 @@ mod tell;
 mod updates;
 mod watch;
 
-pub use agent_handle::{AgentHandle, AgentSummary};
+pub use agent_handle::{AgentHandle, AgentSummary, TeamMember};
+pub use budgets::BudgetUse;
 pub use builder::RuntimeBuilder;
 pub use check::Stranded;
 pub use decisions::{AnswerBuilder, DecisionBuilder};
 pub use erase::{Erasure, Remnant};
+pub use held::SettledCall;
 pub use instance::Instance;
 pub use reports::RunPage;
 pub use run::Run;

@@ -15,7 +15,7 @@ use crate::runtime::shared::contexts::setting_key;
 use crate::runtime::shared::retention::{cut_journals, prune, purge};
 use crate::store::{Head, NodeId, Query, Store, StoreError, UsageBy, UsageKey, UsageQuery, Write};
 use crate::tool::Host;
-use crate::view::UsageRow;
+use crate::view::{SessionSummary, UsageRow};
 use crate::{Agent, BoxError, Caller, Error, NodeInfo, RunContext, RuntimeEvent, RuntimeEvents, SessionId, Usage};
 
 /// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
@@ -146,6 +146,20 @@ impl Runtime {
         self.node.sessions(query).await
     }
 
+    /// These sessions as a listing shows them. One whose agent no live process has is given that as its problem.
+    pub async fn summaries(&self, heads: Vec<Head>) -> Result<Vec<SessionSummary>, Error> {
+        let (mut summaries, mut missing) =
+            (Vec::from_iter(heads.into_iter().map(SessionSummary::from)), BTreeMap::new());
+        for summary in summaries.iter_mut().filter(|it| !it.status.is_finished() && it.problem.is_none()) {
+            if !missing.contains_key(&summary.agent) {
+                let problem = self.session(&summary.session).missing_agent(&summary.agent).await?;
+                missing.insert(summary.agent.clone(), problem);
+            }
+            summary.problem = missing.get(&summary.agent).cloned().flatten();
+        }
+        Ok(summaries)
+    }
+
     /// What has been used, from a ledger that outlives sessions.
     pub async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<UsageKey, Usage>, Error> {
         let Some((tenant, user)) =
@@ -156,10 +170,12 @@ impl Runtime {
         Ok(self.node.store.usage(&UsageQuery { tenant, user, ..query.clone() }).await?)
     }
 
-    /// The same usage as a table, with one row for each tenant, user, agent, model, day or hour.
+    /// The same usage as a table, with one row for each tenant, user, agent, model, day or hour. If `query` is
+    /// by day or hour, each of those is kept apart too.
     pub async fn usage_by(&self, by: UsageBy, query: UsageQuery) -> Result<Vec<UsageRow>, Error> {
         // Users of two tenants may have one name.
-        let groups = if by == UsageBy::User { vec![UsageBy::Tenant, by] } else { vec![by] };
+        let mut groups = if by == UsageBy::User { vec![UsageBy::Tenant, by] } else { vec![by] };
+        groups.extend(query.by.iter().filter(|period| matches!(period, UsageBy::Day | UsageBy::Hour)));
         let sums = self.usage(&UsageQuery { by: groups, ..query }).await?;
         Ok(sums.into_iter().map(|(group, usage)| UsageRow::new(by, group, usage)).collect())
     }

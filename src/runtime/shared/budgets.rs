@@ -30,7 +30,7 @@ impl Budgets {
         Self { store, rules, settled: Mutex::default() }
     }
 
-    fn of(&self, caller: &Caller) -> Vec<Budget> {
+    pub(crate) fn of(&self, caller: &Caller) -> Vec<Budget> {
         let all = self.rules.iter().flat_map(|rule| rule(caller));
         all.filter(|budget| !budget.is_per_user || caller.user.is_some()).collect()
     }
@@ -38,8 +38,7 @@ impl Budgets {
     /// The budget that `caller` has reached, in words.
     pub(crate) async fn reached(&self, caller: &Caller, now: Timestamp) -> Result<Option<String>, StoreError> {
         for budget in self.of(caller) {
-            let user = caller.user.clone().filter(|_| budget.is_per_user);
-            let used = self.used((caller.tenant.clone(), user, hour_of(now - budget.period)), now).await?;
+            let used = self.used_of(&budget, caller, now).await?;
             if let Some(bound) = budget.reached_by(&used) {
                 let (whose, period) =
                     (if budget.is_per_user { "user" } else { "tenant" }, humantime::format_duration(budget.period));
@@ -47,6 +46,11 @@ impl Budgets {
             }
         }
         Ok(None)
+    }
+
+    pub(crate) async fn used_of(&self, budget: &Budget, caller: &Caller, now: Timestamp) -> Result<Usage, StoreError> {
+        let user = caller.user.clone().filter(|_| budget.is_per_user);
+        self.used((caller.tenant.clone(), user, hour_of(now - budget.period)), now).await
     }
 
     async fn used(&self, account: Account, now: Timestamp) -> Result<Usage, StoreError> {

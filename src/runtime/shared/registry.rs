@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use itertools::Itertools;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use crate::BoxError;
 use crate::agent::Team;
 use crate::model::Model;
+use crate::tool::ConnectionStatus;
+use crate::{BoxError, Secret};
 
 /// What a live runtime says of itself to the others on its store.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -20,6 +22,9 @@ pub struct NodeInfo {
     pub version: String,
     /// The agents that it has spawned.
     pub agents: BTreeMap<Arc<str>, AgentInfo>,
+    /// Those agents' connections, such as those to MCP servers, when it last reported.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub connections: Vec<ConnectionStatus>,
 }
 
 /// What is known of an agent in another process.
@@ -61,7 +66,18 @@ impl Registry {
             .iter()
             .map(|(name, team)| (name.clone(), AgentInfo { shared: team.lead().0.is_shared }))
             .collect();
-        NodeInfo { version: env!("CARGO_PKG_VERSION").to_owned(), agents }
+        let teams = self.teams();
+        let toolsets = teams.iter().flat_map(|team| team.definitions()).flat_map(|agent| &agent.toolsets);
+        let connections = toolsets.filter_map(|toolset| toolset.connection()).unique_by(|status| status.name.clone());
+        let masked = |status: ConnectionStatus| ConnectionStatus {
+            reason: status.reason.as_deref().map(|reason| Secret::mask(reason).into_owned()),
+            ..status
+        };
+        NodeInfo {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            agents,
+            connections: connections.map(masked).collect(),
+        }
     }
 
     pub(crate) fn team(&self, name: &str) -> Option<Arc<Team>> {

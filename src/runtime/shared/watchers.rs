@@ -218,6 +218,12 @@ impl Watchers {
         state.subscribers.iter().filter_map(Weak::upgrade).for_each(|subscriber| subscriber.push_delta(delta, text));
     }
 
+    /// What each turn that is under way here has said so far.
+    pub(crate) fn open_replies(&self) -> Vec<(MemberId, SpanId, Box<str>)> {
+        let said = |reply: &OpenReply| (reply.member, reply.turn, Secret::mask(&reply.text).into());
+        self.0.state.lock().replies.iter().map(said).collect()
+    }
+
     /// Gets `subscriber` a turn's reply from this byte on, from whichever node is writing it.
     pub(crate) fn catch_up(&self, subscriber: &Subscriber, member: MemberId, turn: SpanId, from: usize) {
         if !self.is_owned() {

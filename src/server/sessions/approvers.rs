@@ -3,13 +3,14 @@
 use crate::server::access::Requester;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::store::{Head, Query};
+use crate::view::HeldCall;
 use crate::{CallId, Error, Pending, Report, RunId, Session, SessionId};
 
 pub(in crate::server) fn may_decide(requester: &Requester, head: &Head, pending: &Pending) -> bool {
     requester.has_tenant() || requester.caller().is_some_and(|caller| pending.is_for(caller, head.user.as_deref()))
 }
 
-fn may_read(requester: &Requester, head: &Head) -> bool {
+pub(super) fn may_read(requester: &Requester, head: &Head) -> bool {
     requester.has_tenant() || head.user.as_ref() == requester.user()
 }
 
@@ -58,6 +59,18 @@ pub(super) async fn sessions(requester: &Requester, mut query: Query) -> ApiResu
     Ok(found)
 }
 
+/// The times that `call` has waited for a person, as far as they are the requester's to see.
+pub(super) async fn held(requester: &Requester, id: SessionId, call: CallId) -> ApiResult<Vec<HeldCall>> {
+    let session = requester.for_approvals()?.session(id);
+    let head = session.head().await?;
+    let mut holds = session.held(call).await?;
+    holds.retain(|held| may_read(requester, &head) || may_decide(requester, &head, &held.request));
+    if holds.is_empty() && !may_read(requester, &head) {
+        return Err(Error::UnknownSession(head.session).into());
+    }
+    Ok(holds)
+}
+
 /// The session in which the requester may settle `call`, and the run for which that was checked.
 pub(super) async fn session_to_settle(
     requester: &Requester,
@@ -80,7 +93,7 @@ pub(super) async fn session_to_settle(
             Some(_) => false,
             None if knows_session => true,
             // An approver who comes second is told what became of the call.
-            None => session.past_pending(call).await?.is_some_and(|past| may_decide(requester, &head, &past)),
+            None => session.held(call).await?.iter().any(|past| may_decide(requester, &head, &past.request)),
         };
         if !knows_call {
             return Err(Error::UnknownSession(head.session).into());

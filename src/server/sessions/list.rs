@@ -1,5 +1,6 @@
 //! Pages of sessions, from the store's index.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use axum::Json;
@@ -12,16 +13,19 @@ use super::approvers;
 use crate::server::access::Requester;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::QueryParams;
-use crate::store::Query;
+use crate::store::{Head, Query};
 use crate::types::time::rfc3339;
 use crate::view::SessionSummary;
 use crate::{SessionId, Status, Timestamp};
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
+/// No index holds words, so a search reads the listing: this many sessions at a time, and this many for one request.
+const SEARCH_PAGE: usize = 1000;
+const SEARCHED: usize = 20_000;
 
 /// The most to return. The default is 50.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[schemars(inline)]
 #[serde(transparent)]
 pub(super) struct PageSize(#[schemars(range(min = 1, max = LARGEST_PAGE))] Option<usize>);
@@ -33,8 +37,11 @@ impl PageSize {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Filter {
+#[derive(Default, Deserialize, JsonSchema)]
+pub(in crate::server) struct Filter {
+    /// Only sessions with all of these words in their title, id, agent or user. One request looks at 20,000 sessions, so
+    /// a short page may have a `next`.
+    q: Option<String>,
     /// Only sessions whose latest run has this status.
     status: Option<Status>,
     /// Only sessions with a call that waits for a person. Others' calls that the caller may decide count too.
@@ -63,8 +70,14 @@ pub(super) struct Filter {
     limit: PageSize,
 }
 
+impl Filter {
+    pub(super) fn pending(after: Option<String>, limit: PageSize) -> Self {
+        Self { pending: true, after, limit, ..Self::default() }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
-pub(super) struct SessionPage {
+pub(in crate::server) struct SessionPage {
     sessions: Vec<SessionSummary>,
     /// Pass this as `after` for the next page. It is null on the last.
     next: Option<String>,
@@ -74,25 +87,53 @@ pub(super) async fn list(
     requester: Requester,
     QueryParams(filter): QueryParams<Filter>,
 ) -> ApiResult<Json<SessionPage>> {
-    let limit = filter.limit.get()?;
-    let query = Query {
+    page(&requester, &filter).await.map(Json)
+}
+
+pub(in crate::server) async fn page(requester: &Requester, filter: &Filter) -> ApiResult<SessionPage> {
+    let (heads, next) = heads_page(requester, filter).await?;
+    Ok(SessionPage { sessions: requester.own().summaries(heads).await?, next })
+}
+
+pub(super) async fn heads_page(requester: &Requester, filter: &Filter) -> ApiResult<(Vec<Head>, Option<String>)> {
+    let (limit, words) = (filter.limit.get()?, filter.q.as_deref().unwrap_or_default().to_lowercase());
+    let mut query = Query {
         status: filter.status,
         pending: filter.pending,
         problem: filter.problem,
-        agent: filter.agent,
-        user: filter.user,
+        agent: filter.agent.clone(),
+        user: filter.user.clone(),
         instances: filter.instance,
         created_from: filter.from,
         created_before: filter.to,
         after: filter.after.as_deref().map(read_cursor).transpose()?,
-        limit: limit + 1,
+        limit: if words.trim().is_empty() { limit + 1 } else { SEARCH_PAGE },
         ..Query::default()
     };
-    let mut heads = approvers::sessions(&requester, query).await?;
-    let has_more = heads.len() > limit;
-    heads.truncate(limit);
-    let next = heads.last().filter(|_| has_more).map(|last| write_cursor(last.created, &last.session));
-    Ok(Json(SessionPage { sessions: heads.into_iter().map(Into::into).collect(), next }))
+    let mut found = Vec::new();
+    for _ in 0..SEARCHED / SEARCH_PAGE {
+        let heads = approvers::sessions(requester, query.clone()).await?;
+        query.after = heads.last().filter(|_| heads.len() >= query.limit).map(place_of);
+        found.extend(heads.into_iter().filter(|head| has_words(head, &words)));
+        if found.len() > limit {
+            found.truncate(limit);
+            query.after = found.last().map(place_of);
+            break;
+        } else if query.after.is_none() {
+            break;
+        }
+    }
+    Ok((found, query.after.map(|(created, session)| write_cursor(created, &session))))
+}
+
+fn has_words(head: &Head, words: &str) -> bool {
+    let (summary, user) = (&head.summary, head.user.as_deref().unwrap_or_default());
+    let text = LazyCell::new(|| format!("{} {} {} {user}", summary.title, head.session, summary.agent).to_lowercase());
+    words.split_whitespace().all(|word| text.contains(word))
+}
+
+fn place_of(head: &Head) -> (Timestamp, SessionId) {
+    (head.created, head.session.clone())
 }
 
 /// The tenant is part of a session's place in the listing.

@@ -1,21 +1,26 @@
 //! The session API.
 
 mod approvers;
+mod attachments;
 mod events;
+mod inbox;
 mod list;
 mod runs;
 mod waits;
 
 pub(super) use approvers::may_decide;
 use axum::Json;
+use axum::http::StatusCode;
+pub(super) use inbox::{InboxFilter, inbox};
+pub(super) use list::{Filter, page};
 pub(super) use runs::{RunName, Submitted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::access::{OpenTo, Requester};
-use super::api_error::{ApiResult, if_stored};
+use super::api_error::{ApiError, ApiResult, if_stored};
 use super::chat;
-use super::extract::{JsonBody, SessionIdInPath, SessionInPath};
+use super::extract::{JsonBody, QueryParams, SessionIdInPath, SessionInPath};
 use super::openapi::Routes;
 use super::response::Confirmation;
 use crate::{Report, SessionId};
@@ -27,6 +32,13 @@ pub(super) fn routes() -> Routes {
         .delete(OpenTo::Owner, "/api/sessions/{id}", delete, "Delete the session with its whole tree")
         .get(OpenTo::Owner, "/api/sessions/{id}/events", events::events, "The tree's events: the backlog, then live")
         .post(OpenTo::Owner, "/api/sessions/{id}/forks", fork, "Start a new session from this one's first replies")
+        .get(
+            OpenTo::Owner,
+            "/api/sessions/{id}/attachments/{position}/{index}",
+            attachments::read,
+            "An image or PDF from the journal",
+        )
+        .merge(inbox::routes())
         .merge(runs::routes())
         .merge(waits::routes())
 }
@@ -35,11 +47,27 @@ async fn report(requester: Requester, SessionIdInPath(id): SessionIdInPath) -> A
     approvers::report(&requester, id, None).await.map(Json)
 }
 
-async fn delete(requester: Requester, SessionInPath(session): SessionInPath) -> ApiResult<Json<Confirmation>> {
-    match session.delete().await {
+#[derive(Deserialize, JsonSchema)]
+struct DeleteCondition {
+    /// Refuses with 409 if the session has a run, queued input or a schedule.
+    #[serde(default)]
+    if_idle: bool,
+}
+
+async fn delete(
+    requester: Requester,
+    SessionInPath(session): SessionInPath,
+    QueryParams(condition): QueryParams<DeleteCondition>,
+) -> ApiResult<Json<Confirmation>> {
+    let deleted =
+        if condition.if_idle { session.delete_if_idle().await } else { session.delete().await.map(|()| true) };
+    match deleted {
+        Ok(false) => {
+            return Err(ApiError::new(StatusCode::CONFLICT, "the session has work again, and was not deleted"));
+        }
         // To a caller, it may be another's session, which is still there.
-        deleted if requester.caller().is_some() => deleted?,
-        deleted => drop(if_stored(deleted)?),
+        deleted if requester.caller().is_some() => _ = deleted?,
+        deleted => _ = if_stored(deleted)?,
     }
     chat::forget_usage_reset(requester.own(), session.id()).await?;
     Ok(Json(Confirmation::new("The session is deleted.")))

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::approvers::session_to_settle;
+use super::approvers::{held, session_to_settle};
 use crate::server::App;
 use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::{ApiError, ApiResult};
@@ -15,10 +16,18 @@ use crate::server::extract::{IdempotencyKey, JsonBody, PathParams, SessionIdInPa
 use crate::server::fields::WrittenJson;
 use crate::server::openapi::Routes;
 use crate::server::response::{AcceptedJson, Confirmation};
-use crate::{AnswerBuilder, CallId, DecisionBuilder, RunId, SignalBuilder};
+use crate::types::time::rfc3339;
+use crate::view::HeldCall;
+use crate::{AnswerBuilder, CallId, DecisionBuilder, Error, RunId, Session, Settlement, SignalBuilder, Timestamp};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .get(
+            OpenTo::Approver,
+            "/api/sessions/{id}/approvals/{call}",
+            history,
+            "What a call asked of people, and what became of it",
+        )
         .post(OpenTo::Approver, "/api/sessions/{id}/approvals/{call}", decide, "Approve or deny a pending call")
         .post(
             OpenTo::Approver,
@@ -35,6 +44,30 @@ struct CallName {
     call: CallId,
 }
 
+#[derive(Serialize, JsonSchema)]
+struct CallHistory {
+    /// One for each time that the call has waited for a decision or a result, the oldest first.
+    held: Vec<HeldCall>,
+}
+
+async fn history(
+    requester: Requester,
+    SessionIdInPath(id): SessionIdInPath,
+    PathParams(CallName { call }): PathParams<CallName>,
+) -> ApiResult<Json<CallHistory>> {
+    Ok(Json(CallHistory { held: held(&requester, id, call).await? }))
+}
+
+/// A call can ask twice, as when what it would do has changed. A word on its first request must not settle the second.
+async fn check_request(session: &Session, call: CallId, requested_at: Option<Timestamp>) -> Result<(), Error> {
+    match requested_at {
+        Some(time) if session.pending(call).await?.requested_at != time => {
+            Err(Error::NotPending { call, instead: Settlement::OtherRequest })
+        }
+        _ => Ok(()),
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DecisionBody {
@@ -45,6 +78,10 @@ struct DecisionBody {
     arguments: Option<WrittenJson>,
     /// Refuses the decision unless the call belongs to this run.
     run_id: Option<RunId>,
+    /// Refuses it unless the call has been waiting since this time.
+    #[serde(default, deserialize_with = "rfc3339::deserialize_bound")]
+    #[schemars(with = "Option<String>")]
+    requested_at: Option<Timestamp>,
     /// The person that the operator speaks for. A caller can name only themselves.
     by: Option<Arc<str>>,
 }
@@ -56,6 +93,7 @@ async fn decide(
     JsonBody(body): JsonBody<DecisionBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
     let (session, run) = session_to_settle(&requester, id, call).await?;
+    check_request(&session, call, body.requested_at).await?;
     let reason = body.reason.unwrap_or_default();
     let decision = if body.approved { session.approve(call).reason(reason) } else { session.deny(call, reason) };
     let decision = body.arguments.into_iter().fold(decision, |decision, json| decision.arguments(json.0));
@@ -75,6 +113,10 @@ struct ResultBody {
     error: Option<String>,
     /// Refuses the result unless the call belongs to this run.
     run_id: Option<RunId>,
+    /// Refuses it unless the call has been waiting since this time.
+    #[serde(default, deserialize_with = "rfc3339::deserialize_bound")]
+    #[schemars(with = "Option<String>")]
+    requested_at: Option<Timestamp>,
     /// The person that the operator speaks for. A caller can name only themselves.
     by: Option<Arc<str>>,
 }
@@ -90,6 +132,7 @@ async fn answer(
     JsonBody(body): JsonBody<ResultBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
     let (session, run) = session_to_settle(&requester, id, call).await?;
+    check_request(&session, call, body.requested_at).await?;
     let answer = match (body.output, body.error) {
         (Some(output), None) => session.answer(call, output),
         (output, Some(error)) if output.as_ref().is_none_or(|it| it.get() == "null") => {

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod recording;
+mod search;
 mod step;
 
 use std::collections::BTreeSet;
@@ -38,6 +39,7 @@ pub(super) fn routes() -> Routes {
             step::of_session,
             "All that went into a step and came out of it",
         )
+        .get(OpenTo::Owner, "/api/sessions/{id}/search", search::of_session, "The steps that hold some text")
         .post(
             OpenTo::Owner,
             "/api/sessions/{id}/diagnosis",
@@ -51,6 +53,7 @@ pub(super) fn recording_routes() -> Routes {
         .get(OpenTo::Owner, "/api/sessions/{id}/recording", recording::export, "The tree's journal as a file")
         .post(OpenTo::Caller, "/api/recordings/trace", recording::trace, "The trace of a recording")
         .post(OpenTo::Caller, "/api/recordings/steps/{step}", recording::step, "One step of a recording in full")
+        .post(OpenTo::Caller, "/api/recordings/search", search::of_recording, "A recording's steps that hold some text")
         .post(
             OpenTo::Admin,
             "/api/recordings/diagnosis",

@@ -8,15 +8,21 @@ use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::step::{StepDetail, StepNumber, detail};
+use crate::RunId;
 use crate::replay::Recording;
 use crate::server::api_error::{ApiError, ApiResult, blocking};
-use crate::server::extract::{PathParams, RawBody, SessionInPath};
+use crate::server::body;
+use crate::server::extract::{PathParams, QueryParams, RawBody, SessionInPath};
 use crate::server::openapi::{Responses, ok_with};
 use crate::view::Trace;
 
 const JSON_LINES: &str = "application/jsonl";
+/// A journal holds many inputs, each of which may have been as large as any other body.
+const LARGEST_RECORDING: usize = 128 << 20;
 
 /// A recording as a request's body.
 #[derive(OperationIo)]
@@ -26,8 +32,8 @@ pub(super) struct RecordingBody(pub(super) Recording);
 impl<S: Send + Sync> FromRequest<S> for RecordingBody {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
-        let RawBody(bytes) = RawBody::from_request(request, state).await?;
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
+        let bytes = body::read(request, LARGEST_RECORDING).await?;
         blocking(move || Recording::parse(&bytes)).await?.map(Self).map_err(ApiError::bad_request)
     }
 }
@@ -48,9 +54,22 @@ impl OperationOutput for RecordingFile {
     }
 }
 
-pub(super) async fn export(SessionInPath(session): SessionInPath) -> ApiResult<RecordingFile> {
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ExportedPart {
+    /// Only this run, with the conversation that it began from.
+    run: Option<RunId>,
+}
+
+pub(super) async fn export(
+    SessionInPath(session): SessionInPath,
+    QueryParams(part): QueryParams<ExportedPart>,
+) -> ApiResult<RecordingFile> {
+    let pieces = match part.run {
+        Some(run) => Recording::of_run(&session, run).await?.into_stream(),
+        None => Recording::stream(&session).await?,
+    };
     // A fault on the way ends the response short of its last chunk, which a client sees as an error.
-    Ok(RecordingFile(Body::from_stream(Recording::stream(&session).await?)))
+    Ok(RecordingFile(Body::from_stream(pieces)))
 }
 
 pub(super) async fn trace(RecordingBody(recording): RecordingBody) -> ApiResult<Json<Trace>> {

@@ -1,10 +1,10 @@
 // Requests to the server. Paths are relative, so that the UI works under any prefix.
 
+import { redraw } from "./dom.js";
 import { askForToken, storedToken } from "./token.js";
 
-const LONGEST_PAUSE = 5000;
 /** The operator works in one tenant at a time, since two may have sessions of the same name. */
-const TENANT = new URLSearchParams(location.search).get("tenant") ?? "";
+const CHOSEN_TENANT = new URLSearchParams(location.search).get("tenant") ?? "";
 
 export class ApiError extends Error {
   /** @param {number} status 0 if nothing answered @param {string} message */
@@ -12,82 +12,115 @@ export class ApiError extends Error {
     super(message);
     this.status = status;
   }
+
+  /** Whether the server may have acted on the request all the same. */
+  get isInDoubt() {
+    return this.status === 0 || this.status >= 500;
+  }
 }
 
 /** @param {string} id */
 export const sessionPath = (id) => `api/sessions/${encodeURIComponent(id)}`;
 
+/** A query of those `fields` that have a value. @param {Record<string, unknown>} fields */
+export function query(fields) {
+  const given = Object.entries(fields).filter(([, value]) => value);
+  return given.length > 0 ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : "";
+}
+
+/** @param {string} path @param {boolean} allTenants */
+export function address(path, allTenants = false) {
+  const url = new URL(path, location.href);
+  if (!allTenants) url.searchParams.set("tenant", CHOSEN_TENANT);
+  return url.href;
+}
+
+/** @typedef {RequestInit & { headers?: Record<string, string>, allTenants?: boolean }} Options */
+
 /**
- * A response that succeeded. The user is asked for the token if the server wants one.
- * @param {string} path
- * @param {RequestInit & { headers?: Record<string, string> }} options
- * @returns {Promise<Response>}
+ * The body of a response that succeeded. The user is asked for a token if the server wants one.
+ * @param {string} path @param {Options} options @returns {Promise<Blob>}
  */
 export async function request(path, options = {}) {
   const token = storedToken();
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const url = new URL(path, location.href);
-  url.searchParams.set("tenant", TENANT);
-  const response = await fetch(url, { ...options, headers }).catch(() => {
-    throw new ApiError(0, "The server cannot be reached. Is greenroom serve running?");
-  });
+  let response, body;
+  try {
+    response = await fetch(address(path, options.allTenants), { ...options, headers });
+    body = await response.blob();
+  } catch {
+    options.signal?.throwIfAborted();
+    throw new ApiError(0, "No answer came from the server.");
+  }
+  if (response.ok) return body;
   if (response.status === 401) {
-    if (token === storedToken()) await askForToken(Boolean(token));
+    await askForToken(token);
     return request(path, options);
   }
-  if (response.ok) return response;
-  const body = await response.json().catch(() => null);
-  throw new ApiError(response.status, body?.error ?? `The server answered ${response.status}.`);
+  const refusal = await json(body).catch(() => null);
+  throw new ApiError(response.status, refusal?.error ?? `The server answered ${response.status}.`);
 }
 
-/** @param {string} path @returns {Promise<any>} */
-export const get = async (path) => (await request(path)).json();
+/** @param {Blob} body */
+const json = async (body) => JSON.parse(await body.text());
 
-/** @param {string} path @param {unknown} body @param {Record<string, string>} headers @returns {Promise<any>} */
-export async function post(path, body = {}, headers = {}) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json", ...headers } };
-  return (await request(path, { ...options, body: body instanceof Blob ? body : JSON.stringify(body) })).json();
+/** @param {string} path @param {Options} [options] @returns {Promise<any>} */
+export const get = async (path, options) => json(await request(path, options));
+
+/**
+ * @param {string} path
+ * @param {object | string} body a string is sent as it is, so that JSON can keep all its digits
+ * @param {{ key?: string, signal?: AbortSignal }} options with the same `key`, a request takes effect once
+ */
+export function post(path, body = {}, { key, signal } = {}) {
+  const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": key }) };
+  const isRaw = typeof body === "string" || body instanceof Blob;
+  return get(path, { method: "POST", headers, signal, body: isRaw ? body : JSON.stringify(body) });
 }
 
 /**
- * Follows an event stream until `signal` fires, and resumes it whenever it breaks. It rejects on a refusal.
- * `EventSource` cannot be used, since it sends no token.
- * @param {string} path
- * @param {AbortSignal} signal
- * @param {(name: string, data: any) => void} onEvent
- * @param {(connected: boolean) => void} onConnection
+ * The answer to a question that a view asks on every redraw. It is fetched when `version` changes, and an answer to an
+ * earlier version never takes the place of a later one.
+ * @template T
  */
-export async function follow(path, signal, onEvent, onConnection) {
-  let lastId = "";
-  for (let pause = 250; !signal.aborted; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
-    try {
-      const response = await request(path, { signal, headers: { "Last-Event-ID": lastId } });
-      onConnection(true);
-      pause = 250;
-      for await (const { id, event, data } of frames(response)) {
-        lastId = id ?? lastId;
-        if (event && data) onEvent(event, JSON.parse(data));
-      }
-    } catch (error) {
-      const mayPass = error instanceof ApiError && [0, 429, 502, 503, 504].includes(error.status);
-      if (!mayPass) throw error;
-    }
-    if (signal.aborted) return;
-    onConnection(false);
-    await new Promise((resolve) => setTimeout(resolve, pause));
-  }
-}
+export class Loaded {
+  /** @type {T | undefined} */
+  value;
+  /** @type {Error | undefined} */
+  error;
+  /** @type {unknown} */
+  #version;
+  /** @type {unknown} */
+  #subject;
+  #isLoading = false;
 
-/** @param {Response} response @returns {AsyncGenerator<Record<string, string | undefined>>} */
-async function* frames(response) {
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let unread = "";
-  for (;;) {
-    const chunk = await reader?.read().catch(() => null);
-    if (!chunk || chunk.done) return;
-    const whole = (unread + chunk.value).split("\n\n");
-    unread = whole.pop() ?? "";
-    for (const frame of whole) yield Object.fromEntries(frame.split("\n").map((line) => line.split(/: (.*)/s, 2)));
+  /**
+   * @param {unknown} subject a change of this drops the answer at once
+   * @param {() => Promise<T>} load
+   * @param {unknown} version a change of this keeps the answer until the next has come
+   */
+  of(subject, load, version = "") {
+    if (subject !== this.#subject)
+      [this.value, this.error, this.#subject, this.#version] = [undefined, undefined, subject, undefined];
+    if (version !== this.#version && !this.#isLoading) this.#load(subject, load, version);
+    return this;
+  }
+
+  retry() {
+    this.#version = undefined;
+    redraw();
+  }
+
+  /** @param {unknown} subject @param {() => Promise<T>} load @param {unknown} version */
+  async #load(subject, load, version) {
+    [this.#version, this.#isLoading] = [version, true];
+    const answer = await load().then(
+      (value) => ({ value, error: undefined }),
+      (error) => ({ error }),
+    );
+    if (subject === this.#subject) Object.assign(this, answer);
+    this.#isLoading = false;
+    redraw();
   }
 }
 

@@ -1,10 +1,15 @@
-// Numbers, times and values as people read them.
+// Numbers and times as people read them. Times are microseconds.
+
+import { now } from "./clock.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const whole = new Intl.NumberFormat("en");
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const [MINUTE, HOUR, DAY] = [60e6, 3600e6, 86_400e6];
 
 /** @param {number} n */
-export const count = (n) => (n < 10_000 ? n.toLocaleString("en") : compact.format(n));
+export const count = (n) => (n < 10_000 ? whole : compact).format(n);
 
 /** @param {number} n @param {string} noun */
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
@@ -19,42 +24,22 @@ export function duration(micros) {
   if (ms < 999.5) return `${Math.round(ms)} ms`;
   if (seconds < 60) return `${Number((ms / 1000).toFixed(seconds < 10 ? 2 : 1))} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
-  return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
+  if (seconds < 2 * 86_400) return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
+  return `${Math.floor(seconds / 86_400)}d ${Math.floor(seconds / 3600) % 24}h`;
 }
 
 /** @param {number} time */
-export const date = (time) => new Date(time / 1000).toLocaleString();
+export const date = (time) => dateAndTime.format(time / 1000);
 
-/** @param {number} time */
-export function ago(time) {
-  const minutes = Math.floor((Date.now() - time / 1000) / 60_000);
-  if (minutes < 1) return "just now";
-  if (minutes < 60) return relative.format(-minutes, "minute");
-  if (minutes < 1440) return relative.format(-Math.floor(minutes / 60), "hour");
-  return relative.format(-Math.floor(minutes / 1440), "day");
-}
-
-/** A string as it is, and anything else as JSON. @param {unknown} value */
-export const text = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-
-/** The value that `json` holds, or the text itself, since a model's arguments need not be JSON. @param {string} json */
-export function parsed(json) {
-  try {
-    return /** @type {unknown} */ (JSON.parse(json));
-  } catch {
-    return json;
-  }
-}
-
-/** A call's arguments on one line, without the punctuation. @param {string} json */
-export function gist(json) {
-  const value = parsed(json);
-  if (value && typeof value === "object" && "path" in value && typeof value.path === "string") return value.path;
-  const values = value && typeof value === "object" ? Object.values(value) : [json.replace(/^\{"\w+":\s*"/, "")];
-  return values
-    .map((each) => (typeof each === "string" ? each : JSON.stringify(each)))
-    .join(" · ")
-    .slice(0, 200);
+/** How long ago a time was, or how far off it is. Days are those of the reader's calendar. @param {number} time */
+export function fromNow(time) {
+  const ahead = time - now();
+  const midnight = (/** @type {number} */ at) => new Date(at / 1000).setHours(0, 0, 0, 0) * 1000;
+  const days = Math.round((midnight(time) - midnight(now())) / DAY);
+  if (Math.abs(ahead) < MINUTE) return ahead < 1e6 ? "just now" : relative.format(Math.ceil(ahead / 1e6), "second");
+  if (Math.abs(ahead) < HOUR) return relative.format(Math.trunc(ahead / MINUTE), "minute");
+  const isHours = days === 0 || (ahead > 0 ? ahead < 2 * DAY : -ahead < 6 * HOUR);
+  return isHours ? relative.format(Math.trunc(ahead / HOUR), "hour") : relative.format(days, "day");
 }
 
 /** A name in snake case as words. @param {string} name */

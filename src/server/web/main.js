@@ -1,48 +1,77 @@
 // Shows the page that the address names.
 
-import { approvalsPage } from "./approvals.js";
+import { agentsPage } from "./agents/page.js";
+import { Loaded } from "./api.js";
 import { chatPage } from "./chat/page.js";
-import { fill, h } from "./dom.js";
+import { h, mount, redraw } from "./dom.js";
+import { inboxPage } from "./inbox/page.js";
+import { currentVisit } from "./links.js";
+import { connection } from "./live/topics.js";
+import { identify } from "./me.js";
 import { navigation } from "./navigation.js";
-import { emptyState, errorState } from "./parts/states.js";
-import { sessionsPage } from "./sessions.js";
+import { openDialog } from "./parts/dialog.js";
+import { icon } from "./parts/icon.js";
+import { emptyState, errorState, toastView } from "./parts/states.js";
+import { sessionsPage } from "./sessions/page.js";
+import { tokenDialog } from "./token.js";
 import { recordingPage } from "./trace/recording.js";
 import { tracePage } from "./trace/session.js";
+import { usagePage } from "./usage/page.js";
 
-/** @type {Map<string, (visit: Visit) => Promise<HTMLElement> | HTMLElement>} */
 const PAGES = new Map(
   Object.entries({
     chat: chatPage,
-    approvals: approvalsPage,
+    inbox: inboxPage,
+    // The inbox's address in release 0.1, which people have in their bookmarks.
+    approvals: inboxPage,
     sessions: sessionsPage,
+    agents: agentsPage,
+    usage: usagePage,
     trace: tracePage,
     recording: recordingPage,
   }),
 );
 
-const main = h("main", { tabindex: -1 });
-const nav = navigation();
-let leaving = new AbortController();
+/** @type {Loaded<boolean>} */
+const identity = new Loaded();
+let shown = "";
 
-async function show() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
-  const [path = "", query] = location.hash.split("?");
-  const [, name = "", id = ""] = path.split("/");
-  const page = PAGES.get(name || "chat");
-  nav.mark(name === "trace" ? "sessions" : name || "chat");
-  let content;
-  try {
-    content = await page?.({ id: decodeURIComponent(id), query: new URLSearchParams(query), signal });
-  } catch (error) {
-    content = errorState(error, show);
-  }
-  if (signal.aborted) return;
-  fill(main, content ?? emptyState("alert", "There is no such page", "Choose one from the menu."));
-  document.title = [main.querySelector("h1")?.textContent, "greenroom"].filter(Boolean).join(" · ");
-  /** @type {HTMLElement} */ (main.querySelector("[autofocus]") ?? main).focus();
+function lostNotice() {
+  const text = "The connection to the server is lost, so this page may be out of date. Reconnecting.";
+  return h("div", { class: "lost", role: "alert" }, icon("alert"), `${text} ${connection.reason}`);
 }
 
-document.body.append(nav.element, main);
-addEventListener("hashchange", show);
-show();
+/** Names the page that has just been drawn, and gives it the keyboard if it is new. @param {string} key */
+function announce(key) {
+  const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+  const title = [main.querySelector("h1")?.textContent, "greenroom"].filter(Boolean).join(" · ");
+  if (document.title !== title) document.title = title;
+  if (key !== shown && !main.contains(document.activeElement)) main.focus();
+  shown = key;
+}
+
+function view() {
+  const visit = currentVisit();
+  const { value: isKnown, error } = identity.of("me", () => identify().then(() => true));
+  const [page, key] = [PAGES.get(visit.page), `${visit.page}/${visit.id}`];
+  const missing = emptyState("alert", "There is no such page", "Choose one from the menu.");
+  queueMicrotask(() => announce(key));
+  return [
+    isKnown && navigation({ page: visit.page }),
+    h(
+      "main",
+      { tabindex: -1 },
+      isKnown ? (page?.({ ...visit, key }) ?? missing) : error && errorState(error, () => identity.retry()),
+      connection.isLost && lostNotice(),
+      toastView(),
+    ),
+    openDialog(),
+    tokenDialog(),
+  ];
+}
+
+document.body.replaceChildren();
+mount(document.body, view);
+for (const change of ["hashchange", "resize"]) addEventListener(change, () => redraw());
+// Ages and countdowns move by themselves.
+setInterval(redraw, 1000);

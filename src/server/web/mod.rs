@@ -12,14 +12,20 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "icon.svg"
-    "api.js" "approvals.js" "dom.js" "format.js" "inbox.js" "links.js" "main.js" "navigation.js" "sessions.js"
-    "token.js"
-    "parts/approval.js" "parts/icon.js" "parts/markdown.js" "parts/states.js" "parts/text.js"
-    "chat/call.js" "chat/composer.js" "chat/page.js" "chat/sidebar.js" "chat/thread.js"
-    "trace/detail.js" "trace/findings.js" "trace/inspector.js" "trace/model.js" "trace/recording.js"
-    "trace/scale.js" "trace/session.js" "trace/viewer.js" "trace/waterfall.js"
-    "css/base.css" "css/chat.css" "css/lists.css" "css/shell.css" "css/text.css" "css/trace.css"
+    "api.js" "clock.js" "dom.js" "format.js" "icon.svg" "json.js" "links.js" "main.js" "me.js" "navigation.js"
+    "storage.js" "token.js"
+    "agents/graph.js" "agents/instances.js" "agents/page.js"
+    "chat/call.js" "chat/composer.js" "chat/draft.js" "chat/page.js" "chat/sidebar.js" "chat/thread.js"
+    "css/base.css" "css/charts.css" "css/chat.css" "css/inbox.css" "css/lists.css" "css/shell.css" "css/text.css"
+    "css/trace.css"
+    "inbox/card.js" "inbox/outcome.js" "inbox/page.js"
+    "live/hub.js" "live/topics.js" "live/worker.js"
+    "parts/attachment.js" "parts/dialog.js" "parts/icon.js" "parts/markdown.js" "parts/scroll.js" "parts/states.js"
+    "parts/steady.js" "parts/text.js"
+    "sessions/controls.js" "sessions/page.js"
+    "trace/detail.js" "trace/figures.js" "trace/findings.js" "trace/inspector.js" "trace/model.js"
+    "trace/recording.js" "trace/row.js" "trace/scale.js" "trace/session.js" "trace/viewer.js" "trace/waterfall.js"
+    "usage/budgets.js" "usage/chart.js" "usage/page.js"
 };
 
 pub(super) async fn page() -> Html<&'static str> {

@@ -123,6 +123,13 @@ pub(super) fn body_for(operation: &str, words: &str) -> Value {
             "signals" => json!(words),
             "forks" => json!({ "turn": 1 }),
             "stream" => json!({ "message": words }),
+            "live" => {
+                let of_sessions =
+                    (0..6).flat_map(|n| ["thread", "trace", "session"].map(|topic| (topic, format!("s{n}"))));
+                let of_sessions = of_sessions.map(|(topic, session)| json!({ "topic": topic, "session": session }));
+                let lists = ["sessions", "inbox", "agents"].map(|topic| json!({ "topic": topic }));
+                json!({ "topics": Vec::from_iter(of_sessions.chain(lists)) })
+            }
             "markdown" => json!({ "text": words }),
             _ => Value::Null,
         },

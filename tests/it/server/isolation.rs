@@ -46,7 +46,8 @@ async fn every_route_is_closed_to_all_whom_it_does_not_name() {
         );
 
         let is_of_session = operation.contains("/api/sessions/{id}");
-        assert_eq!(is_of_session, access == "owner" || access == "approver" && path != "/api/sessions", "{line}");
+        let is_list = ["/api/sessions", "/api/inbox", "/api/decisions", "/api/live"].contains(&path);
+        assert_eq!(is_of_session, access == "owner" || access == "approver" && !is_list, "{line}");
         let (outsiders, expected): (&[_], _) = match access.as_str() {
             "operator" => (&["acme/ada", "acme/bo/admin", "/bo/admin"], 403),
             "admin" => (&["acme/ada", "acme/max/manager"], 403),
@@ -98,6 +99,10 @@ fn check_fields(value: &mut Value, who: &Caller) {
             if who.has_role("manager") && calls.any(|call| call["tool"] == "refund") {
                 fields.retain(|name, _| name != "pending" && name != "user");
             }
+            let held = fields.get("held").into_iter().chain(fields.get("held").and_then(|all| all.get(0)));
+            if who.has_role("manager") && held.into_iter().any(|held| held["request"]["tool"] == "refund") {
+                fields.retain(|name, _| name != "held" && name != "user");
+            }
             let user = fields.get("user").and_then(Value::as_str).filter(|user| *user != "bo");
             assert!(who.has_role("admin") || user.is_none() || user == who.user.as_deref(), "{who:?} saw {fields:?}");
             fields.values_mut().for_each(|field| check_fields(field, who));
@@ -140,6 +145,10 @@ async fn random_requests_cross_no_tenant_and_no_owner() {
             let place = format!("seed {seed}, step {step}: {name} asked {line} and got {status} {text}");
             assert_ne!(status, 500, "{place}");
 
+            if operation == "POST /api/live" && status == 200 {
+                let events = text.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok());
+                text = Value::Array(events.collect()).to_string();
+            }
             if let Ok(mut value) = serde_json::from_str::<Value>(&text) {
                 check_fields(&mut value, &who);
                 for key in value["rows"].as_array().into_iter().flatten().map(|row| row["key"].as_str().unwrap()) {

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use greenroom::journal::Event;
 use greenroom::replay::Recording;
 use greenroom::view::{self, Step, Trace};
-use greenroom::{Session, SessionId};
+use greenroom::{RunId, Session, SessionId};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
@@ -70,6 +70,9 @@ impl Source {
 pub(super) struct Export {
     /// The session.
     session: String,
+    /// Export only this run, with the conversation that it began from.
+    #[arg(long, value_name = "RUN")]
+    run: Option<RunId>,
     /// The file to write, in place of standard output.
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -77,7 +80,11 @@ pub(super) struct Export {
 
 impl Export {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
-        let mut pieces = Recording::stream(&context.session(&self.session).await?).await?;
+        let session = context.session(&self.session).await?;
+        let mut pieces = match self.run {
+            Some(run) => Recording::of_run(&session, run).await?.into_stream(),
+            None => Recording::stream(&session).await?,
+        };
         let cannot_write =
             || format!("cannot write {}", self.output.as_deref().unwrap_or("the output".as_ref()).display());
         let mut output: Box<dyn Write> = match &self.output {

@@ -21,11 +21,23 @@ pub(super) struct DemoModel {
 impl DemoModel {
     /// `step` is given the number of replies so far in the run, and whether the last call succeeded.
     pub(super) fn new(name: &str, step: impl Fn(usize, bool) -> Reply + Send + Sync + 'static) -> Self {
-        let script = ScriptedModel::from_fn(move |request| {
+        Self::playing(name, move |request| {
             let failed = matches!(request.messages.last(), Some(Message::Tool(result)) if result.is_error);
             step(replies_in_run(request), !failed)
-        });
-        Self { script: script.named(format!("demo:{name}-model")), retries_at: None }
+        })
+    }
+
+    /// `reply` is given the last message, or the last result if a background job's reply has come in behind that.
+    pub(super) fn answering(name: &str, reply: impl Fn(&Message) -> Reply + Send + Sync + 'static) -> Self {
+        Self::playing(name, move |request| match request.messages {
+            [.., last @ Message::Tool(_), Message::User(said)] if !said.author.is_person() => reply(last),
+            [.., last] => reply(last),
+            [] => Reply::say("Hello."),
+        })
+    }
+
+    fn playing(name: &str, script: impl Fn(&Request<'_>) -> Reply + Send + Sync + 'static) -> Self {
+        Self { script: ScriptedModel::from_fn(script).named(format!("demo:{name}-model")), retries_at: None }
     }
 
     pub(super) fn retrying_at(self, step: usize) -> Self {

@@ -1,4 +1,4 @@
-//! The demo's agents, their lines and their tools.
+//! The demo's on-call team: its agents, their lines and their tools.
 
 use std::path::Path;
 use std::time::Duration;
@@ -158,7 +158,7 @@ fn engineer(workspace: &Workspace) -> Agent {
 }
 
 /// A stand-in for an outside service that takes one argument, and answers after `millis`.
-fn service(
+pub(super) fn service(
     name: &str,
     argument: &'static str,
     millis: u64,

@@ -1,63 +1,72 @@
 // One call in a conversation, with its worker's calls below it.
 
-import { fill, h } from "../dom.js";
-import { duration, gist, parsed, words } from "../format.js";
+import { h } from "../dom.js";
+import { duration, words } from "../format.js";
+import { gist } from "../json.js";
+import { storedAttachments } from "../parts/attachment.js";
 import { icon } from "../parts/icon.js";
-import { argumentList, callResult } from "../parts/text.js";
+import { disclosure } from "../parts/states.js";
+import { argumentList, diff, plainText } from "../parts/text.js";
 
-export class Call {
-  workers = h("div", { class: "workers" });
-  #state = h("span", { class: "state" });
-  #body = h("div", { class: "disclosed" });
-  #started = 0;
-  /** @type {CallResult | null} */
-  #result = null;
+/** A worker may make thousands of calls. Its latest are shown, and the trace has them all. */
+const MOST_BELOW = 12;
 
-  /** @param {string} tool @param {string} input */
-  constructor(tool, input) {
-    this.input = input;
-    this.gist = h("span", { class: "clip muted" }, gist(input));
-    const summary = h(
-      "summary",
-      {},
-      h("span", { class: "dot" }),
-      h("code", {}, tool),
-      this.gist,
-      this.#state,
-      icon("chevron"),
-    );
-    this.details = h("details", { toggle: () => this.#draw() }, summary, this.#body);
-    this.element = h("div", { class: "call" }, this.details, this.workers);
-    this.mark("queued");
-  }
+/** @type {WeakMap<CallItem, string>} */
+const gists = new WeakMap();
 
-  /** @param {string} status @param {string} label */
-  mark(status, label = words(status)) {
-    this.details.dataset.status = status;
-    fill(this.#state, label);
-  }
+/**
+ * Whether it waits itself, or its worker does.
+ * @param {number} place @param {CallItem} call @param {Map<number | null, PlacedItem[]>} below
+ * @returns {boolean}
+ */
+function waitsForPerson(place, { status }, below) {
+  const calls = status === "running" ? (below.get(place) ?? []) : [];
+  return (
+    status === "waiting" || calls.some(({ place, item }) => item?.type === "call" && waitsForPerson(place, item, below))
+  );
+}
 
-  /** @param {number} at */
-  start(at) {
-    this.#started = at;
-    this.mark("running");
-  }
-
-  /** @param {number} at @param {CallResult} result */
-  finish(at, result) {
-    this.#result = result;
-    this.mark(
-      result.outcome,
-      result.outcome === "succeeded" && this.#started ? duration(at - this.#started) : undefined,
-    );
-    if (result.details?.diff) this.details.open = true;
-    this.#draw();
-  }
-
-  #draw() {
-    if (!this.details.open) return;
-    const result = this.#result && callResult(this.#result);
-    // A diff says all that an edit's arguments do.
-    fill(this.#body, result?.[1] || [argumentList(parsed(this.input)), result?.[0]]);
-  }
+/**
+ * @param {string} session @param {number} place @param {CallItem} call
+ * @param {Map<number | null, PlacedItem[]>} below the items under each call
+ * @returns {import("../dom.js").View}
+ */
+export function callView(session, place, call, below) {
+  const { tool, start, end, progress, result } = call;
+  const status = waitsForPerson(place, call, below) ? "waiting" : call.status;
+  const took = status === "succeeded" && start && end && duration(end - start);
+  gists.set(call, gists.get(call) ?? gist(call.arguments));
+  const summary = [
+    h("span", { class: "dot" }),
+    h("code", {}, tool),
+    h("span", { class: "clip muted" }, gists.get(call)),
+    h("span", { class: "state" }, progress ?? (took || words(status))),
+    icon("chevron"),
+  ];
+  // A diff says all that an edit's arguments do.
+  const body = () =>
+    call.diff
+      ? diff(call.diff)
+      : [
+          argumentList(call.arguments),
+          result !== null && plainText(result || "(nothing)"),
+          storedAttachments(session, call.attachments),
+        ];
+  const calls = below.get(place) ?? [];
+  const workers = calls
+    .slice(-MOST_BELOW)
+    .map(({ place, item }) => item?.type === "call" && callView(session, place, item, below));
+  return h(
+    "div",
+    { key: place, class: "call" },
+    disclosure({ "data-status": status, open: Boolean(call.diff) }, summary, body),
+    calls.length > 0 &&
+      h(
+        "div",
+        { class: "workers" },
+        calls.length > MOST_BELOW &&
+          h("p", { class: "note" }, `${calls.length - MOST_BELOW} earlier calls are in the trace.`),
+        workers,
+      ),
+  );
 }

@@ -1,73 +1,117 @@
 // Where a message is written. While a run goes on, it steers that run.
 
-import { randomId } from "../api.js";
-import { fill, h } from "../dom.js";
+import { component, h, redraw } from "../dom.js";
+import { ATTACHABLE, attachment } from "../parts/attachment.js";
 import { icon } from "../parts/icon.js";
-import { action } from "../parts/states.js";
+import { gap, toast } from "../parts/states.js";
+import { action } from "../parts/steady.js";
+import { cancel } from "../sessions/controls.js";
+import { Draft } from "./draft.js";
 
-const ACCEPTED = "image/png,image/jpeg,image/gif,image/webp,application/pdf";
+/** @typedef {{ session: string, agent: string, run: string | null, onSent: () => void }} Composer */
 
-/**
- * @param {object} handlers
- * @param {(text: string, attachments: unknown[], key: string) => Promise<unknown>} handlers.send
- * @param {(text: string) => Promise<unknown>} handlers.steer
- * @param {() => Promise<unknown>} handlers.stop
- */
-export function composer({ send, steer, stop }) {
-  // The key changes with the draft, so sending again after a lost answer starts no second run.
-  let [key, isBusy] = [randomId(), false];
-  const edited = () => {
-    key = randomId();
-    fill(chosen, Array.from(files.files ?? [], (file) => file.name).join(", "));
-  };
-  const text = h("textarea", { rows: 1, autofocus: true, "aria-label": "Message", input: edited, keydown });
-  const files = h("input", { type: "file", accept: ACCEPTED, multiple: true, hidden: true, change: edited });
-  const chosen = h("span", { class: "muted clip" });
-  const stopButton = action({}, stop, icon("stop"), "Stop");
-  const sendButton = action({ class: "primary", title: "Send (Enter)", "aria-label": "Send" }, submit, icon("send"));
+export const composer = component((/** @type {Composer} */ { session }) => {
+  const draft = new Draft(session);
+  /** @type {Record<string, HTMLElement>} */
+  const elements = {};
+  const keys = new WeakMap();
+  let [isSending, added] = [false, 0];
 
-  /** @param {KeyboardEvent} event */
-  function keydown(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  /** @param {FileList} files */
+  function attach(files) {
+    const taken = [...files].filter(({ type }) => ATTACHABLE.includes(type));
+    const refused = [...files].find((file) => !taken.includes(file));
+    if (refused) toast(new Error(`${refused.name} cannot be attached. Use a PNG, JPEG, GIF, WebP or PDF file.`));
+    if (taken.length > 0) draft.edit({ files: [...draft.files, ...taken] });
+  }
+
+  /** @param {File} file */
+  function chosen(file) {
+    if (!keys.has(file)) keys.set(file, added++);
+    function remove() {
+      draft.edit({ files: draft.files.filter((other) => other !== file) });
+      elements.text?.focus();
+    }
+    return h(
+      "span",
+      { key: keys.get(file), class: "chosen" },
+      attachment({ name: file.name, type: file.type, load: async () => file }),
+      h("button", { class: "quiet", title: `Remove ${file.name}`, click: remove }, icon("close")),
+    );
+  }
+
+  /** @param {any} event a paste or a drop */
+  function takeFiles(event) {
+    const { files } = event.clipboardData ?? event.dataTransfer;
+    // Text that is copied from a spreadsheet comes with a picture of itself.
+    if (files.length === 0 || event.clipboardData?.getData("text/plain")) return;
     event.preventDefault();
-    sendButton.click();
+    attach(files);
   }
 
-  async function submit() {
-    const [draft, attachments] = [text.value, await Promise.all(Array.from(files.files ?? [], attachment))];
-    if (!draft.trim() && attachments.length === 0) return;
-    await (isBusy && attachments.length === 0 ? steer(draft) : send(draft, attachments, key));
-    if (text.value.startsWith(draft)) text.value = text.value.slice(draft.length);
-    files.value = "";
-    edited();
-  }
-
-  /** @param {boolean} busy */
-  function setBusy(busy) {
-    [isBusy, stopButton.hidden] = [busy, !busy];
-    text.placeholder = busy ? "Steer the run: the agent reads this before its next turn" : "Write a message";
-  }
-
-  setBusy(false);
-  const attach = h(
-    "button",
-    { class: "quiet", title: "Attach images or PDFs", click: () => files.click() },
-    icon("attach"),
-  );
-  const bar = h("div", { class: "bar" }, attach, files, chosen, h("span", { class: "apart" }), stopButton, sendButton);
-  return {
-    element: h("div", { class: "column" }, h("div", { class: "composer" }, text, bar)),
-    setBusy,
-    focus: () => text.focus(),
+  return ({ agent, run, onSent }) => {
+    async function send() {
+      if (isSending) return;
+      isSending = true;
+      await draft.send(agent, run).then(onSent, toast);
+      isSending = false;
+      redraw();
+    }
+    const text = {
+      rows: 1,
+      "aria-label": "Message",
+      placeholder: run ? "Steer the run: the agent reads this before its next turn" : "Write a message",
+      value: draft.text,
+      created: (/** @type {HTMLElement} */ area) => (elements.text = area).focus(),
+      input: (/** @type {any} */ event) => draft.edit({ text: event.target.value }),
+      paste: takeFiles,
+      keydown(/** @type {KeyboardEvent} */ event) {
+        if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+        event.preventDefault();
+        send();
+      },
+    };
+    const picker = {
+      type: "file",
+      accept: ATTACHABLE.join(),
+      multiple: true,
+      hidden: true,
+      created: (/** @type {HTMLElement} */ input) => (elements.files = input),
+      change(/** @type {any} */ { target }) {
+        attach(target.files);
+        target.value = "";
+      },
+    };
+    const stop = () => cancel(session, run).then(() => elements.text?.focus());
+    const bar = h(
+      "div",
+      { class: "bar" },
+      h(
+        "button",
+        { class: "quiet", title: "Attach images or PDFs", click: () => elements.files?.click() },
+        icon("attach"),
+      ),
+      h("input", picker),
+      gap(),
+      run && action({}, stop, icon("stop"), "Stop"),
+      h(
+        "button",
+        {
+          class: "primary",
+          title: "Send (Enter)",
+          "aria-label": "Send",
+          "aria-busy": isSending && "true",
+          click: send,
+        },
+        icon("send"),
+      ),
+    );
+    const files = draft.files.length > 0 && h("div", { class: "attachments" }, draft.files.map(chosen));
+    const dragover = (/** @type {Event} */ event) => event.preventDefault();
+    return h(
+      "div",
+      { class: "column" },
+      h("div", { class: "composer", dragover, drop: takeFiles }, files, h("textarea", text), bar),
+    );
   };
-}
-
-/** @param {File} file */
-function attachment(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve({ media_type: file.type, data: reader.result });
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
-  });
-}
+});

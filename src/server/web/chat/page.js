@@ -1,93 +1,122 @@
 // A conversation, on the session API, so that it outlives a reload and any session can be carried on.
 
-import { follow, get, post, randomId, sessionPath } from "../api.js";
-import { fill, h } from "../dom.js";
-import { chatLink, traceLink } from "../links.js";
+import { Loaded, get, query, randomId } from "../api.js";
+import { component, h } from "../dom.js";
+import { chatLink, replaceLink, traceLink } from "../links.js";
+import { Topic, resubscribe } from "../live/topics.js";
 import { icon } from "../parts/icon.js";
-import { connectionNotice, emptyState, errorState, pageHeader } from "../parts/states.js";
+import { followingArea } from "../parts/scroll.js";
+import { emptyState, errorState, gap, pageHeader, select } from "../parts/states.js";
+import { problemNotice, waitingFor } from "../sessions/controls.js";
+import { recall, remember } from "../storage.js";
 import { composer } from "./composer.js";
 import { sidebar } from "./sidebar.js";
-import { Thread } from "./thread.js";
+import { foldThread, threadView } from "./thread.js";
 
-/** @param {Visit} visit */
-export async function chatPage({ id, signal }) {
-  /** @type {Agents} */
-  const team = await get("api/agents");
-  const session = id || randomId().slice(0, 12);
-  const path = sessionPath(session);
-  const options = team.agents.map(({ name }) => h("option", { selected: name === team.default }, name));
-  const agent = h("select", { "aria-label": "Agent", change: greet }, options);
-  const [side, offline, scroll] = [sidebar(), connectionNotice(), h("div", { class: "scroll" })];
-  const trace = h("a", { class: "button", href: traceLink(session), hidden: true }, icon("trace"), "Trace");
-  const input = composer({
-    send,
-    steer: (input) => post(`${path}/steer`, { input }),
-    stop: () => post(`${path}/cancel`),
-  });
-  const thread = new Thread(session, {
-    onAgent: (name) => (agent.value = name),
-    onBusy: input.setBusy,
-    onFiles: side.refreshFiles,
-  });
-  let isOpen = false;
+const newSession = () => randomId().slice(0, 12);
+const isWide = matchMedia("(width >= 900px)");
 
-  function greet() {
-    const chosen = team.agents.find(({ name }) => name === agent.value);
-    if (isOpen || !chosen) return;
+/** With no session in the address, the tab returns to the chat that it last had open. @param {Visit} visit */
+export function chatPage(visit) {
+  if (visit.id) return conversation(visit);
+  replaceLink(`${chatLink(recall("chat") ?? newSession())}${query(visit.query)}`);
+  return h("div");
+}
+
+const conversation = component((/** @type {Visit} */ { id: session, query: fields }, signal) => {
+  remember("chat", session);
+  const thread = new Topic(signal, foldThread).of({ topic: "thread", session });
+  /** @type {Topic<SessionSummary>} */
+  const summary = new Topic(signal).of({ topic: "session", session });
+  /** @type {Loaded<Agents>} */
+  const team = new Loaded();
+  /** The agent that the person has picked for their next message. @type {string | null} */
+  let picked = recall(`agent ${session}`) ?? fields.agent ?? null;
+  /** @type {boolean | null} */
+  let showsPanel = null;
+  let [sent, hasExisted] = [0, false];
+
+  /** @param {string | null} agent */
+  const pick = (agent) => remember(`agent ${session}`, (picked = agent));
+
+  function onSent() {
+    sent++;
+    // The server would notice the new session by itself, but a moment later.
+    if (!thread.value) resubscribe();
+  }
+
+  /** @param {AgentSummary | undefined} agent */
+  function body(agent) {
+    if (thread.value) return threadView({ session, thread: thread.value });
+    if (thread.error?.status !== 404) return thread.error && errorState(thread.error);
+    if (hasExisted) return emptyState("trash", "This chat has been deleted", "A message starts a new one.");
     const advice =
-      chosen.description || "Its calls, its workers and anything that needs your approval appear as they happen.";
-    fill(scroll, emptyState("chat", `Talk to ${chosen.name}`, advice, chosen.model && h("code", {}, chosen.model)));
+      agent?.description || "Its calls, its workers and anything that needs your approval appear as they happen.";
+    return agent && emptyState("chat", `Talk to ${agent.name}`, advice, agent.model && h("code", {}, agent.model));
   }
 
-  /** @param {string} text @param {unknown[]} attachments @param {string} key */
-  async function send(text, attachments, key) {
-    await post(`${path}/runs`, { input: text, attachments, agent: agent.value || null }, { "Idempotency-Key": key });
-    if (isOpen || signal.aborted) return;
-    history.replaceState(null, "", chatLink(session));
-    open();
-  }
-
-  function open() {
-    [isOpen, trace.hidden] = [true, false];
-    fill(scroll, thread.element);
-    keepAtEnd(scroll, thread.element, signal);
-    const onConnection = (/** @type {boolean} */ connected) => {
-      offline.hidden = connected;
-      // The rest of a turn that was cut comes again from its start.
-      thread.discard();
-    };
-    follow(`${path}/events`, signal, (name, data) => thread.take(name, data), onConnection).catch((error) => {
-      [isOpen, offline.hidden] = [false, true];
-      fill(scroll, errorState(error));
-    });
-  }
-
-  if (id) open();
-  else greet();
-  const fresh = h(
-    "a",
-    { class: "button", href: "#/chat", click: () => location.hash === "#/chat" && input.focus() },
-    icon("plus"),
-    "New chat",
-  );
-  return h(
-    "div",
-    { class: "page" },
-    pageHeader("Chat", agent, offline, h("span", { class: "apart" }), trace, fresh),
-    h("div", { class: "split" }, h("div", { class: "conversation" }, scroll, input.element), side.element),
-  );
-}
-
-/**
- * Follows `content` as it grows, unless the reader has scrolled up.
- * @param {HTMLElement} scroll @param {HTMLElement} content @param {AbortSignal} signal
- */
-function keepAtEnd(scroll, content, signal) {
-  let height = 0;
-  const observer = new ResizeObserver(() => {
-    if (height - scroll.scrollTop - scroll.clientHeight < 80) scroll.scrollTop = scroll.scrollHeight;
-    height = scroll.scrollHeight;
-  });
-  observer.observe(content);
-  signal.addEventListener("abort", () => observer.disconnect());
-}
+  return () => {
+    const { value: agents, error } = team.of("agents", () => get("api/agents"));
+    if (!agents) return h("div", { class: "page" }, pageHeader("Chat"), error && errorState(error, () => team.retry()));
+    const [run, state] = [thread.value?.run ?? null, summary.value];
+    hasExisted ||= Boolean(thread.value);
+    // Once the session has taken the pick, its own agent is the truth, whoever changes that next.
+    if (picked && picked === state?.agent) pick(null);
+    const agent = (run ? state?.agent : null) ?? picked ?? state?.agent ?? agents.default;
+    const names = [...new Set([...agents.agents.map(({ name }) => name), agent])];
+    const speaker = agent === state?.agent && state.speaker !== agent && state.speaker;
+    const hasPanel = showsPanel ?? isWide.matches;
+    const header = pageHeader(
+      "Chat",
+      select(
+        "Agent",
+        agent,
+        names.map((name) => [name, name]),
+        pick,
+        Boolean(run),
+      ),
+      speaker && h("span", { class: "muted clip" }, `${speaker} has the conversation`),
+      gap(),
+      thread.value &&
+        h("a", { class: "button", href: traceLink(session) }, icon("trace"), h("span", { class: "label" }, "Trace")),
+      h(
+        "button",
+        { click: () => (location.hash = `${chatLink(newSession())}${query({ agent })}`) },
+        icon("plus"),
+        h("span", { class: "label" }, "New chat"),
+      ),
+      h(
+        "button",
+        {
+          class: "quiet",
+          title: "Chats, skills and files",
+          "aria-expanded": String(hasPanel),
+          click: () => (showsPanel = !hasPanel),
+        },
+        icon("panel"),
+      ),
+    );
+    const standing =
+      state && (problemNotice(state) ?? (state.status === "sleeping" && h("p", { class: "note" }, waitingFor(state))));
+    const content = [
+      body(agents.agents.find(({ name }) => name === agent)),
+      standing && h("div", { class: "column standing" }, standing),
+    ];
+    return h(
+      "div",
+      { class: "page" },
+      header,
+      h(
+        "div",
+        { class: "split" },
+        h(
+          "div",
+          { class: "conversation", inert: hasPanel && !isWide.matches },
+          followingArea({ pin: sent, content }),
+          composer({ session, agent, run, onSent }),
+        ),
+        hasPanel && sidebar({ session, agent, run }),
+      ),
+    );
+  };
+});

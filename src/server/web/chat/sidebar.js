@@ -1,73 +1,114 @@
-// Beside the chat: the skills' switches and the workspace's files.
+// Beside the chat: earlier chats, the chosen agent's skills, and the workspace's files.
 
-import { get, post } from "../api.js";
-import { disclosure, fill, h, oncePerFrame } from "../dom.js";
+import { Loaded, get, post, query } from "../api.js";
+import { component, h } from "../dom.js";
+import { chatLink } from "../links.js";
+import { Topic } from "../live/topics.js";
+import { me } from "../me.js";
+import { closeDialog, modal, showDialog } from "../parts/dialog.js";
 import { icon } from "../parts/icon.js";
-import { toast } from "../parts/states.js";
+import { disclosure, toast } from "../parts/states.js";
 
-export function sidebar() {
-  const [skills, files] = [h("div"), h("div", { class: "files" })];
-  /** Folders stay open when the tree is loaded again. @type {Set<string>} */
-  const opened = new Set();
+const CHATS = 15;
+/** Any process may change the files or switch a skill, so both are read again after this many milliseconds. */
+const [WHILE_RUNNING, WHILE_IDLE] = [1500, 10_000];
 
-  /** @param {HTMLElement} place @param {string} path @param {(answer: any) => Node[]} draw @param {string} otherwise */
-  async function load(place, path, draw, otherwise) {
-    try {
-      const nodes = draw(await get(path));
-      fill(place, nodes.length > 0 ? nodes : h("p", { class: "muted" }, otherwise));
-    } catch (error) {
-      fill(place, h("p", { class: "problem" }, /** @type {Error} */ (error).message));
+/** @typedef {{ session: string, agent: string, run: string | null }} Props */
+
+export const sidebar = component((/** @type {Props} */ _, signal) => {
+  /** @type {Topic<SessionPage>} */
+  const chats = new Topic(signal).of({ topic: "sessions", instance: false, user: me.user, limit: CHATS });
+  /** @type {Loaded<{ registered: string[], active: string[] }>} */
+  const skills = new Loaded();
+  /** @type {Loaded<{ tree: FileNode[] }>} */
+  const files = new Loaded();
+
+  /** @param {string} agent @param {string} name */
+  function skillSwitch(agent, name) {
+    const states = skills.value ?? { registered: [name], active: /** @type {string[]} */ ([]) };
+    /** @param {any} event */
+    function change({ target: { checked } }) {
+      states.active = [...states.active.filter((other) => other !== name), ...(checked ? [name] : [])];
+      const path = `api/skills/${encodeURIComponent(name)}/${checked ? "activate" : "deactivate"}${query({ agent })}`;
+      post(path)
+        .catch(toast)
+        .finally(() => skills.retry());
     }
+    const input = {
+      type: "checkbox",
+      role: "switch",
+      checked: states.active.includes(name),
+      disabled: !me.has_tenant,
+      change,
+    };
+    return h("label", { key: name, class: "switch" }, h("span", { class: "clip" }, name), h("input", input));
   }
 
-  /** @param {FileNode} node @returns {HTMLElement} */
-  function entry({ name, path, children }) {
-    const label = h("span", { class: "clip" }, name);
-    if (!children) return h("button", { title: path, click: () => showFile(path).catch(toast) }, icon("file"), label);
-    const folder = disclosure("folder", [icon("chevron"), label], () => children.map(entry));
-    folder.open = opened.has(path);
-    folder.addEventListener("toggle", () => (folder.open ? opened.add(path) : opened.delete(path)));
-    return folder;
-  }
-
-  const refreshFiles = oncePerFrame(() =>
-    load(files, "api/files/tree", ({ tree }) => tree.map(entry), "There are no files to show."),
-  );
-  refreshFiles();
-  load(skills, "api/agent/status", switches, "The agent has no skills.");
-  return {
-    element: h("aside", { class: "sidebar" }, h("h2", {}, "Skills"), skills, h("h2", {}, "Files"), files),
-    refreshFiles,
+  return ({ session, agent, run }) => {
+    const tick = (/** @type {number} */ pause) => (document.hidden ? "" : `${run} ${Math.floor(Date.now() / pause)}`);
+    skills.of(agent, () => get(`api/skills${query({ agent })}`), tick(WHILE_IDLE));
+    if (me.user === null) files.of("tree", () => get("api/files/tree"), tick(run ? WHILE_RUNNING : WHILE_IDLE));
+    /** @param {SessionSummary} chat */
+    const chatEntry = ({ session: id, title, status, pending }) =>
+      h(
+        "a",
+        {
+          key: id,
+          href: chatLink(id),
+          "aria-current": id === session && "true",
+          "data-status": pending.length > 0 ? "waiting" : status,
+        },
+        h("span", { class: "dot" }),
+        h("span", { class: "clip" }, title || id),
+      );
+    const more = chats.value?.next && h("a", { class: "muted", href: "#/sessions" }, "All sessions");
+    return h(
+      "aside",
+      { class: "sidebar", "aria-label": "Chats, skills and files" },
+      part("Chats", "chats", chats, chats.value?.sessions.map(chatEntry), "There are none yet."),
+      h("div", { class: "chats" }, more),
+      part(
+        `Skills of ${agent}`,
+        "skills",
+        skills,
+        skills.value?.registered.map((name) => skillSwitch(agent, name)),
+        "It has none.",
+      ),
+      me.user === null &&
+        part("Files", "files", files, files.value?.tree.map(fileEntry), "There are no files to show."),
+    );
   };
+});
+
+/**
+ * @param {string} title @param {string} kind @param {{ error?: Error }} source
+ * @param {import("../dom.js").View[] | undefined} entries @param {string} otherwise
+ */
+function part(title, kind, { error }, entries, otherwise) {
+  const nothing = entries
+    ? h("p", { class: "muted" }, otherwise)
+    : error && h("p", { class: "problem" }, error.message);
+  return [h("h2", { key: kind }, title), h("div", { key: kind, class: kind }, entries?.length ? entries : nothing)];
 }
 
-/** @param {AgentStatus} status */
-function switches({ skills }) {
-  return skills.registered.map((name) => {
-    const input = h("input", { type: "checkbox", role: "switch", checked: skills.active.includes(name) });
-    input.addEventListener("change", () => {
-      post(`api/skills/${encodeURIComponent(name)}/${input.checked ? "activate" : "deactivate"}`).catch((error) => {
-        input.checked = !input.checked;
-        toast(error);
-      });
-    });
-    return h("label", { class: "switch" }, h("span", { class: "clip" }, name), input);
-  });
+/** @param {FileNode} node @returns {import("../dom.js").View} */
+function fileEntry({ name, path, children }) {
+  const label = h("span", { class: "clip" }, name);
+  if (children) return disclosure({ key: path }, [icon("chevron"), label], () => children.map(fileEntry));
+  return h("button", { key: path, title: path, click: () => showFile(path).catch(toast) }, icon("file"), label);
 }
 
 /** @param {string} path */
 async function showFile(path) {
   /** @type {{ content: string, language: string }} */
-  const { content, language } = await get(`api/files/content?${new URLSearchParams({ path })}`);
+  const { content, language } = await get(`api/files/content${query({ path })}`);
   const numbers = content
     .replace(/\n$/, "")
     .split("\n")
     .map((_, index) => index + 1);
-  const close = h("button", { class: "quiet", title: "Close", click: () => dialog.close() }, icon("close"));
-  /** @type {HTMLDialogElement} */
-  const dialog = h(
-    "dialog",
-    { class: "file", "aria-label": path, close: () => dialog.remove() },
+  const close = h("button", { class: "quiet", title: "Close", click: closeDialog }, icon("close"));
+  const view = modal(
+    { label: path, kind: "file", isClosable: true },
     h("header", {}, h("code", { class: "clip" }, path), h("span", { class: "muted apart" }, language), close),
     h(
       "div",
@@ -76,5 +117,5 @@ async function showFile(path) {
       h("pre", {}, content),
     ),
   );
-  document.body.appendChild(dialog).showModal();
+  showDialog(() => view);
 }

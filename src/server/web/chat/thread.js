@@ -1,241 +1,148 @@
-// A session's events as a conversation.
+// A session as a conversation. The server folds the journal into items, and this only draws them.
 
-import { post, sessionPath } from "../api.js";
-import { fill, h, oncePerFrame } from "../dom.js";
+import { component, h } from "../dom.js";
 import * as format from "../format.js";
-import { refreshInbox } from "../inbox.js";
+import { heldCard } from "../inbox/card.js";
 import { traceLink } from "../links.js";
-import { approvalCard } from "../parts/approval.js";
-import { Markdown } from "../parts/markdown.js";
-import { action } from "../parts/states.js";
-import { plainText, wordsOf } from "../parts/text.js";
-import { Call } from "./call.js";
+import { storedAttachments } from "../parts/attachment.js";
+import { markdown } from "../parts/markdown.js";
+import { action } from "../parts/steady.js";
+import { jsonValue, plainText } from "../parts/text.js";
+import { cancel, resume } from "../sessions/controls.js";
+import { callView } from "./call.js";
 
-const ROOT = "0.0";
-const RESUMABLE = ["provider", "crashed", "definition"];
-const refreshInboxSoon = oncePerFrame(refreshInbox);
+/** A long conversation opens at its end, and this many more items are shown on each request. */
+const PAGE = 150;
 
-export class Thread {
-  #log = h("div", { class: "thread", role: "log" });
-  #queue = h("div", { class: "thread queue" });
-  #thinking = h("div", { class: "thinking", hidden: true }, "Thinking");
-  element = h("div", { class: "column" }, this.#log, this.#thinking, this.#queue);
-  /** The root's turn in progress. @type {Markdown | null} */
-  #reply = null;
-  #hasReplied = false;
-  /** @type {Map<string, Call>} */
-  #calls = new Map();
-  /** The call that each worker serves. @type {Map<string, Call>} */
-  #openers = new Map();
-  /** What goes once its call is decided, or its run starts or carries on. @type {Map<string, HTMLElement>} */
-  #passing = new Map();
+/** @type {Record<string, string>} */
+const INPUT_STATES = { steering: "Steering", queued: "Queued", withdrawn: "Withdrawn, and never sent to the agent" };
 
-  /**
-   * @param {string} session
-   * @param {{ onAgent: (name: string) => void, onBusy: (busy: boolean) => void, onFiles: () => void }} listeners
-   */
-  constructor(session, listeners) {
-    this.session = session;
-    this.listeners = listeners;
-  }
+/** @type {Record<string, string>} */
+const REPLY_STATES = {
+  truncated: "This reply was cut off by the output limit. The agent does not remember it.",
+  refused: "The model refused to go on. The agent does not remember this reply.",
+  stopped: "This reply was stopped. The agent does not remember it.",
+  discarded: "This reply was not accepted. The agent does not remember it.",
+};
 
-  /** @param {string} name @param {any} data */
-  take(name, data) {
-    if (name === "entry") this.#takeEntry(data);
-    else if (name === "progress") this.#calls.get(data.call)?.mark("running", data.text);
-    else if (name === "text" && data.member === ROOT) this.#openReply().text += data.text;
-    else if (name === "discard" && data.member === ROOT) this.discard();
-  }
+/** @param {ThreadChange} change @param {Thread | undefined} before @returns {Thread} */
+export function foldThread({ is_whole, run, items }, before) {
+  const placed = (!is_whole && before?.placed) || [];
+  for (const each of items) placed[each.place] = each;
+  return { run, placed };
+}
 
-  /** Drops the text of the turn in progress. */
-  discard() {
-    this.#reply?.element.remove();
-    this.#reply = null;
-  }
+/** @typedef {{ session: string, thread: Thread }} Props */
 
-  #openReply() {
-    this.#thinking.hidden = true;
-    if (!this.#reply) this.#log.append((this.#reply = new Markdown()).element);
-    return this.#reply;
-  }
-
-  /** @param {string} text */
-  #say(text) {
-    if (text) this.#openReply().text = text;
-    this.#reply = null;
-  }
-
-  /** @param {Entry} entry */
-  #takeEntry(entry) {
-    switch (entry.type) {
-      case "replied":
-        if (!entry.member) this.#say(wordsOf(entry.parts));
-        entry.parts
-          .filter((part) => part.type === "call")
-          .forEach((call, index) => this.#addCall(entry, index, call.name, call.arguments));
-        break;
-      case "step_opened":
-        this.#addCall(entry, 0, entry.key, entry.input.text);
-        break;
-      case "run_started": {
-        const opener = entry.opener && this.#calls.get(entry.opener.call);
-        if (entry.member && opener) this.#openers.set(entry.member, opener);
-        break;
-      }
-      case "paused":
-      case "resumed":
-        this.#openers.get(entry.member ?? ROOT)?.mark(entry.type === "paused" ? "waiting" : "running");
-        break;
-      case "call_started":
-        this.#calls.get(entry.call)?.start(entry.at);
-        break;
-      case "approval_requested":
-        this.#calls.get(entry.call)?.mark("waiting");
-        refreshInboxSoon();
-        this.#passing.set(entry.call, this.#log.appendChild(approvalCard(this.session, entry)));
-        break;
-      case "call_parked": {
-        const { result, delivery } = entry.on === "time" ? {} : entry.on;
-        if (!delivery) this.#calls.get(entry.call)?.mark(result ? "waiting" : "sleeping");
-        if (!result) break;
-        refreshInboxSoon();
-        this.#passing.set(entry.call, this.#log.appendChild(approvalCard(this.session, result)));
-        break;
-      }
-      case "call_woken":
-      case "approval_decided":
-        this.#drop(entry.call);
-        break;
-      case "call_finished":
-        this.#drop(entry.call);
-        this.#calls.get(entry.call)?.finish(entry.at, entry.result);
-        break;
+export const threadView = component((/** @type {Props} */ _) => {
+  /** @type {number | undefined} */
+  let firstShown;
+  return ({ session, thread }) => {
+    /** @type {Map<number | null, PlacedItem[]>} */
+    const below = new Map();
+    for (const placed of thread.placed) {
+      const parent = placed?.item?.type === "call" ? placed.item.parent : null;
+      if (placed?.item && !below.get(parent)?.push(placed)) below.set(parent, [placed]);
     }
-    if (!entry.member) this.#takeRootEntry(entry);
-  }
+    const all = below.get(null) ?? [];
+    const from = (firstShown = Math.min(firstShown ?? Infinity, Math.max(all.length - PAGE, 0)));
+    const isQueued = (/** @type {PlacedItem} */ { item }) => item?.type === "input" && item.state === "queued";
+    const needsPerson = (/** @type {PlacedItem} */ { item }) => item?.type === "held" && !item.held.settled;
+    const shown = all.filter((each, index) => !isQueued(each) && (index >= from || needsPerson(each)));
+    const view = (/** @type {PlacedItem} */ each) => itemView(session, each, below);
+    return h(
+      "div",
+      { class: "column" },
+      from > 0 &&
+        h(
+          "div",
+          { class: "pages" },
+          h("button", { click: () => (firstShown = Math.max(from - PAGE, 0)) }, "Show earlier"),
+        ),
+      h(
+        "div",
+        { class: "thread", role: "log", "aria-label": "Conversation" },
+        [...shown, ...all.filter(isQueued)].map(view),
+      ),
+    );
+  };
+});
 
-  /** @param {Entry} entry */
-  #takeRootEntry(entry) {
-    switch (entry.type) {
-      case "run_queued":
-        this.#passing.set(entry.request.run, this.#queue.appendChild(said(entry.request.input, "Queued")));
-        break;
-      case "run_withdrawn":
-        this.#drop(entry.run);
-        break;
-      case "run_started":
-        this.#drop(entry.request.run);
-        this.#log.append(said(entry.request.input));
-        this.listeners.onAgent(entry.request.agent);
-        this.#begin();
-        break;
-      case "run_reopened":
-        this.#begin();
-        break;
-      case "steered":
-        this.#log.append(said(entry.input, "Steering"));
-        break;
-      case "turn_started":
-        this.#thinking.hidden = false;
-        break;
-      case "replied":
-        [this.#thinking.hidden, this.#hasReplied] = [true, true];
-        break;
-      case "turn_retried":
-        this.#log.append(note(`Retrying: ${entry.reason}`));
-        break;
-      case "corrected":
-        this.#log.append(note("That answer was not accepted, and was sent back."));
-        break;
-      case "restarted":
-        this.#log.append(note(`Picked up again: ${entry.reason}`));
-        break;
-      case "compacted":
-        this.#log.append(note("The history was shortened to fit the model's window."));
-        break;
-      case "run_finished":
-        this.#end(entry);
-        break;
-      case "history_replaced":
-        if (entry.origin !== "checkpoint") this.#replace(entry);
-        break;
-    }
+/** @param {string} session @param {PlacedItem} placed @param {Map<number | null, PlacedItem[]>} below */
+function itemView(session, { place: key, item, markdown: nodes, may_decide = false }, below) {
+  switch (item?.type) {
+    case "input":
+      return inputView(session, key, item);
+    case "reply":
+      return replyView(key, item, nodes);
+    case "call":
+      return callView(session, key, item, below);
+    case "held":
+      return heldCard({ session, run: item.run, held: item.held, mayDecide: may_decide });
+    case "note":
+      return h("p", { key, class: "note" }, item.text);
+    case "fork":
+      return h(
+        "p",
+        { key, class: "note" },
+        "Forked from ",
+        h("a", { href: traceLink(item.session) }, item.session),
+        ".",
+      );
+    case "end":
+      return endView(session, key, item);
   }
+}
 
-  /** @param {string} key */
-  #drop(key) {
-    this.#passing.get(key)?.remove();
-    this.#passing.delete(key);
-  }
+/** @param {string} session @param {number} key @param {InputItem} input */
+function inputView(session, key, { text, attachments, sender, state, run, not_before }) {
+  const when = state === "queued" && not_before && `starts ${format.fromNow(not_before)}`;
+  const about = [sender && `From ${sender}`, INPUT_STATES[state], when].filter(Boolean).join(" · ");
+  return h(
+    "div",
+    { key, class: "said", "data-state": state, "data-sender": Boolean(sender) },
+    about && h("small", {}, about),
+    storedAttachments(session, attachments),
+    text.length > 20_000 ? plainText(text) : h("div", { class: "words", dir: "auto" }, text),
+    state === "queued" && action({}, () => cancel(session, run), "Withdraw"),
+  );
+}
 
-  /** @param {Entry} entry @param {number} index @param {string} tool @param {string} input */
-  #addCall(entry, index, tool, input) {
-    const call = new Call(tool, input);
-    this.#calls.set(`${entry.position}.${index}`, call);
-    (this.#openers.get(entry.member ?? ROOT)?.workers ?? this.#log).append(call.element);
-  }
+/** @param {number} key @param {ReplyItem} reply @param {MarkdownNode[] | undefined} nodes */
+function replyView(key, { agent, text, state }, nodes) {
+  const words = state === "data" ? jsonValue(text) : nodes ? markdown(nodes) : plainText(text);
+  return h(
+    "div",
+    { key, class: "reply", "aria-busy": state === "writing" && "true" },
+    h("small", { class: "speaker" }, agent),
+    text ? words : h("div", { class: "thinking" }, "Thinking"),
+    state in REPLY_STATES && h("p", { class: "note warning" }, REPLY_STATES[state]),
+  );
+}
 
-  #begin() {
-    this.#drop("resume");
-    this.#hasReplied = false;
-    this.listeners.onBusy(true);
-  }
-
-  /** @param {Entry & { type: "run_finished" }} entry */
-  #end({ run, outcome, usage }) {
-    [this.#thinking.hidden, this.#reply] = [true, null];
-    if (outcome === "cancelled") {
-      this.#log.append(note("Stopped."));
-    } else if ("failed" in outcome) {
-      const { kind, message } = outcome.failed;
-      const failure = h(
+/** @param {string} session @param {number} key @param {EndItem} end */
+function endView(session, key, { run, status, failure, can_resume, usage }) {
+  const used = [
+    status === "cancelled" && "Stopped",
+    format.plural(usage.total_tokens, "token"),
+    usage.cost_usd && format.cost(usage.cost_usd),
+  ];
+  return h(
+    "div",
+    { key, class: "end" },
+    failure &&
+      h(
         "div",
         { class: "failure" },
-        h("b", {}, `The run failed: ${format.words(kind).toLowerCase()}`),
-        h("p", {}, message),
-      );
-      const resume = () => post(`${sessionPath(this.session)}/resume`);
-      if (RESUMABLE.includes(kind)) this.#passing.set("resume", failure.appendChild(action({}, resume, "Resume")));
-      this.#log.append(failure);
-    } else if (!this.#hasReplied) {
-      if (typeof outcome.completed === "string") this.#say(outcome.completed);
-      else this.#log.append(plainText(format.text(outcome.completed)));
-    }
-    const used = [format.plural(usage.total_tokens, "token"), usage.cost_usd && format.cost(usage.cost_usd)].filter(
-      Boolean,
-    );
-    this.#log.append(
-      h("footer", {}, `${used.join(" · ")} · `, h("a", { href: traceLink(this.session, run) }, "View trace")),
-    );
-    this.listeners.onBusy(false);
-    if (usage.tool_calls > 0) this.listeners.onFiles();
-  }
-
-  /** @param {Entry & { type: "history_replaced" }} entry */
-  #replace({ origin, agent, messages }) {
-    fill(this.#log);
-    for (const message of messages) {
-      if ("user" in message) this.#log.append(said(message.user));
-      if (!("assistant" in message)) continue;
-      this.#say(wordsOf(message.assistant));
-      const tools = message.assistant.flatMap((part) => (part.type === "call" ? [part.name] : []));
-      if (tools.length > 0) this.#log.append(note(`Called ${tools.join(", ")}`));
-    }
-    const source = typeof origin === "object" && origin.fork.session;
-    this.#log.append(
-      source
-        ? note("Forked from ", h("a", { href: traceLink(source) }, source), ". Write what should happen next.")
-        : note("The history was cleared."),
-    );
-    this.listeners.onAgent(agent);
-  }
+        h("b", {}, `The run failed: ${format.words(failure.kind).toLowerCase()}`),
+        h("p", {}, failure.message),
+        can_resume && action({}, () => resume(session), "Resume"),
+      ),
+    h(
+      "p",
+      { class: "note" },
+      `${used.filter(Boolean).join(" · ")} · `,
+      h("a", { href: traceLink(session, { run }) }, "View trace"),
+    ),
+  );
 }
-
-/** @param {Content} input @param {string} [label] */
-function said({ text, media = [] }, label) {
-  const about = [label, media.length > 0 && format.plural(media.length, "attachment")].filter(Boolean).join(" · ");
-  return h("div", { class: "said" }, about && h("small", {}, about), text);
-}
-
-/** @param {import("../dom.js").Child[]} text */
-const note = (...text) => h("p", { class: "note" }, text);

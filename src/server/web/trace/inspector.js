@@ -1,74 +1,68 @@
 // The panel for the selected step.
 
-import { fill, h } from "../dom.js";
+import { Loaded } from "../api.js";
+import { component, h } from "../dom.js";
+import { traceLink } from "../links.js";
 import { icon } from "../parts/icon.js";
-import { action, errorState, statusPill } from "../parts/states.js";
+import { errorState, statusPill } from "../parts/states.js";
+import { action } from "../parts/steady.js";
+import { addressOf } from "../sessions/controls.js";
 import { stepBody, stepFigures } from "./detail.js";
-import { title } from "./waterfall.js";
+import { title } from "./model.js";
 
-/** A key that is held down passes many steps, and each detail costs the server a read of the journal. */
-const SETTLE = 60;
+/**
+ * @typedef {object} Inspector
+ * @property {import("./viewer.js").Source} source
+ * @property {Step} step
+ * @property {string} status
+ * @property {boolean} isZoomed
+ * @property {() => void} toggleZoom
+ * @property {() => void} close
+ */
 
-/** @param {import("./viewer.js").Source} source @param {import("./waterfall.js").Waterfall} waterfall */
-export function inspector(source, waterfall) {
-  const [head, buttons, body] = [h("div"), h("span"), h("div")];
-  const zoom = h("button", { click: () => waterfall.toggleZoom(waterfall.zoomed || waterfall.selected) });
-  let [shown, loaded, timer] = [/** @type {Step | null} */ (null), "", 0];
-
-  /** @param {Step} step @param {string} version */
-  async function load(step, version) {
-    try {
-      const [detail, approval] = await Promise.all([
-        source.detail(step.number),
-        step.status === "waiting" && source.approval?.(step),
-      ]);
-      if (loaded !== version) return;
-      const [{ fork }, turn] = [source, step.turn];
-      const about = "Start a new session from the history up to this reply and its results";
-      fill(
-        buttons,
-        fork && turn !== null && action({ title: about }, () => fork(turn), icon("fork"), "Fork from here"),
-      );
-      fill(body, approval || stepBody(step, detail));
-    } catch (error) {
-      if (loaded === version)
-        fill(
-          body,
-          errorState(error, () => load(step, version)),
-        );
-    }
-  }
-
-  /** @param {Step} step */
-  function show(step) {
-    fill(zoom, icon("retrieval"), waterfall.zoomed ? "Show whole run" : "Zoom to step");
-    if (step === shown) return;
-    if (step.number !== shown?.number) [buttons, body].forEach((part) => fill(part));
-    shown = step;
-    const heading = h(
-      "header",
-      { "data-kind": step.kind },
-      icon(step.kind),
-      h("h2", { class: "clip" }, title(step)),
-      h("span", { class: "muted" }, `step ${step.number}`),
-      statusPill(step.status),
-    );
-    fill(head, heading, stepFigures(step));
-    const version = [step.number, step.status, step.retries.length, step.restarts.length].join();
-    if (version === loaded) return;
-    loaded = version;
-    clearTimeout(timer);
-    timer = setTimeout(load, SETTLE, step, version);
-  }
-
-  return {
-    element: h(
+export const inspector = component((/** @type {Inspector} */ _) => {
+  /** @type {Loaded<StepDetail>} */
+  const detail = new Loaded();
+  return ({ source, step, status, isZoomed, toggleZoom, close }) => {
+    const subject = `${source.name} ${step.run} ${step.number}`;
+    const version = [step.status, step.retries.length, step.restarts.length, step.interventions?.length].join();
+    const { value, error } = detail.of(subject, () => source.detail(step.number), version);
+    const [{ fork }, { turn, sent_to, sent_from }] = [source, step];
+    const about = "Start a new session from the history up to this reply and its results";
+    const waiting = value?.held.find((held) => !held.settled && status === "waiting");
+    return h(
       "aside",
-      { class: "inspector", "aria-label": "Step" },
-      head,
-      h("div", { class: "buttons" }, zoom, buttons),
-      body,
-    ),
-    show,
+      { class: "inspector", "aria-label": "Step", tabindex: 0 },
+      h(
+        "header",
+        { "data-kind": step.kind },
+        icon(step.kind),
+        h("h2", { class: "clip" }, title(step)),
+        h("span", { class: "muted" }, `step ${step.number}`),
+        statusPill(status),
+        h("button", { class: "quiet", title: "Close the panel", click: close }, icon("close")),
+      ),
+      stepFigures(step),
+      h(
+        "div",
+        { class: "buttons" },
+        h("button", { click: toggleZoom }, icon("retrieval"), isZoomed ? "Show whole run" : "Zoom to step"),
+        fork && turn !== null && action({ title: about }, () => fork(step), icon("fork"), "Fork from here"),
+        source.isLive &&
+          sent_to &&
+          h(
+            "a",
+            { class: "button", href: traceLink(sent_to.session, { run: sent_to.run }) },
+            icon("message"),
+            `Open ${addressOf(sent_to.session)}`,
+          ),
+        source.isLive &&
+          sent_from &&
+          h("a", { class: "button", href: traceLink(sent_from) }, icon("message"), "Open the sender"),
+      ),
+      error && errorState(error, () => detail.retry()),
+      value &&
+        h("div", { key: subject }, (waiting && source.card?.(step, waiting)) || stepBody(step, value, source.base64Of)),
+    );
   };
-}
+});
