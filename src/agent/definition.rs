@@ -43,6 +43,7 @@ pub(crate) struct Definition {
     pub(crate) is_shared: bool,
     pub(crate) input_schema: Option<Arc<Value>>,
     pub(crate) takes_attachments: bool,
+    pub(crate) takes_client_tools: bool,
     pub(crate) retry_for: Option<Duration>,
     pub(crate) on_failure: Option<OnFailure>,
     pub(crate) history_window: Option<u32>,
@@ -113,6 +114,7 @@ impl Agent {
             is_shared: false,
             input_schema: None,
             takes_attachments: false,
+            takes_client_tools: false,
             retry_for: None,
             on_failure: None,
             history_window: None,
@@ -249,6 +251,12 @@ impl Agent {
     /// As a worker, is given the images and PDFs of its parent's input together with each task.
     pub fn takes_attachments(self) -> Self {
         self.with(|agent| agent.takes_attachments = true)
+    }
+
+    /// Is given the tools that an AG-UI client declares, whose calls wait for that client's result. Its own tools, and
+    /// those of earlier toolsets, keep their names.
+    pub fn client_tools(self) -> Self {
+        self.with(|agent| agent.takes_client_tools = true).toolset(crate::tool::client_tools())
     }
 
     /// Has every run of the agent, and of its workers, wait out a provider's outage for this long.

@@ -117,7 +117,7 @@ impl<'a> TeamBuilder<'a> {
         if let Some((most, knowledge)) = table.max_tools.zip(self.knowledge.as_ref()) {
             agent = agent.select_tools(knowledge.tool_selector(), most.get());
         }
-        agent = if table.client_tools { agent.toolset(crate::tool::client_tools()) } else { agent };
+        agent = if table.client_tools { agent.client_tools() } else { agent };
         let command = |argv| config.command(argv);
         agent = table.guardrails.input.iter().map(command).fold(agent, Agent::input_guardrail);
         agent = table.guardrails.output.iter().map(command).fold(agent, Agent::output_guardrail);

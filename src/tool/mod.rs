@@ -17,7 +17,9 @@ mod toolset;
 
 pub(crate) use builtin::duration;
 pub use builtin::{ask_user, sleep, wait_for_signal};
-pub use client::{CLIENT_TOOLS, client_tools};
+#[cfg(feature = "server")]
+pub(crate) use client::CLIENT_TOOLS;
+pub(crate) use client::client_tools;
 pub use context::Context;
 pub(crate) use definition::ApprovalRule;
 pub use definition::{IntoTool, Tool};

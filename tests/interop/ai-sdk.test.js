@@ -89,6 +89,25 @@ test("the page runs its own tool once, and none of the server's", async () => {
   assert.deepEqual([chat.shown, ran], [paid("Oslo", "locate"), ["locate"]]);
 });
 
+for (const [name, other] of [
+  ["a worker's approval", call("cashier", { task: call("refund", { x: "ai-6" }) })],
+  ["an approval", call("refund", { x: "ai-7" })],
+]) {
+  test(`a question and ${name} in one turn are both posted, the approval as early as it can be`, async () => {
+    const chat = new Chat();
+    await chat.sendMessage({ text: `${call("ask_user", { question: "Where?" })}\n${other}` });
+    const open = (holds) => chat.status === "ready" && chat.lastMessage.parts.find(holds);
+    await until(async () => {
+      const question = open((part) => part.state === "input-available" && !part.providerExecuted);
+      if (open((part) => part.state === "approval-requested")) await chat.decide(true);
+      else if (question) await chat.addToolOutput({ tool: "ask_user", toolCallId: question.toolCallId, output: "Oslo" });
+      return chat.shown.at(-1).startsWith("The result");
+    });
+    await chat.answered();
+    assert.equal(chat.shown.filter((part) => part.includes("ask_user")).join(), "tool-ask_user: output-available");
+  });
+}
+
 test("a page that is loaded again is asked again", async () => {
   const first = new Chat();
   await first.sendMessage({ text: call("refund", { x: "ai-5" }) });
@@ -104,6 +123,10 @@ test("a page that is loaded again is asked again", async () => {
 for (const [how, recover] of Object.entries({
   regenerate: (chat) => chat.regenerate(),
   sendMessage: (chat) => chat.sendMessage(),
+  async resumeStream(chat) {
+    await until(async () => (await (await fetch(`${url}/api/sessions/${chat.id}`)).json()).status === "completed");
+    await chat.resumeStream();
+  },
 })) {
   test(`after a kill in mid-answer, ${how} gets the whole answer and repeats no write`, async () => {
     const [chat, x] = [new Chat(), `ai-stall-${how}`];

@@ -13,7 +13,7 @@ export const call = (tool, input = {}) => `${tool} ${JSON.stringify(input)}`;
 
 export async function until(holds) {
   const deadline = Date.now() + 60_000;
-  while (!holds()) {
+  while (!(await holds())) {
     if (Date.now() > deadline) throw new Error(`it never held that ${holds}`);
     await new Promise((resolve) => setTimeout(resolve, 10));
   }

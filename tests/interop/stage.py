@@ -7,7 +7,8 @@ The command gets GREENROOM_URL, REMOTE_URL at which to serve the remote agent, a
 - `GET /paid` lists the `x` of each write that has been made.
 - `GET /asked` lists the last message of each request that the model has had.
 
-Given `TOOL JSON`, the model calls that tool, and then answers `The result is RESULT.`. It repeats any other input.
+Given lines of `TOOL JSON`, the model makes those calls, and then answers `The result is RESULT.` with the last result.
+It repeats any other input.
 It stalls once in the middle of any answer that holds the word `stall`, until its connection is closed.
 """
 
@@ -84,11 +85,12 @@ class Stage(BaseHTTPRequestHandler):
         if said == "fail":
             return self.send_error(400)
         self.send("", "text/event-stream")
-        tool, _, arguments = said.partition(" ")
-        if last["role"] == "user" and arguments.startswith("{"):
-            call = {"index": 0, "id": f"call{len(self.asked)}", "function": {"name": tool, "arguments": arguments}}
+        if last["role"] == "user" and said.partition(" ")[2].startswith("{"):
             self.chunk({"content": "One moment."})
-            self.chunk({"tool_calls": [call]}, "tool_calls")
+            for index, line in enumerate(said.splitlines()):
+                function = dict(zip(["name", "arguments"], line.split(" ", 1), strict=True))
+                self.chunk({"tool_calls": [{"index": index, "id": f"c{len(self.asked)}-{index}", "function": function}]})
+            self.chunk({}, "tool_calls")
         else:
             answer = f"The result is {said.strip()}." if last["role"] == "tool" else said
             for number, word in enumerate(answer.split(" ")):

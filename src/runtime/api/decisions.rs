@@ -104,8 +104,8 @@ macro_rules! word_methods {
 
             /// Stores it under a key, which the session can be asked about later.
             #[cfg(feature = "server")]
-            pub(crate) fn key(mut self, key: Option<&str>) -> Self {
-                self.word.key = key.map(|key| self.word.session.stored_key(key));
+            pub(crate) fn key(mut self, key: &str) -> Self {
+                self.word.key = Some(self.word.session.stored_key(key));
                 self
             }
         }

@@ -12,6 +12,7 @@ mod fork;
 mod held;
 mod instance;
 mod journal;
+mod keys;
 mod reply_text;
 mod reports;
 mod run;

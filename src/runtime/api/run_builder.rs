@@ -128,6 +128,12 @@ impl<T> RunBuilder<T> {
         self
     }
 
+    /// Tells the agent of its tools and workers, but lets it call none in any turn. A workflow's own steps still run.
+    pub fn without_tools(mut self) -> Self {
+        self.options.without_tools = true;
+        self
+    }
+
     /// Uses the model of this name, as `provider:model`, in place of the agent's own. Workers keep theirs.
     pub fn model(mut self, name: impl Into<Arc<str>>) -> Self {
         self.options.model = Some(name.into());

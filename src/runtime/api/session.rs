@@ -9,8 +9,7 @@ use crate::runtime::node::Node;
 use crate::runtime::shared::reading::fold;
 use crate::store::{Head, LabelKey, Post};
 use crate::turn::guard_input;
-use crate::types::id::stable_hash;
-use crate::{Caller, Content, Error, Message, RunContext, RunId, SessionId, TraceId};
+use crate::{Caller, Content, Error, Message, RunContext, RunId, SessionId, Timestamp, TraceId};
 
 /// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
 ///
@@ -44,33 +43,50 @@ impl Session {
     ///
     /// Each call in it must be followed by its result. The person's messages pass the agent's input guardrails.
     pub async fn import(&self, messages: impl IntoIterator<Item = Message>) -> Result<(), Error> {
-        self.replace_history(self.imported(messages).await?).await
+        let is_persons = |said: &Message| matches!(said, Message::User(content) if content.author.is_person());
+        self.replace_history(self.imported(messages, is_persons).await?).await
     }
 
-    /// Like [`import`](Self::import), but it leaves a session that exists as it is. Of several such imports at once, one
-    /// takes effect, and returns true. A caller who has reached their budget is refused.
+    /// Like [`import`](Self::import), for a conversation that a client supplies. All of its text passes the input
+    /// guardrails, and a caller who has reached their budget is refused. A session that exists is left as it is, and
+    /// then this returns false.
     pub async fn import_if_new(&self, messages: impl IntoIterator<Item = Message>) -> Result<bool, Error> {
-        if self.node.head(&self.id).await?.is_some() {
-            return self.head().await.map(|_| false);
+        if self.node.head(&self.id).await?.is_none() {
+            let caller = Caller { tenant: self.id.tenant().into(), ..self.node.caller().cloned().unwrap_or_default() };
+            self.node.reached_budget(&caller).await?.map_or(Ok(()), Err)?;
+            let replacement = Arc::new(self.imported(messages, |_| true).await?);
+            // No tree is that old, so the store refuses this if the session has been made meanwhile.
+            let (create, created_by) = (self.creation(&replacement.agent)?, Some(Timestamp(0)));
+            let post = Post { create, created_by, ..self.node.post(&self.id, InboxMessage::Replace { replacement }) };
+            match self.node.write(post.into()).await {
+                Ok(_) => return self.inbox_taken().await.map(|()| true),
+                Err(Error::UnknownSession(_)) => {}
+                Err(error) => return Err(error),
+            }
         }
-        let caller = Caller { tenant: self.id.tenant().into(), ..self.node.caller().cloned().unwrap_or_default() };
-        self.node.reached_budget(&caller).await?.map_or(Ok(()), Err)?;
-        let replacement = Arc::new(self.imported(messages).await?);
-        let (create, key) = (self.creation(&replacement.agent)?, Some(stable_hash([b"import".as_slice()])));
-        let post = Post { create, key, ..self.node.post(&self.id, InboxMessage::Replace { replacement }) };
-        let is_new = self.node.write(post.into()).await?.duplicate.is_none();
-        self.inbox_taken().await.map(|()| is_new)
+        self.head().await.map(|_| false)
     }
 
-    async fn imported(&self, messages: impl IntoIterator<Item = Message>) -> Result<Replacement, Error> {
+    async fn imported(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+        is_guarded: fn(&Message) -> bool,
+    ) -> Result<Replacement, Error> {
         let (team, messages) = (self.team_named(&self.agent_name().await?)?, checked_conversation(messages)?);
-        let (run, scope) = (self.context_of_user(None, &team), AgentScope::lead(team.clone()));
-        for said in messages.iter().filter(|said| matches!(said, Message::User(content) if content.author.is_person()))
-        {
-            run.scope(guard_input(&scope, &run, &said.text())).await.map_err(Error::Blocked)?;
-        }
+        let texts: Vec<_> = messages.iter().filter(|said| is_guarded(said)).map(Message::text).collect();
+        self.guard(&texts).await?;
         let replacement = Replacement::new(Origin::Import, team.lead().0.name.clone(), messages);
         Ok(Replacement { user: self.node.user().cloned(), ..replacement })
+    }
+
+    /// Has the agent's input guardrails judge texts that reach its model in another way than as a run's input.
+    pub(crate) async fn guard(&self, texts: &[String]) -> Result<(), Error> {
+        let team = self.team_named(&self.agent_name().await?)?;
+        let (run, scope) = (self.context_of_user(None, &team), AgentScope::lead(team.clone()));
+        for text in texts {
+            run.scope(guard_input(&scope, &run, text)).await.map_err(Error::Blocked)?;
+        }
+        Ok(())
     }
 
     /// A context for work on this session's latest run that is not part of it, such as a diagnosis. It has this
@@ -138,34 +154,6 @@ impl Session {
 
     pub(crate) async fn post(&self, message: InboxMessage) -> Result<(), Error> {
         self.node.write(self.node.post(&self.id, message).into()).await.map(drop)
-    }
-
-    /// What the store knows a run, a decision or a result by, when it was given `key`.
-    pub(super) fn stored_key(&self, key: &str) -> u64 {
-        stable_hash([self.id.as_str().as_bytes(), key.as_bytes()])
-    }
-
-    pub(super) fn steering_key(&self, key: &str) -> u64 {
-        stable_hash([b"steer", self.id.as_str().as_bytes(), key.as_bytes()])
-    }
-
-    /// Whether the session has had a run, a decision, a result or steering with this key.
-    #[cfg(feature = "server")]
-    pub(crate) async fn has_taken(&self, key: &str) -> Result<bool, Error> {
-        for key in [self.stored_key(key), self.steering_key(key)] {
-            // With no quota, a message is taken only as a repeat, which stores nothing.
-            let quota = Some((LabelKey::exchange(self.id.tenant(), RunId(0)), 0));
-            let message = InboxMessage::Cancel { run: Some(RunId(0)), sender: None };
-            match self
-                .node
-                .try_write(Post { key: Some(key), quota, ..self.node.post(&self.id, message) }.into())
-                .await?
-            {
-                Err(crate::store::Refusal::OverQuota) => {}
-                answer => return answer.map(|_| true).map_err(|refusal| Error::refused(&self.id, refusal)),
-            }
-        }
-        Ok(false)
     }
 
     /// The same session, whoever owns it.

@@ -26,18 +26,36 @@ pub(super) struct Feed {
     /// Whether `updates` began after the run was known to have ended.
     is_last_read: bool,
     ends_when_held: bool,
+    drops_earlier_run: bool,
     is_over: bool,
 }
 
 impl Feed {
     pub(super) fn new(thread: Thread, run: Run, after: u64) -> Self {
-        let (fold, ready, held_at, is_last_read, ends_when_held, is_over) = Default::default();
-        Self { updates: run.updates(), thread, run, fold, after, ready, held_at, is_last_read, ends_when_held, is_over }
+        Self {
+            updates: run.updates(),
+            thread,
+            run,
+            fold: ItemFold::default(),
+            after,
+            ready: VecDeque::new(),
+            held_at: None,
+            is_last_read: false,
+            ends_when_held: false,
+            drops_earlier_run: false,
+            is_over: false,
+        }
     }
 
     /// Makes [`FeedItem::Held`] the last item. Otherwise a run that waits for other people is only a slow run.
     pub(super) fn ending_when_held(self) -> Self {
         Self { ends_when_held: true, ..self }
+    }
+
+    /// Cancels a run that this one is queued behind, once that waits only for the requester. They have written on instead
+    /// of replying, so their new message would wait for ever.
+    pub(super) fn dropping_earlier_run(self) -> Self {
+        Self { drops_earlier_run: true, ..self }
     }
 
     /// Streams `opening`, what `translate` makes of each item, and `closing`.
@@ -101,6 +119,14 @@ impl Feed {
         let head = self.thread.session.head().await?;
         let (summary, is_current) = (&head.summary, head.summary.run == Some(self.run.id()));
         if summary.status != Status::Waiting || head.unread > 0 || is_current && head.position > self.fold.position {
+            self.read_again();
+            return Ok(());
+        }
+        if let Some(earlier) = self.thread.run_awaiting_reply(&head).filter(|_| self.drops_earlier_run && !is_current) {
+            // This run may have ended since its report, and the other is then a later one.
+            if !self.thread.session.report_on(self.run.id()).await?.status.is_finished() {
+                self.thread.session.attach(earlier).await?.cancel().await?;
+            }
             self.read_again();
             return Ok(());
         }

@@ -118,28 +118,35 @@ pub(super) fn describe(pending: &Pending) -> String {
 impl Thread {
     /// Stores the replies whose calls still wait for them. The rest are history, which clients post again and again, or
     /// have lost a race. Either way the run's stream shows what became of the call.
-    pub(super) async fn settle(&self, replies: Vec<(CallRef, CallReply)>, key: Option<&str>) -> ApiResult<()> {
+    ///
+    /// Gives the waits that it has ended. The first reply is stored under `key`, if there is one.
+    pub(super) async fn settle(
+        &self,
+        replies: Vec<(CallRef, CallReply)>,
+        key: Option<&str>,
+    ) -> ApiResult<Vec<CallRef>> {
         if replies.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
-        let Some(head) = self.head().await? else { return Ok(()) };
+        let Some(head) = self.head().await? else { return Ok(Vec::new()) };
         let (session, by) = (&self.session, self.requester.name_or(None)?);
         let (mut open, mut words) = (Vec::from_iter(&head.summary.pending), Vec::new());
         for (named, reply) in replies {
             let Some(index) = open.iter().position(|pending| named.names(head.summary.run, pending)) else { continue };
             let (CallRef { run, call, .. }, pending) = (named, open[index]);
-            // The first stands for the whole request.
-            let key = key.filter(|_| words.is_empty());
+            // With a key, the store drops a copy that comes only once the call has begun to wait again.
+            let wait = CallRef::of_wait(run, pending);
+            let key = key.filter(|_| words.is_empty()).map_or_else(|| wait.to_string(), str::to_owned);
             let decide = |PostedDecision { approved, reason, arguments }| {
                 let reason = reason.unwrap_or_default();
                 let word = if approved { session.approve(call).reason(reason) } else { session.deny(call, reason) };
-                let word = arguments.into_iter().fold(word.in_run(run).key(key), DecisionBuilder::arguments);
+                let word = arguments.into_iter().fold(word.in_run(run).key(&key), DecisionBuilder::arguments);
                 by.clone().into_iter().fold(word, DecisionBuilder::by).into_future()
             };
             let answer = |word: AnswerBuilder| {
-                by.clone().into_iter().fold(word.in_run(run).key(key), AnswerBuilder::by).into_future()
+                by.clone().into_iter().fold(word.in_run(run).key(&key), AnswerBuilder::by).into_future()
             };
-            words.push(match (pending.kind, reply) {
+            let word = match (pending.kind, reply) {
                 (PendingKind::Approval, CallReply::Decision(reply) | CallReply::Either(reply)) => {
                     decide(PostedDecision::read(reply)?)
                 }
@@ -154,18 +161,21 @@ impl Thread {
                 (PendingKind::Approval, CallReply::Result(_)) | (PendingKind::Result, CallReply::Decision(_)) => {
                     continue;
                 }
-            });
+            };
+            words.push((wait, word));
             if !may_decide(&self.requester, &head, open.swap_remove(index)) {
                 let roles = pending.deciding_roles().join("`, `");
                 return Err(ApiError::forbidden(format!("the call {} is for `{roles}` to settle", pending.tool)));
             }
         }
-        for word in words {
+        let mut ended = Vec::new();
+        for (wait, word) in words {
             match word.await {
-                Ok(()) | Err(Error::NotPending { .. }) => {}
+                Ok(()) => ended.push(wait),
+                Err(Error::NotPending { .. }) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(())
+        Ok(ended)
     }
 }

@@ -5,6 +5,7 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::input::PostedInput;
 use crate::server::access::Requester;
@@ -13,7 +14,9 @@ use crate::server::extract::PathParams;
 use crate::server::fields::unknown_agent;
 use crate::server::sessions::may_decide;
 use crate::store::Head;
-use crate::{AgentHandle, Pending, PendingKind, Run, RunBuilder, RunId, Session, SessionId, Status};
+use crate::{AgentHandle, Error, Pending, PendingKind, Run, RunBuilder, RunId, Session, SessionId, Status};
+
+const LARGEST_DEFINITION: usize = 48 << 10;
 
 /// An agent that the requester may use.
 #[derive(OperationIo)]
@@ -98,22 +101,22 @@ impl Thread {
     }
 
     /// The run that answers a chat's latest message, which is started unless that message has been posted before.
-    ///
-    /// A person who writes on instead of replying to the calls that wait for them has dropped those, so their run is
-    /// cancelled. The new message would otherwise wait behind it for ever.
     pub(super) async fn answer(
         &self,
         input: PostedInput,
         set: impl FnOnce(RunBuilder) -> RunBuilder,
     ) -> ApiResult<Run> {
         let (head, key) = (self.head().await?, input.key());
-        let run = set(self.run_on(input, head.as_ref()).await?).key(key).start().await?;
-        let dropped = head.as_ref().and_then(|head| self.run_awaiting_reply(head)).filter(|other| *other != run.id());
-        if let Some(dropped) = dropped
-            && !self.session.report_on(run.id()).await?.status.is_finished()
-        {
-            self.session.attach(dropped).await?.cancel().await?;
-        }
+        let run = set(self.run_on(input, head.as_ref()).await?.key(key)).start().await?;
         self.retried(run, head.as_ref()).await
+    }
+
+    /// Checks a client's schema or tools, whose words reach the model as the agent's own would.
+    pub(super) async fn guard_definition(&self, definition: Value) -> ApiResult<()> {
+        let text = definition.to_string();
+        if text.len() > LARGEST_DEFINITION {
+            return Err(Error::InputTooLarge { size: text.len(), limit: LARGEST_DEFINITION }.into());
+        }
+        Ok(self.session.guard(&[text]).await?)
     }
 }

@@ -8,15 +8,17 @@ use super::rpc::{RpcAnswer, RpcFault, RpcResult, code};
 use super::stream;
 use super::task::ServedTask;
 use crate::a2a::wire::{A2aMessage, A2aPart, TaskState, TaskStatus};
+use crate::journal::Event;
 use crate::server::api_error::ApiResult;
 use crate::server::extract::RunHeaders;
 use crate::server::front_ends::feed::Feed;
 use crate::server::front_ends::input::{PostedInput, fingerprint};
 use crate::server::front_ends::items::{FeedEnd, FeedItem};
 use crate::server::front_ends::replies::{CallRef, CallReply};
-use crate::server::front_ends::thread::ServedAgent;
+use crate::server::front_ends::thread::{ServedAgent, Thread};
 use crate::server::response::StreamSlot;
-use crate::{Run, Status};
+use crate::store::Head;
+use crate::{Pending, Run, Status};
 
 #[derive(Deserialize)]
 pub(super) struct SendParams {
@@ -78,13 +80,13 @@ async fn take(agent: &ServedAgent, params: SendParams, headers: RunHeaders) -> R
 
 async fn start(agent: &ServedAgent, message: A2aMessage, headers: RunHeaders) -> RpcResult<Taken> {
     let input = input_of(&message);
-    let key = input.key();
+    let key = headers.key.clone().unwrap_or_else(|| input.key());
     // A message that is sent again must find the same context.
     let own_context = || format!("a2a-{}", fingerprint((agent.requester.user(), agent.handle.name(), &key)));
     let thread = agent.thread(Some(message.context_id).filter(|id| !id.is_empty()).unwrap_or_else(own_context)).await?;
     let head = thread.head().await?;
     if let Some(run) = head.as_ref().and_then(|head| thread.run_awaiting_reply(head))
-        && !thread.session.has_taken(&key).await?
+        && !thread.session.has_key(&key).await?
     {
         let waiting = ServedTask { thread, run }.id();
         let advice =
@@ -103,24 +105,52 @@ async fn carry_on(agent: &ServedAgent, message: A2aMessage) -> RpcResult<Taken> 
         return Err(RpcFault::new(code::INVALID_PARAMS, "the task belongs to another context"));
     }
     let (named, report) = (named_replies(&message.parts)?, session.report_on(task.run).await?);
-    let is_repeat = session.has_taken(&key).await?;
+    let is_repeat = session.has_key(&key).await?;
     let first =
         thread.own_calls(&head, &report.pending).into_iter().next().filter(|_| report.status == Status::Waiting);
-    match first {
+    let replies = match first {
         // Each names its wait, so a repeat settles only what a crash kept the first try from settling.
-        _ if !named.is_empty() && (is_repeat || !report.status.is_finished()) => {
-            thread.settle(named, Some(&*key).filter(|_| !is_repeat)).await?;
-        }
-        _ if is_repeat => {}
+        _ if !named.is_empty() && (is_repeat || !report.status.is_finished()) => named,
+        _ if is_repeat => Vec::new(),
         Some(pending) => {
+            check_unambiguous(thread, &run, &head, &report.pending).await?;
             let data = message.parts.iter().filter_map(|part| part.data.clone()).exactly_one();
-            let reply = CallReply::Either(data.unwrap_or_else(|_| input.text().into()));
-            thread.settle(vec![(CallRef::of_wait(task.run, pending), reply)], Some(&key)).await?;
+            vec![(CallRef::of_wait(task.run, pending), CallReply::Either(data.unwrap_or_else(|_| input.text().into())))]
         }
-        // A task that has ended refuses this.
-        None => session.steer(input.content().await?).in_run(task.run).key(key).await?,
+        None => {
+            // A task that has ended refuses this.
+            session.steer(input.content().await?).in_run(task.run).key(key.clone()).await?;
+            Vec::new()
+        }
+    };
+    for wait in thread.settle(replies, Some(&*key).filter(|_| !is_repeat)).await? {
+        session.add_key(&ended_by_message(wait)).await?;
     }
     Ok((task, run, head.position))
+}
+
+/// The key which says that a message ended this wait.
+fn ended_by_message(wait: CallRef) -> String {
+    format!("a2a {wait}")
+}
+
+/// Refuses a reply that names no wait, if it may be meant for one that has expired or been settled elsewhere.
+async fn check_unambiguous(thread: &Thread, run: &Run, head: &Head, open: &[Pending]) -> RpcResult<()> {
+    let (mut ended, name) = (Vec::new(), |pending: &Pending| CallRef::of_wait(run.id(), pending));
+    let visited = thread.session.visit_entries(run.watch.starts_after, |entry| {
+        if matches!(&entry.event, Event::RunStarted { request, parent_call: None } if request.continues.is_none()) {
+            ended.clear();
+        }
+        ended.extend(entry.event.pending().filter(|past| open.iter().all(|it| name(it) != name(past))).cloned());
+    });
+    visited.await?;
+    for pending in thread.own_calls(head, &ended) {
+        if !thread.session.has_key(&ended_by_message(name(pending))).await? {
+            let advice = r#"an earlier call of this task has been settled in another way; reply with {"id", "reply"}"#;
+            return Err(RpcFault::new(code::INVALID_PARAMS, advice));
+        }
+    }
+    Ok(())
 }
 
 /// The data parts that have the form `{"id", "reply"}`.

@@ -96,7 +96,10 @@ impl ServedTask {
         let mut text = calls.iter().map(|pending| describe(pending)).join("\n");
         let (which, first) = (if calls.len() > 1 { " to the first" } else { "" }, calls.first());
         let is_approval = first.is_some_and(|pending| pending.kind == PendingKind::Approval);
-        text += &format!("\nReply {}{which}.", if is_approval { r#""yes" or "no""# } else { "with the answer" });
+        text += &format!(
+            "\nReply {}{which}. To name the call, send the data {{\"id\", \"reply\"}}.",
+            if is_approval { r#""yes" or "no""# } else { "with the answer" }
+        );
         let data = calls.iter().map(|pending| {
             A2aPart::data(without_nulls(
                 json!({ "id": id(pending), "pending": pending, "replySchema": reply_schema(pending) }),

@@ -47,17 +47,21 @@ async fn post(
             thread.retried(thread.session.attach(run).await?, head.as_ref()).await?
         }
         (None, Some(input), _) => {
-            let offer = |run: RunBuilder| if tools.is_empty() { run } else { run.data_named(CLIENT_TOOLS, &tools) };
+            let is_offered = !tools.is_empty() && agent.handle.team.definitions().any(|it| it.takes_client_tools);
+            if is_offered {
+                thread.guard_definition(json!(tools)).await?;
+            }
+            let offer = |run: RunBuilder| if is_offered { run.data_named(CLIENT_TOOLS, &tools) } else { run };
             thread.answer(input, |run| offer(headers.apply(run))).await?
         }
         (None, None, None) => return Err(ApiError::bad_request("the request has no message of the user's")),
     };
-    // The client must dismiss its interrupts to send a new message, which has then cancelled their run instead.
+    // The client must dismiss its interrupts to send a new message, which then cancels their run instead.
     dismissed.retain(|(interrupt, _)| interrupt.run == run.id());
     thread.settle(dismissed, None).await?;
 
     let ids = json!({ "threadId": request.thread_id, "runId": request.run_id });
     let messages = ClientMessages::new(run.id(), request.messages, &interrupts);
     let (after, (mut events, opening)) = (messages.after, AgUiEvents::open(ids, messages, tools));
-    Ok(Feed::new(thread, run, after).send(slot, opening, move |item| events.take(item), None))
+    Ok(Feed::new(thread, run, after).dropping_earlier_run().send(slot, opening, move |item| events.take(item), None))
 }

@@ -113,7 +113,10 @@ impl Chunks {
 
     fn show(&mut self, call: &FeedCall, step: u64) {
         if self.page.calls.insert(call.id) {
-            self.enter_step(step);
+            // The page's last step stays the last while it has a call that waits for the page.
+            if self.step.is_some() || self.page.asks.is_empty() {
+                self.enter_step(step);
+            }
             self.running.insert(call.id);
             self.out.push(self.input_of(call, true));
         }
@@ -138,7 +141,11 @@ impl Chunks {
         // A page posts its decisions once every call of the last step has a result or a decision. A worker's parent
         // call has neither, so the requests then get a step of their own.
         let own_turn = asks.first().map(|(call, _)| call.turn.position).filter(|_| self.running.is_empty());
-        asks.sort_by_key(|(call, _)| !self.page.calls.contains(&call.id));
+        // It looks at no earlier step, so a call that it shows already must be settled before there is a new one.
+        let is_shown = |call: &FeedCall| self.page.calls.contains(&call.id);
+        if (own_turn.is_none() || own_turn != self.step) && asks.iter().any(|(call, _)| is_shown(call)) {
+            asks.retain(|(call, _)| is_shown(call));
+        }
         for (call, pending) in asks {
             let id = CallRef::of_wait(self.run, &pending);
             if self.page.asks.contains(&id) {

@@ -3,6 +3,8 @@
 mod chunks;
 mod request;
 
+use std::time::Duration;
+
 use aide::OperationOutput;
 use aide::generate::GenContext;
 use aide::openapi::{self, Operation};
@@ -15,12 +17,17 @@ use self::chunks::Chunks;
 use self::request::{PageState, UiRequest, UiTurn};
 use super::feed::Feed;
 use super::thread::{ServedAgent, Thread};
-use crate::Run;
 use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::ApiResult;
 use crate::server::extract::{JsonBody, PathParams, RunHeaders};
 use crate::server::openapi::{Responses, Routes};
 use crate::server::response::{EventStream, StreamSlot};
+use crate::store::Head;
+use crate::{Run, Status, Timestamp};
+
+/// For this long, a run that has ended is still streamed to a page that reconnects. Told that nothing runs, a page that
+/// was cut off would take its half of the answer for the whole. One that has all of it only replaces its message.
+const REPLAY_WINDOW: Duration = Duration::from_secs(3600);
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -30,7 +37,7 @@ pub(super) fn routes() -> Routes {
             post,
             "Take a chat's new message or replies, and stream the AI SDK's chunks",
         )
-        .get(OpenTo::Caller, "/ai-sdk/{agent}/{id}/stream", reconnect, "Stream a chat's unfinished run from its start")
+        .get(OpenTo::Caller, "/ai-sdk/{agent}/{id}/stream", reconnect, "Stream a chat's latest run from its start")
 }
 
 async fn post(
@@ -64,8 +71,14 @@ async fn reconnect(
     slot: StreamSlot,
 ) -> ApiResult<UiStream> {
     let thread = ServedAgent::named(requester, &chat.agent)?.thread(chat.id).await?;
-    let unfinished = thread.head().await?.filter(|head| !head.summary.status.is_finished());
-    let Some(run) = unfinished.and_then(|head| head.summary.run) else { return Ok(UiStream(None)) };
+    let may_be_unseen = |head: &Head| match head.summary.status {
+        Status::Running | Status::Waiting | Status::Sleeping => true,
+        Status::Completed | Status::Failed => Timestamp::now().since(head.updated) < REPLAY_WINDOW,
+        Status::Cancelled => false,
+    };
+    let Some(run) = thread.head().await?.filter(may_be_unseen).and_then(|head| head.summary.run) else {
+        return Ok(UiStream(None));
+    };
     let run = thread.session.attach(run).await?;
     Ok(UiStream::of(thread, run, PageState::default(), slot))
 }
@@ -78,7 +91,8 @@ impl UiStream {
         // The page got the journal in order, so it has all up to the reply that made the last call that it shows.
         let after = page.calls.iter().map(|call| call.position).max().unwrap_or(0);
         let (mut chunks, opening) = Chunks::open(run.id(), page);
-        Self(Some(Feed::new(thread, run, after).send(slot, opening, move |item| chunks.take(item), Some("[DONE]"))))
+        let feed = Feed::new(thread, run, after).dropping_earlier_run();
+        Self(Some(feed.send(slot, opening, move |item| chunks.take(item), Some("[DONE]"))))
     }
 }
 
@@ -95,7 +109,10 @@ impl OperationOutput for UiStream {
     type Inner = Self;
 
     fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Responses {
-        let none = openapi::Response { description: "The chat has no unfinished run.".into(), ..Default::default() };
+        let none = openapi::Response {
+            description: "The chat has no run that is unfinished or has just ended.".into(),
+            ..Default::default()
+        };
         let mut responses = EventStream::inferred_responses(context, operation);
         responses.push((Some(openapi::StatusCode::Code(204)), none));
         responses

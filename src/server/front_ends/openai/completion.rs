@@ -84,7 +84,7 @@ impl ChatCompletion {
         };
         let calls = pending.iter().map(|pending| format!("{} (call {})", describe(pending), pending.call)).join("\n");
         let note = format!(
-            "This chat cannot settle that. The run waits in session {}, and goes on once it is settled.",
+            "This chat cannot settle that. The run goes on once it is settled, and its answer is then in session {}.",
             self.session
         );
         (format!("{calls}\n\n{note}"), None)

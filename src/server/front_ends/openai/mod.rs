@@ -69,7 +69,8 @@ async fn complete(
     JsonBody(request): JsonBody<CompletionRequest>,
 ) -> ApiResult<JsonOrEvents> {
     let agent = ServedAgent::named(requester, &request.model)?;
-    let (is_streamed, with_usage, chat) = (request.is_streamed(), request.wants_usage(), request.into_chat()?);
+    let (is_streamed, with_usage, chat) =
+        (request.is_streamed(), request.wants_usage(), request.into_chat(agent.handle.definition())?);
     // JSON would not survive a preamble, or a second try.
     let holds_text = chat.schema.is_some() || agent.handle.definition().0.output_schema.is_some();
     let (thread, run) = retries::find_or_start(&agent, chat, headers).await?;

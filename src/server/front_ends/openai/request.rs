@@ -10,10 +10,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::Agent;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::RunHeaders;
 use crate::server::front_ends::input::PostedInput;
 use crate::server::openapi::add_text_parameter;
+
+/// Each of them costs a call of the input guardrails.
+const MOST_MESSAGES: usize = 1000;
 
 /// Settings such as `temperature` and `tools` are the agent's own, and are not read.
 #[derive(Deserialize, JsonSchema)]
@@ -65,9 +69,12 @@ impl CompletionRequest {
         self.stream_options["include_usage"] == true
     }
 
-    pub(super) fn into_chat(mut self) -> ApiResult<PostedChat> {
+    pub(super) fn into_chat(mut self, agent: &Agent) -> ApiResult<PostedChat> {
         if self.n.is_some_and(|choices| choices != 1) {
             return Err(ApiError::bad_request("an agent gives one answer, so `n` must be 1"));
+        }
+        if self.messages.len() > MOST_MESSAGES {
+            return Err(ApiError::bad_request(format!("a chat may have at most {MOST_MESSAGES} messages")));
         }
         let last = self.messages.pop().filter(|last| last.role == "user");
         let input = last.map(|last| last.read()).transpose()?.filter(|input| !input.is_empty());
@@ -79,13 +86,23 @@ impl CompletionRequest {
             history.extend(Some((message.role == "assistant", message.read()?)).filter(|(_, said)| !said.is_empty()));
         }
         let schema = match self.response_format["type"].as_str() {
+            Some("json_schema") if agent.0.output_schema.is_some() => {
+                return Err(ApiError::bad_request(
+                    "this agent has an output schema of its own; leave `json_schema` out",
+                ));
+            }
             Some("json_schema") => self.response_format["json_schema"].get("schema").cloned(),
-            Some("json_object") => Some(json!({ "type": "object" })),
+            Some("json_object") if agent.0.output_schema.is_none() => Some(json!({ "type": "object" })),
             _ => None,
         };
         // This is how Open WebUI asks for a chat's title and tags. The agent must not do what the chat asks again.
         let is_about_chat = input.text().starts_with("### Task:") && input.text().contains("<chat_history>");
         let without_tools = is_about_chat || self.tool_choice == "none";
+        if without_tools && agent.model().is_none() {
+            return Err(ApiError::bad_request(
+                "this agent is a workflow, so it cannot answer without running its steps",
+            ));
+        }
         Ok(PostedChat { history, input, schema, without_tools, user: self.user })
     }
 }

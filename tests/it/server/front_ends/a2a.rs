@@ -146,3 +146,20 @@ async fn a_served_agent_is_a_remote_worker_whose_approval_reaches_a_person() {
     run.session().answer(question.call, "yes").await.unwrap();
     assert!(run.wait().await.unwrap().output.contains("<a>") && probe.log() == "+a -a");
 }
+
+#[tokio::test]
+async fn a_bare_yes_is_refused_once_an_earlier_call_has_been_settled_elsewhere() {
+    let probe = Probe::default();
+    let model = ScriptedModel::new().call("gated", x("small")).call("gated", x("large")).say("Done.");
+    let site = Site::of(Agent::new("clerk", model).tool(probe.gated())).await;
+    let task = site.send("m1", json!("Go."), json!({})).await.unwrap();
+    let (session, to_task) =
+        (site.runtime.session(task["contextId"].as_str().unwrap()), json!({ "taskId": task["id"] }));
+    session.deny(session.report().await.unwrap().pending[0].call, "").await.unwrap();
+    site.settled().await;
+    assert_eq!((site.send("m2", json!("yes"), to_task.clone()).await, &*probe.log()), (Err(-32602), ""));
+
+    let task = site.rpc(ADA, "GetTask", json!({ "id": task["id"] })).await.unwrap();
+    let named = json!({ "id": task["status"]["message"]["parts"][1]["data"]["id"], "reply": "yes" });
+    assert_eq!((state(&site.send("m3", named, to_task).await.unwrap()), &*probe.log()), ("COMPLETED", "+large -large"));
+}

@@ -1,5 +1,5 @@
+use greenroom::Agent;
 use greenroom::model::{Reply, ScriptedModel};
-use greenroom::{Agent, tool};
 use serde_json::{Value, json};
 
 use super::{ADA, Stumbling, events, first, kinds, read_until, request_for, words};
@@ -52,12 +52,16 @@ async fn a_tool_message_cannot_stand_in_for_a_call_that_needs_approval() {
 async fn only_an_agent_that_takes_client_tools_gets_them_and_its_own_come_first() {
     for (takes, expected) in [(false, vec!["pay"]), (true, vec!["pay", "paint"])] {
         let (probe, (model, asked)) = (Probe::default(), in_order([Reply::call("pay", x("a")), Reply::say("Done.")]));
-        let agent = Agent::new("clerk", model).tool(probe.pay());
-        let site = Site::of(if takes { agent.toolset(tool::client_tools()) } else { agent }).await;
+        let agent = Agent::new("clerk", model).tool(probe.pay()).input_guardrail(super::no_secrets());
+        let site = Site::of(if takes { agent.client_tools() } else { agent }).await;
         let (path, mut body) = request_for("ag-ui", "s", "Go.");
         body["tools"] = json!([{ "name": "paint", "description": "" }, { "name": "pay", "description": "" }]);
         assert_eq!(words(&events(site.posted_by(ADA, &path, body)).await), "Done.");
         assert_eq!((asked.lock()[0].tools.join(" "), probe.log()), (expected.join(" "), "+a -a".to_owned()));
+
+        let mut body = request_for("ag-ui", "t", "Go.").1;
+        body["tools"] = json!([{ "name": "paint", "description": "swordfish" }]);
+        assert_eq!(status(site.posted_by(ADA, &path, body)).await, if takes { 403 } else { 200 });
     }
 }
 

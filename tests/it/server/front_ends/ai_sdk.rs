@@ -4,7 +4,7 @@ use greenroom::{Agent, Status, Tool};
 use serde_json::{Value, json};
 
 use super::{ADA, events, first, kinds, request_for, words};
-use crate::fixtures::{Probe, in_order, relay, x};
+use crate::fixtures::{HOUR, Probe, in_order, relay, x};
 use crate::server::client::{Site, status};
 use crate::server::desk::desk;
 
@@ -37,6 +37,8 @@ async fn a_decision_counts_once_and_the_message_goes_on() {
         let expected = "start tool-output-available start-step text-start text-delta text-end finish-step finish";
         assert_eq!((&*kinds(&rest), &rest[0], &*probe.log()), (expected, &asked[0], "+a -a"));
     }
+    assert_eq!(words(&events(site.get("/ai-sdk/clerk/s/stream")).await), "<a>");
+    super::skip(HOUR).await;
     assert_eq!(status(site.get("/ai-sdk/clerk/s/stream")).await, 204);
 }
 

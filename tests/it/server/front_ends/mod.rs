@@ -114,3 +114,14 @@ async fn read_until(response: &mut reqwest::Response, read: &mut String, text: &
         read.push_str(std::str::from_utf8(&chunk).unwrap());
     }
 }
+
+async fn skip(time: std::time::Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
+/// Blocks any text that holds `swordfish`.
+fn no_secrets() -> impl greenroom::guardrail::Guardrail {
+    greenroom::guardrail::from_async(async |text: String| if text.contains("swordfish") { Err("no") } else { Ok(()) })
+}

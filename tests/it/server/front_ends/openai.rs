@@ -1,12 +1,10 @@
-use std::time::Duration;
-
 use greenroom::model::{Reply, ScriptedModel};
-use greenroom::{Agent, Message};
+use greenroom::{Agent, Message, Workflow};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{ADA, events, words};
-use crate::fixtures::{Probe, in_order, recorder, relay, x};
+use crate::fixtures::{MINUTE, Probe, in_order, recorder, relay, x};
 use crate::server::client::{Site, answer, status};
 use crate::server::desk::desk;
 
@@ -69,9 +67,8 @@ async fn the_same_request_is_a_retry_if_its_client_says_so_or_if_it_made_a_write
         assert_eq!(id(again).await == earlier, is_same, "{retries:?}");
     }
     let earlier = id(writer.complete("Go.")).await;
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(601)).await;
-    tokio::time::resume();
+    super::skip(11 * MINUTE).await;
+    assert_eq!(id(writer.complete("Go.").header("x-stainless-retry-count", 2)).await, earlier);
     assert_ne!(id(writer.complete("Go.")).await, earlier);
 }
 
@@ -109,6 +106,9 @@ async fn a_call_that_waits_ends_the_answer_with_a_note() {
             "{note}"
         );
         assert_eq!(words(&events(site.chat(ADA, "openai", tool, tool)).await), note);
+        let first_try = site.complete(tool).header("x-session-id", tool).header("x-stainless-retry-count", 0);
+        assert_eq!(content(first_try).await, note);
+        assert!(site.settled().await.iter().all(|head| head.summary.queued == 0));
     }
 }
 
@@ -116,12 +116,14 @@ async fn a_call_that_waits_ends_the_answer_with_a_note() {
 async fn a_request_for_a_title_runs_no_tool() {
     let probe = Probe::default();
     let model = ScriptedModel::from_fn(|request| match request.messages.len() {
-        1 => Reply::call("pay", x("a")),
+        1 | 3 => Reply::call("pay", x("a")),
         _ => Reply::say("A title"),
     });
     let site = Site::of(Agent::new("clerk", model).tool(probe.pay())).await;
-    answer(site.complete("### Task:\nName this.\n<chat_history>\nUSER: Pay.\n</chat_history>")).await;
-    assert_eq!(probe.log(), "");
+    let request = "### Task:\nName this.\n<chat_history>\nUSER: Pay.\n</chat_history>";
+    assert_eq!((content(site.complete(request)).await, probe.log()), ("A title".into(), "".into()));
+    let workflow = Workflow::new("clerk", |_: greenroom::workflow::Context, input: String| async move { Ok(input) });
+    assert_eq!(status(Site::of(workflow).await.complete(request)).await, 400);
 }
 
 #[tokio::test]
@@ -130,4 +132,44 @@ async fn json_is_streamed_only_once_it_is_right() {
     let (path, mut body) = super::request_for("openai", "", "Go.");
     body["response_format"] = json!({ "type": "json_object" });
     assert_eq!(words(&events(site.posted_by(ADA, &path, body)).await), r#"{"a":1}"#);
+}
+
+#[tokio::test]
+async fn in_a_named_session_copies_at_once_and_a_retry_after_other_input_are_one_run() {
+    let probe = Probe::default();
+    let site = Site::of(Agent::new("clerk", relay([("pay", x("a"))])).tool(probe.pay())).await;
+    let send = |words| site.complete(words).header("x-session-id", "s");
+    let ids = futures::future::join_all([send("Pay."), send("Pay."), send("Pay.")].map(id)).await;
+    answer(send("Other.")).await;
+    let retried = id(send("Pay.").header("x-stainless-retry-count", 1)).await;
+    assert_eq!((ids, probe.log()), (vec![retried.clone(); 3], "+a -a +a -a".to_owned()));
+    assert_ne!(id(send("Pay.").header("x-stainless-retry-count", 0)).await, retried);
+}
+
+#[tokio::test]
+async fn no_part_of_a_request_gets_past_the_input_guardrails_or_the_agents_own_schema() {
+    let (model, asked) = in_order([Reply::say(r#"{"a":1}"#)]);
+    let guarded = Site::of(Agent::new("clerk", model.clone()).input_guardrail(super::no_secrets())).await;
+    let go = json!({ "role": "user", "content": "Go." });
+    let format = |description: &str| json!({ "type": "json_schema", "json_schema": { "schema": { "description": description } } });
+    let with_format = |site: &Site, format: Value| {
+        site.posted_by(
+            ADA,
+            "/v1/chat/completions",
+            json!({ "model": "clerk", "messages": [go], "response_format": format }),
+        )
+    };
+    for role in ["assistant", "system", "user"] {
+        assert_eq!(status(guarded.completion(ADA, json!([{ "role": role, "content": "swordfish" }, go]))).await, 403);
+    }
+    assert_eq!(status(guarded.completion(ADA, vec![go.clone(); 1001].into())).await, 400);
+    assert_eq!(status(with_format(&guarded, format("swordfish"))).await, 403);
+    assert_eq!(status(with_format(&guarded, format(&"x".repeat(50 << 10)))).await, 413);
+    assert!(asked.lock().is_empty());
+
+    let typed =
+        Site::of(Agent::new("clerk", model).output_schema(json!({ "type": "object", "required": ["a"] }))).await;
+    assert_eq!(status(with_format(&typed, format("Other."))).await, 400);
+    answer(with_format(&typed, json!({ "type": "json_object" }))).await;
+    assert!(asked.lock()[0].system.contains("required"));
 }

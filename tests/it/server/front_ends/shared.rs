@@ -7,10 +7,10 @@ use greenroom::model::{ModelError, ModelErrorKind, Reply, ScriptedModel};
 use greenroom::server::AuthError;
 use greenroom::store::MemoryStore;
 use greenroom::workflow::Context;
-use greenroom::{Agent, Budget, Message, Workflow, guardrail};
+use greenroom::{Agent, Budget, Message, Workflow};
 use serde_json::{Value, json};
 
-use super::{ADA, PROTOCOLS, Stumbling, events, first, parse_events, read_until, words};
+use super::{ADA, PROTOCOLS, Stumbling, events, first, no_secrets, parse_events, read_until, words};
 use crate::fixtures::{DAY, MINUTE, Probe, relay, task, x};
 use crate::server::client::{Site, answer, status};
 use crate::server::desk::{caller, desk, desk_with};
@@ -50,8 +50,6 @@ async fn a_retry_carries_on_a_run_that_a_provider_ended() {
 
 #[tokio::test]
 async fn nothing_that_an_output_guardrail_blocks_is_streamed() {
-    let no_secrets =
-        || guardrail::from_async(async |text: String| if text.contains("swordfish") { Err("no") } else { Ok(()) });
     let worker = Agent::new("worker", ScriptedModel::new().say("It is swordfish."));
     let model = ScriptedModel::new().call("worker", task("Look.")).say("I say swordfish too.");
     let site = Site::of(Agent::new("clerk", model).delegate(worker).output_guardrail(no_secrets())).await;
@@ -197,14 +195,29 @@ async fn a_stream_says_why_it_ends_before_its_run() {
         read_until(&mut response, &mut read, "False start").await;
         if is_revoked {
             is_signed_in.store(false, Ordering::SeqCst);
-            tokio::time::pause();
-            tokio::time::advance(MINUTE).await;
-            tokio::time::resume();
+            super::skip(MINUTE).await;
         } else {
             site.runtime.shutdown().await;
         }
         let last = parse_events(&response.text().await.unwrap()).pop().unwrap();
         assert!(last["type"] == "error" || last["type"] == "RUN_ERROR" || last["error"].is_object(), "{last}");
         assert_eq!(last.to_string().contains("credentials"), is_revoked, "{last}");
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_is_queued_before_the_earlier_run_asks_cancels_that_run_too() {
+    for protocol in ["ai-sdk", "ag-ui"] {
+        let probe = Probe::default();
+        let model = ScriptedModel::new().call("pay", crate::fixtures::held("a")).call("gated", x("b")).say("Dropped.");
+        let site = Site::of(Agent::new("clerk", model).tools([probe.pay(), probe.gated()])).await;
+        drop(site.chat(ADA, protocol, "s", "Pay.").send().await.unwrap());
+        probe.started("a").await;
+        let second = site.chat(ADA, protocol, "s", "Stop.").send().await.unwrap();
+        probe.release();
+        assert_eq!(
+            (words(&parse_events(&second.text().await.unwrap())), probe.log()),
+            ("Dropped.".into(), "+a -a".into())
+        );
     }
 }
