@@ -100,7 +100,8 @@ for (const [name, other] of [
     await until(async () => {
       const question = open((part) => part.state === "input-available" && !part.providerExecuted);
       if (open((part) => part.state === "approval-requested")) await chat.decide(true);
-      else if (question) await chat.addToolOutput({ tool: "ask_user", toolCallId: question.toolCallId, output: "Oslo" });
+      else if (question)
+        await chat.addToolOutput({ tool: "ask_user", toolCallId: question.toolCallId, output: "Oslo" });
       return chat.shown.at(-1).startsWith("The result");
     });
     await chat.answered();

@@ -89,7 +89,9 @@ class Stage(BaseHTTPRequestHandler):
             self.chunk({"content": "One moment."})
             for index, line in enumerate(said.splitlines()):
                 function = dict(zip(["name", "arguments"], line.split(" ", 1), strict=True))
-                self.chunk({"tool_calls": [{"index": index, "id": f"c{len(self.asked)}-{index}", "function": function}]})
+                self.chunk(
+                    {"tool_calls": [{"index": index, "id": f"c{len(self.asked)}-{index}", "function": function}]}
+                )
             self.chunk({}, "tool_calls")
         else:
             answer = f"The result is {said.strip()}." if last["role"] == "tool" else said

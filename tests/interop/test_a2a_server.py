@@ -51,6 +51,9 @@ def lawyer():
         version="1",
         supported_interfaces=[types.AgentInterface(url=f"{url}/", protocol_binding="JSONRPC", protocol_version="1.0")],
         capabilities=types.AgentCapabilities(streaming=True),
+        default_input_modes=["text/plain"],
+        default_output_modes=["text/plain"],
+        skills=[types.AgentSkill(id="review", name="Review", description="Reviews a contract", tags=["law"])],
     )
     handler = DefaultRequestHandler(agent, InMemoryTaskStore(), card)
     app = Starlette(routes=create_agent_card_routes(card) + create_jsonrpc_routes(handler, "/"))
@@ -72,7 +75,7 @@ def test_an_answer_that_comes_in_pieces_reaches_a_stream_whole(stage, lawyer):
     client = openai.OpenAI(base_url=f"{stage.url}/v1", api_key="none")
     messages = [{"role": "user", "content": stage.call("legal", task="lease")}]
     with client.chat.completions.stream(model="lead", messages=messages) as stream:
-        assert stream.get_final_completion().choices[0].message.content.endswith("The result is reviewed lease.")
+        assert stream.get_final_completion().choices[0].message.content.endswith("\nreviewed lease.")
 
 
 def test_input_required_is_a_question_that_outlasts_a_crash(stage, lawyer):
@@ -81,7 +84,7 @@ def test_input_required_is_a_question_that_outlasts_a_crash(stage, lawyer):
     assert "Under which law?" in pending["reason"]
     stage.crash("?now")
     stage.api(f"sessions/question/results/{pending['call']}", {"output": "Danish"})
-    assert stage.reaches("question", "completed")["output"] == "The result is reviewed Danish."
+    assert stage.reaches("question", "completed")["output"].endswith("\nreviewed Danish.")
     assert (lawyer.heard.count("ask"), lawyer.heard.count("Danish")) == (1, 1)
 
 
@@ -90,7 +93,7 @@ def test_a_task_is_picked_up_after_a_kill_and_not_started_twice(stage, lawyer):
     stage.reaches("kill", "sleeping")
     stage.crash("?now")
     lawyer.released.add("slow sale")
-    assert stage.reaches("kill", "completed")["output"] == "The result is reviewed slow sale."
+    assert stage.reaches("kill", "completed")["output"].endswith("\nreviewed slow sale.")
     assert lawyer.heard.count("slow sale") == 1
 
 
