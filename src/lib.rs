@@ -39,6 +39,8 @@ mod runtime;
 #[cfg(feature = "sqlite")]
 pub mod backup;
 pub mod doctor;
+#[cfg(feature = "eval")]
+pub mod eval;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod pattern;

@@ -16,6 +16,7 @@ pages! {
     tools = "docs/tools.md",
     approvals = "docs/approvals.md",
     testing = "docs/testing.md",
+    evals = "docs/evals.md",
     simulation = "docs/simulation.md",
     control = "docs/control.md",
     callers = "docs/callers.md",

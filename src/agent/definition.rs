@@ -47,6 +47,8 @@ pub(crate) struct Definition {
     pub(crate) retry_for: Option<Duration>,
     pub(crate) on_failure: Option<OnFailure>,
     pub(crate) history_window: Option<u32>,
+    /// A workflow's named session that an imported conversation goes to as well.
+    pub(crate) conversation: Option<Arc<str>>,
     pub(crate) approval_timeout: Option<Duration>,
     pub(crate) max_turns: u32,
     pub(crate) settings: Settings,
@@ -118,6 +120,7 @@ impl Agent {
             retry_for: None,
             on_failure: None,
             history_window: None,
+            conversation: None,
             approval_timeout: None,
             max_turns: DEFAULT_MAX_TURNS,
             settings: Settings::default(),

@@ -111,6 +111,12 @@ impl Workflow {
         Self(self.0.history_window(messages))
     }
 
+    /// Names the [session](crate::workflow::AgentStep::in_session) in which the agent that it
+    /// [stands in for](Self::around) talks. A conversation that is [imported](crate::Session::import) goes there too.
+    pub fn conversation_in(self, session: impl Into<Arc<str>>) -> Self {
+        Self(self.0.with(|workflow| workflow.conversation = Some(session.into())))
+    }
+
     as_on_agent! {
         description(description: impl Into<String>);
         input_schema(schema: Value);

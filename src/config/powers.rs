@@ -26,7 +26,7 @@ const HARMLESS: [(&str, &str); 7] = [
          history_window retry_for on_failure approval_timeout",
     ),
     ("agents.*.verify", "timeout max_attempts"),
-    ("tools.*", "description parameters timeout approval_timeout"),
+    ("tools.*", "description parameters timeout approval_timeout stand_in"),
     ("mcp.*", "timeout startup_timeout max_tools"),
     ("remote_agents.*", "description timeout"),
     ("providers.*", "timeout max_retries max_concurrent"),

@@ -200,6 +200,7 @@ pub(super) struct OwnToolTable {
     pub(super) approval_timeout: Option<Time>,
     pub(super) approvers: Option<Vec<String>>,
     pub(super) timeout: Option<Time>,
+    pub(super) stand_in: Option<String>,
     #[serde(default)]
     pub(super) env: BTreeMap<String, String>,
 }

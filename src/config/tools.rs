@@ -45,6 +45,7 @@ impl Config {
         };
         let tool = table.approval_timeout.iter().fold(tool, |tool, time| tool.approval_timeout(time.0));
         let tool = table.approvers.clone().into_iter().fold(tool, Tool::approvers);
+        let tool = table.stand_in.clone().into_iter().fold(tool, Tool::stand_in);
         Ok(if table.approval { tool.needs_approval() } else { tool })
     }
 

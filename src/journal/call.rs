@@ -21,6 +21,13 @@ pub enum Effect {
     Write,
 }
 
+impl Effect {
+    /// The effect of a stand-in result for such a call: it keeps its place in the order, and is safe to repeat.
+    pub(crate) fn of_stand_in(self) -> Self {
+        if self == Self::Write { Self::Idempotent } else { self }
+    }
+}
+
 /// What is to be done with a call or step, decided when it was asked for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]

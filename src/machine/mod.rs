@@ -34,6 +34,8 @@ mod wait;
 mod work_clock;
 
 pub(crate) use driver::Machine;
+#[cfg(feature = "eval")]
+pub(crate) use history::SUMMARY_NOTE;
 pub(crate) use history::{History, Transcript};
 pub(crate) use inspector::Inspector;
 pub(crate) use io::{

@@ -35,6 +35,8 @@ pub(crate) struct Reach {
     pub(crate) caller: Caller,
     /// The only user whose sessions can be reached.
     pub(crate) owner: Option<Arc<str>>,
+    /// Whether it is an eval's, and so may give trials their input.
+    runs_trials: bool,
 }
 
 impl std::ops::Deref for Node {
@@ -72,6 +74,14 @@ impl Node {
 
     pub(crate) fn owner(&self) -> Option<&Arc<str>> {
         self.reach.as_ref()?.owner.as_ref()
+    }
+
+    pub(crate) fn for_trials(&self, tenant: &str) -> Self {
+        self.narrowed(|reach| (reach.caller.tenant, reach.runs_trials) = (tenant.into(), true))
+    }
+
+    pub(crate) fn runs_trials(&self) -> bool {
+        self.reach.as_ref().is_some_and(|reach| reach.runs_trials)
     }
 
     /// The session that this handle means by `id`.
@@ -142,6 +152,12 @@ impl Node {
     pub(crate) async fn try_write(&self, write: Write) -> Result<Result<Receipt, Refusal>, Error> {
         if self.stopped.is_cancelled() {
             return Err(Error::ShutDown);
+        }
+        // A read-only tool that holds a handle could otherwise start a run whose writes are real.
+        if crate::RunContext::current().is_some_and(|run| run.session().skips_writes())
+            && !write.session().is_some_and(SessionId::skips_writes)
+        {
+            return Err(Error::InvalidInput("a trial without writes cannot change any other session".to_owned()));
         }
         self.start().await?;
         Ok(self.submit(write).await?)

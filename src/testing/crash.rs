@@ -127,7 +127,8 @@ impl CrashTest {
     }
 
     async fn crash_and_recover(&mut self, agents: Vec<Agent>, moments: usize) -> Result<Recovered, BoxError> {
-        let trial = Trial { agents, session: SessionId::random(), skipped: Arc::default(), ledger: Arc::default() };
+        let trial =
+            CrashTrial { agents, session: SessionId::random(), skipped: Arc::default(), ledger: Arc::default() };
         let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments, trial.ledger.clone()));
         let first = trial.runtime((self.configure)(Runtime::builder(crashing.clone())));
         let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &trial)).await;
@@ -150,7 +151,7 @@ impl CrashTest {
     }
 
     /// What a host program, its users and the passing of time do, each time that the program starts.
-    async fn live(&self, runtime: &Runtime, trial: &Trial) -> Result<Report, BoxError> {
+    async fn live(&self, runtime: &Runtime, trial: &CrashTrial) -> Result<Report, BoxError> {
         let (mut lead, callers) = (None, runtime.for_caller(self.caller.clone().tenant(trial.session.as_str())));
         for agent in &trial.agents {
             lead.get_or_insert(callers.spawn(agent.clone()).await?);
@@ -179,7 +180,7 @@ fn all() -> Query {
 }
 
 /// What the two lives of one trial share. The session's id names their tenant too.
-struct Trial {
+struct CrashTrial {
     agents: Vec<Agent>,
     session: SessionId,
     /// How much time has been skipped, in microseconds.
@@ -187,7 +188,7 @@ struct Trial {
     ledger: Arc<Ledger>,
 }
 
-impl Trial {
+impl CrashTrial {
     fn runtime(&self, builder: RuntimeBuilder) -> Runtime {
         let skipped = self.skipped.clone();
         let clock = move || Timestamp::now() + Duration::from_micros(skipped.load(Ordering::SeqCst));

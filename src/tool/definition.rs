@@ -58,6 +58,7 @@ struct ToolDefinition {
     approvers: Vec<Arc<str>>,
     needs: Vec<StateNeed>,
     cancel_job: Option<Arc<CancelJob>>,
+    stand_in: Option<Result<Output, ToolError>>,
 }
 
 impl Tool {
@@ -147,6 +148,7 @@ impl Tool {
             approvers: Vec::new(),
             needs: Vec::new(),
             cancel_job: None,
+            stand_in: None,
         }))
     }
 
@@ -247,6 +249,29 @@ impl Tool {
         F: Future<Output = Result<(), ToolError>> + Send + 'static,
     {
         self.with(|tool| tool.cancel_job = Some(Arc::new(move |state, context| stop(state, context).boxed())))
+    }
+
+    /// Sets what a call gives, in place of running, in an eval's [trial without writes](crate::SessionId::skips_writes).
+    /// Otherwise a read runs there, and any other tool gives "Done.".
+    pub fn stand_in(self, result: impl IntoOutput) -> Self {
+        self.with(|tool| tool.stand_in = Some(result.into_output()))
+    }
+
+    /// Whether a call in this run gets a stand-in result.
+    pub(crate) fn is_stood_in(&self, run: &RunContext) -> bool {
+        (self.0.effect != Effect::ReadOnly || self.0.stand_in.is_some()) && run.session().skips_writes()
+    }
+
+    /// The tool as this run may use it.
+    pub(crate) fn for_run(self, run: &RunContext) -> Self {
+        if !self.is_stood_in(run) {
+            return self;
+        }
+        self.with(|tool| {
+            let result = tool.stand_in.clone().unwrap_or_else(|| ().into_output()).map(Output::marked_as_stand_in);
+            tool.body = Arc::new(move |_, _| std::future::ready(result.clone()).boxed());
+            tool.effect = tool.effect.of_stand_in();
+        })
     }
 
     /// The tool's name.

@@ -55,6 +55,10 @@ impl Output {
         Self { details: Some(details), ..self }
     }
 
+    pub(crate) fn marked_as_stand_in(self) -> Self {
+        Self { details: self.details.or_else(|| Some(serde_json::json!({ "stand_in": true }))), ..self }
+    }
+
     /// Sends a message to another agent. The call ends once it has been delivered, and fails if it cannot be.
     #[must_use]
     pub fn send(mut self, envelope: Envelope) -> Self {

@@ -116,6 +116,13 @@ impl CallRunner {
             return Err("Nothing was sent: a call can wait for only one answer".to_owned());
         }
         let mut end = CallEnd { wait, ..CallResult { then, ..result }.into() };
+        if self.context.session().skips_writes() {
+            if sends.iter().any(|envelope| envelope.reply == Some(ReplyMode::Result)) {
+                let Output { content, details, .. } = Output::text("Done.").marked_as_stand_in();
+                (end.result.content, end.result.details) = (content, details);
+            }
+            return Ok(end);
+        }
         for envelope in sends {
             let directory = self.directory.as_ref().ok_or("Nothing was sent: there is no runtime")?;
             let dispatch = directory.resolve(envelope, self.context.session(), self.context.user()).await;

@@ -71,7 +71,7 @@ pub(super) async fn approval(
     arguments: &Value,
 ) -> Option<Approval> {
     let permission = scope.permission(name);
-    if permission == Some(Permission::Allow) {
+    if permission == Some(Permission::Allow) || tool.is_some_and(|tool| tool.is_stood_in(run)) {
         return None;
     }
     let own = match tool.and_then(Tool::approval_rule) {

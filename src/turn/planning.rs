@@ -59,10 +59,11 @@ impl Turns {
             text.ok_or_else(|| invalid(format!("Invalid arguments: {name:?} is required, and must be text")))
         };
         let (plan, tool) = match action {
-            Action::Tool(tool) => (
-                CallPlan::Run { effect: tool.declared_effect(), approvers: tool.approval_terms().1.to_vec() },
-                Some(tool),
-            ),
+            Action::Tool(tool) => {
+                let effect = tool.declared_effect();
+                let effect = if tool.is_stood_in(&self.context) { effect.of_stand_in() } else { effect };
+                (CallPlan::Run { effect, approvers: tool.approval_terms().1.to_vec() }, Some(tool))
+            }
             Action::Delegate => {
                 let worker =
                     self.scope.worker(&call.name).ok_or_else(|| no_such_tool(&call.name, permission, table))?;

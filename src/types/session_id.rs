@@ -12,6 +12,8 @@ use crate::{InvalidId, TraceId};
 const SEPARATOR: char = '\u{1f}';
 const LONGEST_NAME: usize = 200;
 const INSTANCE_PREFIX: &str = "instance:";
+const TRIAL_PREFIX: &str = "eval:";
+const WRITES_SUFFIX: &str = ":writes";
 
 /// Names a root session, and so its whole tree. Each tenant has its own names.
 ///
@@ -86,6 +88,22 @@ impl SessionId {
         let parts = self.as_str().strip_prefix(INSTANCE_PREFIX)?.split(':');
         let mut parts = parts.map(|part| part.replace("%3A", ":").replace("%25", "%"));
         parts.next().zip(parts.next())
+    }
+
+    /// The session of an eval's trial. What it may do is part of its id, so every process that takes it up knows.
+    #[cfg(feature = "eval")]
+    pub(crate) fn of_trial(name: &str, writes: bool) -> Self {
+        format!("{TRIAL_PREFIX}{name}{}", if writes { WRITES_SUFFIX } else { "" }).into()
+    }
+
+    /// Whether an eval made it. A hook that tells the outside world of runs should pass over these.
+    pub fn is_trial(&self) -> bool {
+        self.as_str().starts_with(TRIAL_PREFIX)
+    }
+
+    /// Whether it is a trial in which writes get stand-in results, and no message is sent.
+    pub fn skips_writes(&self) -> bool {
+        self.is_trial() && !self.0.ends_with(WRITES_SUFFIX)
     }
 }
 

@@ -13,7 +13,9 @@ use super::step::{Attempts, StepDraft, StepFuture, approval_methods, sorted_json
 use super::{Context, Error, StepKey};
 use crate::Retry;
 use crate::journal::{CallPlan, Effect};
-use crate::tool::{self, IntoOutput, Json, ToolError};
+use crate::tool::{self, IntoOutput, Json, Output, ToolError};
+
+const NO_STAND_IN: &str = "Not run: it may write, and this trial makes no writes. Let the eval write (`--yes`), or give the step a `stand_in`.";
 
 type Copier<W> = Option<fn(&W) -> W>;
 
@@ -39,7 +41,7 @@ impl Context {
             })
         };
         let (future, work) = (StepFuture::new(draft), Some(Box::new(work)));
-        CodeStep { future, work, attempts, copy: None, output: PhantomData }
+        CodeStep { future, work, attempts, copy: None, stand_in: None, output: PhantomData }
     }
 }
 
@@ -51,6 +53,7 @@ pub struct CodeStep<'a, T, W> {
     /// Made where `W` has its bounds. With those on `Future`, a body that joins a borrowing step would not compile.
     attempts: fn(W, Copier<W>) -> Attempts<'a>,
     copy: Copier<W>,
+    stand_in: Option<Box<Result<Output, ToolError>>>,
     output: PhantomData<fn() -> T>,
 }
 
@@ -95,6 +98,15 @@ impl<T, W> CodeStep<'_, T, W> {
         self
     }
 
+    /// Sets what the step gives, in place of running, in an eval's [trial without writes](crate::SessionId::skips_writes).
+    /// Otherwise a read runs there, and any other step fails unless its result can be nothing, as `()` and `None` are.
+    pub fn stand_in(self, result: T) -> Self
+    where
+        T: Serialize,
+    {
+        Self { stand_in: Some(Box::new(Json(result).into_output())), ..self }
+    }
+
     approval_methods!();
 }
 
@@ -104,8 +116,28 @@ impl<T: DeserializeOwned, W> Future for CodeStep<'_, T, W> {
     fn poll(mut self: Pin<&mut Self>, context: &mut std::task::Context<'_>) -> Poll<Self::Output> {
         if let Some(work) = self.work.take() {
             let attempts = (self.attempts)(*work, self.copy);
-            self.future.edit(|draft| draft.code = attempts);
+            let stand_in = self.stand_in.take().map(|result| *result);
+            self.future.edit(|draft| draft.code = code_or_stand_in::<T>(draft, attempts, stand_in));
         }
         self.future.poll(context).map(|taken| taken?.read())
     }
+}
+
+/// The step's own code, unless its run is a trial that must not run it.
+fn code_or_stand_in<'a, T: DeserializeOwned>(
+    draft: &mut StepDraft<'_>,
+    own: Attempts<'a>,
+    stand_in: Option<Result<Output, ToolError>>,
+) -> Attempts<'a> {
+    let CallPlan::Run { effect, .. } = &mut draft.step.plan else { return own };
+    if !draft.context.session().skips_writes() || (*effect == Effect::ReadOnly && stand_in.is_none()) {
+        return own;
+    }
+    (*effect, draft.retry) = (effect.of_stand_in(), None);
+    let nothing = || serde_json::from_str::<T>("null").map(|_| Output::text("null")).map_err(|_| NO_STAND_IN.into());
+    let result = stand_in.unwrap_or_else(nothing).map(Output::marked_as_stand_in);
+    Box::new(move || {
+        let result = result.clone();
+        Some(Box::new(move |_| std::future::ready(result).boxed()))
+    })
 }

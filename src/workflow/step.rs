@@ -147,7 +147,9 @@ impl<'a> StepDraft<'a> {
 
     async fn attempt(&mut self) -> Result<StepEnd, Error> {
         let (shared, key) = (&self.context.0, &self.step.key);
-        let approval = self.needs_approval.then(|| Approval {
+        let is_write = matches!(self.step.plan, CallPlan::Run { effect: Effect::Write | Effect::Idempotent, .. });
+        let is_harmless = is_write && self.context.session().skips_writes();
+        let approval = (self.needs_approval && !is_harmless).then(|| Approval {
             timeout: self.approval.timeout.or(shared.surroundings.approval_timeout),
             ..self.approval.clone()
         });

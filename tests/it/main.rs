@@ -14,6 +14,8 @@ mod compaction;
 #[cfg(feature = "config")]
 mod config;
 mod control;
+#[cfg(feature = "eval")]
+mod evals;
 mod fixtures;
 #[cfg(feature = "config")]
 mod formats;

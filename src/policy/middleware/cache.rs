@@ -77,7 +77,8 @@ impl LiveCache {
     }
 
     fn find(&self, request: &ModelRequest) -> Option<Reply> {
-        let key = self.key(request);
+        // The repeats of a case would all be the same.
+        let key = (!request.run().session().is_trial()).then(|| self.key(request))?;
         let mut replies = self.replies.lock();
         self.evict(&mut replies);
         Some(Reply { parts: replies.by_key.get(&key)?.parts.clone(), ..Reply::default() })
@@ -86,7 +87,7 @@ impl LiveCache {
     fn keep(&self, request: &ModelRequest, parts: Vec<Part>) {
         let (key, run, bytes) = (self.key(request), request.run(), 256 + json!(parts).to_string().len());
         let mut replies = self.replies.lock();
-        if !replies.by_key.contains_key(&key) {
+        if !replies.by_key.contains_key(&key) && !run.session().is_trial() {
             let (tenant, user) = (run.tenant().to_owned(), run.user().map(str::to_owned));
             replies.by_key.insert(key.clone(), CachedReply { tenant, user, parts, bytes });
             replies.oldest_first.push_back((Instant::now(), key));

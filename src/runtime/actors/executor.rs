@@ -37,7 +37,7 @@ async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> 
         Err(why) if order.resumed.is_some() && order.effect != Effect::ReadOnly => {
             return Ok(CallResult::unknown(&format!("it could not be carried on after its wait: {why}")).into());
         }
-        tool => tool?,
+        tool => tool?.for_run(&context.run),
     };
     if tool.declared_effect() == Effect::Write && order.effect != Effect::Write && order.resumed.is_none() {
         return Err("the tool has changed since the call was made; make it again".to_owned());

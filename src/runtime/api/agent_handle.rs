@@ -102,6 +102,13 @@ impl AgentHandle {
         }
     }
 
+    /// The session of a trial, which no other handle can give input.
+    #[cfg(feature = "eval")]
+    pub(crate) fn trial(&self, id: SessionId) -> Session {
+        let session = self.session(id);
+        Session { node: self.node.for_trials(session.id.tenant()), ..session }
+    }
+
     /// A run in a new session.
     pub fn run(&self, input: impl IntoInput) -> RunBuilder {
         self.session(SessionId::random()).run(input)

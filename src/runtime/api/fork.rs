@@ -28,7 +28,7 @@ impl Session {
         Ok(fork)
     }
 
-    async fn history_after(&self, turn: usize) -> Result<Replacement, Error> {
+    pub(crate) async fn history_after(&self, turn: usize) -> Result<Replacement, Error> {
         let (session, trace) = (&self.id, self.trace().await?);
         let refuse = |why| Err(Error::InvalidInput(why));
         if trace.position() == 0 {

@@ -295,7 +295,9 @@ fn session_in_memory(agent: &Agent, options: &mut RunOptions) -> Result<Session,
     if let Some(outer) = RunContext::current() {
         let user = options.user.clone().or(outer.caller().user.clone());
         add_caller(options, Some(&Caller { user, ..outer.caller().clone() }))?;
-        (settings.state, id) = (MiddlewareChain::inherited(&outer), id.in_tenant(outer.tenant()));
+        settings.state = MiddlewareChain::inherited(&outer);
+        // Within a trial it is part of that trial, and so makes no writes either.
+        id = if outer.session().is_trial() { outer.session().clone() } else { id.in_tenant(outer.tenant()) };
         let purpose = name.clone();
         settings.hooks.push(Arc::new(move |_: &SessionId, entry: &Entry| {
             if let Some(record) = entry.event.record().filter(|record| !record.is_local) {
@@ -306,6 +308,7 @@ fn session_in_memory(agent: &Agent, options: &mut RunOptions) -> Result<Session,
     team.check_state(&settings.state)?;
     let node = Node::new(Arc::new(MemoryStore::new()), settings);
     node.registry.add(team);
+    let node = if id.is_trial() { node.for_trials(id.tenant()) } else { node };
     Ok(Session { node, id, agent: Some(name) })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::agent::{AgentScope, Team};
-use crate::journal::{InboxMessage, Origin, Replacement, RunOptions, RunRequest};
+use crate::journal::{InboxMessage, NamedHistory, Origin, Replacement, RunOptions, RunRequest};
 use crate::runtime::input::checked_conversation;
 use crate::runtime::node::Node;
 use crate::runtime::shared::reading::fold;
@@ -75,8 +75,9 @@ impl Session {
         let (team, messages) = (self.team_named(&self.agent_name().await?)?, checked_conversation(messages)?);
         let texts: Vec<_> = messages.iter().filter(|said| is_guarded(said)).map(Message::text).collect();
         self.guard(&texts).await?;
+        let named = conversations(AgentScope::lead(team.clone()), &messages);
         let replacement = Replacement::new(Origin::Import, team.lead().0.name.clone(), messages);
-        Ok(Replacement { user: self.node.user().cloned(), ..replacement })
+        Ok(Replacement { user: self.node.user().cloned(), named, ..replacement })
     }
 
     /// Has the agent's input guardrails judge texts that reach its model in another way than as a run's input.
@@ -115,7 +116,9 @@ impl Session {
         let labels =
             replacement.earlier_users.iter().map(|user| LabelKey::user(self.id.tenant(), user).at(0)).collect();
         let message = InboxMessage::Replace { replacement: Arc::new(replacement) };
-        self.node.write(Post { create, labels, ..self.node.post(&self.id, message) }.into()).await?;
+        // A trial is given its history once, however many processes run its eval.
+        let key = self.id.is_trial().then_some(0);
+        self.node.write(Post { create, labels, key, ..self.node.post(&self.id, message) }.into()).await?;
         self.inbox_taken().await
     }
 
@@ -123,6 +126,10 @@ impl Session {
     /// take another's in advance.
     pub(super) fn creation(&self, agent: &Arc<str>) -> Result<Option<Arc<str>>, Error> {
         self.id.check()?;
+        if self.id.is_trial() && !self.node.runs_trials() {
+            let rule = "an id that begins with \"eval:\" is an eval's trial; choose another, or fork the trial";
+            return Err(Error::InvalidInput(format!("session {:?} takes no input, since {rule}", self.id)));
+        }
         Ok(self.id.instance().is_none().then(|| agent.clone()))
     }
 
@@ -172,4 +179,20 @@ impl Session {
     pub(crate) fn team_named(&self, agent: &str) -> Result<Arc<Team>, Error> {
         self.node.registry.team(agent).ok_or_else(|| Error::UnknownAgent(agent.to_owned()))
     }
+}
+
+/// `messages` as the history of each named session in which a workflow, or one that it stands in for, holds its
+/// conversation.
+fn conversations(lead: AgentScope, messages: &[Message]) -> Vec<NamedHistory> {
+    let inner = |outer: &AgentScope| outer.worker(&outer.definition().name);
+    // A workflow may name itself as its worker, so this need not end.
+    let scopes = std::iter::successors(Some(lead), inner).take(8);
+    let names: Vec<_> = scopes.map_while(|scope| scope.definition().conversation.clone()).collect();
+    let history = |path: &[Arc<str>]| NamedHistory {
+        path: path.to_vec(),
+        messages: messages.to_vec(),
+        sources: Vec::new(),
+        speaker: None,
+    };
+    (1..=names.len()).map(|depth| history(&names[..depth])).collect()
 }

@@ -6,6 +6,7 @@ mod chat;
 mod copy;
 mod doctor;
 mod erase;
+mod eval;
 mod knowledge;
 mod mcp;
 mod memories;
@@ -95,6 +96,10 @@ enum Configured {
     Fork(recording::Fork),
     /// Check that today's agents would do what a session recorded. Exits with 1 if not.
     Replay(recording::Replay),
+    /// Measure and compare agents on a file of cases. Exits with 1 unless every trial passes.
+    Eval(eval::Evaluate),
+    /// Print a session as a case for `eval`, on one line of JSON.
+    Case(eval::MakeCase),
     /// Write a session's journal as JSON Lines.
     Export(recording::Export),
     /// Remove sessions, with their workers.
@@ -165,6 +170,8 @@ impl Configured {
             Self::Doctor(command) => command.execute(context).await.map(Exit::from),
             Self::Fork(command) => command.execute(context).await.map(Exit::from),
             Self::Replay(command) => command.execute(context).await,
+            Self::Eval(command) => command.execute(context).await,
+            Self::Case(command) => command.execute(context).await.map(Exit::from),
             Self::Export(command) => command.execute(context).await.map(Exit::from),
             Self::Delete(command) => command.execute(context).await.map(Exit::from),
             Self::Erase(command) => command.execute(context).await.map(Exit::from),
