@@ -12,11 +12,12 @@ pub use reflect::{Reflect, reflect};
 use serde_json::Value;
 pub use verify::{Verify, verify};
 
-use crate::Attempt;
 use crate::text::excerpt;
 use crate::workflow::{AgentStep, Context, Error, Work};
+use crate::{Attempt, Message};
 
 const ACTION_BYTES: usize = 400;
+const HISTORY_BYTES: usize = 8000;
 
 /// Takes a step whose answer may become the workflow's, and so must have its shape.
 async fn answer(cx: &Context, step: AgentStep) -> Result<Work<Value>, Error> {
@@ -33,4 +34,18 @@ fn record_attempt(cx: &Context, attempt: u32, answer: &str, passed: bool, reason
 
 fn bullets(items: &[String]) -> String {
     items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
+}
+
+/// The task, after the conversation that it is part of, for an agent in a fresh session.
+fn brief(history: &[Message], task: &str) -> String {
+    let speaker = |message: &Message| match message {
+        Message::User(_) => "User",
+        Message::Assistant(_) => "Assistant",
+        Message::Tool(_) => "Tool result",
+    };
+    let earlier: String = history.iter().map(|message| format!("{}: {}\n", speaker(message), message.text())).collect();
+    match &*excerpt(&earlier, HISTORY_BYTES) {
+        "" => format!("<task>\n{task}\n</task>"),
+        earlier => format!("<earlier>\n{earlier}</earlier>\n\n<task>\n{task}\n</task>"),
+    }
 }

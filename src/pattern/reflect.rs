@@ -4,12 +4,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{answer, bullets, record_attempt};
+use super::{answer, brief, bullets, record_attempt};
 use crate::text::answer_text;
 use crate::workflow::{Context, Error};
 use crate::{Agent, Workflow};
 
-/// Has `author` draft an answer, and revise it for as long as a critique finds it wanting.
+const AUTHOR: &str = "author";
+
+/// Has `author` draft an answer, and revise it for as long as a critique finds it wanting. The critic sees
+/// the conversation so far, the task and the draft.
 ///
 /// The answer is the newest draft, even if the rounds ran out; the report's attempts show each verdict. Use
 /// [`verify`](super::verify) where a draft that has not passed must be a failure.
@@ -42,7 +45,7 @@ impl From<Reflect> for Agent {
     fn from(settings: Reflect) -> Self {
         let critic = settings.critic.clone();
         let workflow = Workflow::around(settings.author.clone(), move |cx, task| run(cx, settings.clone(), task));
-        critic.into_iter().fold(workflow, Workflow::agent).into()
+        critic.into_iter().fold(workflow.conversation_in(AUTHOR), Workflow::agent).into()
     }
 }
 
@@ -56,13 +59,13 @@ struct Critique {
 }
 
 async fn run(cx: Context, Reflect { author, critic, max_rounds }: Reflect, task: String) -> Result<Value, Error> {
-    let author = author.name();
-    let first = cx.run("draft", author, &task).in_session("author").attach(cx.input().media.clone());
+    let (author, brief) = (author.name(), brief(cx.history(), &task));
+    let first = cx.run("draft", author, &task).in_session(AUTHOR).attach(cx.input().media.clone());
     let mut draft = answer(&cx, first).await?.output;
     for round in 1..=max_rounds {
         let text = answer_text(&draft);
         let request = format!(
-            "Critique this draft. Is it right, and does it do all that the task asks?\n\n<task>\n{task}\n</task>\n\n<draft>\n{text}\n</draft>"
+            "Critique this draft. Is it right, and does it do all that the task asks?\n\n{brief}\n\n<draft>\n{text}\n</draft>"
         );
         let step = match &critic {
             Some(critic) => cx.run(("critique", round), critic.name(), request),
@@ -77,7 +80,7 @@ async fn run(cx: Context, Reflect { author, critic, max_rounds }: Reflect, task:
         let problems = bullets(&problems);
         let request =
             format!("A critique found your answer wanting:\n{problems}\n\nGive the whole answer again, improved.");
-        draft = answer(&cx, cx.run(("revision", round), author, request).in_session("author")).await?.output;
+        draft = answer(&cx, cx.run(("revision", round), author, request).in_session(AUTHOR)).await?.output;
     }
     Ok(draft)
 }

@@ -12,6 +12,7 @@ use crate::text::{answer_text, excerpt};
 use crate::workflow::{Context, Error, StepKey};
 use crate::{Agent, Change, FailureKind, Workflow};
 
+const BUILDER: &str = "builder";
 const CHECK_OUTPUT_BYTES: usize = 8000;
 /// The reviewer is shown every change; these share out the room for them.
 const ALL_CHANGES_BYTES: usize = 60_000;
@@ -74,6 +75,7 @@ impl From<Verify> for Agent {
     fn from(Verify { builder, reviewer, checks }: Verify) -> Self {
         let (name, reviewer_name) = (Arc::<str>::from(builder.name()), checks.reviewer.clone());
         let workflow = Workflow::around(builder, move |cx, task: String| run(cx, name.clone(), checks.clone(), task));
+        let workflow = workflow.conversation_in(BUILDER);
         match (reviewer, reviewer_name) {
             (Some(reviewer), _) => workflow.agent(reviewer).into(),
             (None, Some(name)) => workflow.agent_named(name).into(),
@@ -105,7 +107,7 @@ async fn run(cx: Context, builder: Arc<str>, checks: Checks, task: String) -> Re
     let (mut prompt, mut media) = (task.clone(), cx.input().media.clone());
     let (mut changes, mut reason) = (Vec::new(), String::new());
     for attempt in 1..=checks.max_attempts {
-        let step = cx.run(("attempt", attempt), &builder, &prompt).in_session("builder").attach(media.drain(..));
+        let step = cx.run(("attempt", attempt), &builder, &prompt).in_session(BUILDER).attach(media.drain(..));
         let (action, verdict) = match answer(&cx, step).await {
             Ok(work) => {
                 changes.extend(work.changes);

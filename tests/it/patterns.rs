@@ -9,7 +9,7 @@ use greenroom::testing::CrashTest;
 use greenroom::{Agent, FailureKind, Report, Tool};
 use serde_json::json;
 
-use crate::fixtures::{Probe, failure_kind, held, turn, x};
+use crate::fixtures::{Probe, failure_kind, held, in_order, spawn, turn, x};
 
 fn last(request: &Request<'_>) -> String {
     request.messages.last().unwrap().text()
@@ -48,8 +48,65 @@ async fn a_plan_runs_independent_steps_together_and_replans_after_a_failure() {
     probe.started("a").await;
     probe.started("b").await;
     probe.release();
-    assert_eq!(run.finish().await.unwrap().output, "2 done");
+    let report = run.finish().await.unwrap();
+    assert_eq!((&*report.output, &*report.attempts[0].action), ("2 done", "1. a\n2. b\n3. c (after 1, 2)"));
+    assert_eq!(report.attempts[0].reason, "Step 2 failed: tried b");
     assert!(probe.log().ends_with("+d -d") && !probe.log().contains('c'), "{}", probe.log());
+}
+
+/// Makes `first` its first plan, and one step its second. Its step `slow` is held, and each reports what it was shown.
+fn planning(probe: &Probe, first: serde_json::Value) -> Agent {
+    let model = ScriptedModel::from_fn(move |request| {
+        let prompt = request.messages[0].text();
+        Reply::say(match prompt.lines().last().unwrap() {
+            order if order.starts_with("Plan the task") => json!({ "steps": first }).to_string(),
+            order if order.contains("refused") => json!({ "steps": [{ "task": "z", "after": [] }] }).to_string(),
+            order if order.starts_with("Now answer") => prompt.clone(),
+            task if turn(request) == 0 => {
+                return Reply::call("look", if task == "slow" { held(task) } else { x(task) });
+            }
+            task => {
+                let result = format!("{task} saw {}", prompt.matches("Done: ").count());
+                json!({ "succeeded": true, "result": result }).to_string()
+            }
+        })
+    });
+    plan(Agent::new("planner", model).tool(probe.look())).into()
+}
+
+#[tokio::test]
+async fn a_step_starts_as_soon_as_those_that_it_needs_are_done() {
+    let (probe, step) = (Probe::default(), |task: &str, after: &[usize]| json!({ "task": task, "after": after }));
+    let steps = json!([step("slow", &[]), step("b", &[]), step("c", &[2]), step("d", &[3]), step("e", &[1])]);
+    let run = planning(&probe, steps).run("Do it.").start().await.unwrap();
+    probe.started("d").await;
+    probe.release();
+    let answer = run.finish().await.unwrap().output;
+    assert!(["b saw 0", "c saw 1", "d saw 2", "e saw 1"].iter().all(|result| answer.contains(result)), "{answer}");
+}
+
+#[tokio::test]
+async fn a_plan_with_a_wrong_dependency_is_refused_before_any_step_runs() {
+    for wrong in [0, 2, 3, 9] {
+        let (probe, step) = (Probe::default(), |task: &str, after: &[usize]| json!({ "task": task, "after": after }));
+        let steps = json!([step("a", &[]), step("b", &[wrong]), step("c", &[2])]);
+        let report = planning(&probe, steps).run("Do it.").await.unwrap();
+        assert_eq!((verdicts(&report), &*probe.log()), (vec![false, true], "+z -z"));
+        assert!(report.attempts[0].reason.contains(&format!("step 2 comes after {wrong}")));
+    }
+}
+
+#[tokio::test]
+async fn the_critic_sees_the_conversation() {
+    let (critic, asked) = in_order([Reply::say(r#"{"good_enough": true}"#)]);
+    let session = spawn(essayist().critic(Agent::new("critic", critic))).await.session("s");
+    session.run("Write in French.").await.unwrap();
+    session.run("Once more.").await.unwrap();
+    let request = asked.lock()[1].text();
+    assert!(
+        request.contains("User: Write in French.\nAssistant: First.") && request.contains("Once more."),
+        "{request}"
+    );
 }
 
 fn essayist() -> Reflect {
@@ -136,7 +193,7 @@ async fn a_pattern_keeps_its_agents_typed_output() {
 async fn every_pattern_survives_every_crash() {
     type Build = fn(&Path) -> Agent;
     let patterns: [(Build, &str, u64, &[bool]); 3] = [
-        (|_| planner(&Probe::default(), false).into(), "2 done", 9, &[]),
+        (|_| planner(&Probe::default(), false).into(), "2 done", 9, &[false, true]),
         (|_| essayist().into(), "Second.", 4, &[false, true]),
         (builder, "Fixed.", 7, &[false, false, true]),
     ];
