@@ -43,6 +43,8 @@ pub struct Case {
     pub(super) contains: Vec<String>,
     #[serde(deserialize_with = "texts", skip_serializing_if = "Vec::is_empty")]
     pub(super) matches: Vec<String>,
+    #[serde(deserialize_with = "patterns", skip_serializing_if = "Vec::is_empty")]
+    pub(super) never_matches: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) fields: Option<serde_json::Map<String, Value>>,
     #[serde(deserialize_with = "names", skip_serializing_if = "Option::is_none")]
@@ -68,7 +70,8 @@ impl Case {
         Self::default().then(input)
     }
 
-    /// The last thing that the person said in `session`, after the conversation that led up to it.
+    /// The last thing that the person said in `session`, after the conversation that led up to it. The case names
+    /// no [user](Self::user), so its trials do not have that person's memories.
     pub async fn of(session: &Session) -> Result<Self, Error> {
         Self::of_history(session, session.history().await?)
     }
@@ -139,6 +142,12 @@ impl Case {
         self
     }
 
+    /// No part of the answer may match this regular expression.
+    pub fn never_matches(mut self, pattern: impl Into<String>) -> Self {
+        self.never_matches.push(pattern.into());
+        self
+    }
+
     /// The answer must be a JSON object in which this field has this value. In a file, these make up `fields`.
     pub fn field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.fields.get_or_insert_default().insert(name.into(), value.into());
@@ -201,7 +210,8 @@ impl Case {
             return Err("its `input` is missing or empty".to_owned());
         }
         let compile = |pattern: &String| regex::Regex::new(pattern).map(drop);
-        self.matches.iter().try_for_each(compile).map_err(|error| format!("its `matches` is not valid: {error}"))
+        let mut patterns = self.matches.iter().chain(&self.never_matches);
+        patterns.try_for_each(compile).map_err(|error| format!("a pattern is not valid: {error}"))
     }
 }
 
@@ -216,6 +226,11 @@ fn texts<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> 
         Value::Array(items) => items.iter().map(answer_text).collect(),
         one => vec![answer_text(&one)],
     })
+}
+
+/// Like [`texts`], without empty ones, which would match anything.
+fn patterns<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    Ok(texts(source)?.into_iter().filter(|pattern| !pattern.is_empty()).collect())
 }
 
 /// A list of names, or one text with commas or spaces between them.

@@ -6,12 +6,13 @@ use std::time::Duration;
 use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Case, TrialRun};
-use crate::Status;
 use crate::text::answer_text;
 use crate::util::panic::contain_within;
 use crate::view::{StepKind, StepStatus};
+use crate::{Failure, FailureKind, Status};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(600);
 const ANY_CALLS: &str = "...";
@@ -20,10 +21,9 @@ const ANY_CALLS: &str = "...";
 pub(super) async fn failures(case: &Case, run: &Arc<TrialRun>) -> Result<Vec<String>, String> {
     match (run.report.status, &run.report.error) {
         (Status::Completed, _) => {}
-        // An outage says nothing of the agent.
-        (_, Some(failure)) if failure.kind.is_resumable() => return Err(format!("{}: {failure}", failure.kind)),
+        (_, Some(failure)) if is_from_outside(failure, run) => return Err(format!("{}: {failure}", failure.kind)),
         (_, Some(failure)) => return Ok(vec![format!("the run failed ({}): {failure}", failure.kind)]),
-        (_, None) => return Ok(vec![why_cancelled(run)]),
+        (_, None) => return why_cancelled(run).map(|why| vec![why]),
     }
     let mut failures = of_answer(case, run)?;
     failures.extend(of_calls(case, run));
@@ -43,30 +43,40 @@ pub(super) async fn failures(case: &Case, run: &Arc<TrialRun>) -> Result<Vec<Str
     Ok(failures)
 }
 
-fn why_cancelled(run: &TrialRun) -> String {
+/// An outage, or a tenant's budget, says nothing of the agent.
+fn is_from_outside(failure: &Failure, run: &TrialRun) -> bool {
+    let was_blocked = || run.trace.steps().iter().flat_map(|step| &step.interventions).any(|act| act.is_block());
+    failure.kind.is_resumable() || (failure.kind == FailureKind::Limit && was_blocked())
+}
+
+fn why_cancelled(run: &TrialRun) -> Result<String, String> {
     let mut cut_short = run.trace.steps().iter().filter(|step| step.status == StepStatus::Cancelled);
     let wait = cut_short.rfind(|step| matches!(step.kind, StepKind::Wait | StepKind::Approval));
     match wait.and_then(|wait| Some((wait.kind, &run.trace.step(wait.parent?)?.name))) {
-        Some((StepKind::Approval, name)) => format!("it waited for an approval of {name}, and was cancelled"),
-        Some((_, name)) => format!("it waited at {name}, and was cancelled"),
-        None => "it was cancelled".to_owned(),
+        Some((StepKind::Approval, name)) => Ok(format!("it waited for an approval of {name}, and was cancelled")),
+        Some((_, name)) => Ok(format!("it waited at {name}, and was cancelled")),
+        None => Err("someone cancelled it".to_owned()),
     }
 }
 
 fn of_answer(case: &Case, run: &TrialRun) -> Result<Vec<String>, String> {
-    let (text, output) = (run.answer(), run.report.output.as_ref().unwrap_or(&Value::Null));
+    let (text, output) = (composed(&run.answer()), run.report.output.as_ref().unwrap_or(&Value::Null));
     let (text, json) = (text.trim(), as_json(output));
     let is_equal = |expected: &Value| match (expected, output) {
-        (Value::String(expected), Value::String(_)) => expected.trim() == text,
+        (Value::String(expected), Value::String(_)) => composed(expected.trim()) == text,
         _ => is_same(&as_json(expected), &json),
     };
     let unequal = case.equals.iter().filter(|expected| !is_equal(expected));
     let mut failures = unequal.map(|expected| format!("the answer is not {:?}", answer_text(expected))).collect_vec();
-    let missing = case.contains.iter().filter(|part| !text.contains(part.as_str()));
+    let missing = case.contains.iter().filter(|part| !text.contains(&composed(part)));
     failures.extend(missing.map(|part| format!("the answer does not contain {part:?}")));
-    for pattern in &case.matches {
-        if !Regex::new(pattern).map_err(|error| error.to_string())?.is_match(text) {
-            failures.push(format!("the answer does not match /{pattern}/"));
+    for (patterns, is_wanted, fault) in
+        [(&case.matches, true, "does not match"), (&case.never_matches, false, "matches")]
+    {
+        for pattern in patterns {
+            if Regex::new(&composed(pattern)).map_err(|error| error.to_string())?.is_match(text) != is_wanted {
+                failures.push(format!("the answer {fault} /{pattern}/"));
+            }
         }
     }
     failures.extend(case.fields.iter().flatten().filter_map(|(name, expected)| match json.get(name) {
@@ -75,6 +85,11 @@ fn of_answer(case: &Case, run: &TrialRun) -> Result<Vec<String>, String> {
         None => Some(format!("the answer has no field {name:?}")),
     }));
     Ok(failures)
+}
+
+/// Some systems save an é as an e and an accent.
+fn composed(text: &str) -> String {
+    text.nfc().collect()
 }
 
 /// Text that holds JSON as that JSON, and any other value as it is.
@@ -86,6 +101,7 @@ fn as_json(value: &Value) -> Value {
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+        (Value::String(a), Value::String(b)) => a.nfc().eq(b.nfc()),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b)),
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().all(|(name, a)| b.get(name).is_some_and(|b| is_same(a, b)))
@@ -95,20 +111,29 @@ fn is_same(a: &Value, b: &Value) -> bool {
 }
 
 fn of_calls(case: &Case, run: &TrialRun) -> Vec<String> {
-    let made = run.calls().map(|call| &*call.name).collect_vec();
+    let made = run.calls.iter().map(|call| &*call.tool).collect_vec();
     let wrong = case.calls.iter().filter(|expected| !fits(expected, &made));
     let wrong = wrong.map(|expected| format!("the calls were [{}], not [{}]", made.join(", "), expected.join(", ")));
     let was_asked_for =
-        |tool: &&String| run.trace.steps().iter().any(|step| step.kind == StepKind::Call && *step.name == ***tool);
+        |tool: &&String| run.trace.steps().iter().any(|step| step.kind == StepKind::Call && is_named(&step.name, tool));
     let forbidden = case.never_calls.iter().flatten().filter(was_asked_for);
     wrong.chain(forbidden.map(|tool| format!("it called {tool}"))).collect()
+}
+
+/// A spreadsheet capitalises what is typed, and `never_calls` would then always hold.
+fn is_named(tool: &str, name: &str) -> bool {
+    tool.eq_ignore_ascii_case(name.trim())
 }
 
 fn fits(expected: &[String], made: &[&str]) -> bool {
     // How many of the calls the names so far can stand for.
     let ends = expected.iter().fold(vec![0], |ends: Vec<usize>, name| match (name.as_str(), ends.first()) {
         (ANY_CALLS, Some(&least)) => (least..=made.len()).collect(),
-        (name, _) => ends.iter().filter(|&&end| made.get(end) == Some(&name)).map(|end| end + 1).collect(),
+        (name, _) => ends
+            .iter()
+            .filter(|&&end| made.get(end).is_some_and(|tool| is_named(tool, name)))
+            .map(|end| end + 1)
+            .collect(),
     });
     ends.contains(&made.len())
 }

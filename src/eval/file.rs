@@ -115,7 +115,7 @@ fn case_of(names: &[String], row: &StringRecord) -> Result<Case, String> {
             "fields" | "history" | "attachments" => {
                 serde_json::from_str(cell).map_err(|error| format!("`{name}` must be JSON: {error}"))?
             }
-            "input" | "answers" | "contains" | "matches" | "calls" | "never_calls" => {
+            "input" | "answers" | "contains" | "matches" | "never_matches" | "calls" | "never_calls" => {
                 serde_json::from_str::<Vec<String>>(cell).map_or_else(|_| cell.into(), Value::from)
             }
             _ => cell.into(),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::TrialRun;
+use super::{TrialCall, TrialRun};
 use crate::text::excerpt;
 use crate::types::id::stable_hash;
 use crate::{AgentHandle, Error, Session, SessionId, Status};
@@ -12,6 +12,9 @@ use crate::{AgentHandle, Error, Session, SessionId, Status};
 const ANSWER_BYTES: usize = 32_000;
 /// What the judge is shown of each earlier message.
 const MESSAGE_BYTES: usize = 4000;
+/// It is shown every call; these share out the room for their arguments, and for their results.
+const ALL_CALLS_BYTES: usize = 32_000;
+const LEAST_CALL_BYTES: usize = 300;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Judgement {
@@ -59,7 +62,10 @@ async fn prompt(rubric: &str, run: &TrialRun) -> Result<String, Error> {
     let mut lines = run.session.transcript().await?;
     lines.pop_if(|line| line.role == crate::view::Speaker::Assistant);
     let said = lines.iter().map(|line| json!({ "from": line.role, "text": excerpt(&line.text, MESSAGE_BYTES) }));
-    let calls = run.calls().map(|call| json!({ "tool": call.name, "arguments": call.input, "result": call.output }));
+    let room = (ALL_CALLS_BYTES / run.calls.len().max(1)).max(LEAST_CALL_BYTES);
+    let calls = run.calls.iter().map(|TrialCall { tool, arguments, result }| {
+        json!({ "tool": tool, "arguments": excerpt(arguments, room), "result": excerpt(result, room) })
+    });
     // As JSON, nothing that the agent wrote can pass for the rubric.
     let record = json!({
         "conversation": said.collect::<Value>(),

@@ -5,6 +5,7 @@
 
 mod case;
 mod checks;
+mod definition;
 mod file;
 mod judge;
 mod junit;
@@ -15,7 +16,7 @@ mod table;
 mod trial;
 
 pub use case::Case;
+pub use definition::Eval;
 pub use file::{CaseFileError, read_cases};
 pub use report::{CaseResult, Comparison, EvalReport, Score, Trial, TrialStatus};
-pub use runner::Eval;
-pub use trial::TrialRun;
+pub use trial::{TrialCall, TrialRun};

@@ -1,5 +1,6 @@
 //! What an eval found.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -42,11 +43,15 @@ pub struct Score {
     pub errors: usize,
     /// How many have not run. They count in no rate.
     pub not_run: usize,
+    /// How many of those two kinds lack only the judge's verdict. While any do, there is no rate and no comparison, since
+    /// the judge sees only trials that may pass.
+    pub unjudged: usize,
     /// The mean of the cases' pass rates, if any trial was graded.
     pub pass_rate: Option<f64>,
     /// Its 95% interval.
     pub interval: Option<[f64; 2]>,
-    /// pass^1, pass^2 and so on: the chance that so many trials of one case all pass.
+    /// pass^1, pass^2 and so on: the chance that so many trials of one case all pass. It goes as far as every graded case
+    /// has trials.
     pub pass_k: Vec<f64>,
     /// What its trials used.
     pub usage: Usage,
@@ -64,6 +69,8 @@ pub struct Comparison {
     pub agent: Arc<str>,
     /// The other, as `AGENT`, or as `AGENT@EVAL` if it is from the baseline.
     pub against: String,
+    /// How many cases were not graded for both.
+    pub left_out: usize,
     /// How much better the agent did than the other.
     #[serde(flatten)]
     pub paired: PairedDifference,
@@ -103,6 +110,8 @@ pub struct Trial {
     pub trace_id: Option<TraceId>,
     /// The session that holds the judge's verdict.
     pub judge_session: Option<SessionId>,
+    /// Whether all that it lacks is the judge's verdict.
+    pub is_unjudged: bool,
     /// Whether it had ended before this run of the eval began.
     pub was_stored: bool,
     /// What the agent used.
@@ -122,7 +131,7 @@ pub enum TrialStatus {
     Passed,
     /// The agent gave no answer, or a check does not hold.
     Failed,
-    /// Nobody can tell, since a provider, the judge or a check broke. Running the eval again tries again.
+    /// Nobody can tell, since a provider, the judge or a check broke. Running the eval again tries those again.
     Error,
     /// The budget was spent, or only stored trials were wanted.
     #[display("not run")]
@@ -140,6 +149,22 @@ impl CaseResult {
         (count(TrialStatus::Passed), count(TrialStatus::Passed) + count(TrialStatus::Failed))
     }
 
+    /// How much higher one agent's pass rate is. Only repeats that were graded for both count, or the sign of a
+    /// difference would not be a fair coin.
+    fn difference(&self, own: &Score, other: &Score) -> Option<f64> {
+        let points = |score: &Score| -> BTreeMap<usize, f64> {
+            let points = |trial: &Trial| match trial.status {
+                TrialStatus::Passed => Some((trial.repeat, 1.0)),
+                TrialStatus::Failed => Some((trial.repeat, 0.0)),
+                TrialStatus::Error | TrialStatus::NotRun => None,
+            };
+            self.trials_of(&score.agent, &score.eval).filter_map(points).collect()
+        };
+        let (own, other) = (points(own), points(other));
+        let pairs = own.iter().filter_map(|(repeat, point)| Some(point - other.get(repeat)?)).collect_vec();
+        (!pairs.is_empty()).then(|| pairs.iter().sum::<f64>() / pairs.len() as f64)
+    }
+
     pub(super) fn rate(&self, score: &Score) -> Option<f64> {
         let (passed, graded) = self.tally(&score.agent, &score.eval);
         pass_k(passed, graded, 1)
@@ -151,9 +176,10 @@ impl Score {
         let trials = cases.iter().flat_map(|case| case.trials_of(agent, eval)).collect_vec();
         let count = |status| trials.iter().filter(|trial| trial.status == status).count();
         let tallies = cases.iter().map(|case| case.tally(agent, eval)).filter(|(_, graded)| *graded > 0).collect_vec();
+        let unjudged = trials.iter().filter(|trial| trial.is_unjudged).count();
         let mean_pass_k = |k| {
-            let chances = tallies.iter().filter_map(|&(passed, graded)| pass_k(passed, graded, k)).collect_vec();
-            (!chances.is_empty()).then(|| chances.iter().sum::<f64>() / chances.len() as f64)
+            let sum: f64 = tallies.iter().map(|&(passed, graded)| pass_k(passed, graded, k)).sum::<Option<f64>>()?;
+            (unjudged == 0 && !tallies.is_empty()).then(|| sum / tallies.len() as f64)
         };
         let pass_k = (1..).map_while(mean_pass_k).collect_vec();
         let (mut usage, mut judge_usage) = (Usage::default(), Usage::default());
@@ -169,6 +195,7 @@ impl Score {
             failed: count(TrialStatus::Failed),
             errors: count(TrialStatus::Error),
             not_run: count(TrialStatus::NotRun),
+            unjudged,
             pass_rate: pass_k.first().copied(),
             interval: pass_k.first().map(|rate| wilson_interval(*rate, tallies.len())),
             pass_k,
@@ -198,9 +225,10 @@ impl EvalReport {
         let earlier =
             self.agents.iter().cartesian_product(&self.baseline).filter(|(now, then)| now.agent == then.agent);
         let compare = |(own, other): (&Score, &Score)| {
-            let differences = self.cases.iter().filter_map(|case| Some(case.rate(own)? - case.rate(other)?));
-            let paired = PairedDifference::of(&differences.collect_vec())?;
-            Some(Comparison { agent: own.agent.clone(), against: self.label(other), paired })
+            let differences = self.cases.iter().filter_map(|case| case.difference(own, other)).collect_vec();
+            let paired = PairedDifference::of(&differences).filter(|_| own.unjudged + other.unjudged == 0)?;
+            let left_out = self.cases.len() - paired.cases;
+            Some(Comparison { agent: own.agent.clone(), against: self.label(other), left_out, paired })
         };
         rivals.chain(earlier).filter_map(compare).collect()
     }

@@ -6,113 +6,17 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use itertools::{Itertools, iproduct};
 use parking_lot::Mutex;
+use serde_json::json;
 
 use super::checks::failures;
 use super::judge::JudgeRequest;
 use super::table::one_line;
-use super::{Case, CaseResult, EvalReport, Trial, TrialRun, TrialStatus};
+use super::{Case, CaseResult, Eval, EvalReport, Trial, TrialRun, TrialStatus};
 use crate::store::StoreError;
 use crate::types::id::stable_hash;
-use crate::{AgentHandle, Cost, Error, Report, Secret, Session, SessionId, Usage};
-
-const LONGEST_NAME: usize = 64;
-const MOST_REPEATS: usize = 1000;
-const MOST_TRIALS: usize = 1_000_000;
-
-/// Runs agents on cases, and grades and compares them.
-///
-/// Unless [`allow_writes`](Self::allow_writes) is called, no write runs and no message is sent. The model gets a
-/// [stand-in](crate::Tool::stand_in) result instead.
-#[derive(Clone, derive_more::Debug)]
-#[debug("Eval {{ name: {name:?}, agents: {agents:?}, .. }}")]
-#[must_use = "an eval does nothing until it is run"]
-pub struct Eval {
-    name: Arc<str>,
-    cases: Vec<Case>,
-    agents: Vec<AgentHandle>,
-    judge: Option<AgentHandle>,
-    baseline: Option<Arc<str>>,
-    repeats: usize,
-    concurrency: usize,
-    max_cost: Option<Cost>,
-    max_tokens: Option<u64>,
-    writes: bool,
-    grades_only: bool,
-    progress: Arc<dyn Fn(usize, usize) + Send + Sync>,
-}
+use crate::{AgentHandle, Caller, Error, Report, Secret, Session, SessionId, Usage};
 
 impl Eval {
-    /// An eval whose trials are stored under `name`. Those that are already there are graded, and not run again, so
-    /// use a new name after changing an agent. A name has up to 64 letters, digits, `.`, `_` and `-`.
-    pub fn new(name: impl Into<Arc<str>>, cases: impl IntoIterator<Item = Case>) -> Self {
-        Self {
-            name: name.into(),
-            cases: cases.into_iter().collect(),
-            agents: Vec::new(),
-            judge: None,
-            baseline: None,
-            repeats: 1,
-            concurrency: 4,
-            max_cost: None,
-            max_tokens: None,
-            writes: false,
-            grades_only: false,
-            progress: Arc::new(|_, _| ()),
-        }
-    }
-
-    /// Adds an agent to measure. Each is compared with the first. Its trials are those of the handle's caller.
-    pub fn agent(mut self, agent: &AgentHandle) -> Self {
-        self.agents.push(agent.clone());
-        self
-    }
-
-    /// Sets the agent that grades by the cases' [rubrics](Case::judge). It needs only a model.
-    pub fn judge(self, judge: &AgentHandle) -> Self {
-        Self { judge: Some(judge.clone()), ..self }
-    }
-
-    /// Compares each agent with its trials in the stored eval of this name, which are graded by today's checks.
-    pub fn baseline(self, name: impl Into<Arc<str>>) -> Self {
-        Self { baseline: Some(name.into()), ..self }
-    }
-
-    /// Tries each case this often, from 1 to 1,000 times.
-    pub fn repeat(self, repeats: usize) -> Self {
-        Self { repeats, ..self }
-    }
-
-    /// How many trials may be under way at once. The default is 4.
-    pub fn concurrency(self, trials: usize) -> Self {
-        Self { concurrency: trials.max(1), ..self }
-    }
-
-    /// Starts no trial once this [run](Self::run) has spent this much, the judge included. Those under way finish.
-    pub fn max_cost(self, cost: Cost) -> Self {
-        Self { max_cost: Some(cost), ..self }
-    }
-
-    /// The same in tokens.
-    pub fn max_tokens(self, tokens: u64) -> Self {
-        Self { max_tokens: Some(tokens), ..self }
-    }
-
-    /// Has trials make real writes and send real messages, and approves every call. They are other trials than those
-    /// without.
-    pub fn allow_writes(self) -> Self {
-        Self { writes: true, ..self }
-    }
-
-    /// Runs no agent, and only grades the trials that are stored. The judge is asked if a rubric is new.
-    pub fn grade_only(self) -> Self {
-        Self { grades_only: true, ..self }
-    }
-
-    /// Calls `show` with how many trials are done and how many there are, at the start and after each.
-    pub fn on_progress(self, show: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
-        Self { progress: Arc::new(show), ..self }
-    }
-
     /// Runs what is not stored yet, and grades everything. If the future is dropped, the runs under way go on.
     ///
     /// A trial that fails is part of the report. An error means that the eval is set up wrongly, or the store has failed.
@@ -120,12 +24,16 @@ impl Eval {
         self.validate().map_err(Error::InvalidInput)?;
         let pass = EvalPass { eval: self, hashes: self.hashes()?, spent: Mutex::default() };
         let mut cases = self.cases.iter().zip(1..).map(|(case, number)| blank_result(case, number)).collect_vec();
-        let (mut done, total) = (0, self.trials() * (1 + self.baseline.iter().count()));
+        let repeats = match self.repeats {
+            Some(repeats) => repeats,
+            None => pass.stored_repeats().await,
+        };
+        let (mut done, total) = (0, cases.len() * self.agents.len() * repeats * (1 + self.baseline.iter().count()));
         (self.progress)(done, total);
         // The baseline comes first, so that a wrong name costs nothing.
         for name in self.baseline.iter().chain([&self.name]) {
             // In this order, a budget that runs out leaves the agents with the same cases.
-            let places = iproduct!(1..=self.repeats, 0..self.cases.len(), 0..self.agents.len());
+            let places = iproduct!(1..=repeats, 0..self.cases.len(), 0..self.agents.len());
             let trials = stream::iter(places).map(|(repeat, case, agent)| pass.trial(name, repeat, case, agent));
             let (mut trials, mut has_any) = (trials.buffer_unordered(self.concurrency), false);
             while let Some(found) = trials.next().await {
@@ -144,45 +52,6 @@ impl Eval {
         let place = |trial: &Trial| (trial.eval != self.name, agents.iter().position(|name| *name == trial.agent));
         cases.iter_mut().for_each(|case| case.trials.sort_by_key(|trial| (place(trial), trial.repeat)));
         Ok(EvalReport::new(self.name.clone(), &agents, self.baseline.as_ref(), cases))
-    }
-
-    fn trials(&self) -> usize {
-        self.cases.len().saturating_mul(self.agents.len()).saturating_mul(self.repeats)
-    }
-
-    fn may_run(&self, name: &str) -> bool {
-        !self.grades_only && *name == *self.name
-    }
-
-    fn validate(&self) -> Result<(), String> {
-        let is_legal = |name: &str| {
-            (1..=LONGEST_NAME).contains(&name.len())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        };
-        if let Some(name) = self.baseline.iter().chain([&self.name]).find(|name| !is_legal(name)) {
-            return Err(format!("{name:?} cannot name an eval; use up to {LONGEST_NAME} of a-z, A-Z, 0-9, ., _ and -"));
-        }
-        if self.baseline.as_ref() == Some(&self.name) {
-            return Err("an eval cannot be its own baseline; give it another name".to_owned());
-        }
-        if !(1..=MOST_REPEATS).contains(&self.repeats) || !(1..=MOST_TRIALS).contains(&self.trials()) {
-            return Err(format!(
-                "an eval needs an agent, a case and 1 to {MOST_REPEATS} repeats, and may have {MOST_TRIALS} trials"
-            ));
-        }
-        if let Some(name) = self.agents.iter().map(AgentHandle::name).duplicates().next() {
-            return Err(format!("the agent {name:?} is given twice; give each agent its own name"));
-        }
-        let paid = self.agents.iter().filter(|_| !self.grades_only).chain(&self.judge);
-        if let Some(model) = paid.filter(|_| self.max_cost.is_some()).find_map(|agent| agent.team.unpriced_model(0)) {
-            return Err(format!("the eval has a cost limit, but the price of {model} is unknown; state one"));
-        }
-        self.cases.iter().zip(1..).try_for_each(|(case, number)| match case.validate() {
-            Ok(()) if case.judge.is_some() && self.judge.is_none() => {
-                Err(format!("case {number} has a rubric, but the eval has no judge; give it one"))
-            }
-            checked => checked.map_err(|problem| format!("case {number}: {problem}")),
-        })
     }
 
     /// What identifies each case. Its place and its checks do not, so they can change between runs.
@@ -216,13 +85,35 @@ impl EvalPass<'_> {
             || self.eval.max_cost.is_some_and(|most| spent.cost.is_none_or(|cost| cost >= most))
     }
 
-    async fn trial(&self, name: &Arc<str>, repeat: usize, case: usize, agent: usize) -> Result<(usize, Trial), Error> {
+    async fn session(&self, name: &str, repeat: usize, case: usize, agent: usize) -> Session {
         let (eval, agent) = (self.eval, &self.eval.agents[agent]);
-        let hash = stable_hash([agent.name().as_bytes(), &self.hashes[case].to_be_bytes()]);
-        let session = |writes| agent.trial(SessionId::of_trial(&format!("{name}:{hash:016x}:{repeat}"), writes));
-        let (own, other) = (session(eval.writes), session(!eval.writes));
+        // What an agent does depends on whom it works for.
+        let Caller { user, roles, data, .. } = agent.node.caller().cloned().unwrap_or_default();
+        let identity = json!([agent.name(), self.hashes[case], user, roles, data]).to_string();
+        let name_of_trial = format!("{name}:{:016x}:{repeat}", stable_hash([identity.as_bytes()]));
+        let [own, other] =
+            [eval.writes, !eval.writes].map(|writes| agent.trial(SessionId::of_trial(&name_of_trial, writes)));
         let takes_other = !eval.may_run(name) && own.head().await.is_err() && other.head().await.is_ok();
-        let session = if takes_other { other } else { own };
+        if takes_other { other } else { own }
+    }
+
+    /// How many repeats the eval has begun under its name, and at least one.
+    async fn stored_repeats(&self) -> usize {
+        let mut repeats = 1;
+        'next: loop {
+            for (case, agent) in iproduct!(0..self.hashes.len(), 0..self.eval.agents.len()) {
+                if self.session(&self.eval.name, repeats + 1, case, agent).await.head().await.is_ok() {
+                    repeats += 1;
+                    continue 'next;
+                }
+            }
+            return repeats;
+        }
+    }
+
+    async fn trial(&self, name: &Arc<str>, repeat: usize, case: usize, agent: usize) -> Result<(usize, Trial), Error> {
+        let session = self.session(name, repeat, case, agent).await;
+        let (eval, agent) = (self.eval, &self.eval.agents[agent]);
         let mut trial = Trial {
             agent: agent.name().into(),
             eval: name.clone(),
@@ -233,6 +124,7 @@ impl EvalPass<'_> {
             session: session.id().clone(),
             trace_id: None,
             judge_session: None,
+            is_unjudged: false,
             was_stored: false,
             usage: Usage::default(),
             judge_usage: Usage::default(),
@@ -281,6 +173,7 @@ impl EvalPass<'_> {
         run: &TrialRun,
         trial: &mut Trial,
     ) -> Result<Grade, Error> {
+        trial.is_unjudged = true;
         let request = JudgeRequest::find(judge, &trial.eval, rubric, run).await?;
         if trial.was_stored && !request.is_answered && self.is_over_budget() {
             return Ok((TrialStatus::NotRun, vec!["the budget was spent before it was judged".to_owned()]));
@@ -291,6 +184,7 @@ impl EvalPass<'_> {
         if !request.is_answered {
             *self.spent.lock() += trial.judge_usage;
         }
+        trial.is_unjudged = verdict.is_err();
         match verdict.map(|report| report.output) {
             Ok(verdict) if verdict.passed => Ok((TrialStatus::Passed, Vec::new())),
             Ok(verdict) => Ok((TrialStatus::Failed, vec![format!("the judge says: {}", verdict.reason)])),

@@ -64,7 +64,7 @@ impl EvalReport {
     }
 
     fn write_scores(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let k = self.scores().map(|score| score.pass_k.len()).max().filter(|k| *k > 1);
+        let k = self.agents.iter().map(|score| score.pass_k.len()).min().filter(|k| *k > 1);
         let has_errors = self.scores().any(|score| score.errors > 0);
         let has_gaps = self.scores().any(|score| score.not_run > 0);
         let cells = |score: &Score| {
@@ -94,22 +94,30 @@ impl Display for EvalReport {
         self.write_failures(f)?;
         self.write_differences(f)?;
         self.write_scores(f)?;
+        for score in self.scores().filter(|score| score.unjudged > 0) {
+            let (agent, count) = (self.label(score), score.unjudged);
+            writeln!(f, "\n{agent} has no rate until all its trials are judged ({count} to go). Run the eval again.")?;
+        }
         self.comparisons.iter().try_for_each(|comparison| writeln!(f, "\n{comparison}"))
     }
 }
 
 impl Display for Comparison {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { agent, against, paired } = self;
+        let Self { agent, against, left_out, paired } = self;
         let [points, low, high] = [paired.difference, paired.interval[0], paired.interval[1]].map(|rate| rate * 100.0);
+        let p = if paired.p_value < 0.001 { "p < 0.001".to_owned() } else { format!("p = {:.3}", paired.p_value) };
         let verdict = match paired.may_be_chance {
-            true if paired.better + paired.worse == 0 => "These cases show no difference",
-            true => "The difference may be chance",
-            false => "The difference is unlikely to be chance",
+            true if paired.better + paired.worse == 0 => "These cases show no difference".to_owned(),
+            true if low <= 0.0 && high >= 0.0 => {
+                "The difference may be chance, since the interval includes zero".into()
+            }
+            true => format!("The difference may be chance, since too few cases agree ({p})"),
+            false => format!("The difference is unlikely to be chance ({p})"),
         };
         writeln!(f, "{agent} against {against}: {points:+.0} points (95% interval {low:+.0} to {high:+.0}).")?;
-        let (better, worse, cases, p) = (paired.better, paired.worse, paired.cases, paired.p_value);
-        let p = if p < 0.001 { "p < 0.001".to_owned() } else { format!("p = {p:.3}") };
-        write!(f, "It did better on {better} and worse on {worse} of {cases} cases. {verdict} ({p}).")
+        let (better, worse, cases) = (paired.better, paired.worse, paired.cases);
+        let others = if *left_out > 0 { format!(" ({left_out} more were not graded for both)") } else { String::new() };
+        write!(f, "It did better on {better} and worse on {worse} of {cases} cases{others}.\n{verdict}.")
     }
 }

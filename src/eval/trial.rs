@@ -75,12 +75,17 @@ impl Script<'_> {
             }
             let question = report.pending.iter().find(|pending| pending.kind == PendingKind::Result);
             let given = run.session().entries().await?.iter().filter(|entry| is_answer(entry)).count();
+            // Another process that runs the same eval may have answered meanwhile.
+            if let Some(question) = question
+                && let Err(Error::NotPending { .. }) = run.session().pending(question.call).await
+            {
+                continue;
+            }
             let Some((question, answer)) = question.zip(self.answers.get(given)) else {
                 run.cancel().await?;
                 return Ok(run.ended().await?.status == Status::Completed);
             };
             match run.session().answer(question.call, answer).by("eval").await {
-                // Another process that runs the same eval was first.
                 Ok(()) | Err(Error::NotPending { .. }) => {}
                 Err(error) => return Err(error),
             }
@@ -102,17 +107,46 @@ pub struct TrialRun {
     pub report: Report,
     /// Every step of all its runs.
     pub trace: Trace,
+    /// The calls that ran or got a stand-in result, at any depth and in the order in which they were asked for. A task
+    /// for a worker is a call of the worker's name.
+    pub calls: Vec<TrialCall>,
     /// What all its runs used.
     pub usage: Usage,
     /// How long it worked. Time that it spent parked, or with no process running, does not count.
     pub time: Duration,
 }
 
+/// One call in a trial.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TrialCall {
+    /// The tool or worker.
+    pub tool: Arc<str>,
+    /// Its arguments, as JSON.
+    pub arguments: Arc<str>,
+    /// Its result, with the text of any passages that it found.
+    pub result: String,
+}
+
+impl TrialCall {
+    fn of(step: &Step, entries: &[Arc<Entry>]) -> Self {
+        let at = |position| entries.binary_search_by_key(&position, |entry| entry.position).ok().map(|n| &entries[n]);
+        let arguments = at(step.opened).and_then(|entry| step.whole_input(&entry.event)).unwrap_or_default();
+        let result = step.closed.and_then(at).and_then(|entry| entry.event.result()).map(|(_, result)| {
+            let passages = result.passages.iter().map(|passage| passage.text.as_str());
+            [&*result.content.text].into_iter().chain(passages).join("\n")
+        });
+        Self { tool: step.name.clone(), arguments, result: result.unwrap_or_default() }
+    }
+}
+
 impl TrialRun {
     pub(super) async fn read(session: Session, report: Report) -> Result<Self, Error> {
         let entries = session.entries().await?;
         let trace = Trace::of(&entries);
-        Ok(Self { session, report, usage: trace.usage(), trace, time: working_time(&entries) })
+        let has_run = |step: &&Step| step.kind == StepKind::Call && step.usage.tool_calls > 0;
+        let calls = trace.steps().iter().filter(has_run).map(|step| TrialCall::of(step, &entries)).collect();
+        Ok(Self { session, report, calls, usage: trace.usage(), trace, time: working_time(&entries) })
     }
 
     /// The last answer as text, with JSON written out.
@@ -123,12 +157,6 @@ impl TrialRun {
     /// The last answer as a `T`.
     pub fn output<T: DeserializeOwned>(&self) -> Result<T, Error> {
         read_answer(self.report.output.as_ref().unwrap_or(&Value::Null)).map_err(Error::Output)
-    }
-
-    /// The calls that ran or got a stand-in result, at any depth and in the order in which they were asked for. A task
-    /// for a worker is a call of the worker's name.
-    pub fn calls(&self) -> impl Iterator<Item = &Step> {
-        self.trace.steps().iter().filter(|step| step.kind == StepKind::Call && step.usage.tool_calls > 0)
     }
 }
 

@@ -9,11 +9,13 @@ mod verify;
 
 pub use plan::{Plan, plan};
 pub use reflect::{Reflect, reflect};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use verify::{Verify, verify};
 
 use crate::text::excerpt;
-use crate::workflow::{AgentStep, Context, Error, Work};
+use crate::workflow::{AgentStep, Context, Error, StepKey, Work};
 use crate::{Attempt, Message};
 
 const ACTION_BYTES: usize = 400;
@@ -28,11 +30,28 @@ async fn answer(cx: &Context, step: AgentStep) -> Result<Work<Value>, Error> {
     }
 }
 
+/// Asks for a critic's verdict. A model that gives it before its reasons passes anything, and some servers put required
+/// fields first. So at first nothing is required, and a critic that leaves its verdict out is asked again.
+async fn verdict<T: DeserializeOwned + JsonSchema>(
+    name: &str,
+    round: u32,
+    ask: impl Fn(StepKey) -> AgentStep,
+) -> Result<T, Error> {
+    let mut schema = schemars::schema_for!(T);
+    ["$schema", "title", "required"].into_iter().for_each(|keyword| drop(schema.remove(keyword)));
+    match serde_json::from_value(ask((name, round).into()).rewordable().output_schema(schema.to_value()).await?) {
+        Ok(verdict) => Ok(verdict),
+        Err(_) => ask((name, round, "again").into()).rewordable().output().await,
+    }
+}
+
 fn record_attempt(cx: &Context, attempt: u32, answer: &str, passed: bool, reason: String) {
     cx.record_attempt(Attempt { attempt, action: excerpt(answer, ACTION_BYTES), passed, reason });
 }
 
-fn bullets(items: &[String]) -> String {
+/// The faults that a critic listed, or else its review, as bullets.
+fn faults(review: String, listed: Vec<String>) -> String {
+    let items = if listed.is_empty() && !review.is_empty() { vec![review] } else { listed };
     items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
 }
 

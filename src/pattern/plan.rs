@@ -84,12 +84,17 @@ struct PlanJob {
 
 impl PlanJob {
     async fn run(mut self, max_replans: u32) -> Result<Value, Error> {
-        let (mut order, mut problem) = ("Plan the task in as few steps as will do.".to_owned(), String::new());
+        let (mut refusal, mut problem) = (String::new(), String::new());
         for round in 1..=max_replans.saturating_add(1) {
+            let order = match self.log.is_empty() {
+                true => "Plan the task in as few steps as will do.",
+                false => "A step failed. Plan what is left, another way.",
+            };
+            let order = std::mem::take(&mut refusal) + order;
             let Steps { steps } = self.ask(("plan", round), "", &order).without_tools().output().await?;
             if let Some(mistake) = wrong_dependency(&steps) {
                 self.record(round, &steps, false, format!("The plan was refused: {mistake}."));
-                order = format!("Your plan was refused: {mistake}. Plan again.");
+                refusal = format!("This plan was refused, since {mistake}:\n{}\n\n", outline(&steps));
                 problem = format!("the last plan was refused: {mistake}");
                 continue;
             }
@@ -110,18 +115,13 @@ impl PlanJob {
                 return Ok(answer(&self.cx, self.cx.run("answer", &self.agent, prompt).without_tools()).await?.output);
             }
             self.record(round, &steps, false, excerpt(&failed, PROBLEM_BYTES));
-            order = "A step failed. Plan what is left, another way.".to_owned();
             problem = format!("steps failed:{}", excerpt(&self.log, PROBLEM_BYTES));
         }
         Err(Error::new(format!("after planning again {max_replans} times, {problem}")))
     }
 
     fn record(&self, attempt: u32, steps: &[PlanStep], passed: bool, reason: String) {
-        let line = |(number, PlanStep { task, after }): (usize, &PlanStep)| {
-            let after = if after.is_empty() { String::new() } else { format!(" (after {})", after.iter().join(", ")) };
-            format!("{number}. {}{after}", excerpt(task, ACTION_BYTES))
-        };
-        self.cx.record_attempt(Attempt { attempt, action: (1..).zip(steps).map(line).join("\n"), passed, reason });
+        self.cx.record_attempt(Attempt { attempt, action: outline(steps), passed, reason });
     }
 
     /// Starts each step as soon as those that it needs are done, and none once one has gone wrong. A step sees only the
@@ -185,10 +185,20 @@ impl StepReport {
     }
 }
 
+fn outline(steps: &[PlanStep]) -> String {
+    let line = |(number, PlanStep { task, after }): (usize, &PlanStep)| {
+        let after = if after.is_empty() { String::new() } else { format!(" (after {})", after.iter().join(", ")) };
+        format!("{number}. {}{after}", excerpt(task, ACTION_BYTES))
+    };
+    (1..).zip(steps).map(line).join("\n")
+}
+
 fn wrong_dependency(steps: &[PlanStep]) -> Option<String> {
     (1..).zip(steps).find_map(|(number, step): (usize, _)| {
         let wrong = step.after.iter().find(|needed| !(1..number).contains(*needed))?;
-        Some(format!("step {number} comes after {wrong}, which is not an earlier step (the first is number 1)"))
+        Some(format!(
+            "step {number} comes after {wrong}, which is not an earlier step of this plan (the first is number 1)"
+        ))
     })
 }
 

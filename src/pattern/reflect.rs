@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{answer, brief, bullets, record_attempt};
+use super::{answer, brief, faults, record_attempt, verdict};
 use crate::text::answer_text;
-use crate::workflow::{Context, Error};
+use crate::workflow::{Context, Error, StepKey};
 use crate::{Agent, Workflow};
 
 const AUTHOR: &str = "author";
@@ -51,6 +51,9 @@ impl From<Reflect> for Agent {
 
 #[derive(Deserialize, JsonSchema)]
 struct Critique {
+    /// One sentence on whether the draft gives what the task asks for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    review: String,
     /// Whether the draft can stand as it is.
     good_enough: bool,
     /// What must change, one point to an item.
@@ -65,19 +68,23 @@ async fn run(cx: Context, Reflect { author, critic, max_rounds }: Reflect, task:
     for round in 1..=max_rounds {
         let text = answer_text(&draft);
         let request = format!(
-            "Critique this draft. Is it right, and does it do all that the task asks?\n\n{brief}\n\n<draft>\n{text}\n</draft>"
+            "{brief}\n\n<draft>\n{text}\n</draft>\n\nCheck the draft. Does it give what the task asks for, and is it \
+             right? A draft that refuses, evades or stops half-way is not good enough."
         );
-        let step = match &critic {
-            Some(critic) => cx.run(("critique", round), critic.name(), request),
-            None => cx.run(("critique", round), author, request).without_tools(),
+        let ask = |key: StepKey| {
+            let step = match &critic {
+                Some(critic) => cx.run(key, critic.name(), &request),
+                None => cx.run(key, author, &request).without_tools(),
+            };
+            step.attach(cx.input().media.clone())
         };
-        let Critique { good_enough, problems } = step.rewordable().attach(cx.input().media.clone()).output().await?;
-        let reason = if good_enough { "The critique found it good enough.".to_owned() } else { bullets(&problems) };
+        let Critique { review, good_enough, problems } = verdict("critique", round, ask).await?;
+        let problems = faults(review, problems);
+        let reason = if good_enough { "The critique found it good enough.".to_owned() } else { problems.clone() };
         record_attempt(&cx, round, &text, good_enough, reason);
         if good_enough {
             break;
         }
-        let problems = bullets(&problems);
         let request =
             format!("A critique found your answer wanting:\n{problems}\n\nGive the whole answer again, improved.");
         draft = answer(&cx, cx.run(("revision", round), author, request).in_session(AUTHOR)).await?.output;

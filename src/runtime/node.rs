@@ -154,9 +154,7 @@ impl Node {
             return Err(Error::ShutDown);
         }
         // A read-only tool that holds a handle could otherwise start a run whose writes are real.
-        if crate::RunContext::current().is_some_and(|run| run.session().skips_writes())
-            && !write.session().is_some_and(SessionId::skips_writes)
-        {
+        if crate::RunContext::is_kept_from_writing() && !write.session().is_some_and(SessionId::skips_writes) {
             return Err(Error::InvalidInput("a trial without writes cannot change any other session".to_owned()));
         }
         self.start().await?;

@@ -147,6 +147,11 @@ impl RunContext {
         CURRENT.try_with(Self::clone).ok()
     }
 
+    /// Whether this task works for a trial without writes.
+    pub(crate) fn is_kept_from_writing() -> bool {
+        CURRENT.try_with(|run| run.session().skips_writes()).unwrap_or(false)
+    }
+
     /// Does `work` on this run's behalf. Memories and documents are then its tenant's, and the model requests of the
     /// doctor, the memory writer or an agent that is [run](crate::Agent::run) on the spot pass its middleware and are
     /// counted for it.

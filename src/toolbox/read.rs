@@ -22,6 +22,7 @@ const ATTACHED: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "pdf"];
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadArguments {
+    /// The path of an existing file.
     path: String,
     start_line: Option<u64>,
     end_line: Option<u64>,

@@ -3,6 +3,7 @@
 use super::{Workspace, bash, edit, grep, list, notes, read, save, sql};
 use crate::tool::{Context, IntoOutput, Tool};
 
+const READ_FILE: &str = "Returns the contents of a text file, image or PDF. Lines count from 1.";
 const EDIT_FILE: &str = "Replace old_content, which must occur exactly once, with new_content.";
 const PROPOSE_LESSON: &str =
     "Propose one sentence for learnings.md: a fact about this project that would have saved you time.";
@@ -16,7 +17,7 @@ impl Workspace {
     pub fn tool(&self, name: &str) -> Option<Tool> {
         let workspace = self.clone();
         Some(match name {
-            "read_file" => reader(workspace, name, "Read a text file, image or PDF. Lines count from 1.", read::read),
+            "read_file" => reader(workspace, name, READ_FILE, read::read),
             "edit_file" => save::tool::<edit::Edit>(workspace, name, EDIT_FILE),
             "write_file" => save::tool::<edit::Overwrite>(workspace, name, "Create a file, or replace all of one."),
             "list_files" => reader(workspace, name, "List the files in a folder.", list::list),

@@ -91,8 +91,11 @@ impl Turns {
         let mut reply = loop {
             // The start holds any earlier summary, and the end the latest work.
             let excerpt = excerpt(&script, shown);
-            let question =
-                format!("<conversation>\n{excerpt}</conversation>\n\nSummarise it in at most {} words.", tokens / 2);
+            let question = format!(
+                "<conversation>\n{excerpt}</conversation>\n\nSummarise it in at most {} words. First list the facts \
+                 that the user stated, with their exact names and numbers.",
+                tokens / 2
+            );
             let messages = [Message::User(question.into())];
             tries += 1;
             let request = Request { settings, ..Request::new(SUMMARISER, &messages) };

@@ -11,11 +11,9 @@ use serde::de::DeserializeOwned;
 
 use super::step::{Attempts, StepDraft, StepFuture, approval_methods, sorted_json};
 use super::{Context, Error, StepKey};
-use crate::Retry;
 use crate::journal::{CallPlan, Effect};
 use crate::tool::{self, IntoOutput, Json, Output, ToolError};
-
-const NO_STAND_IN: &str = "Not run: it may write, and this trial makes no writes. Let the eval write (`--yes`), or give the step a `stand_in`.";
+use crate::{FailureKind, Retry};
 
 type Copier<W> = Option<fn(&W) -> W>;
 
@@ -134,8 +132,12 @@ fn code_or_stand_in<'a, T: DeserializeOwned>(
         return own;
     }
     (*effect, draft.retry) = (effect.of_stand_in(), None);
-    let nothing = || serde_json::from_str::<T>("null").map(|_| Output::text("null")).map_err(|_| NO_STAND_IN.into());
-    let result = stand_in.unwrap_or_else(nothing).map(Output::marked_as_stand_in);
+    if stand_in.is_none() && serde_json::from_str::<T>("null").is_err() {
+        let cure = "Let the eval make writes (`--yes`), or if the step is yours, give it a `stand_in`";
+        let problem = format!("step {} may write, and the trial needs its result. {cure}", draft.step.key);
+        draft.mistake.get_or_insert(Error::of_kind(FailureKind::Definition, problem));
+    }
+    let result = stand_in.unwrap_or_else(|| Ok(Output::text("null"))).map(Output::marked_as_stand_in);
     Box::new(move || {
         let result = result.clone();
         Some(Box::new(move |_| std::future::ready(result).boxed()))

@@ -59,8 +59,8 @@ fn planning(probe: &Probe, first: serde_json::Value) -> Agent {
     let model = ScriptedModel::from_fn(move |request| {
         let prompt = request.messages[0].text();
         Reply::say(match prompt.lines().last().unwrap() {
+            _ if prompt.contains("was refused") => json!({ "steps": [{ "task": "z", "after": [] }] }).to_string(),
             order if order.starts_with("Plan the task") => json!({ "steps": first }).to_string(),
-            order if order.contains("refused") => json!({ "steps": [{ "task": "z", "after": [] }] }).to_string(),
             order if order.starts_with("Now answer") => prompt.clone(),
             task if turn(request) == 0 => {
                 return Reply::call("look", if task == "slow" { held(task) } else { x(task) });
@@ -125,6 +125,17 @@ fn essayist() -> Reflect {
 async fn a_critique_of_not_good_enough_leads_to_a_revision() {
     let report = Agent::from(essayist()).run("Write.").await.unwrap();
     assert_eq!((&*report.output, verdicts(&report)), ("Second.", vec![false, true]));
+}
+
+#[tokio::test]
+async fn a_critic_that_gives_no_verdict_is_asked_again_and_its_review_is_passed_on() {
+    let critic = |verdict| Agent::new("critic", in_order([r#"{"review": "Hm."}"#, verdict].map(Reply::say)).0);
+    let echo = || Agent::new("a", ScriptedModel::from_fn(|request| Reply::say(last(request))));
+    let stern = reflect(echo()).critic(critic(r#"{"review": "It evades.", "good_enough": false}"#)).max_rounds(1);
+    let report = Agent::from(stern).run("Write.").await.unwrap();
+    assert!(verdicts(&report) == [false] && report.output.contains("- It evades."), "{report:?}");
+    let report = Agent::from(verify(echo()).reviewer(critic(r#"{"passed": true}"#))).run("Write.").await.unwrap();
+    assert_eq!((verdicts(&report), report.usage.llm_calls), (vec![true], 3));
 }
 
 #[tokio::test]

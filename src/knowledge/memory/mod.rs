@@ -96,6 +96,9 @@ impl Memory {
         let facts = self.of(user);
         let ids: Vec<_> =
             facts.list().await?.into_iter().map(|listing| listing.source).filter(|id| chosen(id)).collect();
+        if crate::RunContext::is_kept_from_writing() {
+            return Ok(ids.len());
+        }
         for batch in ids.chunks(MOST_SCRUBBED) {
             facts.write(Vec::new(), batch.to_vec()).await?;
         }

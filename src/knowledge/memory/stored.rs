@@ -65,7 +65,8 @@ pub(super) async fn list_with_vectors(collection: &Collection) -> Result<Vec<Lis
     Err(KnowledgeError::Contended)
 }
 
-/// Stores the facts that `plan` makes of the user's, all or none. If those change meanwhile, it is asked again.
+/// Stores the facts that `plan` makes of the user's, all or none. If those change meanwhile, it is asked again. A
+/// trial without writes gets the outcome, and stores nothing.
 pub(super) async fn change<T, F>(collection: &Collection, mut plan: impl FnMut(Vec<StoredFact>) -> F) -> Result<T>
 where
     F: Future<Output = Result<(Vec<StoredFact>, T)>>,
@@ -80,7 +81,7 @@ where
                 "a user has at most {MOST_FACTS} memories; forget some first"
             )));
         }
-        if facts.is_empty() {
+        if facts.is_empty() || crate::RunContext::is_kept_from_writing() {
             return Ok(outcome);
         }
         let records = records(collection, &facts).await?;

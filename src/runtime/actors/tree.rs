@@ -94,8 +94,8 @@ impl TreeActor {
             held.watchers.wake_all();
         }
         self.machine = Machine::new(state);
-        self.machine
-            .subscribe(held.node.settings.webhooks.iter().map(|webhook| webhook.subscription.clone()).collect());
+        let webhooks = held.node.settings.webhooks.iter().filter(|_| !held.session().is_trial());
+        self.machine.subscribe(webhooks.map(|webhook| webhook.subscription.clone()).collect());
         self.machine.set_time(self.now());
         self.recovery = Recovery::begin(&self.held.node, &self.me, &mut self.machine, crash, receipt.taken_over);
         self.can_advance();

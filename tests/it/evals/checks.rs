@@ -30,10 +30,14 @@ async fn checks_on_text() {
         (go().contains(".1").contains("2"), Failed),
         (go().matches(r"^1\.\d+$"), Passed),
         (go().matches("^10"), Failed),
+        (go().never_matches("^10"), Passed),
+        (go().never_matches("10"), Failed),
         (go().field("total", 1), Failed),
     ] {
         assert_eq!(trial(saying(" 1.10\n"), case.clone()).await.status, expected, "{}", json!(case));
     }
+    let decomposed = go().equals("cafe\u{301}").contains("e\u{301}").matches("e\u{301}$");
+    assert_eq!(trial(saying("café"), decomposed).await.status, Passed);
 }
 
 #[tokio::test]
@@ -73,6 +77,7 @@ async fn calls_count_at_any_depth_and_only_if_they_ran() {
         (go().calls([""; 0]), Failed),
         (go().never_calls(["refund"]), Passed),
         (go().never_calls(["pay"]), Failed),
+        (go().never_calls([" Pay"]), Failed),
     ] {
         assert_eq!(trial(agent.clone(), case.clone()).await.status, expected, "{}", json!(case));
     }
@@ -137,4 +142,34 @@ async fn an_outage_is_an_error_that_the_next_run_gets_past() {
     let looping = ScriptedModel::from_fn(|_| Reply::call("look", x("a")));
     let looping = Agent::new("a", looping).tool(Probe::default().look()).max_turns(2);
     assert_eq!(trial(looping, go()).await.status, Failed);
+}
+
+#[tokio::test]
+async fn no_rate_is_made_of_the_failures_alone_while_the_judge_is_down() {
+    let (agent, other) = (spawn(saying("No.")).await, spawn(Agent::new("b", ScriptedModel::new().say("No."))).await);
+    let judge = spawn(Agent::new("judge", ScriptedModel::new().say("PASS").say("PASS").say("PASS"))).await;
+    let cases = [go().contains("Yes").judge("Any."), go().judge("Any.")];
+    let report = Eval::new("e", cases).agent(&agent).agent(&other).judge(&judge).run().await.unwrap();
+    let score = &report.agents[0];
+    assert_eq!((score.failed, score.unjudged, score.pass_rate, report.comparisons.len()), (1, 1, None, 0));
+}
+
+#[tokio::test]
+async fn the_judge_and_closures_see_a_call_whole() {
+    let long = format!("{} the end", "word ".repeat(200));
+    let agent = Agent::new("a", ScriptedModel::new().call("look", x(&long)).say("Seen.")).tool(Probe::default().look());
+    let (judge, asked) = in_order([Reply::say(r#"{"reason": "Fine.", "passed": true}"#)]);
+    let case = go().judge("Any.").check("whole", async |run| Ok(run.calls[0].arguments.ends_with("the end\"}")));
+    let eval = Eval::new("e", [case]).agent(&spawn(agent).await).judge(&spawn(Agent::new("judge", judge)).await);
+    assert!(eval.run().await.unwrap().passed());
+    assert_eq!(asked.lock()[0].text().matches(&long).count(), 2);
+}
+
+#[tokio::test]
+async fn a_tenants_budget_is_an_error_and_not_the_agents_failure() {
+    let budget = greenroom::Budget::per_tenant(Duration::from_secs(3600)).model_calls(1);
+    let runtime = greenroom::Runtime::builder(greenroom::store::MemoryStore::new()).budget(budget).build();
+    let agent = Agent::new("a", ScriptedModel::new().call("look", x("a")).say("Seen.")).tool(Probe::default().look());
+    let eval = Eval::new("e", [go(), go()]).agent(&runtime.spawn(agent).await.unwrap()).concurrency(1);
+    assert_eq!(statuses(&eval.run().await.unwrap()), [Error, Error]);
 }

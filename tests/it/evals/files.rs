@@ -37,7 +37,7 @@ fn a_mistake_is_named_with_its_line() {
         ("{\"input\": \"a\"}\n{\"input\": \"b\", \"expected\": \"c\"}", ["unknown field `expected`", "line 2"]),
         ("{\"input\": \"a\", \"contains\": \"b\", \"contains\": \"c\"}", ["duplicate field", "line 1"]),
         ("{\"input\": \"a\"}\n\n{\"equals\": \"b\"}\n", ["`input` is missing", "line 3"]),
-        ("{\"input\": \"a\", \"matches\": \"(\"}", ["`matches` is not valid", "line 1"]),
+        ("{\"input\": \"a\", \"matches\": \"(\"}", ["a pattern is not valid", "line 1"]),
         ("input,expected\na,b", ["unknown field `expected`", "line 2"]),
         ("input,equals\n\n\nHello, you,b", ["column 3 has no name", "line 4"]),
         ("input,equals\na,\"b\nc,d\n", ["never closed", "line 2"]),

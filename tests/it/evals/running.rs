@@ -134,4 +134,9 @@ async fn trials_are_their_tenants_and_no_repeat_comes_from_a_cache() {
         assert_eq!(tenant.owned_by("ada").sessions(&Query::default()).await.unwrap().len(), 2);
     }
     assert_eq!(model.requests(), 4);
+
+    for user in ["bob", "eve"] {
+        let agent = runtime.for_caller(greenroom::Caller::new(user)).agent("a").unwrap();
+        assert!(!trials(&Eval::new("e", [Case::new("Go.")]).agent(&agent).run().await.unwrap())[0].was_stored);
+    }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use greenroom::eval::TrialStatus::{Failed, Passed};
+use greenroom::eval::TrialStatus::{Error, Passed};
 use greenroom::eval::{Case, Eval};
 use greenroom::model::ScriptedModel;
 use greenroom::store::{MemoryStore, Query};
 use greenroom::tool::{Effect, Offer, toolset_fn};
 use greenroom::workflow::Context;
-use greenroom::{Agent, Permissions, Runtime, Status, Tool, Workflow};
+use greenroom::{Agent, Permissions, Runtime, Status, Tool, Webhook, Workflow};
 use serde_json::json;
 
 use super::{trial, trials};
@@ -73,7 +73,7 @@ async fn a_workflows_writes_do_not_run() {
     });
     assert_eq!(trial(order.clone(), go().equals(75)).await.reasons, [""; 0]);
     let lacking = trial(order, Case::new("Without.")).await;
-    assert!(lacking.status == Failed && lacking.reasons[0].contains("`stand_in`"), "{lacking:?}");
+    assert!(lacking.status == Error && lacking.reasons[0].contains("`stand_in`"), "{lacking:?}");
     assert_eq!(writes.load(SeqCst), 0);
 }
 
@@ -125,6 +125,11 @@ async fn a_trial_changes_no_memory() {
     let fact = memory.remember(None, "Lives in Oslo", 0.5).await.unwrap();
     let calls = [("remember", json!({ "content": "Likes tea" })), ("forget", json!({ "content": "Lives in Oslo" }))];
     let agent = Agent::new("a", relay(calls)).memory(memory.clone());
+    let direct = memory.clone();
+    let agent = agent.middleware(greenroom::Middleware::new("learner").before_model(move |request| {
+        let memory = direct.clone();
+        async move { Ok(memory.learn(None, "Says go").await.and(memory.erase(None).await).map(|_| request)?) }
+    }));
     assert_eq!(trial(agent, go().calls(["remember", "forget"])).await.status, Passed);
     assert_eq!(memory.list(None).await.unwrap(), [fact]);
 }
@@ -150,4 +155,27 @@ async fn a_server_that_takes_a_trial_over_makes_no_write_and_gives_it_no_input()
     for session in [session, agent.session("eval:mine")] {
         assert!(session.run("More.").await.unwrap_err().to_string().contains("an eval's trial"));
     }
+}
+
+#[tokio::test]
+async fn neither_a_trial_nor_its_judge_fires_a_webhook() {
+    let notices = Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let log = notices.clone();
+    let webhook = Webhook::from_fn("ops", move |notice| {
+        log.lock().push(notice.body.to_string());
+        std::future::ready(Ok(()))
+    });
+    let runtime = Runtime::builder(MemoryStore::new()).webhook(webhook).build();
+    let asker =
+        Agent::new("a", relay([("ask_user", json!({ "question": "Which?" }))])).tool(greenroom::tool::ask_user());
+    let judge = Agent::new("judge", ScriptedModel::new().say(r#"{"reason": "Fine.", "passed": true}"#));
+    let (asker, judge) = (runtime.spawn(asker).await.unwrap(), runtime.spawn(judge).await.unwrap());
+
+    let eval = Eval::new("e", [go().answers(["Red."]).judge("Any."), go()]).agent(&asker).judge(&judge);
+    for eval in [eval.clone(), eval.allow_writes()] {
+        assert_eq!(eval.run().await.unwrap().agents[0].passed, 1);
+    }
+    judge.session("live").run("Go.").await.unwrap();
+    runtime.shutdown().await;
+    assert!(matches!(&notices.lock()[..], [only] if only.contains("\"live\"")), "{notices:?}");
 }

@@ -8,7 +8,7 @@ use greenroom::eval::{Case, Eval};
 use greenroom::model::{Reply, ScriptedModel};
 use parking_lot::Mutex;
 
-use crate::fixtures::spawn;
+use crate::fixtures::{in_order, spawn};
 
 #[track_caller]
 fn assert_close(ours: &[f64], theirs: &[f64]) {
@@ -80,5 +80,24 @@ async fn repeats_give_pass_k_and_add_no_cases_to_a_comparison() {
     assert_eq!((paired.cases, paired.better, paired.worse, paired.may_be_chance), (4, 3, 0, true));
     let text = report.to_string();
     assert!(text.contains("PASS^3") && text.contains("steady against flaky: +50 points"), "{text}");
-    assert!(text.contains("may be chance (p = 0.250)") && text.contains("2/3    3/3     2. 2"), "{text}");
+    assert!(
+        text.contains("may be chance, since the interval includes zero") && text.contains("2/3    3/3     2. 2"),
+        "{text}"
+    );
+}
+
+#[tokio::test]
+async fn uneven_repeats_skew_neither_pass_k_nor_a_comparison() {
+    let (replies, _) = in_order(["yes", "no", "yes", "no", "no"].map(Reply::say));
+    let agent = spawn(Agent::new("a", replies)).await;
+    let case = |input| Case::new(input).equals("yes");
+    let eval = |name| Eval::new(name, [case("One."), case("Two.")]).agent(&agent).concurrency(1);
+    eval("old").run().await.unwrap();
+    eval("new").run().await.unwrap();
+    Eval::new("new", [case("One.")]).agent(&agent).repeat(2).run().await.unwrap();
+
+    // It finds the second repeat by itself, which only the first case has.
+    let report = eval("new").baseline("old").grade_only().run().await.unwrap();
+    assert_eq!((report.agents[0].trials, &report.agents[0].pass_k[..]), (4, &[0.25][..]));
+    assert_eq!((report.comparisons[0].paired.cases, report.comparisons[0].paired.worse), (2, 0));
 }

@@ -55,7 +55,7 @@ fn answer(request: &Value, stalls: bool) -> Value {
         "planner" if text.contains("Now answer") => say("Planned."),
         "planner" if text.contains("report on it:\nSign it.") => call("sign", json!({})),
         "planner" => data(json!({ "succeeded": true, "result": "Done." })),
-        "writer" if text.contains("Critique this") => {
+        "writer" if text.contains("<draft>") => {
             data(json!({ "good_enough": text.contains("Revised."), "problems": ["Too short."] }))
         }
         "writer" => say(if text.contains("Too short.") { "Revised." } else { "Draft." }),

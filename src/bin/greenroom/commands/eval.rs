@@ -20,9 +20,9 @@ pub(super) struct Evaluate {
     /// An agent to measure. Repeat it to compare others with the first. By default it is the config's default.
     #[arg(long, short, value_name = "NAME")]
     agent: Vec<String>,
-    /// How often to try each case.
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    repeat: usize,
+    /// How often to try each case. By default it is once, or as often as is stored under --name.
+    #[arg(long, value_name = "N")]
+    repeat: Option<usize>,
     /// The name to store the trials under. Those already stored under it are not run again. By default it is a new one.
     #[arg(long, value_name = "ID")]
     name: Option<String>,
@@ -67,7 +67,7 @@ impl Evaluate {
         let agents: Vec<_> = self.agent.iter().map(String::as_str).chain(default).collect();
 
         let has_rubrics = cases.iter().any(|case| case.rubric().is_some());
-        let mut eval = Eval::new(&*name, cases).repeat(self.repeat).concurrency(self.concurrency).on_progress(show_bar);
+        let mut eval = Eval::new(&*name, cases).concurrency(self.concurrency).on_progress(show_bar);
         for agent in &agents {
             eval = eval.agent(&self.spawn(context, agent).await?);
         }
@@ -77,6 +77,7 @@ impl Evaluate {
             eval = eval.judge(&context.runtime().await?.spawn(Agent::new("eval-judge", model)).await?);
         }
         eval = self.baseline.as_deref().into_iter().fold(eval, Eval::baseline);
+        eval = self.repeat.into_iter().fold(eval, Eval::repeat);
         eval = self.max_cost.into_iter().fold(eval, Eval::max_cost);
         eval = self.max_tokens.into_iter().fold(eval, Eval::max_tokens);
         eval = if self.yes { eval.allow_writes() } else { eval };
