@@ -49,7 +49,7 @@ impl Script<'_> {
             Some(last) if last.status != Status::Completed => {
                 is_answered = self.follow(session.resume().await?).await?
             }
-            None if !self.history.is_empty() => _ = session.import_if_new(self.history.to_vec()).await?,
+            None if !self.history.is_empty() => session.import(self.history.to_vec()).await?,
             _ => {}
         }
         for (index, text) in self.input.iter().enumerate().skip(runs.len()) {

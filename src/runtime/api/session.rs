@@ -116,7 +116,9 @@ impl Session {
         let labels =
             replacement.earlier_users.iter().map(|user| LabelKey::user(self.id.tenant(), user).at(0)).collect();
         let message = InboxMessage::Replace { replacement: Arc::new(replacement) };
-        self.node.write(Post { create, labels, ..self.node.post(&self.id, message) }.into()).await?;
+        // A trial is given its history once, however many processes run its eval.
+        let key = self.id.is_trial().then_some(0);
+        self.node.write(Post { create, labels, key, ..self.node.post(&self.id, message) }.into()).await?;
         self.inbox_taken().await
     }
 
