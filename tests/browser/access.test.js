@@ -32,7 +32,7 @@ test("people who have signed in", async (t) => {
     await page.getByRole("textbox", { name: "Message" }).fill("An unsent thought.");
 
     const tab = await open(t, `${url}/#/sessions`, { context: page.context() });
-    await shows(tab, "adas");
+    await shows(tab.getByRole("table"), "adas");
     assert.equal(await tab.getByRole("row").count(), 2);
     await tab.goto(`${url}/#/trace/lins`);
     await shows(tab, 'there is no session "lins"');
@@ -44,7 +44,7 @@ test("people who have signed in", async (t) => {
     assert.equal(await tab.getByRole("meter").count(), 1);
 
     const away = await open(t, `${url}/#/sessions`, { context: page.context() });
-    await shows(away, "adas");
+    await shows(away.getByRole("table"), "adas");
     await away.goto("about:blank");
     await button(tab, "Sign out ada").click();
     await tab.getByRole("dialog", { name: "Sign in" }).waitFor();

@@ -29,6 +29,8 @@ test("of two decisions at one moment exactly one takes effect, and both people s
     });
     const cards = pages.map((page) => page.locator(".card").nth(round));
     await Promise.all(cards.map((card) => card.waitFor()));
+    // A button that scrolls under a resting pointer takes no click.
+    await Promise.all(pages.map((page) => page.mouse.move(0, 0)));
     // Both requests are held until both have been made, and then let go together.
     let release;
     const [bothMade, made, statuses] = [new Promise((resolve) => (release = resolve)), [], []];

@@ -26,7 +26,7 @@ test("a person works with the demo's agents", async (t) => {
     // The demo's own run edits the same file, so it gets as far as its approval first.
     await link(page, "Inbox 2").waitFor();
     await page.getByRole("heading", { name: "Talk to lead" }).waitFor();
-    await page.keyboard.type("Why are <i>orders</i> charged twice?\n");
+    await page.keyboard.type("Why are orders charged twice?\n");
     await page.getByRole("heading", { name: "lead › engineer wants to call deploy" }).waitFor();
     assert.equal(await page.locator(".diff .added").textContent(), '+        key = f"order-{order.id}"\n');
     await inspect(page, "chat-approval");
@@ -34,7 +34,7 @@ test("a person works with the demo's agents", async (t) => {
     await page.getByRole("cell", { name: "3 customers report two equal charges" }).waitFor();
     await press(page.locator("summary").filter({ hasText: "search_tickets" }));
     await shows(page, MARKUP);
-    assert.equal(await page.locator("main").locator("img, i, .text b").count(), 0);
+    assert.equal(await page.locator("main").locator("img, .text b").count(), 0);
     await press(page.getByRole("switch", { name: "postmortem" }), "Space");
     await press(page.locator(".files summary").filter({ hasText: "src" }));
     await press(button(page, "charge.py"));
@@ -94,7 +94,7 @@ test("a person works with the demo's agents", async (t) => {
     await press(page.getByRole("textbox", { name: "Instance" }), "Control+a");
     await page.keyboard.type("taxes");
     await page.keyboard.press("Tab");
-    await page.keyboard.type("Look into it.");
+    await page.keyboard.type("Look into <i>it</i>.");
     await press(button(page, "Send"));
     await link(auditor, "taxes").waitFor();
   });
@@ -124,7 +124,7 @@ test("a person works with the demo's agents", async (t) => {
     await link(page, "By model").click();
     await page.getByRole("cell", { name: "demo:small-model" }).waitFor();
     await link(page, "Sessions").click();
-    await page.getByRole("row").nth(3).waitFor();
+    await link(page, "Look into <i>it</i>.").waitFor();
     await inspect(page, "sessions");
   });
 });

@@ -4,6 +4,8 @@ import { h } from "../dom.js";
 
 const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [168, 44, 260, 56, 2];
 const LONGEST_LABEL = 21;
+/** A graph shrinks to fit a narrow page, but scrolls before it is too small to read. */
+const SMALLEST_SCALE = 0.62;
 
 /** @type {["workers" | "handoffs" | "contacts", string][]} */
 const RELATIONS = [
@@ -111,7 +113,13 @@ export function teamGraph(team) {
       { tabindex: 0 },
       h(
         "svg",
-        { ...size, viewBox: `0 0 ${size.width} ${size.height}`, role: "img", "aria-label": label },
+        {
+          ...size,
+          viewBox: `0 0 ${size.width} ${size.height}`,
+          style: { "min-width": `${size.width * SMALLEST_SCALE}px` },
+          role: "img",
+          "aria-label": label,
+        },
         lines,
         nodes,
       ),
