@@ -25,7 +25,7 @@ use super::session::{Generation, McpSession, failure, words_of};
 use super::{CallError, McpClient, ToolPage};
 use crate::BoxError;
 use crate::tool::{Context, ToolError};
-use crate::util::http::{client_builder, is_loopback};
+use crate::util::http::{client_builder, is_loopback, service_url};
 
 /// How long a probe is waited for, since an old server may never answer it.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,13 +42,7 @@ pub(super) struct Endpoint {
 impl Endpoint {
     /// The errors quote neither the address nor a header's value, as either may hold a key.
     pub(super) fn new(url: &str, headers: &[(String, String)], allow_http: bool) -> Result<Self, String> {
-        let url = Url::parse(url.trim()).map_err(|error| format!("its url is not valid: {error}"))?;
-        match url.scheme() {
-            "https" => {}
-            "http" if allow_http || url.host_str().is_some_and(is_loopback) => {}
-            "http" => return Err("its url is not encrypted; use https, or set `allow_http`".to_owned()),
-            _ => return Err("its url must start with https:// or http://".to_owned()),
-        }
+        let url = service_url(url, allow_http).map_err(|error| error.to_string())?;
         let header = |(name, value): &(String, String)| {
             let mut value = HeaderValue::from_str(value.trim()).ok()?;
             value.set_sensitive(true);
