@@ -156,7 +156,9 @@ impl Session {
     /// What the store's index says of the session, such as its status and pending calls.
     pub async fn head(&self) -> Result<Head, Error> {
         let head = self.node.head(&self.id).await?.filter(|head| self.node.can_see(head));
-        head.ok_or_else(|| Error::UnknownSession(self.id.clone()))
+        let head = head.ok_or_else(|| Error::UnknownSession(self.id.clone()))?;
+        self.node.watchers.get(&self.id).inspect(|watchers| watchers.note_read(&head));
+        Ok(head)
     }
 
     pub(crate) async fn post(&self, message: InboxMessage) -> Result<(), Error> {

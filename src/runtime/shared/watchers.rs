@@ -80,6 +80,10 @@ impl Drop for WatchedSession {
 /// What changes in a head when its tree does.
 type Polled = (Timestamp, u64, u64, Status, bool);
 
+fn polled(head: &Head) -> Polled {
+    (head.created, head.position, head.unread, head.summary.status, head.summary.is_busy)
+}
+
 #[derive(Default)]
 struct WatcherLists {
     waiters: Vec<Weak<Waiter>>,
@@ -278,12 +282,16 @@ impl Watchers {
 
     /// Notes how the store shows the tree, and wakes everyone if that is news.
     pub(crate) fn note_polled(&self, head: Option<&Head>) {
-        let polled =
-            head.map(|head| (head.created, head.position, head.unread, head.summary.status, head.summary.is_busy));
+        let polled = head.map(polled);
         // A tree that is missing again may have come and gone between two polls.
         if std::mem::replace(&mut self.0.state.lock().polled, polled) != polled || polled.is_none() {
             self.wake_all();
         }
+    }
+
+    /// Notes what someone has read between two polls. It may have changed back by the next, which must wake them anyway.
+    pub(crate) fn note_read(&self, head: &Head) {
+        self.0.state.lock().polled.take_if(|last| *last != polled(head));
     }
 
     /// Sets or clears the fault that holds the tree up.

@@ -258,3 +258,20 @@ async fn a_rollback_carries_a_run_on_after_other_code_has_inserted_a_read() {
     runtime.replace(order(false)).await.unwrap();
     assert_eq!(run.settled().await.unwrap().status, Status::Completed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_saw_a_message_which_came_and_went_between_two_polls_looks_again() {
+    let store = Arc::new(MemoryStore::new());
+    let (worker, reader) = (Runtime::new(store.clone()), Runtime::builder(store).capacity(0).build());
+    let id = worker.spawn(slow("a")).await.unwrap().session("s").run("Go.").await.unwrap().run_id;
+    reader.spawn(slow("a")).await.unwrap();
+    let run = reader.session("s").attach(id).await.unwrap();
+    sleep(Duration::from_millis(1050)).await;
+
+    // The cancel comes too late, so taking it from the inbox leaves the session as it was.
+    run.cancel().await.unwrap();
+    let mut ended = Box::pin(run.ended());
+    assert!(futures::poll!(&mut ended).is_pending());
+    worker.session("s").inbox_taken().await.unwrap();
+    assert_eq!(timeout(MINUTE, ended).await.unwrap().unwrap().status, Status::Completed);
+}
