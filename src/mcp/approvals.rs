@@ -85,7 +85,7 @@ pub(super) async fn decide(session: &Session, calls: &[&Pending], responses: &In
             }
         };
         let author = session.node.user().cloned().unwrap_or_else(|| AUTHOR.into());
-        match decision.in_run(run).by(author).await {
+        match decision.in_run(run).requested_at(pending.requested_at).by(author).await {
             // Someone else was quicker.
             Ok(()) | Err(Error::NotPending { .. }) => {}
             Err(error) => return Err(error),

@@ -2,7 +2,7 @@
 
 use super::{InboxItem, LabelKey, Ownership, Post, Posted, Refusal, TreeChange, TreeRecord};
 use crate::journal::InboxMessage;
-use crate::{CallId, PendingKind, RunId, Settlement, Status, Timestamp, Usage};
+use crate::{CallId, PendingKind, RunId, Settlement, Status, Usage};
 
 /// How much input may wait for one tree, in bytes.
 const MOST_WAITING: u64 = 64 << 20;
@@ -11,8 +11,8 @@ impl TreeRecord {
     pub(super) fn post(&mut self, post: &Post) -> Result<TreeChange<'static>, Refusal> {
         let at = self.updated.max(post.at);
         match &post.message {
-            InboxMessage::Decide { call, run, .. } => self.check_pending(*call, *run, PendingKind::Approval, at)?,
-            InboxMessage::Resolve { call, run, .. } => self.check_pending(*call, *run, PendingKind::Result, at)?,
+            InboxMessage::Decide { call, run, .. } => self.check_pending(post, *call, *run, PendingKind::Approval)?,
+            InboxMessage::Resolve { call, run, .. } => self.check_pending(post, *call, *run, PendingKind::Result)?,
             // Saying these twice in a row means no more than saying them once, and nothing else bounds them.
             InboxMessage::Cancel { .. } | InboxMessage::Reopen { .. } | InboxMessage::Replace { .. }
                 if self.inbox.last().is_some_and(|last| last.message == post.message) && post.key.is_none() =>
@@ -77,7 +77,8 @@ impl TreeRecord {
         in_journal.saturating_add(in_inbox as u64) < most && self.summary.waiting_bytes + bytes < MOST_WAITING
     }
 
-    fn check_pending(&self, call: CallId, run: Option<RunId>, kind: PendingKind, at: Timestamp) -> Result<(), Refusal> {
+    fn check_pending(&self, post: &Post, call: CallId, run: Option<RunId>, kind: PendingKind) -> Result<(), Refusal> {
+        let at = self.updated.max(post.at);
         let refuse = |instead| Err(Refusal::NotPending(Some(instead)));
         let Some(pending) = self.summary.pending.iter().find(|pending| pending.call == call) else {
             return Err(Refusal::NotPending(None));
@@ -95,6 +96,9 @@ impl TreeRecord {
         match self.inbox.iter().find_map(settles) {
             _ if run.is_some() && run != self.summary.run => refuse(Settlement::OtherRun),
             Some(instead) => refuse(instead),
+            None if post.requested_at.is_some_and(|time| time != pending.requested_at) => {
+                refuse(Settlement::OtherRequest)
+            }
             None if pending.expires_at.is_some_and(|expiry| expiry <= at) => refuse(Settlement::Expired),
             None if pending.kind != kind => refuse(Settlement::OtherKind),
             None => Ok(()),

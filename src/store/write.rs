@@ -171,13 +171,28 @@ pub struct Post {
     pub max_waiting: Option<u64>,
     /// Claims the tree in the same step, as [`Write::Claim`] does, even for a duplicate.
     pub claim: Option<Lease>,
+    /// Refuses a decision or a result unless its call has been waiting since this time.
+    pub requested_at: Option<Timestamp>,
 }
 
 impl Post {
     /// A message for a tree that exists, with no other effect.
     pub fn new(session: SessionId, message: InboxMessage, at: Timestamp) -> Self {
         let (create, created_by, key, ownership, labels, quota, max_waiting, claim) = Default::default();
-        Self { session, message, at, create, created_by, key, ownership, labels, quota, max_waiting, claim }
+        Self {
+            session,
+            message,
+            at,
+            create,
+            created_by,
+            key,
+            ownership,
+            labels,
+            quota,
+            max_waiting,
+            claim,
+            requested_at: None,
+        }
     }
 }
 

@@ -63,6 +63,7 @@ struct Word {
     session: Session,
     call: CallId,
     run: Option<RunId>,
+    requested_at: Option<crate::Timestamp>,
     by: Option<Arc<str>>,
     key: Option<u64>,
 }
@@ -99,6 +100,13 @@ macro_rules! word_methods {
             /// call's id, but never a run's.
             pub fn in_run(mut self, run: RunId) -> Self {
                 self.word.run = Some(run);
+                self
+            }
+
+            /// Refuses it unless the call has been waiting [since this time](Pending::requested_at). A call can ask
+            /// twice, as when what it would do has changed, and a word on the first request must not settle the second.
+            pub fn requested_at(mut self, time: crate::Timestamp) -> Self {
+                self.word.requested_at = Some(time);
                 self
             }
 
@@ -165,7 +173,7 @@ impl AnswerBuilder {
 
 impl Word {
     fn on(session: &Session, call: CallId) -> Self {
-        Self { session: session.clone(), call, run: None, by: None, key: None }
+        Self { session: session.clone(), call, run: None, requested_at: None, by: None, key: None }
     }
 
     fn author(&self) -> Result<Option<Arc<str>>, Error> {
@@ -179,6 +187,9 @@ impl Word {
         let instead = match head.summary.pending.iter().find(|pending| pending.call == self.call) {
             None => None,
             Some(_) if self.run.is_some() && self.run != head.summary.run => Some(Settlement::OtherRun),
+            Some(pending) if self.requested_at.is_some_and(|time| time != pending.requested_at) => {
+                Some(Settlement::OtherRequest)
+            }
             Some(pending) if pending.kind != kind => Some(Settlement::OtherKind),
             Some(pending) => {
                 self.run = head.summary.run;
@@ -219,7 +230,10 @@ impl Word {
 
     async fn post(&self, message: InboxMessage) -> Result<(), Error> {
         let Session { node, id, .. } = &self.session;
-        match node.try_write(Post { key: self.key, ..node.post(id, message) }.into()).await? {
+        match node
+            .try_write(Post { key: self.key, requested_at: self.requested_at, ..node.post(id, message) }.into())
+            .await?
+        {
             Ok(_) => Ok(()),
             Err(Refusal::NotPending(instead)) => Err(self.not_pending(instead).await),
             Err(refusal) => Err(Error::refused(id, refusal)),

@@ -140,11 +140,16 @@ impl Thread {
             let decide = |PostedDecision { approved, reason, arguments }| {
                 let reason = reason.unwrap_or_default();
                 let word = if approved { session.approve(call).reason(reason) } else { session.deny(call, reason) };
-                let word = arguments.into_iter().fold(word.in_run(run).key(&key), DecisionBuilder::arguments);
+                let word = arguments
+                    .into_iter()
+                    .fold(word.in_run(run).requested_at(pending.requested_at).key(&key), DecisionBuilder::arguments);
                 by.clone().into_iter().fold(word, DecisionBuilder::by).into_future()
             };
             let answer = |word: AnswerBuilder| {
-                by.clone().into_iter().fold(word.in_run(run).key(&key), AnswerBuilder::by).into_future()
+                by.clone()
+                    .into_iter()
+                    .fold(word.in_run(run).requested_at(pending.requested_at).key(&key), AnswerBuilder::by)
+                    .into_future()
             };
             let word = match (pending.kind, reply) {
                 (PendingKind::Approval, CallReply::Decision(reply) | CallReply::Either(reply)) => {

@@ -18,7 +18,7 @@ use crate::server::openapi::Routes;
 use crate::server::response::{AcceptedJson, Confirmation};
 use crate::types::time::rfc3339;
 use crate::view::HeldCall;
-use crate::{AnswerBuilder, CallId, DecisionBuilder, Error, RunId, Session, Settlement, SignalBuilder, Timestamp};
+use crate::{AnswerBuilder, CallId, DecisionBuilder, RunId, SignalBuilder, Timestamp};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -58,16 +58,6 @@ async fn history(
     Ok(Json(CallHistory { held: held(&requester, id, call).await? }))
 }
 
-/// A call can ask twice, as when what it would do has changed. A word on its first request must not settle the second.
-async fn check_request(session: &Session, call: CallId, requested_at: Option<Timestamp>) -> Result<(), Error> {
-    match requested_at {
-        Some(time) if session.pending(call).await?.requested_at != time => {
-            Err(Error::NotPending { call, instead: Settlement::OtherRequest })
-        }
-        _ => Ok(()),
-    }
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DecisionBody {
@@ -93,11 +83,11 @@ async fn decide(
     JsonBody(body): JsonBody<DecisionBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
     let (session, run) = session_to_settle(&requester, id, call).await?;
-    check_request(&session, call, body.requested_at).await?;
     let reason = body.reason.unwrap_or_default();
     let decision = if body.approved { session.approve(call).reason(reason) } else { session.deny(call, reason) };
     let decision = body.arguments.into_iter().fold(decision, |decision, json| decision.arguments(json.0));
     let decision = requester.name_or(body.by)?.into_iter().fold(decision, DecisionBuilder::by);
+    let decision = body.requested_at.into_iter().fold(decision, DecisionBuilder::requested_at);
     body.run_id.or(run).into_iter().fold(decision, DecisionBuilder::in_run).await?;
     Ok(AcceptedJson(Confirmation::new("The decision is stored.")))
 }
@@ -132,7 +122,6 @@ async fn answer(
     JsonBody(body): JsonBody<ResultBody>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
     let (session, run) = session_to_settle(&requester, id, call).await?;
-    check_request(&session, call, body.requested_at).await?;
     let answer = match (body.output, body.error) {
         (Some(output), None) => session.answer(call, output),
         (output, Some(error)) if output.as_ref().is_none_or(|it| it.get() == "null") => {
@@ -141,6 +130,7 @@ async fn answer(
         _ => return Err(ApiError::bad_request("a result needs either `output` or `error`")),
     };
     let answer = requester.name_or(body.by)?.into_iter().fold(answer, AnswerBuilder::by);
+    let answer = body.requested_at.into_iter().fold(answer, AnswerBuilder::requested_at);
     body.run_id.or(run).into_iter().fold(answer, AnswerBuilder::in_run).await?;
     Ok(AcceptedJson(Confirmation::new("The result is stored.")))
 }

@@ -47,6 +47,8 @@ pub(super) async fn a_call_takes_only_the_decision_that_settles_it(store: &dyn S
     }
     let lost = |instead| Err(Refusal::NotPending(Some(instead)));
     same(send(store, NODE, decide("s", true, Some(2), 30)).await?, lost(Settlement::OtherRun))?;
+    let on_earlier_request = Post { requested_at: Some(Timestamp(1)), ..decide("s", true, Some(1), 30) };
+    same(send(store, NODE, on_earlier_request).await?, lost(Settlement::OtherRequest))?;
     send(store, NODE, decide("s", false, Some(1), 999)).await??;
     same(send(store, OTHER_NODE, decide("s", true, None, 30)).await?, lost(Settlement::Denied))?;
     send_all(store, [post("cancelled", InboxMessage::Cancel { run: None, sender: None }).into()]).await?;
