@@ -92,9 +92,8 @@ impl Machine {
             span: run.call_span(call.id),
             tool: call.tool.clone(),
             arguments: call.arguments_text().clone(),
-            effect: call
-                .effect()
-                .map(|effect| if effect == Effect::Write && !call.is_write() { Effect::Idempotent } else { effect })?,
+            effect: call.effect()?,
+            is_repeatable: !call.is_write(),
             clearance,
             resumed: resumed.map(Arc::new),
         })

@@ -166,7 +166,7 @@ pub(crate) enum ActorCommand {
     Report(Box<Report>),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct CallOrder {
     pub(crate) call: CallId,
     pub(crate) span: SpanId,
@@ -174,6 +174,8 @@ pub(crate) struct CallOrder {
     pub(crate) arguments: Arc<str>,
     /// The effect that the call was planned with.
     pub(crate) effect: Effect,
+    /// Whether this run of its body may be repeated, as that of a write may if it only looks how its job is going.
+    pub(crate) is_repeatable: bool,
     pub(crate) clearance: Clearance,
     /// The state that it was parked with, and how its wait ended.
     pub(crate) resumed: Option<Arc<(Arc<Value>, CallResult)>>,

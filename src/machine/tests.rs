@@ -215,7 +215,7 @@ impl World {
                 ActorCommand::Ask(ask) => assert_acceptable(&ask.history.messages),
                 ActorCommand::RunTool(order) => {
                     assert!(!self.asked_for[&order.tool].1 || self.approved.contains(&order.call), "it ran unapproved");
-                    assert!(order.effect != Effect::Write || self.writes_run.insert(order.call), "a write ran twice");
+                    assert!(order.is_repeatable || self.writes_run.insert(order.call), "a write ran twice");
                 }
                 _ => {}
             }

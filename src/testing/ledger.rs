@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::audit::audit_so_far;
 use super::{Violation, audit_trees};
-use crate::journal::{CallOutcome, Effect, Entry, Event, InboxMessage};
+use crate::journal::{CallOutcome, Entry, Event, InboxMessage};
 use crate::machine::{CallOrder, Inspector, TreeState};
 use crate::store::{Commit, Lease, Post, Receipt, Refusal, Write};
 use crate::{Failure, MemberId, SessionId, SpanId};
@@ -225,8 +225,8 @@ impl Inspector for Ledger {
         let mut records = self.0.lock();
         let counts = records.work.entry(order.span).or_default();
         counts.done += 1;
-        let problem = match order.effect {
-            Effect::Write if counts.done > counts.parts + 1 => "is a write, and started twice",
+        let problem = match order.is_repeatable {
+            false if counts.done > counts.parts + 1 => "is a write, and started twice",
             _ if counts.done > counts.allowed => "started before the journal said so",
             _ => return,
         };

@@ -42,10 +42,6 @@ async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> 
     if tool.declared_effect() == Effect::Write && order.effect != Effect::Write && order.resumed.is_none() {
         return Err("the tool has changed since the call was made; make it again".to_owned());
     }
-    // A poll may be repeated, but one that loses track of a write leaves the outcome of that write unknown.
-    let polls_a_write = tool.declared_effect() == Effect::Write && order.effect != Effect::Write;
-    let as_write = polls_a_write.then(|| CallOrder { effect: Effect::Write, ..order.clone() });
-    let order = as_write.as_ref().unwrap_or(order);
     let arguments = Arguments::parse(&order.arguments)?;
     if order.clearance != Clearance::Given
         && let ask_again @ Some(_) =
