@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use greenroom::journal::{Entry, InboxMessage};
 use greenroom::model::ScriptedModel;
-use greenroom::store::{MemoryStore, NodeId, Post, Receipt, Refusal, Store, StoreError, StoreWrapper, Write};
+use greenroom::store::{
+    Commit, Lease, MemoryStore, NodeId, Post, Receipt, Refusal, Store, StoreError, StoreWrapper, Write,
+};
 use greenroom::workflow::Context;
-use greenroom::{Agent, Error, Runtime, RuntimeEvent, SessionId, Status, Workflow, async_trait};
+use greenroom::{Agent, Error, Runtime, RuntimeEvent, SessionId, Status, Timestamp, Workflow, async_trait};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -261,17 +263,22 @@ async fn a_rollback_carries_a_run_on_after_other_code_has_inserted_a_read() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiter_that_saw_a_message_which_came_and_went_between_two_polls_looks_again() {
-    let store = Arc::new(MemoryStore::new());
-    let (worker, reader) = (Runtime::new(store.clone()), Runtime::builder(store).capacity(0).build());
-    let id = worker.spawn(slow("a")).await.unwrap().session("s").run("Go.").await.unwrap().run_id;
-    reader.spawn(slow("a")).await.unwrap();
-    let run = reader.session("s").attach(id).await.unwrap();
-    sleep(Duration::from_millis(1050)).await;
+    let store = Arc::new(MemoryStore::shared());
+    let runtime = Runtime::new(store.clone());
+    let session = runtime.spawn(slow("a")).await.unwrap().session("s");
+    let run = session.attach(session.run("Go.").await.unwrap().run_id).await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    let as_other_node = async |write: Write| store.write(NodeId(1), [write].into()).await.unwrap().remove(0).unwrap();
+    let (id, lease, at) = (session.id().clone(), Lease(1), Timestamp::now());
 
     // The cancel comes too late, so taking it from the inbox leaves the session as it was.
-    run.cancel().await.unwrap();
+    let cancel = Post::new(id.clone(), InboxMessage::Cancel { run: None, sender: None }, at);
+    as_other_node(cancel.into()).await;
     let mut ended = Box::pin(run.ended());
     assert!(futures::poll!(&mut ended).is_pending());
-    worker.session("s").inbox_taken().await.unwrap();
+    let taken = as_other_node(Write::Claim { session: id.clone(), lease, at }).await;
+    let mut commit = Commit::new(id, lease, taken.position, Vec::new(), at);
+    (commit.consumed, commit.release) = (taken.inbox[0].number, true);
+    as_other_node(commit.into()).await;
     assert_eq!(timeout(MINUTE, ended).await.unwrap().unwrap().status, Status::Completed);
 }
