@@ -34,18 +34,16 @@ pub fn audit_trees(trees: &BTreeMap<SessionId, Vec<Arc<Entry>>>) -> Result<(), V
     for (session, entries) in trees {
         let violation = |problem: String| Violation(format!("session {session}: {problem}"));
         audit(entries).map_err(|Violation(problem)| violation(problem))?;
-        let (mut outbox, mut queued) = (BTreeMap::new(), BTreeSet::new());
+        let (mut outbox, mut queued, mut delivered) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
         for entry in entries {
             if let Event::MessageSent(message) = &entry.event {
-                outbox.insert(message.id, message);
+                outbox.insert(message.id, (entry.position, message));
             } else if let Event::MessageDelivered { id, error, retry: None } = &entry.event {
-                let message =
+                let (sent_at, message) =
                     outbox.remove(id).ok_or_else(|| violation(format!("message {id} left the outbox twice")))?;
-                let Some(to) = &message.to else { continue };
-                let route = sent.entry((session.clone(), to.in_tenant(session.tenant()))).or_default();
-                route.extend(Some(*id).filter(|id| {
-                    error.is_none() && matches!(message.body, OutgoingBody::Input(_)) && !route.contains(id)
-                }));
+                if error.is_none() && matches!(message.body, OutgoingBody::Input(_)) {
+                    delivered.extend(message.to.as_ref().map(|to| (sent_at, (to, *id))));
+                }
             } else if let Event::RunQueued { request } | Event::RunStarted { request, parent_call: None } = &entry.event
                 && let Some(sender) = request.sender().filter(|_| request.continues.is_none())
             {
@@ -55,6 +53,10 @@ pub fn audit_trees(trees: &BTreeMap<SessionId, Vec<Arc<Entry>>>) -> Result<(), V
                 }
                 queued.extend(is_queueing.then_some(request.run));
             }
+        }
+        for (to, id) in delivered.into_values() {
+            let route = sent.entry((session.clone(), to.in_tenant(session.tenant()))).or_default();
+            route.extend(Some(id).filter(|id| !route.contains(id)));
         }
         outbox.keys().next().map_or(Ok(()), |id| Err(violation(format!("message {id} was never delivered"))))?;
     }
