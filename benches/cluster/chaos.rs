@@ -36,8 +36,20 @@ const WRITES_PER_TREE: usize = 3;
 /// How long a fault takes on average, with the pause before it.
 const TIME_PER_FAULT: Duration = Duration::from_millis(3400);
 const PATIENCE: Duration = Duration::from_secs(180);
+/// Whether a fault meets an instance at work is chance, so a round in which none did is followed by another.
+const MOST_ROUNDS: u64 = 5;
 
 pub(crate) async fn run(size: Size, seed: u64, fenced: bool) -> Result<(), BoxError> {
+    for seed in seed..seed + MOST_ROUNDS {
+        if round(size, seed, fenced).await? {
+            return Ok(());
+        }
+    }
+    Err("the faults met too little work".into())
+}
+
+/// Fails if a promise is broken. Otherwise it says whether both runs and instances were taken over.
+async fn round(size: Size, seed: u64, fenced: bool) -> Result<bool, BoxError> {
     let (url, folder) = (database::fresh().await?, tempfile::tempdir()?);
     let ledger = folder.path().join("ledger");
     let (desk, record) = (node::front_desk(&url).await?, Record::beside(&ledger));
@@ -92,10 +104,7 @@ pub(crate) async fn run(size: Size, seed: u64, fenced: bool) -> Result<(), BoxEr
     }
     println!("{}", messaging.check(&record)?);
     audit_trees(&trees)?;
-    if of_runs == 0 || of_instances == 0 {
-        return Err("the faults met too little work".into());
-    }
-    Ok(())
+    Ok(of_runs > 0 && of_instances > 0)
 }
 
 async fn inject_faults(
