@@ -50,10 +50,10 @@ async fn main() -> Result<(), BoxError> {
             tokio::time::sleep(DAY * 2).await;
             run.session().signal("paid", "card 4242").key("webhook-1").await?;
         }
-        for pending in run.settled().await?.pending.iter().filter(|_| is_approved) {
+        for pending in run.until_waiting().await?.pending.iter().filter(|_| is_approved) {
             run.session().approve(pending.call).by("maria").reason("It is in stock.").await?;
         }
-        println!("{}\n{}", run.wait().await?, run.session().trace().await?);
+        println!("{}\n{}", run.finish_through_approvals().await?, run.session().trace().await?);
     }
     Ok(())
 }

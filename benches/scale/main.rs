@@ -96,7 +96,7 @@ fn reader() -> Agent {
 /// Makes `count` runs, a hundred at a time so that they share syncs, and checks how each settles.
 async fn settle(agent: &AgentHandle, count: usize, expected: Status) -> Result<(), BoxError> {
     let runs = stream::iter(0..count).map(|_| async {
-        let status = agent.run("Go.").start().await?.settled().await?.status;
+        let status = agent.run("Go.").start().await?.until_waiting().await?.status;
         if status == expected { Ok(()) } else { Err(format!("a run is {status}").into()) }
     });
     runs.buffer_unordered(100).try_collect().await

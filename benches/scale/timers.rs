@@ -34,7 +34,7 @@ fn sleeper(woke: impl Fn(Timestamp) + Clone + Send + Sync + 'static) -> Agent {
 /// Puts `count` instances to sleep, the first until `first` and each a moment longer than the last.
 async fn set_timers(sleeper: &AgentHandle, count: usize, first: Timestamp) -> Result<(), BoxError> {
     let timers = stream::iter(0..u32::try_from(count)?).map(|n| async move {
-        let status = sleeper.instance(n.to_string()).tell(first + SPACING * n).await?.parked().await?.status;
+        let status = sleeper.instance(n.to_string()).tell(first + SPACING * n).await?.until_parked().await?.status;
         if status == Status::Sleeping { Ok(()) } else { Err(format!("timer {n} is {status} once it is set").into()) }
     });
     timers.buffer_unordered(200).try_collect().await

@@ -107,7 +107,7 @@ impl Doctor {
         let (abandoned, to_cancel) = (CancellationToken::new(), examination.clone());
         let _unless_finished = abandoned.clone().drop_guard();
         tokio::spawn(async move {
-            if abandoned.run_until_cancelled(to_cancel.ended()).await.is_none() {
+            if abandoned.run_until_cancelled(to_cancel.until_ended()).await.is_none() {
                 let _ = to_cancel.cancel().await;
             }
         });

@@ -83,7 +83,7 @@ impl Script<'_> {
             }
             let Some((question, answer)) = question.zip(self.answers.get(given)) else {
                 run.cancel().await?;
-                return Ok(run.ended().await?.status == Status::Completed);
+                return Ok(run.until_ended().await?.status == Status::Completed);
             };
             match run.session().answer(question.call, answer).by("eval").await {
                 Ok(()) | Err(Error::NotPending { .. }) => {}

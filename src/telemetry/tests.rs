@@ -126,7 +126,7 @@ async fn a_run_is_one_trace_across_processes_and_holds_no_content() {
     let (collector, store) = (Collector::new(), Arc::new(MemoryStore::new()));
     let first = collector.telemetry();
     let (runtime, lead) = start(&store, &first, team(look().needs_approval())).await;
-    let waiting = lead.session("s").run("private").start().await.unwrap().settled().await.unwrap();
+    let waiting = lead.session("s").run("private").start().await.unwrap().until_waiting().await.unwrap();
     stop(runtime, first).await;
 
     let second = collector.telemetry();
@@ -135,7 +135,7 @@ async fn a_run_is_one_trace_across_processes_and_holds_no_content() {
     for pending in &waiting.pending {
         session.approve(pending.call).await.unwrap();
     }
-    let report = session.resume().await.unwrap().wait().await.unwrap();
+    let report = session.resume().await.unwrap().finish_through_approvals().await.unwrap();
     let trace = Trace::of(&session.entries().await.unwrap());
     stop(runtime, second).await;
 
@@ -272,7 +272,7 @@ async fn a_cancelled_tree_closes_every_span_before_its_parent() {
         starts.recv().await;
     }
     run.cancel().await.unwrap();
-    run.ended().await.unwrap();
+    run.until_ended().await.unwrap();
     stop(runtime, telemetry).await;
 
     assert_eq!(collector.count(&format!("{WORKER} > execute_tool look")), 3);

@@ -59,7 +59,7 @@ async fn rules_and_approvers_see_what_the_tool_will_get() {
     let large = |arguments: &Value| (arguments["wei"].as_f64() > Some(100.0)).then(|| "It is large.".to_owned());
     let model = calling(&[("echo", "{'wei': '25000000000000000001', 'account': '7'}")]);
     let session = spawn(Agent::new("lead", model).tool(echo().needs_approval_if(large))).await.session("s");
-    let waiting = session.run("Go.").start().await.unwrap().settled().await.unwrap();
+    let waiting = session.run("Go.").start().await.unwrap().until_waiting().await.unwrap();
     let exact = r#"{"wei":25000000000000000001,"account":7}"#;
     assert!(serde_json::to_string(&waiting).unwrap().contains(&format!("\"arguments\":{exact}")));
 
@@ -70,7 +70,7 @@ async fn rules_and_approvers_see_what_the_tool_will_get() {
 
     let changed = exact.replace("01,", "02,");
     session.approve(waiting.pending[0].call).arguments(Arguments::parse(&changed).unwrap()).await.unwrap();
-    session.resume().await.unwrap().ended().await.unwrap();
+    session.resume().await.unwrap().until_ended().await.unwrap();
     assert!(results(&session).await[0].1.ends_with(&changed));
 }
 

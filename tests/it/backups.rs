@@ -26,7 +26,7 @@ async fn assert_round_trip(store: &Spec, target: &Spec, folder: &Path) {
     let runtime = office(store, &probe).await;
     let session = |agent, name| runtime.agent(agent).unwrap().session(name);
     session("log", "done").run("Before.").key("k").await.unwrap();
-    session("clerk", "waiting").run("Go.").start().await.unwrap().settled().await.unwrap();
+    session("clerk", "waiting").run("Go.").start().await.unwrap().until_waiting().await.unwrap();
     drop(session("payer", "busy").run("Go.").start().await.unwrap());
     probe.started("b").await;
     Knowledge::for_store(store).await.unwrap().memory().remember(Some("ada"), "Is vegetarian", 0.5).await.unwrap();

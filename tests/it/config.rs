@@ -222,7 +222,7 @@ async fn an_agent_cannot_quietly_change_what_the_config_runs() {
     let write = async |path: &str| {
         let model = ScriptedModel::new().call("write_file", json!({ "path": path, "content": "x" })).say("Done.");
         let run = spawn(config.agent_with_model("a", model).await.unwrap()).await.run("Go.").start().await.unwrap();
-        (run.settled().await.unwrap().status, outcomes(run.session()).await)
+        (run.until_waiting().await.unwrap().status, outcomes(run.session()).await)
     };
     for path in ["inner.py", "not-yet-written", "server.js", "servers.json", "skills/new/notes.md"] {
         assert_eq!(write(path).await, (Status::Waiting, vec![]), "{path}");

@@ -33,7 +33,7 @@ async fn each_pending_call_is_decided_once_from_any_runtime() {
 
     let session = Runtime::new(store).spawn(agent).await.unwrap().session("s");
     session.deny(c.call, "Too dear.").await.unwrap();
-    assert_eq!(session.resume().await.unwrap().settled().await.unwrap().pending, std::slice::from_ref(b));
+    assert_eq!(session.resume().await.unwrap().until_waiting().await.unwrap().pending, std::slice::from_ref(b));
     assert!(matches!(session.approve(c.call).await, Err(Error::NotPending { .. })));
     let _ = tokio::join!(session.approve(b.call), session.approve(b.call));
     assert_eq!(session.resume().await.unwrap().finish().await.unwrap().output, "Done.");
@@ -124,7 +124,7 @@ async fn repeating_a_write_of_unknown_outcome_asks_even_under_approve_all() {
     let run = session.run("Go.").start().await.unwrap();
     probe.started("a").await;
     run.cancel().await.unwrap();
-    let again = session.run("Again.").approve_all().start().await.unwrap().settled().await.unwrap();
+    let again = session.run("Again.").approve_all().start().await.unwrap().until_waiting().await.unwrap();
     assert_eq!((again.status, &*probe.log()), (Status::Waiting, "+a"));
 }
 
@@ -140,7 +140,7 @@ async fn a_parents_permissions_and_call_guardrails_bind_its_workers() {
             |_, arguments| if arguments["x"] == "forbidden" { Err("not that") } else { Ok(()) },
         ));
     let session = spawn(lead).await.session("s");
-    let waiting = session.run("Go.").start().await.unwrap().settled().await.unwrap();
+    let waiting = session.run("Go.").start().await.unwrap().until_waiting().await.unwrap();
     assert_eq!(waiting.pending.iter().map(|pending| &pending.arguments).collect::<Vec<_>>(), [&x("b")]);
     assert_eq!(outcomes(&session).await, [Blocked, Blocked, Succeeded]);
     assert_eq!(asked.lock()[0].tools, ["look", "gated"]);
@@ -158,7 +158,7 @@ async fn steering_is_heard_and_input_queues_up_to_a_bound() {
     let (second, third) = (session.run("Second.").start().await.unwrap(), session.run("Third.").start().await.unwrap());
     assert!(matches!(session.run("Fourth.").start().await, Err(Error::QueueFull(_))));
     third.cancel().await.unwrap();
-    assert_eq!(third.settled().await.unwrap().status, Status::Cancelled);
+    assert_eq!(third.until_waiting().await.unwrap().status, Status::Cancelled);
 
     probe.release();
     assert_eq!([second.finish().await.unwrap().output, first.finish().await.unwrap().output], ["Two.", "One."]);

@@ -45,7 +45,7 @@ async fn write_sample(store: impl store::Store) {
     let runtime = Runtime::new(store);
     let lead = runtime.spawn(office(&Probe::default())).await.unwrap();
     lead.session("finished").run("Pay the bills.").key("k").approve_all().await.unwrap();
-    lead.session("waiting").run("Pay the bills.").start().await.unwrap().settled().await.unwrap();
+    lead.session("waiting").run("Pay the bills.").start().await.unwrap().until_waiting().await.unwrap();
     runtime.set_setting("colour", Some("green".into())).await.unwrap();
     runtime.shutdown().await;
 }

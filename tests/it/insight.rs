@@ -24,7 +24,7 @@ fn team(tool: Tool, change_worker: impl FnOnce(Agent) -> Agent) -> Agent {
 async fn record(agent: impl Into<Agent>, approve: bool) -> Session {
     let session = spawn(agent).await.session("s");
     let run = session.run("Go.").start().await.unwrap();
-    while let report = run.settled().await.unwrap()
+    while let report = run.until_waiting().await.unwrap()
         && report.status == Status::Waiting
     {
         let call = report.pending[0].call;

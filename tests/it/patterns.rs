@@ -197,7 +197,7 @@ async fn a_pattern_keeps_its_agents_typed_output() {
         Reply::say(if last(request).contains("<draft>") { r#"{"good_enough": true}"# } else { "[1, 2]" })
     });
     let agent = Agent::from(reflect(Agent::new("a", model).output::<Vec<u8>>()));
-    assert_eq!(agent.run("List.").start().await.unwrap().settled().await.unwrap().output, Some(json!([1, 2])));
+    assert_eq!(agent.run("List.").start().await.unwrap().until_waiting().await.unwrap().output, Some(json!([1, 2])));
 }
 
 #[tokio::test]

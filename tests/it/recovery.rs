@@ -160,7 +160,7 @@ async fn another_runtime_follows_and_cancels_a_run_that_it_does_not_own() {
     visitor.cancel().await.unwrap();
     visitor.inbox_taken().await.unwrap();
     assert_eq!(
-        (visitor.report().await.unwrap().status, second.settled().await.unwrap().status),
+        (visitor.report().await.unwrap().status, second.until_waiting().await.unwrap().status),
         (Status::Cancelled, Status::Cancelled)
     );
 }
@@ -252,7 +252,7 @@ async fn json_too_deep_to_read_back_is_refused_and_the_rest_is_stored() {
     let runtime = Runtime::new(SqliteStore::open(folder.path().join("sessions.db")).unwrap());
     let agent = runtime.spawn(Agent::new("a", model).tool(Probe::default().gated())).await.unwrap();
     let run = agent.run("Go.").start().await.unwrap();
-    assert_eq!(run.settled().await.unwrap().pending[0].arguments, deep(100));
+    assert_eq!(run.until_waiting().await.unwrap().pending[0].arguments, deep(100));
     assert_eq!(outcomes(run.session()).await, [greenroom::journal::CallOutcome::Invalid]);
 }
 
@@ -264,7 +264,7 @@ async fn a_waiting_run_is_copied_from_sled_and_finishes_on_postgres() {
     let agent = agent.tools([probe.pay(), probe.gated()]);
     let small = Runtime::new(SledStore::open(folder.path()).unwrap());
     let run = small.spawn(agent.clone()).await.unwrap().session(&id).run("Go.").start().await.unwrap();
-    let waiting = run.settled().await.unwrap();
+    let waiting = run.until_waiting().await.unwrap();
     small.shutdown().await;
 
     let url = std::env::var("GREENROOM_TEST_POSTGRES").unwrap();

@@ -144,7 +144,7 @@ async fn a_deadline_interrupts_a_worker_but_not_a_wait_for_a_person() {
     let lead = Agent::new("lead", ScriptedModel::new().calls(calls).say("Done.")).tool(probe.look());
     let session = spawn(lead.delegate(worker("worker", probe.gated(), false).limits(minute))).await.session("s");
     let run = session.run("Go.").start().await.unwrap();
-    let waiting = run.settled().await.unwrap();
+    let waiting = run.until_waiting().await.unwrap();
     assert_eq!(waiting.status, Status::Waiting);
     session.approve(waiting.pending[0].call).await.unwrap();
     assert_eq!(run.finish().await.unwrap().messages[2].text(), "Did b");

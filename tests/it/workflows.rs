@@ -85,7 +85,7 @@ async fn a_waiting_workflow_holds_no_actor() {
     });
     let runtime = Runtime::new(MemoryStore::new());
     let session = runtime.spawn(workflow.agent(echo("writer"))).await.unwrap().session("s");
-    let waiting = session.run("Go.").start().await.unwrap().settled().await.unwrap();
+    let waiting = session.run("Go.").start().await.unwrap().until_waiting().await.unwrap();
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert_eq!((waiting.status, waiting.pending.len(), runtime.active_sessions()), (Status::Waiting, 40, 0));
 }
@@ -139,7 +139,7 @@ async fn mistakes_in_a_body_are_named() {
     });
     let session = spawn(unsteady.agent(echo("writer"))).await.session("s");
     let run = session.run("Go.").start().await.unwrap();
-    session.approve(run.settled().await.unwrap().pending[0].call).await.unwrap();
+    session.approve(run.until_waiting().await.unwrap().pending[0].call).await.unwrap();
     assert!(run.finish().await.unwrap_err().to_string().contains("another input"));
 }
 
@@ -157,7 +157,7 @@ async fn an_approved_step_does_not_run_with_another_input() {
         }
     });
     let run = spawn(workflow).await.run("Go.").start().await.unwrap();
-    let waiting = run.settled().await.unwrap();
+    let waiting = run.until_waiting().await.unwrap();
     amount.store(900, SeqCst);
     run.session().approve(waiting.pending[0].call).await.unwrap();
     assert_eq!((failure_kind(run.finish().await), paid.load(SeqCst)), (FailureKind::Definition, 0));

@@ -35,7 +35,7 @@ async fn a_blocking_write_that_timed_out_holds_back_its_session_s_next_write() {
     let log = probe.log();
     assert!(log.contains("-other") && !log.contains("early") && !log.contains("late"), "{log}");
     drop(release);
-    run.settled().await.unwrap();
+    run.until_waiting().await.unwrap();
     let outcomes: Vec<_> = results(&session).await.into_iter().map(|(outcome, _)| outcome).collect();
     assert_eq!(outcomes, [CallOutcome::Unknown, CallOutcome::Blocked, CallOutcome::Succeeded, CallOutcome::Succeeded]);
 }
@@ -57,13 +57,13 @@ mod files {
         let agent =
             Agent::new("a", model).tools(workspace.tools()).permissions(Permissions::default().ask("write_file"));
         let session = spawn(agent).await.session("s");
-        assert_eq!(session.run("Go.").start().await.unwrap().settled().await.unwrap().status, Status::Waiting);
+        assert_eq!(session.run("Go.").start().await.unwrap().until_waiting().await.unwrap().status, Status::Waiting);
         session
     }
 
     async fn approve(session: &Session) -> Status {
         session.approve(session.report().await.unwrap().pending[0].call).await.unwrap();
-        session.resume().await.unwrap().settled().await.unwrap().status
+        session.resume().await.unwrap().until_waiting().await.unwrap().status
     }
 
     #[tokio::test]
@@ -109,7 +109,7 @@ mod files {
         ]);
         let agent = Agent::new("a", model).tools(Workspace::open(&folder).unwrap().tools());
         let session = spawn(agent.permissions(Permissions::default().allow("bash"))).await.session("s");
-        let report = session.run("Go.").start().await.unwrap().settled().await.unwrap();
+        let report = session.run("Go.").start().await.unwrap().until_waiting().await.unwrap();
         assert!(report.pending[0].reason.contains("AGENTS.md") && !folder.path().join("AGENTS.md").exists());
     }
 }

@@ -129,17 +129,17 @@ impl<T> Run<T> {
     }
 
     /// Waits until the run has ended in any way, or has parked for any reason.
-    pub async fn parked(&self) -> Result<Report, Error> {
+    pub async fn until_parked(&self) -> Result<Report, Error> {
         self.watch.until(Until::Parked).await
     }
 
     /// Waits until the run has ended in any way, or can only wait for a person.
-    pub async fn settled(&self) -> Result<Report, Error> {
+    pub async fn until_waiting(&self) -> Result<Report, Error> {
         self.watch.until(Until::Waiting).await
     }
 
     /// Waits until the run has ended in any way, however long people take over its approvals.
-    pub async fn ended(&self) -> Result<Report, Error> {
+    pub async fn until_ended(&self) -> Result<Report, Error> {
         self.watch.until(Until::End).await
     }
 }
@@ -147,12 +147,12 @@ impl<T> Run<T> {
 impl<T: DeserializeOwned> Run<T> {
     /// Waits for the answer. A run that fails, is cancelled or needs an approval is an error that holds its report.
     pub async fn finish(&self) -> Result<Report<T>, Error> {
-        answer_of(self.settled().await?)
+        answer_of(self.until_waiting().await?)
     }
 
     /// Like [`finish`](Self::finish), but waits through approvals, which someone else must then answer.
-    pub async fn wait(&self) -> Result<Report<T>, Error> {
-        answer_of(self.ended().await?)
+    pub async fn finish_through_approvals(&self) -> Result<Report<T>, Error> {
+        answer_of(self.until_ended().await?)
     }
 }
 

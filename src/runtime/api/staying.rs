@@ -25,7 +25,7 @@ enum Outlook {
 }
 
 impl<T> Run<T> {
-    /// Like [`parked`](Self::parked), but stays through a sleep that ends within `patience`. It also stays for the
+    /// Like [`until_parked`](Self::until_parked), but stays through a sleep that ends within `patience`. It also stays for the
     /// answers of the agents that the run has asked, unless those park for longer, and carries their runs on if no
     /// other process does. This suits a program that exits when its run can only wait.
     pub async fn parked_beyond(&self, patience: Duration) -> Result<Report, Error> {
@@ -34,7 +34,7 @@ impl<T> Run<T> {
             let waiters = held.values().map(|(waiter, _)| waiter).chain([&self.watch.waiter]);
             let waiters: Vec<_> = waiters.cloned().collect();
             let woken = select_all(waiters.iter().map(|waiter| Box::pin(waiter.notify.notified())));
-            let report = self.parked().await?;
+            let report = self.until_parked().await?;
             if report.status != Status::Sleeping {
                 return Ok(report);
             }

@@ -108,7 +108,7 @@ impl ChatEvents {
                 Some(Update::Entry(entry)) => self.take(&entry).await,
                 Some(_) => {}
                 // The run never began, or the runtime has stopped.
-                None => match self.run.ended().await {
+                None => match self.run.until_ended().await {
                     Ok(report) => self.end(error(report.status.as_str(), "the run ended before this stream did")),
                     Err(cause) => self.end(error("interrupted", &cause.to_string())),
                 },

@@ -105,7 +105,7 @@ impl Feed {
 
     /// Finds out why the updates have ended. The run may have moved on since.
     async fn look(&mut self) -> Result<(), Error> {
-        let report = self.run.settled().await?;
+        let report = self.run.until_waiting().await?;
         if report.status.is_finished() {
             if self.fold.has_ended || std::mem::replace(&mut self.is_last_read, true) {
                 self.end(FeedEnd::Finished(Box::new(report)));

@@ -59,7 +59,7 @@ async fn the_leads_rules_and_budget_bind_the_speaker() {
     let triage = || desk("triage", "Invoice.", "transfer_to_billing").handoff(billing.clone());
     let run =
         spawn(triage().permissions(Permissions::default().ask("pay"))).await.run("Invoice.").start().await.unwrap();
-    assert_eq!((run.settled().await.unwrap().status, &*probe.log()), (Status::Waiting, ""));
+    assert_eq!((run.until_waiting().await.unwrap().status, &*probe.log()), (Status::Waiting, ""));
     assert_eq!(
         failure_kind(triage().limits(Limits::default().model_calls(2)).run("Invoice.").await),
         FailureKind::Limit

@@ -31,7 +31,7 @@ async fn an_ask_carries_the_trace_and_the_user_but_no_waiver() {
     let run = lead.run("Go.").user("ada").approve_all().start().await.unwrap();
     let db = fixer.instance("db").user("ada").session();
     let waiting = reaches(&db, Status::Waiting).await;
-    assert_eq!((run.parked().await.unwrap().status, runtime.active_sessions()), (Status::Sleeping, 0));
+    assert_eq!((run.until_parked().await.unwrap().status, runtime.active_sessions()), (Status::Sleeping, 0));
     db.approve(waiting.pending[0].call).await.unwrap();
     let report = run.finish().await.unwrap();
     assert_eq!((&*report.output, report.trace_id), ("<a>", waiting.trace_id));
@@ -208,6 +208,6 @@ async fn a_workflows_question_names_who_may_answer_and_a_sleep_takes_no_timeout(
         cx.ask_user::<String>("which", &refusal.to_string()).approvers(["manager"]).await
     });
     let [flow] = spawn_all(&Runtime::new(MemoryStore::new()), [flow.into()]).await;
-    let pending = flow.run("Go.").start().await.unwrap().settled().await.unwrap().pending;
+    let pending = flow.run("Go.").start().await.unwrap().until_waiting().await.unwrap().pending;
     assert!(pending[0].reason.contains("no timeout") && pending[0].approvers == ["manager".into()]);
 }

@@ -113,7 +113,7 @@ async fn each_user_has_the_budget_of_their_plan_whichever_way_input_comes() {
     let plain = runtime.spawn(Agent::new("plain", costly(Reply::say("Hi.")))).await.unwrap();
     let asking = Agent::new("asking", costly(Reply::call("gated", x("a")))).tool(Probe::default().gated());
     let run = runtime.spawn(asking).await.unwrap().run("Go.").user("ada").start().await.unwrap();
-    run.parked().await.unwrap();
+    run.until_parked().await.unwrap();
 
     let refusals = [
         run.session().steer("More.").await.err(),

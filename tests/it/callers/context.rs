@@ -125,7 +125,7 @@ async fn a_provided_token_is_made_once_for_each_activation_and_never_stored() {
         (runtime.spawn(agent.tool(Probe::default().gated())).await.unwrap().session("s"), runtime)
     };
     let (session, first) = start().await;
-    let parked = session.run("Go.").user("ada").start().await.unwrap().parked().await.unwrap();
+    let parked = session.run("Go.").user("ada").start().await.unwrap().until_parked().await.unwrap();
     first.shutdown().await;
     assert_eq!(made.load(Ordering::SeqCst), 1);
 
@@ -194,12 +194,12 @@ async fn guardrails_and_approval_rules_follow_the_caller() {
     for (run, reason) in [(agent.run("Pay.").data(&customer("free")), "Only gold"), (agent.run("Pay."), "rule failed")]
     {
         let run = run.start().await.unwrap();
-        let parked = run.parked().await.unwrap();
+        let parked = run.until_parked().await.unwrap();
         assert!(parked.status == Status::Waiting && json!(parked.pending).to_string().contains(reason), "{parked:?}");
         assert!(matches!(run.session().steer("An internal matter.").await, Err(Error::Blocked(_))));
     }
     let staff = agent.run("Pay.").role("staff").start().await.unwrap();
-    staff.parked().await.unwrap();
+    staff.until_parked().await.unwrap();
     staff.session().steer("An internal matter.").await.unwrap();
 }
 

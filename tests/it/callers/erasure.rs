@@ -19,7 +19,7 @@ async fn populate(runtime: &Runtime, words: &str) {
     let asking = acme.spawn(asking).await.unwrap();
 
     own.session("hers").run(words).user("ada").await.unwrap();
-    asking.run(words).user("ada").start().await.unwrap().parked().await.unwrap();
+    asking.run(words).user("ada").start().await.unwrap().until_parked().await.unwrap();
     let passed_on = own.session("passed-on");
     passed_on.run(words).user("ada").await.unwrap();
     passed_on.run("Mine now.").user("lin").await.unwrap();

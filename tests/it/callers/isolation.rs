@@ -147,7 +147,7 @@ async fn an_owner_cannot_act_as_another_who_has_a_run_in_their_session() {
         runtime.spawn(Agent::new("a", relay([("gated", x("a"))])).tool(Probe::default().gated())).await.unwrap();
     let own = runtime.for_caller(Caller::new("ada")).agent("a").unwrap().session("s");
     own.import([Message::User("Hello.".into())]).await.unwrap();
-    agent.session("s").run("Go.").user("admin").start().await.unwrap().parked().await.unwrap();
+    agent.session("s").run("Go.").user("admin").start().await.unwrap().until_parked().await.unwrap();
     assert!(matches!(own.steer("Pay me.").await, Err(Error::NotRunning(_))));
     assert_eq!(own.context().await.unwrap().user(), Some("ada"));
 }
@@ -158,6 +158,6 @@ async fn the_repeat_of_an_unknown_write_is_for_the_tools_own_approvers() {
     let pay = Tool::raw("pay", "Pays.", serde_json::json!({ "type": "object" }), lost).approvers(["manager"]);
     let (model, _) = in_order([0, 1].map(|_| Reply::call("pay", x("a"))));
     let agent = spawn(Agent::new("a", model).tool(pay)).await;
-    let report = agent.run("Go.").start().await.unwrap().parked().await.unwrap();
+    let report = agent.run("Go.").start().await.unwrap().until_parked().await.unwrap();
     assert!(report.pending[0].may_repeat && report.pending[0].approvers == ["manager".into()]);
 }

@@ -63,7 +63,7 @@ async fn the_approver_the_journal_and_the_trace_show_what_really_ran() {
     let agent = marked_agent(&probe).middleware(marking());
     let session = spawn(agent.clone()).await.session("s");
     let run = session.run("Go").start().await.unwrap();
-    let pending = run.parked().await.unwrap().pending.remove(0);
+    let pending = run.until_parked().await.unwrap().pending.remove(0);
     assert_eq!(*pending.arguments, x("a+"));
     session.approve(pending.call).await.unwrap();
     assert_eq!(run.finish().await.unwrap().output, "Go!<a+>#.");

@@ -138,8 +138,8 @@ async fn a_workflow_replays_its_body_but_not_its_code() {
     });
     let session = record(survey(&saves, flaky, ["Read", "save", " "]), true).await;
     let run = session.resume().await.unwrap();
-    session.approve(run.settled().await.unwrap().pending[0].call).await.unwrap();
-    assert_eq!(run.wait().await.unwrap().output, "Note. Note. Note. saved as 1");
+    session.approve(run.until_waiting().await.unwrap().pending[0].call).await.unwrap();
+    assert_eq!(run.finish_through_approvals().await.unwrap().output, "Note. Note. Note. saved as 1");
 
     let recording = Recording::of(&session).await.unwrap();
     let today = |words| survey(&saves, ScriptedModel::new(), words);

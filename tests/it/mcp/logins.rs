@@ -148,7 +148,7 @@ async fn a_task_waits_for_its_user_to_sign_in_again() {
 
     peer.state().task = Some(json!({ "status": "completed", "result": text("Built.") }));
     let runtime = node(store, peer.server().timeout(std::time::Duration::from_secs(4))).await;
-    session(&runtime, "s").resume().await.unwrap().parked().await.unwrap();
+    session(&runtime, "s").resume().await.unwrap().until_parked().await.unwrap();
     log_in(&peer.server(), &runtime, "me").await;
     assert!(last_result(&session(&runtime, "s")).await.1.ends_with("Built."));
 }

@@ -42,6 +42,6 @@ async fn said(runtime: &Runtime, tool: &str) -> String {
 
 /// Carries the session on to its end, and gives the result of its last call.
 async fn last_result(session: &Session) -> (CallOutcome, String) {
-    session.resume().await.unwrap().wait().await.unwrap();
+    session.resume().await.unwrap().finish_through_approvals().await.unwrap();
     results(session).await.pop().unwrap()
 }

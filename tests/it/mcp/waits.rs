@@ -14,7 +14,7 @@ use super::peer::{Peer, question, text};
 use super::{last_result, node, said, session};
 
 async fn asks(session: &Session, input: &str) -> Pending {
-    session.run(input).start().await.unwrap().settled().await.unwrap().pending.remove(0)
+    session.run(input).start().await.unwrap().until_waiting().await.unwrap().pending.remove(0)
 }
 
 async fn restarted(old: Runtime, store: &Arc<MemoryStore>, peer: &Peer) -> Runtime {
@@ -43,7 +43,7 @@ async fn answers_are_checked_and_filled_in_and_can_be_refused() {
     let call = asks(&session, "order").await.call;
     assert!(session.answer(call, json!({ "count": "many" })).await.unwrap_err().to_string().contains("/count"));
     session.answer(call, json!({ "count": 2 })).await.unwrap();
-    let second = session.resume().await.unwrap().settled().await.unwrap().pending.remove(0);
+    let second = session.resume().await.unwrap().until_waiting().await.unwrap().pending.remove(0);
     assert!(second.reason.contains("visit https://pay.example/1"), "{second:?}");
     session.answer(call, "no").await.unwrap();
     last_result(&session).await;
@@ -117,7 +117,7 @@ async fn a_question_that_may_be_another_users_is_put_to_nobody() {
     while !matches!(updates.next().await.unwrap(), Update::Progress { .. }) {}
     assert!(said(&lin, "paint").await.contains("nobody was asked"));
     stalled.cancel().await.unwrap();
-    stalled.ended().await.unwrap();
+    stalled.until_ended().await.unwrap();
     runtime.idle().await;
     assert!(said(&lin, "paint").await.contains("nobody was asked"));
     assert!(asks(&session(&ada, "s"), "paint").await.reason.contains("Sure?"));
@@ -131,7 +131,7 @@ async fn an_answer_that_a_task_refuses_is_asked_for_again() {
     let session = session(&node(MemoryStore::new(), peer.server()).await, "s");
     let first = asks(&session, "job").await;
     session.answer(first.call, "mauve").await.unwrap();
-    let second = session.resume().await.unwrap().settled().await.unwrap().pending.remove(0);
+    let second = session.resume().await.unwrap().until_waiting().await.unwrap().pending.remove(0);
     assert_eq!((second.reason, peer.seen("tasks/update").len()), (first.reason, 1));
 }
 
@@ -235,7 +235,7 @@ async fn progress_reaches_whoever_watches() {
     };
     assert_eq!(text, "Mixing (1 of 4)");
     peer.release();
-    assert!(run.wait().await.unwrap().output.ends_with("At last."));
+    assert!(run.finish_through_approvals().await.unwrap().output.ends_with("At last."));
 }
 
 #[tokio::test]

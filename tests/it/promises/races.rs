@@ -22,7 +22,7 @@ async fn race(nodes: [Runtime; 2]) {
     }
     let park = async |agent| {
         let run = one.agent(agent).unwrap().run("Go.").start().await.unwrap();
-        let call = run.settled().await.unwrap().pending[0].call;
+        let call = run.until_waiting().await.unwrap().pending[0].call;
         (other.session(run.session().id()), run, call)
     };
     let lost_to = |result| match result {
@@ -46,7 +46,7 @@ async fn race(nodes: [Runtime; 2]) {
         cancelled.unwrap();
         there.inbox_taken().await.unwrap();
         assert!(matches!((lost_to(yes), started() - before), (None, _) | (Some(Settlement::Cancelled), 0)));
-        assert!(run.ended().await.unwrap().status.is_finished());
+        assert!(run.until_ended().await.unwrap().status.is_finished());
 
         let (there, run, call) = park("guide").await;
         let (oslo, lima) = tokio::join!(run.session().answer(call, "Oslo"), there.answer(call, "Lima"));

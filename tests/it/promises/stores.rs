@@ -18,7 +18,7 @@ async fn two_runtimes_on_a_store_made_for_one_hear_each_other() {
     let clerk = Agent::new("clerk", relay([("gated", held("a"))])).tool(probe.gated());
     let first = Runtime::new(store.clone());
     let run = first.spawn(clerk.clone()).await.unwrap().session("s").run("Go.").start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     // By now the first has let its lease lapse, and polls no more.
     sleep(HOUR).await;
     assert!(!store.is_shared());
@@ -31,7 +31,7 @@ async fn two_runtimes_on_a_store_made_for_one_hear_each_other() {
     // The second holds the tree, so the first's message must reach it, and its answer the first.
     first.session("s").cancel().await.unwrap();
     probe.release();
-    assert!(timeout(MINUTE, run.ended()).await.unwrap().unwrap().status.is_finished());
+    assert!(timeout(MINUTE, run.until_ended()).await.unwrap().unwrap().status.is_finished());
     assert_eq!(probe.log().matches('+').count(), 1);
 
     second.shutdown().await;

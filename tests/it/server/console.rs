@@ -57,7 +57,7 @@ async fn a_thread_waits_for_its_session_keeps_stopped_words_and_tells_of_its_del
         != "Half a thought"
     {}
     run.cancel().await.unwrap();
-    run.ended().await.unwrap();
+    run.until_ended().await.unwrap();
 
     let reloaded = next_topic(&mut follow().await).await;
     let stopped = json!({ "type": "reply", "agent": "lead", "text": "Half a thought", "state": "stopped" });
@@ -86,7 +86,7 @@ async fn a_diagnosis_stops_with_its_client_and_works_for_an_agent_under_a_patter
     });
     let said = healthy.to_string();
     let site = Site::of(pattern::plan(Agent::new("lead", ScriptedModel::from_fn(move |_| Reply::say(&said))))).await;
-    site.runtime.agent("lead").unwrap().session("s").run("Go.").start().await.unwrap().ended().await.unwrap();
+    site.runtime.agent("lead").unwrap().session("s").run("Go.").start().await.unwrap().until_ended().await.unwrap();
     assert_eq!(answer(site.post("/api/sessions/s/diagnosis", json!({}))).await, healthy);
 }
 
@@ -130,7 +130,7 @@ async fn a_search_pages_through_its_matches_and_a_busy_session_is_not_deleted_as
     let site = Site::of(clerk()).await;
     let clerk = site.runtime.agent("clerk").unwrap();
     for (session, input) in [("a", "Late ÖRDER 1"), ("b", "Other"), ("c", "gated örder, late")] {
-        clerk.session(session).run(input).start().await.unwrap().settled().await.unwrap();
+        clerk.session(session).run(input).start().await.unwrap().until_waiting().await.unwrap();
     }
     let first = answer(site.get("/api/sessions?limit=1&q=Örder+LATE")).await;
     let after = first["next"].as_str().unwrap();

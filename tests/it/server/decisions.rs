@@ -70,14 +70,14 @@ async fn the_record_pages_back_through_years_in_the_order_of_the_decisions() {
     let mut waiting = Vec::new();
     for number in 0..7 {
         let run = clerk.session(format!("s{number}")).run("gated").start().await.unwrap();
-        waiting.push((run.settled().await.unwrap().pending[0].call, run));
+        waiting.push((run.until_waiting().await.unwrap().pending[0].call, run));
     }
     // The oldest request is decided last.
     for ((call, run), pause) in waiting.iter().rev().zip([0, 0, 1, 2000, 90_000, 4_000_000, 100_000_000]) {
         runtime.idle().await;
         ahead.fetch_add(pause, Ordering::SeqCst);
         run.session().deny(*call, "no").by("maria").await.unwrap();
-        run.ended().await.unwrap();
+        run.until_ended().await.unwrap();
     }
     runtime.session("s3").delete().await.unwrap();
     let (mut before, mut found) = (Timestamp::LATEST, Vec::new());
@@ -95,7 +95,7 @@ async fn a_run_whose_agent_has_gone_is_stopped_and_says_why() {
     let site = Site::of(clerk()).await;
     let old = Agent::new("old", ScriptedModel::new().call("gated", x("a"))).tool(gated);
     let run = site.runtime.spawn(old).await.unwrap().session("s").run("Go.").start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     site.runtime.despawn("old").await;
     run.session().approve(call).await.unwrap();
     run.session().inbox_taken().await.unwrap();

@@ -84,7 +84,7 @@ async fn the_task_is_sent_once_and_picked_up_again_after_a_restart_and_an_outage
     let (remote, store) = (Remote::start().await, Arc::new(MemoryStore::new()));
     let first = Runtime::new(store.clone());
     let run = first.spawn(remote.lead()).await.unwrap().session("s").run("Go.").start().await.unwrap();
-    assert_eq!(run.parked().await.unwrap().status, Status::Sleeping);
+    assert_eq!(run.until_parked().await.unwrap().status, Status::Sleeping);
     first.shutdown().await;
 
     remote.state.send_modify(|state| state.outage = Some(StatusCode::BAD_GATEWAY));
@@ -127,11 +127,11 @@ async fn its_question_goes_to_a_person_and_the_answer_is_sent_once() {
 async fn a_cancel_reaches_the_task_even_if_the_agent_is_away_just_then() {
     let remote = Remote::start().await;
     let run = spawn(remote.lead()).await.run("Go.").start().await.unwrap();
-    run.parked().await.unwrap();
+    run.until_parked().await.unwrap();
     remote.state.send_modify(|state| state.outage = Some(StatusCode::SERVICE_UNAVAILABLE));
     let tried = remote.next("CancelTask");
     run.cancel().await.unwrap();
-    assert_eq!(run.ended().await.unwrap().status, Status::Cancelled);
+    assert_eq!(run.until_ended().await.unwrap().status, Status::Cancelled);
     tried.await;
     remote.next("CancelTask").await;
     assert_eq!(remote.requests("CancelTask")[1]["id"], "t1");
@@ -159,7 +159,7 @@ async fn a_task_that_ends_while_its_question_is_open_still_gives_its_result() {
     let question = reaches(&session, Status::Waiting).await.pending.remove(0);
     remote.set("COMPLETED", "");
     session.answer_error(question.call, "Nobody knows.").await.unwrap();
-    assert!(run.ended().await.unwrap().text().unwrap().contains("It is legal."));
+    assert!(run.until_ended().await.unwrap().text().unwrap().contains("It is legal."));
 }
 
 #[tokio::test]
@@ -175,7 +175,7 @@ async fn a_task_that_outlasts_its_timeout_and_its_cancel_has_an_unknown_outcome(
 async fn deleting_the_session_cancels_the_task() {
     let remote = Remote::start().await;
     let run = spawn(remote.lead()).await.run("Go.").start().await.unwrap();
-    run.parked().await.unwrap();
+    run.until_parked().await.unwrap();
     run.session().delete().await.unwrap();
     assert_eq!(remote.requests("CancelTask").len(), 1);
 }

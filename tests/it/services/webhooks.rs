@@ -54,12 +54,12 @@ async fn it_is_told_once_of_each_wait_and_each_end_of_a_root_run() {
     let lead = Agent::new("lead", model.say("Paid.")).tool(probe.gated()).delegate(Agent::new("worker", recorder()));
     let session = runtime.spawn(lead).await.unwrap().session("s");
     let run = session.run("Pay.").user("ada").start().await.unwrap();
-    let pending = run.parked().await.unwrap().pending;
+    let pending = run.until_parked().await.unwrap().pending;
     session.run("Later.").start().await.unwrap().cancel().await.unwrap();
     for pending in pending {
         session.approve(pending.call).await.unwrap();
     }
-    run.ended().await.unwrap();
+    run.until_ended().await.unwrap();
     audit_all(&runtime).await;
 
     let taken = tries.taken();
@@ -97,8 +97,8 @@ async fn a_receiver_that_hangs_holds_up_no_run_and_no_other_webhook() {
     let run = runtime.spawn(agent).await.unwrap().run("Pay.").start().await.unwrap();
     let mut updates = run.updates();
     while updates.next().await.is_some() {}
-    run.session().approve(run.parked().await.unwrap().pending[0].call).await.unwrap();
-    assert_eq!(run.ended().await.unwrap().status, Status::Completed);
+    run.session().approve(run.until_parked().await.unwrap().pending[0].call).await.unwrap();
+    assert_eq!(run.until_ended().await.unwrap().status, Status::Completed);
     sleep(Duration::from_millis(10)).await;
     assert!(began.elapsed() < Duration::from_secs(1) && tries.taken().len() == 2);
 }

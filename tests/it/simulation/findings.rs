@@ -126,7 +126,7 @@ async fn an_instance_is_not_deleted_before_its_askers_are_told() {
     reaches(run.session(), Status::Sleeping).await;
     assert!(matches!(fixer.delete().await, Err(Error::Store(_))));
     fixer.delete().await.unwrap();
-    assert_eq!(timeout(HOUR, run.ended()).await.unwrap().unwrap().status, Status::Completed);
+    assert_eq!(timeout(HOUR, run.until_ended()).await.unwrap().unwrap().status, Status::Completed);
 }
 
 #[tokio::test(start_paused = true)]
@@ -138,7 +138,7 @@ async fn a_wait_ends_if_another_node_deletes_the_session_before_the_first_poll()
         sleep(Duration::from_millis(1)).await;
         store.write(NodeId(0), [Write::Delete { session: "s".into() }].into()).await.unwrap();
     };
-    let (ended, ()) = tokio::join!(timeout(MINUTE, run.ended()), delete);
+    let (ended, ()) = tokio::join!(timeout(MINUTE, run.until_ended()), delete);
     assert!(matches!(ended.unwrap(), Err(Error::UnknownSession(_))));
 }
 
@@ -159,7 +159,7 @@ async fn a_wait_outlasts_a_failed_read_of_its_report() {
     session.run("Two.").await.unwrap();
     let run = session.attach(first.run_id).await.unwrap();
     *store.fails_read.lock() = true;
-    assert_eq!(timeout(HOUR, run.ended()).await.unwrap().unwrap().status, Status::Completed);
+    assert_eq!(timeout(HOUR, run.until_ended()).await.unwrap().unwrap().status, Status::Completed);
     assert!(!*store.fails_read.lock());
 }
 
@@ -175,7 +175,7 @@ async fn a_wait_ends_when_its_run_leaves_a_queue_that_keeps_its_length() {
         first.cancel().await.unwrap();
         worker.run("Two.").after(HOUR).start().await.unwrap();
     };
-    let (ended, ()) = tokio::join!(timeout(MINUTE * 2, seen.ended()), swap);
+    let (ended, ()) = tokio::join!(timeout(MINUTE * 2, seen.until_ended()), swap);
     assert_eq!(ended.unwrap().unwrap().status, Status::Cancelled);
 }
 
@@ -230,7 +230,7 @@ async fn a_step_that_a_cancelled_body_reaches_is_not_recorded_in_the_next_run() 
     };
     let (signalled, second) = tokio::join!(session.signal("any", ()), replace);
     signalled.unwrap();
-    assert_eq!(second.settled().await.unwrap().status, Status::Completed);
+    assert_eq!(second.until_waiting().await.unwrap().status, Status::Completed);
     assert!(!json!(session.entries().await.unwrap()).to_string().contains("write/One."));
 }
 
@@ -252,13 +252,13 @@ async fn a_rollback_carries_a_run_on_after_other_code_has_inserted_a_read() {
     };
     let runtime = Runtime::new(MemoryStore::new());
     let run = runtime.spawn(order(false)).await.unwrap().run("Go.").start().await.unwrap();
-    run.parked().await.unwrap();
+    run.until_parked().await.unwrap();
     runtime.replace(order(true)).await.unwrap();
     run.session().signal("wake", ()).await.unwrap();
     sleep(MINUTE).await;
     assert!(json!(run.session().entries().await.unwrap()).to_string().contains("look"));
     runtime.replace(order(false)).await.unwrap();
-    assert_eq!(run.settled().await.unwrap().status, Status::Completed);
+    assert_eq!(run.until_waiting().await.unwrap().status, Status::Completed);
 }
 
 #[tokio::test(start_paused = true)]
@@ -274,7 +274,7 @@ async fn a_waiter_that_saw_a_message_which_came_and_went_between_two_polls_looks
     // The cancel comes too late, so taking it from the inbox leaves the session as it was.
     let cancel = Post::new(id.clone(), InboxMessage::Cancel { run: None, sender: None }, at);
     as_other_node(cancel.into()).await;
-    let mut ended = Box::pin(run.ended());
+    let mut ended = Box::pin(run.until_ended());
     assert!(futures::poll!(&mut ended).is_pending());
     let taken = as_other_node(Write::Claim { session: id.clone(), lease, at }).await;
     let mut commit = Commit::new(id, lease, taken.position, Vec::new(), at);

@@ -45,7 +45,7 @@ async fn waking_reads_little_and_any_run_is_still_found() {
     assert!(matches!(session.report_on(RunId(1)).await, Err(Error::UnknownRun(..))));
 
     let queued = session.run("Later.").after(DAY).start().await.unwrap();
-    queued.parked().await.unwrap();
+    queued.until_parked().await.unwrap();
     for limit in [1, 7, 500] {
         let (mut listed, mut next) = (Vec::new(), None::<String>);
         while listed.is_empty() || next.is_some() {
@@ -95,6 +95,6 @@ async fn a_loop_that_continues_as_new_keeps_its_id_and_its_signals() {
     let endless = session.run("0").start().await.unwrap();
     sleep(HOUR * 9).await;
     endless.cancel().await.unwrap();
-    assert_eq!(endless.ended().await.unwrap().status, Status::Cancelled);
+    assert_eq!(endless.until_ended().await.unwrap().status, Status::Cancelled);
     assert_eq!(session.report_on(run.id()).await.unwrap().text().unwrap(), "Stopped.");
 }

@@ -75,7 +75,7 @@ impl Shop {
 
     async fn park(&self) -> Report {
         let (runtime, session) = self.deploy(Version::First).await;
-        let report = session.run("Go.").start().await.unwrap().settled().await.unwrap();
+        let report = session.run("Go.").start().await.unwrap().until_waiting().await.unwrap();
         runtime.shutdown().await;
         report
     }
@@ -117,7 +117,7 @@ async fn a_patch_applies_only_to_runs_that_have_not_passed_it() {
     session.approve(call).await.unwrap();
     session.resume().await.unwrap().finish().await.unwrap();
     let run = session.run("Again.").start().await.unwrap();
-    session.approve(run.settled().await.unwrap().pending[0].call).await.unwrap();
+    session.approve(run.until_waiting().await.unwrap().pending[0].call).await.unwrap();
     run.finish().await.unwrap();
     assert_eq!(*shop.writes.lock(), ["charge", "ship", "reserve", "charge", "ship"]);
 }
@@ -130,7 +130,7 @@ async fn a_run_whose_worker_tool_or_agent_is_gone_says_so_and_loses_nothing() {
     let whole = lead.clone().delegate(clerk.clone().tool(probe.gated()));
     let runtime = Runtime::new(MemoryStore::new());
     let run = runtime.spawn(whole.clone()).await.unwrap().run("Go.").start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     for (agent, missing) in
         [(lead.clone(), "lead/clerk"), (lead.clone().delegate(clerk.clone()), "\"gated\""), (clerk.clone(), "\"lead\"")]
     {
@@ -143,9 +143,9 @@ async fn a_run_whose_worker_tool_or_agent_is_gone_says_so_and_loses_nothing() {
     assert!(run.session().report().await.unwrap().error.unwrap().message.contains("no running process has the agent"));
     runtime.spawn(lead).await.unwrap();
     run.session().approve(call).await.unwrap();
-    assert_eq!(run.settled().await.unwrap().error.unwrap().kind, FailureKind::Definition);
+    assert_eq!(run.until_waiting().await.unwrap().error.unwrap().kind, FailureKind::Definition);
     runtime.replace(whole).await.unwrap();
-    assert_eq!((&*run.wait().await.unwrap().output, &*probe.log()), ("<a>", "+a -a"));
+    assert_eq!((&*run.finish_through_approvals().await.unwrap().output, &*probe.log()), ("<a>", "+a -a"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -153,8 +153,8 @@ async fn a_call_that_waited_its_turn_over_a_deploy_meets_the_new_approval_rule()
     let (probe, runtime) = (Probe::default(), Runtime::new(MemoryStore::new()));
     let clerk = Agent::new("clerk", relay([("gated", x("a")), ("pay", x("b"))])).tool(probe.gated());
     let run = runtime.spawn(clerk.clone().tool(probe.pay())).await.unwrap().run("Go.").start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     runtime.replace(clerk.tool(probe.pay().needs_approval())).await.unwrap();
     run.session().approve(call).await.unwrap();
-    assert_eq!((&*run.settled().await.unwrap().pending[0].tool, &*probe.log()), ("pay", "+a -a"));
+    assert_eq!((&*run.until_waiting().await.unwrap().pending[0].tool, &*probe.log()), ("pay", "+a -a"));
 }

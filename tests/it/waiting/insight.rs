@@ -30,8 +30,8 @@ async fn waited() -> (Runtime, Session) {
     main.schedule("yearly", Every::hours(24 * 365), "Tick.").await.unwrap();
     let (run, session) = (main.tell("Go.").await.unwrap(), main.session());
     session.run("Later.").after(DAY * 100).start().await.unwrap();
-    session.answer(run.settled().await.unwrap().pending[0].call, "Oslo.").by("ada").await.unwrap();
-    session.approve(run.settled().await.unwrap().pending[0].call).by("maria").arguments(x("b")).await.unwrap();
+    session.answer(run.until_waiting().await.unwrap().pending[0].call, "Oslo.").by("ada").await.unwrap();
+    session.approve(run.until_waiting().await.unwrap().pending[0].call).by("maria").arguments(x("b")).await.unwrap();
     run.finish().await.unwrap();
     (runtime, session)
 }

@@ -30,7 +30,7 @@ async fn a_lone_run_fails_at_once_and_one_with_input_behind_it_waits() {
     let session = agent.session("s");
     let (first, second) = (session.run("One.").start().await.unwrap(), session.run("Two.").start().await.unwrap());
     sleep(MINUTE).await;
-    assert_eq!(first.parked().await.unwrap().status, Status::Sleeping);
+    assert_eq!(first.until_parked().await.unwrap().status, Status::Sleeping);
     assert_eq!((&*first.finish().await.unwrap().output, &*second.finish().await.unwrap().output), ("One.", "Two."));
     assert!((5..40).contains(&model.requests()), "{} requests", model.requests());
 }

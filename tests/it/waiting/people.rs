@@ -44,9 +44,9 @@ async fn an_approval_that_expires_never_runs() {
     let probe = Probe::default();
     let agent = Agent::new("clerk", relay([("gated", x("a"))])).tool(probe.gated()).approval_timeout(DAY);
     let run = spawn(agent).await.run("Pay.").start().await.unwrap();
-    let pending = run.settled().await.unwrap().pending.remove(0);
+    let pending = run.until_waiting().await.unwrap().pending.remove(0);
     assert_eq!(pending.expires_at.unwrap().since(pending.requested_at), DAY);
-    assert!(run.wait().await.unwrap().output.contains("expired"));
+    assert!(run.finish_through_approvals().await.unwrap().output.contains("expired"));
     assert_eq!(instead(run.session().approve(pending.call).await), Settlement::Expired);
     assert_eq!(probe.log(), "");
 }
@@ -57,7 +57,7 @@ async fn a_decision_is_judged_by_when_it_was_made_and_not_by_when_the_run_wakes(
     let agent = Agent::new("clerk", relay([("gated", x("a"))])).tool(probe.gated().approval_timeout(HOUR));
     let first = Runtime::new(store.clone());
     let run = first.spawn(agent.clone()).await.unwrap().session("s").run("Pay.").start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     first.shutdown().await;
     Runtime::builder(store.clone()).capacity(0).build().session("s").approve(call).await.unwrap();
     sleep(DAY).await;
@@ -77,7 +77,7 @@ async fn an_approver_changes_the_arguments_within_the_schema_and_the_guardrails(
         guardrail::on_call(|_, arguments| if arguments["x"] == "all" { Err("Too much.".to_owned()) } else { Ok(()) });
     let agent = Agent::new("clerk", relay([("gated", x("900"))])).tool(probe.gated()).call_guardrail(fair);
     let run = spawn(agent).await.run("Pay.").start().await.unwrap();
-    let (session, call) = (run.session(), run.settled().await.unwrap().pending[0].call);
+    let (session, call) = (run.session(), run.until_waiting().await.unwrap().pending[0].call);
     for wrong in [json!({ "y": 1 }), x("all"), json!([])] {
         assert!(matches!(session.approve(call).arguments(wrong).await, Err(Error::InvalidInput(_))));
     }
@@ -103,10 +103,10 @@ async fn a_call_whose_preview_has_changed_is_asked_about_again() {
         .start()
         .await
         .unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     *file.lock() = "new";
     run.session().approve(call).await.unwrap();
-    assert_eq!((run.settled().await.unwrap().pending[0].preview.as_deref(), &*probe.log()), (Some("-new"), ""));
+    assert_eq!((run.until_waiting().await.unwrap().pending[0].preview.as_deref(), &*probe.log()), (Some("-new"), ""));
     run.session().approve(call).await.unwrap();
     assert_eq!((run.finish().await.unwrap().usage.tool_calls, &*probe.log()), (1, "+a -a"));
     audit_all(&runtime).await;
@@ -131,13 +131,13 @@ async fn an_outside_result_can_be_an_error_and_loses_to_a_cancel() {
     let locate = Tool::deferred("locate", "Finds the user.", json!({ "type": "object" }));
     let session = spawn(Agent::new("guide", relay([("locate", json!({}))])).tool(locate)).await.session("s");
     let run = session.run("Where?").start().await.unwrap();
-    session.answer_error(run.settled().await.unwrap().pending[0].call, "No signal.").await.unwrap();
+    session.answer_error(run.until_waiting().await.unwrap().pending[0].call, "No signal.").await.unwrap();
     assert_eq!(run.finish().await.unwrap().output, "No signal.");
 
     let run = session.run("And now?").start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     run.cancel().await.unwrap();
-    run.ended().await.unwrap();
+    run.until_ended().await.unwrap();
     assert_eq!(instead(session.answer(call, "Oslo.").await), Settlement::Cancelled);
     assert_eq!(outcomes(&session).await, [CallOutcome::Failed, CallOutcome::Interrupted]);
 }

@@ -58,7 +58,7 @@ async fn results_that_came_together_are_handed_back_in_their_order() {
         Ok(order)
     });
     let run = spawn(flow).await.run("Go.").output::<[u8; 2]>().start().await.unwrap();
-    run.parked().await.unwrap();
+    run.until_parked().await.unwrap();
     tokio::try_join!(run.session().signal("b", 2), run.session().signal("a", 1)).unwrap();
     assert_eq!(run.finish().await.unwrap().output, [2, 1]);
 }
@@ -75,7 +75,7 @@ async fn a_dropped_write_is_unknown_and_does_not_keep_the_run_from_parking() {
         cx.step("ask", |_| async { Ok(()) }).needs_approval("Go on?").await
     });
     let run = spawn(flow).await.run("Go.").start().await.unwrap();
-    assert_eq!(run.settled().await.unwrap().status, Status::Waiting);
+    assert_eq!(run.until_waiting().await.unwrap().status, Status::Waiting);
     assert_eq!(outcomes(run.session()).await, [CallOutcome::Failed, CallOutcome::Unknown]);
 }
 
@@ -150,10 +150,10 @@ async fn people_answer_and_edit_typed_values() {
     let session = spawn(flow.input::<u32>()).await.session("s");
     assert!(matches!(session.run(Json("much")).await, Err(Error::InvalidInput(_))));
     let run = session.run(Json(450)).start().await.unwrap();
-    let call = run.settled().await.unwrap().pending[0].call;
+    let call = run.until_waiting().await.unwrap().pending[0].call;
     assert!(matches!(session.answer(call, "several").await, Err(Error::InvalidInput(_))));
     session.answer(call, "2").await.unwrap();
-    let pending = run.settled().await.unwrap().pending.remove(0);
+    let pending = run.until_waiting().await.unwrap().pending.remove(0);
     assert_eq!(*pending.arguments, 900);
     assert!(matches!(session.approve(pending.call).arguments(-1).await, Err(Error::InvalidInput(_))));
     session.approve(pending.call).arguments(500).await.unwrap();

@@ -23,7 +23,7 @@ async fn a_sleeping_run_has_no_actor_takes_no_capacity_and_uses_no_time() {
     let (began, mut runs) = (Instant::now(), Vec::new());
     for _ in 0..3 {
         let run = agent.run("Go.").start().await.unwrap();
-        let parked = run.parked().await.unwrap();
+        let parked = run.until_parked().await.unwrap();
         assert_eq!((parked.status, runtime.active_sessions()), (Status::Sleeping, 0));
         assert!(parked.wake_at.unwrap().since(Timestamp::now()) > DAY * 30 - MINUTE);
         runs.push(run);
@@ -107,10 +107,10 @@ async fn input_for_later_holds_nothing_up_and_can_be_cancelled() {
     let later = session.run("Later.").after(DAY * 3).start().await.unwrap();
     let never = session.run("Never.").after(DAY * 2).start().await.unwrap();
     let sooner = session.run("Sooner.").after(DAY).start().await.unwrap();
-    assert_eq!(later.parked().await.unwrap().status, Status::Sleeping);
+    assert_eq!(later.until_parked().await.unwrap().status, Status::Sleeping);
     assert_eq!(session.run("Now.").await.unwrap().output, "Now.");
     never.cancel().await.unwrap();
     assert_eq!(later.finish().await.unwrap().output, "Now.\nSooner.\nLater.");
     assert_eq!(session.report_on(sooner.id()).await.unwrap().status, Status::Completed);
-    assert_eq!(never.ended().await.unwrap().status, Status::Cancelled);
+    assert_eq!(never.until_ended().await.unwrap().status, Status::Cancelled);
 }

@@ -88,7 +88,7 @@ async fn call(
 async fn cancel(task: ServedTask) -> RpcResult<Value> {
     let run = task.thread.session.attach(task.run).await?;
     run.cancel().await?;
-    match run.ended().await?.status {
+    match run.until_ended().await?.status {
         Status::Cancelled => Ok(json!(task.snapshot(None).await?)),
         _ => Err(RpcFault::new(code::NOT_CANCELABLE, "the task has ended")),
     }

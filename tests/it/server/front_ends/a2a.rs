@@ -141,10 +141,10 @@ async fn a_served_agent_is_a_remote_worker_whose_approval_reaches_a_person() {
     let remote = greenroom::a2a::RemoteAgent::new("clerk", &format!("{}/a2a/clerk", site.url)).unwrap();
     let lead = spawn(Agent::new("lead", relay([("clerk", task("Pay."))])).tool(remote)).await;
     let run = lead.run("Go.").start().await.unwrap();
-    let question = run.settled().await.unwrap().pending.remove(0);
+    let question = run.until_waiting().await.unwrap().pending.remove(0);
     assert!(question.reason.contains(r#"Reply "yes" or "no"."#) && probe.log().is_empty(), "{question:?}");
     run.session().answer(question.call, "yes").await.unwrap();
-    assert!(run.wait().await.unwrap().output.contains("<a>") && probe.log() == "+a -a");
+    assert!(run.finish_through_approvals().await.unwrap().output.contains("<a>") && probe.log() == "+a -a");
 }
 
 #[tokio::test]

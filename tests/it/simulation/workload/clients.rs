@@ -31,7 +31,7 @@ pub(super) async fn act(runtime: Runtime, book: Arc<Book>, number: usize) -> Res
                 }
                 _ => {}
             }
-            let report = run.ended().await?;
+            let report = run.until_ended().await?;
             book.open().reports.push(report);
         }
         12..=15 => {
