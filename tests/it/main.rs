@@ -44,6 +44,8 @@ mod services;
 mod simulation;
 mod teams;
 mod tenant_commands;
+#[cfg(all(feature = "otel", feature = "sqlite", unix))]
+mod tutorial;
 #[cfg(all(feature = "cli", unix))]
 mod upgrade;
 mod waiting;
