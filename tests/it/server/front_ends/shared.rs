@@ -174,7 +174,7 @@ async fn budgets_stream_limits_and_the_list_of_agents_apply() {
             assert_eq!(status(site.chat(ADA, protocol, protocol, "Hello.")).await, expected, "{protocol}");
         }
     }
-    assert_eq!(spent.until_waiting().await.len(), 1);
+    assert_eq!(spent.settled().await.len(), 1);
     let models = answer(listed.sent_by(ADA, "GET /v1/models", Value::Null)).await;
     assert_eq!(Vec::from_iter(models["data"].as_array().unwrap().iter().map(|model| &model["id"])), ["lead"]);
 }
