@@ -1,0 +1,1 @@
+"""What `run.py` and `durable.py` are made of."""
