@@ -66,9 +66,9 @@ async fn main() -> Result<(), BoxError> {
     write(&chat, "Will someone collect it?").await?;
 
     // Every session has now ended or parked. The refund could wait for days, with no process running.
-    runtime.idle().await;
+    runtime.until_idle().await;
     review(&runtime).await?;
-    runtime.idle().await;
+    runtime.until_idle().await;
 
     let news = chat.resume().await?.finish().await?;
     println!("{}: {news}", news.agent);

@@ -43,7 +43,7 @@ async fn run(runtime: &Runtime, session: &Session, count: usize) -> Result<Durat
     let began = cpu_time()?;
     for _ in 0..count {
         session.run("Go.").await?;
-        runtime.idle().await;
+        runtime.until_idle().await;
     }
     Ok(cpu_time()? - began)
 }

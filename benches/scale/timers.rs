@@ -66,7 +66,7 @@ pub(crate) async fn punctuality(count: usize, store: &Spec) -> Result<String, Bo
 
 /// The memory that has been added to `before`, and the share of a core that the process takes while it has no work.
 async fn at_rest(runtime: &Runtime, before: f64) -> Result<(String, bool), BoxError> {
-    runtime.idle().await;
+    runtime.until_idle().await;
     let began = cpu_time()?;
     sleep(IDLE).await;
     let (percent, added) = (100.0 * (cpu_time()? - began).div_duration_f64(IDLE), resident_mb()? - before);

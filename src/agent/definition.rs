@@ -21,9 +21,23 @@ const DEFAULT_MAX_TURNS: u32 = 25;
 
 type ChooseTool = dyn Fn(&ModelRequest) -> ToolChoice + Send + Sync;
 
-/// A definition: a model, its instructions, its tools and its workers. It holds no conversation, and is cheap to clone.
+/// The definition of an agent: a name, a model, instructions and tools.
 ///
-/// [`run`](Self::run) it once, or [`spawn`](crate::Runtime::spawn) it on a runtime to have durable sessions.
+/// An agent holds no conversation, so one can serve many users at once, and it is cheap to clone. Try it with
+/// [`run`](Self::run), which keeps nothing. To have its conversations saved, [`spawn`](crate::Runtime::spawn) it on a
+/// runtime.
+///
+/// ```
+/// use greenroom::{Agent, model::ScriptedModel};
+///
+/// # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+/// let agent = Agent::new("greeter", ScriptedModel::new().say("Hello, Ada.")).instructions("Greet people by name.");
+/// assert_eq!(agent.run("I am Ada.").await?.output, "Hello, Ada.");
+/// # Ok(()) }
+/// ```
+///
+/// An agent can [`delegate`](Self::delegate) tasks to other agents, which are called its *workers*. The agents *below* it
+/// are its workers, their workers and so on. Its *team* is the agent that was spawned with all the agents below that one.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Agent {{ name: {:?}, tools: {:?}, .. }}", _0.name, _0.tools)]
 #[must_use]
@@ -151,8 +165,8 @@ impl Agent {
         &self.0.name
     }
 
-    /// What agents that delegate to this one are told of it.
-    pub fn described_as(&self) -> &str {
+    /// The agent's [description](Self::description).
+    pub fn get_description(&self) -> &str {
         &self.0.description
     }
 
@@ -207,7 +221,9 @@ impl Agent {
         self.with(|agent| agent.toolsets.push(Arc::new(toolset)))
     }
 
-    /// Adds a worker, as a tool of its name. Each call is a child session with its own history, and calls overlap.
+    /// Adds a worker, which the model sees as a tool with the worker's name.
+    ///
+    /// Each call runs the worker in a new child session with a history of its own. Several calls can run at once.
     pub fn delegate(self, worker: impl Into<Agent>) -> Self {
         self.with(|agent| agent.delegates.push(Delegate::Defined(worker.into())))
     }
@@ -235,8 +251,8 @@ impl Agent {
         self.with(|agent| agent.contacts.push(contact.into()))
     }
 
-    /// Has each of its instances serve all the users of a tenant. By default each user has their own, so that one
-    /// person's words never reach another's.
+    /// Lets all the users of a tenant share each of this agent's [instances](crate::Instance). By default each user has
+    /// their own, so that one person's words never reach another's.
     pub fn shared(self) -> Self {
         self.with(|agent| agent.is_shared = true)
     }
@@ -251,21 +267,21 @@ impl Agent {
         self.with(|agent| agent.input_schema = Some(Arc::new(schema)))
     }
 
-    /// As a worker, is given the images and PDFs of its parent's input together with each task.
+    /// When this agent is a worker, gives it the images and PDFs of its parent's input along with each task.
     pub fn takes_attachments(self) -> Self {
         self.with(|agent| agent.takes_attachments = true)
     }
 
-    /// Is given the tools that an AG-UI client declares, whose calls wait for that client's result. Its own tools, and
-    /// those of earlier toolsets, keep their names.
+    /// Adds the tools that an AG-UI client declares. A call of one waits until that client sends the result. Where names
+    /// clash, the agent's own tools and those of earlier toolsets win.
     pub fn client_tools(self) -> Self {
         self.with(|agent| agent.takes_client_tools = true).toolset(crate::tool::client_tools())
     }
 
-    /// Has every run of the agent, and of its workers, wait out a provider's outage for this long.
+    /// Sets how long a run of this agent, or of its workers, keeps trying while the model's provider is down.
     ///
-    /// Without it, a run waits for an hour if input is queued behind it or if no person started it, and else fails at
-    /// once.
+    /// Without this, a run keeps trying for an hour if input is queued behind it or if no person started it. Any other run
+    /// fails at once.
     pub fn retry_for(self, patience: Duration) -> Self {
         self.with(|agent| agent.retry_for = Some(patience))
     }
@@ -275,7 +291,7 @@ impl Agent {
         self.with(|agent| agent.on_failure = Some(policy))
     }
 
-    /// Starts each run with at most this many messages of the earlier ones. The journal keeps them all.
+    /// Starts each run with at most this many messages from earlier runs. The journal still keeps them all.
     pub fn history_window(self, messages: u32) -> Self {
         self.with(|agent| agent.history_window = Some(messages))
     }
@@ -311,7 +327,7 @@ impl Agent {
         self.with(|agent| agent.context_window = Some(tokens))
     }
 
-    /// Bounds each run together with the runs below it.
+    /// Limits what each run may use. What its workers use counts too.
     pub fn limits(self, limits: Limits) -> Self {
         self.with(|agent| agent.limits = limits)
     }
@@ -360,12 +376,12 @@ impl Agent {
         self.with(|agent| agent.tool_choice = Some(Arc::new(choose)))
     }
 
-    /// Observes the runs of this agent and those below it.
+    /// Adds a hook, which is told of each event in the runs of this agent and of those below it.
     pub fn hook(self, hook: impl Hook) -> Self {
         self.with(|agent| agent.hooks.push(Arc::new(hook)))
     }
 
-    /// Looks each input up in `source`, and puts what is found before the model.
+    /// Looks each input up in `source`, and adds the passages that it finds to the model's request.
     pub fn context(self, source: impl ContextSource) -> Self {
         self.with(|agent| agent.context.push(Arc::new(source)))
     }

@@ -251,7 +251,7 @@ impl Worker {
         if matches!(agents[owner].0.0.kind, AgentKind::Model(_)) {
             Tool::check_name(name).map_err(|rule| format!("the worker {name:?} is offered as a tool, and {rule}"))?;
         }
-        let about = agents[linked].0.described_as();
+        let about = agents[linked].0.get_description();
         let description = format!("{about} Hands a task to the agent {name}, which does not see this conversation.");
         let task = json!({ "type": "string", "description": "The whole task, with all that is needed to do it." });
         let parameters = match input {

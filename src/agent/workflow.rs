@@ -16,14 +16,35 @@ use crate::{Hook, Limits, Middleware, OnFailure, Permissions};
 
 const DEFAULT_WINDOW: u32 = 100;
 
-/// An agent that code drives. It is spawned, run and delegated to like any other.
+/// An agent whose next action is chosen by your async code instead of by a model.
+///
+/// The code takes named *steps* through its [`Context`]. Each step's result is saved, so a step that has finished does not
+/// run again after a crash. The [`workflow`](crate::workflow) module has the rules.
+///
+/// ```
+/// use greenroom::{Agent, Workflow, model::ScriptedModel, workflow::Context};
+///
+/// # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+/// let headline = Workflow::new("headline", |cx: Context, topic: String| async move {
+///     let draft = cx.run("draft", "writer", &topic).await?;
+///     Ok(draft.to_uppercase())
+/// })
+/// .agent(Agent::new("writer", ScriptedModel::new().say("Tides turn")));
+///
+/// assert_eq!(headline.run("tides").await?.output, "TIDES TURN");
+/// # Ok(()) }
+/// ```
+///
+/// A workflow is spawned, run and delegated to like an [`Agent`], and has each of an agent's settings that applies to a
+/// whole run. Instructions, tools and model settings belong to the agents that its steps run. It needs no
+/// [contacts](Agent::contact), since [`Context::send`] and [`Context::ask`] reach any spawned agent.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Workflow(pub(crate) Agent);
 
 macro_rules! as_on_agent {
     ($($method:ident($($argument:ident: $kind:ty)?);)*) => {$(
-        #[doc = concat!("See [`Agent::", stringify!($method), "`].")]
+        #[doc = concat!("Works as [`Agent::", stringify!($method), "`] does.")]
         pub fn $method(self $(, $argument: $kind)?) -> Self {
             Self(self.0.$method($($argument)?))
         }
@@ -51,10 +72,10 @@ impl Workflow {
         Self(Agent::of_kind(name.into(), AgentKind::Workflow(Arc::new(erased))).history_window(DEFAULT_WINDOW))
     }
 
-    /// A workflow that stands in for `agent`, and whose steps can run it by that same name.
+    /// A workflow that wraps `agent` and takes its name. Its steps run the wrapped agent by that same name.
     ///
-    /// It takes over what applies to a whole run: the description, limits, permissions, schemas, policies, hooks,
-    /// middleware, and the guardrails on input and calls.
+    /// It takes over the agent's settings that apply to a whole run: the description, limits, permissions, schemas, policies,
+    /// hooks, middleware, and the guardrails on input and calls.
     pub fn around<I, O, F>(agent: impl Into<Agent>, body: impl Fn(Context, I) -> F + Send + Sync + 'static) -> Self
     where
         I: DeserializeOwned,
@@ -78,6 +99,11 @@ impl Workflow {
             outer.call_guardrails = std::mem::take(&mut inner.call_guardrails);
         });
         Self(outer.delegate(inner))
+    }
+
+    /// The workflow's name.
+    pub fn name(&self) -> &str {
+        self.0.name()
     }
 
     /// Adds an agent that steps can run, by its name.
@@ -111,8 +137,8 @@ impl Workflow {
         Self(self.0.history_window(messages))
     }
 
-    /// Names the [session](crate::workflow::AgentStep::in_session) in which the agent that it
-    /// [stands in for](Self::around) talks. A conversation that is [imported](crate::Session::import) goes there too.
+    /// Names the [session](crate::workflow::AgentStep::in_session) in which the [wrapped](Self::around) agent holds its
+    /// conversation, so that an [imported](crate::Session::import) conversation goes there too.
     pub fn conversation_in(self, session: impl Into<Arc<str>>) -> Self {
         Self(self.0.with(|workflow| workflow.conversation = Some(session.into())))
     }

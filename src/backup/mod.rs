@@ -52,7 +52,7 @@ pub async fn create(store: &Spec, folder: impl AsRef<Path>) -> Result<Copied, Ba
         return Err(BackupError::Exists(folder));
     }
     check_lasting(store)?;
-    let source = sessions_of(store).await?;
+    let source = snapshot(store).await?;
     let staging = swap::staging_folder(folder.parent().unwrap_or(&folder))?;
     let copied = copy(store, &*source, &Spec::Sqlite(staging.path().join(FILE))).await?;
     blocking(move || swap::publish(staging, &folder)).await?;
@@ -87,7 +87,7 @@ pub async fn restore(folder: impl AsRef<Path>, store: &Spec) -> Result<Restored,
 }
 
 /// A [snapshot](Spec::snapshot) of `store`. It is empty if only documents or memories have been stored there so far.
-pub async fn sessions_of(store: &Spec) -> Result<Arc<dyn Store>, BackupError> {
+pub async fn snapshot(store: &Spec) -> Result<Arc<dyn Store>, BackupError> {
     match store.path() {
         Some(path) if swap::session_files(store).map_err(at(path))?.is_empty() => {
             if swap::index_files(store).is_empty() {

@@ -16,7 +16,7 @@ use crate::{Agent, Contact, Cost, Limits, Permissions, pattern};
 impl Config {
     /// The agent of that name, with its workers. Only their keys and variables need to be set. Nothing is started.
     pub async fn agent(&self, name: &str) -> Result<Agent, ConfigError> {
-        self.agent_with_model(name, self.model_of(name)?).await
+        self.agent_with_model(name, self.agent_model(name)?).await
     }
 
     /// The same on `model`, so that the key of its own is not needed. Its workers keep their models.
@@ -94,7 +94,7 @@ impl<'a> TeamBuilder<'a> {
     }
 
     fn build_if_new(&mut self, name: &'a str) -> Result<Option<Agent>, ConfigError> {
-        self.built.insert(name).then(|| self.build(name, self.config.model_of(name)?)).transpose()
+        self.built.insert(name).then(|| self.build(name, self.config.agent_model(name)?)).transpose()
     }
 
     fn with_tools_and_guardrails(&self, mut agent: Agent, table: &AgentTable) -> Result<Agent, ConfigError> {

@@ -26,7 +26,7 @@ impl Config {
     pub fn server(&self, runtime: Runtime, agent: AgentHandle) -> Result<Server, ConfigError> {
         let (table, server) = (&self.0.tables.server, Server::new(runtime, agent).workspace(self.workspace().clone()));
         let skills = self.agent_names().filter_map(|name| Some((name, self.skills(name)?.clone())));
-        let server = skills.fold(server, |server, (name, skills)| server.skills_of(name, skills));
+        let server = skills.fold(server, |server, (name, skills)| server.agent_skills(name, skills));
         let server =
             table.owner_signals.iter().fold(self.jwt()?.into_iter().fold(server, Server::jwt), Server::owner_signal);
         let server = self.0.servers.usable().cloned().fold(server, Server::mcp_login);

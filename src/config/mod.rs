@@ -4,7 +4,7 @@
 //! What it builds are ordinary agents and runtimes, which a program can go on to change.
 //!
 //! A config names programs to start and addresses to send keys to. Whether to obey one is the host's decision, and
-//! [`Power::of_config`] lists what it rests on.
+//! [`Power::from_config`] lists what it rests on.
 //!
 //! ```
 //! use greenroom::config::Config;

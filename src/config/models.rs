@@ -51,7 +51,7 @@ impl Config {
     }
 
     /// The model of that agent, with its fallbacks. An agent that names none gets the first provider whose key is set.
-    pub fn model_of(&self, agent: &str) -> Result<Arc<dyn Model>, ConfigError> {
+    pub fn agent_model(&self, agent: &str) -> Result<Arc<dyn Model>, ConfigError> {
         let AgentTable { model, fallback, .. } = self.agent_table(agent)?;
         let name = model.clone().or_else(|| self.default_model());
         let first = self.model(&name.ok_or_else(|| ConfigError::NoModel { agent: agent.to_owned() })?)?;

@@ -48,7 +48,7 @@ pub struct Power {
 impl Power {
     /// Those of the config file at `path`, of its `mcp_servers` file and of their scripts. This needs no variable to be
     /// set, and blocks.
-    pub fn of_config(path: impl AsRef<Path>) -> Result<Vec<Self>, ConfigError> {
+    pub fn from_config(path: impl AsRef<Path>) -> Result<Vec<Self>, ConfigError> {
         let path = path.as_ref();
         let unreadable = |reason: String| ConfigError::File { path: path.to_owned(), reason };
         let text = read(path).map_err(|error| unreadable(error.to_string()))?;

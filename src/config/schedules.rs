@@ -17,11 +17,11 @@ impl Config {
 
     /// [Declares](Runtime::declare_schedules) the file's schedules, and so removes those that it no longer has. Their
     /// agents must have been spawned on `runtime`.
-    pub async fn set_schedules(&self, runtime: &Runtime) -> Result<(), Error> {
+    pub async fn declare_schedules(&self, runtime: &Runtime) -> Result<(), Error> {
         let mut schedules = Vec::new();
         for (name, table) in &self.0.tables.schedules {
             let agent = runtime.agent(&table.agent).ok_or_else(|| Error::UnknownAgent(table.agent.clone()))?;
-            let instance = table.user.as_deref().into_iter().fold(agent.instance(table.instance()), Instance::user);
+            let instance = table.user.as_deref().into_iter().fold(agent.instance(table.instance()), Instance::for_user);
             schedules.push((name.as_str(), instance, table.every()?, &table.input));
         }
         runtime.declare_schedules(schedules).await

@@ -51,7 +51,7 @@ fn steering(tables: &RootTable, folder: &Path, root: &Path, servers: &Servers) -
     let commands = argvs.map(|argv| argv.command(folder, root)).chain(servers.commands().cloned());
     let files = tables.agents.values().flat_map(|agent| &agent.skills).chain(&tables.mcp_servers);
     commands
-        .flat_map(|command| scripts(command.argv(), command.working_dir().unwrap_or(root)))
+        .flat_map(|command| scripts(command.argv(), command.get_dir().unwrap_or(root)))
         .chain(files.map(|path| resolve(folder, path)))
         .collect()
 }

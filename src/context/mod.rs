@@ -1,4 +1,8 @@
-//! Reference material that is gathered for each input, and the choice among many tools.
+//! Gives a model reference material for each input.
+//!
+//! A [`ContextSource`] looks an input up and returns passages, which are added to the model's request. Make one from a
+//! closure with [`from_fn`], and give it to [`Agent::context`](crate::Agent::context). A [`ToolSelector`] does the like for
+//! an agent with many tools: it picks the few that fit the input.
 
 mod gather;
 

@@ -1,4 +1,7 @@
-//! An agent that reads a run and says what went wrong in it.
+//! Asks a model what went wrong in a run.
+//!
+//! A [`Doctor`] reads a run's journal and gives a [`Diagnosis`]: the step at fault, the cause and a fix.
+//! [`Doctor::hook`] does this for runs as they fail.
 
 mod hook;
 mod timeline;
@@ -89,7 +92,7 @@ impl Doctor {
     pub async fn diagnose_session(&self, session: &Session, run: Option<RunId>) -> Result<Diagnosis, Error> {
         let trace = session.trace().await?;
         let steps = steps_of(&trace, run);
-        let entries = session.entries_of(&steps).await?;
+        let entries = session.step_entries(&steps).await?;
         let context = if steps.is_empty() { RunContext::default() } else { session.context().await? };
         context.scope(self.examine(&trace, steps, entries)).await
     }

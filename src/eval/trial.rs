@@ -69,7 +69,7 @@ impl Script<'_> {
     /// it would lie in a server's inbox, or wake there days later.
     async fn follow(&self, run: Run) -> Result<bool, Error> {
         loop {
-            let report = run.parked_beyond(PATIENCE).await?;
+            let report = run.until_parked_beyond(PATIENCE).await?;
             if report.status.is_finished() || report.error.is_some() {
                 return Ok(report.status == Status::Completed);
             }

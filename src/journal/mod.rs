@@ -1,6 +1,11 @@
-//! The stored format: what happened in a tree of sessions, and the messages that waits for it.
+//! The format in which sessions are stored.
 //!
-//! A tree has one journal. History, approvals, usage, traces and replay are all read from its [`Entry`]s.
+//! A session and its workers' sessions form a *tree*. Each tree has one *journal*, which is the list of all that has
+//! happened in it. Each [`Entry`] of a journal holds one [`Event`]. Histories, reports and traces are all computed from
+//! these entries.
+//!
+//! You meet these types in a [`Hook`](crate::Hook), in [`Session::entries`](crate::Session::entries), and when you write a
+//! store of your own. To show a journal to people, use [`view`](crate::view).
 
 mod call;
 mod entry;

@@ -79,7 +79,7 @@ impl Collection {
         let Some(embedder) = &self.embedder else { return Ok(()) };
         let mut chunks: Vec<_> = records.iter_mut().flat_map(|record| &mut record.chunks).collect();
         for batch in chunks.chunks_mut(EMBED_BATCH) {
-            let texts: Vec<_> = batch.iter().map(|chunk| chunk.searched()).collect();
+            let texts: Vec<_> = batch.iter().map(|chunk| chunk.search_text()).collect();
             for (chunk, vector) in batch.iter_mut().zip(embed(&**embedder, &texts, Purpose::Document).await?) {
                 chunk.vector = vector;
             }

@@ -147,7 +147,7 @@ impl Knowledge {
 
     /// The same index as `tenant` has it. What is added is that tenant's alone, and a search finds it beside the
     /// documents that were added for no tenant. In a run, this is so for the run's tenant unasked.
-    pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
+    pub fn for_tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
         Self { tenant: Some(tenant.into()), ..self.clone() }
     }
 

@@ -1,6 +1,10 @@
-//! Documents to answer from, memories of each user, and the choice among many tools, all in one index.
+//! Search over your documents, and memories of each user.
 //!
-//! Start from [`Knowledge`].
+//! Open a [`Knowledge`] index, [ingest](Knowledge::ingest) files into it, and give it to
+//! [`Agent::knowledge`](crate::Agent::knowledge). The agent then gets the passages that fit each input, and can cite them.
+//! It searches by words, and also by meaning if you give it an [`Embedder`].
+//!
+//! A [`Memory`] keeps facts about each user in the same index. Give it to [`Agent::memory`](crate::Agent::memory).
 
 mod ask;
 mod collection;

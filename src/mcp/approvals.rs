@@ -46,7 +46,7 @@ pub(super) async fn asked_run(agent: &AgentHandle, state: &str) -> Result<Run, B
     if *session.head().await?.summary.agent != *agent.name() {
         return Err(Error::UnknownSession(session.id().clone()).into());
     }
-    Ok(session.attach(run).await?)
+    Ok(session.run_handle(run).await?)
 }
 
 /// Those of `calls` that still wait, and their run. It may be ahead of the client's own in the session's queue.

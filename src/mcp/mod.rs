@@ -1,8 +1,10 @@
-//! The Model Context Protocol: the tools of other programs for our agents, and our agents as tools for other programs.
+//! The Model Context Protocol (MCP), by which programs offer tools to agents.
 //!
-//! An [`McpServer`] is a [`Toolset`](crate::tool::Toolset). It connects when it is first used, and again whenever the
-//! connection is lost. [`OAuth`] has its users sign in. [`McpFile`] reads the `mcpServers` files of
-//! other hosts. [`serve_stdio`] goes the other way.
+//! To use another program's tools, give an [`McpServer`] to [`Agent::toolset`](crate::Agent::toolset). It connects when it
+//! is first used, and again whenever the connection is lost. [`OAuth`] lets each user sign in to such a server.
+//! [`McpFile`] reads the `mcpServers` files that other MCP clients use.
+//!
+//! To offer your own agents as tools to other programs, use [`serve_stdio`].
 
 mod approvals;
 mod client;

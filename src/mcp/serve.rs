@@ -88,7 +88,7 @@ impl ServerHandler for AgentTools {
     ) -> Result<ListToolsResult, ErrorData> {
         let schema = schema_for::<AgentArguments>().as_object().cloned().unwrap_or_default();
         let tools = self.agents.iter().map(|(name, agent)| {
-            let description = match agent.definition().described_as() {
+            let description = match agent.definition().get_description() {
                 "" => format!("Gives a task to the agent {name}, and returns its answer."),
                 description => description.to_owned(),
             };

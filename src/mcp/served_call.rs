@@ -35,8 +35,8 @@ impl<'a> ServedCall<'a> {
         loop {
             let report = tokio::select! {
                 biased;
-                () = self.report_progress() => run.parked_beyond(LONGEST_SLEEP).await?,
-                report = run.asleep_beyond(LONGEST_SLEEP) => report?,
+                () = self.report_progress() => run.until_parked_beyond(LONGEST_SLEEP).await?,
+                report = run.until_asleep_beyond(LONGEST_SLEEP) => report?,
             };
             let calls = approvals::askable(run.session(), &report, context);
             let responses = match responses.take() {
@@ -50,7 +50,7 @@ impl<'a> ServedCall<'a> {
             if let Some(responses) = responses
                 && !approvals::decide(run.session(), &calls, &responses).await?
             {
-                return Ok(result_of(&run.parked_beyond(LONGEST_SLEEP).await?).into());
+                return Ok(result_of(&run.until_parked_beyond(LONGEST_SLEEP).await?).into());
             }
         }
     }

@@ -1,4 +1,10 @@
-//! Language models: the [`Model`] trait, providers that speak it, and a scripted stand-in.
+//! Language models.
+//!
+//! [`from_env`] gives a model by a name such as `anthropic` or `openai:MODEL`, with its key from the environment. Use a
+//! [`Provider`] to set the key, address or timeouts in code, and [`Fallback`] to turn to another model when one is down.
+//!
+//! [`ScriptedModel`] plays replies that you write, so that tests need no key. To bring any other model, implement
+//! [`Model`].
 
 mod catalog;
 mod cloud;

@@ -1,7 +1,12 @@
-//! Ready-made workflows around an agent: [`plan`], [`reflect`] and [`verify`].
+//! Ready-made workflows that wrap an agent.
 //!
-//! Each stands in for its agent under the same name, so it is spawned and delegated to like one, and they nest. They
-//! use only the public [`workflow`](crate::workflow) API, and so survive crashes and approvals as any workflow does.
+//! - [`plan`] has the agent split a task into steps, and then carries them out.
+//! - [`reflect`] has a critic review the agent's draft, and the agent revise it.
+//! - [`verify`] has the agent try again until a command or a reviewer accepts its work.
+//!
+//! Each takes the name of the agent that it wraps, so you spawn it and delegate to it as you would that agent. One pattern
+//! can wrap another. They use only the public [`workflow`](crate::workflow) API, and so survive crashes and approvals as
+//! any workflow does.
 
 mod plan;
 mod reflect;

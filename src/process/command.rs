@@ -101,7 +101,7 @@ impl Command {
     }
 
     /// The folder given to [`dir`](Self::dir).
-    pub fn working_dir(&self) -> Option<&Path> {
+    pub fn get_dir(&self) -> Option<&Path> {
         self.dir.as_deref()
     }
 

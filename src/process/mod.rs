@@ -1,4 +1,8 @@
-//! Running other programs so that they see no keys, wait for no terminal and do not outlive us.
+//! Runs other programs safely.
+//!
+//! A [`Command`] starts a program that sees none of your API keys, cannot wait for a terminal, and does not outlive this
+//! process. You can [run](Command::run) it yourself, [make it a tool](Command::into_tool), or use it as a
+//! [guardrail](crate::guardrail).
 
 mod capacity;
 mod capture;

@@ -90,7 +90,7 @@ impl Recording {
     pub async fn stream(session: &Session) -> Result<BoxStream<'static, Result<String, Error>>, Error> {
         let header = line(&RecordingHeader::of(session.id()));
         let pages = session
-            .pages()
+            .entry_pages()
             .await?
             .map(|page| page?.iter().map(line).collect::<Result<_, _>>().map_err(Error::unwritable));
         Ok(stream::iter([header.map_err(Error::unwritable)]).chain(pages).boxed())

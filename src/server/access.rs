@@ -107,7 +107,7 @@ impl Requester {
             Some(caller) => (caller.user.clone(), whole.for_caller(caller.clone())),
             None => {
                 let asked = asked.filter(|_| whole.node.tenant().is_none());
-                (has_token.then(|| OPERATOR.into()), asked.map_or_else(|| whole.clone(), |it| whole.tenant(it)))
+                (has_token.then(|| OPERATOR.into()), asked.map_or_else(|| whole.clone(), |it| whole.for_tenant(it)))
             }
         };
         Ok(Self { caller, name, own, agents: server.caller_agents.clone(), access })

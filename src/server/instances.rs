@@ -38,7 +38,7 @@ impl InstanceName {
     fn find(self, requester: &Requester, runtime: &Runtime, user: Option<Arc<str>>) -> ApiResult<Instance> {
         let agent = runtime.agent(&self.agent).filter(|_| requester.may_use(&self.agent));
         let agent = agent.ok_or_else(|| ApiError::not_found(unknown_agent(&self.agent)))?;
-        Ok(user.into_iter().fold(agent.instance(self.instance), Instance::user))
+        Ok(user.into_iter().fold(agent.instance(self.instance), Instance::for_user))
     }
 }
 

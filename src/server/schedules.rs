@@ -75,7 +75,7 @@ async fn set(
     requester.check_user(asked.user.as_deref())?;
     let agent = named_agent(&server, &requester, asked.agent.as_deref())?;
     let instance = agent.instance(asked.instance.as_deref().unwrap_or(Instance::MAIN));
-    let instance = asked.user.into_iter().fold(instance, Instance::user);
+    let instance = asked.user.into_iter().fold(instance, Instance::for_user);
     requester.own().schedule(&name, &instance, every, asked.input.0).await?;
     read(requester, PathParams(ScheduleName { name })).await
 }

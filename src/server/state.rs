@@ -53,7 +53,7 @@ impl Server {
     pub fn new(runtime: Runtime, agent: AgentHandle) -> Self {
         Self {
             whole_runtime: runtime,
-            doctor: agent.speaking_model().map(Doctor::new),
+            doctor: agent.model().map(Doctor::new),
             agent: agent.definition().clone(),
             workspace: None,
             skills: BTreeMap::new(),
@@ -81,7 +81,7 @@ impl Server {
     /// Lets clients switch these skills. They should be the ones that the default agent was given.
     pub fn skills(self, skills: Skills) -> Self {
         let agent = self.agent.name().to_owned();
-        self.skills_of(agent, skills)
+        self.agent_skills(agent, skills)
     }
 
     /// Lets callers sign in to this MCP server, if it has [OAuth](crate::mcp::McpServer::oauth), under `/api/mcp`.
@@ -92,12 +92,12 @@ impl Server {
     }
 
     /// Like [`skills`](Self::skills), for the agent of this name.
-    pub fn skills_of(mut self, agent: impl Into<String>, skills: Skills) -> Self {
+    pub fn agent_skills(mut self, agent: impl Into<String>, skills: Skills) -> Self {
         self.skills.insert(agent.into(), skills);
         self
     }
 
-    /// Diagnoses runs with this doctor. The default asks the [model that speaks](AgentHandle::speaking_model) for the
+    /// Diagnoses runs with this doctor. The default asks the [model that speaks](AgentHandle::model) for the
     /// default agent.
     pub fn doctor(self, doctor: Doctor) -> Self {
         Self { doctor: Some(doctor), ..self }

@@ -1,4 +1,17 @@
-//! Where journals live. A host can bring its own [`Store`].
+//! The databases in which a runtime saves its sessions.
+//!
+//! Open one, and give it to [`Runtime::new`](crate::Runtime::new):
+//!
+//! | Store | Cargo feature | Suits |
+//! |---|---|---|
+//! | [`MemoryStore`] | | Tests. Nothing outlives the process. |
+//! | `SqliteStore` | `sqlite` | One machine, with any number of processes. |
+//! | `SledStore` | `sled` | One process. |
+//! | `PostgresStore` | `postgres` | Several machines. |
+//!
+//! [`Spec`] opens any of them from a string such as `sqlite:sessions.db`. [`Query`] and [`UsageQuery`] choose what a runtime
+//! lists. Most other types here are for writing a store of your own: implement [`Store`], and check it with
+//! [`conformance`].
 
 mod archive;
 pub(crate) mod backend;

@@ -1,6 +1,8 @@
-//! Spans and metrics, made from journal entries.
+//! Exports runs as OpenTelemetry traces and metrics.
 //!
-//! A live `tracing` span cannot outlast its process, and a run can. So each span is exported when its step ends, by
+//! With the `otel` feature, make a `Telemetry` and give it to [`RuntimeBuilder::hook`](crate::RuntimeBuilder::hook).
+//!
+//! A run can outlast its process, which a live `tracing` span cannot. So each span is exported when its step ends, by
 //! whichever process ends it, under the ids that the journal holds. The library installs no global subscriber.
 
 #[cfg(feature = "otel")]

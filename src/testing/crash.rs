@@ -160,7 +160,7 @@ impl CrashTest {
         let run = session.run(self.input.clone()).key("crash test").start().await?.id();
         let sent = SentSignals::default();
         loop {
-            runtime.idle().await;
+            runtime.until_idle().await;
             let (heads, mut has_moved) = (runtime.sessions(&all()).await?, false);
             for head in &heads {
                 has_moved |= self.people.attend(&runtime.session(&head.session), head, &sent).await?;
@@ -169,7 +169,7 @@ impl CrashTest {
                 let stuck = heads.iter().find(|head| !head.summary.status.is_finished() || head.needs_owner());
                 let problem =
                     |head: &Head| format!("session {} is {}, and nothing wakes it", head.session, head.summary.status);
-                return stuck.map_or(Ok(session.report_on(run).await?), |head| Err(problem(head).into()));
+                return stuck.map_or(Ok(session.run_report(run).await?), |head| Err(problem(head).into()));
             }
         }
     }
@@ -198,7 +198,7 @@ impl CrashTrial {
             .clock(clock)
             .inspector(self.ledger.clone())
             .build()
-            .tenant(self.session.as_str())
+            .for_tenant(self.session.as_str())
     }
 
     fn skip(&self, time: Duration) {

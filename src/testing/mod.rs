@@ -1,4 +1,9 @@
-//! Help with testing your own agents and workflows, with a [`ScriptedModel`](crate::model::ScriptedModel) and no key.
+//! Tests your own agents and workflows. With a [`ScriptedModel`](crate::model::ScriptedModel), none of this needs a key.
+//!
+//! - [`CrashTest`] crashes a run at each point where it saves, and checks that it recovers.
+//! - [`assert_replays`] checks that an agent still does what a recorded session did.
+//! - [`audit`] checks a journal against the runtime's promises.
+//! - `Simulation`, with the `simulation` feature, runs a whole cluster through random faults.
 
 mod audit;
 mod crash;

@@ -14,7 +14,9 @@ use crate::{CallId, TraceParent};
 
 pub(crate) type ProgressSink = Arc<dyn Fn(CallId, &str) + Send + Sync>;
 
-/// The circumstances of one call. It dereferences to its [`RunContext`]. The default one suits unit tests of a tool.
+/// What a tool's body is told about its call. It also has every method of [`RunContext`], through `Deref`.
+///
+/// The default one suits unit tests of a tool.
 #[derive(Clone, derive_more::Debug, derive_more::Deref)]
 #[debug("Context {{ session: {:?}, call: {call:?}, .. }}", run.session())]
 pub struct Context {

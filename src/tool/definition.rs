@@ -34,9 +34,28 @@ pub(crate) enum ApprovalRule {
 /// The name of a type of state, and whether a runtime has it.
 type StateNeed = (String, fn(&TypeMap) -> bool);
 
-/// Something that an agent can call. It is cheap to clone.
+/// Something that a model can ask to run: a name, a description, a schema for its arguments, and a body.
 ///
-/// Unless told otherwise it counts as a [write](Effect::Write), needs no approval, and may take two minutes.
+/// Most tools are functions marked with [`#[tool]`](macro@crate::tool). Build a `Tool` yourself when its body is a
+/// closure, or when its schema is known only at run time.
+///
+/// ```
+/// use greenroom::{Tool, tool::Context};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Order {
+///     number: u32,
+/// }
+///
+/// let track = Tool::new("track", "Says where an order is.", |order: Order, _: Context| async move {
+///     format!("Order {} is in Hamburg.", order.number)
+/// })
+/// .read_only();
+/// ```
+///
+/// By default a tool counts as a [write](Effect::Write), so a call that a crash interrupts is not run again. Mark it
+/// [`read_only`](Self::read_only) or [`idempotent`](Self::idempotent) if it is safe to repeat. Also by default, it needs no
+/// [approval](Self::needs_approval) and may [take](Self::timeout) two minutes. It is cheap to clone.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Tool {{ name: {:?}, effect: {:?}, .. }}", self.name(), _0.effect)]
 #[must_use]

@@ -1,4 +1,13 @@
-//! What agents can do: typed functions, closures, raw schemas and programs.
+//! Tools, which are the things that a model can ask to run.
+//!
+//! Mark a function with [`#[tool]`](macro@crate::tool), or build a [`Tool`] from a closure, and give it to
+//! [`Agent::tool`](crate::Agent::tool).
+//!
+//! - Besides the model's arguments, a tool can take its [`Context`], the runtime's [`State`] and the run's [`Data`].
+//! - It can return text, [`Json`], an [`Output`] with attachments, or a [`Wait`] that parks the call until later. If it
+//!   returns an error, the model is told, and the run goes on.
+//! - A [`Toolset`] offers tools that can differ from run to run, as an MCP server does.
+//! - [`sleep`], [`wait_for_signal`] and [`ask_user`] are ready-made tools.
 
 mod builtin;
 mod client;

@@ -23,8 +23,13 @@ tokio::task_local! {
     static CURRENT: RunContext;
 }
 
-/// A run as the host's code sees it: its caller, the data that was stored with it, and the runtime's state. Tools,
-/// instructions, toolsets, sources of context, guardrails, approval rules, workflows and middleware all get this.
+/// Tells your code which run it is working for. Tools, workflows, guardrails, middleware and other callbacks all get one.
+///
+/// It holds three things, none of which the model sees:
+///
+/// - The [`caller`](Self::caller), who is the tenant and user that the run works for, with their roles.
+/// - The [`data`](Self::data) that was stored with the run, such as a customer's plan.
+/// - The runtime's [`state`](Self::state), such as a database pool, which is never stored.
 ///
 /// It is cheap to clone. The default one has no caller and no state, and suits unit tests.
 #[derive(Clone, derive_more::Debug)]
@@ -132,7 +137,7 @@ impl RunContext {
 
     /// The same context with another caller, for a unit test.
     #[must_use]
-    pub fn with_caller(&self, caller: Caller) -> Self {
+    pub fn for_caller(&self, caller: Caller) -> Self {
         self.changed(|own, _| *own = caller)
     }
 

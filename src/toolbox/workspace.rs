@@ -136,7 +136,7 @@ impl Workspace {
 
     /// `command` in the sandbox that `bash` gets. It runs in the root, or in its own folder taken from there.
     pub fn sandboxed(&self, command: Command) -> Command {
-        let dir = command.working_dir().map_or_else(|| self.root().to_owned(), |dir| self.root().join(dir));
+        let dir = command.get_dir().map_or_else(|| self.root().to_owned(), |dir| self.root().join(dir));
         let workspace = self.clone();
         let launch = move |command: &Command| {
             let (sandbox, policy) = (workspace.sandbox_in_use(), workspace.sandbox_policy());

@@ -1,6 +1,10 @@
-//! What a journal shows: its steps, what went wrong in them, each request, and the conversation.
+//! Turns a session's journal into forms that people can read.
 //!
-//! Everything here is a pure function of a tree's entries, in time linear in their number.
+//! A [`Trace`] is the outline of all that happened, as a tree of [`Step`]s. [`findings`] lists what went wrong,
+//! [`request`] shows what a model was sent, and [`transcript`] gives the conversation. For a stored session, start from
+//! [`Session::trace`](crate::Session::trace).
+//!
+//! Everything here is a pure function of the journal's entries, and takes time linear in their number.
 
 mod calls;
 mod chat;

@@ -11,7 +11,10 @@ use crate::machine::BodyEvent;
 use crate::tool::CallRunner;
 use crate::{Attempt, Content, Message, RunContext, Secret};
 
-/// A workflow's way to take steps. It dereferences to its [`RunContext`], and is cheap to clone.
+/// What a workflow's code takes its steps with. It also has every method of [`RunContext`], and is cheap to clone.
+///
+/// A step can [`run`](Self::run) an agent, run a closure with [`step`](Self::step), [`sleep`](Self::sleep), wait for a
+/// [`signal`](Self::signal) or an [`approval`](Self::approval), or [`send`](Self::send) a message to another agent.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Context {{ run: {:?}, .. }}", _0.runner.request.run)]
 pub struct Context(pub(super) Arc<BodyState>);

@@ -164,7 +164,7 @@ pub(crate) async fn reaches(session: &Session, status: greenroom::Status) -> gre
 
 /// Audits all of a runtime's journals together, once it has nothing to do.
 pub(crate) async fn audit_all(runtime: &Runtime) {
-    runtime.idle().await;
+    runtime.until_idle().await;
     let mut trees = std::collections::BTreeMap::new();
     for head in runtime.sessions(&greenroom::store::Query { limit: 1000, ..Default::default() }).await.unwrap() {
         trees.insert(head.session.clone(), runtime.session(head.session).entries().await.unwrap());

@@ -158,7 +158,7 @@ async fn another_runtime_follows_and_cancels_a_run_that_it_does_not_own() {
     let second = owner.run("More.").start().await.unwrap();
     probe.started("b").await;
     visitor.cancel().await.unwrap();
-    visitor.inbox_taken().await.unwrap();
+    visitor.until_inbox_empty().await.unwrap();
     assert_eq!(
         (visitor.report().await.unwrap().status, second.until_waiting().await.unwrap().status),
         (Status::Cancelled, Status::Cancelled)

@@ -5,15 +5,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use futures::future::try_join_all;
-use greenroom::journal::CallOutcome;
+use greenroom::journal::{CallOutcome, Entry, Event};
 use greenroom::model::{ModelError, ModelErrorKind, Reply, ScriptedModel};
 use greenroom::store::MemoryStore;
 use greenroom::testing::{CrashTest, audit};
 use greenroom::workflow::Context;
-use greenroom::{Agent, FailureKind, Runtime, Status, Workflow};
+use greenroom::{Agent, FailureKind, Limits, Middleware, Permissions, Runtime, SessionId, Status, Workflow, guardrail};
 use serde_json::json;
 
-use crate::fixtures::{Probe, failure_kind, spawn, task, turn, x};
+use crate::fixtures::{Probe, failure_kind, relay, spawn, task, turn, x};
 
 fn echo(name: &str) -> Agent {
     Agent::new(
@@ -193,4 +193,40 @@ async fn what_a_workflows_guardrail_blocks_is_not_stored_as_a_steps_answer() {
     let session = spawn(workflow).await.session("s");
     assert_eq!(failure_kind(session.run("Go.").await), FailureKind::Guardrail);
     assert!(!json!(session.entries().await.unwrap()).to_string().contains("Forbidden"));
+}
+
+#[tokio::test]
+async fn a_workflow_keeps_to_its_own_settings() {
+    let summary = spawn(survey().description("Surveys topics.").shared()).await.summary(0).await.unwrap();
+    assert_eq!((&*summary.description, summary.shared), ("Surveys topics.", true));
+
+    let limited = survey().limits(Limits::default().model_calls(1));
+    assert_eq!(failure_kind(limited.run(r#"["a"]"#).await), FailureKind::Limit);
+
+    let guarded = survey().input_guardrail(|text: &str| if text.contains("secret") { Err("No.") } else { Ok(()) });
+    assert_eq!(guarded.run(r#"["a"]"#).await.unwrap().output, "((a))");
+    assert_eq!(failure_kind(guarded.run(r#"["secret"]"#).await), FailureKind::Guardrail);
+}
+
+#[tokio::test]
+async fn a_workflows_settings_bind_the_agents_that_it_runs() {
+    let started = Arc::new(AtomicUsize::new(0));
+    let counted = started.clone();
+    let count = move |_: &SessionId, entry: &Entry| {
+        counted.fetch_add(usize::from(matches!(entry.event, Event::RunStarted { .. })), SeqCst);
+    };
+    let canned = Middleware::new("canned").instead_of_model(async |_| Ok(Some(Reply::say("Canned."))));
+    let session = spawn(survey().hook(count).middleware(canned)).await.session("s");
+    assert_eq!(session.run(r#"["a"]"#).await.unwrap().output, "Canned.");
+    assert_eq!(started.load(SeqCst), 3, "the workflow's run, and one of each of its agents");
+
+    let probe = Probe::default();
+    let till = Workflow::new("till", |cx: Context, order: String| async move { cx.run("pay", "clerk", order).await })
+        .agent(Agent::new("clerk", relay([("pay", x("a"))])).tool(probe.pay()));
+    let guarded = till.clone().call_guardrail(guardrail::on_call(|_, _| Err("The till is closed.")));
+    assert!(guarded.run("Go.").await.unwrap().output.contains("The till is closed."));
+    let asking = till.clone().permissions(Permissions::default().ask("pay"));
+    assert_eq!(asking.run("Go.").await.unwrap_err().report().unwrap().status, Status::Waiting);
+    assert_eq!(probe.log(), "");
+    assert_eq!(till.run("Go.").await.unwrap().output, "<a>");
 }

@@ -53,7 +53,7 @@ impl Context {
     pub(crate) async fn runtime(&self) -> Result<&Runtime> {
         let build = || async {
             let runtime = self.config.runtime().await?.adopt(self.adopts).hook(self.telemetry.clone()).build();
-            Ok(self.tenant.clone().map(|tenant| runtime.tenant(tenant)).unwrap_or(runtime))
+            Ok(self.tenant.clone().map(|tenant| runtime.for_tenant(tenant)).unwrap_or(runtime))
         };
         self.runtime.get_or_try_init(build).await
     }

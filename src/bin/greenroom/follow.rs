@@ -102,7 +102,7 @@ impl RunFollower {
         let may_send = has_contacts || self.run.session().id().instance().is_some();
         if may_send && !self.is_cancelled {
             tokio::select! {
-                () = self.runtime.idle() => {}
+                () = self.runtime.until_idle() => {}
                 _ = self.interrupts.recv() => {}
                 () = show_staying() => {}
             }
@@ -122,7 +122,7 @@ impl RunFollower {
         }
         report::print_outcome(&report, self.progress.streamed(), self.is_chat)?;
         if report.status == Status::Sleeping {
-            for asked in self.run.session().asked().await? {
+            for asked in self.run.session().asked_sessions().await? {
                 report::print_pending(&asked.session, &asked.summary.pending, false);
             }
             report::print_sleep(&SessionSummary::from(self.run.session().head().await?), self.is_chat);
@@ -142,7 +142,7 @@ impl RunFollower {
                 }
             }
             if report.status == Status::Sleeping {
-                for asked in session.asked().await? {
+                for asked in session.asked_sessions().await? {
                     for pending in &asked.summary.pending {
                         self.ask(&self.runtime.session(&asked.session), pending).await?;
                     }
@@ -158,7 +158,7 @@ impl RunFollower {
     async fn watch(&mut self) -> Result<Option<Report>> {
         let (run, mut has_updates) = (self.run.clone(), terminal::shows_progress());
         let (mut updates, mut ticks) = (run.updates(), tokio::time::interval(TICK));
-        let mut asleep = Box::pin(run.asleep_beyond(LONGEST_SLEEP));
+        let mut asleep = Box::pin(run.until_asleep_beyond(LONGEST_SLEEP));
         loop {
             tokio::select! {
                 biased;
@@ -179,7 +179,7 @@ impl RunFollower {
                     }
                 },
                 report = &mut asleep, if has_updates => return Ok(Some(report?)),
-                report = run.parked_beyond(LONGEST_SLEEP), if !has_updates => return Ok(Some(report?)),
+                report = run.until_parked_beyond(LONGEST_SLEEP), if !has_updates => return Ok(Some(report?)),
             }
         }
     }

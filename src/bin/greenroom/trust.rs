@@ -67,7 +67,7 @@ fn changes(powers: &[Power], trusted: &BTreeSet<String>) -> Vec<String> {
 /// Trusts the config in `folder` as it is now, and gives the lines of what is new in it.
 pub(crate) fn grant(folder: &Path) -> Result<Vec<String>> {
     let record = Record::of(folder)?;
-    let (powers, trusted) = (Power::of_config(record.config())?, record.read()?);
+    let (powers, trusted) = (Power::from_config(record.config())?, record.read()?);
     record.write(&powers)?;
     Ok(changes(&powers, &trusted.unwrap_or_default()))
 }
@@ -85,7 +85,7 @@ pub(crate) async fn require(folder: &Path) -> Result<()> {
     let record = Record::of(folder)?;
     // It may change again while the question is open.
     loop {
-        let (powers, trusted) = (Power::of_config(record.config())?, record.read()?);
+        let (powers, trusted) = (Power::from_config(record.config())?, record.read()?);
         let changes = changes(&powers, trusted.as_ref().unwrap_or(&BTreeSet::new()));
         let state = match trusted {
             Some(_) if changes.is_empty() => return Ok(()),

@@ -20,7 +20,7 @@ const MOST_POSTINGS: usize = 40_000;
 
 /// A chunk's terms as they are stored: sorted, with repeats, between spaces.
 pub(super) fn stored_terms(chunk: &Chunk) -> String {
-    terms::of_document(&chunk.searched()).into_iter().sorted_unstable().join(" ")
+    terms::of_document(&chunk.search_text()).into_iter().sorted_unstable().join(" ")
 }
 
 /// How many terms were stored.

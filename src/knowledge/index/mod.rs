@@ -103,7 +103,7 @@ impl Chunk {
     }
 
     /// The text that stands for the chunk in searches.
-    pub fn searched(&self) -> String {
+    pub fn search_text(&self) -> String {
         if self.topic.is_empty() { self.text.clone() } else { format!("{}: {}", self.topic, self.text) }
     }
 }

@@ -44,7 +44,7 @@ impl Memory {
     }
 
     /// The memories of `tenant`'s users. An agent always gets those of its run's tenant.
-    pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
+    pub fn for_tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
         Self { tenant: Some(tenant.into()), ..self.clone() }
     }
 
@@ -151,7 +151,7 @@ impl ContextSource for Memory {
     }
 
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
-        let facts = self.tenant(query.run.tenant()).to_show(query.user.as_deref(), &query.text).await?;
+        let facts = self.for_tenant(query.run.tenant()).to_show(query.user.as_deref(), &query.text).await?;
         Ok(facts.into_iter().map(|fact| Passage::background("memory", fact.content)).collect())
     }
 }
@@ -163,7 +163,7 @@ impl Eraser for Memory {
     }
 
     async fn erase_user(&self, tenant: &str, user: &str) -> Result<usize, BoxError> {
-        Ok(self.tenant(tenant).erase(Some(user)).await?)
+        Ok(self.for_tenant(tenant).erase(Some(user)).await?)
     }
 }
 

@@ -50,7 +50,7 @@ impl Memory {
     {
         let memory = self.clone();
         Tool::new(name, description, move |arguments, context: Context| {
-            body(memory.tenant(context.tenant()), arguments, context)
+            body(memory.for_tenant(context.tenant()), arguments, context)
         })
     }
 }

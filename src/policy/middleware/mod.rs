@@ -1,4 +1,9 @@
-//! Code that changes, answers or blocks model requests and calls, with three ready kinds.
+//! Puts your own code between an agent and its model or tools.
+//!
+//! A [`Middleware`] can change, answer or block each model request and each call. Give it to
+//! [`Agent::middleware`](crate::Agent::middleware), or to [`RuntimeBuilder::middleware`](crate::RuntimeBuilder::middleware)
+//! for every agent. Three are ready-made: [`Redact`] hides personal data, [`ReplyCache`] reuses replies, and [`Route`]
+//! chooses a model for each request.
 
 mod cache;
 mod chain;

@@ -39,13 +39,13 @@ impl Redact {
     /// Puts `[EMAIL]` in the place of email addresses.
     pub fn emails(self) -> Self {
         static EMAIL: LazyLock<Regex> = LazyLock::new(|| fixed(r"\w[\w.%+'-]*@[\w-]+(?:\.[\w-]+)+"));
-        self.with(|text| EMAIL.replace_all(text, "[EMAIL]").into_owned())
+        self.rule(|text| EMAIL.replace_all(text, "[EMAIL]").into_owned())
     }
 
     /// Puts `[CARD]` in the place of payment card numbers whose check digit is right.
     pub fn card_numbers(self) -> Self {
         static GROUPS: LazyLock<Regex> = LazyLock::new(|| fixed(r"[0-9]{3,}(?:[ \u{a0}-][0-9]{3,})*"));
-        self.with(|text| GROUPS.replace_all(text, |groups: &Captures<'_>| without_cards(&groups[0])).into_owned())
+        self.rule(|text| GROUPS.replace_all(text, |groups: &Captures<'_>| without_cards(&groups[0])).into_owned())
     }
 
     /// Puts `label` in the place of whatever matches the regular expression `pattern`.
@@ -54,11 +54,11 @@ impl Redact {
         if pattern.is_match("") {
             return Err(InvalidPattern("it matches empty text".to_owned()));
         }
-        Ok(self.with(move |text| pattern.replace_all(text, NoExpand(&label)).into_owned()))
+        Ok(self.rule(move |text| pattern.replace_all(text, NoExpand(&label)).into_owned()))
     }
 
     /// Adds a rule of your own, which gives a text as it may be sent.
-    pub fn with(mut self, rule: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+    pub fn rule(mut self, rule: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
         self.rules.push(Arc::new(rule));
         self
     }

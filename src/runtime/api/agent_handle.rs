@@ -15,7 +15,11 @@ use crate::turn::all_tools;
 use crate::view::SessionSummary;
 use crate::{Agent, DefinitionError, Error, IntoInput, SessionId, Tool};
 
-/// An agent that a runtime knows. It is cheap to clone.
+/// A handle on an agent that has been [spawned](super::Runtime::spawn). It is cheap to clone.
+///
+/// There are three ways to give the agent input. [`run`](Self::run) does one task in a new session.
+/// [`session`](Self::session) holds a conversation under an id of your choice. [`instance`](Self::instance) is a session
+/// with an address, to which other agents and schedules can write too.
 #[derive(Clone, derive_more::Debug)]
 #[debug("AgentHandle({:?})", self.name())]
 pub struct AgentHandle {
@@ -136,7 +140,7 @@ impl AgentHandle {
         let definition = self.definition();
         Ok(AgentSummary {
             name: self.name().to_owned(),
-            description: definition.described_as().to_owned(),
+            description: definition.get_description().to_owned(),
             model: definition.model().map(|model| model.info().id.to_string()),
             input_schema: definition.0.input_schema.clone(),
             shared: definition.0.is_shared,
@@ -153,9 +157,9 @@ impl AgentHandle {
         contacts.map(|contact| contact.name.clone()).unique().collect()
     }
 
-    /// The model that speaks for the agent. For a workflow, it is that of the agent that it stands in for, or else of
-    /// the first that it can run.
-    pub fn speaking_model(&self) -> Option<Arc<dyn Model>> {
+    /// The agent's model. For a workflow, it is the model of the agent that it [wraps](crate::Workflow::around), or else of
+    /// the first agent that it can run.
+    pub fn model(&self) -> Option<Arc<dyn Model>> {
         let models = self.team.definitions().filter_map(|agent| match &agent.kind {
             AgentKind::Model(model) => Some((*agent.name != *self.name(), model)),
             AgentKind::Workflow(_) => None,

@@ -59,7 +59,7 @@ impl Runtime {
             return Err(Error::InvalidInput("this handle is held to another user".to_owned()));
         }
         let tenant = self.node.tenant().cloned().unwrap_or_default();
-        let all = Self { node: self.node.narrowed(|reach| *reach = Default::default()) }.tenant(tenant.clone());
+        let all = Self { node: self.node.narrowed(|reach| *reach = Default::default()) }.for_tenant(tenant.clone());
         all.node.start().await?;
         let (mut erasure, mut shared) = (Erasure::default(), Vec::new());
         // A run may make another instance before it is stopped, so this goes on until it finds nothing more.

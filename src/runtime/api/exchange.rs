@@ -16,7 +16,7 @@ impl Session {
     ///
     /// This reads only those runs, however old their sessions are.
     pub async fn exchange(&self, run: RunId) -> Result<Trace, Error> {
-        let Some(trace) = self.report_on(run).await?.trace_id else { return Ok(Trace::default()) };
+        let Some(trace) = self.run_report(run).await?.trace_id else { return Ok(Trace::default()) };
         let places = labelled(&*self.node.store, LabelKey::trace(self.id.tenant(), trace), usize::MAX).await?;
         // A run that has neither sent a message nor come of one has no label.
         let places: BTreeSet<_> = places.into_iter().chain(self.start_of(run, trace).await?).collect();

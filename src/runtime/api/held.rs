@@ -25,7 +25,7 @@ pub struct SettledCall {
 
 impl Session {
     /// Each time that this call has waited for a person, the oldest first, with what became of it.
-    pub async fn held(&self, call: CallId) -> Result<Vec<HeldCall>, Error> {
+    pub async fn held_calls(&self, call: CallId) -> Result<Vec<HeldCall>, Error> {
         self.head().await?;
         let (mut holds, mut is_step) = (CallHolds::default(), false);
         let search = search_entries(&*self.node.store, &self.id, call.position.saturating_sub(1), |entry| {
@@ -46,7 +46,7 @@ impl Runtime {
     /// are at least `limit` unless these are the last, and the next page is that before the last one's `recorded`.
     ///
     /// The record is read from the journals, so deleting a session removes its part.
-    pub async fn decisions(&self, before: Timestamp, limit: usize) -> Result<Vec<SettledCall>, Error> {
+    pub async fn settled_calls(&self, before: Timestamp, limit: usize) -> Result<Vec<SettledCall>, Error> {
         // Another node's clock may be ahead of this one's.
         let mut end = before.0.min(self.node.now().0.saturating_add(SETTLEMENT_PERIODS[2]));
         let mut found = Vec::<SettledCall>::new();
@@ -99,7 +99,7 @@ impl Runtime {
         recorded: Timestamp,
     ) -> Result<Option<SettledCall>, Error> {
         let session = self.session(id);
-        let (head, holds) = match async { Ok((session.head().await?, session.held(call).await?)) }.await {
+        let (head, holds) = match async { Ok((session.head().await?, session.held_calls(call).await?)) }.await {
             Err(Error::UnknownSession(_) | Error::Store(crate::store::StoreError::Damaged(_))) => return Ok(None),
             other => other?,
         };

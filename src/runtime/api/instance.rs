@@ -9,8 +9,25 @@ use crate::runtime::node::Node;
 use crate::store::{Ownership, Post};
 use crate::{Error, SessionId};
 
-/// The session of one agent under one name, for one user. It exists once it has been sent something, and costs nothing
-/// while it is idle. This handle is only its address, and is cheap to clone.
+/// A session with an address, such as `fixer/db-1`: an agent's name, and a name that you choose.
+///
+/// Your code, other agents and schedules can send it messages from any process, and it takes them one at a time. It is
+/// created by its first message, and costs nothing while it is idle. Each user has their own instance of a name, unless
+/// the agent is [shared](crate::Agent::shared).
+///
+/// ```
+/// use greenroom::{Agent, Runtime, model::ScriptedModel, store::MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+/// let model = ScriptedModel::new().say("Noted.").say("The disk is full.");
+/// let db = Runtime::new(MemoryStore::new()).spawn(Agent::new("fixer", model)).await?.instance("db-1");
+///
+/// db.tell("The disk is full.").await?; // Returns once the message is stored.
+/// assert_eq!(db.ask("What is wrong?").await?.output, "The disk is full.");
+/// # Ok(()) }
+/// ```
+///
+/// This handle is only the address, and is cheap to clone.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Instance({:?})", self.session().id)]
 pub struct Instance {
@@ -26,7 +43,7 @@ impl Instance {
 
     /// The instance that this user has under the same name, unless the agent is [shared](crate::Agent::shared).
     #[must_use]
-    pub fn user(self, user: impl Into<Arc<str>>) -> Self {
+    pub fn for_user(self, user: impl Into<Arc<str>>) -> Self {
         Self { user: self.node.user().cloned().or(Some(user.into())), ..self }
     }
 

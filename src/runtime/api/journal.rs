@@ -31,7 +31,7 @@ impl Session {
     }
 
     /// The model requests of all its runs so far, added up. This costs no more as the session ages.
-    pub async fn requests(&self) -> Result<RequestTally, Error> {
+    pub async fn request_tally(&self) -> Result<RequestTally, Error> {
         let head = self.head().await?;
         let (after, mut tally) = match self.carried(&head).await?.and_then(|carried| carried.requests) {
             Some(earlier) => (head.summary.fold_after + 1, earlier),
@@ -64,7 +64,7 @@ impl Session {
     }
 
     /// The journal up to its present end, a page at a time. Each is read when it is asked for.
-    pub async fn pages(&self) -> Result<BoxStream<'static, Result<Vec<Arc<Entry>>, Error>>, Error> {
+    pub async fn entry_pages(&self) -> Result<BoxStream<'static, Result<Vec<Arc<Entry>>, Error>>, Error> {
         let Head { position: end, created, .. } = self.head().await?;
         Ok(Box::pin(stream::try_unfold((self.clone(), 0), move |(session, after)| async move {
             if after >= end {
@@ -88,7 +88,7 @@ impl Session {
 
     /// As much of the journal as [`view::detail`](crate::view::detail) and [`view::request`](crate::view::request) need
     /// for these steps of its [trace](Self::trace): from the last whole history before the first, to the end of the last.
-    pub async fn entries_of(&self, steps: &[Step]) -> Result<Vec<Arc<Entry>>, Error> {
+    pub async fn step_entries(&self, steps: &[Step]) -> Result<Vec<Arc<Entry>>, Error> {
         let (store, head) = (&*self.node.store, self.head().await?);
         let Some(first) = steps.iter().min_by_key(|step| step.opened) else { return Ok(Vec::new()) };
         let end = steps.iter().map(|step| step.closed.unwrap_or(u64::MAX)).max().unwrap_or(0);

@@ -29,7 +29,7 @@ impl Session {
     }
 
     /// How any run of the session stands now.
-    pub async fn report_on(&self, run: RunId) -> Result<Report, Error> {
+    pub async fn run_report(&self, run: RunId) -> Result<Report, Error> {
         self.current_report(self.head().await?, run).await
     }
 

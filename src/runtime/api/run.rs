@@ -14,9 +14,20 @@ use crate::store::{Head, Receipt, StoreError};
 use crate::types::outcome::read_answer;
 use crate::{Error, Report, RunId, Status};
 
-/// A handle on one run. Dropping it, or any of its futures, leaves the run going; [`cancel`](Self::cancel) stops it.
+/// A handle on one run, which is the work that one input causes. Get one from [`RunBuilder::start`](super::RunBuilder::start).
 ///
-/// While it is held, this process takes the run over if its owner is lost.
+/// Follow it live with [`updates`](Self::updates), or wait for it:
+///
+/// | Method | Returns when the run | Gives |
+/// |---|---|---|
+/// | [`finish`](Self::finish) | ends or needs a person | The answer. Anything else is an error. |
+/// | [`finish_through_approvals`](Self::finish_through_approvals) | ends | The answer. Anything else is an error. |
+/// | [`until_parked`](Self::until_parked) | ends or can only wait | A report, whatever its status. |
+/// | [`until_waiting`](Self::until_waiting) | ends or needs a person | A report, whatever its status. |
+/// | [`until_ended`](Self::until_ended) | ends | A report, whatever its status. |
+///
+/// Dropping the handle or any of its futures leaves the run going. Use [`cancel`](Self::cancel) to stop it. While you hold
+/// the handle, this process takes the run over if the process that runs it is lost.
 #[derive(derive_more::Debug)]
 #[debug("Run {{ session: {:?}, id: {:?} }}", watch.session.id, self.id())]
 pub struct Run<T = String> {
@@ -25,8 +36,8 @@ pub struct Run<T = String> {
 }
 
 impl Session {
-    /// The latest run, carried on if it was interrupted, if an outside fault ended it, or if other code had stopped it.
-    /// A session that was set aside as damaged is tried again.
+    /// A handle on the latest run, which continues if it can: after a crash, after an outside fault such as a provider's
+    /// outage, or once its code agrees with its journal again. A session that was set aside as damaged is tried again.
     pub async fn resume(&self) -> Result<Run, Error> {
         let mut head = self.head().await?;
         if head.summary.damage().is_some() {
@@ -61,8 +72,8 @@ impl Session {
     }
 
     /// A handle on any run of the session, by its id. This changes nothing about the run.
-    pub async fn attach(&self, run: RunId) -> Result<Run, Error> {
-        self.report_on(run).await?;
+    pub async fn run_handle(&self, run: RunId) -> Result<Run, Error> {
+        self.run_report(run).await?;
         let head = self.head().await?;
         let run = self.handle_on(&head, run).await?;
         self.take_if_free(&head).await?;

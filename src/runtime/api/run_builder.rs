@@ -35,7 +35,21 @@ pub(crate) enum RunTarget {
     Unspawned(Agent),
 }
 
-/// A run that has not started. Await it for the answer, or [`start`](Self::start) it for a handle.
+/// A run that has not started yet, with options that you can set.
+///
+/// Await it to start the run and get its [`Report`], as [`Run::finish`] gives it. To stream the run or leave it in the
+/// background, call [`start`](Self::start) instead, which gives a [`Run`]. `T` is the type of the answer, which is text
+/// unless you choose another with [`output`](Self::output).
+///
+/// ```
+/// use greenroom::{Agent, Limits, model::ScriptedModel};
+///
+/// # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+/// let agent = Agent::new("greeter", ScriptedModel::new().say("Hello."));
+/// let report = agent.run("Hi.").user("ada").limits(Limits::default().model_calls(5)).await?;
+/// assert_eq!(report.output, "Hello.");
+/// # Ok(()) }
+/// ```
 #[derive(derive_more::Debug)]
 #[debug("RunBuilder {{ options: {options:?}, key: {key:?}, .. }}")]
 #[must_use = "a run does nothing until it is awaited or started"]
@@ -238,7 +252,7 @@ impl RunTarget {
         let (session, instance) = match self {
             Self::Session(session) => (session, None),
             Self::Instance(instance) => {
-                let instance = options.user.take().into_iter().fold(instance, Instance::user);
+                let instance = options.user.take().into_iter().fold(instance, Instance::for_user);
                 options.user.clone_from(&instance.user);
                 (instance.session(), Some(Box::new(instance)))
             }

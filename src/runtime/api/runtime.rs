@@ -18,9 +18,29 @@ use crate::tool::Host;
 use crate::view::{SessionSummary, UsageRow};
 use crate::{Agent, BoxError, Caller, Error, NodeInfo, RunContext, RuntimeEvent, RuntimeEvents, SessionId, Usage};
 
-/// Runs agents on a store. It is cheap to clone, and lives while any handle or active run does.
+/// Runs agents, and saves everything that they do in a [store](crate::store).
 ///
-/// Its actors start on the Tokio runtime from which it is first used.
+/// Make one with [`new`](Self::new) or [`builder`](Self::builder), and [`spawn`](Self::spawn) your agents on it. Runs that
+/// an earlier process left unfinished in the store then continue by themselves.
+///
+/// ```
+/// use greenroom::{Agent, Runtime, model::ScriptedModel, store::MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), greenroom::BoxError> {
+/// let runtime = Runtime::new(MemoryStore::new());
+/// let support = runtime.spawn(Agent::new("support", ScriptedModel::new().say("On its way."))).await?;
+///
+/// let report = support.session("ticket-17").run("Where is my order?").await?;
+/// assert_eq!(report.output, "On its way.");
+/// runtime.shutdown().await;
+/// # Ok(()) }
+/// ```
+///
+/// To serve several customers or people, take a handle [`for_tenant`](Self::for_tenant), [`for_user`](Self::for_user) or
+/// [`for_caller`](Self::for_caller). Such a handle reaches only their sessions.
+///
+/// A runtime is cheap to clone, and lives as long as any handle or active run does. Its tasks start on the Tokio runtime
+/// from which it is first used.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Runtime {{ agents: {:?}, .. }}", node.registry.names())]
 pub struct Runtime {
@@ -28,9 +48,10 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Checks `agent` and its workers, and makes it known by its name. Another agent of that name is an error.
+    /// Registers an agent or a workflow under its name, and returns a handle on it. This fails if its definition has a
+    /// mistake, or if another agent already has that name.
     ///
-    /// Its unfinished runs in the store carry on from here, unless [`adopt`](super::RuntimeBuilder::adopt) is off.
+    /// Its unfinished runs in the store now continue, unless [`adopt`](super::RuntimeBuilder::adopt) is off.
     pub async fn spawn(&self, agent: impl Into<Agent>) -> Result<AgentHandle, Error> {
         let team = self.assemble(agent.into())?;
         self.node.start().await?;
@@ -82,23 +103,25 @@ impl Runtime {
         }
     }
 
-    /// The same runtime, held to one tenant. Session ids, instances and schedules are each tenant's own, and its
-    /// handles reach no other's. Without this they are those of the default tenant, whose name is empty.
+    /// A handle on the same runtime that reaches only one tenant, such as one customer of yours.
+    ///
+    /// Each tenant has its own session ids, instances and schedules. A runtime without this works for the default tenant,
+    /// whose name is empty.
     #[must_use]
-    pub fn tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
+    pub fn for_tenant(&self, tenant: impl Into<Arc<str>>) -> Self {
         Self { node: self.node.narrowed(|reach| reach.caller.tenant = tenant.into()) }
     }
 
-    /// The same runtime, held to one user of its tenant. The sessions that it makes are theirs for good, and any other
-    /// counts as unknown.
+    /// A handle on the same runtime that reaches only one user's sessions, within its tenant. The sessions that it creates
+    /// belong to that user for good, and it treats all others as unknown.
     #[must_use]
-    pub fn owned_by(&self, user: impl Into<Arc<str>>) -> Self {
+    pub fn for_user(&self, user: impl Into<Arc<str>>) -> Self {
         let user = Some(user.into());
         Self { node: self.node.narrowed(|reach| (reach.owner, reach.caller.user) = (user.clone(), user)) }
     }
 
-    /// The same runtime, held to the caller's [tenant](Self::tenant) and [user](Self::owned_by). Its runs and schedules
-    /// have the caller's roles and data.
+    /// A handle on the same runtime for the caller's [tenant](Self::for_tenant) and [user](Self::for_user). The runs and
+    /// schedules that it starts have the caller's roles and data.
     #[must_use]
     pub fn for_caller(&self, caller: Caller) -> Self {
         Self { node: self.node.narrowed(|reach| (reach.owner, reach.caller) = (caller.user.clone(), caller)) }
@@ -132,7 +155,7 @@ impl Runtime {
     }
 
     /// The [summary](AgentHandle::summary) of an agent that need not be spawned.
-    pub async fn summary_of(&self, agent: impl Into<Agent>, most_instances: usize) -> Result<AgentSummary, Error> {
+    pub async fn agent_summary(&self, agent: impl Into<Agent>, most_instances: usize) -> Result<AgentSummary, Error> {
         AgentHandle { node: self.node.clone(), team: Team::assemble(&agent.into())? }.summary(most_instances).await
     }
 
@@ -146,8 +169,9 @@ impl Runtime {
         self.node.sessions(query).await
     }
 
-    /// These sessions as a listing shows them. One whose agent no live process has is given that as its problem.
-    pub async fn summaries(&self, heads: Vec<Head>) -> Result<Vec<SessionSummary>, Error> {
+    /// Turns the result of [`sessions`](Self::sessions) into rows for a listing. If no live process has the agent of an
+    /// unfinished session, its row gives that as its problem.
+    pub async fn session_summaries(&self, heads: Vec<Head>) -> Result<Vec<SessionSummary>, Error> {
         let (mut summaries, mut missing) =
             (Vec::from_iter(heads.into_iter().map(SessionSummary::from)), BTreeMap::new());
         for summary in summaries.iter_mut().filter(|it| !it.status.is_finished() && it.problem.is_none()) {
@@ -238,12 +262,12 @@ impl Runtime {
         Ok(())
     }
 
-    /// A value that every process on the store sees. Each tenant has its own.
+    /// Reads a named value from the store. Every process on the store sees the same values, and each tenant has its own.
     pub async fn setting(&self, key: &str) -> Result<Option<String>, Error> {
         Ok(self.node.store.setting(&self.setting_key(key)).await?)
     }
 
-    /// Sets or removes such a value.
+    /// Stores a value for [`setting`](Self::setting) to read, or removes it if `value` is `None`.
     pub async fn set_setting(&self, key: impl Into<String>, value: Option<String>) -> Result<(), Error> {
         self.node.write(Write::Set { key: self.setting_key(&key.into()), value }).await.map(drop)
     }
@@ -257,13 +281,13 @@ impl Runtime {
         &self.node.store
     }
 
-    /// How many trees hold an actor in this process. Idle and waiting ones hold none.
+    /// How many sessions this process is working on, not counting their workers. Idle and parked sessions do not count.
     pub fn active_sessions(&self) -> usize {
         self.node.trees.count()
     }
 
-    /// Waits until no session holds an actor in this process: each has ended or parked.
-    pub async fn idle(&self) {
+    /// Waits until this process has no [active sessions](Self::active_sessions), because each run has ended or parked.
+    pub async fn until_idle(&self) {
         self.node.trees.until_empty().await;
     }
 

@@ -87,7 +87,7 @@ impl Session {
     /// Posts the change, and waits until listings show it, unless that may be for ever.
     async fn change_schedule(&self, post: Post) -> Result<(), Error> {
         self.node.write(post.into()).await?;
-        match tokio::time::timeout(self.node.settings.lease, self.inbox_taken()).await {
+        match tokio::time::timeout(self.node.settings.lease, self.until_inbox_empty()).await {
             Ok(Err(Error::UnknownSession(_))) | Err(_) => Ok(()),
             Ok(taken) => taken,
         }

@@ -11,9 +11,18 @@ use crate::store::{Head, LabelKey, Post};
 use crate::turn::guard_input;
 use crate::{Caller, Content, Error, Message, RunContext, RunId, SessionId, Timestamp, TraceId};
 
-/// A stored conversation with its whole tree of workers. It is cheap to clone, and holds no actor.
+/// A handle on one saved conversation with an agent. Get one from [`AgentHandle::session`](super::AgentHandle::session).
 ///
-/// Requests are stored before their methods return, and take effect whichever process owns the session.
+/// | To | Use |
+/// |---|---|
+/// | Give it input | [`run`](Self::run), [`steer`](Self::steer), [`signal`](Self::signal) |
+/// | Decide on a call that waits for a person | [`pending`](Self::pending), [`approve`](Self::approve), [`deny`](Self::deny), [`answer`](Self::answer) |
+/// | Follow a run that has started | [`resume`](Self::resume), [`run_handle`](Self::run_handle) |
+/// | Read it | [`report`](Self::report), [`history`](Self::history), [`trace`](Self::trace), [`entries`](Self::entries) |
+/// | Stop it or start over | [`cancel`](Self::cancel), [`reset`](Self::reset), [`fork`](Self::fork), [`delete`](Self::delete) |
+///
+/// Any process on the same store can hold a handle. What you ask for is stored before the method returns, and takes
+/// effect in whichever process runs the session. The handle is cheap to clone, and keeps nothing running.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Session({id:?})")]
 pub struct Session {
@@ -59,7 +68,7 @@ impl Session {
             let (create, created_by) = (self.creation(&replacement.agent)?, Some(Timestamp(0)));
             let post = Post { create, created_by, ..self.node.post(&self.id, InboxMessage::Replace { replacement }) };
             match self.node.write(post.into()).await {
-                Ok(_) => return self.inbox_taken().await.map(|()| true),
+                Ok(_) => return self.until_inbox_empty().await.map(|()| true),
                 Err(Error::UnknownSession(_)) => {}
                 Err(error) => return Err(error),
             }
@@ -119,7 +128,7 @@ impl Session {
         // A trial is given its history once, however many processes run its eval.
         let key = self.id.is_trial().then_some(0);
         self.node.write(Post { create, labels, key, ..self.node.post(&self.id, message) }.into()).await?;
-        self.inbox_taken().await
+        self.until_inbox_empty().await
     }
 
     /// The agent to create the session for if it is missing. Only its address creates an instance, so that nobody can
@@ -133,8 +142,8 @@ impl Session {
         Ok(self.id.instance().is_none().then(|| agent.clone()))
     }
 
-    /// Waits until all that was asked of the session so far is in its journal, as after [`cancel`](Self::cancel).
-    pub async fn inbox_taken(&self) -> Result<(), Error> {
+    /// Waits until the session has taken in all that was sent to it so far, such as a [`cancel`](Self::cancel).
+    pub async fn until_inbox_empty(&self) -> Result<(), Error> {
         self.until(|head| head.unread == 0 || head.summary.damage().is_some()).await.map(drop)
     }
 

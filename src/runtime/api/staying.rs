@@ -28,7 +28,7 @@ impl<T> Run<T> {
     /// Like [`until_parked`](Self::until_parked), but stays through a sleep that ends within `patience`. It also stays for the
     /// answers of the agents that the run has asked, unless those park for longer, and carries their runs on if no
     /// other process does. This suits a program that exits when its run can only wait.
-    pub async fn parked_beyond(&self, patience: Duration) -> Result<Report, Error> {
+    pub async fn until_parked_beyond(&self, patience: Duration) -> Result<Report, Error> {
         let (mut held, mut seen, mut failures) = (Held::new(), Vec::new(), 0);
         loop {
             let waiters = held.values().map(|(waiter, _)| waiter).chain([&self.watch.waiter]);
@@ -52,12 +52,12 @@ impl<T> Run<T> {
         }
     }
 
-    /// Returns only once the run [sleeps beyond](Self::parked_beyond) `patience`. A run's [updates](Self::updates) go on
+    /// Returns only once the run [sleeps beyond](Self::until_parked_beyond) `patience`. A run's [updates](Self::updates) go on
     /// through any sleep, so race this against reading them.
-    pub async fn asleep_beyond(&self, patience: Duration) -> Result<Report, Error> {
+    pub async fn until_asleep_beyond(&self, patience: Duration) -> Result<Report, Error> {
         loop {
             let woken = self.watch.waiter.notify.notified();
-            match self.parked_beyond(patience).await? {
+            match self.until_parked_beyond(patience).await? {
                 report if report.status == Status::Sleeping => return Ok(report),
                 _ => woken.await,
             }
@@ -67,7 +67,7 @@ impl<T> Run<T> {
 
 impl Session {
     /// The sessions whose answers this one waits for, directly or through others. This reads only the store's index.
-    pub async fn asked(&self) -> Result<Vec<Head>, Error> {
+    pub async fn asked_sessions(&self) -> Result<Vec<Head>, Error> {
         Ok(self.with_asked().await?.into_iter().skip(1).filter(|head| self.node.can_see(head)).collect())
     }
 

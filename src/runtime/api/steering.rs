@@ -71,7 +71,7 @@ impl Session {
 
     /// Whether a message for `member` reached it in time, as an entry after `position` shows.
     async fn confirm(&self, position: u64, member: MemberId, is_effect: impl Fn(&Event) -> bool) -> Result<(), Error> {
-        self.inbox_taken().await?;
+        self.until_inbox_empty().await?;
         let found = search_entries(&*self.node.store, &self.id, position, |entry| {
             if entry.member == member && is_effect(&entry.event) {
                 ControlFlow::Break(())

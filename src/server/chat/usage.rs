@@ -115,13 +115,13 @@ async fn requests_since(session: &Session, mark: &str) -> Result<RequestTally, E
         return session.visit_entries(position, |entry| requests.push(entry)).await.map(|()| requests);
     }
     let earlier = serde_json::from_str(mark).ok().filter(|mark: &UsageMark| mark.created == created);
-    Ok(session.requests().await?.since(&earlier.map(|mark| mark.requests).unwrap_or_default()))
+    Ok(session.request_tally().await?.since(&earlier.map(|mark| mark.requests).unwrap_or_default()))
 }
 
 pub(super) async fn reset_usage(requester: Requester, cookie: Cookie) -> ApiResult<Json<Confirmation>> {
     let session = required_session(&cookie)?;
     if let Some(head) = if_stored(session.head().await)? {
-        let mark = UsageMark { created: head.created, requests: session.requests().await? };
+        let mark = UsageMark { created: head.created, requests: session.request_tally().await? };
         requester.own().set_setting(mark_key(session.id()), Some(json!(mark).to_string())).await?;
     }
     Ok(Json(Confirmation::new("Usage is counted from here.")))

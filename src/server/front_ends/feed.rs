@@ -124,8 +124,8 @@ impl Feed {
         }
         if let Some(earlier) = self.thread.run_awaiting_reply(&head).filter(|_| self.drops_earlier_run && !is_current) {
             // This run may have ended since its report, and the other is then a later one.
-            if !self.thread.session.report_on(self.run.id()).await?.status.is_finished() {
-                self.thread.session.attach(earlier).await?.cancel().await?;
+            if !self.thread.session.run_report(self.run.id()).await?.status.is_finished() {
+                self.thread.session.run_handle(earlier).await?.cancel().await?;
             }
             self.read_again();
             return Ok(());

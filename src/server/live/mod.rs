@@ -100,7 +100,7 @@ impl LiveTopic {
             Self::Session { session } => {
                 let summary = || async move {
                     let (_, head) = journal::find(requester, session).await?;
-                    Ok(requester.own().summaries(vec![head]).await?.pop())
+                    Ok(requester.own().session_summaries(vec![head]).await?.pop())
                 };
                 outlet.poll(summary).await;
             }

@@ -21,7 +21,7 @@ fn is_approver(requester: &Requester, head: &Head) -> bool {
 /// The report on `run`, or else on the latest. An approver gets only that of the run that waits for them.
 pub(super) async fn report(requester: &Requester, id: SessionId, run: Option<RunId>) -> ApiResult<Report> {
     let own = requester.visible().session(&id);
-    let unknown = match if let Some(run) = run { own.report_on(run).await } else { own.report().await } {
+    let unknown = match if let Some(run) = run { own.run_report(run).await } else { own.report().await } {
         Err(unknown @ Error::UnknownSession(_)) if !requester.has_tenant() => unknown,
         report => return Ok(report?),
     };
@@ -30,7 +30,7 @@ pub(super) async fn report(requester: &Requester, id: SessionId, run: Option<Run
     let waiting = head.summary.run.filter(|waiting| run.is_none_or(|run| run == *waiting));
     let Some(waiting) = waiting.filter(|_| is_approver(requester, &head)) else { return Err(unknown.into()) };
     // The run may have gone on to its answer meanwhile.
-    let report = session.report_on(waiting).await?;
+    let report = session.run_report(waiting).await?;
     let still_waits = report.pending.iter().any(|pending| may_decide(requester, &head, pending));
     if still_waits { Ok(report) } else { Err(unknown.into()) }
 }
@@ -63,7 +63,7 @@ pub(super) async fn sessions(requester: &Requester, mut query: Query) -> ApiResu
 pub(super) async fn held(requester: &Requester, id: SessionId, call: CallId) -> ApiResult<Vec<HeldCall>> {
     let session = requester.for_approvals()?.session(id);
     let head = session.head().await?;
-    let mut holds = session.held(call).await?;
+    let mut holds = session.held_calls(call).await?;
     holds.retain(|held| may_read(requester, &head) || may_decide(requester, &head, &held.request));
     if holds.is_empty() && !may_read(requester, &head) {
         return Err(Error::UnknownSession(head.session).into());
@@ -93,7 +93,7 @@ pub(super) async fn session_to_settle(
             Some(_) => false,
             None if knows_session => true,
             // An approver who comes second is told what became of the call.
-            None => session.held(call).await?.iter().any(|past| may_decide(requester, &head, &past.request)),
+            None => session.held_calls(call).await?.iter().any(|past| may_decide(requester, &head, &past.request)),
         };
         if !knows_call {
             return Err(Error::UnknownSession(head.session).into());

@@ -96,7 +96,7 @@ async fn stopped(requester: &Requester) -> ApiResult<Vec<SessionSummary>> {
     // No process marks a run whose agent it lacks, so such a run is still among the running ones.
     let running = runtime.sessions(&Query { status: Some(Status::Running), ..query }).await?;
     heads.extend(running.into_iter().filter(|head| head.summary.problem.is_none()));
-    let summaries = runtime.summaries(heads).await?;
+    let summaries = runtime.session_summaries(heads).await?;
     Ok(summaries.into_iter().filter(|summary| summary.problem.is_some()).take(MOST_STOPPED).collect())
 }
 
@@ -124,7 +124,7 @@ async fn decisions(
     let mut page = DecisionPage { calls: Vec::new(), next: Some(filter.after.unwrap_or(Timestamp::LATEST)) };
     for _ in 0..MOST_PAGES {
         let Some(before) = page.next.filter(|_| page.calls.len() < limit) else { break };
-        let settled = runtime.decisions(before, limit).await?;
+        let settled = runtime.settled_calls(before, limit).await?;
         page.next = settled.last().filter(|_| settled.len() >= limit).map(|last| last.recorded);
         page.calls.extend(settled.into_iter().filter_map(|call| InboxCall::new(&requester, &call.head, call.held)));
     }

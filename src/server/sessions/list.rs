@@ -92,7 +92,7 @@ pub(super) async fn list(
 
 pub(in crate::server) async fn page(requester: &Requester, filter: &Filter) -> ApiResult<SessionPage> {
     let (heads, next) = heads_page(requester, filter).await?;
-    Ok(SessionPage { sessions: requester.own().summaries(heads).await?, next })
+    Ok(SessionPage { sessions: requester.own().session_summaries(heads).await?, next })
 }
 
 pub(super) async fn heads_page(requester: &Requester, filter: &Filter) -> ApiResult<(Vec<Head>, Option<String>)> {

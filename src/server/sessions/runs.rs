@@ -180,7 +180,7 @@ async fn cancel_run(
     SessionInPath(session): SessionInPath,
     PathParams(RunName { run }): PathParams<RunName>,
 ) -> ApiResult<AcceptedJson<Confirmation>> {
-    session.attach(run).await?.cancel().await?;
+    session.run_handle(run).await?.cancel().await?;
     Ok(AcceptedJson(Confirmation::new("The request to stop is stored.")))
 }
 

@@ -71,7 +71,7 @@ pub(super) async fn of_session(
     QueryParams(choice): QueryParams<TraceChoice>,
 ) -> ApiResult<Json<StepDetail>> {
     let step = number.find(&choice.read(&session).await?)?;
-    let entries = session_of(&step, &session).entries_of(std::slice::from_ref(&step)).await?;
+    let entries = session_of(&step, &session).step_entries(std::slice::from_ref(&step)).await?;
     blocking(move || Json(detail(&entries, step))).await
 }
 

@@ -109,7 +109,7 @@ pub(super) fn launch(
     if root_mount.is_none() {
         add("--remount-ro /", &[]);
     }
-    add("--chdir", &[&command.working_dir().unwrap_or(&policy.rule.root).canonicalize()?]);
+    add("--chdir", &[&command.get_dir().unwrap_or(&policy.rule.root).canonicalize()?]);
     let filter = seccomp::is_available().then(filter_file).transpose()?;
     filter.iter().for_each(|file| add(&format!("--seccomp {}", file.as_raw_fd()), &[]));
     add("--", &[]);

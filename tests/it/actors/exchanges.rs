@@ -56,7 +56,7 @@ async fn an_exchange_has_its_findings_and_only_the_sessions_in_reach() {
     let runtime = Runtime::new(MemoryStore::new());
     runtime.spawn(asker("lead", "common")).await.unwrap();
     runtime.spawn(Agent::new("common", relay([("missing", json!({}))])).shared()).await.unwrap();
-    let own = runtime.owned_by("ada").agent("lead").unwrap().session("s");
+    let own = runtime.for_user("ada").agent("lead").unwrap().session("s");
     let run = own.run("Go.").await.unwrap().run_id;
     assert_eq!(paths(&own.exchange(run).await.unwrap()), ["lead"]);
     let whole = runtime.session("s").exchange(run).await.unwrap();
@@ -77,13 +77,13 @@ async fn a_program_that_adopts_nothing_stays_for_a_chain_of_asks_until_it_parks_
         };
         let first = start().await;
         let run = first.agent("lead").unwrap().session("s").run("Go.").start().await.unwrap();
-        assert_eq!(run.parked_beyond(MINUTE).await.unwrap().status, status);
-        assert_eq!(run.session().asked().await.unwrap().len(), if status == Status::Sleeping { 2 } else { 0 });
+        assert_eq!(run.until_parked_beyond(MINUTE).await.unwrap().status, status);
+        assert_eq!(run.session().asked_sessions().await.unwrap().len(), if status == Status::Sleeping { 2 } else { 0 });
         first.shutdown().await;
 
         tokio::time::sleep(DAY).await;
         let run = start().await.session("s").resume().await.unwrap();
-        assert_eq!(run.parked_beyond(MINUTE).await.unwrap().status, Status::Completed);
+        assert_eq!(run.until_parked_beyond(MINUTE).await.unwrap().status, Status::Completed);
     }
 }
 
@@ -94,7 +94,7 @@ async fn a_frequent_schedule_keeps_nobody_with_a_run_that_sleeps_for_long() {
     main.schedule("tick", greenroom::Every::seconds(10), "Tick.").await.unwrap();
     let run = main.tell("Go.").await.unwrap();
     assert_eq!(
-        tokio::time::timeout(MINUTE, run.asleep_beyond(MINUTE)).await.unwrap().unwrap().status,
+        tokio::time::timeout(MINUTE, run.until_asleep_beyond(MINUTE)).await.unwrap().unwrap().status,
         Status::Sleeping
     );
 }

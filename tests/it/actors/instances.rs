@@ -16,10 +16,10 @@ async fn each_name_user_and_tenant_has_its_own_instance_unless_it_is_shared() {
     for (agent, expected) in [(&own, "Pears."), (&shared, "Apples.\nPears.")] {
         agent.instance("a").tell("Apples.").user("ada").await.unwrap();
         agent.instance("b").tell("Plums.").user("lin").await.unwrap();
-        runtime.tenant("acme").agent(agent.name()).unwrap().instance("a").tell("Figs.").user("lin").await.unwrap();
-        assert_eq!(agent.instance("a").user("lin").ask("Pears.").await.unwrap().output, expected);
+        runtime.for_tenant("acme").agent(agent.name()).unwrap().instance("a").tell("Figs.").user("lin").await.unwrap();
+        assert_eq!(agent.instance("a").for_user("lin").ask("Pears.").await.unwrap().output, expected);
     }
-    runtime.idle().await;
+    runtime.until_idle().await;
     assert_eq!(own.instances(&Query::default()).await.unwrap().len(), 4);
     let by_tenant = runtime.usage(&UsageQuery { by: vec![UsageBy::Tenant], ..UsageQuery::default() }).await.unwrap();
     assert_eq!(
@@ -33,7 +33,7 @@ async fn each_name_user_and_tenant_has_its_own_instance_unless_it_is_shared() {
 async fn a_handle_that_is_held_to_a_user_reaches_nobody_elses_session() {
     let runtime = Runtime::new(MemoryStore::new());
     runtime.spawn(Agent::new("a", recorder())).await.unwrap();
-    let [ada, lin] = ["ada", "lin"].map(|user| runtime.tenant("acme").owned_by(user));
+    let [ada, lin] = ["ada", "lin"].map(|user| runtime.for_tenant("acme").for_user(user));
     let [adas, lins] = [&ada, &lin].map(|user| user.agent("a").unwrap());
     // Nobody can make another's instance in advance, and so receive its messages.
     let address = adas.instance("main").session().id().clone();
@@ -51,7 +51,7 @@ async fn a_handle_that_is_held_to_a_user_reaches_nobody_elses_session() {
         assert!(attempts.iter().all(|error| matches!(error, Some(Error::UnknownSession(_)))), "{attempts:?}");
         assert_eq!(session.updates_after(0).next().await, None);
     }
-    for (view, count) in [(ada, 2), (lin, 0), (runtime.tenant("globex"), 0), (runtime, 2)] {
+    for (view, count) in [(ada, 2), (lin, 0), (runtime.for_tenant("globex"), 0), (runtime, 2)] {
         assert_eq!(view.sessions(&Query::default()).await.unwrap().len(), count);
     }
 }
@@ -92,7 +92,7 @@ async fn a_summary_says_what_each_instance_is_doing() {
         clerk.instance("a").tell(input).await.unwrap();
     }
     clerk.run("No instance.").start().await.unwrap();
-    runtime.idle().await;
+    runtime.until_idle().await;
     let summary = clerk.summary(5).await.unwrap();
     let [a] = &summary.instances[..] else { panic!("{summary:?}") };
     assert_eq!((a.instance.as_deref(), a.status, a.queued), (Some("a"), greenroom::Status::Sleeping, 1));

@@ -29,7 +29,7 @@ async fn an_ask_carries_the_trace_and_the_user_but_no_waiver() {
     let fixer = Agent::new("fixer", relay([("gated", x("a"))])).tool(probe.gated());
     let [lead, fixer] = spawn_all(&runtime, [asker("lead", "fixer/db"), fixer]).await;
     let run = lead.run("Go.").user("ada").approve_all().start().await.unwrap();
-    let db = fixer.instance("db").user("ada").session();
+    let db = fixer.instance("db").for_user("ada").session();
     let waiting = reaches(&db, Status::Waiting).await;
     assert_eq!((run.until_parked().await.unwrap().status, runtime.active_sessions()), (Status::Sleeping, 0));
     db.approve(waiting.pending[0].call).await.unwrap();

@@ -48,8 +48,8 @@ async fn the_ledger_is_kept_by_tenant_user_agent_model_and_day_and_outlives_sess
     assert_eq!(calls(&runtime, UsageBy::Agent).await, "lead6 worker3");
     assert_eq!(calls(&runtime, UsageBy::Model).await, "large6 small3");
     assert_eq!(calls(&runtime, UsageBy::Day).await, "3 3 3");
-    assert_eq!(calls(&runtime.tenant("acme"), UsageBy::User).await, "ada3 lin3");
-    assert_eq!(calls(&runtime.tenant("acme").owned_by("lin"), UsageBy::User).await, "lin3");
+    assert_eq!(calls(&runtime.for_tenant("acme"), UsageBy::User).await, "ada3 lin3");
+    assert_eq!(calls(&runtime.for_tenant("acme").for_user("lin"), UsageBy::User).await, "lin3");
 }
 
 /// Two nodes share a tenant's budget of five requests a day, and each run makes two.
@@ -61,7 +61,7 @@ async fn two_nodes_share_a_budget(first: impl Store, second: impl Store) {
     for node in &nodes {
         node.spawn(Agent::new("a", model.clone()).tool(Probe::default().look())).await.unwrap();
     }
-    let session = |node: usize, tenant, id| nodes[node].tenant(tenant).agent("a").unwrap().session(id);
+    let session = |node: usize, tenant, id| nodes[node].for_tenant(tenant).agent("a").unwrap().session(id);
     let done = session(0, "acme", "1").run("Go.").key("k").await.unwrap();
     hours.pass(5);
     session(1, "acme", "2").run("Go.").await.unwrap();

@@ -53,7 +53,7 @@ fn with_pool() -> Runtime {
 async fn a_workers_tool_gets_the_data_and_state_and_the_model_sees_neither() {
     assert_eq!(Vec::from_iter(invoices().spec().parameters["properties"].as_object().unwrap().keys()), ["month"]);
     let lead = Agent::new("lead", relay([("clerk", task("Look."))])).delegate(clerk());
-    let lead = with_pool().tenant("acme").spawn(lead).await.unwrap();
+    let lead = with_pool().for_tenant("acme").spawn(lead).await.unwrap();
     let report = lead.run("Go.").user("ada").data(&customer("gold")).await.unwrap();
     assert_eq!(report.output, "3 pool gold acme/ada");
 }
@@ -76,7 +76,7 @@ async fn a_blocking_tool_can_do_without_data_and_a_tool_can_be_called_in_a_unit_
     assert_eq!(agent.run("Go.").await.unwrap().output, "none for a");
     assert_eq!(agent.run("Go.").data(&customer("gold")).await.unwrap().output, "gold for a");
 
-    let run = RunContext::default().with_state(Pool("fake")).with_caller(Caller::new("ada").data(&customer("free")));
+    let run = RunContext::default().with_state(Pool("fake")).for_caller(Caller::new("ada").data(&customer("free")));
     let output = invoices().call(json!({ "month": 1 }), run.clone().into()).await.unwrap();
     assert_eq!(&*output.content.text, "1 fake free /ada");
     assert_eq!(run.scope(clerk().run("Go.")).await.unwrap().output, "3 fake free /ada");
@@ -131,7 +131,7 @@ async fn a_provided_token_is_made_once_for_each_activation_and_never_stored() {
 
     let (session, _second) = start().await;
     session.approve(parked.pending[0].call).await.unwrap();
-    session.attach(parked.run_id).await.unwrap().finish().await.unwrap();
+    session.run_handle(parked.run_id).await.unwrap().finish().await.unwrap();
     assert_eq!(made.load(Ordering::SeqCst), 2);
     let journal = json!(session.entries().await.unwrap()).to_string();
     assert!(journal.contains("Welcome, ") && !journal.contains("93Jd72kQ"), "{journal}");
@@ -211,7 +211,7 @@ async fn data_travels_with_a_message_to_another_agent() {
         let answer: String = cx.ask("ask", "clerk", "Look.").await?;
         Ok::<_, workflow::Error>(format!("{}: {answer}", cx.data::<Customer>().unwrap().plan))
     });
-    let flow = runtime.tenant("acme").spawn(flow).await.unwrap();
+    let flow = runtime.for_tenant("acme").spawn(flow).await.unwrap();
     assert_eq!(flow.run("Go.").user("ada").data(&customer("gold")).await.unwrap().output, "gold: 3 pool gold acme/ada");
 }
 
@@ -221,7 +221,7 @@ async fn a_program_is_told_the_user_and_the_tenant() {
     let command = greenroom::process::Command::new(["sh", "-c", "printf %s \"$GREENROOM_USER@$GREENROOM_TENANT\""]);
     let agent = Agent::new("a", relay([("who", json!({}))]));
     let agent = agent.tool(command.into_tool("who", "Says who.", json!({ "type": "object" })));
-    let session = with_pool().tenant("acme").spawn(agent).await.unwrap().session("s");
+    let session = with_pool().for_tenant("acme").spawn(agent).await.unwrap().session("s");
     session.run("Go.").user("ada").await.unwrap();
     assert_eq!(results(&session).await, [(CallOutcome::Succeeded, "ada@acme".to_owned())]);
 }

@@ -12,7 +12,7 @@ use crate::fixtures::{DAY, Probe, recorder, relay, x};
 
 /// Gives ada of acme five sessions and an instance, and words and a schedule in a shared one. Others have three.
 async fn populate(runtime: &Runtime, words: &str) {
-    let acme = runtime.tenant("acme");
+    let acme = runtime.for_tenant("acme");
     let own = acme.spawn(Agent::new("own", recorder()).middleware(ReplyCache::new(DAY))).await.unwrap();
     let shared = acme.spawn(Agent::new("shared", recorder()).shared()).await.unwrap().instance("all");
     let asking = Agent::new("asking", relay([("gated", x("a"))])).tool(Probe::default().gated());
@@ -24,14 +24,22 @@ async fn populate(runtime: &Runtime, words: &str) {
     passed_on.run(words).user("ada").await.unwrap();
     passed_on.run("Mine now.").user("lin").await.unwrap();
     passed_on.fork(2, "forked").await.unwrap();
-    let imported = acme.owned_by("ada").agent("own").unwrap().session("imported");
+    let imported = acme.for_user("ada").agent("own").unwrap().session("imported");
     imported.import([greenroom::Message::User(words.into())]).await.unwrap();
-    own.instance("main").user("ada").schedule("own", Every::hours(24), words).await.unwrap();
-    shared.clone().user("ada").ask("In public.").await.unwrap();
-    shared.user("ada").schedule("public", Every::hours(24), "In public.").await.unwrap();
+    own.instance("main").for_user("ada").schedule("own", Every::hours(24), words).await.unwrap();
+    shared.clone().for_user("ada").ask("In public.").await.unwrap();
+    shared.for_user("ada").schedule("public", Every::hours(24), "In public.").await.unwrap();
 
     own.session("lins").run("Kept words.").user("lin").await.unwrap();
-    runtime.tenant("globex").agent("own").unwrap().session("namesake").run("Kept words.").user("ada").await.unwrap();
+    runtime
+        .for_tenant("globex")
+        .agent("own")
+        .unwrap()
+        .session("namesake")
+        .run("Kept words.")
+        .user("ada")
+        .await
+        .unwrap();
 }
 
 async fn assert_only_others_remain(runtime: &Runtime) {
@@ -47,8 +55,8 @@ async fn assert_only_others_remain(runtime: &Runtime) {
 async fn assert_erases(store: impl Store) {
     let runtime = Runtime::new(store);
     populate(&runtime, "Private.").await;
-    let acme = runtime.tenant("acme");
-    assert!(matches!(acme.owned_by("lin").erase_user("ada").await, Err(Error::InvalidInput(_))));
+    let acme = runtime.for_tenant("acme");
+    assert!(matches!(acme.for_user("lin").erase_user("ada").await, Err(Error::InvalidInput(_))));
 
     let erasure = acme.erase_user("ada").await.unwrap();
     assert_eq!(json!(erasure.removed), json!({ "cached replies": 1, "instances": 1, "schedules": 2, "sessions": 5 }));
@@ -108,15 +116,15 @@ async fn erasing_can_be_repeated_after_a_crash_at_any_write() {
         let (store, writes_left) = (Arc::new(MemoryStore::new()), Arc::new(AtomicUsize::new(usize::MAX)));
         let first = Runtime::new(Dying { store: store.clone(), writes_left: writes_left.clone() });
         populate(&first, "Private.").await;
-        first.idle().await;
+        first.until_idle().await;
         writes_left.store(writes, Ordering::SeqCst);
-        let acme = first.tenant("acme");
+        let acme = first.for_tenant("acme");
         let is_whole = matches!(tokio::time::timeout(crate::fixtures::MINUTE, acme.erase_user("ada")).await, Ok(Ok(_)));
         first.shutdown().await;
 
         // Like an operator's command, this process has none of the agents.
         let second = Runtime::new(store);
-        second.tenant("acme").erase_user("ada").await.unwrap();
+        second.for_tenant("acme").erase_user("ada").await.unwrap();
         assert_only_others_remain(&second).await;
         if is_whole {
             return assert!(writes > 6, "{writes}");
@@ -139,7 +147,7 @@ async fn an_eraser_that_fails_is_named_and_asked_again() {
             if self.0.fetch_add(1, Ordering::SeqCst) == 0 { Err("the vault is away".into()) } else { Ok(2) }
         }
     }
-    let acme = Runtime::builder(MemoryStore::new()).eraser(Tokens(0.into())).build().tenant("acme");
+    let acme = Runtime::builder(MemoryStore::new()).eraser(Tokens(0.into())).build().for_tenant("acme");
     assert!(matches!(acme.erase_user("ada").await, Err(Error::NotErased(name, _)) if name == "tokens"));
     assert_eq!(acme.erase_user("ada").await.unwrap().removed["tokens"], 2);
 }
@@ -151,7 +159,7 @@ async fn the_words_are_gone_from_sqlites_files_while_they_are_still_open() {
     let runtime = Runtime::new(greenroom::store::SqliteStore::open(folder.path().join("s.db")).unwrap());
     let memory = greenroom::knowledge::Knowledge::open(folder.path().join("k.db")).memory();
     let listener = Agent::new("listener", relay([("remember", json!({ "content": words }))])).memory(memory.clone());
-    runtime.tenant("acme").spawn(listener).await.unwrap().run("Note it.").user("ada").await.unwrap();
+    runtime.for_tenant("acme").spawn(listener).await.unwrap().run("Note it.").user("ada").await.unwrap();
     let _ = memory.remember(Some("ada"), "Kept words.", 1.0).await.unwrap();
     populate(&runtime, words).await;
     let files_with = |words: &str| {
@@ -160,7 +168,7 @@ async fn the_words_are_gone_from_sqlites_files_while_they_are_still_open() {
     };
     assert!(files_with("zyxwombat") >= 2);
 
-    assert_eq!(runtime.tenant("acme").erase_user("ada").await.unwrap().removed["memories"], 1);
+    assert_eq!(runtime.for_tenant("acme").erase_user("ada").await.unwrap().removed["memories"], 1);
     assert_eq!(files_with("zyxwombat"), 0);
     assert!(files_with("Kept words.") >= 2);
     assert_only_others_remain(&runtime).await;

@@ -54,7 +54,7 @@ async fn play(steps: Vec<(usize, u8, usize)>) {
         let before = theirs().await;
         let shown = act(&views[who], action, IDS[id], &format!("words-of-{who}")).await;
         assert!(action != 3 || shown.contains(&format!("words-of-{who}")), "their own instance answers: {shown}");
-        runtime.idle().await;
+        runtime.until_idle().await;
         let shown = format!("{shown} {:?}", belongings(&views[who]).await);
         assert!(others().all(|other| !shown.contains(&format!("words-of-{other}"))), "{shown}");
         assert_eq!(theirs().await, before);
@@ -81,7 +81,7 @@ async fn sessions_are_listed_by_tenant_user_agent_and_time() {
     }
     for (id, tenant, user, agent) in [("1", "acme", "ada", "a"), ("2", "acme", "lin", "b"), ("3", "globex", "ada", "b")]
     {
-        runtime.tenant(tenant).agent(agent).unwrap().session(id).run("Hi.").user(user).await.unwrap();
+        runtime.for_tenant(tenant).agent(agent).unwrap().session(id).run("Hi.").user(user).await.unwrap();
         tokio::time::sleep(HOUR).await;
     }
     let (all, name) = (Query::default, |name: &str| Some(name.into()));
@@ -100,8 +100,10 @@ async fn sessions_are_listed_by_tenant_user_agent_and_time() {
 #[tokio::test(start_paused = true)]
 async fn each_tenant_has_its_own_settings() {
     let runtime = Runtime::new(MemoryStore::new());
-    runtime.tenant("acme").set_setting("tone", Some("dry".into())).await.unwrap();
-    for (view, expected) in [(runtime.tenant("acme"), Some("dry")), (runtime.tenant("globex"), None), (runtime, None)] {
+    runtime.for_tenant("acme").set_setting("tone", Some("dry".into())).await.unwrap();
+    for (view, expected) in
+        [(runtime.for_tenant("acme"), Some("dry")), (runtime.for_tenant("globex"), None), (runtime, None)]
+    {
         assert_eq!(view.setting("tone").await.unwrap().as_deref(), expected);
     }
 }
@@ -113,17 +115,17 @@ async fn a_run_finds_common_documents_and_only_its_own_tenants_documents_and_mem
 
     let knowledge = greenroom::knowledge::Knowledge::in_memory();
     knowledge.add([("terms", "Refunds take a fortnight.")]).await.unwrap();
-    knowledge.tenant("acme").add([("terms", "Refunds go to the anvil account.")]).await.unwrap();
-    let _ = knowledge.memory().tenant("acme").remember(Some("ada"), "Is vegetarian", 1.0).await.unwrap();
+    knowledge.for_tenant("acme").add([("terms", "Refunds go to the anvil account.")]).await.unwrap();
+    let _ = knowledge.memory().for_tenant("acme").remember(Some("ada"), "Is vegetarian", 1.0).await.unwrap();
     let runtime = Runtime::new(MemoryStore::new());
-    runtime.tenant("globex").context().scope(knowledge.add([("own", "Refunds are paid in gold.")])).await.unwrap();
+    runtime.for_tenant("globex").context().scope(knowledge.add([("own", "Refunds are paid in gold.")])).await.unwrap();
 
     let echo =
         ScriptedModel::from_fn(|request| Reply::say(request.messages.iter().map(Message::text).collect::<String>()));
     runtime.spawn(Agent::new("a", echo).memory(knowledge.memory()).knowledge(knowledge)).await.unwrap();
     for (tenant, expected) in [("acme", "fortnight anvil vegetarian"), ("globex", "fortnight gold"), ("", "fortnight")]
     {
-        let seen = runtime.tenant(tenant).agent("a").unwrap().run("Refunds?").user("ada").await.unwrap().output;
+        let seen = runtime.for_tenant(tenant).agent("a").unwrap().run("Refunds?").user("ada").await.unwrap().output;
         let found = ["fortnight", "anvil", "gold", "vegetarian"].into_iter().filter(|word| seen.contains(word));
         assert_eq!(Vec::from_iter(found).join(" "), expected);
     }
@@ -134,7 +136,7 @@ async fn a_fork_of_a_shared_instance_goes_to_none_of_its_users() {
     let runtime = Runtime::new(MemoryStore::new());
     let desk = runtime.spawn(Agent::new("desk", recorder()).shared()).await.unwrap().instance("main");
     for user in ["ada", "bob"] {
-        desk.clone().user(user).ask("A private matter.").await.unwrap();
+        desk.clone().for_user(user).ask("A private matter.").await.unwrap();
     }
     assert_eq!(desk.session().fork(2, "copy").await.unwrap().head().await.unwrap().user, None);
     assert!(runtime.for_caller(Caller::new("bob")).session("copy").entries().await.is_err());

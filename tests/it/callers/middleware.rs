@@ -142,7 +142,7 @@ async fn summaries_the_doctor_and_a_tools_own_requests_pass_through_and_are_coun
 
     Doctor::new(recorder()).diagnose_session(&session, None).await.unwrap_err();
     assert_eq!(purposes.lock().last().unwrap(), "ada doctor turn");
-    let ledger = runtime.owned_by("ada").usage(&Default::default()).await.unwrap();
+    let ledger = runtime.for_user("ada").usage(&Default::default()).await.unwrap();
     assert_eq!(ledger.values().next().unwrap().llm_calls, purposes.lock().len() as u64);
 }
 

@@ -128,10 +128,10 @@ async fn a_session_or_a_turn_of_it_becomes_a_case_that_patterns_see_too() {
 async fn trials_are_their_tenants_and_no_repeat_comes_from_a_cache() {
     let (model, runtime) = (recorder(), Runtime::builder(MemoryStore::new()).middleware(ReplyCache::new(HOUR)).build());
     runtime.spawn(Agent::new("a", model.clone())).await.unwrap();
-    for tenant in ["acme", "zeta"].map(|tenant| runtime.tenant(tenant)) {
+    for tenant in ["acme", "zeta"].map(|tenant| runtime.for_tenant(tenant)) {
         let eval = Eval::new("e", [Case::new("Go.").user("ada")]).agent(&tenant.agent("a").unwrap());
         eval.repeat(2).concurrency(1).run().await.unwrap();
-        assert_eq!(tenant.owned_by("ada").sessions(&Query::default()).await.unwrap().len(), 2);
+        assert_eq!(tenant.for_user("ada").sessions(&Query::default()).await.unwrap().len(), 2);
     }
     assert_eq!(model.requests(), 4);
 

@@ -31,11 +31,11 @@ async fn offered(server: &McpServer, user: &Runtime) -> String {
 async fn each_user_of_each_tenant_has_their_own_token_and_tools() {
     let peer = locked().await;
     let (runtime, server) = (node(MemoryStore::new(), peer.server()).await, peer.server());
-    let acme = runtime.tenant("acme");
+    let acme = runtime.for_tenant("acme");
     let users = [
-        (acme.owned_by("ada"), "ada1"),
-        (acme.owned_by("lin"), "lin"),
-        (runtime.owned_by("ada"), "ada2"),
+        (acme.for_user("ada"), "ada1"),
+        (acme.for_user("lin"), "lin"),
+        (runtime.for_user("ada"), "ada2"),
         (runtime.clone(), "me"),
     ];
     for (user, person) in &users {
@@ -52,7 +52,7 @@ async fn each_user_of_each_tenant_has_their_own_token_and_tools() {
     let tools = users[0].0.context().scope(server.tools()).await.unwrap();
     let whoami = tools.iter().find(|tool| tool.name() == "peer__whoami").unwrap();
     assert_eq!(&*whoami.call(json!({}), users[1].0.context().into()).await.unwrap().content.text, "lin may read");
-    let refusal = whoami.call(json!({}), acme.owned_by("bo").context().into()).await.unwrap_err();
+    let refusal = whoami.call(json!({}), acme.for_user("bo").context().into()).await.unwrap_err();
     assert!(refusal.message().contains("`greenroom mcp login peer --user bo --tenant acme`"), "{refusal:?}");
 }
 
@@ -61,7 +61,7 @@ async fn one_who_has_not_signed_in_is_told_where_to() {
     let peer = locked().await;
     let server = peer.server().oauth(OAuth::new().login_page("https://app.example/settings"));
     let runtime = node(MemoryStore::new(), server).await;
-    assert!(said(&runtime.owned_by("ada"), "sign_in").await.ends_with("sign in at https://app.example/settings"));
+    assert!(said(&runtime.for_user("ada"), "sign_in").await.ends_with("sign in at https://app.example/settings"));
     assert!(peer.state().seen.is_empty());
 }
 
@@ -69,7 +69,7 @@ async fn one_who_has_not_signed_in_is_told_where_to() {
 async fn a_callback_counts_once_for_its_own_user_and_issuer() {
     let peer = locked().await;
     let (runtime, server) = (Runtime::new(MemoryStore::new()), peer.server());
-    let (ada, lin) = (runtime.owned_by("ada"), runtime.owned_by("lin"));
+    let (ada, lin) = (runtime.for_user("ada"), runtime.for_user("lin"));
     let callback = consent(&server.begin_login(&ada, BACK).await.unwrap(), "ada").await;
     server.begin_login(&lin, BACK).await.unwrap();
     assert!(matches!(server.finish_login(&lin, &callback).await, Err(McpError::UnknownLogin { .. })));
@@ -87,7 +87,7 @@ async fn a_callback_counts_once_for_its_own_user_and_issuer() {
 
 async fn nodes_share_one_refresh(one: impl Store, other: impl Store) {
     let peer = locked().await;
-    let nodes = [node(one, peer.server()).await.owned_by("ada"), node(other, peer.server()).await.owned_by("ada")];
+    let nodes = [node(one, peer.server()).await.for_user("ada"), node(other, peer.server()).await.for_user("ada")];
     let callback = consent(&peer.server().begin_login(&nodes[0], BACK).await.unwrap(), "ada").await;
     peer.server().finish_login(&nodes[1], &callback).await.unwrap();
     for round in 1..=3 {
@@ -185,7 +185,7 @@ async fn a_revoked_or_too_narrow_sign_in_is_asked_for_again() {
 async fn tokens_are_in_no_journal_and_erasing_leaves_none_in_the_files() {
     let (peer, folder) = (locked().await, tempfile::tempdir().unwrap());
     let runtime = node(SqliteStore::open(folder.path().join("store.db")).unwrap(), peer.server()).await;
-    let (ada, lin) = (runtime.owned_by("ada"), runtime.owned_by("lin"));
+    let (ada, lin) = (runtime.for_user("ada"), runtime.for_user("lin"));
     log_in(&peer.server(), &lin, "lin").await;
     log_in(&peer.server(), &ada, "ada").await;
     assert!(session(&lin, "s").run("leak").await.unwrap().output.ends_with("You sent [secret]."));
@@ -228,7 +228,7 @@ async fn callers_sign_in_and_out_over_http() {
     assert_eq!(ask("ada", "POST", "/other/callback", callback.clone()).await.0, 404);
     assert_eq!(ask("ada", "POST", "/peer/callback", callback).await.0, 200);
     assert_eq!([is_logged_in("ada").await, is_logged_in("lin").await], [true, false]);
-    assert!(said(&runtime.tenant("acme").owned_by("ada"), "whoami").await.ends_with("ada may read"));
+    assert!(said(&runtime.for_tenant("acme").for_user("ada"), "whoami").await.ends_with("ada may read"));
     assert_eq!(ask("ada", "DELETE", "/peer/login", Value::Null).await.0, 200);
     assert!(!is_logged_in("ada").await);
 }

@@ -59,9 +59,9 @@ async fn answers_are_checked_and_filled_in_and_can_be_refused() {
 async fn an_old_servers_call_stays_open_for_each_users_own_answer() {
     let peer = Peer::start(|peer| peer.is_old = true).await;
     let runtime = node(MemoryStore::new(), peer.server()).await;
-    let [ada, lin] = ["ada", "lin"].map(|user| session(&runtime.owned_by(user), user));
+    let [ada, lin] = ["ada", "lin"].map(|user| session(&runtime.for_user(user), user));
     let (first, second) = tokio::join!(asks(&ada, "paint"), asks(&lin, "paint"));
-    runtime.idle().await;
+    runtime.until_idle().await;
     for (session, asked, colour) in [(&lin, second, "red"), (&ada, first, "teal")] {
         session.answer(asked.call, json!({ "colour": colour })).await.unwrap();
         assert!(last_result(session).await.1.ends_with(&format!(r#"{{"colour":"{colour}"}}}}"#)));
@@ -111,14 +111,14 @@ done"#;
 async fn a_question_that_may_be_another_users_is_put_to_nobody() {
     let server = McpServer::stdio("peer", greenroom::process::Command::new(["sh", "-c", OLD_PROGRAM]));
     let runtime = node(MemoryStore::new(), server).await;
-    let [ada, lin] = ["ada", "lin"].map(|user| runtime.owned_by(user));
+    let [ada, lin] = ["ada", "lin"].map(|user| runtime.for_user(user));
     let stalled = session(&ada, "s").run("stall").start().await.unwrap();
     let mut updates = stalled.updates();
     while !matches!(updates.next().await.unwrap(), Update::Progress { .. }) {}
     assert!(said(&lin, "paint").await.contains("nobody was asked"));
     stalled.cancel().await.unwrap();
     stalled.until_ended().await.unwrap();
-    runtime.idle().await;
+    runtime.until_idle().await;
     assert!(said(&lin, "paint").await.contains("nobody was asked"));
     assert!(asks(&session(&ada, "s"), "paint").await.reason.contains("Sure?"));
 }

@@ -79,7 +79,7 @@ async fn hooks_hear_a_last_commit_whose_answer_was_lost() {
     let runtime =
         Runtime::builder(link).hook(move |_: &SessionId, entry: &Entry| log.lock().push(entry.clone())).build();
     runtime.spawn(Agent::new("a", ScriptedModel::new().say("Done."))).await.unwrap().run("Go.").await.unwrap();
-    runtime.idle().await;
+    runtime.until_idle().await;
     assert_eq!(heard.lock().iter().filter(|entry| matches!(entry.event, Event::RunFinished { .. })).count(), 1);
 }
 
@@ -147,7 +147,7 @@ async fn a_damaged_session_is_set_aside_listed_and_can_be_deleted() {
         let (agent, runtime) = open().await;
         let (whole, damaged) = tokio::join!(agent.session("a").run("More."), agent.session("b").run("More."));
         assert!(whole.is_ok() && matches!(damaged, Err(Error::Store(StoreError::Damaged(_)))), "{damaged:?}");
-        runtime.idle().await;
+        runtime.until_idle().await;
         let listed = runtime.sessions(&Query { problem: true, ..Query::default() }).await.unwrap();
         assert_eq!(Vec::from_iter(listed.iter().map(|head| head.session.as_str())), ["b"]);
         assert_eq!(agent.session("b").report().await.unwrap().error.unwrap().kind, FailureKind::Damaged);

@@ -8,7 +8,7 @@ use crate::fixtures::{Probe, reaches, recorder, relay, x};
 
 async fn race(nodes: [Runtime; 2]) {
     let (probe, tenant) = (Probe::default(), SessionId::random());
-    let [one, other] = nodes.map(|node| node.tenant(tenant.as_str()));
+    let [one, other] = nodes.map(|node| node.for_tenant(tenant.as_str()));
     for runtime in [&one, &other] {
         runtime.replace(Agent::new("clerk", relay([("gated", x("a"))])).tool(probe.gated())).await.unwrap();
         runtime
@@ -44,7 +44,7 @@ async fn race(nodes: [Runtime; 2]) {
         let ((there, run, call), before) = (park("clerk").await, started());
         let (cancelled, yes) = tokio::join!(there.cancel(), run.session().approve(call));
         cancelled.unwrap();
-        there.inbox_taken().await.unwrap();
+        there.until_inbox_empty().await.unwrap();
         assert!(matches!((lost_to(yes), started() - before), (None, _) | (Some(Settlement::Cancelled), 0)));
         assert!(run.until_ended().await.unwrap().status.is_finished());
 

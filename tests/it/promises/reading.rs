@@ -29,13 +29,13 @@ async fn the_tally_and_the_transcript_need_only_the_end_of_the_journal() {
     let (entries, mut tally) = (session.entries().await.unwrap(), RequestTally::default());
     entries.iter().for_each(|entry| tally.push(entry));
     assert_eq!((tally.count, tally.recent.len(), tally.context_tokens()), (60, 5, 97));
-    assert_eq!(session.requests().await.unwrap(), tally);
+    assert_eq!(session.request_tally().await.unwrap(), tally);
     let transcript = session.transcript().await.unwrap();
     assert!(transcript.len() == 40 && transcript == view::transcript(&entries));
 
     runtime.cut_journals(std::time::Duration::ZERO).await.unwrap();
     assert!(session.entries().await.unwrap().len() < entries.len() / 4);
-    assert_eq!(session.requests().await.unwrap(), tally);
+    assert_eq!(session.request_tally().await.unwrap(), tally);
 }
 
 #[tokio::test]
@@ -43,7 +43,7 @@ async fn a_steps_detail_needs_only_its_own_stretch() {
     let (_runtime, session) = aged().await;
     let (entries, trace) = (session.entries().await.unwrap(), session.trace().await.unwrap());
     for step in trace.steps() {
-        let part = session.entries_of(std::slice::from_ref(step)).await.unwrap();
+        let part = session.step_entries(std::slice::from_ref(step)).await.unwrap();
         assert!(view::detail(&part, step) == view::detail(&entries, step), "{step}");
         assert!(part.len() < entries.len() / 4, "{step}");
     }

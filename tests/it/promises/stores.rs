@@ -60,7 +60,7 @@ async fn the_lease_and_poll_loops_are_reported_and_restarted_after_a_panic() {
     let store = Arc::new(Panicking { store: shared.clone(), is_broken: false.into() });
     let (worker, door) = (Runtime::new(store.clone()), Runtime::builder(shared.clone()).capacity(0).build());
     worker.spawn(Agent::new("log", recorder())).await.unwrap().run("Before.").await.unwrap();
-    worker.idle().await;
+    worker.until_idle().await;
 
     let (mut events, mut unheard) = (Box::pin(worker.events()), vec!["the lease loop", "the poll loop"]);
     store.is_broken.store(true, SeqCst);
@@ -159,7 +159,7 @@ async fn deleting_pruning_and_cutting_leave_no_words_in_a_running_sqlite_store()
     runtime.session("deleted").delete().await.unwrap();
     assert!(!holds("zebrapox") && holds("okapiflu"));
     runtime.session("cut").reset().await.unwrap();
-    runtime.idle().await;
+    runtime.until_idle().await;
     assert_eq!(runtime.cut_journals(Duration::ZERO).await.unwrap(), 1);
     assert!(!holds("okapiflu") && holds("tapirrash"));
     assert_eq!(runtime.prune(Duration::ZERO).await.unwrap(), 2);

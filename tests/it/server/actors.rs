@@ -101,7 +101,8 @@ async fn a_schedules_name_stands_for_one_schedule() {
 async fn a_user_can_neither_take_nor_remove_anothers_schedule() {
     let runtime = Runtime::new(MemoryStore::new());
     runtime.spawn(Agent::new("desk", recorder()).shared()).await.unwrap();
-    let [ada, lin, other] = [runtime.owned_by("ada"), runtime.owned_by("lin"), runtime.tenant("acme").owned_by("lin")];
+    let [ada, lin, other] =
+        [runtime.for_user("ada"), runtime.for_user("lin"), runtime.for_tenant("acme").for_user("lin")];
     let set = async |user: &Runtime| {
         user.schedule("tick", &user.agent("desk").unwrap().instance("main"), Every::hours(1), "Go.").await
     };
@@ -120,7 +121,7 @@ async fn nodes_are_listed_and_their_events_streamed() {
     assert_eq!(column(&nodes, "agents"), json!([{ "fixer": { "shared": false }, "lead": { "shared": false } }]));
 
     let mut stream = Stream::open(site.get("/api/events")).await;
-    let (acme, mut adas) = (site.runtime.tenant("acme"), site.runtime.tenant("acme").owned_by("ada").events());
+    let (acme, mut adas) = (site.runtime.for_tenant("acme"), site.runtime.for_tenant("acme").for_user("ada").events());
     for (runtime, id, user) in [(&site.runtime, "a", "ada"), (&acme, "b", "lin"), (&acme, "c", "ada")] {
         runtime.agent("lead").unwrap().session(id).run("Hi.").user(user).await.unwrap();
     }

@@ -48,7 +48,7 @@ impl Site {
     /// Who settled the calls of one of Acme's sessions.
     async fn settled_by(&self, session: &str) -> Vec<String> {
         self.settled().await;
-        let entries = self.runtime.tenant("acme").session(session).entries().await.unwrap();
+        let entries = self.runtime.for_tenant("acme").session(session).entries().await.unwrap();
         let names = entries.iter().filter_map(|entry| match &entry.event {
             Event::ApprovalDecided { decision, .. } => decision.by.as_deref(),
             Event::CallFinished { result, .. } => result.by.as_deref(),
@@ -135,7 +135,7 @@ async fn an_approver_finds_and_reads_a_session_only_while_it_waits_for_them() {
 async fn an_admin_works_in_any_session_of_the_tenant_and_takes_none_over() {
     let site = desk().await;
     site.say(ADA, "s1", "Hello.").await;
-    site.runtime.tenant("acme").agent("clerk").unwrap().session("s2").run("Hello.").user("lin").await.unwrap();
+    site.runtime.for_tenant("acme").agent("clerk").unwrap().session("s2").run("Hello.").user("lin").await.unwrap();
     for session in ["s1", "s2", "s3"] {
         site.say(ADMIN, session, "From support.").await;
     }
@@ -274,7 +274,7 @@ async fn a_faulty_authenticator_lets_nobody_in() {
 
 #[tokio::test]
 async fn a_server_on_one_tenants_runtime_serves_no_other() {
-    let runtime = Runtime::new(MemoryStore::new()).tenant("acme");
+    let runtime = Runtime::new(MemoryStore::new()).for_tenant("acme");
     let server = Server::new(runtime.clone(), runtime.spawn(clerk()).await.unwrap()).authenticate(by_header);
     let site = Site::serving(runtime, server.router()).await;
     for (who, expected) in [(ADA, 200), ("globex/ada", 403), ("/ada", 403)] {
@@ -343,7 +343,7 @@ async fn callers_can_be_kept_from_the_agents_behind_the_lead() {
     let site = desk_with(|runtime| runtime, |server| server.caller_agents(["billing"])).await;
     site.runtime.spawn(Agent::new("billing", recorder())).await.unwrap();
     site.runtime.spawn(Agent::new("backend", recorder())).await.unwrap();
-    let instance = site.runtime.tenant("acme").agent("backend").unwrap().instance("main").user("ada");
+    let instance = site.runtime.for_tenant("acme").agent("backend").unwrap().instance("main").for_user("ada");
     instance.ask("From the lead.").await.unwrap();
     assert_eq!(site.column(ADA, "/api/agents", "name").await, json!(["billing", "clerk"]));
 

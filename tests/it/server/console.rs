@@ -140,7 +140,7 @@ async fn a_search_pages_through_its_matches_and_a_busy_session_is_not_deleted_as
         json!(["c", "a", null])
     );
 
-    site.runtime.idle().await;
+    site.runtime.until_idle().await;
     let delete = |id| status(site.request(reqwest::Method::DELETE, &format!("/api/sessions/{id}?if_idle=true")));
     assert_eq!([delete("c").await, delete("a").await], [409, 200]);
     assert_eq!([status(site.get("/api/sessions/c")).await, status(site.get("/api/sessions/a")).await], [200, 404]);

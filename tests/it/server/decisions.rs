@@ -74,19 +74,19 @@ async fn the_record_pages_back_through_years_in_the_order_of_the_decisions() {
     }
     // The oldest request is decided last.
     for ((call, run), pause) in waiting.iter().rev().zip([0, 0, 1, 2000, 90_000, 4_000_000, 100_000_000]) {
-        runtime.idle().await;
+        runtime.until_idle().await;
         ahead.fetch_add(pause, Ordering::SeqCst);
         run.session().deny(*call, "no").by("maria").await.unwrap();
         run.until_ended().await.unwrap();
     }
     runtime.session("s3").delete().await.unwrap();
     let (mut before, mut found) = (Timestamp::LATEST, Vec::new());
-    while let page @ [.., last] = &runtime.decisions(before, 2).await.unwrap()[..] {
+    while let page @ [.., last] = &runtime.settled_calls(before, 2).await.unwrap()[..] {
         before = last.recorded;
         found.extend(page.iter().map(|call| call.head.session.to_string()));
     }
     assert_eq!(found, ["s0", "s1", "s2", "s4", "s5", "s6"]);
-    assert_eq!(runtime.owned_by("lin").decisions(Timestamp::LATEST, 9).await.unwrap(), []);
+    assert_eq!(runtime.for_user("lin").settled_calls(Timestamp::LATEST, 9).await.unwrap(), []);
 }
 
 #[tokio::test]
@@ -98,7 +98,7 @@ async fn a_run_whose_agent_has_gone_is_stopped_and_says_why() {
     let call = run.until_waiting().await.unwrap().pending[0].call;
     site.runtime.despawn("old").await;
     run.session().approve(call).await.unwrap();
-    run.session().inbox_taken().await.unwrap();
+    run.session().until_inbox_empty().await.unwrap();
     for (path, list) in [("/api/inbox", "stopped"), ("/api/sessions", "sessions")] {
         let problem = answer(site.get(path)).await[list][0]["problem"].take();
         assert!(problem["message"].as_str().unwrap().contains(r#"has the agent "old""#), "{problem}");

@@ -84,7 +84,7 @@ impl Site {
     /// Every tenant's sessions, once none has anything to do.
     pub(super) async fn settled(&self) -> Vec<greenroom::store::Head> {
         loop {
-            self.runtime.idle().await;
+            self.runtime.until_idle().await;
             let all = greenroom::store::Query { limit: 10_000, ..Default::default() };
             let heads = self.runtime.sessions(&all).await.unwrap();
             if !heads.iter().any(|head| head.has_work()) {

@@ -106,7 +106,7 @@ async fn runs_are_paged_and_one_for_later_is_cancelled_alone() {
     assert!(first["runs"][0]["status"] == "sleeping" && first["runs"][0]["wake_at"].is_string());
 
     answer(site.post(&format!("/api/sessions/s/runs/{later}/cancel"), json!({}))).await;
-    site.runtime.session("s").inbox_taken().await.unwrap();
+    site.runtime.session("s").until_inbox_empty().await.unwrap();
     for (run, status) in [(later, "cancelled"), (now, "completed")] {
         assert_eq!(answer(site.get(&format!("/api/sessions/s/runs/{run}"))).await["status"], status);
     }

@@ -61,7 +61,7 @@ async fn follows_from_mid_reply(writer: Runtime, reader: Runtime) {
     dictate.send(start.clone()).await.unwrap();
     Screen(run.updates(), String::new()).comes_to_show(&start).await;
 
-    let mut late = Screen(reader.session("s").attach(run.id()).await.unwrap().updates(), String::new());
+    let mut late = Screen(reader.session("s").run_handle(run.id()).await.unwrap().updates(), String::new());
     late.comes_to_show(&start).await;
     for (piece, shown) in [(" more", format!("{start} more")), ("", String::new()), ("Anew", "Anew".to_owned())] {
         dictate.send(piece.to_owned()).await.unwrap();

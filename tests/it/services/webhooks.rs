@@ -48,7 +48,7 @@ fn runtime(store: impl Store, webhook: Webhook) -> Runtime {
 #[tokio::test(start_paused = true)]
 async fn it_is_told_once_of_each_wait_and_each_end_of_a_root_run() {
     let (tries, probe) = (Tries::default(), Probe::default());
-    let runtime = runtime(MemoryStore::new(), tries.webhook(Duration::ZERO)).tenant("acme");
+    let runtime = runtime(MemoryStore::new(), tries.webhook(Duration::ZERO)).for_tenant("acme");
     let model =
         ScriptedModel::new().call("worker", json!({ "task": "Look." })).calls([("gated", x("a")), ("gated", x("b"))]);
     let lead = Agent::new("lead", model.say("Paid.")).tool(probe.gated()).delegate(Agent::new("worker", recorder()));

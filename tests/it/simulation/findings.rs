@@ -157,7 +157,7 @@ async fn a_wait_outlasts_a_failed_read_of_its_report() {
     let session = Runtime::new(store.clone()).spawn(slow("lead")).await.unwrap().session("s");
     let first = session.run("One.").await.unwrap();
     session.run("Two.").await.unwrap();
-    let run = session.attach(first.run_id).await.unwrap();
+    let run = session.run_handle(first.run_id).await.unwrap();
     *store.fails_read.lock() = true;
     assert_eq!(timeout(HOUR, run.until_ended()).await.unwrap().unwrap().status, Status::Completed);
     assert!(!*store.fails_read.lock());
@@ -169,7 +169,7 @@ async fn a_wait_ends_when_its_run_leaves_a_queue_that_keeps_its_length() {
     let desk = Runtime::builder(store.clone()).capacity(0).build().spawn(slow("lead")).await.unwrap().session("s");
     let worker = Runtime::new(store).spawn(slow("lead")).await.unwrap().session("s");
     let first = worker.run("One.").after(HOUR).start().await.unwrap();
-    let seen = desk.attach(first.id()).await.unwrap();
+    let seen = desk.run_handle(first.id()).await.unwrap();
     let swap = async {
         sleep(MINUTE + Duration::from_millis(1)).await;
         first.cancel().await.unwrap();
@@ -266,7 +266,7 @@ async fn a_waiter_that_saw_a_message_which_came_and_went_between_two_polls_looks
     let store = Arc::new(MemoryStore::shared());
     let runtime = Runtime::new(store.clone());
     let session = runtime.spawn(slow("a")).await.unwrap().session("s");
-    let run = session.attach(session.run("Go.").await.unwrap().run_id).await.unwrap();
+    let run = session.run_handle(session.run("Go.").await.unwrap().run_id).await.unwrap();
     sleep(Duration::from_secs(1)).await;
     let as_other_node = async |write: Write| store.write(NodeId(1), [write].into()).await.unwrap().remove(0).unwrap();
     let (id, lease, at) = (session.id().clone(), Lease(1), Timestamp::now());

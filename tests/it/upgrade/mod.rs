@@ -65,7 +65,7 @@ async fn assert_indexed(runtime: &Runtime) {
     let runs = session.runs(9, None).await.unwrap().runs;
     assert_eq!(runs.len(), 6);
     for run in runs {
-        assert_eq!(session.report_on(run.run_id).await.unwrap().text().unwrap(), "Noted.");
+        assert_eq!(session.run_report(run.run_id).await.unwrap().text().unwrap(), "Noted.");
     }
 }
 
@@ -99,14 +99,14 @@ async fn assert_carries_on(project: &Project) {
     assert_eq!(again("forked", "new").await, "First. Again.");
 
     let compacted = runtime.session("compacted");
-    let before = compacted.requests().await.unwrap().count;
+    let before = compacted.request_tally().await.unwrap().count;
     compacted.run("More.").await.unwrap();
     let entries = compacted.entries().await.unwrap();
     let recorded = entries.iter().filter(|entry| entry.event.record().is_some()).count() as u64;
-    assert!(before > 6 && compacted.requests().await.unwrap().count == recorded);
+    assert!(before > 6 && compacted.request_tally().await.unwrap().count == recorded);
     assert_eq!(compacted.transcript().await.unwrap().len(), 14);
 
-    runtime.idle().await;
+    runtime.until_idle().await;
     for entries in journals(runtime.store().clone()).await.values() {
         greenroom::testing::audit(entries).unwrap();
     }

@@ -38,11 +38,11 @@ async fn waking_reads_little_and_any_run_is_still_found() {
     assert_eq!(head.summary.total_usage().llm_calls, 200);
     for day in [3, 100, 199] {
         let answer = format!("7 day {day}");
-        assert_eq!(session.report_on(runs[day]).await.unwrap().text().unwrap(), answer);
-        assert_eq!(session.attach(runs[day]).await.unwrap().finish().await.unwrap().output, answer);
+        assert_eq!(session.run_report(runs[day]).await.unwrap().text().unwrap(), answer);
+        assert_eq!(session.run_handle(runs[day]).await.unwrap().finish().await.unwrap().output, answer);
         assert_eq!(session.run("Again.").key(day.to_string()).await.unwrap().output, answer);
     }
-    assert!(matches!(session.report_on(RunId(1)).await, Err(Error::UnknownRun(..))));
+    assert!(matches!(session.run_report(RunId(1)).await, Err(Error::UnknownRun(..))));
 
     let queued = session.run("Later.").after(DAY).start().await.unwrap();
     queued.until_parked().await.unwrap();
@@ -63,8 +63,8 @@ async fn retention_cuts_a_journals_old_part_and_the_session_goes_on() {
     let runtime = Runtime::builder(MemoryStore::new()).journal_retention(DAY * 30).build();
     let session = runtime.spawn(counter()).await.unwrap().session("s");
     let runs = age(&session, 200).await;
-    assert!(matches!(session.report_on(runs[0]).await, Err(Error::UnknownRun(..))));
-    assert_eq!(session.report_on(runs[170]).await.unwrap().status, Status::Completed);
+    assert!(matches!(session.run_report(runs[0]).await, Err(Error::UnknownRun(..))));
+    assert_eq!(session.run_report(runs[170]).await.unwrap().status, Status::Completed);
     assert_eq!(session.run("More.").await.unwrap().output, "7 More.");
 
     let (recording, mut file) = (Recording::of(&session).await.unwrap(), Vec::new());
@@ -96,5 +96,5 @@ async fn a_loop_that_continues_as_new_keeps_its_id_and_its_signals() {
     sleep(HOUR * 9).await;
     endless.cancel().await.unwrap();
     assert_eq!(endless.until_ended().await.unwrap().status, Status::Cancelled);
-    assert_eq!(session.report_on(run.id()).await.unwrap().text().unwrap(), "Stopped.");
+    assert_eq!(session.run_report(run.id()).await.unwrap().text().unwrap(), "Stopped.");
 }

@@ -56,7 +56,9 @@ async fn a_deadline_outlives_its_process() {
     ];
     assert_eq!(events.take(2).collect::<Vec<_>>().await, expected);
     assert!((DAY * 30..DAY * 30 + MINUTE).contains(&began.elapsed()));
-    assert!(second.session("s").attach(run.id()).await.unwrap().finish().await.unwrap().output.starts_with("Slept."));
+    assert!(
+        second.session("s").run_handle(run.id()).await.unwrap().finish().await.unwrap().output.starts_with("Slept.")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -111,6 +113,6 @@ async fn input_for_later_holds_nothing_up_and_can_be_cancelled() {
     assert_eq!(session.run("Now.").await.unwrap().output, "Now.");
     never.cancel().await.unwrap();
     assert_eq!(later.finish().await.unwrap().output, "Now.\nSooner.\nLater.");
-    assert_eq!(session.report_on(sooner.id()).await.unwrap().status, Status::Completed);
+    assert_eq!(session.run_report(sooner.id()).await.unwrap().status, Status::Completed);
     assert_eq!(never.until_ended().await.unwrap().status, Status::Cancelled);
 }

@@ -23,7 +23,7 @@ impl Agents {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
         let mut agents = Vec::new();
         for agent in context.definitions().await? {
-            agents.push(context.runtime().await?.summary_of(agent, self.limit).await?);
+            agents.push(context.runtime().await?.agent_summary(agent, self.limit).await?);
         }
         if self.format.json {
             return terminal::print_json(&json!({ "default": context.config.default_agent().ok(), "agents": agents }));

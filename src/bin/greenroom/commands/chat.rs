@@ -182,7 +182,7 @@ impl Conversation<'_> {
             ("resume", "") => return self.resume_after(self.session.head().await?.position).await,
             ("cancel", "") => {
                 self.session.cancel().await?;
-                self.session.inbox_taken().await?;
+                self.session.until_inbox_empty().await?;
             }
             ("new", "") => {
                 self.session = self.agent.session(SessionId::random());

@@ -36,7 +36,7 @@ impl Copy {
         // Either slip would end in "Copied", and then perhaps in the removal of the only copy.
         ensure!(to != Spec::Memory, UsageError("copy into sqlite:FILE, sled:FOLDER or postgres://...".to_owned()));
         let from = from.as_ref().unwrap_or(context.config.store_spec());
-        let (from, index) = (backup::sessions_of(from).await.map_err(explained)?, Knowledge::for_store(from).await?);
+        let (from, index) = (backup::snapshot(from).await.map_err(explained)?, Knowledge::for_store(from).await?);
         let target = to.open().await?;
         // First, because a node on the target may pick up a session as soon as it arrives.
         let knowledge = index.copy_to(&Knowledge::for_store(&to).await?).await?;

@@ -72,7 +72,7 @@ impl Evaluate {
             eval = eval.agent(&self.spawn(context, agent).await?);
         }
         if has_rubrics {
-            let own = || context.config.model_of(agents[0]);
+            let own = || context.config.agent_model(agents[0]);
             let model = self.judge.as_ref().map_or_else(own, |model| context.config.model(model))?;
             eval = eval.judge(&context.runtime().await?.spawn(Agent::new("eval-judge", model)).await?);
         }

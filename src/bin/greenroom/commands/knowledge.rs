@@ -39,7 +39,7 @@ impl Ingest {
             .config
             .knowledge()
             .await?
-            .tenant(context.tenant())
+            .for_tenant(context.tenant())
             .ingest_with(self.paths, draw)
             .await
             .map_err(classify)?;
@@ -77,7 +77,7 @@ impl Search {
             .config
             .knowledge()
             .await?
-            .tenant(context.tenant())
+            .for_tenant(context.tenant())
             .search(&self.query, self.top.get())
             .await
             .map_err(classify)?;

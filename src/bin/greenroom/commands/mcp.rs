@@ -103,7 +103,7 @@ impl McpCommand {
         | Self::Read { target, .. }
         | Self::Prompt { target, .. }) = &self;
         let (server, runtime) = (context.config.mcp_server(&target.server)?, context.runtime().await?);
-        let runtime = target.user.as_deref().map_or_else(|| runtime.clone(), |user| runtime.owned_by(user));
+        let runtime = target.user.as_deref().map_or_else(|| runtime.clone(), |user| runtime.for_user(user));
         let done = self.execute_on(&server, &runtime).await;
         greenroom::tool::Toolset::close(&server).await;
         done

@@ -39,7 +39,7 @@ pub(super) struct Owner {
 
 impl Memories {
     pub(super) async fn execute(self, context: &Context) -> Result<()> {
-        let memory = context.config.index().await?.memory().tenant(context.tenant());
+        let memory = context.config.index().await?.memory().for_tenant(context.tenant());
         match self {
             Self::List { owner, format } => {
                 let facts = memory.list(owner.user.as_deref()).await?;

@@ -44,7 +44,7 @@ impl Journal {
     /// The whole input and output of a step.
     pub(super) async fn detail(&self, step: &Step) -> Result<String> {
         match self {
-            Self::Stored(session) => Ok(view::detail(&session.entries_of(std::slice::from_ref(step)).await?, step)),
+            Self::Stored(session) => Ok(view::detail(&session.step_entries(std::slice::from_ref(step)).await?, step)),
             Self::File(recording) => Ok(view::detail(recording.entries(), step)),
         }
     }
@@ -152,7 +152,7 @@ impl Replay {
         let (runtime, config) = (context.runtime().await?, context.config.for_replay(&recording));
         // An agent that has left the config is a difference, which the replay names.
         for name in config.agent_names().filter(|name| roots.contains_key(name)) {
-            let model = roots[name].map_or_else(|| config.model_of(name), |chosen| config.model(chosen))?;
+            let model = roots[name].map_or_else(|| config.agent_model(name), |chosen| config.model(chosen))?;
             runtime.spawn(config.agent_with_model(name, model).await?).await?;
         }
         if let Err(difference) = recording.replay_on(runtime).await {

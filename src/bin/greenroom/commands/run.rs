@@ -83,7 +83,7 @@ impl RunOptions {
     }
 
     fn instance_of(&self, agent: &AgentHandle) -> Option<Instance> {
-        Some(self.user.as_deref().into_iter().fold(agent.instance(self.instance.as_deref()?), Instance::user))
+        Some(self.user.as_deref().into_iter().fold(agent.instance(self.instance.as_deref()?), Instance::for_user))
     }
 
     async fn agent_of_session(&self, context: &Context) -> Result<Option<String>> {

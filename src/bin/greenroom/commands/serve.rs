@@ -97,7 +97,7 @@ async fn configured(context: &Context) -> Result<Server> {
     let runtime = context.runtime().await?;
     runtime.retain_declared_schedules(|kept| context.config.schedule_names().any(|name| name == kept)).await?;
     let agent = context.spawn_all().await?.into_iter().find(|agent| agent.name() == name);
-    context.config.set_schedules(runtime).await?;
+    context.config.declare_schedules(runtime).await?;
     Ok(context.config.server(runtime.clone(), agent.context("the default agent is not defined")?)?)
 }
 

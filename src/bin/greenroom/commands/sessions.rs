@@ -108,7 +108,7 @@ impl Cancel {
         }
         context.prepare_to_cancel(&head).await;
         session.cancel().await?;
-        session.inbox_taken().await?;
+        session.until_inbox_empty().await?;
         terminal::note(&format!("Cancelled the run of session {}.", self.session));
         Ok(())
     }

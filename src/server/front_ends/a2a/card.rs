@@ -49,7 +49,7 @@ pub(super) async fn of_default_agent(server: App, requester: Requester, address:
 
 pub(super) async fn of_agent(server: App, agent: ServedAgent, address: OwnAddress) -> Json<Value> {
     let (name, definition) = (agent.handle.name(), agent.handle.definition());
-    let description = Some(definition.described_as()).filter(|text| !text.is_empty()).unwrap_or(name);
+    let description = Some(definition.get_description()).filter(|text| !text.is_empty()).unwrap_or(name);
     let interface = Interface {
         url: format!(
             "{}/a2a/{}{}",

@@ -86,7 +86,7 @@ async fn call(
 }
 
 async fn cancel(task: ServedTask) -> RpcResult<Value> {
-    let run = task.thread.session.attach(task.run).await?;
+    let run = task.thread.session.run_handle(task.run).await?;
     run.cancel().await?;
     match run.until_ended().await?.status {
         Status::Cancelled => Ok(json!(task.snapshot(None).await?)),

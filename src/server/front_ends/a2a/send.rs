@@ -100,11 +100,11 @@ async fn start(agent: &ServedAgent, message: A2aMessage, headers: RunHeaders) ->
 async fn carry_on(agent: &ServedAgent, message: A2aMessage) -> RpcResult<Taken> {
     let task = ServedTask::find(agent, &message.task_id).await?;
     let (thread, session, input) = (&task.thread, &task.thread.session, input_of(&message));
-    let (run, head, key) = (session.attach(task.run).await?, session.head().await?, input.key());
+    let (run, head, key) = (session.run_handle(task.run).await?, session.head().await?, input.key());
     if !message.context_id.is_empty() && message.context_id != task.context() {
         return Err(RpcFault::new(code::INVALID_PARAMS, "the task belongs to another context"));
     }
-    let (named, report) = (named_replies(&message.parts)?, session.report_on(task.run).await?);
+    let (named, report) = (named_replies(&message.parts)?, session.run_report(task.run).await?);
     let is_repeat = session.has_key(&key).await?;
     let first =
         thread.own_calls(&head, &report.pending).into_iter().next().filter(|_| report.status == Status::Waiting);

@@ -12,7 +12,7 @@ use crate::{Run, Timestamp};
 
 pub(super) async fn subscribe(task: ServedTask, slot: StreamSlot, id: Value) -> RpcResult<RpcAnswer> {
     let session = &task.thread.session;
-    let (run, after) = (session.attach(task.run).await?, session.head().await?.position);
+    let (run, after) = (session.run_handle(task.run).await?, session.head().await?.position);
     let opening = task.snapshot(None).await?;
     if !matches!(opening.task.status.state, TaskState::Working | TaskState::InputRequired) {
         return Err(RpcFault::new(code::UNSUPPORTED, "the task has ended; `GetTask` has its outcome"));

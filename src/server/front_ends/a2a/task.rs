@@ -50,7 +50,7 @@ impl ServedTask {
     }
 
     pub(super) async fn snapshot(&self, history_length: Option<usize>) -> RpcResult<TaskSnapshot> {
-        let report = self.thread.session.report_on(self.run).await?;
+        let report = self.thread.session.run_report(self.run).await?;
         Ok(self.snapshot_of(&self.thread.session.head().await?, &report, history_length))
     }
 

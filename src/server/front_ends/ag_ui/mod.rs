@@ -44,7 +44,7 @@ async fn post(
     let run = match (request.run_under_way(), request.last_input()?, interrupts.first()) {
         (Some(run), ..) | (None, None, Some(&CallRef { run, .. })) => {
             let head = thread.head().await?;
-            thread.retried(thread.session.attach(run).await?, head.as_ref()).await?
+            thread.retried(thread.session.run_handle(run).await?, head.as_ref()).await?
         }
         (None, Some(input), _) => {
             let is_offered = !tools.is_empty() && agent.handle.team.definitions().any(|it| it.takes_client_tools);

@@ -50,7 +50,7 @@ async fn post(
     let (run, page) = match request.into_turn()? {
         UiTurn::Input(input) => (thread.answer(input, |run| headers.apply(run)).await?, PageState::default()),
         UiTurn::Replies { run, replies, page } => {
-            let run = thread.session.attach(run).await?;
+            let run = thread.session.run_handle(run).await?;
             thread.settle(replies, None).await?;
             (run, page)
         }
@@ -79,7 +79,7 @@ async fn reconnect(
     let Some(run) = thread.head().await?.filter(may_be_unseen).and_then(|head| head.summary.run) else {
         return Ok(UiStream(None));
     };
-    let run = thread.session.attach(run).await?;
+    let run = thread.session.run_handle(run).await?;
     Ok(UiStream::of(thread, run, PageState::default(), slot))
 }
 

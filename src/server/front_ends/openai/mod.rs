@@ -37,12 +37,12 @@ struct AgentAsModel {
     id: String,
     object: &'static str,
     created: u64,
-    owned_by: &'static str,
+    for_user: &'static str,
 }
 
 impl From<&AgentHandle> for AgentAsModel {
     fn from(agent: &AgentHandle) -> Self {
-        Self { id: agent.name().to_owned(), object: "model", created: 0, owned_by: "greenroom" }
+        Self { id: agent.name().to_owned(), object: "model", created: 0, for_user: "greenroom" }
     }
 }
 

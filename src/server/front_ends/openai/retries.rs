@@ -43,7 +43,7 @@ pub(super) async fn find_or_start(
     let run = match chat.schema {
         Some(schema) => {
             thread.guard_definition(schema.clone()).await?;
-            thread.session.attach(run.output_schema(schema).start().await?.id()).await?
+            thread.session.run_handle(run.output_schema(schema).start().await?.id()).await?
         }
         None => run.start().await?,
     };
@@ -128,7 +128,7 @@ impl Resend<'_> {
         let session = &thread.session;
         // A session that has had no run is that of a try that was cut short.
         let Some(run) = session.run_with_key(&self.key(number)).await? else { return Ok(self.is_retry != Some(false)) };
-        let window = match (session.report_on(run).await?.status, self.is_retry) {
+        let window = match (session.run_report(run).await?.status, self.is_retry) {
             // A second run would only ask the same of a person.
             (Status::Waiting, _) => return Ok(true),
             (_, Some(false)) => return Ok(false),
@@ -136,7 +136,7 @@ impl Resend<'_> {
             (_, Some(true)) => STATED_RETRY_WINDOW,
             (_, None) => GUESSED_RETRY_WINDOW,
         };
-        let (mut updates, mut ended, mut has_written) = (session.attach(run).await?.updates(), Timestamp(0), false);
+        let (mut updates, mut ended, mut has_written) = (session.run_handle(run).await?.updates(), Timestamp(0), false);
         while let Some(update) = updates.next().await {
             if let Update::Entry(entry) = update {
                 (ended, has_written) = (entry.at, has_written || may_write(&entry.event));

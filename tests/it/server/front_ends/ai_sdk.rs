@@ -72,7 +72,7 @@ async fn a_reply_needs_the_role_and_is_recorded_under_its_name() {
         assert_eq!(status(site.posted_by(who, "/ai-sdk/clerk", body.clone())).await, expected, "{who}");
     }
     assert_eq!(words(&events(site.posted_by("acme/ada/manager", "/ai-sdk/clerk", body)).await), "refund <refund>");
-    let journal = json!(site.runtime.tenant("acme").session("s").entries().await.unwrap()).to_string();
+    let journal = json!(site.runtime.for_tenant("acme").session("s").entries().await.unwrap()).to_string();
     assert!(journal.contains(r#""approved":true,"by":"ada""#), "{journal}");
 }
 

@@ -129,7 +129,7 @@ async fn a_new_message_cancels_a_run_that_waits_for_its_writer_and_an_old_one_do
     for protocol in ["ai-sdk", "ag-ui"] {
         let site = desk().await;
         let states = async || {
-            let runs = site.runtime.tenant("acme").session("s").runs(9, None).await.unwrap().runs;
+            let runs = site.runtime.for_tenant("acme").session("s").runs(9, None).await.unwrap().runs;
             Vec::from_iter(runs.iter().map(|report| report.status.as_str()))
         };
         for said in ["Hello.", "confirm", "Hello."] {

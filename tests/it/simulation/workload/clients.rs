@@ -10,7 +10,7 @@ use super::book::{Book, TENANTS, mark};
 
 pub(super) async fn act(runtime: Runtime, book: Arc<Book>, number: usize) -> Result<(), Error> {
     let tenant = book.pick(&TENANTS);
-    let (runtime, words) = (runtime.tenant(tenant), format!("{} {number};", mark(tenant)));
+    let (runtime, words) = (runtime.for_tenant(tenant), format!("{} {number};", mark(tenant)));
     let (name, user) =
         (book.pick(&["desk", "desk", "desk", "order", "order", "watch", "peer"]), book.pick(&["ada", "ada", "lin"]));
     let agent = runtime.agent(name).unwrap();
@@ -45,7 +45,7 @@ pub(super) async fn act(runtime: Runtime, book: Arc<Book>, number: usize) -> Res
         27 | 28 => drop(session.resume().await?),
         29 => session.reset().await?,
         _ => {
-            let instance = runtime.agent("peer").unwrap().instance("b").user(user);
+            let instance = runtime.agent("peer").unwrap().instance("b").for_user(user);
             instance.schedule("tick", Every::seconds(book.pick(&[1, 3])), words).await?;
         }
     }
