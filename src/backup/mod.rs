@@ -23,7 +23,7 @@ use serde::Serialize;
 
 use self::error::{at, blocking};
 use crate::SessionId;
-use crate::store::{Copied, Head, MemoryStore, Query, Spec, Store, copy_trees};
+use crate::store::{Copied, Head, MemoryStore, Query, Spec, Store, copy_trees, next_heads};
 
 /// The store in a backup's folder.
 const FILE: &str = "sessions.db";
@@ -54,7 +54,8 @@ pub async fn create(store: &Spec, folder: impl AsRef<Path>) -> Result<Copied, Ba
     check_lasting(store)?;
     let source = snapshot(store).await?;
     let staging = swap::staging_folder(folder.parent().unwrap_or(&folder))?;
-    let copied = copy(store, &*source, &Spec::Sqlite(staging.path().join(FILE))).await?;
+    let target = Spec::Sqlite(staging.path().join(FILE));
+    let copied = copy(store, &*source, &target, &target).await?;
     blocking(move || swap::publish(staging, &folder)).await?;
     Ok(copied)
 }
@@ -76,13 +77,11 @@ pub async fn restore(folder: impl AsRef<Path>, store: &Spec) -> Result<Restored,
         if !store.open().await?.nodes().await?.is_empty() {
             return Err(BackupError::InUse);
         }
-        return Ok(Restored { sessions: copy(&backup, &*source, store).await?, unfinished, replaced: None });
+        return Ok(Restored { sessions: copy(&backup, &*source, store, store).await?, unfinished, replaced: None });
     }
     let staged = swap::StagedStore::beside(store)?;
-    let sessions = copy(&backup, &*source, &staged.spec()).await?;
+    let sessions = copy(&backup, &*source, &staged.sessions.spec(), &staged.index.spec()).await?;
     let replaced = blocking(move || staged.swap_in()).await?;
-    #[cfg(feature = "knowledge")]
-    index::move_beside_link(store).await?;
     Ok(Restored { sessions, unfinished, replaced })
 }
 
@@ -103,12 +102,12 @@ fn check_lasting(store: &Spec) -> Result<(), BackupError> {
     if *store == Spec::Memory { Err(BackupError::InMemory) } else { Ok(()) }
 }
 
-/// Copies `source`, which is a snapshot of `from`, with its index.
+/// Copies `source`, which is a snapshot of `from`, into `to`. The index of `from` becomes that of `index_to`.
 #[cfg_attr(not(feature = "knowledge"), expect(unused_variables))]
-async fn copy(from: &Spec, source: &dyn Store, to: &Spec) -> Result<Copied, BackupError> {
+async fn copy(from: &Spec, source: &dyn Store, to: &Spec, index_to: &Spec) -> Result<Copied, BackupError> {
     let target = to.open().await?;
     #[cfg(feature = "knowledge")]
-    index::copy(from, to).await?;
+    index::copy(from, index_to).await?;
     Ok(copy_trees(source, &*target, |_| true).await?)
 }
 
@@ -116,9 +115,8 @@ async fn unfinished(store: &dyn Store) -> Result<Vec<SessionId>, BackupError> {
     let (mut sessions, mut query) = (Vec::new(), Query::default());
     let may_act =
         |head: &&Head| !head.summary.status.is_finished() || head.needs_owner() || head.summary.due_at().is_some();
-    while let page @ [.., last] = &store.list(&query).await?[..] {
+    while let page @ [_, ..] = &next_heads(store, &mut query).await?[..] {
         sessions.extend(page.iter().filter(may_act).map(|head| head.session.clone()));
-        query.after = Some((last.created, last.session.clone()));
     }
     Ok(sessions)
 }

@@ -27,27 +27,20 @@ pub(super) fn publish(staging: TempDir, folder: &Path) -> Result<(), BackupError
     folder.parent().map_or(Ok(()), sync).map_err(at(folder))
 }
 
-/// A store that is built on the same disk as the one that it will replace.
-pub(super) struct StagedStore {
+/// Files that are built on the same disk as the ones that they will replace.
+pub(super) struct Staged {
     staging: TempDir,
     /// The store to replace, and the folder that holds its files.
     store: Spec,
     folder: PathBuf,
 }
 
-impl StagedStore {
-    pub(super) fn beside(store: &Spec) -> Result<Self, BackupError> {
-        // A link is followed, as it is when the store is opened.
-        let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(at(path));
-        let (store, folder) = match store {
-            Spec::Sqlite(file) => {
-                let file = resolved(file)?;
-                let folder = file.parent().unwrap_or(&file).to_owned();
-                (Spec::Sqlite(file), folder)
-            }
-            other => (other.clone(), other.path().unwrap_or(Path::new(".")).to_owned()),
+impl Staged {
+    fn beside(store: Spec) -> Result<Self, BackupError> {
+        let folder = match &store {
+            Spec::Sqlite(file) => file.parent().unwrap_or(file).to_owned(),
+            other => other.path().unwrap_or(Path::new(".")).to_owned(),
         };
-        check_unused(&store)?;
         Ok(Self { staging: staging_folder(&folder)?, store, folder })
     }
 
@@ -58,42 +51,76 @@ impl StagedStore {
         }
     }
 
+    /// Each of these staged files, with the path that it is to have.
+    fn moves(&self, files: Vec<PathBuf>) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        files.into_iter().map(|file| (file.clone(), moved_to(&self.folder, &file)))
+    }
+}
+
+/// A store and its index. They can be on two disks, since a SQLite store that is a link has its sessions where that
+/// leads, and its index beside the link.
+pub(super) struct StagedStore {
+    pub(super) sessions: Staged,
+    pub(super) index: Staged,
+}
+
+impl StagedStore {
+    pub(super) fn beside(store: &Spec) -> Result<Self, BackupError> {
+        let (followed, named) = match store {
+            Spec::Sqlite(file) => {
+                let file = std::path::absolute(file).map_err(at(file))?;
+                (Spec::Sqlite(file.canonicalize().unwrap_or_else(|_| file.clone())), Spec::Sqlite(file))
+            }
+            other => (other.clone(), other.clone()),
+        };
+        check_unused(&followed)?;
+        Ok(Self { sessions: Staged::beside(followed)?, index: Staged::beside(named)? })
+    }
+
     /// Gives the folder that now holds the old files, if there were any.
     pub(super) fn swap_in(self) -> Result<Option<PathBuf>, BackupError> {
-        check_unused(&self.store)?;
-        self.swap_files().map_err(at(&self.folder))
+        check_unused(&self.sessions.store)?;
+        self.swap_files().map_err(at(&self.sessions.folder))
     }
 
     fn swap_files(&self) -> io::Result<Option<PathBuf>> {
-        sync_all_in(self.staging.path())?;
-        let (old, new) = (files_of(&self.store)?, files_of(&self.spec())?);
-        let time = Timestamp::now().to_string().replace(':', "-");
-        let kept = (!old.is_empty()).then(|| private_file::scratch_folder(&self.folder, &format!("replaced-{time}-")));
-        let kept = kept.transpose()?.map(TempDir::keep);
-        if let Some(kept) = &kept {
-            // The old store stays whole in both places, until the one step that makes it refuse to open.
-            old.iter().try_for_each(|path| link(path, &moved_to(kept, path)))?;
-            sync(kept)?;
-        }
+        let Self { sessions, index } = self;
+        [index, sessions].iter().try_for_each(|staged| sync_all_in(staged.staging.path()))?;
+        let old = [index_files(&index.store), session_files(&sessions.store)?].concat();
+        let new_index = Vec::from_iter(index.moves(index_files(&index.spec())));
+        let new_sessions = Vec::from_iter(sessions.moves(session_files(&sessions.spec())?));
+        let kept = (!old.is_empty()).then(|| self.keep(&old)).transpose()?;
         self.close_old_store()?;
-        let is_replaced = |path: &&PathBuf| path.is_file() && new.contains(&moved_to(self.staging.path(), path));
+        let is_replaced =
+            |path: &&PathBuf| path.is_file() && new_index.iter().chain(&new_sessions).any(|(_, place)| place == *path);
         let (logs, others): (Vec<_>, Vec<_>) =
             old.iter().filter(|path| !is_replaced(path)).partition(|path| self.is_own_log(path));
         others.into_iter().try_for_each(|path| remove(path))?;
-        new.iter().try_for_each(|path| fs::rename(path, moved_to(&self.folder, path)))?;
+        // The sessions go last, so that no crash leaves them restored beside the old index.
+        new_index.iter().try_for_each(|(file, place)| fs::rename(file, place))?;
+        sync(&index.folder)?;
+        new_sessions.iter().try_for_each(|(file, place)| fs::rename(file, place))?;
         logs.into_iter().try_for_each(|path| remove(path))?;
-        sync(&self.folder).map(|()| kept)
+        sync(&sessions.folder).map(|()| kept)
+    }
+
+    /// The old store stays whole in both places, until the one step that makes it refuse to open.
+    fn keep(&self, old: &[PathBuf]) -> io::Result<PathBuf> {
+        let time = Timestamp::now().to_string().replace(':', "-");
+        let kept = private_file::scratch_folder(&self.sessions.folder, &format!("replaced-{time}-"))?.keep();
+        old.iter().try_for_each(|path| link(path, &moved_to(&kept, path)))?;
+        sync(&kept).map(|()| kept)
     }
 
     /// A SQLite store refuses a log that is not its own, so the old one goes last.
     fn is_own_log(&self, path: &Path) -> bool {
-        matches!(&self.store, Spec::Sqlite(file) if ["-wal", "-shm"].iter().any(|suffix| beside(file, suffix) == path))
+        matches!(&self.sessions.store, Spec::Sqlite(file) if ["-wal", "-shm"].iter().any(|suffix| beside(file, suffix) == path))
     }
 
     /// A sled store refuses to open while its count of syncs is ahead of it, and that file is the last to be replaced.
     fn close_old_store(&self) -> io::Result<()> {
         #[cfg(feature = "sled")]
-        if let Spec::Sled(folder) = &self.store {
+        if let Spec::Sled(folder) = &self.sessions.store {
             SledStore::mark_incomplete(folder)?;
         }
         Ok(())
@@ -108,11 +135,6 @@ fn check_unused(store: &Spec) -> Result<(), BackupError> {
         _ => false,
     };
     if is_in_use { Err(BackupError::InUse) } else { Ok(()) }
-}
-
-/// The files that a store and its index have, those of the index first.
-fn files_of(store: &Spec) -> io::Result<Vec<PathBuf>> {
-    Ok([index_files(store), session_files(store)?].concat())
 }
 
 #[cfg_attr(not(feature = "knowledge"), expect(unused_variables))]

@@ -159,6 +159,7 @@ async fn the_memories_of_a_store_that_is_a_link_are_restored_beside_the_link() {
     memory().await.remember(Some("ada"), "Is vegetarian", 0.5).await.unwrap();
     backup::create(&store, &saved).await.unwrap();
     memory().await.erase(Some("ada")).await.unwrap();
-    backup::restore(&saved, &store).await.unwrap();
+    let kept = backup::restore(&saved, &store).await.unwrap().replaced.unwrap();
+    assert!(["real.db", "link.db-knowledge"].iter().all(|old| kept.join(old).exists()), "both go in one swap");
     assert_eq!(memory().await.erase(Some("ada")).await.unwrap(), 1);
 }
