@@ -5,15 +5,16 @@ use std::io;
 pub(super) const NOT_UTF8: &str = "[This text is not UTF-8. Bytes that could not be read are shown as \u{fffd}.]";
 
 /// Why a path in a [`Workspace`](super::Workspace) could not be used. Each `path` is as the caller wrote it.
+// A message suggests no other tool, since the agent that reads it may not have that one.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants explain their fields")]
 pub enum FileError {
     /// Nothing is there.
-    #[error("{path} does not exist. Use list_files to see what does.")]
+    #[error("{path} does not exist. Paths are relative to the workspace's root.")]
     Missing { path: String },
     /// A folder, device or pipe is there.
-    #[error("{path} is not a regular file. If it is a folder, use list_files.")]
+    #[error("{path} is not a regular file. If it is a folder, name a file in it.")]
     NotAFile { path: String },
     /// It leads out of the workspace, perhaps through a symbolic link.
     #[error("{path} is outside the workspace. Use a path relative to the workspace's root.")]

@@ -73,7 +73,10 @@ fn text_of(workspace: &Workspace, place: &CheckedPath) -> Result<String, FileErr
     start.read_to_end(&mut bytes).map_err(|error| FileError::io(&place.name, error))?;
     let text = unify_line_ends(&String::from_utf8_lossy(&bytes));
     Ok(if bytes.len() > LONGEST_NOTE {
-        format!("{}\n[Cut at 64 KiB. Use read_file for the rest.]", text.trim_end_matches('\u{fffd}'))
+        format!(
+            "{}\n[Cut at 64 KiB. Use read_file for the rest, if you have that tool.]",
+            text.trim_end_matches('\u{fffd}')
+        )
     } else if str::from_utf8(&bytes).is_err() {
         format!("{}\n{NOT_UTF8}", text.trim())
     } else {

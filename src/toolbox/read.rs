@@ -73,7 +73,9 @@ fn lines(
         let decoded = String::from_utf8_lossy(&line);
         if line.len() > MOST_BYTES {
             text.push_str(decoded.trim_end_matches('\u{fffd}'));
-            notes.push(format!("[Line {number} was cut at 1 MiB. Use grep_search to look inside it.]"));
+            notes.push(format!(
+                "[Line {number} was cut at 1 MiB. Use grep_search to look inside it, if you have that tool.]"
+            ));
             break;
         }
         damaged |= matches!(decoded, std::borrow::Cow::Owned(_));

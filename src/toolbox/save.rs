@@ -87,7 +87,7 @@ impl PlannedChange {
         let old = decode(before.as_deref().unwrap_or_default());
         // The model saw the file with its secrets masked, so writing that back would destroy them.
         if Secret::mask(&old) != old && decode(&after).matches(MASK).count() > old.matches(MASK).count() {
-            let advice = "Use edit_file on the text around it.";
+            let advice = "Use edit_file on the text around it, if you have that tool.";
             return Err(format!("{} holds a secret that you see as {MASK}. {advice}", place.name).into());
         }
         Ok(Self { place, before, after, summary })

@@ -121,7 +121,7 @@ impl Cleanup for Undo {
         stderr.extend(reports.iter().take(MOST_REPORTED).map(|report| format!("\n[{report}]")));
         if !reports.is_empty() {
             stderr
-                .push_str("\n[Commands may not change what steers the agent or git. Use write_file, or ask the user.]");
+                .push_str("\n[Commands may not change what steers the agent or git. Use write_file if you have it, or ask the user.]");
         }
     }
 }

@@ -31,7 +31,10 @@ async fn what_cannot_be_read_well_is_named() {
     has(&project.ok("read_file", json!({ "path": "latin" })).await, "caf\u{fffd}\n[This text is not UTF-8");
     has(&project.ok("read_file", json!({ "path": "empty" })).await, "empty");
     has(&project.err("read_file", json!({ "path": "binary" })).await, "not text");
-    has(&project.err("read_file", json!({ "path": "absent" })).await, "list_files");
+    for (path, why) in [("absent", "does not exist"), (".", "not a regular file")] {
+        let error = project.err("read_file", json!({ "path": path })).await;
+        assert!(error.contains(why) && !error.contains("list_files"), "the agent may lack that tool: {error}");
+    }
     has(&project.err("read_file", json!({ "path": "latin", "start_line": 9 })).await, "ends at line 1");
     has(&project.err("read_file", json!({ "path": "latin", "start_line": 9, "end_line": 2 })).await, "before line 9");
     has(&project.err("read_file", json!({ "path": 7 })).await, "Invalid arguments");
@@ -48,7 +51,9 @@ async fn a_large_file_is_read_in_parts() {
     for prefix in ["", "a", "ab"] {
         project.write("wide", format!("{prefix}{}", "内".repeat(1_000_000)));
         let cut = project.ok("read_file", json!({ "path": "wide" })).await;
-        assert!(cut.ends_with("内\n[Line 1 was cut at 1 MiB. Use grep_search to look inside it.]"));
+        assert!(
+            cut.ends_with("内\n[Line 1 was cut at 1 MiB. Use grep_search to look inside it, if you have that tool.]")
+        );
     }
 }
 
