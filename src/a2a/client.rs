@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::wire::{A2aMessage, CARD_PATH, Interface, Task, VERSION, VERSION_HEADER, code};
-use crate::util::http::{cause, client_for, is_loopback, read_body};
+use crate::util::http::{cause, client_for, is_loopback, read_body, sensitive_header};
 use crate::{EndpointError, Secret, TraceParent};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -82,9 +82,7 @@ impl Client {
     }
 
     pub(super) fn add_header(&mut self, name: &str, value: &str) -> Result<(), EndpointError> {
-        let parsed = name.trim().parse::<HeaderName>().ok().zip(HeaderValue::from_str(value.trim()).ok());
-        let (header, mut parsed) = parsed.ok_or_else(|| EndpointError::InvalidHeader(name.to_owned()))?;
-        parsed.set_sensitive(true);
+        let (header, parsed) = sensitive_header(name, value)?;
         self.headers.insert(header, parsed);
         self.secrets.push(Secret::setting(name, value));
         Ok(())

@@ -23,9 +23,9 @@ use super::oauth::SignedIn;
 use super::requests::{NO_TOKEN, Requests};
 use super::session::{Generation, McpSession, failure, words_of};
 use super::{CallError, McpClient, ToolPage};
-use crate::BoxError;
 use crate::tool::{Context, ToolError};
-use crate::util::http::{client_builder, is_loopback, service_url};
+use crate::util::http::{client_builder_for, sensitive_header, service_url};
+use crate::{BoxError, EndpointError};
 
 /// How long a probe is waited for, since an old server may never answer it.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,23 +40,17 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    /// The errors quote neither the address nor a header's value, as either may hold a key.
-    pub(super) fn new(url: &str, headers: &[(String, String)], allow_http: bool) -> Result<Self, String> {
-        let url = service_url(url, allow_http).map_err(|error| error.to_string())?;
-        let header = |(name, value): &(String, String)| {
-            let mut value = HeaderValue::from_str(value.trim()).ok()?;
-            value.set_sensitive(true);
-            Some((name.trim().parse().ok()?, value))
-        };
-        let checked =
-            headers.iter().map(|pair| header(pair).ok_or_else(|| format!("its header {:?} is not valid", pair.0)));
-        Ok(Self { url, headers: checked.collect::<Result<_, _>>()? })
+    pub(super) fn new(url: &str, headers: &[(String, String)], allow_http: bool) -> Result<Self, EndpointError> {
+        let headers = headers.iter().map(|(name, value)| sensitive_header(name, value));
+        Ok(Self { url: service_url(url, allow_http)?, headers: headers.collect::<Result<_, _>>()? })
     }
 
     fn client(&self) -> reqwest::Result<reqwest::Client> {
         // A server may close an idle connection as a call is written to it, which would leave the outcome unknown.
-        let builder = client_builder().pool_idle_timeout(Duration::from_secs(1)).redirect(Policy::custom(redirect));
-        if self.url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()
+        client_builder_for(&self.url)
+            .pool_idle_timeout(Duration::from_secs(1))
+            .redirect(Policy::custom(redirect))
+            .build()
     }
 
     /// What the server tells a client that has no token about how to get one.

@@ -23,6 +23,7 @@ use super::McpError;
 use super::content::plain_text;
 use super::oauth::SignedIn;
 use super::wire::{self, Incoming, LARGEST_MESSAGE, UNREADABLE};
+use crate::util::http::read_body;
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type HttpResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
@@ -142,14 +143,11 @@ fn header(response: &Response, name: &str) -> Option<String> {
 }
 
 /// The answer in a plain body. It can only belong to the request that was posted, whatever id it gives.
-async fn answer(mut response: Response, id: RequestId, login: Option<&SignedIn>) -> HttpResult<ServerJsonRpcMessage> {
-    let (status, mut body) = (response.status(), Vec::new());
-    while let Some(chunk) = response.chunk().await? {
-        body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_MESSAGE {
-            return Ok(unreadable(wire::too_large(), id));
-        }
-    }
+async fn answer(response: Response, id: RequestId, login: Option<&SignedIn>) -> HttpResult<ServerJsonRpcMessage> {
+    let status = response.status();
+    let (body, false) = read_body(response, LARGEST_MESSAGE).await? else {
+        return Ok(unreadable(wire::too_large(), id));
+    };
     let text = String::from_utf8_lossy(&body);
     let text = masked(&text, login);
     let message = if let Incoming::Message(message) = wire::read(&text) { Some(*message) } else { None };

@@ -47,7 +47,9 @@ impl McpSettings {
             _ if has_token && self.oauth.is_some() => {
                 Err("it has both `oauth` and an `Authorization` header; remove one".to_owned())
             }
-            McpTransport::Http(url) => Endpoint::new(url, &self.headers, self.allow_http).map(drop),
+            McpTransport::Http(url) => {
+                Endpoint::new(url, &self.headers, self.allow_http).map(drop).map_err(|error| error.to_string())
+            }
             _ if self.oauth.is_some() => Err("`oauth` is for a `url`, and there is none".to_owned()),
             _ if self.headers.is_empty() => Ok(()),
             _ => Err("it has headers, but no url to send them to".to_owned()),

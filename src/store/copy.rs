@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Archive, NodeId, Query, Store, StoreError, Write};
+use super::{Archive, NodeId, Query, Store, StoreError, Write, next_heads};
 use crate::store::{UsageBy, UsageQuery};
 use crate::{SessionId, Usage};
 
@@ -59,13 +59,9 @@ pub(crate) async fn copy_trees(
 
     copy_ledger(from, to).await?;
     let mut query = Query { limit: TREES_PER_IMPORT, ..Query::default() };
-    loop {
-        let heads = from.list(&query).await?;
-        let Some(last) = heads.last() else { return Ok(report) };
-        query.after = Some((last.created, last.session.clone()));
-
+    while let heads @ [_, ..] = &next_heads(from, &mut query).await?[..] {
         let (mut archives, mut bytes) = (Vec::new(), 0);
-        for head in &heads {
+        for head in heads {
             match export(from, &head.session, &mut report).await? {
                 Some(archive) if !is_free(&archive) => report.in_use.push(archive.head.session),
                 Some(archive) => {
@@ -82,6 +78,7 @@ pub(crate) async fn copy_trees(
         }
         import(to, archives, &mut report).await?;
     }
+    Ok(report)
 }
 
 /// The tree, if it is there and can be read. Damage is noted in `report`.

@@ -121,3 +121,10 @@ pub trait Store: Send + Sync + 'static {
 fn cannot_copy(method: &str) -> StoreError {
     StoreError::Other(format!("this store cannot take part in a copy; implement `Store::{method}` for it"))
 }
+
+/// The next page of `query`, which then stands after it. The last is empty.
+pub(crate) async fn next_heads(store: &dyn Store, query: &mut Query) -> Result<Vec<Head>, StoreError> {
+    let page = store.list(query).await?;
+    query.after = page.last().map(|last| (last.created, last.session.clone())).or(query.after.take());
+    Ok(page)
+}

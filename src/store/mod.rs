@@ -48,6 +48,7 @@ pub use copy::{Copied, copy};
 pub use error::{Refusal, StoreError};
 pub use head::{Head, Query};
 pub use interface::Store;
+pub(crate) use interface::next_heads;
 pub(crate) use label::SETTLEMENT_PERIODS;
 pub use label::{Label, LabelKey};
 pub use ledger::{UsageBy, UsageKey, UsageQuery};

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Shorter than the idle limit of common load balancers, so that a pooled connection is rarely found dead.
@@ -59,10 +60,22 @@ pub(crate) fn service_url(text: &str, allow_http: bool) -> Result<Url, EndpointE
     }
 }
 
-/// A client for the service at `url`, whose requests end after `timeout`. No proxy stands before this machine.
+/// A [client builder](client_builder) for the service at `url`. A service on this machine is reached without a proxy.
+pub(crate) fn client_builder_for(url: &Url) -> reqwest::ClientBuilder {
+    if url.host_str().is_some_and(is_loopback) { client_builder().no_proxy() } else { client_builder() }
+}
+
+/// A client for the service at `url`, whose requests end after `timeout`.
 pub(crate) fn client_for(url: &Url, timeout: Duration) -> Result<reqwest::Client, EndpointError> {
-    let builder = if url.host_str().is_some_and(is_loopback) { client_builder().no_proxy() } else { client_builder() };
-    builder.timeout(timeout).build().map_err(|error| EndpointError::Client(cause(&error)))
+    client_builder_for(url).timeout(timeout).build().map_err(|error| EndpointError::Client(cause(&error)))
+}
+
+/// A header whose value is kept out of logs.
+pub(crate) fn sensitive_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), EndpointError> {
+    let parsed = name.trim().parse().ok().zip(HeaderValue::from_str(value.trim()).ok());
+    let (header, mut value) = parsed.ok_or_else(|| EndpointError::InvalidHeader(name.to_owned()))?;
+    value.set_sensitive(true);
+    Ok((header, value))
 }
 
 /// At most `limit` bytes of the body, and whether there was more.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::OAuth;
 use super::records::{Grant, Registration, StartedLogin, TokenSet};
-use crate::util::http::{client_builder, is_loopback, prepare_tls};
+use crate::util::http::{client_builder, is_loopback, prepare_tls, service_url};
 use crate::util::random::random;
 use crate::{Secret, Timestamp};
 
@@ -126,10 +126,7 @@ impl Authorizer {
 
     /// Whether a code or a token may be sent to `url`.
     pub(super) fn is_safe(&self, url: &str) -> bool {
-        Url::parse(url).is_ok_and(|url| match url.scheme() {
-            "http" => self.allow_http || url.host_str().is_some_and(is_loopback),
-            scheme => scheme == "https",
-        })
+        service_url(url, self.allow_http).is_ok()
     }
 
     async fn manager(&self) -> Result<AuthorizationManager, AuthError> {

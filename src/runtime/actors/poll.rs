@@ -7,9 +7,8 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
-use crate::runtime::shared::reading::next_heads;
 use crate::runtime::shared::state::NodeState;
-use crate::store::{Query, StoreError};
+use crate::store::{Query, StoreError, next_heads};
 use crate::util::pace::Pace;
 use crate::{Status, Timestamp};
 

@@ -103,19 +103,23 @@ impl Session {
     /// handle's caller or else that run's, and the middleware of all its agents. See [`RunContext::scope`].
     pub async fn context(&self) -> Result<RunContext, Error> {
         let state = fold(&*self.node.store, &self.head().await?).await?;
-        let mut request = RunRequest::clone(state.last_request().ok_or_else(|| Error::NoRun(self.id.clone()))?);
-        if let Some(Caller { user: user @ Some(_), roles, data, .. }) = self.node.caller().cloned() {
-            request.options = RunOptions { user, roles, data, ..request.options };
-        }
-        Ok(self.node.context_about(&self.id, &request))
+        let request = state.last_request().ok_or_else(|| Error::NoRun(self.id.clone()))?;
+        Ok(match self.node.caller().filter(|caller| caller.user.is_some()) {
+            Some(caller) => self.context_as(caller.clone(), RunRequest::clone(request)),
+            None => self.node.context_about(&self.id, request),
+        })
     }
 
     /// A context of `team`'s lead where there is no run yet, for `user` unless this handle has one.
     pub(super) fn context_of_user(&self, user: Option<Arc<str>>, team: &Team) -> RunContext {
-        let mut request =
+        let request =
             RunRequest::new(RunId::random(), team.lead().0.name.clone(), Content::default(), TraceId::random());
-        let Caller { user: own, roles, data, .. } = self.node.caller().cloned().unwrap_or_default();
-        request.options = RunOptions { user: own.or(user), roles, data, ..RunOptions::default() };
+        let own = self.node.caller().cloned().unwrap_or_default();
+        self.context_as(Caller { user: own.user.or(user), ..own }, request)
+    }
+
+    fn context_as(&self, Caller { user, roles, data, .. }: Caller, mut request: RunRequest) -> RunContext {
+        request.options = RunOptions { user, roles, data, ..request.options };
         self.node.context_about(&self.id, &request)
     }
 

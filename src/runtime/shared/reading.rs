@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::journal::{Entry, Event};
 use crate::machine::TreeState;
-use crate::store::{Head, LabelKey, Query, Store, StoreError};
+use crate::store::{Head, LabelKey, Store, StoreError};
 use crate::{RunId, SessionId};
 
 const PAGE: usize = 1024;
@@ -67,13 +67,6 @@ pub(crate) async fn fold(store: &dyn Store, head: &Head) -> Result<TreeState, St
 pub(crate) fn latest_run(head: &Head) -> Option<RunId> {
     let may_have_next = head.unread > 0 && head.summary.status.is_finished();
     head.last_posted.filter(|_| may_have_next).or(head.summary.run)
-}
-
-/// The next page of `query`, which then stands after it. The last is empty.
-pub(crate) async fn next_heads(store: &dyn Store, query: &mut Query) -> Result<Vec<Head>, StoreError> {
-    let page = store.list(query).await?;
-    query.after = page.last().map(|last| (last.created, last.session.clone())).or(query.after.take());
-    Ok(page)
 }
 
 /// The first `most` places that are labelled `key`.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 
-use super::reading::{next_heads, visit_entries};
+use super::reading::visit_entries;
 use super::state::NodeState;
 use crate::journal::{Event, any_event};
-use crate::store::{Head, LabelKey, Query, StoreError, UNINDEXED, Write};
+use crate::store::{Head, LabelKey, Query, StoreError, UNINDEXED, Write, next_heads};
 use crate::{SessionId, Timestamp};
 
 /// Does nothing unless a migration has asked for it. It can be stopped at any point, and run by several nodes at once.

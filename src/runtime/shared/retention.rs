@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::reading::next_heads;
 use super::state::{NodeState, STORE_RETRY};
 use crate::Timestamp;
 use crate::journal::Event;
-use crate::store::{Head, Query, StoreError, Write};
+use crate::store::{Head, Query, StoreError, Write, next_heads};
 
 /// How often a purge is tried before its caller is told that it has to wait.
 const PURGE_TRIES: u32 = 8;

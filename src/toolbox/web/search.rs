@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::{Client, Url};
+use reqwest::Client;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::Secret;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Tool, ToolError};
-use crate::util::http::{cause, client_builder, is_loopback, read_body};
+use crate::util::http::{cause, client_for, read_body, service_url};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_ANSWER: usize = 4 << 20;
@@ -70,9 +70,8 @@ impl WebSearch {
             return Err("The query is empty.".into());
         }
         let build = || {
-            let is_local = Url::parse(&self.base_url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
-            let builder = if is_local { client_builder().no_proxy() } else { client_builder() };
-            builder.timeout(TIMEOUT).build().map_err(|error| cause(&error))
+            let client = service_url(&self.base_url, true).and_then(|url| client_for(&url, TIMEOUT));
+            client.map_err(|error| format!("The search service cannot be used: {error}."))
         };
         let client = self.client.get_or_init(build).as_ref()?;
         let request = client.post(format!("{}/search", self.base_url.trim_end_matches('/'))).json(&json!({
