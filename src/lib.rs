@@ -65,9 +65,9 @@ pub use policy::permissions::Permissions;
 pub use policy::webhook::{Notice, Webhook};
 pub use policy::{guardrail, middleware};
 pub use runtime::{
-    AgentHandle, AgentInfo, AgentSummary, AnswerBuilder, BudgetUse, DecisionBuilder, Erasure, Error, Instance,
-    IntoInput, NodeInfo, Remnant, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SettledCall,
-    SignalBuilder, SteerBuilder, Stranded, TeamMember, TellBuilder, Update, Updates,
+    AgentHandle, AgentInfo, AgentSummary, AnswerBuilder, BudgetUse, DecisionBuilder, Erasure, Error, Incompatibility,
+    Instance, IntoInput, NodeInfo, NotErased, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SettledCall,
+    SignalBuilder, SteerBuilder, TeamMember, TellBuilder, Update, Updates,
 };
 pub use supervisor::{RuntimeEvent, RuntimeEvents};
 pub use tool::{ContextError, RunContext, Tool};

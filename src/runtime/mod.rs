@@ -22,9 +22,9 @@ mod shared;
 mod tests;
 
 pub use api::{
-    AgentHandle, AgentSummary, AnswerBuilder, BudgetUse, DecisionBuilder, Erasure, Instance, Remnant, Run, RunBuilder,
-    RunPage, Runtime, RuntimeBuilder, Session, SettledCall, SignalBuilder, SteerBuilder, Stranded, TeamMember,
-    TellBuilder, Update, Updates,
+    AgentHandle, AgentSummary, AnswerBuilder, BudgetUse, DecisionBuilder, Erasure, Incompatibility, Instance,
+    NotErased, Run, RunBuilder, RunPage, Runtime, RuntimeBuilder, Session, SettledCall, SignalBuilder, SteerBuilder,
+    TeamMember, TellBuilder, Update, Updates,
 };
 pub use error::Error;
 pub use input::IntoInput;

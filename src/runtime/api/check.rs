@@ -23,7 +23,7 @@ const AT_ONCE: usize = 32;
 /// A session whose unfinished work some agents could not carry on.
 #[derive(Debug, Clone, PartialEq, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
-pub struct Stranded {
+pub struct Incompatibility {
     /// The session.
     pub session: SessionId,
     /// Its latest run.
@@ -38,12 +38,15 @@ impl Runtime {
     ///
     /// Each workflow's body is replayed against its recorded steps. No step runs, no model is asked and nothing is
     /// stored, and the agents need not be spawned.
-    pub async fn check(&self, agents: impl IntoIterator<Item = impl Into<Agent>>) -> Result<Vec<Stranded>, Error> {
+    pub async fn check(
+        &self,
+        agents: impl IntoIterator<Item = impl Into<Agent>>,
+    ) -> Result<Vec<Incompatibility>, Error> {
         let teams: Vec<_> = agents.into_iter().map(|agent| self.assemble(agent.into())).collect::<Result<_, _>>()?;
         self.check_teams(teams).await
     }
 
-    async fn check_teams(&self, teams: Vec<Arc<Team>>) -> Result<Vec<Stranded>, Error> {
+    async fn check_teams(&self, teams: Vec<Arc<Team>>) -> Result<Vec<Incompatibility>, Error> {
         let (mut query, mut stranded) = (self.node.confined(&Query::default()).unwrap_or_default(), Vec::new());
         loop {
             let mut page = next_heads(&*self.node.store, &mut query).await?;
@@ -56,13 +59,13 @@ impl Runtime {
         }
     }
 
-    async fn check_tree(&self, teams: &[Arc<Team>], head: Head) -> Result<Option<Stranded>, StoreError> {
+    async fn check_tree(&self, teams: &[Arc<Team>], head: Head) -> Result<Option<Incompatibility>, StoreError> {
         let problem = match fold(&*self.node.store, &head).await {
             Ok(state) => self.check_state(teams, &head, &state).await.err(),
             Err(StoreError::Damaged(damage)) => Some(Failure::new(FailureKind::Damaged, damage)),
             Err(error) => return Err(error),
         };
-        Ok(problem.map(|problem| Stranded { session: head.session, run_id: head.summary.run, problem }))
+        Ok(problem.map(|problem| Incompatibility { session: head.session, run_id: head.summary.run, problem }))
     }
 
     async fn check_state(&self, teams: &[Arc<Team>], head: &Head, state: &TreeState) -> Result<(), Failure> {

@@ -20,14 +20,14 @@ pub struct Erasure {
     /// How many things of each kind were removed: `sessions`, `instances`, `schedules`, `memories` and so on.
     pub removed: BTreeMap<String, usize>,
     /// What is out of reach.
-    pub remaining: Vec<Remnant>,
+    pub remaining: Vec<NotErased>,
 }
 
 /// Something of an erased user that could not be removed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema, derive_more::Display)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Remnant {
+pub enum NotErased {
     /// Their words in an instance that all users share. Deleting that session removes them, with everyone else's.
     #[display("their words in the shared instance {session}")]
     SharedInstance {
@@ -94,9 +94,11 @@ impl Runtime {
             erasure.count(eraser.name(), eraser.erase_user(&tenant, user).await.map_err(failed)?);
         }
         erasure.removed.retain(|_, count| *count > 0);
-        erasure.remaining.extend(shared.into_iter().map(|session| Remnant::SharedInstance { session }));
+        erasure.remaining.extend(shared.into_iter().map(|session| NotErased::SharedInstance { session }));
         let spent = all.usage(&UsageQuery { user: Some(user.into()), ..UsageQuery::default() }).await?;
-        erasure.remaining.extend((!spent.is_empty()).then_some(Remnant::Ledger).into_iter().chain([Remnant::Copies]));
+        erasure
+            .remaining
+            .extend((!spent.is_empty()).then_some(NotErased::Ledger).into_iter().chain([NotErased::Copies]));
         Ok(erasure)
     }
 

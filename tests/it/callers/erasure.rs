@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use greenroom::middleware::ReplyCache;
 use greenroom::store::{MemoryStore, NodeId, Query, Receipt, Refusal, Store, StoreError, StoreWrapper, Write};
-use greenroom::{Agent, BoxError, Eraser, Error, Every, Remnant, Runtime, async_trait};
+use greenroom::{Agent, BoxError, Eraser, Error, Every, NotErased, Runtime, async_trait};
 use serde_json::json;
 
 use crate::fixtures::{DAY, Probe, recorder, relay, x};
@@ -61,7 +61,7 @@ async fn assert_erases(store: impl Store) {
     let erasure = acme.erase_user("ada").await.unwrap();
     assert_eq!(json!(erasure.removed), json!({ "cached replies": 1, "instances": 1, "schedules": 2, "sessions": 5 }));
     let session = acme.agent("shared").unwrap().instance("all").session().id().clone();
-    assert_eq!(erasure.remaining, [Remnant::SharedInstance { session }, Remnant::Ledger, Remnant::Copies]);
+    assert_eq!(erasure.remaining, [NotErased::SharedInstance { session }, NotErased::Ledger, NotErased::Copies]);
     assert_only_others_remain(&runtime).await;
     let again = acme.erase_user("ada").await.unwrap();
     assert_eq!((again.removed.len(), again.remaining), (0, erasure.remaining));
