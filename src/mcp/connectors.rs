@@ -42,7 +42,7 @@ impl Connectors {
     /// It is chosen anew for each request, by what the store says of the run's user.
     pub(super) async fn of(&self, run: &RunContext) -> Result<Arc<Connector>, McpError> {
         let connector = self.choose(run).await?;
-        run.supervisor().into_iter().for_each(|supervisor| connector.supervise_under(supervisor));
+        run.backend().into_iter().for_each(|backend| connector.supervise_under(backend.supervisor()));
         Ok(connector)
     }
 

@@ -90,7 +90,7 @@ impl fmt::Display for ChildName {
 
 /// Each runtime has one. Clones are handles to it.
 #[derive(Debug, Clone, Default)]
-pub struct Supervisor {
+pub(crate) struct Supervisor {
     /// Cancelled once nothing is to be started again.
     closed: CancellationToken,
     pub(crate) events: Arc<Events>,

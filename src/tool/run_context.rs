@@ -14,7 +14,6 @@ use tokio::sync::OnceCell;
 
 use crate::journal::RunRequest;
 use crate::machine::Input;
-use crate::supervisor::Supervisor;
 use crate::types::caller::data_name;
 use crate::util::type_map::{TypeMap, short_name};
 use crate::{BoxError, Caller, RunId, SessionId};
@@ -55,7 +54,8 @@ struct RunFacts {
 pub(crate) trait RunBackend: Send + Sync {
     async fn setting(&self, tenant: &str, key: &str) -> Result<Option<String>, BoxError>;
 
-    fn supervisor(&self) -> &Supervisor;
+    #[cfg(feature = "mcp")]
+    fn supervisor(&self) -> &crate::supervisor::Supervisor;
 
     #[cfg(feature = "mcp")]
     fn store(&self) -> &Arc<dyn crate::store::Store>;

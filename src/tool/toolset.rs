@@ -80,12 +80,6 @@ pub trait Host: Send + Sync {
     fn run(&self) -> RunContext {
         RunContext::default()
     }
-
-    /// What restarts the connections that greenroom's own toolsets make.
-    #[doc(hidden)]
-    fn supervisor(&self) -> Option<&crate::supervisor::Supervisor> {
-        None
-    }
 }
 
 #[async_trait]
@@ -106,10 +100,6 @@ impl Host for RunContext {
 
     fn run(&self) -> RunContext {
         self.clone()
-    }
-
-    fn supervisor(&self) -> Option<&crate::supervisor::Supervisor> {
-        Some(self.backend()?.supervisor())
     }
 }
 

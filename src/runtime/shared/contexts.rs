@@ -14,7 +14,6 @@ use crate::machine::Input;
 use crate::middleware::MiddlewareChain;
 use crate::runtime::protocol::{Incarnation, TreeMessage};
 use crate::store::{UsageKey, Write};
-use crate::supervisor::Supervisor;
 use crate::tool::RunBackend;
 use crate::{BoxError, Caller, Middleware, RunContext, RunId, SessionId};
 
@@ -79,7 +78,8 @@ impl RunBackend for NodeBackend {
         Ok(patiently(|| self.node.store.setting(&key)).await?)
     }
 
-    fn supervisor(&self) -> &Supervisor {
+    #[cfg(feature = "mcp")]
+    fn supervisor(&self) -> &crate::supervisor::Supervisor {
         &self.node.supervisor
     }
 
