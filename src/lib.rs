@@ -103,5 +103,5 @@ pub mod __private {
     pub use schemars;
     pub use serde;
 
-    pub use crate::tool::inject::{FromRun, argument, blocking};
+    pub use crate::tool::inject::{FromModel, FromRun, argument, blocking};
 }

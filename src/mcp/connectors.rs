@@ -14,7 +14,7 @@ use super::reconnect::Connector;
 use super::settings::McpSettings;
 use crate::RunContext;
 use crate::store::TokenHolder;
-use crate::tool::{ConnectionStatus, Host};
+use crate::tool::ConnectionStatus;
 
 const MOST_USERS: usize = 1024;
 /// Longer than any call stays open for an answer.

@@ -107,7 +107,7 @@ async fn an_approver_finds_and_reads_a_session_only_while_it_waits_for_them() {
     let (line, body) = site.waiting_on("refund").await;
     for session in 0..120 {
         site.runtime
-            .tenant("acme")
+            .for_tenant("acme")
             .agent("clerk")
             .unwrap()
             .session(session.to_string())

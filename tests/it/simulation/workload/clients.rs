@@ -14,7 +14,7 @@ pub(super) async fn act(runtime: Runtime, book: Arc<Book>, number: usize) -> Res
     let (name, user) =
         (book.pick(&["desk", "desk", "desk", "order", "order", "watch", "peer"]), book.pick(&["ada", "ada", "lin"]));
     let agent = runtime.agent(name).unwrap();
-    let instance = agent.instance(book.pick(&["a", "b"])).user(user);
+    let instance = agent.instance(book.pick(&["a", "b"])).for_user(user);
     let session = if name == "peer" { instance.session() } else { agent.session(format!("{name}-{}", book.below(2))) };
     match book.below(32) {
         0..=11 => {
