@@ -1,4 +1,4 @@
-//! A durable runtime for teams of LLM agents.
+#![doc = include_str!("tour.md")]
 
 // The modules, in the order of the layers in docs/architecture.md.
 mod util;
