@@ -1,5 +1,6 @@
 //! Running one call's body so that whatever happens to it is a result.
 
+use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -86,7 +87,7 @@ impl CallRunner {
             self.inspector.iter().for_each(|inspector| inspector.body_starts(order));
             body(context).await
         };
-        let work = self.context.enter(work).instrument((self.live_span)(&order.tool, span));
+        let work = pin!(self.context.enter(work).instrument((self.live_span)(&order.tool, span)));
         let cut_short = |why: &str| match order.effect {
             Effect::Write => CallResult::unknown(why),
             Effect::ReadOnly | Effect::Idempotent => {

@@ -61,10 +61,11 @@ impl Arguments {
     fn of_valid(written: &str, value: Value) -> Result<Self, String> {
         check_nesting(&value)?;
         let (mut json, mut fields) = (String::with_capacity(written.len()), 0);
+        let has_escapes = written.contains('\\');
         for (_, token) in tokens(written) {
             fields += usize::from(token == ":");
             // A guardrail or a person who reads the text must not be misled by an escape, such as `\u0072m` for `rm`.
-            let is_escaped = token.contains("\\u") || token.contains("\\/");
+            let is_escaped = has_escapes && (token.contains("\\u") || token.contains("\\/"));
             let plain = is_escaped.then(|| serde_json::from_str::<Value>(token).ok()).flatten();
             json.push_str(plain.map(|text| text.to_string()).as_deref().unwrap_or(token));
         }

@@ -4,11 +4,12 @@ use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 
 /// The output of `work`, or the message that it panicked with.
-pub(crate) async fn contain<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(message)
+pub(crate) fn contain<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, String>> {
+    // An `async fn` would hold `work` twice, and each tool call copies this future several times.
+    AssertUnwindSafe(work).catch_unwind().map_err(message)
 }
 
 /// The output of `work`, or why there is none: that it panicked, or took longer than `limit`.

@@ -110,15 +110,17 @@ impl Wire for Chat {
         // Claude caches only when it is asked to, also behind a router.
         let caches = target.profile.prompt_caching == Some(true) && target.name.contains("claude");
         let named = |name: &str| json!({ "type": "function", "function": { "name": name } });
-        json!({
-            "cache_control": caches.then(|| json!({ "type": "ephemeral" })),
-            target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens"): request.settings.max_output_tokens,
-            "temperature": request.settings.temperature,
-            "reasoning_effort": request.settings.reasoning_effort,
-            "tool_choice": target.tool_choice(request, named, ["none", "required"], |mode| mode.into()),
-            "stream_options": asks_for_usage.then(|| json!({ "include_usage": true })),
-            "response_format": format.or_else(|| wants_object.then(|| json!({ "type": "json_object" }))),
-        })
+        let max_tokens = target.profile.max_tokens_field.as_deref().unwrap_or("max_tokens");
+        let options = [
+            ("cache_control", json!(caches.then(|| json!({ "type": "ephemeral" })))),
+            (max_tokens, json!(request.settings.max_output_tokens)),
+            ("temperature", json!(request.settings.temperature)),
+            ("reasoning_effort", json!(request.settings.reasoning_effort)),
+            ("tool_choice", json!(target.tool_choice(request, named, ["none", "required"], |mode| mode.into()))),
+            ("stream_options", json!(asks_for_usage.then(|| json!({ "include_usage": true })))),
+            ("response_format", json!(format.or_else(|| wants_object.then(|| json!({ "type": "json_object" }))))),
+        ];
+        options.into_iter().filter(|(_, value)| !value.is_null()).collect()
     }
 
     fn event(&self, data: &str, reply: &mut PartialReply, listener: &dyn Listener) -> Result<(), Fault> {

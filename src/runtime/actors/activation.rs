@@ -18,7 +18,7 @@ pub(super) fn activate(node: &Arc<NodeState>, session: &SessionId, lease: Lease,
         Some(_) if receipt.inbox.is_empty() => {}
         Some((_, tree)) => send(&tree, TreeMessage::Inbox(receipt.inbox)),
         None => {
-            let prepared = prepare::<TreeActor>();
+            let prepared = prepare::<Box<TreeActor>>();
             node.trees.insert(session.clone(), lease, prepared.actor_ref().clone().recipient());
             node.activity.ring();
             node.emit(|| RuntimeEvent::Activated { session: session.clone() });
@@ -31,16 +31,19 @@ pub(super) fn activate(node: &Arc<NodeState>, session: &SessionId, lease: Lease,
     }
 }
 
+/// The mailbox of a tree's next actor, and what the claim found.
+type ClaimedTree = (PreparedActor<Box<TreeActor>>, Receipt);
+
 /// One tree under one lease.
 struct Activation {
     held: HeldTree,
-    first: Option<Box<(PreparedActor<TreeActor>, Receipt)>>,
+    first: Option<Box<ClaimedTree>>,
 }
 
 impl Activation {
     /// Learns how the tree stands after a crash, unless it has been released or lost meanwhile.
-    async fn claim_again(&mut self) -> Option<Box<(PreparedActor<TreeActor>, Receipt)>> {
-        let prepared = prepare::<TreeActor>();
+    async fn claim_again(&mut self) -> Option<Box<ClaimedTree>> {
+        let prepared = prepare::<Box<TreeActor>>();
         let actor = prepared.actor_ref().clone().recipient();
         self.held.node.trees.replace(self.held.session(), self.held.lease, Some(actor)).then_some(())?;
         let mut failures = 0;
@@ -74,8 +77,8 @@ impl Supervised for Activation {
         let Some(life) = self.first.take().map(|first| {
             let (prepared, receipt) = *first;
             let me = prepared.actor_ref().clone().recipient().downgrade();
-            let tree = TreeActor::new(me, self.held.clone(), receipt, crash);
-            Box::pin(run_actor(prepared, tree, TreeActor::has_progressed))
+            let tree = Box::new(TreeActor::new(me, self.held.clone(), receipt, crash));
+            Box::pin(run_actor(prepared, tree, |tree| tree.has_progressed()))
         }) else {
             return Exit::Finished;
         };

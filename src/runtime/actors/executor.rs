@@ -142,12 +142,13 @@ impl Message<CallOrder> for Executor {
     async fn handle(&mut self, order: CallOrder, _: &mut Context<Self, ()>) {
         while self.tasks.try_join_next().is_some() {}
         let shared = self.shared.clone();
-        self.tasks.spawn(async move {
+        // Boxed, since spawning moves its future several times.
+        self.tasks.spawn(Box::pin(async move {
             let (context, runner) = &*shared;
             let result = contain(context.run.enter(run(context, runner, &order))).await.and_then(|result| result);
             let end =
                 result.unwrap_or_else(|why| CallResult::new(CallOutcome::Blocked, format!("Not run: {why}.")).into());
             context.tell(Input::CallEnded(order.call, Box::new(end)));
-        });
+        }));
     }
 }

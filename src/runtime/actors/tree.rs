@@ -250,7 +250,10 @@ impl TreeActor {
         deadline.into_iter().chain(self.children.next_restart()).min()
     }
 
-    async fn next_signal(&mut self, mailbox: &mut MailboxReceiver<Self>) -> Result<Option<Signal<Self>>, Stopped> {
+    async fn next_signal(
+        &mut self,
+        mailbox: &mut MailboxReceiver<Box<Self>>,
+    ) -> Result<Option<Signal<Box<Self>>>, Stopped> {
         if let Some(claimed) = self.claimed.take() {
             Box::pin(self.load(claimed.0, claimed.1)).await?;
         }
@@ -274,7 +277,8 @@ impl TreeActor {
     }
 }
 
-impl Actor for TreeActor {
+// kameo's future has room for many copies of its actor, which would be a tenth of a run's memory.
+impl Actor for Box<TreeActor> {
     type Args = Self;
     type Error = Infallible;
 
@@ -299,7 +303,7 @@ impl Actor for TreeActor {
     }
 }
 
-impl Message<TreeMessage> for TreeActor {
+impl Message<TreeMessage> for Box<TreeActor> {
     type Reply = ();
 
     async fn handle(&mut self, message: TreeMessage, _: &mut Context<Self, ()>) {

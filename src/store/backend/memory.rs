@@ -1,10 +1,11 @@
 //! A store that ends with its process.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
 

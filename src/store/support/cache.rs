@@ -1,6 +1,6 @@
 //! The trees that a writer is working on, kept so that a commit need not read its tree first.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::SessionId;
 use crate::store::StoreError;
@@ -11,7 +11,7 @@ pub(crate) struct Cache<T>(HashMap<SessionId, Box<T>>);
 
 impl<T> Cache<T> {
     pub(crate) fn new() -> Self {
-        Self(HashMap::new())
+        Self(HashMap::default())
     }
 
     pub(crate) fn get_or_load(

@@ -173,7 +173,9 @@ impl Database {
 
     fn save_tip(&self, Stored { id, last_commit, tree }: &Stored) -> Result<(), StoreError> {
         let tip = (id, signed(tree.position), signed(tree.updated.0), last_commit);
-        self.execute("INSERT OR REPLACE INTO tips VALUES (?, ?, ?, ?)", tip)
+        let sql = "INSERT INTO tips VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET position = ?2, updated = ?3, last_commit = ?4";
+        self.execute(sql, tip)
     }
 
     fn save_message(&self, tree: i64, mail: &InboxItem) -> Result<(), StoreError> {
