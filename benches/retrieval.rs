@@ -1,4 +1,4 @@
-//! Search quality on labelled data sets, and speed on a large generated corpus. `docs/knowledge.md` has the method.
+//! Search quality on labelled data sets, and speed on a large generated corpus. `docs/performance.md` has the method.
 //!
 //! ```text
 //! cargo bench --bench retrieval -- speed [CHUNKS]
