@@ -42,7 +42,8 @@ impl TreeRecord {
         self.updated = at;
 
         let mut labels = post.labels.clone();
-        labels.extend(post.quota.map(|(key, _)| key.at(self.posted)));
+        // The sum is unique in the tree, and lies beyond the journal's end, so a cut of what came before leaves it.
+        labels.extend(post.quota.map(|(key, _)| key.at(self.position + self.posted)));
         labels.extend(self.take_user(post).map(|key| key.at(0)));
         // An admin's run in another's session is found when the admin is erased.
         if let (InboxMessage::Start { request }, Ownership::Require(owner)) = (&post.message, &post.ownership) {

@@ -33,6 +33,15 @@ pub(super) async fn a_quota_holds_across_trees_and_nodes(store: &dyn Store) -> C
     Ok(())
 }
 
+pub(super) async fn a_cut_keeps_the_count_of_later_messages(store: &dyn Store) -> Checked {
+    let summary = Some(Box::new(TreeSummary { fold_after: 200, ..*summary(Status::Completed) }));
+    let counted = || Post { quota: Some((key(1), 1)), ..post("s", steer("Hi.")) };
+    let cut = Write::Cut { session: id("s"), position: 200, before: Timestamp(0) };
+    send_all(store, [begin("s").into(), Commit { summary, ..commit("s", 0, 300) }.into(), counted().into()]).await?;
+    send_all(store, [cut]).await?;
+    same(send(store, NODE, counted()).await?, Err(Refusal::OverQuota))
+}
+
 pub(super) async fn a_cut_removes_only_what_is_not_needed(store: &dyn Store) -> Checked {
     let summary = Some(Box::new(TreeSummary { fold_after: 200, ..*summary(Status::Completed) }));
     let (labels, recent) = (

@@ -80,6 +80,7 @@ pub async fn check<S: Store>(empty: impl AsyncFnMut() -> Result<S, StoreError>) 
         waits::signals_and_queued_input_are_bounded_apart,
         labels::labels_are_found_in_order_and_go_with_their_tree,
         labels::a_quota_holds_across_trees_and_nodes,
+        labels::a_cut_keeps_the_count_of_later_messages,
         labels::a_cut_removes_only_what_is_not_needed,
         labels::the_ledger_counts_each_commit_once_and_outlives_trees,
         tenants::tenants_share_nothing_under_one_name,
