@@ -1,4 +1,4 @@
-//! Killing each kind of actor in mid-run, and folding an older journal. Other tests need only the public API.
+//! Tests that need more than the public API, such as killing each kind of actor in mid-run.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -13,7 +13,7 @@ use super::{Run, Runtime};
 use crate::journal::{CallOutcome, Event};
 use crate::machine::{ActorKind, TreeState};
 use crate::model::ScriptedModel;
-use crate::store::MemoryStore;
+use crate::store::{MemoryStore, UNINDEXED, UserTokens};
 use crate::testing::audit;
 use crate::tool::Output;
 use crate::{Agent, MemberId, Passage, Tool};
@@ -161,4 +161,17 @@ async fn a_journal_that_records_no_sources_cites_what_it_did_in_format_1() {
         state.apply(&entry);
     }
     assert_eq!((report.sources.len(), state.report(report.run_id, Default::default()).unwrap().sources.len()), (1, 2));
+}
+
+#[tokio::test]
+async fn no_tenant_can_name_a_setting_of_the_runtime() {
+    let runtime = Runtime::new(MemoryStore::new());
+    let tokens = UserTokens::of(runtime.store().clone(), "acme", Some("ada"));
+    tokens.update(|servers| servers.insert("crm".into(), "a token".into())).await.unwrap();
+    let (key, value) = runtime.store().settings().await.unwrap().pop_first().unwrap();
+    for (key, stored) in [(&*key, Some(value)), (UNINDEXED, None)] {
+        assert_eq!(runtime.setting(key).await.unwrap(), None);
+        runtime.set_setting(key, Some("mine".into())).await.unwrap();
+        assert_eq!(runtime.store().setting(key).await.unwrap(), stored);
+    }
 }

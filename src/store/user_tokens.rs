@@ -27,7 +27,8 @@ pub(crate) struct TokenHolder(usize, String);
 impl UserTokens {
     /// Runs that name no user have tokens of their own in each tenant.
     pub(crate) fn of(store: Arc<dyn Store>, tenant: &str, user: Option<&str>) -> Self {
-        let key = format!("tokens-{}", short_hash(json!([tenant, user]).to_string().as_bytes(), 32));
+        // No tenant's own setting can begin with this character.
+        let key = format!("\u{1f}tokens-{}", short_hash(json!([tenant, user]).to_string().as_bytes(), 32));
         Self { store, key, is_patient: false }
     }
 

@@ -14,4 +14,6 @@ pub(super) mod sql;
 pub(super) mod worker;
 
 /// The setting by which a migration from format 1 asks the runtime to label the trees that it found.
-pub(crate) const UNINDEXED: &str = "greenroom/unindexed";
+///
+/// Like the keys of users' tokens, it begins with the character that ends a tenant's name, so no tenant can name it.
+pub(crate) const UNINDEXED: &str = "\u{1f}unindexed";

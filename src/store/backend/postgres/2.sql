@@ -1,7 +1,8 @@
 -- A node of format 1 that still runs can write no more, so its trees are set free.
 LOCK TABLE greenroom_trees IN ACCESS EXCLUSIVE MODE;
 UPDATE greenroom_trees SET node = NULL, lease = NULL WHERE node IS NOT NULL;
-INSERT INTO greenroom_settings SELECT 'greenroom/unindexed', 'yes' FROM greenroom_trees LIMIT 1 ON CONFLICT DO NOTHING;
+INSERT INTO greenroom_settings SELECT convert_to(chr(31) || 'unindexed', 'UTF8'), 'yes'
+    FROM greenroom_trees LIMIT 1 ON CONFLICT DO NOTHING;
 
 ALTER TABLE greenroom_trees
     ADD tenant   bytea,

@@ -12,7 +12,8 @@ const BEGIN: &str =
 
 /// Views that hide the tables of format 1 from one connection, and show what the migration would make of them.
 const FORMAT_1: &str = "
-    CREATE TEMP VIEW greenroom_settings AS SELECT * FROM greenroom_settings UNION ALL SELECT 'greenroom/unindexed', 'yes';
+    CREATE TEMP VIEW greenroom_settings AS SELECT * FROM greenroom_settings
+        UNION ALL SELECT convert_to(chr(31) || 'unindexed', 'UTF8'), 'yes';
     CREATE TEMP VIEW greenroom_trees AS SELECT *, NULL::bytea AS tenant, false AS instance, NULL::bytea AS owner,
         false AS owned, false AS problem, NULL::bigint AS due, 0::bigint AS cut, 0::bigint AS reader FROM greenroom_trees;
     CREATE TEMP VIEW greenroom_once AS SELECT *, NULL::bigint AS asked, NULL::bigint AS at FROM greenroom_once;

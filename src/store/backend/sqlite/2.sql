@@ -1,6 +1,6 @@
 -- A node of format 1 that still runs can write no more, so its trees are set free.
 UPDATE trees SET node = NULL, lease = NULL WHERE node IS NOT NULL;
-INSERT OR REPLACE INTO settings SELECT 'greenroom/unindexed', 'yes' FROM trees LIMIT 1;
+INSERT OR REPLACE INTO settings SELECT char(31) || 'unindexed', 'yes' FROM trees LIMIT 1;
 
 ALTER TABLE trees ADD COLUMN tenant TEXT;
 ALTER TABLE trees ADD COLUMN instance INTEGER NOT NULL DEFAULT 0;
