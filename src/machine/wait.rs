@@ -58,7 +58,7 @@ impl Wait {
 
     /// Waits for the session's next [signal](crate::Session::signal) of this name, which may have come already.
     pub fn signal(name: impl Into<Arc<str>>) -> Self {
-        Self::on(WaitOn::Signal(name.into()))
+        Self::on(WaitOn::Signal(name.into().trim().into()))
     }
 
     /// Waits until a person or another system [supplies the result](crate::Session::answer). They are shown `request`.

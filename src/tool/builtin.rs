@@ -61,7 +61,7 @@ pub fn wait_for_signal() -> Tool {
     let description =
         "Waits for an outside event of this name, and returns its data. One that has already come counts.";
     let tool = Tool::new("wait_for_signal", description, async |arguments: SignalArguments, _| {
-        let wait = Wait::signal(arguments.name.trim());
+        let wait = Wait::signal(arguments.name);
         Ok::<_, ToolError>(duration(arguments.timeout)?.into_iter().fold(wait, Wait::timeout))
     });
     tool.read_only()

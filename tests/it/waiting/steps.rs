@@ -159,3 +159,11 @@ async fn people_answer_and_edit_typed_values() {
     session.approve(pending.call).arguments(500).await.unwrap();
     assert_eq!(run.finish().await.unwrap().output, "500");
 }
+
+#[tokio::test(start_paused = true)]
+async fn spaces_around_a_signals_name_do_not_count() {
+    let flow = Workflow::new("till", |cx: Context, _: String| async move { cx.signal::<String>("paid ").await });
+    let run = spawn(flow).await.run("Go.").start().await.unwrap();
+    run.session().signal("paid ", "cash").await.unwrap();
+    assert_eq!(tokio::time::timeout(HOUR, run.finish()).await.unwrap().unwrap().output, "cash");
+}
