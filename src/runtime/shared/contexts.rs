@@ -98,7 +98,9 @@ impl RunBackend for NodeBackend {
             return;
         };
         let (node, Caller { tenant, user, .. }) = (self.node.clone(), run.caller().clone());
-        let key = UsageKey::new(tenant, node.now(), user.unwrap_or_default(), purpose, record.model.clone());
+        // Work that no agent does, such as indexing, is listed under its purpose.
+        let agent = if run.agent().is_empty() { purpose } else { run.agent().into() };
+        let key = UsageKey::new(tenant, node.now(), user.unwrap_or_default(), agent, record.model.clone());
         // It is not tried again, since a write that failed may have landed.
         let spend = tokio.spawn(async move {
             if let Err(error) = node.store.write(node.id, [Write::Spend(key, record.usage())].into()).await {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use greenroom::model::{Reply, ScriptedModel};
+use greenroom::model::{Model, Reply, Request, ScriptedModel};
 use greenroom::store::{MemoryStore, Store, UsageBy, UsageQuery};
-use greenroom::{Agent, Budget, Caller, Cost, Error, FailureKind, Runtime, Timestamp};
+use greenroom::{Agent, Budget, Caller, Cost, Error, FailureKind, Message, Runtime, Timestamp};
 
 use crate::fixtures::{DAY, HOUR, Probe, failure_kind, recorder, relay, task, x};
 
@@ -135,4 +135,19 @@ async fn a_schedule_cannot_spend_past_a_budget() {
     tokio::time::sleep(HOUR * 6).await;
     assert_eq!(model.requests(), 2);
     assert_eq!(instance.session().report().await.unwrap().error.unwrap().kind, FailureKind::Limit);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_after_a_runs_end_is_counted_under_its_agent() {
+    let runtime = Runtime::new(MemoryStore::new());
+    let session = runtime.spawn(Agent::new("support", recorder())).await.unwrap().session("s");
+    session.run("Go.").await.unwrap();
+    let (model, messages): (Arc<dyn Model>, _) = (Arc::new(recorder()), [Message::User("Sum up.".into())]);
+    for context in [session.context().await.unwrap(), runtime.context()] {
+        context.complete("digest", &model, Request::new(&messages)).await.unwrap();
+    }
+    tokio::time::sleep(HOUR).await;
+    let rows = runtime.usage(&UsageQuery { by: vec![UsageBy::Agent], ..UsageQuery::default() }).await.unwrap();
+    let calls = Vec::from_iter(rows.iter().map(|(key, usage)| (&*key.agent, usage.llm_calls)));
+    assert_eq!(calls, [("digest", 1), ("support", 2)]);
 }
