@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::team::LinkedAgent;
 use super::{Definition, Team};
-use crate::journal::RunConfig;
+use crate::journal::{RunAgents, RunConfig};
 use crate::machine::TreeState;
 use crate::policy::permissions::Permission;
 use crate::workflow::Surroundings;
@@ -33,17 +33,17 @@ impl AgentScope {
         let (path, is_workflow) =
             (state.path(member), state.request(member).is_some_and(|request| request.config.workflow));
         Self::at(team, &path).filter(|scope| scope.config().workflow == is_workflow).ok_or_else(|| {
-            let path = Vec::from_iter(path.iter().map(|(agent, _)| &**agent)).join("/");
+            let path = Vec::from_iter(path.iter().map(|run| &*run.agent)).join("/");
             let message = format!("the agent {path} is no longer defined as it was when this run began. Define it again, and the run carries on");
             Failure::new(FailureKind::Definition, message)
         })
     }
 
     /// The scope at the end of a [path](TreeState::path).
-    pub(crate) fn at(team: &Arc<Team>, path: &[(Arc<str>, Arc<str>)]) -> Option<Self> {
-        let ((_, speaker), below) = path.split_first()?;
-        let root = Self::lead(team.clone()).speaker(speaker);
-        below.iter().try_fold(root, |above, (agent, speaker)| Some(above.worker(agent)?.speaker(speaker)))
+    pub(crate) fn at(team: &Arc<Team>, path: &[RunAgents]) -> Option<Self> {
+        let (root, below) = path.split_first()?;
+        let root = Self::lead(team.clone()).speaker(&root.speaker);
+        below.iter().try_fold(root, |above, run| Some(above.worker(&run.agent)?.speaker(&run.speaker)))
     }
 
     pub(crate) fn worker(&self, name: &str) -> Option<Self> {

@@ -222,19 +222,35 @@ pub enum Event {
     },
     /// A message entered the outbox.
     MessageSent(Arc<Outgoing>),
-    /// A message left the outbox, unless it is to be tried again.
+    /// A message left the outbox.
     MessageDelivered {
         /// The message.
         id: RunId,
-        /// Why the receiver did not take it, if it did not.
+        /// Why the receiver did not take it, if it refused or was given up on.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
-        /// When it is tried again.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        retry: Option<Redelivery>,
     },
-    /// A schedule was set, or fired, or let a tick pass.
+    /// A try at a message for the outside failed. The message stays in the outbox.
+    DeliveryFailed {
+        /// The message.
+        id: RunId,
+        /// What went wrong.
+        error: String,
+        /// When it is tried again.
+        retry: Redelivery,
+    },
+    /// A schedule was set.
     ScheduleChanged(ScheduleState),
+    /// A schedule's time came.
+    ScheduleTicked {
+        /// Its name.
+        name: Arc<str>,
+        /// When it is next due. A pattern that matches no later time has none.
+        next: Option<Timestamp>,
+        /// The run that it starts. It starts none while its last run is unfinished.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run: Option<RunId>,
+    },
     /// A schedule was removed.
     ScheduleRemoved {
         /// Its name.
@@ -306,8 +322,8 @@ impl Event {
                 RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Corrected | Compacted
                 | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted | Paused | Resumed
                 | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | StepAbandoned | SignalTaken
-                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered | DeliveryFailed
+                | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened
             } => 0,
         };
         200 + carried
@@ -331,8 +347,8 @@ impl Event {
                 RunQueued | RunWithdrawn | RunStarted | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried
                 | Replied | ReplyDiscarded | Corrected | Compacted | Steered | StepOpened | AttemptRecorded | Paused
                 | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced | HistoryCut | SignalReceived
-                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed | RequestEdited
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered | DeliveryFailed
+                | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | RequestEdited
             } => None,
         }
     }
@@ -350,7 +366,7 @@ impl Event {
                 | Corrected | Compacted | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
                 | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryCut | CallParked
                 | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
-                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => Vec::new(),
         }
@@ -379,7 +395,7 @@ impl Event {
                 | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished
                 | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived
                 | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff
-                | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | Intervened
+                | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | Intervened
                 | RequestEdited
             } => None,
         }

@@ -79,12 +79,16 @@ pub enum InboxMessage {
         /// The schedule, or `None` to remove it.
         schedule: Option<Arc<Schedule>>,
     },
+    /// Does nothing. It is posted so that the store remembers its key.
+    KeyOnly,
     /// Stands for a message that the store can no longer read.
     Unreadable,
-    /// Carry on with a run that an outside fault ended or that is blocked, if it is still the latest.
+    /// Carry on with a run that an outside fault ended or that is blocked, if it is still the latest. A tree that was
+    /// set aside as damaged is read again.
     Reopen {
-        /// The run.
-        run: RunId,
+        /// The run, or `None` only to read the tree again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run: Option<RunId>,
     },
     /// Cancel every run, and replace the root's history.
     Replace {

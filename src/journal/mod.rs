@@ -30,15 +30,18 @@ pub use event::Event;
 pub(crate) use event::any_event;
 pub use inbox::InboxMessage;
 pub use intervention::{Intervention, MiddlewareAction, RequestEdits, Splice, Subject};
+pub(crate) use outbox::Receiver;
 pub use outbox::{CancelledJob, Outgoing, OutgoingBody, Redelivery};
 pub use park::{Awaited, Decision, Park, Signal};
 pub(crate) use relation::RootRelation;
-pub use replacement::{Carried, NamedHistory, Origin, Replacement};
-pub use run::{Accepted, Cause, ParentCall, ReplyMode, Retrieval, RunConfig, RunOptions, RunRequest};
-pub use schedule::{Schedule, ScheduleState};
+pub use replacement::{Carried, NamedHistory, Origin, Overflow, Prefix, PromptSize, Replacement};
+pub use run::{
+    Accepted, Cause, ParentCall, ReplyMode, ReplyTo, Retrieval, RunAgents, RunConfig, RunOptions, RunRequest,
+};
+pub use schedule::{Schedule, ScheduleState, Tick};
 pub(crate) use summary::READER;
-pub use summary::TreeSummary;
-pub use tally::RequestTally;
+pub use summary::{OpenAsk, TreeSummary};
+pub use tally::{RecentRequest, RequestTally};
 pub use turn::{Compaction, DiscardReason, HistorySummary, Manifest, ToolSpec, TurnRecord};
 
 /// The version of the stored format. A store that holds a newer one is refused.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::RunRequest;
+use super::{RunAgents, RunRequest};
 use crate::{CallId, Outcome, RunId, SessionId, Timestamp};
 
 /// A message in a tree's outbox. It is posted once it has been committed, and again after a crash; the receiver drops
@@ -15,16 +15,10 @@ use crate::{CallId, Outcome, RunId, SessionId, Timestamp};
 pub struct Outgoing {
     /// Its id. Input makes a run of the same id.
     pub id: RunId,
-    /// The session that it goes to, in the sender's tenant. What goes to the outside has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub to: Option<SessionId>,
-    /// Whether that is an instance that all users share.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_shared: bool,
     /// The call that sent it, which ends once it is delivered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<CallId>,
-    /// What it says.
+    /// What it says, and to whom.
     pub body: OutgoingBody,
     /// If the outside has not taken it, how its tries stand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,45 +38,66 @@ pub struct Redelivery {
 }
 
 impl Outgoing {
-    pub(crate) fn new(id: RunId, to: Option<SessionId>, body: OutgoingBody) -> Self {
-        Self { id, to, is_shared: false, call: None, body, retry: None }
+    pub(crate) fn new(id: RunId, body: OutgoingBody) -> Self {
+        Self { id, call: None, body, retry: None }
     }
 
-    /// The webhook or the tool that it is for, if it goes to the outside.
-    pub(crate) fn outside_receiver(&self) -> Option<&Arc<str>> {
+    pub(crate) fn receiver(&self) -> Receiver {
         match &self.body {
-            OutgoingBody::Webhook { name, .. } => Some(name),
-            OutgoingBody::CancelJob(job) => Some(&job.tool),
-            OutgoingBody::Input(_) | OutgoingBody::Answer { .. } | OutgoingBody::Cancel(_) => None,
+            OutgoingBody::Input { to, .. } | OutgoingBody::Answer { to, .. } | OutgoingBody::Cancel { to, .. } => {
+                Receiver::Session(to.clone())
+            }
+            OutgoingBody::Webhook { name, .. } => Receiver::Webhook(name.clone()),
+            OutgoingBody::CancelJob(job) => Receiver::Tool(job.tool.clone()),
         }
     }
 
-    /// About how many bytes it carries.
-    pub(crate) fn weight(&self) -> usize {
-        match &self.body {
-            OutgoingBody::Input(request) => request.input.weight(),
-            OutgoingBody::Webhook { body, .. } => body.len(),
-            OutgoingBody::Answer { .. } | OutgoingBody::Cancel(_) | OutgoingBody::CancelJob(_) => 0,
-        }
+    /// Whether it goes to the outside, rather than to another tree.
+    pub(crate) fn is_for_outside(&self) -> bool {
+        !matches!(self.receiver(), Receiver::Session(_))
     }
 }
 
-/// What a message says.
+/// Whom a message is for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Receiver {
+    Session(SessionId),
+    Webhook(Arc<str>),
+    Tool(Arc<str>),
+}
+
+/// What a message says, and to whom. A session that it names is in the sender's tenant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OutgoingBody {
     /// Input for a run.
-    Input(Arc<RunRequest>),
+    Input {
+        /// The receiver.
+        to: SessionId,
+        /// Whether that is an instance that all users share.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_shared: bool,
+        /// What it is to run.
+        request: Arc<RunRequest>,
+    },
     /// How a run that the receiver asked for has ended.
     Answer {
+        /// The receiver.
+        to: SessionId,
         /// That run.
         run: RunId,
         /// Its end.
         outcome: Outcome,
     },
-    /// Stop this run, or with none, every run that the sender asked for.
-    Cancel(Option<RunId>),
+    /// Stop a run.
+    Cancel {
+        /// The receiver.
+        to: SessionId,
+        /// The run, or `None` for every run that the sender asked for.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run: Option<RunId>,
+    },
     /// A notice for a webhook.
     Webhook {
         /// The webhook's name.
@@ -100,8 +115,8 @@ pub enum OutgoingBody {
 pub struct CancelledJob {
     /// The run that made the call, with its caller and without its input.
     pub request: RunRequest,
-    /// From the root down to that run: the agent of each run, and the one that spoke there.
-    pub path: Vec<(Arc<str>, Arc<str>)>,
+    /// From the root down to that run.
+    pub path: Vec<RunAgents>,
     /// The call.
     pub call: CallId,
     /// Its tool.

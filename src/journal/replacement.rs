@@ -82,13 +82,43 @@ pub struct Carried {
     pub outbox: Vec<Arc<Outgoing>>,
     /// What was cut from the latest huge results.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub overflows: Vec<(CallId, Arc<str>)>,
-    /// The hash of the last request's manifest, and the index of the first message that was made under it.
+    pub overflows: Vec<Overflow>,
+    /// The instructions and tools of the last request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub prefix: Option<(Arc<str>, usize)>,
-    /// A number of messages, and the tokens that the provider counted for a request of them.
+    pub prefix: Option<Prefix>,
+    /// The size of the last request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub measured: Option<(usize, u64)>,
+    pub measured: Option<PromptSize>,
+}
+
+/// What was cut from a huge result.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Overflow {
+    /// The call whose result it was.
+    pub call: CallId,
+    /// The text beyond the first page.
+    pub rest: Arc<str>,
+}
+
+/// The instructions and tools under which the latest messages of a history were made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Prefix {
+    /// Their [hash](super::Manifest::hash).
+    pub manifest: Arc<str>,
+    /// The index of the first of those messages.
+    pub from: usize,
+}
+
+/// The size of a request, as its provider counted it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PromptSize {
+    /// How many messages it had.
+    pub messages: usize,
+    /// How many tokens it took.
+    pub tokens: u64,
 }
 
 /// The history of a session that a workflow keeps between its steps.

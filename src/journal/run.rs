@@ -117,6 +117,11 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// Only whom the run works for, without its other choices.
+    pub(crate) fn caller_only(&self) -> Self {
+        Self { user: self.user.clone(), roles: self.roles.clone(), data: self.data.clone(), ..Self::default() }
+    }
+
     /// Whom a run with these options works for in `tenant`.
     pub(crate) fn caller(&self, tenant: &str) -> Caller {
         let tenant = if tenant.is_empty() { Arc::default() } else { tenant.into() };
@@ -172,15 +177,25 @@ pub struct Cause {
     /// The schedule that fired it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Arc<str>>,
-    /// The sender's agent, and how it wants the answer, if it does.
+    /// Where the answer goes, if the sender wants one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reply_to: Option<(Arc<str>, ReplyMode)>,
+    pub reply_to: Option<ReplyTo>,
     /// Whether it is the answer of a background job, which joins a run in progress rather than waiting for its end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_reply: bool,
     /// When it was sent, or for a reply, when the message that it answers was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_at: Option<Timestamp>,
+}
+
+/// Who waits for the answer to a message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReplyTo {
+    /// The sender's agent.
+    pub agent: Arc<str>,
+    /// How it wants the answer.
+    pub mode: ReplyMode,
 }
 
 /// How an answer reaches the agent that asked for it.
@@ -200,6 +215,16 @@ pub struct ParentCall {
     pub member: MemberId,
     /// The call.
     pub call: CallId,
+}
+
+/// The agents of one run on the path from the root to a worker.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunAgents {
+    /// The agent that the run was asked of.
+    pub agent: Arc<str>,
+    /// The agent that speaks in it, which is another after a handoff.
+    pub speaker: Arc<str>,
 }
 
 /// What was gathered for a run's input.

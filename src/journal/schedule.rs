@@ -34,7 +34,29 @@ pub struct ScheduleState {
     pub schedule: Arc<Schedule>,
     /// When it is next due. A pattern that matches no later time has none.
     pub next: Option<Timestamp>,
-    /// When it last fired, and the run that it started.
+    /// The last tick that started a run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last: Option<(Timestamp, RunId)>,
+    pub last: Option<Tick>,
+}
+
+impl ScheduleState {
+    /// The schedule as a summary lists it. The caller's roles and data stay in the journal alone.
+    pub(crate) fn for_summary(&self) -> Self {
+        let mut state = self.clone();
+        if state.schedule.options.data.is_some() || !state.schedule.options.roles.is_empty() {
+            let options = &mut Arc::make_mut(&mut state.schedule).options;
+            (options.roles, options.data) = (Vec::new(), None);
+        }
+        state
+    }
+}
+
+/// One firing of a schedule.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tick {
+    /// When it fired.
+    pub at: Timestamp,
+    /// The run that it started.
+    pub run: RunId,
 }

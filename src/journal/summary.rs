@@ -52,8 +52,8 @@ pub struct TreeSummary {
     pub signals: Vec<Arc<str>>,
     /// The runs of other sessions whose answers it waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub asking: Vec<(SessionId, RunId)>,
-    /// Its schedules.
+    pub asking: Vec<OpenAsk>,
+    /// Its schedules, without their callers' roles and data.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub schedules: Vec<ScheduleState>,
     /// Runs and steering in the journal that wait their turn.
@@ -74,6 +74,16 @@ pub struct TreeSummary {
     /// The oldest version of the reader that can carry the tree on.
     #[serde(default)]
     pub reader: u32,
+}
+
+/// A run of another session whose answer a tree waits for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OpenAsk {
+    /// The session that was asked, in the same tenant.
+    pub session: SessionId,
+    /// The run that answers.
+    pub run: RunId,
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -19,12 +19,24 @@ pub struct RequestTally {
     pub cache_writes: u64,
     /// Their tokens.
     pub tokens: Tokens,
-    /// The last five, each with its time.
-    pub recent: Vec<(Timestamp, Tokens)>,
+    /// The last five.
+    pub recent: Vec<RecentRequest>,
     known_cost: Cost,
     unpriced: u64,
-    /// The root's last turn: its number among the requests, and its input and output together.
-    last_turn: (u64, u64),
+    /// The number of the root's last turn among the requests, or 0.
+    last_turn: u64,
+    /// That turn's input and output together.
+    last_turn_tokens: u64,
+}
+
+/// One of a tally's latest requests.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RecentRequest {
+    /// When it was answered.
+    pub at: Timestamp,
+    /// What it used.
+    pub tokens: Tokens,
 }
 
 impl RequestTally {
@@ -36,9 +48,10 @@ impl RequestTally {
         self.known_cost = self.known_cost + record.cost.unwrap_or_default();
         self.unpriced += u64::from(record.cost.is_none());
         self.keep_recent(MOST_RECENT - 1);
-        self.recent.push((at, record.tokens));
+        self.recent.push(RecentRequest { at, tokens: record.tokens });
         if is_roots_turn {
-            self.last_turn = (self.count, record.tokens.input.saturating_add(record.tokens.output));
+            self.last_turn = self.count;
+            self.last_turn_tokens = record.tokens.input.saturating_add(record.tokens.output);
         }
     }
 
@@ -51,7 +64,7 @@ impl RequestTally {
         self.tokens = combined(self.tokens, earlier.tokens, u64::saturating_sub);
         self.known_cost = self.known_cost.saturating_sub(earlier.known_cost);
         self.unpriced = self.unpriced.saturating_sub(earlier.unpriced);
-        self.last_turn.0 = self.last_turn.0.saturating_sub(earlier.count);
+        self.last_turn = self.last_turn.saturating_sub(earlier.count);
         self.keep_recent(usize::try_from(self.count).unwrap_or(MOST_RECENT));
         self
     }
@@ -63,7 +76,7 @@ impl RequestTally {
 
     /// The input and output of the root's last turn, which is how much of its window is in use.
     pub fn context_tokens(&self) -> u64 {
-        if self.last_turn.0 == 0 { 0 } else { self.last_turn.1 }
+        if self.last_turn == 0 { 0 } else { self.last_turn_tokens }
     }
 
     fn keep_recent(&mut self, most: usize) {

@@ -59,7 +59,7 @@ impl Machine {
             kind,
             call: call.id,
             agent: self.state.speaker(id).cloned().unwrap_or_default(),
-            path: self.state.path(id).into_iter().map(|(_, speaker)| speaker).collect(),
+            path: self.state.path(id).into_iter().map(|run| run.speaker).collect(),
             tool: call.tool.clone(),
             arguments: Arguments::of_json(call.arguments_text(), call.arguments()),
             reason,

@@ -203,7 +203,7 @@ impl Machine {
         let is_busy = self.due_messages().next().is_some() || self.is_rechecking();
         let only_notifies = is_busy
             && !(self.is_running() || self.must_see_inbox())
-            && self.due_messages().all(|message| message.to.is_none());
+            && self.due_messages().all(|message| message.is_for_outside());
         let busy = (is_busy, only_notifies);
         if std::mem::take(&mut self.summary_changed) | (std::mem::replace(&mut self.was_busy, busy) != busy) {
             let mut summary = Box::new(self.state.summary(self.now));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::TreeState;
 use super::run_state::{CallRecord, CallState, Member, Phase, RunState};
-use crate::journal::{Awaited, CallOutcome, Entry, Event, Outgoing, any_event};
+use crate::journal::{Awaited, CallOutcome, Entry, Event, Tick, any_event};
 use crate::{CallId, Content, MemberId, Message, Part};
 
 impl TreeState {
@@ -104,15 +104,20 @@ impl TreeState {
             Event::RunUnblocked => drop(self.blocked.remove(&id)),
             Event::MessageSent(message) => self.outbox.push_back(message.clone()),
             // It goes to the back, so that one message that is never taken holds up no other.
-            Event::MessageDelivered { id, retry: retry @ Some(_), .. } => {
-                let message =
-                    self.outbox.iter().position(|message| message.id == *id).and_then(|at| self.outbox.remove(at));
-                self.outbox.extend(
-                    message.map(|message| Arc::new(Outgoing { retry: *retry, ..Arc::unwrap_or_clone(message) })),
-                );
+            Event::DeliveryFailed { id, retry, .. } => {
+                let place = self.outbox.iter().position(|message| message.id == *id);
+                if let Some(mut message) = place.and_then(|place| self.outbox.remove(place)) {
+                    Arc::make_mut(&mut message).retry = Some(*retry);
+                    self.outbox.push_back(message);
+                }
             }
             Event::MessageDelivered { id, .. } => self.outbox.retain(|message| message.id != *id),
             Event::ScheduleChanged(state) => drop(self.schedules.insert(state.schedule.name.clone(), state.clone())),
+            Event::ScheduleTicked { name, next, run } => {
+                if let Some(state) = self.schedules.get_mut(name) {
+                    (state.next, state.last) = (*next, run.map(|run| Tick { at: entry.at, run }).or(state.last));
+                }
+            }
             Event::ScheduleRemoved { name } => drop(self.schedules.remove(name)),
             Event::Restarted { tree, crashed, .. } => {
                 self.crashes += u32::from(*crashed);
@@ -328,7 +333,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
         any_event! {
             RunQueued | RunWithdrawn | RunJoined | RunStarted | RunFinished | RunBlocked | RunUnblocked | ManifestRecorded
             | TurnRetried | Steered | Restarted | HistoryReplaced | HistoryCut | SignalReceived | SignalTaken | MessageSent
-            | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened
+            | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened
         } => {}
     }
 }

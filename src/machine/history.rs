@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::Overflows;
-use crate::journal::{CallOutcome, CallResult, Carried, Compaction, RequestEdits, TurnRecord};
+use crate::journal::{CallOutcome, CallResult, Carried, Compaction, Prefix, PromptSize, RequestEdits, TurnRecord};
 use crate::{Author, CallId, Content, Message, Part, Passage, Source, ToolResult};
 
 /// How many of its latest passages a session can still cite.
@@ -30,8 +30,8 @@ pub(crate) struct Transcript {
     pub(crate) manifest: Option<Arc<str>>,
     /// Messages before this index were made under another prefix.
     pub(crate) reasoning_from: usize,
-    /// A number of messages, and the tokens that the provider counted for a request of them.
-    pub(crate) measured: Option<(usize, u64)>,
+    /// The size of the last request.
+    pub(crate) measured: Option<PromptSize>,
     /// The window, where a provider's refusal in this run showed it.
     pub(crate) window: Option<u64>,
     /// How the last request differed from the history.
@@ -83,7 +83,7 @@ pub(crate) struct History {
 
 impl History {
     pub(super) fn restored(messages: &[Message], sources: &[Source], carried: &Carried) -> Self {
-        let (manifest, reasoning_from) = carried.prefix.clone().unzip();
+        let (manifest, reasoning_from) = carried.prefix.clone().map(|prefix| (prefix.manifest, prefix.from)).unzip();
         let transcript = Transcript {
             messages: Arc::new(messages.to_vec()),
             manifest,
@@ -92,19 +92,20 @@ impl History {
             ..Transcript::default()
         };
         let mut history = Self { transcript, sources: sources.to_vec(), ..Self::default() };
-        carried.overflows.iter().for_each(|(call, rest)| history.overflows.keep(*call, rest.clone()));
+        carried.overflows.iter().for_each(|overflow| history.overflows.keep(overflow.call, overflow.rest.clone()));
         history.index_wire_ids();
         history
     }
 
     /// Notes what [`restored`](Self::restored) needs besides the messages and sources.
     pub(super) fn carry(&self, carried: &mut Carried) {
-        carried.prefix = self.transcript.manifest.clone().zip(Some(self.transcript.reasoning_from));
+        let from = self.transcript.reasoning_from;
+        carried.prefix = self.transcript.manifest.clone().map(|manifest| Prefix { manifest, from });
         (carried.measured, carried.overflows) = (self.transcript.measured, self.overflows.all().to_vec());
     }
 
     pub(super) fn weight(&self) -> usize {
-        let overflows = self.overflows.all().iter().map(|(_, rest)| rest.len());
+        let overflows = self.overflows.all().iter().map(|overflow| overflow.rest.len());
         self.transcript.messages.iter().map(Message::weight).chain(overflows).sum()
     }
 
@@ -156,8 +157,8 @@ impl History {
             transcript.reasoning_from = transcript.messages.len();
         }
         if !record.is_local {
-            transcript.measured =
-                Some((transcript.messages.len(), record.prompt_tokens.unwrap_or(record.tokens.input)));
+            let tokens = record.prompt_tokens.unwrap_or(record.tokens.input);
+            transcript.measured = Some(PromptSize { messages: transcript.messages.len(), tokens });
         }
         self.wire_ids.extend(Part::calls_of(parts).map(|call| call.id.clone()));
         self.push(Message::Assistant(parts.clone()));

@@ -37,7 +37,7 @@ impl Machine {
                 self.emit_on_run(member, Event::Steered { input });
             }
             InboxMessage::Schedule { name, schedule: schedule @ Some(_) } => self.set_schedule(name, schedule),
-            InboxMessage::Reopen { run } => {
+            InboxMessage::Reopen { run: Some(run) } => {
                 let failure =
                     self.state.run(root).filter(|last| last.request.first_run() == run).and_then(|last| last.failure());
                 if failure.is_some_and(|failure| failure.kind.is_resumable()) {
@@ -55,6 +55,8 @@ impl Machine {
             InboxMessage::CancelWorker { .. }
             | InboxMessage::Steer { .. }
             | InboxMessage::Schedule { .. }
+            | InboxMessage::Reopen { run: None }
+            | InboxMessage::KeyOnly
             | InboxMessage::Unreadable => {}
         }
     }

@@ -7,9 +7,9 @@ use super::run_state::CallState;
 use super::runs::result_of;
 use super::{Dispatch, Landmark, Machine};
 use crate::journal::{
-    Awaited, CallOutcome, CallResult, Cause, Event, Outgoing, OutgoingBody, ReplyMode, RunOptions, RunRequest,
+    Awaited, CallOutcome, CallResult, Cause, Event, Outgoing, OutgoingBody, ReplyMode, ReplyTo, RunRequest,
 };
-use crate::{Author, CallId, Content, MemberId, Outcome, RunId, SessionId};
+use crate::{Author, CallId, Content, MemberId, Outcome, RunId};
 
 const DEFAULT_MOST_MESSAGES: u64 = 200;
 
@@ -31,8 +31,8 @@ impl Machine {
         let Dispatch { to, agent, is_shared, input, after, reply, timeout, output_schema } = dispatch;
         let (run, root) = self.state.active(id).zip(self.state.active(MemberId::ROOT))?;
         let message = self.next_id(run.request.run);
-        let body = input.map_or(OutgoingBody::Cancel(None), |input| {
-            let reply_to = reply.map(|mode| (root.request.agent.clone(), mode));
+        let body = input.map_or(OutgoingBody::Cancel { to: to.clone(), run: None }, |input| {
+            let reply_to = reply.map(|mode| ReplyTo { agent: root.request.agent.clone(), mode });
             let mut request = self.request_from(&root.request, id, message, agent, input);
             // The inbox's time is never before the tree was made, whatever the nodes' clocks say.
             let sent_at = Some(self.now.max(self.inbox_time));
@@ -40,10 +40,10 @@ impl Machine {
             request.options.output_schema = output_schema;
             (request.parent_span, request.not_before) =
                 (Some(run.call_span(call)), after.map(|after| self.now + after));
-            OutgoingBody::Input(Arc::new(request))
+            OutgoingBody::Input { to: to.clone(), is_shared, request: Arc::new(request) }
         });
         self.decided.landmarks.push((Landmark::Trace(root.request.trace), root.started_at));
-        let outgoing = Outgoing { is_shared, call: Some(call), ..Outgoing::new(message, Some(to.clone()), body) };
+        let outgoing = Outgoing { call: Some(call), ..Outgoing::new(message, body) };
         self.emit_on_call(id, call, Event::MessageSent(Arc::new(outgoing)));
         (reply == Some(ReplyMode::Result)).then_some((Awaited::Answer { session: to, run: message }, timeout))
     }
@@ -61,10 +61,9 @@ impl Machine {
         let speaker = if id.is_root() { &origin.agent } else { self.state.speaker(id).unwrap_or(&origin.agent) };
         let instance = self.state.session.instance().filter(|_| id.is_root());
         let address = instance.map_or(speaker.clone(), |(agent, name)| format!("{agent}/{name}").into());
-        let RunOptions { user, roles, data, .. } = origin.options.clone();
         let sender = Some(self.state.session.in_tenant(""));
         RunRequest {
-            options: RunOptions { user, roles, data, ..RunOptions::default() },
+            options: origin.options.caller_only(),
             cause: Some(Box::new(Cause { sender, ..cause_below(origin) })),
             ..RunRequest::new(run, agent, input.by(Author::Agent(address)), origin.trace)
         }
@@ -72,7 +71,7 @@ impl Machine {
 
     /// Tells whoever asked for a root run how it has ended.
     pub(super) fn reply(&mut self, request: &RunRequest, outcome: &Outcome) {
-        let Some((to, (agent, mode))) =
+        let Some((to, ReplyTo { agent, mode })) =
             request.sender().zip(request.cause.as_ref().and_then(|cause| cause.reply_to.as_ref()))
         else {
             return;
@@ -80,7 +79,7 @@ impl Machine {
         // A run that is resumed after it has failed has had its one reply, so the receiver drops a second.
         let (run, id) = (request.first_run(), RunId(super::derive_id(request.first_run(), 0, 0)));
         let body = match mode {
-            ReplyMode::Result => OutgoingBody::Answer { run, outcome: outcome.clone() },
+            ReplyMode::Result => OutgoingBody::Answer { to: to.clone(), run, outcome: outcome.clone() },
             ReplyMode::Message => {
                 let text = result_of(&request.agent, outcome).content.text;
                 let input = Content::from(format!("This is the reply to your earlier message.\n{text}"));
@@ -89,21 +88,21 @@ impl Machine {
                 reply.cause.iter_mut().for_each(|cause| (cause.is_reply, cause.sent_at) = (true, sent_at));
                 reply.parent_span =
                     self.state.run(MemberId::ROOT).filter(|run| run.request.run == request.run).map(|run| run.span);
-                OutgoingBody::Input(Arc::new(reply))
+                OutgoingBody::Input { to: to.clone(), is_shared: false, request: Arc::new(reply) }
             }
         };
-        self.post(MemberId::ROOT, id, Some(to.clone()), body);
+        self.post(MemberId::ROOT, id, body);
     }
 
     /// Cancels the run that a parked call had asked for, if it waits for an answer.
     pub(super) fn withdraw_ask(&mut self, id: MemberId, awaited: Option<Awaited>) {
         if let Some(Awaited::Answer { session, run }) = awaited {
-            self.post(id, self.next_id(run), Some(session), OutgoingBody::Cancel(Some(run)));
+            self.post(id, self.next_id(run), OutgoingBody::Cancel { to: session, run: Some(run) });
         }
     }
 
-    pub(super) fn post(&mut self, id: MemberId, message: RunId, to: Option<SessionId>, body: OutgoingBody) {
-        self.emit_on_run(id, Event::MessageSent(Arc::new(Outgoing::new(message, to, body))));
+    pub(super) fn post(&mut self, id: MemberId, message: RunId, body: OutgoingBody) {
+        self.emit_on_run(id, Event::MessageSent(Arc::new(Outgoing::new(message, body))));
     }
 
     /// Records that the receiver has taken a message of the outbox, or why it will not.
@@ -111,7 +110,7 @@ impl Machine {
         let Some(call_id) = self.state.outbox.iter().find(|sent| sent.id == message).map(|sent| sent.call) else {
             return;
         };
-        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id: message, error: error.clone(), retry: None });
+        self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id: message, error: error.clone() });
         let Some((call_id, id)) = call_id.and_then(|call| Some((call, *self.state.parked.get(&call)?))) else { return };
         let Some((_, call)) = self.state.open_call(id, call_id).filter(|(_, call)| call.state == CallState::Parked)
         else {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Machine;
 use super::failures::jittered;
-use crate::journal::{CancelledJob, Event, Outgoing, OutgoingBody, Redelivery, RunOptions, RunRequest};
+use crate::journal::{CancelledJob, Event, Outgoing, OutgoingBody, Redelivery, RunRequest};
 use crate::types::run_event::Subscription;
 use crate::{CallId, MemberId, Report, Retry, RunEvent, RunId, Status};
 
@@ -54,7 +54,7 @@ impl Machine {
                 "data": report,
             });
             let body = OutgoingBody::Webhook { name, body: body.to_string().into() };
-            self.post(MemberId::ROOT, self.next_id(request.run), None, body);
+            self.post(MemberId::ROOT, self.next_id(request.run), body);
         }
     }
 
@@ -64,21 +64,20 @@ impl Machine {
         let Some(state) = call.park().filter(|park| park.tells_of_cancel).and_then(|park| park.state.clone()) else {
             return;
         };
-        let RunOptions { user, roles, data, .. } = run.request.options.clone();
         let request = RunRequest {
-            options: RunOptions { user, roles, data, ..RunOptions::default() },
+            options: run.request.options.caller_only(),
             ..RunRequest::new(run.request.run, run.request.agent.clone(), "".into(), run.request.trace)
         };
         let message = self.next_id(request.run);
         let job = CancelledJob { request, path: self.state.path(id), call: call_id, tool: call.tool.clone(), state };
-        self.post(id, message, None, OutgoingBody::CancelJob(Box::new(job)));
+        self.post(id, message, OutgoingBody::CancelJob(Box::new(job)));
     }
 
     /// Records that the outside has not taken a message, and when that is tried again. The pause grows for the receiver
     /// as a whole, so an outage costs one try an hour however many messages wait.
     pub(crate) fn handle_failed_notice(&mut self, id: RunId, error: String) {
         let Some(message) = self.state.outbox.iter().find(|message| message.id == id).cloned() else { return };
-        let alike = self.state.outbox.iter().filter(|other| other.outside_receiver() == message.outside_receiver());
+        let alike = self.state.outbox.iter().filter(|other| other.receiver() == message.receiver());
         let tried: Vec<_> = alike.filter_map(|other| Some((other.id, other.retry?))).collect();
         let last = tried.iter().map(|(_, retry)| *retry).max_by_key(|retry| retry.at);
         let since = message.retry.map_or(self.now, |retry| retry.since);
@@ -93,19 +92,16 @@ impl Machine {
             },
             |last| Redelivery { since, ..last },
         );
-        let mut record = |id, retry| {
-            self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id, error: Some(error.clone()), retry })
-        };
-        record(id, Some(retry));
-        tried.into_iter().filter(|(_, old)| retry.at.since(old.since) > PATIENCE).for_each(|(id, _)| record(id, None));
+        self.emit_on_run(MemberId::ROOT, Event::DeliveryFailed { id, error: error.clone(), retry });
+        for (id, _) in tried.into_iter().filter(|(_, old)| retry.at.since(old.since) > PATIENCE) {
+            self.emit_on_run(MemberId::ROOT, Event::MessageDelivered { id, error: Some(error.clone()) });
+        }
     }
 
     /// The messages of the outbox that are to be delivered now, in order. Each gets its first try at once.
     pub(crate) fn due_messages(&self) -> impl Iterator<Item = &Arc<Outgoing>> {
         let paused = self.state.outbox.iter().filter(|message| message.retry.is_some_and(|retry| retry.at > self.now));
-        let paused: BTreeSet<_> = paused.filter_map(|message| message.outside_receiver()).collect();
-        self.state.outbox.iter().filter(move |message| {
-            message.retry.and(message.outside_receiver()).is_none_or(|name| !paused.contains(name))
-        })
+        let paused: BTreeSet<_> = paused.map(|message| message.receiver()).collect();
+        self.state.outbox.iter().filter(move |message| message.retry.is_none() || !paused.contains(&message.receiver()))
     }
 }

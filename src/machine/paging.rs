@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::CallId;
-use crate::journal::{CallOutcome, CallResult};
+use crate::journal::{CallOutcome, CallResult, Overflow};
 
 /// The built-in tool that pages through a cut result.
 pub(crate) const READ_MORE: &str = "read_more";
@@ -18,8 +18,6 @@ const MOST_OVERFLOWS: usize = 16;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Overflows(Option<Arc<[Overflow]>>);
 
-type Overflow = (CallId, Arc<str>);
-
 impl Overflows {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
@@ -31,8 +29,8 @@ impl Overflows {
 
     pub(super) fn keep(&mut self, call: CallId, rest: Arc<str>) {
         let recent = self.all().iter().skip((self.all().len() + 1).saturating_sub(MOST_OVERFLOWS));
-        let mut kept: Vec<_> = recent.cloned().chain([(call, rest)]).collect();
-        while kept.iter().map(|(_, rest)| rest.len()).sum::<usize>() > 2 * LONGEST_REST {
+        let mut kept: Vec<_> = recent.cloned().chain([Overflow { call, rest }]).collect();
+        while kept.iter().map(|overflow| overflow.rest.len()).sum::<usize>() > 2 * LONGEST_REST {
             kept.remove(0);
         }
         self.0 = Some(kept.into());
@@ -57,7 +55,8 @@ pub(super) fn cut(result: &mut CallResult, call: CallId, page: usize) {
 
 /// The page of `call`'s rest that starts at `offset`.
 pub(crate) fn read_page(overflows: &Overflows, call: &str, offset: usize, page: usize) -> CallResult {
-    let Some((call, rest)) = overflows.all().iter().find(|(id, _)| call.parse() == Ok(*id)) else {
+    let Some(Overflow { call, rest }) = overflows.all().iter().find(|overflow| call.parse() == Ok(overflow.call))
+    else {
         let text = format!("There is no cut result with the id {call:?}. If it is an old one, make that call again.");
         return CallResult::new(CallOutcome::Failed, text);
     };

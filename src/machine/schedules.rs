@@ -31,15 +31,11 @@ impl Machine {
             return;
         };
         let mut unfinished = self.state.request(MemberId::ROOT).into_iter().chain(&self.state.queue);
-        let is_skipped = last.is_some_and(|(_, last)| unfinished.any(|request| request.first_run() == last));
+        let is_skipped = last.is_some_and(|last| unfinished.any(|request| request.first_run() == last.run));
         let seed = stable_hash([self.state.session.key().as_bytes(), name.as_bytes()]);
         let run = RunId(derive_id(RunId(seed), due.0, self.state.position));
-        let (next, last) =
-            (schedule.every.next(due, self.now).ok(), if is_skipped { last } else { Some((self.now, run)) });
-        self.emit_on_run(
-            MemberId::ROOT,
-            Event::ScheduleChanged(ScheduleState { schedule: schedule.clone(), next, last }),
-        );
+        let (name, next) = (schedule.name.clone(), schedule.every.next(due, self.now).ok());
+        self.emit_on_run(MemberId::ROOT, Event::ScheduleTicked { name, next, run: (!is_skipped).then_some(run) });
         if !is_skipped {
             let mut request = RunRequest::new(run, schedule.agent.clone(), schedule.input.clone(), trace_of(run));
             (request.options, request.config) =

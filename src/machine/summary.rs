@@ -1,7 +1,7 @@
 //! How a tree and its runs stand, in the forms that others read.
 
 use super::{History, TreeState};
-use crate::journal::{Awaited, TreeSummary};
+use crate::journal::{Awaited, OpenAsk, ScheduleState, TreeSummary};
 use crate::{FailureKind, MemberId, Outcome, Pending, Report, RunId, Status, Timestamp};
 
 impl TreeState {
@@ -56,7 +56,7 @@ impl TreeState {
             problem: self.blocked.values().next().or(crash_loop).cloned().map(Box::new),
             wake_at: self.next_wake(),
             notify_at: self.next_notice(now),
-            schedules: self.schedules.values().cloned().collect(),
+            schedules: self.schedules.values().map(ScheduleState::for_summary).collect(),
             queued: (self.queue.len() - later + steers.count()) as u64,
             kept: (later + self.signals.len()) as u64,
             waiting_bytes: bytes.sum::<usize>() as u64,
@@ -71,7 +71,9 @@ impl TreeState {
         for (_, park) in self.parks() {
             match &park.on {
                 Awaited::Signal(name) if !summary.signals.contains(name) => summary.signals.push(name.clone()),
-                Awaited::Answer { session, run } => summary.asking.push((session.clone(), *run)),
+                Awaited::Answer { session, run } => {
+                    summary.asking.push(OpenAsk { session: session.clone(), run: *run })
+                }
                 _ => {}
             }
         }

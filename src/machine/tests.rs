@@ -75,7 +75,7 @@ impl World {
             }
             3 => InboxMessage::Cancel { run: latest, sender: None },
             4 => InboxMessage::Steer { input: "Also this.".into(), member: MemberId::ROOT, run: None },
-            5 => InboxMessage::Reopen { run: latest.unwrap_or(run) },
+            5 => InboxMessage::Reopen { run: latest },
             6 => InboxMessage::Signal(Signal::new("paid", &().into())),
             7..=11 => return self.decide(),
             12 | 13 => return self.deliver(),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::run_state::{CallRecord, CallState, Member, RunState};
 use super::{Ask, BodyStart, History, RecordedStep, StepEnd};
-use crate::journal::{Outgoing, Park, RequestTally, RunRequest, ScheduleState, Signal, WorkflowStep};
+use crate::journal::{Outgoing, Park, RequestTally, RunAgents, RunRequest, ScheduleState, Signal, WorkflowStep};
 use crate::{CallId, Failure, MemberId, Outcome, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
 
 /// The fold of one tree's journal. Only [`apply`](Self::apply) changes it.
@@ -139,9 +139,11 @@ impl TreeState {
         member.speaker.as_ref().or(member.run.as_ref().map(|run| &run.request.agent))
     }
 
-    /// From the root down to session `id`: the agent of each run, and the one that speaks there now.
-    pub(crate) fn path(&self, id: MemberId) -> Vec<(Arc<str>, Arc<str>)> {
-        let names = |(id, run): (_, &RunState)| Some((run.request.agent.clone(), self.speaker(id)?.clone()));
+    /// The agents of each run from the root down to session `id`.
+    pub(crate) fn path(&self, id: MemberId) -> Vec<RunAgents> {
+        let names = |(id, run): (_, &RunState)| {
+            Some(RunAgents { agent: run.request.agent.clone(), speaker: self.speaker(id)?.clone() })
+        };
         let mut path: Vec<_> = self.lineage(id).filter_map(names).collect();
         path.reverse();
         path

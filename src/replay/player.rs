@@ -137,7 +137,7 @@ impl<'a> Player<'a> {
                 RunQueued | RunWithdrawn | TurnRetried | Corrected | Steered | StepReopened | AttemptRecorded
                 | ApprovalRequested | ApprovalDecided | CallFinished | Paused | Resumed | Restarted | HistoryReplaced
                 | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled
-                | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered | ScheduleChanged
+                | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | ModelUsed | RequestEdited
             } => {}
         }

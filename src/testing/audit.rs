@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::journal::{Awaited, CallOutcome, CallPlan, Effect, Entry, Event, OutgoingBody, ScheduleState, any_event};
+use crate::journal::{Awaited, CallOutcome, CallPlan, Effect, Entry, Event, OutgoingBody, any_event};
 use crate::{CallId, MemberId, RunId, SessionId, Timestamp, Usage};
 
 /// A broken promise, or something that kept a test from finding out.
@@ -38,11 +38,11 @@ pub fn audit_trees(trees: &BTreeMap<SessionId, Vec<Arc<Entry>>>) -> Result<(), V
         for entry in entries {
             if let Event::MessageSent(message) = &entry.event {
                 outbox.insert(message.id, (entry.position, message));
-            } else if let Event::MessageDelivered { id, error, retry: None } = &entry.event {
+            } else if let Event::MessageDelivered { id, error } = &entry.event {
                 let (sent_at, message) =
                     outbox.remove(id).ok_or_else(|| violation(format!("message {id} left the outbox twice")))?;
-                if error.is_none() && matches!(message.body, OutgoingBody::Input(_)) {
-                    delivered.extend(message.to.as_ref().map(|to| (sent_at, (to, *id))));
+                if let (None, OutgoingBody::Input { to, .. }) = (error, &message.body) {
+                    delivered.insert(sent_at, (to, *id));
                 }
             } else if let Event::RunQueued { request } | Event::RunStarted { request, parent_call: None } = &entry.event
                 && let Some(sender) = request.sender().filter(|_| request.continues.is_none())
@@ -84,7 +84,7 @@ struct AuditState {
     /// The deadline of each call that waits, and whether it waits for nothing else.
     deadlines: BTreeMap<CallId, (Timestamp, bool)>,
     retries: BTreeMap<MemberId, Timestamp>,
-    schedules: BTreeMap<Arc<str>, ScheduleState>,
+    next_ticks: BTreeMap<Arc<str>, Option<Timestamp>>,
     usage: Usage,
 }
 
@@ -110,10 +110,9 @@ impl AuditState {
         } else if let Event::RunStarted { request, .. } = &entry.event {
             due = request.not_before;
         } else if let Event::ScheduleChanged(state) = &entry.event {
-            let before = self.schedules.insert(state.schedule.name.clone(), state.clone());
-            due = before
-                .filter(|before| before.last != state.last && state.last.is_some())
-                .and_then(|before| before.next);
+            self.next_ticks.insert(state.schedule.name.clone(), state.next);
+        } else if let Event::ScheduleTicked { name, next, .. } = &entry.event {
+            due = self.next_ticks.insert(name.clone(), *next).flatten();
         }
         if due.is_some_and(|due| entry.at < due) { Err("it came before its time".to_owned()) } else { Ok(()) }
     }
@@ -188,7 +187,7 @@ impl AuditState {
                 RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | Corrected
                 | Steered | AttemptRecorded | Paused | Resumed | Restarted | HistoryReplaced | HistoryCut
                 | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
-                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | Intervened | RequestEdited
             } => {}
         }

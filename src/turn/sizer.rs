@@ -1,5 +1,6 @@
 //! How large a request is, and how large it may be.
 
+use crate::journal::PromptSize;
 use crate::machine::Transcript;
 use crate::text::estimate_tokens;
 use crate::{Content, MediaSource, MediaType, Message, Part};
@@ -28,7 +29,7 @@ impl Sizer {
         for message in history.messages.iter().skip(self.sums.len()) {
             self.sums.push(self.sums.last().unwrap_or(&0) + tokens_of(message));
         }
-        if let Some((count, theirs)) = history.measured
+        if let Some(PromptSize { messages: count, tokens: theirs }) = history.measured
             && let Some(ours) = count.checked_sub(1).and_then(|last| self.sums.get(last))
         {
             // A short request is mostly the server's own template, which says little about the rest.

@@ -77,7 +77,7 @@ pub fn detail(entries: &[impl Borrow<Entry>], step: &Step) -> String {
             | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
             | CallStarted | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced | HistoryCut
             | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted
-            | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+            | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
             | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
         } => add("outcome", step.output.clone()),
     }

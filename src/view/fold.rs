@@ -19,7 +19,7 @@ impl Trace {
         if let Event::RunStarted { request, parent_call } = &entry.event {
             return self.start_run(entry, request, *parent_call);
         }
-        if let Event::MessageDelivered { id, error, .. } = &entry.event {
+        if let Event::MessageDelivered { id, error } = &entry.event {
             return self.deliver(entry, *id, error.as_deref());
         }
         if let Event::HistoryReplaced(replacement) = &entry.event
@@ -131,7 +131,7 @@ impl Trace {
             Event::RunReopened { .. } => self.reopen(entry, run),
             any_event! {
                 RunQueued | RunWithdrawn | RunStarted | Steered | AttemptRecorded | HistoryReplaced | HistoryCut
-                | StepAbandoned | SignalReceived | SignalTaken | RunJoined | MessageDelivered | ScheduleChanged
+                | StepAbandoned | SignalReceived | SignalTaken | RunJoined | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | RequestEdited
             } => {}
         }

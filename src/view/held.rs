@@ -81,7 +81,7 @@ impl HeldCall {
                 | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed
                 | Restarted | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken
                 | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
-                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => return false,
         }

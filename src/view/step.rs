@@ -82,7 +82,7 @@ impl Step {
         match opening {
             Event::RunStarted { request, .. } => Some(request.input.text.clone()),
             Event::MessageSent(sent) => {
-                if let OutgoingBody::Input(request) = &sent.body {
+                if let OutgoingBody::Input { request, .. } = &sent.body {
                     Some(request.input.text.clone())
                 } else {
                     None
@@ -97,8 +97,8 @@ impl Step {
                 | Corrected | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided
                 | CallStarted | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened
                 | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken
-                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered | DeliveryFailed
+                | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => None,
         }
     }
@@ -121,7 +121,7 @@ impl Step {
                 | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
                 | ApprovalDecided | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced
                 | HistoryCut | CallParked | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted
-                | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => None,
         }

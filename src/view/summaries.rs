@@ -72,7 +72,7 @@ impl From<Head> for SessionSummary {
             updated,
             pending: summary.pending,
             signals: summary.signals,
-            asking: summary.asking.into_iter().map(|(session, _)| session).collect(),
+            asking: summary.asking.into_iter().map(|ask| ask.session).collect(),
             queued: summary.queued,
             wake_at: summary.wake_at,
             problem: summary.problem.map(|problem| *problem),
@@ -122,7 +122,7 @@ impl From<(SessionId, ScheduleState)> for ScheduleSummary {
             Every::Interval(interval) => (Some(humantime::format_duration(interval).to_string()), None, None),
             Every::Cron { pattern, timezone } => (None, Some(pattern), Some(timezone)),
         };
-        let (last, last_run_id) = last.unzip();
+        let (last, last_run_id) = last.map(|tick| (tick.at, tick.run)).unzip();
         Self {
             name: schedule.name.clone(),
             agent: schedule.agent.clone(),

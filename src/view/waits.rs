@@ -127,11 +127,14 @@ impl Trace {
         true
     }
 
-    pub(super) fn send(&mut self, entry: &Entry, Outgoing { id, to, call, body, .. }: &Outgoing) {
-        let call = call.and_then(|call| self.open.calls.get(&call)).map(|call| call.step);
-        let (Some(call), Some(to)) = (call, to) else { return };
-        let (span, input) =
-            (self.own_span(entry), if let OutgoingBody::Input(request) = body { Some(request) } else { None });
+    pub(super) fn send(&mut self, entry: &Entry, Outgoing { id, call, body, .. }: &Outgoing) {
+        let Some(call) = call.and_then(|call| self.open.calls.get(&call)).map(|call| call.step) else { return };
+        let (to, input) = match body {
+            OutgoingBody::Input { to, request, .. } => (to, Some(request)),
+            OutgoingBody::Cancel { to, .. } => (to, None),
+            OutgoingBody::Answer { .. } | OutgoingBody::Webhook { .. } | OutgoingBody::CancelJob(_) => return,
+        };
+        let span = self.own_span(entry);
         let step = self.add(entry, call, StepKind::Message, address(to).into());
         (step.span, step.input) = (span, input.map_or("stop".to_owned(), |request| excerpt(&request.input.text)));
         step.sent_to = input.map(|request| Address { session: to.clone(), run: request.run });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::journal::{Cause, InboxMessage, Outgoing, ReplyMode, RunRequest};
+use crate::journal::{Cause, InboxMessage, ReplyMode, RunRequest};
 use crate::machine::trace_of;
 use crate::policy::webhook::Undelivered;
 use crate::runtime::shared::reports::report_on;
@@ -30,24 +30,22 @@ pub(super) async fn deliver_input(
     node: &Arc<NodeState>,
     from: &SessionId,
     to: SessionId,
-    message: &Outgoing,
+    id: RunId,
+    is_shared: bool,
     request: &Arc<RunRequest>,
 ) -> Result<(), String> {
     // What is meant for a session that has been deleted must not reach a new one of the same name.
     let is_for_sender = |cause: &&Cause| cause.is_reply || to == *from;
     let created_by = request.cause.as_deref().filter(is_for_sender).and_then(|cause| cause.sent_at);
-    let input = Post {
-        created_by,
-        key: Some(message.id.0),
-        ..node.post(&to, InboxMessage::Start { request: request.clone() })
-    };
+    let input =
+        Post { created_by, key: Some(id.0), ..node.post(&to, InboxMessage::Start { request: request.clone() }) };
     // A reply is never refused: each answers a message that has been counted.
     let Some(cause) = request.cause.as_deref().filter(|cause| !cause.is_reply) else {
         return submit(node, input).await.map_err(explain);
     };
     let input = Post {
         create: Some(request.agent.clone()).filter(|_| to != *from),
-        ownership: if message.is_shared { Ownership::Shared } else { Ownership::Follow },
+        ownership: if is_shared { Ownership::Shared } else { Ownership::Follow },
         labels: vec![LabelKey::contact(from, request.options.user.as_deref()).at(0)],
         max_waiting: Some(node.settings.most_waiting(&input.message)),
         ..input
@@ -58,7 +56,7 @@ pub(super) async fn deliver_input(
     {
         return withdraw(node, &input, request).await.map_err(|_| failure.message);
     }
-    let is_ask = matches!(cause.reply_to, Some((_, ReplyMode::Result)));
+    let is_ask = cause.reply_to.as_ref().is_some_and(|sender| sender.mode == ReplyMode::Result);
     if is_ask && patiently(|| waits_for(node, &to, from)).await.unwrap_or(false) {
         let refusal = "the receiver is itself waiting for this session's answer, so asking it would never end";
         return withdraw(node, &input, request).await.map_err(|_| refusal.to_owned());
@@ -101,11 +99,11 @@ async fn submit(node: &Arc<NodeState>, post: Post) -> Result<(), Refusal> {
 /// Uses up a message's key, so that no earlier try can land after its sender has been told of a refusal. It succeeds if
 /// one has landed already.
 async fn withdraw(node: &Arc<NodeState>, post: &Post, request: &RunRequest) -> Result<(), Refusal> {
-    let nothing = InboxMessage::Cancel { run: Some(request.run), sender: request.sender().cloned() };
     // An instance that this creates is named after its user, so an erasure must find it.
     let labels = request.options.user.iter().map(|user| LabelKey::user(post.session.tenant(), user).at(0)).collect();
     let receipt =
-        write(node, &Post { message: nothing, labels, quota: None, max_waiting: None, ..post.clone() }).await?;
+        write(node, &Post { message: InboxMessage::KeyOnly, labels, quota: None, max_waiting: None, ..post.clone() })
+            .await?;
     if receipt.duplicate == Some(request.run) { Ok(()) } else { Err(Refusal::QueueFull) }
 }
 
@@ -149,7 +147,7 @@ async fn waits_for(node: &NodeState, first: &SessionId, last: &SessionId) -> Res
             return Ok(true);
         }
         *is_followed = true;
-        asks.extend(head.summary.asking.iter().map(|(other, run)| (other.in_tenant(last.tenant()), Some(*run))));
+        asks.extend(head.summary.asking.iter().map(|ask| (ask.session.in_tenant(last.tenant()), Some(ask.run))));
     }
     Ok(false)
 }

@@ -31,7 +31,7 @@ pub(super) async fn cancel_job(
     job: &CancelledJob,
 ) -> Result<(), Undelivered> {
     let failed = |why: &str| Undelivered::ForNow(format!("the tool {} did not cancel its job: {why}", job.tool));
-    let team = job.path.first().and_then(|(lead, _)| node.registry.team(lead));
+    let team = job.path.first().and_then(|root| node.registry.team(&root.agent));
     let scope = team.and_then(|team| AgentScope::at(&team, &job.path));
     let scope = scope.ok_or_else(|| failed("this process does not have its agent"))?;
     let run = NodeBackend::new(node, None).context(session, &job.request, &scope);

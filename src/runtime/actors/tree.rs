@@ -161,7 +161,7 @@ impl TreeActor {
         // A command that ends with its run may be the last process for a while, so it tries the outside once.
         let is_draining = self.held.node.draining.is_cancelled();
         let can_stay = || !self.machine.is_running() && self.machine.state().queue().next().is_none();
-        let is_first_try = |message: &Outgoing| message.to.is_none() && message.retry.is_none();
+        let is_first_try = |message: &Outgoing| message.is_for_outside() && message.retry.is_none();
         let has_messages =
             self.machine.due_messages().any(|message| !is_draining || (is_first_try(message) && can_stay()));
         let has_work = match self.can_work() {

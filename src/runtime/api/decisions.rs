@@ -243,8 +243,11 @@ impl Word {
     /// Says what became of the call. Unless that is `known`, it is in the journal, between the call and its result.
     async fn not_pending(&self, known: Option<Settlement>) -> Error {
         let (call, mut last) = (self.call, None);
-        let search =
-            search_entries(&*self.session.node.store, &self.session.id, call.position.saturating_sub(1), |entry| {
+        let search = search_entries(
+            &*self.session.node.store,
+            &self.session.id,
+            call.position.saturating_sub(1),
+            |entry| {
                 last = match &entry.event {
                     Event::ApprovalRequested(pending) if pending.call == call => Some(Settlement::Cancelled),
                     Event::CallParked(park) if park.call == call && entry.event.pending().is_some() => {
@@ -271,12 +274,13 @@ impl Word {
                         | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryReplaced
                         | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalReceived | SignalTaken
                         | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff
-                        | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                        | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed
                         | Intervened | RequestEdited
                     } => last,
                 };
                 ControlFlow::Continue(())
-            });
+            },
+        );
         let instead = match known {
             Some(known) => Ok(Some(known)),
             None => search.await.map(|ended| ended.unwrap_or(last)),

@@ -82,7 +82,7 @@ fn moves_on(entry: &Entry, keeps_replies: bool) -> bool {
             | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted
             | CallFinished | Paused | Resumed | Restarted | RunFinished | RunReopened | HistoryCut | CallParked
             | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
-            | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
+            | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved
             | ModelUsed | Intervened | RequestEdited
         } => false,
     }

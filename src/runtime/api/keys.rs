@@ -47,8 +47,7 @@ impl Session {
         }
     }
 
-    /// A message that does nothing, since no run has this id.
     fn only_key(&self, key: u64) -> Post {
-        Post { key: Some(key), ..self.node.post(&self.id, InboxMessage::Cancel { run: Some(RunId(0)), sender: None }) }
+        Post { key: Some(key), ..self.node.post(&self.id, InboxMessage::KeyOnly) }
     }
 }

@@ -41,7 +41,7 @@ impl Session {
     pub async fn resume(&self) -> Result<Run, Error> {
         let mut head = self.head().await?;
         if head.summary.damage().is_some() {
-            self.post(InboxMessage::Reopen { run: RunId(0) }).await?;
+            self.post(InboxMessage::Reopen { run: None }).await?;
             head = self.until(|head| head.unread == 0 || head.summary.damage().is_some()).await?;
             head.summary.damage().map_or(Ok(()), |damage| Err(StoreError::Damaged(damage.message.clone())))?;
         }
@@ -63,7 +63,7 @@ impl Session {
             self.team_named(&head.summary.agent)?;
         }
         if reopens || is_blocked {
-            self.post(InboxMessage::Reopen { run: id }).await?;
+            self.post(InboxMessage::Reopen { run: Some(id) }).await?;
             run.watch.ends_from += u64::from(reopens);
         } else {
             self.take_if_free(&head).await?;

@@ -95,7 +95,8 @@ impl Session {
 }
 
 impl Runtime {
-    /// The tenant's schedules, or only those of one name, each with its session. This reads only indexes.
+    /// The tenant's schedules, or only those of one name, each with its session. This reads only indexes, which do
+    /// not hold the roles and data of a schedule's caller.
     pub async fn schedules(&self, name: Option<&str>) -> Result<Vec<(SessionId, ScheduleState)>, Error> {
         let mut schedules = self.all_schedules(name).await?;
         schedules.retain(|(_, state)| self.owns(state));

@@ -75,7 +75,7 @@ impl Session {
         let (mut heads, mut known, mut next) = (vec![self.head().await?], BTreeSet::from([self.id.clone()]), 0);
         while next < heads.len() {
             let asks = heads[next..].iter().flat_map(|head| &head.summary.asking);
-            let asked = asks.map(|(session, _)| session.in_tenant(self.id.tenant()));
+            let asked = asks.map(|ask| ask.session.in_tenant(self.id.tenant()));
             let asked: Vec<_> = asked.filter(|session| known.insert(session.clone())).collect();
             next = heads.len();
             if !asked.is_empty() {

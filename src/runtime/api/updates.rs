@@ -225,7 +225,7 @@ impl RunScope {
                     | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Restarted | RunFinished
                     | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                     | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked
-                    | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved
+                    | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved
                     | ModelUsed | Intervened | RequestEdited
                 } => {}
             }
@@ -436,8 +436,8 @@ impl Reader {
                 RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnRetried | Compacted | Steered
                 | StepOpened | StepReopened | AttemptRecorded | CallStarted | Paused | Resumed | Restarted | RunFinished
                 | RunReopened | HistoryReplaced | HistoryCut | StepAbandoned | SignalReceived | SignalTaken
-                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered
-                | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | MessageSent | MessageDelivered | DeliveryFailed
+                | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => {}
         }
         self.ready.push_back(Update::Entry(entry));

@@ -50,7 +50,7 @@ async fn labels_of(node: &NodeState, Head { session, summary, .. }: &Head) -> Re
                 | AttemptRecorded | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed
                 | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | CallWoken | StepAbandoned
                 | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined
-                | HandedOff | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed
                 | Intervened | RequestEdited
             } => return,
         };

@@ -54,7 +54,7 @@ pub(crate) async fn read_stretch(
                 | ApprovalRequested | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | Restarted
                 | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | CallWoken | StepAbandoned
                 | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | HandedOff
-                | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed
+                | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed
                 | Intervened | RequestEdited
             } => {}
         }

@@ -151,7 +151,7 @@ impl ChatEvents {
                 | ReplyDiscarded | Corrected | Steered | StepOpened | StepReopened | AttemptRecorded | ApprovalDecided
                 | CallStarted | Paused | Resumed | Restarted | RunReopened | HistoryReplaced | HistoryCut | CallParked
                 | CallWoken | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
-                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | ModelUsed | Intervened | RequestEdited | ApprovalRequested
             } => {}
         }

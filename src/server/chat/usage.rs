@@ -159,7 +159,7 @@ fn totals(requests: &RequestTally, price: Option<Price>) -> Totals {
             requests_with_cache_write: requests.cache_writes,
         },
         cost_estimate_usd: cost_shares(tokens, requests.cost().map(Cost::as_usd), price),
-        recent_records: requests.recent.iter().map(|(at, tokens)| usage_record(*at, tokens)).collect(),
+        recent_records: requests.recent.iter().map(|request| usage_record(request.at, &request.tokens)).collect(),
     }
 }
 

@@ -170,7 +170,7 @@ impl ItemFold {
                 | Compacted | Steered | StepReopened | AttemptRecorded | ApprovalRequested | ApprovalDecided | Paused
                 | Resumed | Restarted | RunFinished | HistoryReplaced | HistoryCut | CallParked | CallWoken
                 | StepAbandoned | SignalReceived | SignalTaken | RetryScheduled | RetryStarted | RunBlocked
-                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | ScheduleChanged
+                | RunUnblocked | RunJoined | HandedOff | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked
                 | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => None,
         })

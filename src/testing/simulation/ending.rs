@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use super::faults::FaultKind;
 use super::shared::EPOCH;
 use super::world::{World, everything};
-use crate::journal::Event;
+use crate::journal::{Event, OpenAsk};
 use crate::store::{Head, Store, UsageQuery};
 use crate::testing::ledger::Trees;
 use crate::{BoxError, Error, Runtime, SessionId, Status, Timestamp, Usage};
@@ -224,7 +224,7 @@ impl World<'_> {
         if let Some(problem) = summary.problem.as_ref().filter(|_| summary.due_at().is_none()) {
             return Err(format!("no version of the code carries its run on: {problem}"));
         }
-        let will_answer = |(other, run): &(SessionId, _)| {
+        let will_answer = |OpenAsk { session: other, run }: &OpenAsk| {
             let events = records
                 .trees
                 .get(&other.in_tenant(head.session.tenant()))

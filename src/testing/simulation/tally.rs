@@ -75,8 +75,8 @@ impl Tally {
                 race("a run is given up after crashes")
             }
             Event::MessageSent(message) if matches!(message.body, OutgoingBody::Webhook { .. }) => feature("webhook"),
-            Event::MessageSent(message) if message.to.is_none() => feature("job cancelled elsewhere"),
-            Event::MessageDelivered { retry: Some(_), .. } => race("a notice is not taken"),
+            Event::MessageSent(message) if message.is_for_outside() => feature("job cancelled elsewhere"),
+            Event::DeliveryFailed { .. } => race("a notice is not taken"),
             Event::MessageDelivered { error: Some(_), .. } => race("a message is refused"),
             Event::HistoryReplaced(replacement) => {
                 feature(if replacement.origin == Origin::Checkpoint { "checkpoint" } else { "reset or fork" })
@@ -101,7 +101,7 @@ impl Tally {
                 RunQueued | RunWithdrawn | InputAccepted | ManifestRecorded | TurnStarted | TurnRetried | ReplyDiscarded
                 | Corrected | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested | CallFinished | Paused
                 | Resumed | RunFinished | HistoryCut | CallWoken | SignalReceived | RetryStarted | MessageSent
-                | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+                | MessageDelivered | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => (None, None),
         };
         self.count(feature, race);

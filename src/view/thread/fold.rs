@@ -42,7 +42,7 @@ impl ChatThread {
                 | ReplyDiscarded | Corrected | Compacted | Steered | AttemptRecorded | ApprovalRequested | Restarted
                 | RunFinished | RunReopened | HistoryReplaced | HistoryCut | CallParked | StepAbandoned | SignalReceived
                 | SignalTaken | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff
-                | MessageSent | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened
+                | MessageSent | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened
                 | RequestEdited | Paused | Resumed
             } => {}
         }
@@ -114,7 +114,7 @@ impl ChatThread {
                 InputAccepted | ManifestRecorded | StepOpened | StepReopened | AttemptRecorded | ApprovalRequested
                 | ApprovalDecided | CallStarted | CallFinished | Paused | Resumed | RunFinished | HistoryReplaced
                 | HistoryCut | CallParked | CallWoken | StepAbandoned | SignalTaken | RetryStarted | MessageSent
-                | MessageDelivered | ScheduleChanged | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
+                | MessageDelivered | DeliveryFailed | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened | RequestEdited
             } => {}
         }
     }

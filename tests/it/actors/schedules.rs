@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use greenroom::model::{Reply, ScriptedModel};
 use greenroom::store::MemoryStore;
-use greenroom::{Agent, Error, Every, Runtime, Timestamp};
+use greenroom::{Agent, Caller, Error, Every, Runtime, Timestamp};
 use tokio::time::{Instant, sleep};
 
-use crate::fixtures::{DAY, HOUR, MINUTE};
+use crate::fixtures::{DAY, HOUR, MINUTE, Probe, relay, x};
 
 fn ticker() -> ScriptedModel {
     ScriptedModel::from_fn(|_| Reply::say("Done."))
@@ -46,7 +46,7 @@ async fn ticks_do_not_pile_up_behind_a_slow_run_or_during_downtime() {
     sleep(MINUTE).await;
     assert_eq!(model.requests(), 1);
     let (_, state) = runtime.schedules(None).await.unwrap().remove(0);
-    assert_eq!(state.next.unwrap().since(state.last.unwrap().0).as_secs().div_ceil(10), 90);
+    assert_eq!(state.next.unwrap().since(state.last.unwrap().at).as_secs().div_ceil(10), 90);
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,4 +99,20 @@ async fn resuming_starts_input_that_has_come_due() {
     runtime.shutdown().await;
     sleep(DAY).await;
     assert_eq!(open().await.0.resume().await.unwrap().finish().await.unwrap().run_id, later);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_does_not_store_its_schedule_again() {
+    let (runtime, probe) = (Runtime::new(MemoryStore::new()), Probe::default());
+    runtime.spawn(Agent::new("a", relay([("gated", x("a"))])).tool(probe.gated())).await.unwrap();
+    let main = runtime.for_caller(Caller::new("ada").role("auditor")).agent("a").unwrap().instance("main");
+    main.schedule("tick", Every::hours(1), "Check the books.").await.unwrap();
+    sleep(DAY).await;
+    let entries = main.session().entries().await.unwrap();
+    let journal = serde_json::to_string(&entries).unwrap();
+    // Once for the schedule, and once for the run that still waits for approval.
+    assert_eq!((journal.matches("Check the books.").count(), journal.matches("auditor").count()), (2, 2));
+    assert!(journal.matches("schedule_ticked").count() >= 23);
+    let summary = serde_json::to_string(&main.session().head().await.unwrap().summary).unwrap();
+    assert!(summary.contains("ada") && !summary.contains("auditor"));
 }

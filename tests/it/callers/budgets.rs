@@ -144,7 +144,7 @@ async fn a_request_after_a_runs_end_is_counted_under_its_agent() {
     session.run("Go.").await.unwrap();
     let (model, messages): (Arc<dyn Model>, _) = (Arc::new(recorder()), [Message::User("Sum up.".into())]);
     for context in [session.context().await.unwrap(), runtime.context()] {
-        context.complete("digest", &model, Request::new(&messages)).await.unwrap();
+        context.complete("digest", &model, Request::new("", &messages)).await.unwrap();
     }
     tokio::time::sleep(HOUR).await;
     let rows = runtime.usage(&UsageQuery { by: vec![UsageBy::Agent], ..UsageQuery::default() }).await.unwrap();

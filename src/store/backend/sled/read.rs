@@ -12,8 +12,17 @@ use crate::store::support::record::{self, Page};
 use crate::store::{Archive, Head, Label, LabelKey, NodeId, Posted, StoreError, TreeRecord, UsageKey, UsageQuery};
 use crate::{RunId, SessionId, Timestamp, Usage};
 
-/// A row of the ledger as it is stored: its key's names and time, and its counts.
-pub(super) type LedgerRow = (Arc<str>, Timestamp, Arc<str>, Arc<str>, Arc<str>, [u64; 8]);
+/// A row of the ledger as it is stored.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) struct LedgerRow {
+    pub(super) tenant: Arc<str>,
+    pub(super) time: Timestamp,
+    pub(super) user: Arc<str>,
+    pub(super) agent: Arc<str>,
+    pub(super) model: Arc<str>,
+    /// In the order of [`Usage::to_counts`].
+    pub(super) counts: [u64; 8],
+}
 
 impl SledDatabase {
     pub(super) fn value(&self, key: Key) -> Result<Option<Vec<u8>>, StoreError> {
@@ -132,7 +141,8 @@ impl SledDatabase {
         let mut failure = Ok(());
         let rows = self.values(start, end).map_while(|pair| {
             let row = pair.and_then(|(_, bytes)| decode_shared::<LedgerRow>(&bytes));
-            let (tenant, time, user, agent, model, counts) = row.map_err(|error| failure = Err(error)).ok()?;
+            let LedgerRow { tenant, time, user, agent, model, counts } =
+                row.map_err(|error| failure = Err(error)).ok()?;
             Some((UsageKey::new(tenant, time, user, agent, model), Usage::from_counts(counts)))
         });
         let groups = query.group(rows);

@@ -67,9 +67,10 @@ impl Trees {
     fn add_to_ledger(&mut self, row: UsageKey, mut usage: Usage) -> Result<(), StoreError> {
         let (key, mut edits) = (ledger_key(&row), KeyEdits::default());
         if let Some(bytes) = self.database.value(key.clone())? {
-            usage += Usage::from_counts(decode_shared::<LedgerRow>(&bytes)?.5);
+            usage += Usage::from_counts(decode_shared::<LedgerRow>(&bytes)?.counts);
         }
-        edits.put(&key, &record::encode(&(row.tenant, row.time, row.user, row.agent, row.model, usage.to_counts()))?);
+        let UsageKey { tenant, time, user, agent, model } = row;
+        edits.put(&key, &record::encode(&LedgerRow { tenant, time, user, agent, model, counts: usage.to_counts() })?);
         self.database.apply(edits);
         Ok(())
     }
