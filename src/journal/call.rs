@@ -192,11 +192,6 @@ pub enum Sequel {
 }
 
 impl CallResult {
-    pub(crate) fn weight(&self) -> usize {
-        let passages = self.passages.iter().map(|passage| passage.text.len()).sum::<usize>();
-        self.content.weight() + self.rest.as_ref().map_or(0, |rest| rest.len()) + passages
-    }
-
     /// A result that is only text.
     pub fn new(outcome: CallOutcome, text: impl AsRef<str>) -> Self {
         Self { outcome, content: text.into(), ..Self::default() }

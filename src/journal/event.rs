@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{
     Accepted, Awaited, CallPlan, CallResult, Compaction, Decision, Intervention, Manifest, Outgoing, ParentCall, Park,
@@ -278,15 +277,6 @@ macro_rules! any_event {
 }
 pub(crate) use any_event;
 
-fn json_weight(value: &Value) -> usize {
-    match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(|item| 1 + json_weight(item)).sum(),
-        Value::Object(fields) => fields.iter().map(|(name, field)| name.len() + json_weight(field)).sum(),
-        Value::Null | Value::Bool(_) | Value::Number(_) => 8,
-    }
-}
-
 impl Event {
     /// The call that it holds for a person, if it does.
     pub fn pending(&self) -> Option<&Pending> {
@@ -296,37 +286,6 @@ impl Event {
             return Some(pending);
         }
         if let Self::ApprovalRequested(pending) = self { Some(pending) } else { None }
-    }
-
-    /// About how many bytes it takes, in a store or in memory.
-    pub(crate) fn weight(&self) -> usize {
-        let carried = match self {
-            Event::RunQueued { request } | Event::RunStarted { request, .. } => request.input.weight(),
-            Event::InputAccepted(accepted) => accepted.passages.iter().map(|passage| passage.text.len()).sum(),
-            Event::Replied { parts, .. } => Part::weight_of(parts),
-            Event::Steered { input } => input.weight(),
-            Event::StepOpened(step) => step.input.weight(),
-            Event::RequestEdited(edits) => {
-                edits.splices.iter().flat_map(|splice| &splice.messages).map(crate::Message::weight).sum()
-            }
-            Event::CallFinished { result, .. } | Event::CallWoken { result, .. } => result.weight(),
-            Event::SignalReceived(signal) => signal.payload.len(),
-            Event::MessageSent(message) => message.weight(),
-            Event::HistoryReplaced(replacement) => replacement.messages.iter().map(crate::Message::weight).sum(),
-            Event::RunFinished { outcome: Outcome::Completed(answer), .. } => json_weight(answer),
-            Event::ReplyDiscarded { text, .. } => text.len(),
-            Event::ApprovalRequested(pending) => {
-                json_weight(&pending.arguments) + pending.preview.as_ref().map_or(0, String::len)
-            }
-            any_event! {
-                RunWithdrawn | ManifestRecorded | TurnStarted | TurnRetried | Corrected | Compacted
-                | StepReopened | AttemptRecorded | ApprovalDecided | CallStarted | Paused | Resumed
-                | Restarted | RunFinished | RunReopened | HistoryCut | CallParked | StepAbandoned | SignalTaken
-                | RetryScheduled | RetryStarted | RunBlocked | RunUnblocked | RunJoined | HandedOff | MessageDelivered | DeliveryFailed
-                | ScheduleChanged | ScheduleTicked | ScheduleRemoved | ModelUsed | Intervened
-            } => 0,
-        };
-        200 + carried
     }
 
     /// The call or step that it is about, if it is about one that is already open.

@@ -102,15 +102,4 @@ impl InboxMessage {
     pub(crate) fn is_kept(&self) -> bool {
         matches!(self, Self::Signal(_)) || matches!(self, Self::Start { request } if request.not_before.is_some())
     }
-
-    /// The size of what it carries, in bytes.
-    pub(crate) fn weight(&self) -> usize {
-        match self {
-            Self::Start { request } => request.input.weight(),
-            Self::Steer { input, .. } => input.weight(),
-            Self::Signal(signal) => signal.payload.len(),
-            Self::Replace { replacement } => replacement.messages.iter().map(crate::Message::weight).sum(),
-            _ => 0,
-        }
-    }
 }

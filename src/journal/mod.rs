@@ -22,6 +22,7 @@ mod schedule;
 mod summary;
 mod tally;
 mod turn;
+mod weight;
 
 pub(crate) use call::Approval;
 pub use call::{CallOutcome, CallPlan, CallResult, Delegation, Effect, Sequel, WorkflowStep};
@@ -43,6 +44,7 @@ pub(crate) use summary::READER;
 pub use summary::{OpenAsk, TreeSummary};
 pub use tally::{RecentRequest, RequestTally};
 pub use turn::{Compaction, DiscardReason, HistorySummary, Manifest, ToolSpec, TurnRecord};
+pub(crate) use weight::json as json_weight;
 
 /// The version of the stored format. A store that holds a newer one is refused.
 pub const FORMAT_VERSION: u32 = 2;

@@ -14,7 +14,10 @@ impl TreeState {
         if let Some(member) = self.members.get_mut(&entry.member) {
             apply_to_member(member, entry);
         }
-        self.stretch_bytes += entry.event.weight();
+        // A checkpoint saves no reading of manifests, since they are recorded again after it.
+        if entry.event.manifest().is_none() {
+            self.stretch_bytes += entry.event.weight();
+        }
         (self.position, self.last_at) = (entry.position, entry.at);
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::run_state::Member;
 use super::{History, TreeState};
-use crate::journal::{Carried, Entry, NamedHistory, Origin, Replacement};
+use crate::journal::{Carried, Entry, NamedHistory, Origin, Replacement, Signal, json_weight};
 use crate::{CallId, MemberId, Message, Part};
 
 /// A stretch of the journal this short is as quick to read as a checkpoint.
@@ -67,9 +67,11 @@ impl TreeState {
         let waiting = || {
             self.queue
                 .iter()
-                .map(|request| request.input.weight())
-                .chain(self.signals.iter().map(|signal| signal.payload.len()))
+                .map(|request| request.weight())
+                .chain(self.signals.iter().map(Signal::weight))
+                .chain(self.schedules.values().map(|state| state.schedule.weight()))
                 .chain(self.outbox.iter().map(|message| message.weight()))
+                .chain(self.unknown_writes.iter().map(|(_, arguments)| json_weight(arguments)))
         };
         let size = || histories().map(History::weight).chain(waiting()).sum::<usize>();
         self.history(MemberId::ROOT).is_some_and(|history| history.summarised)

@@ -1,8 +1,8 @@
 //! How a tree and its runs stand, in the forms that others read.
 
 use super::{History, TreeState};
-use crate::journal::{Awaited, OpenAsk, ScheduleState, TreeSummary};
-use crate::{FailureKind, MemberId, Outcome, Pending, Report, RunId, Status, Timestamp};
+use crate::journal::{Awaited, OpenAsk, ScheduleState, Signal, TreeSummary};
+use crate::{Content, FailureKind, MemberId, Outcome, Pending, Report, RunId, Status, Timestamp};
 
 impl TreeState {
     /// The status of the current or last root run.
@@ -44,8 +44,8 @@ impl TreeState {
         let is_active = self.active(MemberId::ROOT).is_some();
         let steers = self.members.values().filter(|_| is_active).flat_map(|member| &member.steers);
         let later = self.queue.iter().filter(|request| request.not_before.is_some()).count();
-        let inputs = self.queue.iter().map(|request| &request.input).chain(steers.clone());
-        let bytes = inputs.map(|input| input.weight()).chain(self.signals.iter().map(|signal| signal.payload.len()));
+        let inputs = self.queue.iter().map(|request| request.weight()).chain(steers.clone().map(Content::weight));
+        let bytes = inputs.chain(self.signals.iter().map(Signal::weight));
         let crash_loop = run.and_then(|run| run.failure()).filter(|failure| failure.kind == FailureKind::Crashed);
         let mut summary = TreeSummary {
             speaker: root.and_then(|root| root.speaker.clone()),
