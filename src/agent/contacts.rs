@@ -119,13 +119,13 @@ async fn list(context: Context) -> Result<Value, ToolError> {
     let directory = context.directory.as_ref().ok_or("There is no runtime.")?;
     let heads = directory.contacts(context.session(), context.user()).await?;
     let rows = heads.iter().filter_map(|head| {
-        let ((agent, name), summary) = (head.session.instance()?, &head.summary);
+        let (address, summary) = (head.session.address()?, &head.summary);
         let status = if summary.status.is_finished() {
             format!("idle (its last run is {})", summary.status)
         } else {
             summary.status.to_string()
         };
-        Some(json!({ "address": format!("{agent}/{name}"), "status": status, "queued": summary.queued + head.unread }))
+        Some(json!({ "address": address, "status": status, "queued": summary.queued + head.unread }))
     });
     Ok(answer_text(&rows.collect()).into())
 }

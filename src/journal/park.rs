@@ -64,7 +64,7 @@ pub struct Signal {
 
 impl Signal {
     /// A signal that carries `payload`.
-    pub fn new(name: impl Into<Arc<str>>, payload: &Value) -> Self {
+    pub(crate) fn new(name: impl Into<Arc<str>>, payload: &Value) -> Self {
         Self { name: name.into(), payload: payload.to_string().into() }
     }
 }

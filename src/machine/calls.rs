@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::limits::levels;
+use super::limits::{TOO_DEEP, is_too_deep};
 use super::run_state::{CallRecord, CallState, RunState};
 use super::{ActorCommand, CallEnd, CallOrder, Clearance, Machine, paging};
 use crate::journal::{Awaited, CallOutcome, CallPlan, CallResult, Effect, Event, ReplyMode};
@@ -58,10 +58,8 @@ impl Machine {
         if let Some(failure) = self.state.limit_on_call(id).filter(|_| !call.counted && !run.is_workflow()) {
             return self.finish_run(id, Outcome::Failed(failure));
         }
-        if let CallPlan::Delegate(delegation) = &call.plan
-            && run.depth_left < levels(run, delegation.config.workflow)
-        {
-            let text = "Not run: delegation may go no deeper (limits.depth). Do the task yourself.";
+        if is_too_deep(run, &call.plan) {
+            let text = format!("Not run: {TOO_DEEP}. Do the task yourself.");
             return self.finish_call(id, call_id, CallResult::new(CallOutcome::Blocked, text));
         }
 

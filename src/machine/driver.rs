@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use super::run_state::{CallRecord, Phase, derive_id};
+use super::ids::derive_id;
+use super::run_state::{CallRecord, Phase};
 use super::{ActorCommand, CallEnd, DEFAULT_PAGE, Decided, Input, Landmark, Spent, TreeState};
 use crate::journal::{Entry, Event, RunConfig};
 use crate::types::run_event::Subscription;

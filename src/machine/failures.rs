@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::run_state::{CallRecord, CallState, Phase, RunState, derive_id};
+use super::ids::derive_id;
+use super::run_state::{CallRecord, CallState, Phase, RunState};
 use super::{ActorKind, Machine};
 use crate::journal::{CallOutcome, Event};
 use crate::{CallId, Failure, FailureKind, MemberId, OnFailure, Outcome, Retry, RunId, Timestamp};

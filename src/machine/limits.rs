@@ -5,6 +5,8 @@ use super::run_state::RunState;
 use crate::journal::CallPlan;
 use crate::{CallId, Failure, FailureKind, MemberId};
 
+pub(super) const TOO_DEEP: &str = "delegation may go no deeper (limits.depth)";
+
 impl TreeState {
     /// The limit that forbids session `id` another call.
     pub(crate) fn limit_on_call(&self, id: MemberId) -> Option<Failure> {
@@ -14,12 +16,10 @@ impl TreeState {
     /// What keeps a call that has yet to start from starting, in words.
     pub(crate) fn obstacle_to(&self, id: MemberId, call: CallId) -> Option<String> {
         let run = self.active(id)?;
-        match &run.call(call).filter(|call| !call.counted)?.plan {
-            CallPlan::Delegate(delegation) if run.depth_left < levels(run, delegation.config.workflow) => {
-                Some("delegation may go no deeper (limits.depth)".to_owned())
-            }
-            _ => self.limit_on_call(id).filter(|_| !run.is_workflow()).map(|failure| failure.message),
+        if is_too_deep(run, &run.call(call).filter(|call| !call.counted)?.plan) {
+            return Some(TOO_DEEP.to_owned());
         }
+        self.limit_on_call(id).filter(|_| !run.is_workflow()).map(|failure| failure.message)
     }
 
     /// The limit that forbids session `id` another request.
@@ -31,6 +31,11 @@ impl TreeState {
 /// How many levels of depth a child costs. A workflow and the agents that do its steps are one level.
 pub(super) fn levels(parent: &RunState, child_is_workflow: bool) -> u32 {
     u32::from(!parent.is_workflow() || child_is_workflow)
+}
+
+/// Whether `plan` is a delegation for which `run` has no depth left.
+pub(super) fn is_too_deep(run: &RunState, plan: &CallPlan) -> bool {
+    matches!(plan, CallPlan::Delegate(delegation) if run.depth_left < levels(run, delegation.config.workflow))
 }
 
 /// The limit of `run` that forbids another call.

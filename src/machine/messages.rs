@@ -59,8 +59,7 @@ impl Machine {
         input: Content,
     ) -> RunRequest {
         let speaker = if id.is_root() { &origin.agent } else { self.state.speaker(id).unwrap_or(&origin.agent) };
-        let instance = self.state.session.instance().filter(|_| id.is_root());
-        let address = instance.map_or(speaker.clone(), |(agent, name)| format!("{agent}/{name}").into());
+        let address = self.state.session.address().filter(|_| id.is_root()).map_or(speaker.clone(), Arc::from);
         let sender = Some(self.state.session.in_tenant(""));
         RunRequest {
             options: origin.options.caller_only(),

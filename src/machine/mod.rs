@@ -11,6 +11,7 @@ mod failures;
 mod fold;
 mod fold_runs;
 mod history;
+mod ids;
 mod inbox;
 mod inspector;
 mod io;
@@ -37,12 +38,12 @@ pub(crate) use driver::Machine;
 #[cfg(feature = "eval")]
 pub(crate) use history::SUMMARY_NOTE;
 pub(crate) use history::{History, Transcript};
+pub(crate) use ids::{call_span, derive_id, trace_of};
 pub(crate) use inspector::Inspector;
 pub(crate) use io::{
     ActorCommand, ActorKind, Ask, BodyEvent, BodyStart, CallEnd, CallOrder, CheckedReply, Clearance, Decided, Dispatch,
     Input, Landmark, Planned, ReachedStep, RecordedStep, Spent, StepEnd, Verdict,
 };
 pub(crate) use paging::{DEFAULT_PAGE, Overflows, READ_MORE, read_page};
-pub(crate) use run_state::{derive_id, trace_of};
 pub(crate) use tree_state::TreeState;
 pub use wait::Wait;

@@ -7,15 +7,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::History;
+use super::ids::call_span;
 use super::work_clock::WorkClock;
 use crate::journal::{
     CallPlan, CallResult, Decision, Effect, ParentCall, Park, RootRelation, RunRequest, Sequel, Signal,
 };
 use crate::util::json_depth::check_nesting;
-use crate::{
-    Attempt, CallId, Change, Content, Failure, MemberId, Outcome, Pending, RunId, Source, SpanId, Timestamp, TraceId,
-    Usage,
-};
+use crate::{Attempt, CallId, Change, Content, Failure, MemberId, Outcome, Pending, Source, SpanId, Timestamp, Usage};
 
 /// One session of the tree.
 #[derive(Debug, Default, PartialEq)]
@@ -137,7 +135,7 @@ impl RunState {
     }
 
     pub(super) fn call_span(&self, call: CallId) -> SpanId {
-        SpanId(derive_id(self.request.run, call.position, u64::from(call.index) + 1))
+        call_span(self.request.run, call)
     }
 }
 
@@ -269,19 +267,4 @@ impl CallRecord {
         let parsed = serde_json::from_str(text).ok().filter(|value| check_nesting(value).is_ok());
         parsed.unwrap_or_else(|| Value::from(&**text))
     }
-}
-
-/// An id that depends only on its place in a run, so that the machine needs no randomness. Never zero.
-pub(crate) fn derive_id(run: RunId, position: u64, slot: u64) -> u64 {
-    let scramble = |mut x: u64| {
-        x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        x ^ (x >> 31)
-    };
-    scramble(scramble(run.0.wrapping_add(scramble(position))).wrapping_add(slot)).max(1)
-}
-
-/// The trace of a run that begins an exchange with no caller to give it one.
-pub(crate) fn trace_of(run: RunId) -> TraceId {
-    TraceId(u128::from(derive_id(run, 0, 1)) << 64 | u128::from(derive_id(run, 0, 2)))
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::run_state::{CallRecord, Phase, derive_id, trace_of};
+use super::ids::{derive_id, trace_of};
+use super::run_state::{CallRecord, Phase};
 use super::{ActorCommand, Landmark, Machine};
 use crate::journal::{CallOutcome, CallPlan, CallResult, Event, Origin, ParentCall, RunConfig, RunOptions, RunRequest};
 use crate::text::answer_text;

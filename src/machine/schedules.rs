@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::messages::cause_below;
-use super::run_state::trace_of;
-use super::{Machine, derive_id};
+use super::{Machine, derive_id, trace_of};
 use crate::journal::{Cause, Event, RunRequest, Schedule, ScheduleState};
 use crate::types::id::stable_hash;
 use crate::{MemberId, RunId};

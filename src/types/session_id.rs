@@ -90,6 +90,11 @@ impl SessionId {
         parts.next().zip(parts.next())
     }
 
+    /// How agents name it in a message, as `AGENT/NAME`, if it is an instance's session.
+    pub(crate) fn address(&self) -> Option<String> {
+        self.instance().map(|(agent, name)| format!("{agent}/{name}"))
+    }
+
     /// The session of an eval's trial. What it may do is part of its id, so every process that takes it up knows.
     #[cfg(feature = "eval")]
     pub(crate) fn of_trial(name: &str, writes: bool) -> Self {

@@ -10,7 +10,7 @@ use crate::journal::{
     Compaction, DiscardReason, Entry, Event, Origin, ParentCall, Retrieval, RootRelation, RunRequest, TurnRecord,
     any_event,
 };
-use crate::machine::derive_id;
+use crate::machine::{call_span, derive_id};
 use crate::text::answer_text;
 use crate::{CallId, FailureKind, Outcome, Part, SpanId, Timestamp, Usage};
 
@@ -63,7 +63,7 @@ impl Trace {
                 for (index, call) in (0..).zip(Part::calls_of(parts)) {
                     let call_id = CallId { position: entry.position, index };
                     self.add_call(entry, run, StepKind::Call, call_id, &call.name, &call.arguments).span =
-                        SpanId(derive_id(id, entry.position, u64::from(index) + 1));
+                        call_span(id, call_id);
                 }
             }
             Event::ReplyDiscarded { reason, record, text } => {

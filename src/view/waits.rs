@@ -159,5 +159,5 @@ impl Trace {
 }
 
 fn address(session: &SessionId) -> String {
-    session.instance().map_or(session.to_string(), |(agent, name)| format!("{agent}/{name}"))
+    session.address().unwrap_or_else(|| session.to_string())
 }
