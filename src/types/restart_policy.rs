@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-/// How a crashed actor is restarted: after a jittered pause that doubles each time, and only so often.
+use super::retry::Retry;
+use crate::util::random::with_jitter;
+
+/// How a crashed actor is restarted: after a with_jitter pause that doubles each time, and only so often.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct RestartPolicy {
     pub(crate) max_crashes: u32,
-    first_pause: Duration,
-    longest_pause: Duration,
+    pauses: Retry,
 }
 
 impl Default for RestartPolicy {
     fn default() -> Self {
-        Self { max_crashes: 3, first_pause: Duration::from_millis(50), longest_pause: Duration::from_secs(5) }
+        Self::unlimited(Duration::from_millis(50), Duration::from_secs(5)).max_crashes(3)
     }
 }
 
@@ -25,16 +27,15 @@ impl RestartPolicy {
 
     /// The pause after the first crash, and the longest pause. The defaults are 50 ms and 5 s.
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
-        Self { first_pause: first, longest_pause: longest, ..self }
+        Self { pauses: self.pauses.backoff(first, longest), ..self }
     }
 
     pub(crate) const fn unlimited(first_pause: Duration, longest_pause: Duration) -> Self {
-        Self { max_crashes: u32::MAX, first_pause, longest_pause }
+        Self { max_crashes: u32::MAX, pauses: Retry::attempts(u32::MAX).backoff(first_pause, longest_pause) }
     }
 
     /// The pause after the `crashes`-th crash in a row.
     pub(crate) fn pause(&self, crashes: u32) -> Duration {
-        let doubled = self.first_pause.saturating_mul(1 << crashes.saturating_sub(1).min(20));
-        doubled.min(self.longest_pause).mul_f64(0.5 + crate::util::random::random::<f64>() / 2.0)
+        with_jitter(self.pauses.pause(crashes))
     }
 }

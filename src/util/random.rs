@@ -16,6 +16,11 @@ where
     SEEDED.with_borrow_mut(|seeded| seeded.as_mut().map_or_else(rand::random, RngExt::random))
 }
 
+/// Between half of `pause` and all of it, so that those who failed together do not all try again together.
+pub(crate) fn with_jitter(pause: std::time::Duration) -> std::time::Duration {
+    pause.mul_f64(0.5 + random::<f64>() / 2.0)
+}
+
 /// Makes this thread's numbers follow from `seed`, or with `None`, unpredictable again.
 #[cfg(feature = "simulation")]
 pub(crate) fn seed(seed: Option<u64>) {

@@ -7,7 +7,8 @@ use kameo::actor::PreparedActor;
 use super::held_tree::HeldTree;
 use super::tree::TreeActor;
 use crate::runtime::protocol::{TreeMessage, send};
-use crate::runtime::shared::state::{NodeState, STORE_RETRY};
+use crate::runtime::shared::state::NodeState;
+use crate::runtime::shared::store_retry::Backoff;
 use crate::store::{Lease, Receipt, StoreError};
 use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
 use crate::{RestartPolicy, RuntimeEvent, SessionId};
@@ -46,7 +47,7 @@ impl Activation {
         let prepared = prepare::<Box<TreeActor>>();
         let actor = prepared.actor_ref().clone().recipient();
         self.held.node.trees.replace(self.held.session(), self.held.lease, Some(actor)).then_some(())?;
-        let mut failures = 0;
+        let mut backoff = Backoff::default();
         while !self.held.node.draining.is_cancelled() {
             if let Ok(answer) = self.held.node.claim(self.held.session().clone()).await {
                 return Some(Box::new((
@@ -54,8 +55,7 @@ impl Activation {
                     answer.ok().filter(|receipt| receipt.lease == Some(self.held.lease))?,
                 )));
             }
-            failures += 1;
-            tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+            backoff.wait().await;
         }
         None
     }

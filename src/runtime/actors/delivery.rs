@@ -8,7 +8,8 @@ use crate::journal::{Cause, InboxMessage, ReplyMode, RunRequest};
 use crate::machine::trace_of;
 use crate::policy::webhook::Undelivered;
 use crate::runtime::shared::reports::report_on;
-use crate::runtime::shared::state::{NodeState, STORE_RETRY, patiently};
+use crate::runtime::shared::state::NodeState;
+use crate::runtime::shared::store_retry::{Backoff, retry_store};
 use crate::store::{LabelKey, Ownership, Post, Receipt, Refusal, StoreError};
 use crate::{RunId, SessionId};
 
@@ -57,7 +58,7 @@ pub(super) async fn deliver_input(
         return withdraw(node, &input, request).await.map_err(|_| failure.message);
     }
     let is_ask = cause.reply_to.as_ref().is_some_and(|sender| sender.mode == ReplyMode::Result);
-    if is_ask && patiently(|| waits_for(node, &to, from)).await.unwrap_or(false) {
+    if is_ask && retry_store(|| waits_for(node, &to, from)).await.unwrap_or(false) {
         let refusal = "the receiver is itself waiting for this session's answer, so asking it would never end";
         return withdraw(node, &input, request).await.map_err(|_| refusal.to_owned());
     }
@@ -108,15 +109,14 @@ async fn withdraw(node: &Arc<NodeState>, post: &Post, request: &RunRequest) -> R
 }
 
 async fn write(node: &Arc<NodeState>, post: &Post) -> Result<Receipt, Refusal> {
-    let mut failures = 0;
+    let mut backoff = Backoff::default();
     loop {
         if !node.lease_expiring()
             && let Ok(answer) = node.submit(Post { at: node.now(), ..post.clone() }.into()).await
         {
             return answer;
         }
-        failures += 1;
-        tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+        backoff.wait().await;
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::journal::Entry;
 use crate::machine::{Decided, Landmark, Spent, TreeState};
 use crate::runtime::shared::reading::read_page;
-use crate::runtime::shared::state::{NodeState, STORE_RETRY, patiently};
+use crate::runtime::shared::state::NodeState;
+use crate::runtime::shared::store_retry::{Backoff, retry_store};
 use crate::runtime::shared::watchers::Watchers;
 use crate::store::{Commit, LabelKey, Lease, Receipt, SETTLEMENT_PERIODS, StoreError, UsageKey, Write};
 use crate::{RuntimeEvent, SessionId, Timestamp};
@@ -28,7 +29,7 @@ impl HeldTree {
 
     /// Folds the journal as far as the claim found it to go. A tree whose journal is damaged is set aside.
     pub(super) async fn load(&self, receipt: &Receipt, mut recall: impl FnMut(&Entry)) -> Result<TreeState, Stopped> {
-        let (mut state, mut failures) = (TreeState::new(self.session().clone(), receipt.fold_after), 0);
+        let (mut state, mut backoff) = (TreeState::new(self.session().clone(), receipt.fold_after), Backoff::default());
         while state.position() < receipt.position {
             let damage = match read_page(&*self.node.store, self.session(), state.position()).await {
                 Ok(entries) if entries.is_empty() => {
@@ -43,20 +44,20 @@ impl HeldTree {
                 }
                 Err(StoreError::Damaged(damage)) => damage,
                 Err(error) => {
-                    self.wait_for_store(error, &mut failures).await?;
+                    self.wait_for_store(error, &mut backoff).await?;
                     continue;
                 }
             };
             return Err(self.set_aside(receipt.position, damage).await);
         }
-        if failures > 0 {
+        if backoff.failures() > 0 {
             self.watchers.report_fault(None);
         }
         Ok(state)
     }
 
     async fn set_aside(&self, position: u64, damage: String) -> Stopped {
-        let Ok(Some(mut head)) = patiently(|| self.node.head(self.session())).await else { return Stopped };
+        let Ok(Some(mut head)) = retry_store(|| self.node.head(self.session())).await else { return Stopped };
         head.summary.set_aside(&damage);
         let decided = Decided { summary: Some(Box::new(head.summary)), ..Decided::default() };
         let _ = self.commit(&Commit { release: true, ..self.commit_of(decided, position, self.node.now()) }).await;
@@ -92,20 +93,20 @@ impl HeldTree {
 
     /// Returns once `commit` is in the store. It is idempotent, so one that may have landed is simply sent again.
     pub(super) async fn commit(&self, commit: &Commit) -> Result<Receipt, Stopped> {
-        let mut failures = 0;
+        let mut backoff = Backoff::default();
         let answer = loop {
             match self.node.submit(Write::Commit(commit.clone())).await {
                 Ok(answer) => break answer,
-                Err(error) => Box::pin(self.wait_for_store(error, &mut failures)).await?,
+                Err(error) => Box::pin(self.wait_for_store(error, &mut backoff)).await?,
             }
         };
-        if failures > 0 {
+        if backoff.failures() > 0 {
             self.watchers.report_fault(None);
         }
         let receipt = match answer {
             Ok(receipt) => receipt,
             // An earlier try may have given up the lease.
-            Err(_) if failures > 0 && Box::pin(self.has_landed(commit)).await => Receipt::default(),
+            Err(_) if backoff.failures() > 0 && Box::pin(self.has_landed(commit)).await => Receipt::default(),
             Err(_) => return Err(Stopped),
         };
         if let Some(problem) =
@@ -119,16 +120,15 @@ impl HeldTree {
 
     async fn has_landed(&self, commit: &Commit) -> bool {
         let Some(last) = commit.entries.last() else { return false };
-        let stored = patiently(|| self.node.store.read(self.session(), last.position - 1, 1)).await;
+        let stored = retry_store(|| self.node.store.read(self.session(), last.position - 1, 1)).await;
         stored.is_ok_and(|stored| {
             stored.iter().any(|entry| (entry.position, entry.at, entry.span) == (last.position, last.at, last.span))
         })
     }
 
     /// Pauses after a failure of the store. Work waits for it, but callers hear of a fault that needs a person.
-    async fn wait_for_store(&self, error: StoreError, failures: &mut u32) -> Result<(), Stopped> {
-        *failures += 1;
-        if *failures == 1 {
+    async fn wait_for_store(&self, error: StoreError, backoff: &mut Backoff) -> Result<(), Stopped> {
+        if backoff.failures() == 0 {
             tracing::warn!("session {} is held up: {error}", self.session());
         }
         if !error.is_transient() {
@@ -137,7 +137,7 @@ impl HeldTree {
                 return Err(Stopped);
             }
         }
-        tokio::time::sleep(STORE_RETRY.pause(*failures)).await;
+        backoff.wait().await;
         Ok(())
     }
 }

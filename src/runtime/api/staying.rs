@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::select_all;
 
 use super::{Run, Session};
-use crate::runtime::shared::state::STORE_RETRY;
+use crate::runtime::shared::store_retry::Backoff;
 use crate::runtime::shared::watchers::{Waiter, Watchers};
 use crate::store::Head;
 use crate::{Error, Report, RunId, SessionId, Status};
@@ -29,7 +29,7 @@ impl<T> Run<T> {
     /// answers of the agents that the run has asked, unless those park for longer, and carries their runs on if no
     /// other process does. This suits a program that exits when its run can only wait.
     pub async fn until_parked_beyond(&self, patience: Duration) -> Result<Report, Error> {
-        let (mut held, mut seen, mut failures) = (Held::new(), Vec::new(), 0);
+        let (mut held, mut seen, mut backoff) = (Held::new(), Vec::new(), Backoff::default());
         loop {
             let waiters = held.values().map(|(waiter, _)| waiter).chain([&self.watch.waiter]);
             let waiters: Vec<_> = waiters.cloned().collect();
@@ -44,8 +44,7 @@ impl<T> Run<T> {
                 Ok(Outlook::Unsure) => {}
                 Ok(Outlook::Still) => return Ok(report),
                 Err(Error::Store(error)) if error.is_transient() => {
-                    failures += 1;
-                    tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+                    backoff.wait().await;
                 }
                 Err(error) => return Err(error),
             }

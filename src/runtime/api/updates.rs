@@ -14,7 +14,7 @@ use super::watch::Watch;
 use crate::journal::{Entry, Event, any_event};
 use crate::runtime::shared::reading::read_page;
 use crate::runtime::shared::reports::report_on;
-use crate::runtime::shared::state::STORE_RETRY;
+use crate::runtime::shared::store_retry::Backoff;
 use crate::runtime::shared::subscriber::{Delta, DeltaKind, LiveUpdate, Subscriber};
 use crate::runtime::shared::watchers::Watchers;
 use crate::{CallId, Error, MemberId, Part, Pending, PendingKind, RunId, SpanId, Status, Timestamp};
@@ -257,7 +257,7 @@ impl Reader {
     }
 
     async fn next(&mut self) -> Option<Update> {
-        let mut failures = 0;
+        let mut backoff = Backoff::default();
         loop {
             if let Some(update) = self.ready.pop_front() {
                 return Some(update);
@@ -278,8 +278,7 @@ impl Reader {
             match goes_on {
                 Ok(true) => {}
                 Err(Error::Store(error)) if error.is_transient() && !self.session.node.stopped.is_cancelled() => {
-                    failures += 1;
-                    Box::pin(tokio::time::sleep(STORE_RETRY.pause(failures))).await;
+                    Box::pin(backoff.wait()).await;
                 }
                 Ok(false) | Err(_) => return None,
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Session;
 use crate::runtime::shared::reports::report_on;
-use crate::runtime::shared::state::STORE_RETRY;
+use crate::runtime::shared::store_retry::Backoff;
 use crate::runtime::shared::watchers::{Waiter, Watchers};
 use crate::store::StoreError;
 use crate::{Error, Report, RunId, Status, Timestamp};
@@ -42,7 +42,7 @@ type QueueMark = (Timestamp, Option<RunId>, u64, u64, Option<u64>);
 
 impl Watch {
     pub(super) async fn until(&self, until: Until) -> Result<Report, Error> {
-        let (mut folded_at, mut failures) = (None, 0);
+        let (mut folded_at, mut backoff) = (None, Backoff::default());
         loop {
             let woken = self.waiter.notify.notified();
             let delivered = self.waiter.report.lock().as_deref().cloned();
@@ -54,8 +54,8 @@ impl Watch {
                     Ok(Some(report)) => return Ok(report),
                     Ok(None) => self.session.node.check_alive(&self.watchers)?,
                     Err(Error::Store(error)) if error.is_transient() && !self.session.node.stopped.is_cancelled() => {
-                        (folded_at, failures) = (None, failures + 1);
-                        Box::pin(tokio::time::sleep(STORE_RETRY.pause(failures))).await;
+                        folded_at = None;
+                        Box::pin(backoff.wait()).await;
                         continue;
                     }
                     Err(error) => return Err(error),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::patience::patiently;
+use super::store_retry::retry_store;
 use crate::middleware::ModelRequest;
 use crate::store::ledger::HOUR;
 use crate::store::{Store, StoreError, UsageBy, UsageQuery};
@@ -93,7 +93,7 @@ impl Budgets {
 
     /// Why `caller` can have no more work done now, if they cannot. This waits for a store that is away.
     pub(crate) async fn check(&self, caller: &Caller, now: Timestamp) -> Result<(), Failure> {
-        match patiently(|| self.reached(caller, now)).await {
+        match retry_store(|| self.reached(caller, now)).await {
             Ok(reached) => reached.map_or(Ok(()), |message| Err(Failure::new(FailureKind::Limit, message))),
             Err(error) => Err(Failure::new(FailureKind::Provider, format!("the budget cannot be checked: {error}"))),
         }

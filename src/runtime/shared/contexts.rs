@@ -7,7 +7,8 @@ use kameo::actor::WeakRecipient;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use super::state::{NodeState, patiently};
+use super::state::NodeState;
+use super::store_retry::retry_store;
 use crate::agent::AgentScope;
 use crate::journal::RunRequest;
 use crate::machine::Input;
@@ -75,7 +76,7 @@ pub(crate) fn setting_key(tenant: &str, key: &str) -> String {
 impl RunBackend for NodeBackend {
     async fn setting(&self, tenant: &str, key: &str) -> Result<Option<String>, BoxError> {
         let key = setting_key(tenant, key);
-        Ok(patiently(|| self.node.store.setting(&key)).await?)
+        Ok(retry_store(|| self.node.store.setting(&key)).await?)
     }
 
     #[cfg(feature = "mcp")]

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::reading::labelled_heads;
-use super::state::{NodeState, patiently};
+use super::state::NodeState;
+use super::store_retry::retry_store;
 use crate::SessionId;
 use crate::machine::Dispatch;
 use crate::runtime::input::checked_input;
@@ -49,7 +50,7 @@ impl Directory for NodeState {
         let (agent, (to, is_shared)): (Arc<str>, _) = match parse_address(&to) {
             Some((agent, name)) => {
                 SessionId::check_instance(agent, name).map_err(|error| error.to_string())?;
-                let found = patiently(|| self.find_instance(from.tenant(), agent, name, user))
+                let found = retry_store(|| self.find_instance(from.tenant(), agent, name, user))
                     .await
                     .map_err(|error| error.to_string())?;
                 (
@@ -58,7 +59,7 @@ impl Directory for NodeState {
                 )
             }
             None => {
-                let head = patiently(|| self.head(from)).await.map_err(|error| error.to_string())?;
+                let head = retry_store(|| self.head(from)).await.map_err(|error| error.to_string())?;
                 (head.ok_or("this session has been deleted")?.summary.agent, (from.clone(), false))
             }
         };
@@ -69,6 +70,6 @@ impl Directory for NodeState {
 
     async fn contacts(&self, from: &SessionId, user: Option<&str>) -> Result<Vec<Head>, String> {
         let key = LabelKey::contact(from, user);
-        patiently(|| labelled_heads(&*self.store, key, MOST_CONTACTS)).await.map_err(|error| error.to_string())
+        retry_store(|| labelled_heads(&*self.store, key, MOST_CONTACTS)).await.map_err(|error| error.to_string())
     }
 }

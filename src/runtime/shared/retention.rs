@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::state::{NodeState, STORE_RETRY};
+use super::state::NodeState;
+use super::store_retry::Backoff;
 use crate::Timestamp;
 use crate::journal::Event;
 use crate::store::{Head, Query, StoreError, Write, next_heads};
@@ -15,15 +16,14 @@ const PURGE_TRIES: u32 = 8;
 
 /// Has the store drop what is left of all that was deleted. If that fails, the node goes on trying.
 pub(crate) async fn purge(node: &NodeState) -> Result<(), StoreError> {
-    let mut failures = 0;
+    let mut backoff = Backoff::default();
     loop {
         let Err(error) = node.store.purge().await else { return Ok(()) };
-        failures += 1;
-        if !error.is_transient() || failures == PURGE_TRIES {
+        if !error.is_transient() || backoff.failures() + 1 == PURGE_TRIES {
             node.unpurged.ring();
             return Err(error);
         }
-        tokio::time::sleep(STORE_RETRY.pause(failures)).await;
+        backoff.wait().await;
     }
 }
 

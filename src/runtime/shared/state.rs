@@ -14,7 +14,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::active_trees::ActiveTrees;
 use super::alarm::Alarm;
 use super::health::StoreHealth;
-pub(crate) use super::patience::{STORE_RETRY, patiently};
 use super::registry::{NodeInfo, Registry};
 use super::settings::RuntimeSettings;
 use super::watchers::WatcherRegistry;
