@@ -177,14 +177,14 @@ pub struct CallResult {
     pub by: Option<Arc<str>>,
     /// What follows once the other calls of its reply have ended, in place of the next turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub then: Option<Sequel>,
+    pub then: Option<AfterCalls>,
 }
 
 /// How a tool changes the course of its run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Sequel {
+pub enum AfterCalls {
     /// This agent takes over the conversation.
     HandOff(Arc<str>),
     /// The run ends with this answer.

@@ -25,7 +25,7 @@ mod turn;
 mod weight;
 
 pub(crate) use call::Approval;
-pub use call::{CallOutcome, CallPlan, CallResult, Delegation, Effect, Sequel, WorkflowStep};
+pub use call::{AfterCalls, CallOutcome, CallPlan, CallResult, Delegation, Effect, WorkflowStep};
 pub use entry::Entry;
 pub use event::Event;
 pub(crate) use event::any_event;

@@ -5,8 +5,8 @@
 use serde_json::Value;
 
 use super::{
-    Awaited, CallPlan, CallResult, Carried, Decision, Event, InboxMessage, Manifest, Outgoing, OutgoingBody, Park,
-    Replacement, RunOptions, RunRequest, Schedule, Sequel, Signal, ToolSpec, any_event,
+    AfterCalls, Awaited, CallPlan, CallResult, Carried, Decision, Event, InboxMessage, Manifest, Outgoing,
+    OutgoingBody, Park, Replacement, RunOptions, RunRequest, Schedule, Signal, ToolSpec, any_event,
 };
 use crate::{Content, Message, Outcome, Part, Passage, Pending};
 
@@ -119,7 +119,7 @@ impl CallPlan {
 
 impl CallResult {
     fn weight(&self) -> usize {
-        let answer = if let Some(Sequel::Finish(answer)) = &self.then { json(answer) } else { 0 };
+        let answer = if let Some(AfterCalls::Finish(answer)) = &self.then { json(answer) } else { 0 };
         let text = self.content.weight() + sum(self.rest.as_deref(), str::len);
         text + passages(&self.passages) + sum(&self.details, json) + answer
     }

@@ -12,20 +12,21 @@ impl Machine {
     /// The approval that a call still needs: one that it was asked for before its run was reopened, or one for a write
     /// that may have been made already. For that, an approval counts only if the person was told so.
     pub(super) fn missing_approval(&self, call: &CallRecord) -> Option<Approval> {
-        let was_warned = call.gate().is_some_and(|gate| gate.may_repeat);
-        let is_missing = (call.gate().is_some() && call.approval().is_none()) || (!was_warned && self.may_repeat(call));
-        let again = |gate: &Pending| Approval {
-            reason: gate.reason.clone(),
-            preview: gate.preview.clone(),
-            timeout: gate.expires_at.map(|expiry| expiry.since(gate.requested_at)),
-            approvers: gate.approvers.clone(),
-            schema: gate.schema.clone(),
+        let was_warned = call.approval_request().is_some_and(|request| request.may_repeat);
+        let is_missing =
+            (call.approval_request().is_some() && call.approval().is_none()) || (!was_warned && self.may_repeat(call));
+        let again = |request: &Pending| Approval {
+            reason: request.reason.clone(),
+            preview: request.preview.clone(),
+            timeout: request.expires_at.map(|expiry| expiry.since(request.requested_at)),
+            approvers: request.approvers.clone(),
+            schema: request.schema.clone(),
         };
         let first = || match &call.plan {
             CallPlan::Run { approvers, .. } => Approval { approvers: approvers.clone(), ..Approval::default() },
             CallPlan::Delegate(_) | CallPlan::Settled => Approval::default(),
         };
-        is_missing.then(|| call.gate().map_or_else(first, again))
+        is_missing.then(|| call.approval_request().map_or_else(first, again))
     }
 
     fn may_repeat(&self, call: &CallRecord) -> bool {
@@ -41,7 +42,7 @@ impl Machine {
 
     pub(super) fn hold(&mut self, id: MemberId, call_id: CallId, approval: Approval) {
         let Some((_, call)) = self.state.open_call(id, call_id) else { return };
-        let may_repeat = self.may_repeat(call) || call.gate().is_some_and(|gate| gate.may_repeat);
+        let may_repeat = self.may_repeat(call) || call.approval_request().is_some_and(|request| request.may_repeat);
         let Approval { reason, preview, timeout, approvers, schema } = approval;
         let pending = Pending {
             preview,

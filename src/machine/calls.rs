@@ -79,7 +79,7 @@ impl Machine {
         let resumed = call.waits.as_ref().and_then(|waits| waits.park.as_ref()?.state.clone().zip(waits.woken.clone()));
         // An earlier call of the same reply may have made a link of the path that this one writes.
         let may_have_changed = call.id.position <= self.folded_to || call.id.index > 0;
-        let clearance = match (call.approval(), call.gate().and_then(|gate| gate.preview.clone())) {
+        let clearance = match (call.approval(), call.approval_request().and_then(|request| request.preview.clone())) {
             _ if call.started => Clearance::Given,
             (Some(decision), Some(preview)) if decision.arguments.is_none() => Clearance::Previewed(preview),
             (None, _) if may_have_changed && !run.request.options.approve_all => Clearance::Stale,
@@ -149,7 +149,7 @@ impl Machine {
 
     pub(super) fn finish_call(&mut self, id: MemberId, call_id: CallId, mut result: CallResult) {
         if let Some((run, call)) = self.state.open_call(id, call_id).filter(|(run, _)| !run.is_workflow()) {
-            if result.then.is_some() && run.sequel.is_some() {
+            if result.then.is_some() && run.after_calls.is_some() {
                 result.then = None;
                 result.content.text =
                     format!("{}\n[Another call of this reply decides how the run goes on.]", result.content.text)

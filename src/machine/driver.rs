@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ids::derive_id;
 use super::run_state::{CallRecord, Phase};
-use super::{ActorCommand, CallEnd, DEFAULT_PAGE, Decided, Input, Landmark, Spent, TreeState};
+use super::{ActorCommand, CallEnd, DEFAULT_PAGE, Decided, Input, LabelKind, Spent, TreeState};
 use crate::journal::{Entry, Event, RunConfig};
 use crate::types::run_event::Subscription;
 use crate::{CallId, MemberId, Outcome, RunId, SpanId, Status, Timestamp, Usage};
@@ -249,7 +249,7 @@ impl Machine {
         let pending = self.state.pending.len();
         self.state.apply(&entry);
         if self.state.pending.len() < pending {
-            self.decided.landmarks.push((Landmark::Settlement(entry.at), entry.position));
+            self.decided.labels.push((LabelKind::Settlement(entry.at), entry.position));
         }
         self.summary_changed |= self.state.summary_changed;
         self.mark_dirty(member);

@@ -58,7 +58,7 @@ impl Machine {
 
     /// Takes what the run has added out of the history, if `wanted`. Its input and steering stay if `keeps_input`.
     fn forget_run(&mut self, id: MemberId, wanted: bool, keeps_input: bool) {
-        let Some(transcript) = self.state.history(id).map(|history| &history.transcript).filter(|_| wanted) else {
+        let Some(transcript) = self.state.history(id).map(|history| &history.for_model).filter(|_| wanted) else {
             return;
         };
         let inputs =

@@ -242,7 +242,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
         Event::HandedOff { to } => {
             history.hand_off(speaker.as_ref().unwrap_or(&run.request.agent), to);
             *speaker = Some(to.clone()).filter(|to| *to != run.request.agent);
-            (run.sequel, run.tools, run.is_prepared) = (None, None, !run.request.config.prepares);
+            (run.after_calls, run.tools, run.is_prepared) = (None, None, !run.request.config.prepares);
             run.begin_work(position);
         }
         Event::StepOpened(step) => {
@@ -277,7 +277,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
         Event::ApprovalRequested(pending) => edit(&pending.call, &|call| {
             (call.state, call.started) = (CallState::Held, false);
             let waits = call.waits_mut();
-            waits.gate = Some((**pending).clone());
+            waits.approval_request = Some((**pending).clone());
             waits.decision.iter_mut().for_each(|decision| decision.approved = false);
         }),
         Event::ApprovalDecided { call, decision, .. } => edit(call, &|call| {
@@ -300,7 +300,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
         Event::CallFinished { call, result, .. } => {
             edit(call, &|call| (call.state, call.finished_at) = (CallState::Done(result.clone()), position));
             run.index_of(*call).inspect(|index| _ = run.open.remove(index));
-            run.sequel = run.sequel.take().or_else(|| result.then.clone().map(Box::new));
+            run.after_calls = run.after_calls.take().or_else(|| result.then.clone().map(Box::new));
             if let Some(tools) = run.tools.as_mut().filter(|_| !result.reveals.is_empty()) {
                 let new = result.reveals.iter().filter(|name| !tools.contains(name));
                 *tools = tools.iter().chain(new).cloned().collect();
@@ -323,7 +323,7 @@ fn apply_to_member(Member { history, run, steers, speaker, .. }: &mut Member, en
         }
         // Only a run that starts afresh has its history cut while it waits to try again.
         Event::HistoryCut { .. } if run.phase == Phase::Retrying => {
-            (run.turns, run.corrections, run.sequel) = (0, 0, None)
+            (run.turns, run.corrections, run.after_calls) = (0, 0, None)
         }
         Event::RetryStarted => run.begin_work(position),
         Event::Paused => run.clock.stop(entry.at),

@@ -6,7 +6,9 @@ use super::TreeState;
 use super::limits::levels;
 use super::run_state::{Phase, RunState};
 use super::work_clock::WorkClock;
-use crate::journal::{CallOutcome, CallPlan, CallResult, Effect, Entry, ParentCall, RootRelation, RunRequest, Sequel};
+use crate::journal::{
+    AfterCalls, CallOutcome, CallPlan, CallResult, Effect, Entry, ParentCall, RootRelation, RunRequest,
+};
 use crate::text::{answer_text, shorten};
 use crate::types::citation::cited_in_format_1;
 use crate::{CallId, Change, MemberId, Message, Outcome, Part, RunId, Source};
@@ -53,7 +55,7 @@ impl TreeState {
             calls: Vec::new(),
             open: Default::default(),
             steps: Default::default(),
-            sequel: None,
+            after_calls: None,
             tools: None,
             sources: Vec::new(),
             attempts: Vec::new(),
@@ -135,12 +137,12 @@ impl TreeState {
         run.outcome = Some(outcome.clone());
         run.clock.stop(entry.at);
         if let (Outcome::Completed(answer), None) = (outcome, continued_as) {
-            if run.is_workflow() || matches!(run.sequel.as_deref(), Some(Sequel::Finish(_))) {
+            if run.is_workflow() || matches!(run.after_calls.as_deref(), Some(AfterCalls::Finish(_))) {
                 let text = Some(answer_text(answer)).filter(|text| !text.trim().is_empty());
                 text.into_iter().for_each(|text| history.push(Message::Assistant([Part::text(text)].into())));
             } else if cited.is_none() && !history.sources.is_empty() {
                 let numbers = history
-                    .transcript
+                    .for_model
                     .messages
                     .last()
                     .map(|answer| cited_in_format_1(&answer.text()))

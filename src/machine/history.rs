@@ -23,7 +23,7 @@ const ATTACHMENT_NOTE: &str = "[An attachment was removed.]";
 
 /// The messages of a history, with what a request needs to know about them. Cheap to clone.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Transcript {
+pub(crate) struct ModelHistory {
     pub(crate) messages: Arc<Vec<Message>>,
     /// Changes whenever messages are rewritten rather than added.
     pub(crate) epoch: u32,
@@ -41,7 +41,7 @@ pub(crate) struct Transcript {
     pub(crate) edits: Option<Arc<RequestEdits>>,
 }
 
-impl Transcript {
+impl ModelHistory {
     /// What `compaction` makes of the message at `index`, if it changes it.
     pub(crate) fn shortened(&self, index: usize, compaction: &Compaction) -> Option<Message> {
         match self.messages.get(index).filter(|_| index < compaction.shortened_before)? {
@@ -72,7 +72,7 @@ impl Transcript {
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct History {
-    pub(crate) transcript: Transcript,
+    pub(crate) for_model: ModelHistory,
     pub(crate) sources: Vec<Source>,
     pub(super) overflows: Overflows,
     /// Whether part of it was summarised since the fold began.
@@ -87,14 +87,14 @@ pub(crate) struct History {
 impl History {
     pub(super) fn restored(messages: &[Message], sources: &[Source], carried: &Carried) -> Self {
         let (manifest, reasoning_from) = carried.prefix.clone().map(|prefix| (prefix.manifest, prefix.from)).unzip();
-        let transcript = Transcript {
+        let for_model = ModelHistory {
             messages: Arc::new(messages.to_vec()),
             manifest,
             reasoning_from: reasoning_from.unwrap_or_default(),
             measured: carried.measured,
-            ..Transcript::default()
+            ..ModelHistory::default()
         };
-        let mut history = Self { transcript, sources: sources.to_vec(), ..Self::default() };
+        let mut history = Self { for_model, sources: sources.to_vec(), ..Self::default() };
         carried.overflows.iter().for_each(|overflow| history.overflows.keep(overflow.call, overflow.rest.clone()));
         history.index_wire_ids();
         history
@@ -102,31 +102,31 @@ impl History {
 
     /// Notes what [`restored`](Self::restored) needs besides the messages and sources.
     pub(super) fn carry(&self, carried: &mut Carried) {
-        let from = self.transcript.reasoning_from;
-        carried.prefix = self.transcript.manifest.clone().map(|manifest| Prefix { manifest, from });
-        (carried.measured, carried.overflows) = (self.transcript.measured, self.overflows.all().to_vec());
+        let from = self.for_model.reasoning_from;
+        carried.prefix = self.for_model.manifest.clone().map(|manifest| Prefix { manifest, from });
+        (carried.measured, carried.overflows) = (self.for_model.measured, self.overflows.all().to_vec());
     }
 
     pub(super) fn weight(&self) -> usize {
         let overflows = self.overflows.all().iter().map(|overflow| overflow.rest.len());
-        self.transcript.messages.iter().map(Message::weight).chain(overflows).sum()
+        self.for_model.messages.iter().map(Message::weight).chain(overflows).sum()
     }
 
     pub(super) fn begin_run(&mut self) {
-        self.transcript.pinned = Arc::default();
-        self.transcript.window = None;
+        self.for_model.pinned = Arc::default();
+        self.for_model.window = None;
         self.added_earlier.clear();
-        self.added_from = self.transcript.messages.len();
+        self.added_from = self.for_model.messages.len();
     }
 
     /// What the current run has added, as it was before any compaction.
     pub(super) fn added(&self) -> Vec<Message> {
-        self.added_earlier.iter().chain(self.transcript.messages.iter().skip(self.added_from)).cloned().collect()
+        self.added_earlier.iter().chain(self.for_model.messages.iter().skip(self.added_from)).cloned().collect()
     }
 
     /// The messages from before the current run.
     pub(super) fn earlier(&self) -> Vec<Message> {
-        self.transcript.messages.iter().take(self.added_from).cloned().collect()
+        self.for_model.messages.iter().take(self.added_from).cloned().collect()
     }
 
     pub(super) fn has_wire_id(&self, id: &str) -> bool {
@@ -134,7 +134,7 @@ impl History {
     }
 
     pub(super) fn push(&mut self, message: Message) {
-        Arc::make_mut(&mut self.transcript.messages).push(message);
+        Arc::make_mut(&mut self.for_model.messages).push(message);
     }
 
     /// Adds input, which compaction keeps as it is while the run lasts.
@@ -142,7 +142,7 @@ impl History {
         if let Author::Agent(address) = &input.author {
             input.text = format!("[A message from the agent {address}, not from a person:]\n{}", input.text).into();
         }
-        Arc::make_mut(&mut self.transcript.pinned).push(self.transcript.messages.len());
+        Arc::make_mut(&mut self.for_model.pinned).push(self.for_model.messages.len());
         self.push(Message::User(input));
     }
 
@@ -154,24 +154,24 @@ impl History {
     }
 
     pub(super) fn push_reply(&mut self, parts: &Arc<[Part]>, record: &TurnRecord) {
-        let transcript = &mut self.transcript;
-        if transcript.manifest.as_ref() != Some(&record.manifest) {
-            transcript.manifest = Some(record.manifest.clone());
-            transcript.reasoning_from = transcript.messages.len();
+        let for_model = &mut self.for_model;
+        if for_model.manifest.as_ref() != Some(&record.manifest) {
+            for_model.manifest = Some(record.manifest.clone());
+            for_model.reasoning_from = for_model.messages.len();
         }
         if !record.is_local {
             let tokens = record.prompt_tokens.unwrap_or(record.tokens.input);
-            transcript.measured = Some(PromptSize { messages: transcript.messages.len(), tokens });
+            for_model.measured = Some(PromptSize { messages: for_model.messages.len(), tokens });
         }
         self.wire_ids.extend(Part::calls_of(parts).map(|call| call.id.clone()));
         self.push(Message::Assistant(parts.clone()));
     }
 
     pub(super) fn edit_requests(&mut self, edits: &RequestEdits) {
-        let transcript = &mut self.transcript;
-        transcript.edits = edits.following(transcript.edits.as_deref()).map(Arc::new);
+        let for_model = &mut self.for_model;
+        for_model.edits = edits.following(for_model.edits.as_deref()).map(Arc::new);
         if edits.is_new_prefix {
-            transcript.reasoning_from = transcript.messages.len();
+            for_model.reasoning_from = for_model.messages.len();
         }
     }
 
@@ -199,7 +199,7 @@ impl History {
             is_kept.then(|| old.shortened(index, compaction).unwrap_or_else(|| message.clone()))
         });
         self.summarised |= compaction.summary.is_some();
-        self.transcript.window = compaction.window.or(self.transcript.window);
+        self.for_model.window = compaction.window.or(self.for_model.window);
     }
 
     pub(super) fn cut(&mut self, range: std::ops::Range<usize>) {
@@ -228,7 +228,7 @@ impl History {
 
     /// Where to cut so that at most `most` messages are left, beginning with an input.
     pub(super) fn window_start(&self, most: usize) -> usize {
-        let messages = &self.transcript.messages;
+        let messages = &self.for_model.messages;
         let is_input = |index: usize| matches!(messages[index], Message::User(_));
         let first = messages.len().saturating_sub(most);
         let begins_round = |index: &usize| *index == 0 || (is_input(*index) && !is_input(index - 1));
@@ -239,9 +239,9 @@ impl History {
     fn rewrite(
         &mut self,
         first: Option<Message>,
-        mut change: impl FnMut(&Transcript, usize, &Message) -> Option<Message>,
+        mut change: impl FnMut(&ModelHistory, usize, &Message) -> Option<Message>,
     ) {
-        let old = &self.transcript;
+        let old = &self.for_model;
         self.added_earlier.extend(old.messages.iter().skip(self.added_from).cloned());
         let (mut messages, mut pinned) = (Vec::from_iter(first), Vec::new());
         for (index, message) in old.messages.iter().enumerate() {
@@ -251,7 +251,7 @@ impl History {
             }
         }
         self.added_from = messages.len();
-        self.transcript = Transcript {
+        self.for_model = ModelHistory {
             reasoning_from: messages.len(),
             messages: Arc::new(messages),
             epoch: old.epoch.wrapping_add(1),
@@ -264,7 +264,7 @@ impl History {
     }
 
     fn index_wire_ids(&mut self) {
-        let results = self.transcript.messages.iter();
+        let results = self.for_model.messages.iter();
         self.wire_ids = results
             .filter_map(|message| if let Message::Tool(result) = message { Some(result.id.clone()) } else { None })
             .collect();
@@ -316,7 +316,7 @@ mod tests {
     use crate::journal::HistorySummary;
 
     fn texts(history: &History) -> Vec<String> {
-        history.transcript.messages.iter().map(|message| message.text().to_string()).collect()
+        history.for_model.messages.iter().map(|message| message.text().to_string()).collect()
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Landmark, Machine};
+use super::{LabelKind, Machine};
 use crate::journal::{Event, InboxMessage, Replacement, RunRequest};
 use crate::{MemberId, Outcome, PendingKind, RunId, SessionId, Status, Timestamp};
 
@@ -65,7 +65,7 @@ impl Machine {
         self.state.carry(&mut replacement);
         // A fold no longer passes these runs, so they need another way to be found.
         let start = self.state.fold_after + 1;
-        self.decided.landmarks.extend(self.state.stretch_runs.iter().map(|run| (Landmark::Run(*run), start)));
+        self.decided.labels.extend(self.state.stretch_runs.iter().map(|run| (LabelKind::Run(*run), start)));
         self.emit_on_run(MemberId::ROOT, Event::HistoryReplaced(Arc::new(replacement)));
     }
 

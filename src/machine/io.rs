@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Overflows, Transcript, Wait};
+use super::{ModelHistory, Overflows, Wait};
 use crate::journal::{
     Accepted, Approval, CallPlan, CallResult, Compaction, Effect, Entry, Intervention, Manifest, ReplyMode,
     RequestEdits, TreeSummary, TurnRecord, WorkflowStep,
@@ -152,7 +152,7 @@ pub(crate) enum ActorCommand {
     /// Check and enrich the input.
     Prepare,
     /// Get the next reply, or shorten the history.
-    Ask(Box<Ask>),
+    TakeTurn(Box<TurnOrder>),
     RunTool(CallOrder),
     /// Run the workflow's body from its start.
     Drive(Box<BodyStart>),
@@ -194,10 +194,10 @@ pub(crate) enum Clearance {
 
 /// What a turn needs to know of its session.
 #[derive(Debug)]
-pub(crate) struct Ask {
+pub(crate) struct TurnOrder {
     pub(crate) span: SpanId,
     /// Drop this before answering, or the next message that is added copies the whole history.
-    pub(crate) history: Transcript,
+    pub(crate) history: ModelHistory,
     pub(crate) tools: Option<Arc<[Arc<str>]>>,
     pub(crate) overflows: Overflows,
     /// The numbers that an answer may cite, which rise.
@@ -243,7 +243,7 @@ pub(crate) struct Decided {
     pub(crate) summary: Option<Box<TreeSummary>>,
     pub(crate) spent: Vec<Spent>,
     /// What is to be found again without reading the journal, and at which position.
-    pub(crate) landmarks: Vec<(Landmark, u64)>,
+    pub(crate) labels: Vec<(LabelKind, u64)>,
 }
 
 #[derive(Debug)]
@@ -257,7 +257,7 @@ pub(crate) struct Spent {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Landmark {
+pub(crate) enum LabelKind {
     Run(RunId),
     Trace(TraceId),
     /// The end of a call's wait for a person, at this time.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::run_state::CallState;
 use super::runs::result_of;
-use super::{Dispatch, Landmark, Machine};
+use super::{Dispatch, LabelKind, Machine};
 use crate::journal::{
     Awaited, CallOutcome, CallResult, Cause, Event, Outgoing, OutgoingBody, ReplyMode, ReplyTo, RunRequest,
 };
@@ -42,7 +42,7 @@ impl Machine {
                 (Some(run.call_span(call)), after.map(|after| self.now + after));
             OutgoingBody::Input { to: to.clone(), is_shared, request: Arc::new(request) }
         });
-        self.decided.landmarks.push((Landmark::Trace(root.request.trace), root.started_at));
+        self.decided.labels.push((LabelKind::Trace(root.request.trace), root.started_at));
         let outgoing = Outgoing { call: Some(call), ..Outgoing::new(message, body) };
         self.emit_on_call(id, call, Event::MessageSent(Arc::new(outgoing)));
         (reply == Some(ReplyMode::Result)).then_some((Awaited::Answer { session: to, run: message }, timeout))
@@ -162,7 +162,7 @@ impl Machine {
         while let Some(run) = self.joinable(id) {
             let trace = self.state.queue.iter().find(|request| request.run == run).map(|request| request.trace);
             let started_at = self.state.run(id).map(|run| run.started_at);
-            self.decided.landmarks.extend(trace.map(Landmark::Trace).zip(started_at));
+            self.decided.labels.extend(trace.map(LabelKind::Trace).zip(started_at));
             self.emit_on_run(id, Event::RunJoined { run });
         }
     }

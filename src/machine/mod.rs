@@ -37,12 +37,12 @@ mod work_clock;
 pub(crate) use driver::Machine;
 #[cfg(feature = "eval")]
 pub(crate) use history::SUMMARY_NOTE;
-pub(crate) use history::{History, Transcript};
+pub(crate) use history::{History, ModelHistory};
 pub(crate) use ids::{call_span, derive_id, trace_of};
 pub(crate) use inspector::Inspector;
 pub(crate) use io::{
-    ActorCommand, ActorKind, Ask, BodyEvent, BodyStart, CallEnd, CallOrder, CheckedReply, Clearance, Decided, Dispatch,
-    Input, Landmark, Planned, ReachedStep, RecordedStep, Spent, StepEnd, Verdict,
+    ActorCommand, ActorKind, BodyEvent, BodyStart, CallEnd, CallOrder, CheckedReply, Clearance, Decided, Dispatch,
+    Input, LabelKind, Planned, ReachedStep, RecordedStep, Spent, StepEnd, TurnOrder, Verdict,
 };
 pub(crate) use paging::{DEFAULT_PAGE, Overflows, READ_MORE, read_page};
 pub(crate) use tree_state::TreeState;

@@ -10,7 +10,7 @@ use super::History;
 use super::ids::call_span;
 use super::work_clock::WorkClock;
 use crate::journal::{
-    CallPlan, CallResult, Decision, Effect, ParentCall, Park, RootRelation, RunRequest, Sequel, Signal,
+    AfterCalls, CallPlan, CallResult, Decision, Effect, ParentCall, Park, RootRelation, RunRequest, Signal,
 };
 use crate::util::json_depth::check_nesting;
 use crate::{Attempt, CallId, Change, Content, Failure, MemberId, Outcome, Pending, Source, SpanId, Timestamp, Usage};
@@ -79,7 +79,7 @@ pub(super) struct RunState {
     /// The indexes of those that have no result.
     pub(super) open: BTreeSet<usize>,
     pub(super) steps: HashMap<Arc<str>, CallId>,
-    pub(super) sequel: Option<Box<Sequel>>,
+    pub(super) after_calls: Option<Box<AfterCalls>>,
     pub(super) tools: Option<Arc<[Arc<str>]>>,
     pub(super) sources: Vec<Source>,
     pub(super) attempts: Vec<Attempt>,
@@ -167,7 +167,7 @@ pub(super) struct CallRecord {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct CallWaits {
     /// The last request for approval, and the decision on it.
-    pub(super) gate: Option<Pending>,
+    pub(super) approval_request: Option<Pending>,
     pub(super) decision: Option<Decision>,
     pub(super) park: Option<Park>,
     /// How that park ended, if the tool then runs again.
@@ -223,8 +223,8 @@ impl CallRecord {
         self.waits.get_or_insert_default()
     }
 
-    pub(super) fn gate(&self) -> Option<&Pending> {
-        self.waits.as_ref()?.gate.as_ref()
+    pub(super) fn approval_request(&self) -> Option<&Pending> {
+        self.waits.as_ref()?.approval_request.as_ref()
     }
 
     pub(super) fn approval(&self) -> Option<&Decision> {

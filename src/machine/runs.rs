@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ids::{derive_id, trace_of};
 use super::run_state::{CallRecord, Phase};
-use super::{ActorCommand, Landmark, Machine};
+use super::{ActorCommand, LabelKind, Machine};
 use crate::journal::{CallOutcome, CallPlan, CallResult, Event, Origin, ParentCall, RunConfig, RunOptions, RunRequest};
 use crate::text::answer_text;
 use crate::{CallId, Content, Failure, MemberId, Outcome, Report, RunId, SpanId};
@@ -51,8 +51,8 @@ impl Machine {
             self.replace_history(self.state.snapshot(Origin::Checkpoint));
         }
         self.decided
-            .landmarks
-            .extend(request.sender().map(|_| (Landmark::Trace(request.trace), self.state.position + 1)));
+            .labels
+            .extend(request.sender().map(|_| (LabelKind::Trace(request.trace), self.state.position + 1)));
         self.emit(MemberId::ROOT, self.next_span(request.run), Event::RunStarted { request, parent_call: None });
     }
 

@@ -18,7 +18,7 @@ impl TreeState {
         while let Some((path, id)) = unvisited.pop() {
             let Some(Member { history, named, speaker, .. }) = self.members.get(&id).map(Box::as_ref) else { continue };
             unvisited.extend(named.iter().map(|(name, id)| ([&path[..], std::slice::from_ref(name)].concat(), *id)));
-            let mut messages = history.transcript.messages.to_vec();
+            let mut messages = history.for_model.messages.to_vec();
             messages.pop_if(|last| has_calls(last));
             histories.push(NamedHistory { path, messages, sources: history.sources.clone(), speaker: speaker.clone() });
         }
@@ -80,7 +80,7 @@ impl TreeState {
 
     /// Whether calls of session `id`'s last reply lack results.
     pub(crate) fn awaits_results(&self, id: MemberId) -> bool {
-        self.history(id).and_then(|history| history.transcript.messages.last()).is_some_and(has_calls)
+        self.history(id).and_then(|history| history.for_model.messages.last()).is_some_and(has_calls)
     }
 
     pub(super) fn apply_replacement(&mut self, entry: &Entry, replacement: &Replacement) {

@@ -56,7 +56,7 @@ impl Machine {
         }
         let Some((_, open)) = self.state.open_call(id, call) else { return };
         // A deploy may have added the need for approval while the step waited its turn.
-        let approval = approval.filter(|_| !open.started && open.gate().is_none());
+        let approval = approval.filter(|_| !open.started && open.approval_request().is_none());
         self.live_mut(id).reached.insert(call, end);
         approval.into_iter().for_each(|approval| self.hold_unless_waived(id, call, approval));
     }

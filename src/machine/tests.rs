@@ -212,7 +212,7 @@ impl World {
         for (member, command) in self.machine.take_commands() {
             match &command {
                 ActorCommand::Stop => self.in_flight.retain(|(other, _)| *other != member),
-                ActorCommand::Ask(ask) => assert_acceptable(&ask.history.messages),
+                ActorCommand::TakeTurn(order) => assert_acceptable(&order.history.messages),
                 ActorCommand::RunTool(order) => {
                     assert!(!self.asked_for[&order.tool].1 || self.approved.contains(&order.call), "it ran unapproved");
                     assert!(order.is_repeatable || self.writes_run.insert(order.call), "a write ran twice");
@@ -220,7 +220,7 @@ impl World {
                 _ => {}
             }
             self.in_flight.extend(
-                matches!(command, ActorCommand::Ask(_) | ActorCommand::RunTool(_)).then_some((member, command)),
+                matches!(command, ActorCommand::TakeTurn(_) | ActorCommand::RunTool(_)).then_some((member, command)),
             );
         }
         let (state, is_working) = (self.machine.state(), !self.in_flight.is_empty());

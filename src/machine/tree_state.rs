@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::run_state::{CallRecord, CallState, Member, RunState};
-use super::{Ask, BodyStart, History, RecordedStep, StepEnd};
+use super::{BodyStart, History, RecordedStep, StepEnd, TurnOrder};
 use crate::journal::{Outgoing, Park, RequestTally, RunAgents, RunRequest, ScheduleState, Signal, WorkflowStep};
 use crate::{CallId, Failure, MemberId, Outcome, Pending, RunId, SessionId, SpanId, Timestamp, Usage};
 
@@ -159,11 +159,11 @@ impl TreeState {
     }
 
     /// What session `id`'s turn under `span` needs to know.
-    pub(crate) fn ask_of(&self, id: MemberId, span: SpanId) -> Option<Ask> {
+    pub(crate) fn turn_order(&self, id: MemberId, span: SpanId) -> Option<TurnOrder> {
         let (run, history) = self.active(id).zip(self.history(id))?;
-        Some(Ask {
+        Some(TurnOrder {
             span,
-            history: history.transcript.clone(),
+            history: history.for_model.clone(),
             tools: run.tools.clone(),
             overflows: history.overflows.clone(),
             sources: history.sources.iter().map(|source| source.n).collect(),

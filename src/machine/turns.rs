@@ -3,21 +3,22 @@
 use std::sync::Arc;
 
 use super::{ActorCommand, CheckedReply, Machine, Planned, Verdict};
-use crate::journal::{CallPlan, DiscardReason, Event, Intervention, Manifest, Sequel};
+use crate::journal::{AfterCalls, CallPlan, DiscardReason, Event, Intervention, Manifest};
 use crate::machine::limits::has_turns_left;
 use crate::{CallId, FailureKind, MemberId, Outcome, Part, SpanId};
 
 impl Machine {
     /// Allows for one more request, unless a tool has decided otherwise or a limit forbids it.
     pub(super) fn start_turn(&mut self, id: MemberId) {
-        let Some((run, sequel)) = self.state.active(id).map(|run| (run.request.run, run.sequel.as_deref().cloned()))
+        let Some((run, after_calls)) =
+            self.state.active(id).map(|run| (run.request.run, run.after_calls.as_deref().cloned()))
         else {
             return;
         };
-        match (sequel, self.state.limit_on_turn(id)) {
-            (Some(Sequel::Finish(answer)), _) => self.finish_run(id, Outcome::Completed(answer)),
+        match (after_calls, self.state.limit_on_turn(id)) {
+            (Some(AfterCalls::Finish(answer)), _) => self.finish_run(id, Outcome::Completed(answer)),
             (_, Some(failure)) => self.fail_run(id, failure),
-            (Some(Sequel::HandOff(to)), None) => {
+            (Some(AfterCalls::HandOff(to)), None) => {
                 self.emit_on_run(id, Event::HandedOff { to });
                 self.stop_actors(id);
             }
@@ -29,8 +30,8 @@ impl Machine {
     }
 
     pub(super) fn ask(&mut self, id: MemberId, span: SpanId) {
-        if let Some(ask) = (!self.is_ordered(id)).then(|| self.state.ask_of(id, span)).flatten() {
-            self.order_once(id, ActorCommand::Ask(Box::new(ask)));
+        if let Some(order) = (!self.is_ordered(id)).then(|| self.state.turn_order(id, span)).flatten() {
+            self.order_once(id, ActorCommand::TakeTurn(Box::new(order)));
         }
     }
 

@@ -233,8 +233,8 @@ impl<'a> Player<'a> {
 
     async fn check_turn(&mut self, reply: &Entry, manifest: &str, later: &[Arc<Entry>]) -> Result<(), Mismatch> {
         let id = reply.member;
-        let (Some(scope), Some(request), Some(ask)) =
-            (self.scopes.get(&id), self.state.request(id), self.state.ask_of(id, reply.span))
+        let (Some(scope), Some(request), Some(order)) =
+            (self.scopes.get(&id), self.state.request(id), self.state.turn_order(id, reply.span))
         else {
             return Err(Mismatch::new("the run", "a reply comes", "no run is in progress; the recording is damaged"));
         };
@@ -246,7 +246,7 @@ impl<'a> Player<'a> {
                 self.context.for_run(self.recording.session(), request, scope.definition().name.clone()),
             )?),
         };
-        replay.check(&ask, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
+        replay.check(&order, self.manifests.get(manifest).map(Arc::as_ref), reply, later).await
     }
 
     async fn end_run(&mut self, id: MemberId, outcome: &Outcome) -> Result<(), Mismatch> {

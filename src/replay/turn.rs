@@ -8,7 +8,7 @@ use super::difference::Mismatch;
 use super::stand_in::RecordedModel;
 use crate::agent::AgentScope;
 use crate::journal::{CallOutcome, CallPlan, CallResult, Entry, Event, Manifest, RunRequest};
-use crate::machine::{Ask, CheckedReply, Input, Planned, Verdict};
+use crate::machine::{CheckedReply, Input, Planned, TurnOrder, Verdict};
 use crate::model::ModelInfo;
 use crate::turn::Turns;
 use crate::{CallId, Failure, Part, RunContext};
@@ -39,7 +39,7 @@ impl AgentReplay {
     /// Compares the request for `reply`, and what is made of it. `later` has the entries that follow it.
     pub(super) async fn check(
         &mut self,
-        ask: &Ask,
+        order: &TurnOrder,
         manifest: Option<&Manifest>,
         reply: &Entry,
         later: &[Arc<Entry>],
@@ -50,7 +50,7 @@ impl AgentReplay {
             Default::default()
         };
         *self.model.reply.lock() = parts.to_vec();
-        let Input::Replied(checked) = self.turns.take(ask, &()).await.map_err(failed_request)? else {
+        let Input::Replied(checked) = self.turns.take(order, &()).await.map_err(failed_request)? else {
             return Err(Mismatch::new("the request", "the history is sent as it is", "the history is shortened first"));
         };
         let CheckedReply { manifest: today, verdict, .. } = *checked;
@@ -63,7 +63,7 @@ impl AgentReplay {
         let today = match verdict {
             // The words of a discarded reply are not recorded, so it cannot be judged again.
             _ if parts.is_empty() => return Ok(()),
-            Verdict::Calls(planned) => return self.check_calls(ask, reply.position, parts, plans, &planned, later),
+            Verdict::Calls(planned) => return self.check_calls(order, reply.position, parts, plans, &planned, later),
             Verdict::Answer(_) => ACCEPTED.to_owned(),
             Verdict::Correct(feedback) => format!("the answer is sent back: {feedback}"),
             Verdict::Fail(failure) => format!("the run fails: {failure}"),
@@ -78,7 +78,7 @@ impl AgentReplay {
 
     fn check_calls(
         &self,
-        ask: &Ask,
+        order: &TurnOrder,
         position: u64,
         parts: &[Part],
         plans: &[CallPlan],
@@ -93,7 +93,7 @@ impl AgentReplay {
         let mut later = later.iter().skip(interventions.len()).map(|entry| &entry.event).peekable();
         for (index, (call, (plan, planned))) in (0..).zip(Part::calls_of(parts).zip(plans.iter().zip(planned))) {
             let id = CallId { position, index };
-            let sequel = later.next_if(|event| {
+            let next = later.next_if(|event| {
                 event.pending().is_some_and(|pending| pending.call == id)
                     || event.result().is_some_and(|(call, _)| call == id && *plan == CallPlan::Settled)
             });
@@ -102,12 +102,12 @@ impl AgentReplay {
                 Planned::Start(plan, _) => started(plan, asks_today),
                 Planned::Settled(result) => settled(result),
             };
-            let recorded = match (sequel.and_then(Event::result), sequel.and_then(Event::pending)) {
+            let recorded = match (next.and_then(Event::result), next.and_then(Event::pending)) {
                 // Guardrails do not run, so their recorded verdicts stand.
                 (Some((_, result)), _) if self.guards_calls && result.by_guardrail => continue,
                 // So do those of middleware, which may also have taken the tool out of the request.
                 (Some(_), _) if interventions.contains(&(Some(id), true)) => continue,
-                (Some((_, result)), _) if result.outcome == CallOutcome::Blocked && ask.history.edits.is_some() => {
+                (Some((_, result)), _) if result.outcome == CallOutcome::Blocked && order.history.edits.is_some() => {
                     continue;
                 }
                 (Some((_, result)), _) => settled(result),

@@ -128,7 +128,7 @@ impl Supervisor {
 }
 
 /// A mailbox that never makes a sender wait, for an actor that is yet to run.
-pub(crate) fn prepare<A: Actor>() -> PreparedActor<A> {
+pub(crate) fn prepare_actor<A: Actor>() -> PreparedActor<A> {
     PreparedActor::new(kameo::mailbox::unbounded())
 }
 

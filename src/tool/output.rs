@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Envelope, Wait};
-use crate::journal::Sequel;
+use crate::journal::AfterCalls;
 use crate::{Content, Media, Passage};
 
 /// A successful call's result.
@@ -27,7 +27,7 @@ pub struct Output {
 pub(crate) struct Control {
     pub(crate) sends: Vec<Envelope>,
     pub(crate) wait: Option<Wait>,
-    pub(crate) then: Option<Sequel>,
+    pub(crate) then: Option<AfterCalls>,
 }
 
 impl Output {
@@ -69,14 +69,14 @@ impl Output {
     /// Hands the conversation to one of the agent's [handoffs](crate::Agent::handoff), once its other calls have ended.
     #[must_use]
     pub fn hand_off(mut self, agent: impl Into<std::sync::Arc<str>>) -> Self {
-        self.control.get_or_insert_default().then = Some(Sequel::HandOff(agent.into()));
+        self.control.get_or_insert_default().then = Some(AfterCalls::HandOff(agent.into()));
         self
     }
 
     /// Ends the run with this result as its answer, without another request. If the run wants JSON, so must this be.
     #[must_use]
     pub fn finish(mut self) -> Self {
-        self.control.get_or_insert_default().then = Some(Sequel::Finish(Value::Null));
+        self.control.get_or_insert_default().then = Some(AfterCalls::Finish(Value::Null));
         self
     }
 }

@@ -7,7 +7,7 @@ use super::turns::output_schema;
 use crate::agent::AgentScope;
 use crate::guardrail::check_all;
 use crate::journal::RunRequest;
-use crate::machine::{Ask, Verdict};
+use crate::machine::{TurnOrder, Verdict};
 use crate::text::answer_text;
 use crate::tool::Schema;
 use crate::types::citation::citations;
@@ -21,7 +21,7 @@ const WITHHELD: &str = "[A guardrail withheld this text.]";
 
 impl Turns {
     /// The verdict on a reply without calls. An empty one is left with no parts.
-    pub(super) async fn judge_answer(&self, parts: &mut Vec<Part>, ask: &Ask) -> Verdict {
+    pub(super) async fn judge_answer(&self, parts: &mut Vec<Part>, order: &TurnOrder) -> Verdict {
         let (said, text) = (Part::text_of(parts), Part::answer_of(parts));
         let checked = if text.trim().is_empty() {
             parts.clear();
@@ -29,9 +29,9 @@ impl Turns {
         } else if let Err(failure) = guard(&self.scope, &self.context, &said).await {
             return Verdict::Fail(failure);
         } else {
-            self.check(text, &ask.sources)
+            self.check(text, &order.sources)
         };
-        checked.map_or_else(|problem| sent_back(ask, &problem, "Answer again."), Verdict::Answer)
+        checked.map_or_else(|problem| sent_back(order, &problem, "Answer again."), Verdict::Answer)
     }
 
     fn check(&self, text: String, sources: &[usize]) -> Result<Value, String> {
@@ -50,11 +50,11 @@ impl Turns {
 }
 
 /// The verdict on a reply that has `problem`: the model is told what to do, unless it has been told too often.
-pub(super) fn sent_back(ask: &Ask, problem: &str, remedy: &str) -> Verdict {
-    if ask.corrections < MOST_CORRECTIONS {
+pub(super) fn sent_back(order: &TurnOrder, problem: &str, remedy: &str) -> Verdict {
+    if order.corrections < MOST_CORRECTIONS {
         return Verdict::Correct(format!("{problem} {remedy}"));
     }
-    let message = format!("no usable answer after {} tries. {problem}", ask.corrections + 1);
+    let message = format!("no usable answer after {} tries. {problem}", order.corrections + 1);
     Verdict::Fail(Failure::new(FailureKind::InvalidOutput, message))
 }
 

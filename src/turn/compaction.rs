@@ -6,7 +6,7 @@ use super::Turns;
 use super::sizer::tokens_of;
 use super::tool_table::ToolTable;
 use crate::journal::{Compaction, HistorySummary, TurnRecord};
-use crate::machine::{Ask, Input, Transcript};
+use crate::machine::{Input, ModelHistory, TurnOrder};
 use crate::middleware::{MiddlewareChain, ModelRequest};
 use crate::model::{ModelErrorKind, Reply, Request, Stop};
 use crate::text::{estimate_tokens, excerpt, shorten};
@@ -28,13 +28,17 @@ const SUMMARISER: &str = "You summarise an assistant's conversation so that it c
 
 impl Turns {
     /// A shorter history, or `None` if nothing can be gained.
-    pub(super) async fn compact(&mut self, ask: &Ask, table: &ToolTable) -> Result<Option<Compaction>, Failure> {
-        let history = &ask.history;
+    pub(super) async fn compact(
+        &mut self,
+        order: &TurnOrder,
+        table: &ToolTable,
+    ) -> Result<Option<Compaction>, Failure> {
+        let history = &order.history;
         let (overflowed, reported) = (std::mem::take(&mut self.overflowed), self.reported_window.take());
         let size = self.sizer.measure(history, table.tokens);
         // A refusal shows that the window is below this size, whatever is said of it.
         let learned = overflowed.then(|| reported.unwrap_or(u64::MAX).min(self.sizer.to_theirs(size)));
-        let Some(window) = self.window(ask).into_iter().chain(learned).min() else { return Ok(None) };
+        let Some(window) = self.window(order).into_iter().chain(learned).min() else { return Ok(None) };
         let budget = self.budget(window);
         let goal = budget / 2;
 
@@ -134,25 +138,25 @@ impl Turns {
 }
 
 /// The history without the attachments that the model has seen, or if there are none, without the new ones too.
-pub(super) fn with_less_media(history: &Transcript) -> Option<Compaction> {
+pub(super) fn with_less_media(history: &ModelHistory) -> Option<Compaction> {
     let steps = [(newest_round(history), false), (history.messages.len(), true)];
     let shorten = |(before, drops_media)| shortening(history, before, Compaction::ALL_BYTES, drops_media);
     steps.into_iter().map(shorten).find(|compaction| compaction.shortened > 0)
 }
 
-fn shortening(history: &Transcript, before: usize, kept_bytes: usize, drops_media: bool) -> Compaction {
+fn shortening(history: &ModelHistory, before: usize, kept_bytes: usize, drops_media: bool) -> Compaction {
     let mut compaction = Compaction { shortened_before: before, kept_bytes, drops_media, ..Compaction::default() };
     compaction.shortened = (0..before).filter_map(|index| history.shortened(index, &compaction)).count();
     compaction
 }
 
-fn sizes_after(history: &Transcript, compaction: &Compaction) -> Vec<u64> {
+fn sizes_after(history: &ModelHistory, compaction: &Compaction) -> Vec<u64> {
     let size = |(index, message)| tokens_of(history.shortened(index, compaction).as_ref().unwrap_or(message));
     history.messages.iter().enumerate().map(size).collect()
 }
 
 /// Where the messages that the model has yet to react to begin, with the reply that asked for any results in them.
-fn newest_round(history: &Transcript) -> usize {
+fn newest_round(history: &ModelHistory) -> usize {
     let last_reply = history.messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
     let round = match last_reply {
         Some(index) if matches!(history.messages.get(index + 1), Some(Message::Tool(_))) => index,
@@ -164,7 +168,7 @@ fn newest_round(history: &Transcript) -> usize {
 }
 
 /// The earliest index from which the history fits in `room`, never between a call and its results.
-fn summary_end(history: &Transcript, sizes: &[u64], newest: usize, room: u64) -> usize {
+fn summary_end(history: &ModelHistory, sizes: &[u64], newest: usize, room: u64) -> usize {
     let mut kept: u64 = sizes.iter().sum();
     for (index, (message, size)) in history.messages.iter().zip(sizes).enumerate().take(newest) {
         if kept <= room && !matches!(message, Message::Tool(_)) {

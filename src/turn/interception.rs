@@ -6,7 +6,7 @@ use super::Turns;
 use super::control::TurnControl;
 use super::tool_table::ToolTable;
 use crate::journal::{CallOutcome, Manifest, RequestEdits, Splice};
-use crate::machine::{Ask, Input, Transcript};
+use crate::machine::{Input, ModelHistory, TurnOrder};
 use crate::middleware::{CallRequest, MiddlewareChain, ModelRequest};
 use crate::model::{Listener, ModelError, Reply, Request, Stop, ToolChoice};
 use crate::tool::Arguments;
@@ -19,12 +19,12 @@ impl Turns {
     pub(super) async fn intercept(
         &self,
         request: Request<'_>,
-        ask: &Ask,
+        order: &TurnOrder,
         table: &ToolTable,
         listener: &dyn Listener,
     ) -> Result<Reply, ModelError> {
         let mut first = ModelRequest::new(&self.context, "turn", &self.model, request);
-        first.turn = Some(ask.turns.saturating_sub(ask.corrections));
+        first.turn = Some(order.turns.saturating_sub(order.corrections));
         let (no_chain, unsent) = (MiddlewareChain::default(), first.unsent());
         let chain = MiddlewareChain::of(&self.context).unwrap_or(&no_chain);
         let edited = match async { checked_choice(chain.before_model(self.choose_tool(first, table)?).await?) }.await {
@@ -34,8 +34,8 @@ impl Turns {
         let mut sent =
             Request { scratch: request.scratch, reasoning_from: edited.messages.len(), ..edited.as_request() };
         // A request of other messages only probes the provider, and its reply is not kept.
-        if std::ptr::eq(request.messages, &ask.history.messages[..]) {
-            sent.reasoning_from = self.record_edits(request, &edited, &ask.history);
+        if std::ptr::eq(request.messages, &order.history.messages[..]) {
+            sent.reasoning_from = self.record_edits(request, &edited, &order.history);
         }
         let names = request.tools.iter().map(|tool| &tool.name);
         let hidden = names.filter(|name| edited.tools.iter().all(|kept| kept.name != **name)).cloned().collect();
@@ -64,7 +64,7 @@ impl Turns {
 
     /// Records how `edited` differs from `own`, unless the last request differed in the same way. Gives the index of
     /// its first message whose reasoning still follows the words that it was made after.
-    fn record_edits(&self, own: Request<'_>, edited: &ModelRequest, history: &Transcript) -> usize {
+    fn record_edits(&self, own: Request<'_>, edited: &ModelRequest, history: &ModelHistory) -> usize {
         let model = &edited.model.info().id;
         let is_own = (&**model, &*edited.system, &*edited.tools) == (self.model_id(), own.system, own.tools);
         let manifest = (!is_own).then(|| {

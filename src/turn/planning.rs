@@ -5,7 +5,7 @@ use super::clearance::{approval, check_call, check_task};
 use super::tool_table::{Action, ToolTable};
 use crate::context::select_tools;
 use crate::journal::{CallOutcome, CallPlan, CallResult, Delegation};
-use crate::machine::{Ask, Planned, read_page};
+use crate::machine::{Planned, TurnOrder, read_page};
 use crate::policy::permissions::Permission;
 use crate::text::shorten;
 use crate::tool::{Arguments, Schema};
@@ -18,11 +18,11 @@ const FOUND_TOOLS: usize = 5;
 impl Turns {
     /// A call whose arguments had to be interpreted is rewritten, so that the journal, an approver and the tool all get
     /// the same ones.
-    pub(super) async fn plan(&self, parts: &mut [Part], ask: &Ask, table: &ToolTable) -> Vec<Planned> {
+    pub(super) async fn plan(&self, parts: &mut [Part], order: &TurnOrder, table: &ToolTable) -> Vec<Planned> {
         let mut planned = Vec::new();
         for part in parts {
             let Part::Call(call) = part else { continue };
-            let plan = self.plan_call(planned.len() as u32, call, ask, table).await;
+            let plan = self.plan_call(planned.len() as u32, call, order, table).await;
             planned.push(
                 plan.unwrap_or_else(|(outcome, text)| Planned::Settled(CallResult::new(outcome, Secret::mask(&text)))),
             );
@@ -34,7 +34,7 @@ impl Turns {
         &self,
         index: u32,
         call: &mut ToolCall,
-        ask: &Ask,
+        order: &TurnOrder,
         table: &ToolTable,
     ) -> Result<Planned, (CallOutcome, String)> {
         let invalid = |text: String| (CallOutcome::Invalid, text);
@@ -77,7 +77,12 @@ impl Turns {
             }
             Action::ReadMore => {
                 let offset = arguments["offset"].as_f64().map_or(0, |offset| offset as usize);
-                return Ok(Planned::Settled(read_page(&ask.overflows, text_argument("id")?, offset, self.page(ask))));
+                return Ok(Planned::Settled(read_page(
+                    &order.overflows,
+                    text_argument("id")?,
+                    offset,
+                    self.page(order),
+                )));
             }
             Action::SearchTools => return Box::pin(self.search_tools(text_argument("query")?, table)).await,
         };

@@ -6,7 +6,7 @@ use super::sizer::tokens_of;
 use super::tool_table::ToolTable;
 use super::{Turns, answer, compaction};
 use crate::journal::{Compaction, TurnRecord};
-use crate::machine::{Ask, CheckedReply, Input, Verdict};
+use crate::machine::{CheckedReply, Input, TurnOrder, Verdict};
 use crate::model::{Listener, ModelError, ModelErrorKind, Reply, Request, Stop};
 use crate::text::shorten;
 use crate::types::secret::{MASK, MASK_IN_CALL};
@@ -20,14 +20,20 @@ const LEAST_BLAMED: u64 = 1000;
 
 impl Turns {
     /// Gets and judges a reply, or shortens the history if it has to.
-    pub(crate) async fn take(&mut self, ask: &Ask, listener: &dyn Listener) -> Result<Input, Failure> {
-        let table =
-            ToolTable::for_turn(&self.scope, &self.request, &self.model.info().id, &mut self.table, ask, &self.context)
-                .await?;
-        if self.is_too_long(ask, &table) {
+    pub(crate) async fn take(&mut self, order: &TurnOrder, listener: &dyn Listener) -> Result<Input, Failure> {
+        let table = ToolTable::for_turn(
+            &self.scope,
+            &self.request,
+            &self.model.info().id,
+            &mut self.table,
+            order,
+            &self.context,
+        )
+        .await?;
+        if self.is_too_long(order, &table) {
             // Our own estimate may be too high, but the provider's word is final.
             let is_certain = self.overflowed;
-            match Box::pin(self.compact(ask, &table)).await? {
+            match Box::pin(self.compact(order, &table)).await? {
                 Some(compaction) => return Ok(Input::Compacted(Box::new(compaction))),
                 None if is_certain => {
                     let message = "the request does not fit the model's window with its reply, and the history cannot be made shorter";
@@ -36,10 +42,10 @@ impl Turns {
                 None => {}
             }
         }
-        let reply = match self.ask(ask, &ask.history.messages, &table, listener).await {
+        let reply = match self.ask(order, &order.history.messages, &table, listener).await {
             Ok(reply) => reply,
             Err(error) => {
-                return Ok(match Box::pin(self.make_room(ask, &table, error)).await {
+                return Ok(match Box::pin(self.make_room(order, &table, error)).await {
                     Ok(compaction) => Input::Compacted(Box::new(compaction)),
                     Err(failure) => Input::Unanswered(table.manifest.clone(), failure),
                 });
@@ -58,11 +64,11 @@ impl Turns {
         let verdict = match reply.stop {
             Stop::Finished if let Some(demand) = self.unmet_demand(&parts) => {
                 parts.clear();
-                answer::sent_back(ask, "The reply lacks the call that this turn needs.", &demand)
+                answer::sent_back(order, "The reply lacks the call that this turn needs.", &demand)
             }
             Stop::Blocked(failure) => Verdict::Fail(*failure),
-            Stop::Finished if is_answer => Box::pin(self.judge_answer(&mut parts, ask)).await,
-            Stop::Finished => Verdict::Calls(self.plan(&mut parts, ask, &table).await),
+            Stop::Finished if is_answer => Box::pin(self.judge_answer(&mut parts, order)).await,
+            Stop::Finished => Verdict::Calls(self.plan(&mut parts, order, &table).await),
             Stop::WindowFull => return Ok(Input::Compacted(Box::new(self.overflow_after(*record, None)))),
             Stop::PromptCut { window } => {
                 listener.retry("the server left out part of the prompt, which is too long for its window");
@@ -82,22 +88,22 @@ impl Turns {
             Stop::Abnormal(reason) => fail(FailureKind::Provider, format!("the reply ended abnormally: {reason}")),
         };
         let interventions = self.control.get_mut().take().map(|control| control.interventions).unwrap_or_default();
-        let (manifest, page) = (table.manifest.clone(), self.page(ask));
+        let (manifest, page) = (table.manifest.clone(), self.page(order));
         Ok(Input::Replied(Box::new(CheckedReply { manifest, record, parts, verdict, interventions, page })))
     }
 
     async fn ask(
         &self,
-        ask: &Ask,
+        order: &TurnOrder,
         messages: &[Message],
         table: &ToolTable,
         listener: &dyn Listener,
     ) -> Result<Reply, ModelError> {
-        let (history, manifest) = (&ask.history, &*table.manifest);
+        let (history, manifest) = (&order.history, &*table.manifest);
         let same_prefix = history.manifest.as_ref() == Some(&manifest.hash);
         let reasoning_from = if same_prefix { history.reasoning_from } else { history.messages.len() };
         // Some servers call no tool once they are given a schema, so it is enforced only when no call is expected.
-        let enforce = manifest.tools.is_empty() || ask.corrections > 0;
+        let enforce = manifest.tools.is_empty() || order.corrections > 0;
         let output_schema = table.output_schema.as_deref().filter(|schema| enforce && schema["type"] == "object");
         let request = Request {
             system: &manifest.system,
@@ -108,12 +114,12 @@ impl Turns {
             reasoning_from,
             scratch: Some(&self.scratch),
         };
-        if output_schema.is_none() || manifest.tools.is_empty() || !self.trades_tools_for_schema(ask) {
-            return self.send(request, ask, table, listener).await;
+        if output_schema.is_none() || manifest.tools.is_empty() || !self.trades_tools_for_schema(order) {
+            return self.send(request, order, table, listener).await;
         }
         // This request has a prefix of its own, so no reasoning goes into it or is kept from it.
         let request = Request { tools: &[], reasoning_from: history.messages.len(), scratch: None, ..request };
-        let mut reply = self.send(request, ask, table, listener).await?;
+        let mut reply = self.send(request, order, table, listener).await?;
         reply.parts.retain(|part| !matches!(part, Part::Reasoning { .. }));
         Ok(reply)
     }
@@ -125,33 +131,38 @@ impl Turns {
     fn send<'a>(
         &'a self,
         request: Request<'a>,
-        ask: &'a Ask,
+        order: &'a TurnOrder,
         table: &'a ToolTable,
         listener: &'a dyn Listener,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         // Edits that are on record must be taken back, even if their middleware has gone.
-        match self.is_intercepted || ask.history.edits.is_some() {
-            true => Box::pin(self.intercept(request, ask, table, listener)),
+        match self.is_intercepted || order.history.edits.is_some() {
+            true => Box::pin(self.intercept(request, order, table, listener)),
             false => self.model.complete(request, listener),
         }
     }
 
     /// Whether a corrected answer is asked for without tools, on a model that takes a schema no other way. A model
     /// that has used none keeps them until its last try, since it may yet need one.
-    fn trades_tools_for_schema(&self, ask: &Ask) -> bool {
-        let has_used_tools = || ask.history.messages.iter().any(|message| matches!(message, Message::Tool(_)));
-        self.model.info().schema_excludes_tools && (ask.corrections >= answer::MOST_CORRECTIONS || has_used_tools())
+    fn trades_tools_for_schema(&self, order: &TurnOrder) -> bool {
+        let has_used_tools = || order.history.messages.iter().any(|message| matches!(message, Message::Tool(_)));
+        self.model.info().schema_excludes_tools && (order.corrections >= answer::MOST_CORRECTIONS || has_used_tools())
     }
 
     /// A history that the provider may accept, where shortening can help with `error`.
-    async fn make_room(&mut self, ask: &Ask, table: &ToolTable, error: ModelError) -> Result<Compaction, Failure> {
+    async fn make_room(
+        &mut self,
+        order: &TurnOrder,
+        table: &ToolTable,
+        error: ModelError,
+    ) -> Result<Compaction, Failure> {
         let (kind, compaction) = match error.kind {
             ModelErrorKind::Overflow { window } => {
                 (self.overflowed, self.reported_window) = (true, window);
-                (FailureKind::Context, self.compact(ask, table).await?)
+                (FailureKind::Context, self.compact(order, table).await?)
             }
-            ModelErrorKind::Media => (FailureKind::Provider, compaction::with_less_media(&ask.history)),
-            _ if error.unexplained => match self.ask_without_history(ask, table).await {
+            ModelErrorKind::Media => (FailureKind::Provider, compaction::with_less_media(&order.history)),
+            _ if error.unexplained => match self.ask_without_history(order, table).await {
                 Some(reply) => return Ok(self.overflow_after(table.record_of(&reply), None)),
                 None => (FailureKind::Provider, None),
             },
@@ -163,8 +174,8 @@ impl Turns {
 
     /// Tries a large request once with only the run's own input. If that is answered, the history was to blame for a
     /// refusal. If not, no summary would have helped, and the history is left whole.
-    async fn ask_without_history(&self, ask: &Ask, table: &ToolTable) -> Option<Reply> {
-        let history = &ask.history;
+    async fn ask_without_history(&self, order: &TurnOrder, table: &ToolTable) -> Option<Reply> {
+        let history = &order.history;
         let mut input: Vec<_> =
             history.pinned.iter().filter_map(|index| history.messages.get(*index)).cloned().collect();
         let size = |messages: &[Message]| messages.iter().map(tokens_of).sum::<u64>();
@@ -174,7 +185,7 @@ impl Turns {
         if input.is_empty() {
             input.push(Message::User("Hello.".into()));
         }
-        self.ask(ask, &input, table, &()).await.ok().filter(|reply| !reply.is_local)
+        self.ask(order, &input, table, &()).await.ok().filter(|reply| !reply.is_local)
     }
 
     /// Records what a discarded reply cost. The history is shortened before the next request.

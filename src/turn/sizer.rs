@@ -1,7 +1,7 @@
 //! How large a request is, and how large it may be.
 
 use crate::journal::PromptSize;
-use crate::machine::Transcript;
+use crate::machine::ModelHistory;
 use crate::text::estimate_tokens;
 use crate::{Content, MediaSource, MediaType, Message, Part};
 
@@ -21,7 +21,7 @@ pub(super) struct Sizer {
 
 impl Sizer {
     /// The estimate for a request of `history`, in our own tokens.
-    pub(super) fn measure(&mut self, history: &Transcript, fixed: u64) -> u64 {
+    pub(super) fn measure(&mut self, history: &ModelHistory, fixed: u64) -> u64 {
         if self.epoch != history.epoch {
             self.epoch = history.epoch;
             self.sums.clear();

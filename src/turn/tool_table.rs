@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::agent::AgentScope;
 use crate::journal::{Manifest, RunRequest, ToolSpec, TurnRecord};
-use crate::machine::{Ask, READ_MORE};
+use crate::machine::{READ_MORE, TurnOrder};
 use crate::policy::permissions::Permission;
 use crate::text::{estimate_tokens, shorten};
 use crate::tool::Offer;
@@ -48,10 +48,10 @@ struct TableKey {
 }
 
 impl TableKey {
-    fn has_same_offer(&self, offers: &[Arc<Offer>], ask: &Ask) -> bool {
+    fn has_same_offer(&self, offers: &[Arc<Offer>], order: &TurnOrder) -> bool {
         self.offers.iter().map(Arc::as_ptr).eq(offers.iter().map(Arc::as_ptr))
-            && self.selected == ask.tools
-            && self.can_read_more != ask.overflows.is_empty()
+            && self.selected == order.tools
+            && self.can_read_more != order.overflows.is_empty()
     }
 }
 
@@ -62,11 +62,11 @@ impl ToolTable {
         request: &RunRequest,
         model: &Arc<str>,
         last: &mut Option<Arc<Self>>,
-        ask: &Ask,
+        order: &TurnOrder,
         run: &RunContext,
     ) -> Result<Arc<ToolTable>, Failure> {
         let offers = offers(scope, run).await?;
-        if let Some(table) = last.as_ref().filter(|table| table.key.has_same_offer(&offers, ask)) {
+        if let Some(table) = last.as_ref().filter(|table| table.key.has_same_offer(&offers, order)) {
             return Ok(table.clone());
         }
         let schema = request
@@ -76,7 +76,7 @@ impl ToolTable {
             .or_else(|| scope.lead_and_speaker().find_map(|linked| linked.agent.0.output_schema.as_ref()));
         let table = scope.linked().tool_tables.with(|kept: &mut VecDeque<Arc<ToolTable>>| {
             let fits = |ToolTable { key, .. }: &ToolTable| {
-                key.has_same_offer(&offers, ask)
+                key.has_same_offer(&offers, order)
                     && (key.place.0, &*key.place.1) == scope.place()
                     && key.model == *model
                     && key.without_tools == request.options.without_tools
@@ -89,8 +89,8 @@ impl ToolTable {
                 place: (scope.place().0, scope.place().1.to_vec()),
                 model: model.clone(),
                 offers: offers.clone(),
-                selected: ask.tools.clone(),
-                can_read_more: !ask.overflows.is_empty(),
+                selected: order.tools.clone(),
+                can_read_more: !order.overflows.is_empty(),
                 without_tools: request.options.without_tools,
                 output_schema: schema.cloned(),
             };

@@ -9,7 +9,7 @@ use super::sizer::Sizer;
 use super::tool_table::ToolTable;
 use crate::agent::AgentScope;
 use crate::journal::RunRequest;
-use crate::machine::{Ask, DEFAULT_PAGE};
+use crate::machine::{DEFAULT_PAGE, TurnOrder};
 use crate::middleware::MiddlewareChain;
 use crate::model::{Model, Scratch};
 use crate::tool::Schema;
@@ -67,9 +67,9 @@ impl Turns {
         &self.model.info().id
     }
 
-    pub(super) fn window(&self, ask: &Ask) -> Option<u64> {
+    pub(super) fn window(&self, order: &TurnOrder) -> Option<u64> {
         let stated = self.scope.definition().context_window.or(self.model.info().context_window);
-        stated.into_iter().chain(ask.history.window).min()
+        stated.into_iter().chain(order.history.window).min()
     }
 
     /// How large a request may grow before it is shortened, in our own tokens.
@@ -81,16 +81,16 @@ impl Turns {
         self.sizer.to_ours((window - reply) / 100 * 85)
     }
 
-    pub(super) fn is_too_long(&mut self, ask: &Ask, table: &ToolTable) -> bool {
+    pub(super) fn is_too_long(&mut self, order: &TurnOrder, table: &ToolTable) -> bool {
         self.overflowed
             || self
-                .window(ask)
-                .is_some_and(|window| self.sizer.measure(&ask.history, table.tokens) > self.budget(window))
+                .window(order)
+                .is_some_and(|window| self.sizer.measure(&order.history, table.tokens) > self.budget(window))
     }
 
     /// How many bytes of one result are shown at once: about a quarter of the window at most.
-    pub(super) fn page(&self, ask: &Ask) -> usize {
-        let bytes = self.window(ask).and_then(|window| usize::try_from(window).ok());
+    pub(super) fn page(&self, order: &TurnOrder) -> usize {
+        let bytes = self.window(order).and_then(|window| usize::try_from(window).ok());
         bytes.map_or(DEFAULT_PAGE, |bytes| bytes.clamp(SMALLEST_PAGE, DEFAULT_PAGE))
     }
 }

@@ -7,7 +7,6 @@
 //! Everything here is a pure function of the journal's entries, and takes time linear in their number.
 
 mod calls;
-mod chat;
 mod detail;
 mod editing;
 mod exchange;
@@ -24,10 +23,9 @@ mod summaries;
 #[cfg(feature = "server")]
 mod thread;
 mod trace;
+mod transcript;
 mod waits;
 
-pub(crate) use chat::Conversation;
-pub use chat::{Line, Speaker, transcript};
 pub use detail::detail;
 pub(crate) use exchange::RunTrace;
 pub use finding::{Finding, FindingKind, Severity};
@@ -41,3 +39,5 @@ pub use summaries::{ScheduleSummary, SessionSummary, UsageRow};
 #[cfg(feature = "server")]
 pub(crate) use thread::{ChatThread, ThreadItem};
 pub use trace::{Trace, findings};
+pub(crate) use transcript::Conversation;
+pub use transcript::{Line, Speaker, transcript};

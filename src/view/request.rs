@@ -35,14 +35,14 @@ pub fn request(entries: &[impl Borrow<Entry>], position: u64) -> Option<SentRequ
 
     let own = || entries().filter(|entry| entry.span == turn.span);
     own().filter(|entry| matches!(entry.event, Event::RequestEdited(_))).for_each(|entry| state.apply(entry));
-    let transcript = &state.history(turn.member)?.transcript;
-    let edits = transcript.edits.as_deref().cloned().unwrap_or_default();
+    let for_model = &state.history(turn.member)?.for_model;
+    let edits = for_model.edits.as_deref().cloned().unwrap_or_default();
     let recorded = own().filter_map(|Entry { event, .. }| {
         event.record().map(|record| &record.manifest).or(event.manifest().map(|m| &m.hash))
     });
     let hash = edits.manifest.as_ref().or(recorded.last());
     let manifest =
         entries().filter_map(|entry| entry.event.manifest()).find(|known| Some(&known.hash) == hash).cloned();
-    let messages = edits.apply(&transcript.messages);
+    let messages = edits.apply(&for_model.messages);
     Some(SentRequest { agent: state.speaker(turn.member)?.clone(), manifest, messages, settings: edits.settings })
 }

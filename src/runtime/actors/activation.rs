@@ -10,7 +10,7 @@ use crate::runtime::protocol::{TreeMessage, send};
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::store_retry::Backoff;
 use crate::store::{Lease, Receipt, StoreError};
-use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
+use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare_actor, run_actor};
 use crate::{RestartPolicy, RuntimeEvent, SessionId};
 
 /// This node holds a tree under `lease`: starts its actor, or passes it the inbox in `receipt`.
@@ -19,7 +19,7 @@ pub(super) fn activate(node: &Arc<NodeState>, session: &SessionId, lease: Lease,
         Some(_) if receipt.inbox.is_empty() => {}
         Some((_, tree)) => send(&tree, TreeMessage::Inbox(receipt.inbox)),
         None => {
-            let prepared = prepare::<Box<TreeActor>>();
+            let prepared = prepare_actor::<Box<TreeActor>>();
             node.trees.insert(session.clone(), lease, prepared.actor_ref().clone().recipient());
             node.activity.ring();
             node.emit(|| RuntimeEvent::Activated { session: session.clone() });
@@ -44,7 +44,7 @@ struct Activation {
 impl Activation {
     /// Learns how the tree stands after a crash, unless it has been released or lost meanwhile.
     async fn claim_again(&mut self) -> Option<Box<ClaimedTree>> {
-        let prepared = prepare::<Box<TreeActor>>();
+        let prepared = prepare_actor::<Box<TreeActor>>();
         let actor = prepared.actor_ref().clone().recipient();
         self.held.node.trees.replace(self.held.session(), self.held.lease, Some(actor)).then_some(())?;
         let mut backoff = Backoff::default();

@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::context::ActorContext;
 use crate::agent::AgentKind;
-use crate::machine::{ActorCommand, ActorKind, Ask, BodyStart, Input};
+use crate::machine::{ActorCommand, ActorKind, BodyStart, Input, TurnOrder};
 use crate::model::{Listener, Model};
 use crate::runtime::shared::subscriber::{Delta, DeltaKind};
 use crate::turn::{Turns, check_input, judge_workflow_answer, prepare};
@@ -41,22 +41,23 @@ impl AgentActor {
         found.map_err(|error| Failure::new(FailureKind::Definition, error))
     }
 
-    async fn take_turn(&mut self, ask: Box<Ask>) -> Result<Input, Failure> {
+    async fn take_turn(&mut self, order: Box<TurnOrder>) -> Result<Input, Failure> {
         let ActorContext { scope, request, run, .. } = &self.context;
         // The run may have been started by code that had no guardrails, or sent by a node that knew no schema.
-        if ask.turns == 0 && !request.config.prepares && (scope.config().prepares || request.sender().is_some()) {
+        if order.turns == 0 && !request.config.prepares && (scope.config().prepares || request.sender().is_some()) {
             Box::pin(check_input(scope, request, run)).await?;
         }
-        self.context.node.settings.inspector.iter().try_for_each(|inspector| inspector.request_starts(ask.span))?;
+        self.context.node.settings.inspector.iter().try_for_each(|inspector| inspector.request_starts(order.span))?;
         let turns = match self.turns.take() {
             Some(turns) => turns,
             None => Box::new(Turns::new(scope.clone(), request.clone(), run.clone(), self.model()?)?),
         };
         let (turns, context) = (self.turns.insert(turns), &self.context);
         let withheld = context.scope.has_output_guardrails();
-        let publisher = DeltaPublisher { context, turn: ask.span, withheld, sent: AtomicUsize::new(0) };
-        let span = telemetry::turn_span(turns.model_id(), TraceParent { trace: context.request.trace, span: ask.span });
-        turns.take(&ask, &publisher).instrument(span).await
+        let publisher = DeltaPublisher { context, turn: order.span, withheld, sent: AtomicUsize::new(0) };
+        let span =
+            telemetry::turn_span(turns.model_id(), TraceParent { trace: context.request.trace, span: order.span });
+        turns.take(&order, &publisher).instrument(span).await
     }
 
     /// A tick is input that nobody could refuse, so a workflow that is over its budget takes no first step for one.
@@ -131,8 +132,8 @@ impl Message<ActorCommand> for AgentActor {
 
     async fn handle(&mut self, command: ActorCommand, _: &mut Context<Self, ()>) {
         let found = match (command, &mut self.body) {
-            (ActorCommand::Ask(ask), _) => {
-                let turn = self.context.run.clone().enter(self.take_turn(ask));
+            (ActorCommand::TakeTurn(order), _) => {
+                let turn = self.context.run.clone().enter(self.take_turn(order));
                 turn.await
             }
             (ActorCommand::Prepare, _) => {

@@ -16,13 +16,13 @@ use crate::runtime::protocol::{Incarnation, TreeMessage};
 use crate::runtime::shared::contexts::NodeBackend;
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::watchers::Watchers;
-use crate::supervisor::{ChildName, Crash, prepare};
+use crate::supervisor::{ChildName, Crash, prepare_actor};
 use crate::{Failure, MemberId, RunContext};
 
 const QUICK_TURN: Duration = Duration::from_millis(50);
 
 fn spawn<A: kameo::Actor<Args = A>>(actor: A) -> ActorRef<A> {
-    let prepared = prepare();
+    let prepared = prepare_actor();
     let actor_ref = prepared.actor_ref().clone();
     // Its end is reported from `on_stop`, so the task's own handle is not needed.
     drop(prepared.spawn(actor));
@@ -127,7 +127,7 @@ impl Children {
             }
             (None, _) => {}
         }
-        if matches!(command, ActorCommand::Ask(_)) {
+        if matches!(command, ActorCommand::TakeTurn(_)) {
             actors.begin_turn();
         }
         // An actor that cannot be told has stopped, and its report of that is on its way.

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::context::ActorContext;
 use crate::Tool;
-use crate::journal::{CallOutcome, CallResult, Effect, Sequel};
+use crate::journal::{AfterCalls, CallOutcome, CallResult, Effect};
 use crate::machine::{ActorKind, CallEnd, CallOrder, Clearance, Input};
 use crate::middleware::{CallRequest, MiddlewareChain};
 use crate::tool::{Arguments, CallRunner};
@@ -59,9 +59,9 @@ async fn run(context: &ActorContext, runner: &CallRunner, order: &CallOrder) -> 
         wait.answered_by(approvers).telling_of_cancel(tool.cancels_jobs())
     });
     let result = &mut end.result;
-    if let Some(sequel) = result.then.take() {
-        match Box::pin(check_sequel(context, sequel, &result.content.text)).await {
-            Ok(sequel) => result.then = Some(sequel),
+    if let Some(after_calls) = result.then.take() {
+        match Box::pin(check_after_calls(context, after_calls, &result.content.text)).await {
+            Ok(after_calls) => result.then = Some(after_calls),
             Err(problem) => {
                 result.content.text = format!("{}\n[The run goes on, since {problem}]", result.content.text).into()
             }
@@ -105,16 +105,18 @@ async fn run_through(
     end
 }
 
-async fn check_sequel(
+async fn check_after_calls(
     ActorContext { scope, request, run, .. }: &ActorContext,
-    sequel: Sequel,
+    after_calls: AfterCalls,
     text: &str,
-) -> Result<Sequel, String> {
-    match sequel {
-        Sequel::HandOff(to) if scope.handoffs().any(|target| target.agent.name() == &*to) => Ok(Sequel::HandOff(to)),
-        Sequel::HandOff(to) => Err(format!("{to:?} is not among this agent's handoffs.")),
-        Sequel::Finish(_) => match judge_workflow_answer(scope, request, run, text.into()).await {
-            Ok(answer) => Ok(Sequel::Finish(answer)),
+) -> Result<AfterCalls, String> {
+    match after_calls {
+        AfterCalls::HandOff(to) if scope.handoffs().any(|target| target.agent.name() == &*to) => {
+            Ok(AfterCalls::HandOff(to))
+        }
+        AfterCalls::HandOff(to) => Err(format!("{to:?} is not among this agent's handoffs.")),
+        AfterCalls::Finish(_) => match judge_workflow_answer(scope, request, run, text.into()).await {
+            Ok(answer) => Ok(AfterCalls::Finish(answer)),
             Err(failure) => Err(format!("this result cannot be its answer: {failure}")),
         },
     }

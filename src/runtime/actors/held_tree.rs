@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::journal::Entry;
-use crate::machine::{Decided, Landmark, Spent, TreeState};
+use crate::machine::{Decided, LabelKind, Spent, TreeState};
 use crate::runtime::shared::reading::read_page;
 use crate::runtime::shared::state::NodeState;
 use crate::runtime::shared::store_retry::{Backoff, retry_store};
@@ -67,15 +67,15 @@ impl HeldTree {
     /// The commit that brings the journal up to `position`.
     pub(super) fn commit_of(
         &self,
-        Decided { entries, summary, spent, landmarks }: Decided,
+        Decided { entries, summary, spent, labels }: Decided,
         position: u64,
         at: Timestamp,
     ) -> Commit {
         let session = self.session();
-        let label = |(landmark, position)| match landmark {
-            Landmark::Run(run) => vec![LabelKey::run(session, run).at(position)],
-            Landmark::Trace(trace) => vec![LabelKey::trace(session.tenant(), trace).at(position)],
-            Landmark::Settlement(at) => {
+        let label = |(kind, position)| match kind {
+            LabelKind::Run(run) => vec![LabelKey::run(session, run).at(position)],
+            LabelKind::Trace(trace) => vec![LabelKey::trace(session.tenant(), trace).at(position)],
+            LabelKind::Settlement(at) => {
                 SETTLEMENT_PERIODS.map(|period| LabelKey::settlement(session.tenant(), period, at).at(position)).into()
             }
         };
@@ -85,7 +85,7 @@ impl HeldTree {
         };
         Commit {
             summary,
-            labels: landmarks.into_iter().flat_map(label).collect(),
+            labels: labels.into_iter().flat_map(label).collect(),
             spent: spent.into_iter().map(row).collect(),
             ..Commit::new(session.clone(), self.lease, position - entries.len() as u64, entries, at)
         }

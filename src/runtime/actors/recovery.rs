@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::machine::{Input, Machine};
 use crate::runtime::protocol::{TreeMessage, send};
-use crate::runtime::shared::state::{MOST_SUSPECTS, NodeState};
+use crate::runtime::shared::state::{NodeState, RECOVERY_SLOTS};
 use crate::supervisor::Crash;
 use crate::{MemberId, RunId, Status};
 
@@ -50,11 +50,11 @@ impl Recovery {
         let share = match deaths {
             ..=2 => None,
             3 => Some(1),
-            4 => Some(MOST_SUSPECTS / 8),
-            _ => Some(MOST_SUSPECTS),
+            4 => Some(RECOVERY_SLOTS / 8),
+            _ => Some(RECOVERY_SLOTS),
         };
         let queued = share.filter(|_| was_running).map(|share| {
-            let (place, tree) = (node.suspects.clone().acquire_many_owned(share), tree.clone());
+            let (place, tree) = (node.recovery_slots.clone().acquire_many_owned(share), tree.clone());
             AbortOnDropHandle::new(tokio::spawn(async move {
                 if let (Ok(place), Some(tree)) = (place.await, tree.upgrade()) {
                     send(&tree, TreeMessage::Admitted(place));
@@ -64,7 +64,7 @@ impl Recovery {
         was_running.then(|| Box::new(Self { run, unrecorded: Some((reason, taken_over)), queued, _place: None }))
     }
 
-    /// Whether the run waits for its turn among the suspects.
+    /// Whether the run waits for a recovery slot.
     pub(super) fn is_queued(&self) -> bool {
         self.queued.is_some()
     }

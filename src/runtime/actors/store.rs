@@ -13,7 +13,7 @@ use super::activation::activate;
 use crate::runtime::shared::active_trees::Reservation;
 use crate::runtime::shared::state::{NodeState, Submit, WriteResult};
 use crate::store::{Post, Receipt, StoreError, Write};
-use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare, run_actor};
+use crate::supervisor::{ChildName, Crash, Exit, Supervised, prepare_actor, run_actor};
 use crate::{RestartPolicy, RuntimeEvent};
 
 const LARGEST_BATCH: usize = 512;
@@ -34,7 +34,7 @@ struct StoreChild {
 
 impl StoreChild {
     fn open_mailbox(&self) -> Option<PreparedActor<StoreActor>> {
-        let prepared = prepare::<StoreActor>();
+        let prepared = prepare_actor::<StoreActor>();
         *self.node.upgrade()?.writer.write() = Some(prepared.actor_ref().clone().recipient());
         Some(prepared)
     }

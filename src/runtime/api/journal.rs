@@ -17,7 +17,7 @@ impl Session {
     /// The conversation as the model would see it now, after any compaction.
     pub async fn history(&self) -> Result<Vec<Message>, Error> {
         let state = fold(&*self.node.store, &self.head().await?).await?;
-        Ok(state.history(MemberId::ROOT).map(|history| history.transcript.messages.to_vec()).unwrap_or_default())
+        Ok(state.history(MemberId::ROOT).map(|history| history.for_model.messages.to_vec()).unwrap_or_default())
     }
 
     /// The conversation as its people saw it, as [`view::transcript`](crate::view::transcript) gives it. Nothing from

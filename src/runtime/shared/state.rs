@@ -26,7 +26,7 @@ use crate::tool::Overruns;
 use crate::util::random::random;
 use crate::{BoxError, SessionId, Timestamp};
 
-pub(crate) const MOST_SUSPECTS: u32 = 64;
+pub(crate) const RECOVERY_SLOTS: u32 = 64;
 
 pub(crate) type WriteResult = Result<Result<Receipt, Refusal>, StoreError>;
 
@@ -65,7 +65,7 @@ pub(crate) struct NodeState {
     /// Whether agents have been defined anew, so that blocked runs are worth another try.
     pub(crate) must_recheck: AtomicBool,
     /// Room for the trees that may be what killed their last process.
-    pub(crate) suspects: Arc<Semaphore>,
+    pub(crate) recovery_slots: Arc<Semaphore>,
     /// Whether a failed write may have left this node holding a tree without knowing.
     pub(crate) must_rescan: AtomicBool,
     /// When the store last renewed this node's lease, by the time at which it was asked.
@@ -94,7 +94,7 @@ impl NodeState {
             failed_writes: Arc::default(),
             health: StoreHealth::default(),
             must_recheck: AtomicBool::new(false),
-            suspects: Arc::new(Semaphore::new(MOST_SUSPECTS as usize)),
+            recovery_slots: Arc::new(Semaphore::new(RECOVERY_SLOTS as usize)),
             must_rescan: AtomicBool::new(false),
             renewed: Mutex::new(Instant::now()),
         }
