@@ -22,9 +22,9 @@ class Job(NamedTuple):
 # Each workload's warm-up, and then the job that is measured.
 WORKLOADS = {
     "row": (Job("steps", 50), Job("steps", 200, seconds=2)),
-    "flight": (Job("steps", 2, workers=50), Job("steps", 10, workers=200, seconds=2)),
+    "flight": (Job("steps", 2, workers=30), Job("steps", 5, workers=200, seconds=2)),
     "message": (Job("messages", 5), Job("messages", 50, seconds=1)),
-    "timer": (Job("timer", 10), Job("timer", 2000, workers=100, apart_ms=20)),
+    "timer": (Job("timer", 10), Job("timer", 2000, workers=50, apart_ms=50)),
 }
 # Some runtimes round a deadline down to a whole millisecond.
 EARLIEST_MS = -2

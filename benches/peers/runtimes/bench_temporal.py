@@ -10,8 +10,9 @@ from temporalio.client import Client
 from temporalio.worker import PollerBehaviorAutoscaling, UnsandboxedWorkflowRunner, Worker
 
 QUEUE = "bench"
-# Long enough that nothing is tried again because the server is busy.
-PATIENCE = timedelta(minutes=2)
+PATIENCE = timedelta(seconds=10)
+# The server's one shard takes one write at a time. With many more slots its queue times out, and it gets far slower.
+SLOTS = 20
 
 
 @activity.defn
@@ -75,7 +76,7 @@ async def main() -> None:
 
     async def run(name: str, seed: int, size: int) -> int:
         handle = await client.start_workflow(
-            name, args=[seed, size], id=f"run-{seed}", task_queue=QUEUE, task_timeout=PATIENCE, request_eager_start=True
+            name, args=[seed, size], id=f"run-{seed}", task_queue=QUEUE, request_eager_start=True
         )
         return int(await handle.result())
 
@@ -85,10 +86,10 @@ async def main() -> None:
         workflows=[Steps, Messages, Answerer, Timer],
         activities=[step],
         workflow_runner=UnsandboxedWorkflowRunner(),
-        max_concurrent_workflow_tasks=500,
-        max_concurrent_activities=500,
-        workflow_task_poller_behavior=PollerBehaviorAutoscaling(initial=20),
-        activity_task_poller_behavior=PollerBehaviorAutoscaling(),
+        max_concurrent_workflow_tasks=SLOTS,
+        max_concurrent_activities=SLOTS,
+        workflow_task_poller_behavior=PollerBehaviorAutoscaling(maximum=SLOTS),
+        activity_task_poller_behavior=PollerBehaviorAutoscaling(maximum=SLOTS),
     ):
         await drive(run)
 
