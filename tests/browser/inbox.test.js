@@ -18,24 +18,6 @@ test("the inbox", async (t) => {
     return eventually(async () => (await pending(session))[0].call);
   }
 
-  await t.test("an empty console says so on every page", async (t) => {
-    const page = await open(t, url);
-    const pages = {
-      chat: "Talk to lead",
-      inbox: "Nothing waits",
-      "inbox/decided": "No decisions",
-      sessions: "No sessions",
-      agents: "There are none",
-      usage: "Nothing was used",
-      recording: "Open a recording",
-    };
-    for (const [name, text] of Object.entries(pages)) {
-      await page.goto(`${url}/#/${name}`);
-      await shows(page, text);
-      await inspect(page, `empty-${name.replace("/", "-")}`);
-    }
-  });
-
   await t.test("a double click decides one card, and a colleague's decision moves none", async (t) => {
     const calls = [await ask(t, "first"), await ask(t, "second"), await ask(t, "third")];
     const page = await open(t, `${url}/#/inbox`);

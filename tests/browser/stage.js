@@ -29,7 +29,7 @@ export async function serve(t, args, { env = {}, port = 0 } = {}) {
     const url = line.match(/Serving on (http:\/\/\S+)/)?.[1];
     if (url) {
       child.stderr.resume();
-      return { url, stop, api: client(url, env.GREENROOM_TOKEN) };
+      return { url, stop, signal: (name) => child.kill(name), api: client(url, env.GREENROOM_TOKEN) };
     }
     said.push(line);
   }
@@ -104,7 +104,7 @@ export async function eventually(check) {
   }
 }
 
-/** Fails on anything that axe-core finds serious or critical. */
+/** Fails on anything that axe-core finds serious or critical, and on a page that scrolls sideways. */
 export async function audit(page, name) {
   if (!(await page.evaluate(() => "axe" in globalThis))) await page.evaluate(axe.source);
   const { violations } = await page.evaluate(() => globalThis.axe.run({ resultTypes: ["violations"], preload: false }));
@@ -113,19 +113,20 @@ export async function audit(page, name) {
     serious.map(({ id, nodes }) => `${name}: ${id} at ${nodes[0].html} ${nodes[0].failureSummary}`),
     [],
   );
-  assert.ok(await page.evaluate(() => document.body.scrollWidth <= innerWidth), `${name} is wider than the window`);
+  const overflows = (areas) => areas.some((area) => area.scrollWidth > area.clientWidth);
+  assert.ok(!(await page.locator("body, .scroll").evaluateAll(overflows)), `${name} is wider than the window`);
 }
 
-/** Audits the page on a phone in the dark and on a desktop in the light. With SCREENSHOTS=FOLDER it saves all four. */
+/** Audits the page on a dark phone and a light desktop. With SCREENSHOTS=FOLDER it audits and saves all four. */
 export async function inspect(page, name) {
   const folder = process.env.SCREENSHOTS;
-  for (const [size, colorScheme, isAudited] of [
+  for (const [size, colorScheme, isUsual] of [
     [PHONE, "light"],
     [PHONE, "dark", true],
     [DESKTOP, "dark"],
     [DESKTOP, "light", true],
   ]) {
-    if (!isAudited && !folder) continue;
+    if (!isUsual && !folder) continue;
     await page.setViewportSize(size);
     await page.emulateMedia({ colorScheme });
     await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
@@ -133,6 +134,6 @@ export async function inspect(page, name) {
       await page.screenshot({
         path: path.join(folder, `${name}-${size === PHONE ? "phone" : "desktop"}-${colorScheme}.png`),
       });
-    if (isAudited) await audit(page, name);
+    await audit(page, name);
   }
 }

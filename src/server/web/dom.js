@@ -1,6 +1,8 @@
 // A page says what it should look like now, and this makes the document agree. Whatever has not changed is left alone,
 // so focus, selections and half-typed words outlive a redraw. A string is only ever a text node.
 
+import { keepFocus } from "./focus.js";
+
 /** @typedef {Record<string, any>} Attributes */
 /** @typedef {(props: any, signal: AbortSignal) => (props: any) => View} Setup */
 /** @typedef {{ tag: string | Setup, attributes: Attributes, children: (View | string)[] }} View */
@@ -46,7 +48,9 @@ export function mount(root, view) {
   let mounted = [];
   draw = () => {
     isDue = false;
+    const restoreFocus = keepFocus();
     mounted = patchChildren(root, mounted, h("", {}, view()).children);
+    restoreFocus();
     afterwards.splice(0).forEach((work) => work());
   };
   draw();

@@ -4,6 +4,7 @@ import { now } from "./clock.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const whole = new Intl.NumberFormat("en");
+const dollars = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const [MINUTE, HOUR, DAY] = [60e6, 3600e6, 86_400e6];
@@ -15,7 +16,7 @@ export const count = (n) => (n < 10_000 ? whole : compact).format(n);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 /** @param {number | null} usd null if the price is not known */
-export const cost = (usd) => (usd === null ? "–" : `$${usd.toFixed(usd >= 1 || usd === 0 ? 2 : 4)}`);
+export const cost = (usd) => (usd === null ? "–" : usd >= 1 || usd === 0 ? dollars.format(usd) : `$${usd.toFixed(4)}`);
 
 /** @param {number} micros */
 export function duration(micros) {

@@ -46,7 +46,7 @@ function announce(key) {
   const main = /** @type {HTMLElement} */ (document.querySelector("main"));
   const title = [main.querySelector("h1")?.textContent, "greenroom"].filter(Boolean).join(" · ");
   if (document.title !== title) document.title = title;
-  if (key !== shown && !main.contains(document.activeElement)) main.focus();
+  if (shown && key !== shown && !main.contains(document.activeElement)) main.focus();
   shown = key;
 }
 

@@ -12,8 +12,8 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "api.js" "clock.js" "dom.js" "format.js" "icon.svg" "json.js" "links.js" "main.js" "me.js" "navigation.js"
-    "storage.js" "token.js"
+    "api.js" "clock.js" "dom.js" "focus.js" "format.js" "icon.svg" "json.js" "links.js" "main.js" "me.js"
+    "navigation.js" "storage.js" "token.js"
     "agents/graph.js" "agents/instances.js" "agents/page.js"
     "chat/call.js" "chat/composer.js" "chat/draft.js" "chat/page.js" "chat/sidebar.js" "chat/thread.js"
     "css/base.css" "css/charts.css" "css/chat.css" "css/inbox.css" "css/lists.css" "css/shell.css" "css/text.css"

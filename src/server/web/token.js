@@ -77,11 +77,11 @@ export function tokenDialog() {
   }
   const field = { name: "token", type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" };
   return modal(
-    { label: "Sign in", key: `token ${asking.refused}` },
+    { label: "Sign in", kind: "sign-in", key: `token ${asking.refused}` },
     h(
       "form",
       { submit },
-      h("h2", {}, "Sign in"),
+      h("h2", { class: "brand" }, h("img", { src: "ui/icon.svg", alt: "" }), "Sign in to greenroom"),
       h("p", { class: "muted" }, "Paste your access token, or the server's ", h("code", {}, "GREENROOM_TOKEN"), "."),
       h("label", {}, "Token", h("input", field)),
       asking.refused && h("p", { class: "problem", role: "alert" }, "That token was refused."),

@@ -2,10 +2,12 @@
 
 import { h } from "../dom.js";
 
-const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [168, 44, 260, 56, 2];
-const LONGEST_LABEL = 21;
+const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [168, 44, 224, 56, 2];
+/** How far an arrow runs straight before it turns. */
+const BEND = 32;
+const [LONGEST_NAME, LONGEST_ABOUT] = [17, 21];
 /** A graph shrinks to fit a narrow page, but scrolls before it is too small to read. */
-const SMALLEST_SCALE = 0.62;
+const SMALLEST_SCALE = 0.78;
 
 /** @type {["workers" | "handoffs" | "contacts", string][]} */
 const RELATIONS = [
@@ -67,15 +69,15 @@ function arrow(from, to, shift) {
     end.y + HEIGHT / 2 + (isForward ? shift : 12),
     isForward ? -1 : 1,
   ];
-  const leaving = to.column < from.column ? -46 : 46;
+  const leaving = to.column < from.column ? -BEND : BEND;
   return [
-    `M${x1} ${y1}C${x1 + leaving} ${y1} ${x2 + side * 46} ${y2} ${x2 + side * 6} ${y2}`,
+    `M${x1} ${y1}C${x1 + leaving} ${y1} ${x2 + side * BEND} ${y2} ${x2 + side * 6} ${y2}`,
     `M${x2} ${y2}l${side * 7} -4v8z`,
   ];
 }
 
-/** @param {string} text */
-const short = (text) => (text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text);
+/** @param {string} text @param {number} most */
+const short = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 /** @param {TeamMember[]} team */
 export function teamGraph(team) {
@@ -95,12 +97,16 @@ export function teamGraph(team) {
       { class: box.isOutside ? "box outside" : "box" },
       h("title", {}, [box.name, box.about, box.tools.join(", ")].filter(Boolean).join("\n")),
       h("rect", { x, y, width: WIDTH, height: HEIGHT, rx: 8 }),
-      h("text", { x: x + 11, y: y + 19 }, short(box.name)),
-      h("text", { x: x + 11, y: y + 34, class: "about" }, short(box.about)),
+      h("text", { x: x + 11, y: y + 19 }, short(box.name, LONGEST_NAME)),
+      h("text", { x: x + 11, y: y + 34, class: "about" }, short(box.about, LONGEST_ABOUT)),
     );
   });
   const size = {
-    width: (heights.length - 1) * COLUMN + WIDTH + 44,
+    width:
+      (heights.length - 1) * COLUMN +
+      WIDTH +
+      2 * MARGIN +
+      (edges.some(({ from, to }) => to.column === from.column) ? BEND : 0),
     height: (Math.max(...heights) - 1) * ROW + HEIGHT + 2 * MARGIN,
   };
   const label = edges.map(({ from, verb, to }) => `${from.name} ${verb} ${to.name}`).join("; ");

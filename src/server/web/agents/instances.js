@@ -46,7 +46,12 @@ export function instanceList(agent) {
     return h(
       "li",
       { key: session },
-      h("a", { class: "clip", href: traceLink(session) }, h("b", {}, instance.instance), user && ` of ${user}`),
+      h(
+        "a",
+        { class: "clip", href: traceLink(session), title: user },
+        h("b", {}, instance.instance),
+        user && ` of ${user}`,
+      ),
       sessionPill(instance),
       h("span", { class: "muted grows" }, waitingFor(instance) || relativeTime(updated)),
       h(

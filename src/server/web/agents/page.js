@@ -7,7 +7,7 @@ import { chatLink, traceLink } from "../links.js";
 import { Topic } from "../live/topics.js";
 import { icon } from "../parts/icon.js";
 import { scrollArea } from "../parts/scroll.js";
-import { errorState, gap, pageHeader, relativeTime, statusPill } from "../parts/states.js";
+import { gap, loadState, pageHeader, relativeTime, statusPill } from "../parts/states.js";
 import { teamGraph } from "./graph.js";
 import { instanceList, messageButton } from "./instances.js";
 
@@ -99,7 +99,7 @@ export const agentsPage = component((/** @type {Visit} */ _, signal) => {
   /** @type {Topic<Agents & { schedules: ScheduleSummary[], nodes?: LiveNode[] }>} */
   const all = new Topic(signal).of({ topic: "agents" });
   return () => {
-    const { value, error } = all;
+    const { value } = all;
     const defaultFirst = value?.agents.toSorted(
       (a, b) => Number(b.name === value.default) - Number(a.name === value.default),
     );
@@ -120,7 +120,7 @@ export const agentsPage = component((/** @type {Visit} */ _, signal) => {
       "div",
       { class: "page" },
       pageHeader("Agents"),
-      scrollArea(Boolean(value), error && errorState(error), h("div", { class: "column broad" }, panels)),
+      scrollArea(Boolean(value), loadState(all), h("div", { class: "column broad" }, panels)),
     );
   };
 });

@@ -6,7 +6,7 @@ import { chatLink, replaceLink, traceLink } from "../links.js";
 import { Topic, resubscribe } from "../live/topics.js";
 import { icon } from "../parts/icon.js";
 import { followingArea } from "../parts/scroll.js";
-import { emptyState, errorState, gap, pageHeader, select } from "../parts/states.js";
+import { emptyState, gap, loadState, pageHeader, select } from "../parts/states.js";
 import { problemNotice, waitingFor } from "../sessions/controls.js";
 import { recall, remember } from "../storage.js";
 import { composer } from "./composer.js";
@@ -48,7 +48,7 @@ const conversation = component((/** @type {Visit} */ { id: session, query: field
   /** @param {AgentSummary | undefined} agent */
   function body(agent) {
     if (thread.value) return threadView({ session, thread: thread.value });
-    if (thread.error?.status !== 404) return thread.error && errorState(thread.error);
+    if (thread.error?.status !== 404) return loadState(thread);
     if (hasExisted) return emptyState("trash", "This chat has been deleted", "A message starts a new one.");
     const advice =
       agent?.description || "Its calls, its workers and anything that needs your approval appear as they happen.";
@@ -56,8 +56,8 @@ const conversation = component((/** @type {Visit} */ { id: session, query: field
   }
 
   return () => {
-    const { value: agents, error } = team.of("agents", () => get("api/agents"));
-    if (!agents) return h("div", { class: "page" }, pageHeader("Chat"), error && errorState(error, () => team.retry()));
+    const { value: agents } = team.of("agents", () => get("api/agents"));
+    if (!agents) return h("div", { class: "page chat" }, pageHeader("Chat"), loadState(team));
     const [run, state] = [thread.value?.run ?? null, summary.value];
     hasExisted ||= Boolean(thread.value);
     // Once the session has taken the pick, its own agent is the truth, whoever changes that next.
@@ -104,7 +104,7 @@ const conversation = component((/** @type {Visit} */ { id: session, query: field
     ];
     return h(
       "div",
-      { class: "page" },
+      { class: "page chat" },
       header,
       h(
         "div",

@@ -2,12 +2,14 @@
 
 import { Loaded, get, post, query } from "../api.js";
 import { component, h } from "../dom.js";
+import { words } from "../format.js";
 import { chatLink } from "../links.js";
 import { Topic } from "../live/topics.js";
 import { me } from "../me.js";
 import { closeDialog, modal, showDialog } from "../parts/dialog.js";
 import { icon } from "../parts/icon.js";
 import { disclosure, toast } from "../parts/states.js";
+import { statusOf } from "../sessions/controls.js";
 
 const CHATS = 15;
 /** Any process may change the files or switch a skill, so both are read again after this many milliseconds. */
@@ -49,17 +51,17 @@ export const sidebar = component((/** @type {Props} */ _, signal) => {
     skills.of(agent, () => get(`api/skills${query({ agent })}`), tick(WHILE_IDLE));
     if (me.user === null) files.of("tree", () => get("api/files/tree"), tick(run ? WHILE_RUNNING : WHILE_IDLE));
     /** @param {SessionSummary} chat */
-    const chatEntry = ({ session: id, title, status, pending }) =>
+    const chatEntry = (chat) =>
       h(
         "a",
         {
-          key: id,
-          href: chatLink(id),
-          "aria-current": id === session && "true",
-          "data-status": pending.length > 0 ? "waiting" : status,
+          key: chat.session,
+          href: chatLink(chat.session),
+          "aria-current": chat.session === session && "true",
+          "data-status": statusOf(chat),
         },
-        h("span", { class: "dot" }),
-        h("span", { class: "clip" }, title || id),
+        h("span", { class: "dot", title: words(statusOf(chat)) }),
+        h("span", { class: "clip" }, chat.title || chat.session),
       );
     const more = chats.value?.next && h("a", { class: "muted", href: "#/sessions" }, "All sessions");
     return h(

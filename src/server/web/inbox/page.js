@@ -3,10 +3,10 @@
 import { Loaded, get, query } from "../api.js";
 import { micros } from "../clock.js";
 import { component, h, redraw } from "../dom.js";
-import { chatLink, linkWith, traceLink } from "../links.js";
+import { chatLink, traceLink } from "../links.js";
 import { Topic } from "../live/topics.js";
 import { scrollArea } from "../parts/scroll.js";
-import { emptyState, errorState, gap, pageHeader, relativeTime, tabs } from "../parts/states.js";
+import { emptyState, gap, loadState, pageHeader, pageLinks, relativeTime, tabs } from "../parts/states.js";
 import { problemNotice } from "../sessions/controls.js";
 import { cardKey, heldCard, reread } from "./card.js";
 import { isUnderWay } from "./outcome.js";
@@ -25,7 +25,8 @@ function origin(session, title, user, time) {
     title === null
       ? h("span", { class: "clip" }, session)
       : h("a", { class: "clip", href: chatLink(session) }, title || session),
-    h("span", { class: "muted" }, user && `${user} · `, relativeTime(time)),
+    user && h("span", { class: "user muted clip", title: user }, user),
+    h("span", { class: "muted" }, relativeTime(time)),
     title !== null && h("a", { class: "apart", href: traceLink(session) }, "View trace"),
   );
 }
@@ -39,15 +40,6 @@ function callEntry({ session, title, user, run_id, may_decide, held }, more = {}
     heldCard({ session, run: run_id, held, mayDecide: may_decide, ...more }),
   );
 }
-
-/** @param {unknown} next @param {string | undefined} after */
-const pageLinks = (next, after) =>
-  h(
-    "div",
-    { class: "pages" },
-    after && h("a", { class: "button", href: linkWith({ after: "" }) }, "Newest"),
-    Boolean(next) && h("a", { class: "button", href: linkWith({ after: next }) }, "Older"),
-  );
 
 /** Entries are only ever added at the end, and stay until they are cleared, so nothing moves while a person aims. */
 const waitingList = component((/** @type {{ after?: string }} */ { after }, signal) => {
@@ -120,16 +112,20 @@ const waitingList = component((/** @type {{ after?: string }} */ { after }, sign
     const canClear = [...entries.values()].some(isDone);
     return frame(
       false,
-      canClear && h("button", { click: clear }, "Clear settled"),
+      [
+        inbox.value?.next && h("span", { class: "backlog warning clip" }, "Older ones wait too"),
+        gap(),
+        canClear && h("button", { click: clear }, "Clear settled"),
+      ],
       scrollArea(
         Boolean(inbox.value),
-        inbox.error && errorState(inbox.error),
+        loadState(inbox),
         inbox.value && entries.size === 0 && emptyState("approval", "Nothing waits for you", advice),
         h(
           "div",
           { class: "column" },
           h("div", { class: "inbox" }, [...entries].map(entryView)),
-          pageLinks(inbox.value?.next, after),
+          pageLinks(inbox, after),
         ),
       ),
     );
@@ -145,14 +141,14 @@ const record = component((/** @type {{ after?: string }} */ { after }, signal) =
   return () => {
     const isChanging = page.value?.calls.some(({ held }) => ["queued", "running"].includes(held.status));
     const load = () => get(`api/decisions${query({ after, limit: 25 })}`);
-    const { value, error } = page.of("decisions", load, `${version} ${isChanging && Math.floor(Date.now() / 3000)}`);
+    const { value } = page.of("decisions", load, `${version} ${isChanging && Math.floor(Date.now() / 3000)}`);
     const advice = "Each approval, denial and answer is kept here, with who gave it, for as long as its session is.";
     return frame(
       true,
       null,
       scrollArea(
         Boolean(value),
-        error && errorState(error, () => page.retry()),
+        loadState(page),
         value?.calls.length === 0 && !value.next && emptyState("approval", "No decisions yet", advice),
         h(
           "div",
@@ -162,20 +158,20 @@ const record = component((/** @type {{ after?: string }} */ { after }, signal) =
             { class: "inbox" },
             value?.calls.map((call) => callEntry(call)),
           ),
-          pageLinks(value?.next, after),
+          pageLinks(page, after),
         ),
       ),
     );
   };
 });
 
-/** @param {boolean} isRecord @param {import("../dom.js").Child} button @param {import("../dom.js").Child} body */
-function frame(isRecord, button, body) {
+/** @param {boolean} isRecord @param {import("../dom.js").Child} extras @param {import("../dom.js").Child} body */
+function frame(isRecord, extras, body) {
   const views = tabs("View", [
     ["Waiting", "#/inbox", !isRecord],
     ["Decided", "#/inbox/decided", isRecord],
   ]);
-  return h("div", { class: "page" }, pageHeader("Inbox", views, gap(), button), body);
+  return h("div", { class: "page" }, pageHeader("Inbox", views, extras), body);
 }
 
 /** @param {Visit} visit */

@@ -1,24 +1,28 @@
 // Dialogs. One is open at a time, and it takes the keyboard until it is closed.
 
 import { h, redraw } from "../dom.js";
+import { keepFocus } from "../focus.js";
 import { messageOf } from "./states.js";
 
 /** @typedef {import("../dom.js").Child} Child */
 
 /** @type {(() => Child) | null} */
 let shown = null;
+/** What opened the dialog may be gone by the time that it closes. */
+let restoreFocus = () => {};
 
 export const openDialog = () => shown?.();
 
 /** @param {() => Child} view */
 export function showDialog(view) {
-  shown = view;
+  [shown, restoreFocus] = [view, keepFocus()];
   redraw();
 }
 
 /** The element closes first, which gives the keyboard back to what opened it. */
 export function closeDialog() {
   /** @type {HTMLDialogElement | null} */ (document.querySelector("dialog.closable"))?.close();
+  if (shown) restoreFocus();
   shown = null;
   redraw();
 }
@@ -32,7 +36,7 @@ export function modal({ label, key = label, kind = "", isClosable = false }, ...
     class: `${kind} ${isClosable ? "closable" : ""}`,
     "aria-label": label,
     created: (/** @type {HTMLDialogElement} */ dialog) => dialog.showModal(),
-    close: (/** @type {any} */ event) => (isClosable ? (shown = null) : event.target.showModal()),
+    close: (/** @type {any} */ event) => (isClosable ? closeDialog() : event.target.showModal()),
   };
   return h("dialog", attributes, content);
 }

@@ -2,6 +2,7 @@
 
 import { component, h, redraw } from "../dom.js";
 import { date, fromNow, words } from "../format.js";
+import { linkWith } from "../links.js";
 import { icon } from "./icon.js";
 
 /** @typedef {import("../dom.js").Child} Child */
@@ -30,6 +31,26 @@ export function errorState(error, retry) {
     emptyState("alert", "This could not be loaded", messageOf(error), again),
   );
 }
+
+/**
+ * What stands in for something that is still on its way, or could not be loaded.
+ * @param {{ value?: unknown, error?: Error, retry?: () => unknown }} source @param {string} doing
+ */
+export function loadState(source, doing = "Loading") {
+  if (source.error) return errorState(source.error, source.retry?.bind(source));
+  return source.value === undefined && h("p", { class: "loading", role: "status" }, `${doing}…`);
+}
+
+/** They wait for the page, which would push them out of sight.
+ * @param {{ value?: { next: unknown }, error?: Error }} source @param {string | undefined} after */
+export const pageLinks = ({ value, error }, after) =>
+  (value || error) &&
+  h(
+    "div",
+    { class: "pages" },
+    after && h("a", { class: "button", href: linkWith({ after: "" }) }, "Newest"),
+    Boolean(value?.next) && h("a", { class: "button", href: linkWith({ after: value?.next }) }, "Older"),
+  );
 
 /** @type {{ text: string, isFault: boolean } | null} */
 let notice = null;

@@ -24,8 +24,11 @@ const CAUSES = {
 export const isActive = ({ status }) => ["running", "waiting", "sleeping"].includes(status);
 
 /** What matters most to a person comes first: a run with a busy worker may still need them. @param {SessionSummary} summary */
-export const sessionPill = ({ problem, pending, status, run_id }) =>
-  statusPill(problem ? "stopped" : pending.length > 0 ? "waiting" : run_id ? status : "idle");
+export const statusOf = ({ problem, pending, status, run_id }) =>
+  problem ? "stopped" : pending.length > 0 ? "waiting" : run_id ? status : "idle";
+
+/** @param {SessionSummary} summary */
+export const sessionPill = (summary) => statusPill(statusOf(summary));
 
 /** `instance:AGENT:NAME` as its address, and any other id as it is. @param {string} session */
 export function addressOf(session) {

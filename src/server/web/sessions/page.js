@@ -7,8 +7,8 @@ import { Topic } from "../live/topics.js";
 import { mayRead } from "../me.js";
 import { icon } from "../parts/icon.js";
 import { scrollArea } from "../parts/scroll.js";
-import { emptyState, errorState, pageHeader, relativeTime, tabs } from "../parts/states.js";
-import { askToDelete, runButtons, sessionPill, waitingFor } from "./controls.js";
+import { emptyState, loadState, pageHeader, pageLinks, relativeTime, tabs } from "../parts/states.js";
+import { addressOf, askToDelete, runButtons, sessionPill, waitingFor } from "./controls.js";
 
 const TYPING = 250;
 
@@ -52,7 +52,7 @@ export const sessionsPage = component((/** @type {Visit} */ first, signal) => {
 
   return ({ query: { status = "", q, from, to, after } }) => {
     if (q !== searched) [typed, searched] = [q ?? "", q];
-    const { value, error } = list.of({
+    const { value } = list.of({
       topic: "sessions",
       ...STATUSES[status],
       q,
@@ -88,22 +88,20 @@ export const sessionsPage = component((/** @type {Visit} */ first, signal) => {
       ),
       scrollArea(
         Boolean(value),
-        error && errorState(error),
+        loadState(list, q ? "Searching" : "Loading"),
         value &&
-          (value.sessions.length > 0 ? table(value.sessions) : nothing(Boolean(q || from || to || after), status)),
-        h(
-          "div",
-          { class: "pages" },
-          after && h("a", { class: "button", href: linkWith({ after: "" }) }, "Newest"),
-          value?.next && h("a", { class: "button", href: linkWith({ after: value.next }) }, "Older"),
-        ),
+          (value.sessions.length > 0
+            ? table(value.sessions)
+            : nothing(value, Boolean(q || from || to || after), status)),
+        pageLinks(list, after),
       ),
     );
   };
 });
 
-/** @param {boolean} isFiltered @param {string} status */
-function nothing(isFiltered, status) {
+/** @param {SessionPage} page @param {boolean} isFiltered @param {string} status */
+function nothing({ next }, isFiltered, status) {
+  if (next) return emptyState("list", "No match so far", "Only some sessions were searched. Choose Older to go on.");
   if (isFiltered) return emptyState("list", "No session matches", "Try other words, dates or another status.");
   if (status) return emptyState("list", `No ${status} sessions`, "Try another status.");
   const start = h("a", { class: "button primary", href: "#/chat" }, "Start a chat");
@@ -135,7 +133,8 @@ function row(summary) {
   const { session, created, title, agent, speaker, user, usage, updated } = summary;
   // An approver is shown others' sessions that wait for them, and can do nothing with those but decide.
   const isOwn = mayRead(user);
-  const about = [session, user, waitingFor(summary)].filter(Boolean).join(" · ");
+  const about = [waitingFor(summary), addressOf(session), user].filter(Boolean).join(" · ");
+  const agents = speaker ? `${agent} › ${speaker}` : agent;
   return h(
     "tr",
     { key: `${session} ${created}` },
@@ -145,11 +144,11 @@ function row(summary) {
       h(
         "a",
         { href: isOwn ? traceLink(session) : "#/inbox" },
-        h("b", { class: "clip" }, title || (isOwn ? "No input yet" : "Waits for your decision")),
+        h("b", { class: "clip", title }, title || (isOwn ? "No input yet" : "Waits for your decision")),
         h("small", { class: "clip", title: about }, about),
       ),
     ),
-    h("td", { class: "clip" }, speaker ? `${agent} › ${speaker}` : agent),
+    h("td", { class: "clip", title: agents }, agents),
     h("td", {}, sessionPill(summary)),
     h("td", {}, format.count(usage.total_tokens)),
     h("td", {}, format.cost(usage.cost_usd)),

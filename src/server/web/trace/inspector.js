@@ -4,7 +4,7 @@ import { Loaded } from "../api.js";
 import { component, h } from "../dom.js";
 import { traceLink } from "../links.js";
 import { icon } from "../parts/icon.js";
-import { errorState, statusPill } from "../parts/states.js";
+import { loadState, statusPill } from "../parts/states.js";
 import { action } from "../parts/steady.js";
 import { addressOf } from "../sessions/controls.js";
 import { stepBody, stepFigures } from "./detail.js";
@@ -26,19 +26,24 @@ export const inspector = component((/** @type {Inspector} */ _) => {
   return ({ source, step, status, isZoomed, toggleZoom, close }) => {
     const subject = `${source.name} ${step.run} ${step.number}`;
     const version = [step.status, step.retries.length, step.restarts.length, step.interventions?.length].join();
-    const { value, error } = detail.of(subject, () => source.detail(step.number), version);
+    const { value } = detail.of(subject, () => source.detail(step.number), version);
     const [{ fork }, { turn, sent_to, sent_from }] = [source, step];
     const about = "Start a new session from the history up to this reply and its results";
     const waiting = value?.held.find((held) => !held.settled && status === "waiting");
+    const keydown = (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && close();
     return h(
       "aside",
-      { class: "inspector", "aria-label": "Step", tabindex: 0 },
+      { class: "inspector", "aria-label": "Step", tabindex: 0, keydown },
       h(
         "header",
         { "data-kind": step.kind },
         icon(step.kind),
-        h("h2", { class: "clip" }, title(step)),
-        h("span", { class: "muted" }, `step ${step.number}`),
+        h(
+          "div",
+          {},
+          h("h2", { class: "clip", title: title(step) }, title(step)),
+          h("small", { class: "muted" }, `step ${step.number}`),
+        ),
         statusPill(status),
         h("button", { class: "quiet", title: "Close the panel", click: close }, icon("close")),
       ),
@@ -60,7 +65,7 @@ export const inspector = component((/** @type {Inspector} */ _) => {
           sent_from &&
           h("a", { class: "button", href: traceLink(sent_from) }, icon("message"), "Open the sender"),
       ),
-      error && errorState(error, () => detail.retry()),
+      loadState(detail),
       value &&
         h("div", { key: subject }, (waiting && source.card?.(step, waiting)) || stepBody(step, value, source.base64Of)),
     );

@@ -7,7 +7,7 @@ import { chatLink, linkWith } from "../links.js";
 import { Topic } from "../live/topics.js";
 import { me } from "../me.js";
 import { icon } from "../parts/icon.js";
-import { errorState, pageHeader } from "../parts/states.js";
+import { loadState, pageHeader } from "../parts/states.js";
 import { action } from "../parts/steady.js";
 import { problemNotice, runButtons, sessionPill, signalButton } from "../sessions/controls.js";
 import { foldTrace } from "./model.js";
@@ -60,7 +60,7 @@ export const tracePage = component((/** @type {Visit} */ { id: session }, signal
     const run = model && shownRun(model);
     const followed = across && run && model.runs().has(run) ? run : undefined;
     exchange.of(followed ? { topic: "exchange", session, run } : null);
-    if (!model) return h("div", { class: "page" }, pageHeader(session), trace.error && errorState(trace.error));
+    if (!model) return h("div", { class: "page" }, pageHeader(session), loadState(trace));
     const hasMessages = model.steps.some((step) => step.run === run && (step.sent_to || step.sent_from));
     const link = h(
       "a",

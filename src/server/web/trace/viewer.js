@@ -47,6 +47,10 @@ const ORDERS = [
   ["duration", "Longest first"],
 ];
 
+/** Hundreds of findings may lie between the steps and the panel, too many to pass with Tab. @param {string} selector */
+const focusOn = (selector) =>
+  redraw(() => /** @type {HTMLElement | null} */ (document.querySelector(selector))?.focus());
+
 /** The run that the address names, or else the latest. @param {import("./model.js").TraceModel} model */
 export function shownRun(model) {
   const { run, step, across } = currentVisit().query;
@@ -208,7 +212,15 @@ export const viewer = component((/** @type {Viewer} */ _, signal) => {
     );
     const selected = chosen.number;
     const findings = model.findings.filter((finding) => exchange || finding.run === run);
-    const [open, close] = [() => void (showsPanel = true), () => void (showsPanel = false)];
+    /** @param {boolean} takesFocus */
+    function open(takesFocus) {
+      showsPanel = true;
+      if (takesFocus) focusOn(".inspector");
+    }
+    function close() {
+      showsPanel = false;
+      focusOn(".rows");
+    }
     return h(
       "div",
       { class: "page" },
@@ -226,6 +238,7 @@ export const viewer = component((/** @type {Viewer} */ _, signal) => {
             model,
             steps,
             rows,
+            noRows: found.error?.message ?? (found.value ? "No step matches." : "Searching…"),
             folded,
             zoomed: model.steps[zoomed],
             selected,

@@ -14,6 +14,7 @@ const TICK_WIDTH = 64;
  * @property {import("./model.js").TraceModel} model
  * @property {Step[]} steps all that are drawn to one scale
  * @property {import("./model.js").Row[]} rows
+ * @property {string} noRows what to say if there are none
  * @property {Set<number>} folded
  * @property {Step | undefined} zoomed the step whose time fills the width
  * @property {number} selected
@@ -23,7 +24,7 @@ const TICK_WIDTH = 64;
  * @property {(step: Step) => void} select
  * @property {(step: number) => void} toggleFold
  * @property {(step: number) => void} toggleZoom
- * @property {() => void} open shows the selected step's panel
+ * @property {(takesFocus: boolean) => void} open shows the selected step's panel
  */
 
 /** When the step itself kept a model or tool busy. @param {Waterfall} props @param {Step} step @returns {[number, number][]} */
@@ -83,7 +84,7 @@ function press({ rows, selected, folded, select, toggleFold, toggleZoom, open },
   const target = key in moves && rows[Math.max(Math.min(moves[key] ?? 0, rows.length - 1), 0)];
   if (row?.isParent && key === (folded.has(selected) ? "ArrowRight" : "ArrowLeft")) toggleFold(selected);
   else if (key === "Enter") toggleZoom(selected);
-  else if (key === " ") open();
+  else if (key === " ") open(true);
   else if (target) select(target.step);
   else return false;
   return true;
@@ -100,7 +101,7 @@ export const waterfall = component((/** @type {Waterfall} */ _, signal) => {
     const observer = new ResizeObserver(() => redraw());
     observer.observe(tree);
     signal.addEventListener("abort", () => observer.disconnect());
-    if (document.activeElement?.tagName === "MAIN") tree.focus();
+    if (document.activeElement?.matches("body, main, .page")) tree.focus();
   }
 
   /** @param {HTMLElement} tree @param {number} top */
@@ -134,7 +135,7 @@ export const waterfall = component((/** @type {Waterfall} */ _, signal) => {
         if (isParent && event.target.closest(".twist")) return props.toggleFold(step.number);
         if (event.detail === 2) return props.toggleZoom(step.number);
         props.select(step);
-        props.open();
+        props.open(false);
       }
       const state = {
         "aria-selected": String(step.number === selected),
@@ -172,7 +173,7 @@ export const waterfall = component((/** @type {Waterfall} */ _, signal) => {
       "div",
       { class: "waterfall" },
       heading,
-      rows.length === 0 && h("p", { class: "muted" }, "No step matches."),
+      rows.length === 0 && h("p", { class: "muted" }, props.noRows),
       h("div", list, h("div", { style: { height: `${rows.length * ROW_HEIGHT}px` } }, window)),
     );
   };

@@ -39,7 +39,7 @@ export function budgetList(budgets) {
       return h(
         "li",
         { "data-status": share >= 1 ? "failed" : share >= NEARLY ? "waiting" : "completed" },
-        h("b", { class: "clip" }, whose),
+        h("b", { class: "clip", title: whose }, whose),
         h("span", { class: "meter", ...meter }, h("span", { style: { width: `${Math.min(100 * share, 100)}%` } })),
         h("span", { class: share >= 1 ? "problem" : "muted" }, `${text} in ${period}${share >= 1 ? " · reached" : ""}`),
       );

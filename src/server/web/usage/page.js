@@ -7,7 +7,7 @@ import { cost, count, words } from "../format.js";
 import { linkWith } from "../links.js";
 import { me } from "../me.js";
 import { scrollArea } from "../parts/scroll.js";
-import { emptyState, errorState, gap, pageHeader, select, tabs } from "../parts/states.js";
+import { emptyState, gap, loadState, pageHeader, select, tabs } from "../parts/states.js";
 import { figureList } from "../trace/detail.js";
 import { budgetList } from "./budgets.js";
 import { COLOURS, barChart } from "./chart.js";
@@ -46,10 +46,14 @@ async function load(by, range) {
   const from = new Date((periods[0]?.time ?? 0) / 1000).toISOString();
   /** @param {object} fields @returns {Promise<UsageRow[]>} */
   const ask = async (fields) => (await get(`api/usage${query({ from, ...fields })}`, options)).rows;
-  const [rows, { budgets }] = await Promise.all([ask({ by }), get("api/budgets", options)]);
+  const [rows, models, { budgets }] = await Promise.all([
+    ask({ by }),
+    ask({ by: "model" }),
+    get("api/budgets", options),
+  ]);
   const isStacked = rows.length <= MOST_STACKED;
   const overTime = await ask({ by: isStacked ? by : "tenant", per: range.per });
-  return { periods, rows, overTime, isStacked, budgets: /** @type {BudgetUse[]} */ (budgets) };
+  return { periods, rows, models, overTime, isStacked, budgets: /** @type {BudgetUse[]} */ (budgets) };
 }
 
 export const usagePage = component((/** @type {Visit} */ _) => {
@@ -58,7 +62,7 @@ export const usagePage = component((/** @type {Visit} */ _) => {
   let most = PAGE;
 
   /** @param {Awaited<ReturnType<typeof load>>} loaded @param {string} by @param {boolean} inTokens */
-  function report({ periods, rows, overTime, isStacked }, by, inTokens) {
+  function report({ periods, rows, models, overTime, isStacked }, by, inTokens) {
     const amountOf = (/** @type {UsageRow} */ { usage }) => (inTokens ? usage.total_tokens : (usage.cost_usd ?? 0));
     const ranked = rows.toSorted((a, b) => amountOf(b) - amountOf(a) || b.usage.total_tokens - a.usage.total_tokens);
     const colours = new Map(ranked.map(({ key }, rank) => [key, isStacked ? Math.min(rank, COLOURS - 1) : 0]));
@@ -69,7 +73,8 @@ export const usagePage = component((/** @type {Visit} */ _) => {
       name: isStacked ? nameOf(row.key) : "all",
       amount: amountOf(row),
     }));
-    const sum = (/** @type {keyof Usage} */ field) => rows.reduce((sum, { usage }) => sum + (usage[field] ?? 0), 0);
+    // One request at an unknown price hides the cost of its whole row. Only the rows of models lose nothing else by that.
+    const sum = (/** @type {keyof Usage} */ field) => models.reduce((sum, { usage }) => sum + (usage[field] ?? 0), 0);
     const isUnpriced = rows.some(({ usage }) => usage.cost_usd === null);
     /** @param {UsageRow} row */
     const line = ({ key, usage }) =>
@@ -78,7 +83,7 @@ export const usagePage = component((/** @type {Visit} */ _) => {
         { key },
         h(
           "td",
-          { class: "clip" },
+          {},
           isStacked && h("span", { class: "swatch", "data-colour": colours.get(key) }),
           by === "tenant" && me.has_all_tenants
             ? h("a", { href: `${location.pathname}${query({ tenant: key })}#/usage` }, nameOf(key))
@@ -101,9 +106,9 @@ export const usagePage = component((/** @type {Visit} */ _) => {
         ["Cached", count(sum("cached_tokens"))],
         ["Requests", count(sum("llm_calls"))],
       ]),
-      barChart(periods, parts, inTokens ? count : cost),
+      barChart({ periods, parts, written: inTokens ? count : cost }),
       isUnpriced &&
-        h("p", { class: "warning" }, "Some requests went to models whose price is unknown. Their rows show no cost."),
+        h("p", { class: "warning" }, "The price of some models is unknown. A row that used one shows no cost."),
       h(
         "table",
         { class: "table usage" },
@@ -125,12 +130,14 @@ export const usagePage = component((/** @type {Visit} */ _) => {
     const ranges = Object.entries(RANGES);
     const [name, range] =
       ranges.find(([name]) => name === (fields.range ?? "30d")) ?? /** @type {typeof ranges[0]} */ (ranges[0]);
-    const { value, error } = usage.of(
+    const { value } = usage.of(
       `${by} ${name}`,
       () => load(by, range),
       document.hidden || Math.floor(Date.now() / REFRESH),
     );
-    const isPriced = value?.rows.some(({ usage }) => usage.cost_usd) ?? true;
+    // By cost, a row with an unknown price would come last, however much it has used.
+    const costs = value?.rows.map(({ usage }) => usage.cost_usd);
+    const isPriced = !costs || (costs.some(Boolean) && !costs.includes(null));
     const measure = fields.measure ?? (isPriced ? "cost" : "tokens");
     const go = (/** @type {string} */ field) => (/** @type {string} */ choice) =>
       (location.hash = linkWith({ [field]: choice }));
@@ -170,11 +177,7 @@ export const usagePage = component((/** @type {Visit} */ _) => {
       "div",
       { class: "page" },
       header,
-      scrollArea(
-        Boolean(value),
-        error && errorState(error, () => usage.retry()),
-        h("div", { class: "column broad" }, body),
-      ),
+      scrollArea(Boolean(value), loadState(usage), h("div", { class: "column broad" }, body)),
     );
   };
 });
