@@ -85,7 +85,9 @@ def report(results: Results, workloads: list[str]) -> None:
 
 
 def measure(args: argparse.Namespace, name: str) -> Sample:
-    with tempfile.TemporaryDirectory(prefix="peerbench-", dir=args.data.resolve()) as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix="peerbench-", dir=args.data.resolve(), ignore_cleanup_errors=True
+    ) as scratch:
         folder = Path(scratch)
         # What the last contestant left unwritten would slow this one's syncs.
         os.sync()
