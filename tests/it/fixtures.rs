@@ -202,4 +202,17 @@ impl Schema {
         client.batch_execute(&format!("CREATE SCHEMA {name}")).await.unwrap();
         Self { name, url, client }
     }
+
+    /// The statements that rebuild it in any schema, from `pg_dump`.
+    #[cfg(feature = "config")]
+    pub(crate) fn dump(&self) -> String {
+        let server = std::env::var("GREENROOM_TEST_POSTGRES").unwrap();
+        let arguments = ["--inserts", "--no-owner", "--schema", &self.name, &server];
+        let dump = std::process::Command::new("pg_dump").args(arguments).output().unwrap();
+        assert!(dump.status.success(), "{dump:?}");
+        let dump = String::from_utf8(dump.stdout).unwrap().replace(&format!("{}.", self.name), "");
+        let is_setup =
+            |line: &&str| ["--", "\\", "SET ", "SELECT ", "CREATE SCHEMA"].iter().any(|start| line.starts_with(start));
+        dump.lines().filter(|line| !line.is_empty() && !is_setup(line)).flat_map(|line| [line, "\n"]).collect()
+    }
 }

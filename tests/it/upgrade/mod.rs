@@ -275,17 +275,10 @@ async fn write_the_busy_samples() {
     let (folder, schema) = (samples(), Schema::new().await);
     fs::create_dir(&folder).expect("the samples are written once");
     let (file, sled) = (folder.join("sessions.db"), folder.join("sled"));
-    for store in [format!("sqlite:{}", file.display()), format!("sled:{}", sled.display()), schema.url] {
+    for store in [format!("sqlite:{}", file.display()), format!("sled:{}", sled.display()), schema.url.clone()] {
         drop(OldServer::busy(&mut office::project(&store, true)));
     }
     // The log is many times the size of the store.
     rusqlite::Connection::open(&file).unwrap().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
-
-    let server = std::env::var("GREENROOM_TEST_POSTGRES").unwrap();
-    let dump = Command::new("pg_dump").args(["--inserts", "--no-owner", "--schema", &schema.name, &server]).output();
-    let dump = String::from_utf8(dump.unwrap().stdout).unwrap().replace(&format!("{}.", schema.name), "");
-    let is_setup =
-        |line: &&str| ["--", "\\", "SET ", "SELECT ", "CREATE SCHEMA"].iter().any(|start| line.starts_with(start));
-    let lines = dump.lines().filter(|line| !line.is_empty() && !is_setup(line));
-    fs::write(folder.join("postgres.sql"), lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
+    fs::write(folder.join("postgres.sql"), schema.dump()).unwrap();
 }
