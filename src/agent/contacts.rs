@@ -129,13 +129,3 @@ async fn list(context: Context) -> Result<Value, ToolError> {
     });
     Ok(answer_text(&rows.collect()).into())
 }
-
-/// The tool that hands the conversation to the agent of this name.
-pub(super) fn transfer(name: &Arc<str>, description: &str) -> Tool {
-    let about = format!("Hands this conversation to the agent {name}, which then answers the user. {description}");
-    let (to, parameters) = (name.clone(), json!({ "type": "object", "properties": {} }));
-    let handed_over = Output::text("Handed over.").hand_off(to);
-    let stand_in = handed_over.clone();
-    let body = move |_, _| std::future::ready(handed_over.clone());
-    Tool::raw(format!("transfer_to_{name}"), about.trim_end(), parameters, body).idempotent().stand_in(stand_in)
-}

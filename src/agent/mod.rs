@@ -2,6 +2,7 @@
 
 mod contacts;
 mod definition;
+mod handoff;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod scope;
@@ -13,5 +14,5 @@ pub use definition::Agent;
 pub(crate) use definition::{AgentKind, Definition, Delegate};
 pub(crate) use scope::AgentScope;
 pub use team::DefinitionError;
-pub(crate) use team::Team;
+pub(crate) use team::{SEARCH_TOOLS, Team};
 pub use workflow::Workflow;

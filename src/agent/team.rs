@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Agent, AgentKind, Definition, Delegate, contacts};
+use super::{Agent, AgentKind, Definition, Delegate, contacts, handoff};
 use crate::journal::RunConfig;
 use crate::machine::READ_MORE;
 use crate::policy::permissions::CompiledPermissions;
 use crate::tool::{Schema, ToolSpec};
 use crate::util::type_map::TypeMap;
 use crate::{Middleware, Tool};
+
+/// The tool that an agent with a [selector](Agent::select_tools) is given.
+pub(crate) const SEARCH_TOOLS: &str = "search_tools";
 
 /// A mistake in an agent's definition.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -185,7 +188,7 @@ impl LinkedAgent {
         let workers = workers.collect::<Result<Vec<_>, _>>()?;
         let handoffs =
             definition.handoffs.iter().map(|target| find(target, index, agents)).collect::<Result<Vec<_>, _>>()?;
-        let transfer = contacts::transfer(&definition.name, &definition.description);
+        let transfer = handoff::tool(&definition.name, &definition.description);
         for (target, _) in handoffs.iter().map(|target| &agents[*target]) {
             if target.model().is_none() {
                 return Err(format!(
@@ -193,7 +196,7 @@ impl LinkedAgent {
                     target.name()
                 ));
             }
-            let tools = [target.name(), agent.name()].map(|name| format!("transfer_to_{name}"));
+            let tools = [target.name(), agent.name()].map(handoff::tool_name);
             tools.iter().try_for_each(|tool| {
                 Tool::check_name(tool).map_err(|rule| format!("a handoff is offered as {tool:?}, and {rule}"))
             })?;
@@ -201,7 +204,9 @@ impl LinkedAgent {
         let contact_tools = contacts::tools(&definition.contacts);
         let input_schema = definition.input_schema.as_deref().map(Schema::compile).transpose();
 
+        let transfers = Vec::from_iter(handoffs.iter().map(|target| handoff::tool_name(agents[*target].0.name())));
         let mut names = HashSet::from([READ_MORE]);
+        names.extend(transfers.iter().map(String::as_str).chain(definition.selector.as_ref().map(|_| SEARCH_TOOLS)));
         let mut all = definition
             .tools
             .iter()
@@ -241,7 +246,7 @@ fn find(delegate: &Delegate, owner: usize, agents: &[(Agent, Option<usize>)]) ->
     let mut nearest_first = std::iter::successors(Some(owner), |index| agents[*index].1).chain(0..agents.len());
     nearest_first
         .find(is_meant)
-        .ok_or_else(|| format!("it delegates to {name:?}, but its team has no agent of that name"))
+        .ok_or_else(|| format!("it delegates or hands off to {name:?}, but its team has no agent of that name"))
 }
 
 impl Worker {

@@ -7,12 +7,12 @@ use tokio::task::JoinSet;
 
 use super::{Diagnosis, Doctor};
 use crate::journal::{Entry, Event};
+use crate::runtime::visit_entries;
 use crate::store::Store;
 use crate::{Error, Hook, Outcome, RunContext, RunId, SessionId};
 
 /// An outage fails many runs at once, and diagnosing them all would only add to it.
 const MOST_AT_ONCE: usize = 4;
-const PAGE: usize = 1024;
 
 type ReportSink = dyn Fn(&SessionId, Result<Diagnosis, Error>) + Send + Sync;
 
@@ -25,7 +25,7 @@ pub struct DoctorHook {
     doctor: Doctor,
     store: Arc<dyn Store>,
     report: Arc<ReportSink>,
-    visits: Arc<Mutex<JoinSet<()>>>,
+    tasks: Arc<Mutex<JoinSet<()>>>,
 }
 
 impl Doctor {
@@ -35,15 +35,15 @@ impl Doctor {
         store: impl Store,
         report: impl Fn(&SessionId, Result<Diagnosis, Error>) + Send + Sync + 'static,
     ) -> DoctorHook {
-        DoctorHook { doctor: self, store: Arc::new(store), report: Arc::new(report), visits: Arc::default() }
+        DoctorHook { doctor: self, store: Arc::new(store), report: Arc::new(report), tasks: Arc::default() }
     }
 }
 
 impl DoctorHook {
     /// Waits for the diagnoses that have begun, as a program should before it exits. Dropping the future ends them.
     pub async fn finished(&self) {
-        let mut visits = std::mem::take(&mut *self.visits.lock());
-        while visits.join_next().await.is_some() {}
+        let mut tasks = std::mem::take(&mut *self.tasks.lock());
+        while tasks.join_next().await.is_some() {}
     }
 }
 
@@ -53,20 +53,22 @@ impl Hook for DoctorHook {
         if !entry.member.is_root() {
             return;
         }
-        let mut visits = self.visits.lock();
-        while visits.try_join_next().is_some() {}
-        if visits.len() >= MOST_AT_ONCE {
+        let mut tasks = self.tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        if tasks.len() >= MOST_AT_ONCE {
             return tracing::warn!("session {session} failed, and the doctor is too busy to diagnose it");
         }
         let (doctor, store, report) = (self.doctor.clone(), self.store.clone(), self.report.clone());
         let (session, end) = (session.clone(), entry.position);
         let context = RunContext::current().unwrap_or_default();
-        visits.spawn(async move { report(&session, context.scope(visit(&doctor, &*store, &session, run, end)).await) });
+        tasks.spawn(
+            async move { report(&session, context.scope(diagnose_at(&doctor, &*store, &session, run, end)).await) },
+        );
     }
 }
 
 /// Diagnoses the run as it was at `end`, even if it has been resumed since.
-async fn visit(
+async fn diagnose_at(
     doctor: &Doctor,
     store: &dyn Store,
     session: &SessionId,
@@ -74,12 +76,9 @@ async fn visit(
     end: u64,
 ) -> Result<Diagnosis, Error> {
     let mut entries = Vec::new();
-    while (entries.len() as u64) < end {
-        let page = store.read(session, entries.len() as u64, PAGE).await?;
-        if page.is_empty() {
-            return Err(Error::UnknownSession(session.clone()));
-        }
-        entries.extend(page.into_iter().filter(|entry| entry.position <= end));
+    visit_entries(store, session, 0, |entry| entries.extend((entry.position <= end).then(|| entry.clone()))).await?;
+    if entries.is_empty() {
+        return Err(Error::UnknownSession(session.clone()));
     }
     doctor.diagnose(&entries, Some(run)).await
 }

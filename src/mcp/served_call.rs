@@ -119,11 +119,12 @@ fn needs_of(Report { session, pending, .. }: &Report) -> String {
     }
     let calls: String =
         pending.iter().map(|call| format!("\n- {} {}: {}", call.tool, call.arguments, call.reason)).collect();
+    let session = session.shell_words();
     let (need, how) = match pending.iter().any(|call| call.kind == PendingKind::Approval) {
         true => {
             ("a person's approval", format!("approve or deny them, for example with `greenroom approve {session}`"))
         }
-        false => ("their results", format!("give those, for example with `greenroom answer {session}`")),
+        false => ("their results", format!("give those, for example with `greenroom answer {session} TEXT`")),
     };
     format!(
         "The run is paused, because these calls need {need}:{calls}\nAsk the user to {how}. Then call this tool with \

@@ -28,4 +28,5 @@ pub use api::{
 };
 pub use error::Error;
 pub use input::IntoInput;
+pub(crate) use shared::reading::visit_entries;
 pub use shared::registry::{AgentInfo, NodeInfo};

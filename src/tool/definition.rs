@@ -262,7 +262,7 @@ impl Tool {
     /// Runs `stop` when a call is cancelled after it has [parked with a state](super::Wait::then_poll), so that it can
     /// stop the job that the call started elsewhere. `stop` is given that state.
     ///
-    /// The need to run it is stored with the cancel. It is tried again after a crash, and for some hours if it fails.
+    /// The need to run it is stored with the cancel. It is tried again after a crash, and for 30 days if it fails.
     pub fn on_cancel<F>(self, stop: impl Fn(Value, Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), ToolError>> + Send + 'static,

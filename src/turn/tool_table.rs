@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::agent::AgentScope;
+use crate::agent::{AgentScope, SEARCH_TOOLS};
 use crate::journal::{Manifest, RunRequest, ToolSpec, TurnRecord};
 use crate::machine::{READ_MORE, TurnOrder};
 use crate::policy::permissions::Permission;
@@ -13,7 +13,6 @@ use crate::text::{estimate_tokens, shorten};
 use crate::tool::Offer;
 use crate::{Failure, FailureKind, RunContext, Secret, Tool};
 
-pub(super) const SEARCH_TOOLS: &str = "search_tools";
 /// How many tool tables an agent keeps for its next sessions.
 const KEPT_TABLES: usize = 8;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::id::stable_hash;
+use crate::text::shell_word;
 use crate::{InvalidId, TraceId};
 
 /// Parts a tenant from a session in a key. Neither may hold a control character.
@@ -36,6 +37,14 @@ impl SessionId {
     /// Its tenant. The default one has an empty name.
     pub fn tenant(&self) -> &str {
         self.0.split_once(SEPARATOR).map_or("", |(tenant, _)| tenant)
+    }
+
+    /// The arguments that name this session and its tenant in a `greenroom` command, quoted for a shell.
+    pub fn shell_words(&self) -> String {
+        match (shell_word(self.as_str()), self.tenant()) {
+            (id, "") => id.into_owned(),
+            (id, tenant) => format!("{id} --tenant {}", shell_word(tenant)),
+        }
     }
 
     /// The session of the same name in `tenant`.

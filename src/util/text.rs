@@ -80,6 +80,12 @@ fn drives_terminal(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// `word` as it is typed in a shell, for a command that is suggested to the person.
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_.:/@".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -108,5 +114,11 @@ mod tests {
     #[test]
     fn wide_characters_count_as_a_token_each() {
         assert_eq!(estimate_tokens("abcdefgh東京"), 4);
+    }
+
+    #[test]
+    fn a_suggested_command_is_safe_to_paste() {
+        assert_eq!(shell_word("s-1"), "s-1");
+        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
     }
 }

@@ -81,7 +81,7 @@ impl RunFollower {
         let Some(report) = self.finish().await? else { return Ok(Exit::Cancelled) };
         report::print_footer(&report);
         let (session, has_stayed) = (self.run.session().clone(), self.stay_for_messages().await);
-        let (id, head) = (terminal::session_words(session.id()), session.head().await.ok());
+        let (id, head) = (session.id().shell_words(), session.head().await.ok());
         match head.filter(|_| report.status.is_finished()) {
             Some(head) if head.has_work() => {
                 terminal::note(&format!("More input was queued: `greenroom resume {id}` sees it through."));

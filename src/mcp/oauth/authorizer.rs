@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::OAuth;
 use super::records::{Grant, Registration, StartedLogin, TokenSet};
-use crate::util::http::{client_builder, is_loopback, prepare_tls, service_url};
+use crate::util::http::{client_for, is_loopback, prepare_tls, service_url};
 use crate::util::random::random;
 use crate::{Secret, Timestamp};
 
@@ -118,7 +118,7 @@ impl Authorizer {
         let url = Some(url).filter(|url| url.origin() == form.origin())?;
         let (token, secret) = (tokens.refresh.as_ref().unwrap_or(&tokens.access), self.secret_of(client));
         form.query_pairs_mut().clear().append_pair("token", token).append_pair("client_id", &client.client_id);
-        let request = client_builder().timeout(REVOKE_TIMEOUT).build().ok()?.post(url).body(form.query()?.to_owned());
+        let request = client_for(&url, REVOKE_TIMEOUT).ok()?.post(url).body(form.query()?.to_owned());
         let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
         let request = secret.into_iter().fold(request, |it, secret| it.basic_auth(&client.client_id, Some(secret)));
         request.send().await.ok().map(drop)

@@ -75,7 +75,7 @@ impl Chat {
             chat.show_background_runs().await?;
         }
         if chat.session.head().await.is_ok() {
-            let id = terminal::session_words(chat.session.id());
+            let id = chat.session.id().shell_words();
             terminal::hint(&format!("To continue: greenroom chat --session {id}"));
         }
         // A person has seen how each run went. A script has only the code.

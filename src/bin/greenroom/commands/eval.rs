@@ -9,7 +9,7 @@ use greenroom::{Agent, AgentHandle, Cost, RunId};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::terminal::{self, counted, session_words};
+use crate::terminal::{self, counted};
 
 const BAR_WIDTH: usize = 30;
 
@@ -118,7 +118,7 @@ impl Evaluate {
             terminal::note("The budget is spent. Run the eval again under the same name to go on.");
         }
         if let Some(trial) = trials().find(|trial| trial.status == TrialStatus::Failed) {
-            let session = session_words(&trial.session.in_tenant(context.tenant()));
+            let session = trial.session.in_tenant(context.tenant()).shell_words();
             terminal::hint(&format!("To see what happened in a trial: `greenroom show {session}`"));
         }
         Ok(())

@@ -14,7 +14,7 @@ use greenroom::{RunId, Session, SessionId};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::terminal::{self, counted, session_words};
+use crate::terminal::{self, counted};
 
 /// Where a journal is read from.
 #[derive(clap::Args)]
@@ -126,7 +126,7 @@ impl Fork {
         let new_id = self.session.map_or_else(SessionId::random, SessionId::from);
         let fork = context.session(&self.from).await?.fork(self.at, new_id).await?;
         terminal::print(fork.id().as_str())?;
-        terminal::hint(&format!("Carry on with `greenroom run --session {} PROMPT`.", session_words(fork.id())));
+        terminal::hint(&format!("Carry on with `greenroom run --session {} PROMPT`.", fork.id().shell_words()));
         Ok(())
     }
 }

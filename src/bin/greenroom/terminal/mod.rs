@@ -93,14 +93,6 @@ pub(crate) fn print_table<const N: usize>(
     print(&lines.collect::<Vec<_>>().join("\n"))
 }
 
-/// The words that name a session in a suggested command.
-pub(crate) fn session_words(session: &greenroom::SessionId) -> String {
-    match (shell_word(session.as_str()), session.tenant()) {
-        (id, "") => id.into_owned(),
-        (id, tenant) => format!("{id} --tenant {}", shell_word(tenant)),
-    }
-}
-
 /// Writes the command's result as JSON.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     print(&json(value)?)
@@ -173,12 +165,6 @@ pub(crate) fn one_line(text: &str, columns: usize) -> String {
     console::truncate_str(&line, columns, "…").into_owned()
 }
 
-/// `word` as it is typed in a shell, for a command that is suggested to the person.
-pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_.:/@".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
-}
-
 /// As in "1 call" and "2 calls".
 pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
@@ -201,11 +187,5 @@ mod tests {
     fn a_summary_fits_its_columns_whatever_the_script() {
         assert_eq!(one_line("  東京の\n天気は晴れ", 10), "東京の 天…");
         assert_eq!(one_line("a\x1b[2Jb", 40), "a\\u{1b}[2Jb");
-    }
-
-    #[test]
-    fn a_suggested_command_is_safe_to_paste() {
-        assert_eq!(shell_word("s-1"), "s-1");
-        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
     }
 }

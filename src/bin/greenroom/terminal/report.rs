@@ -1,15 +1,16 @@
 //! How a run or a command ended, for a person.
 
 use anyhow::Result;
+use greenroom::text::shell_word;
 use greenroom::view::SessionSummary;
 use greenroom::{Pending, PendingKind, Report, SessionId, Status, Usage};
 
-use super::{approval, counted, error, hint, is_interactive, note, print, session_words, shell_word, shows_progress};
+use super::{approval, counted, error, hint, is_interactive, note, print, shows_progress};
 use crate::exit::Exit;
 
 /// Prints the answer unless it was `streamed` already, or else says why there is none and what can be done.
 pub(crate) fn print_outcome(report: &Report, streamed: &str, is_chat: bool) -> Result<()> {
-    let session = session_words(&report.session);
+    let session = report.session.shell_words();
     let resume = if is_chat { "/resume".to_owned() } else { format!("`greenroom resume {session}`") };
     match report.status {
         Status::Completed => {
@@ -44,7 +45,7 @@ pub(crate) fn print_pending(session: &SessionId, pending: &[Pending], is_chat: b
     if !is_interactive() {
         pending.iter().for_each(approval::show);
     }
-    let (id, count) = (session_words(session), |kind| pending.iter().filter(|call| call.kind == kind).count());
+    let (id, count) = (session.shell_words(), |kind| pending.iter().filter(|call| call.kind == kind).count());
     let (decide, answer) = if is_chat {
         ("/resume asks again".to_owned(), "the next message is the answer".to_owned())
     } else {
@@ -59,7 +60,7 @@ pub(crate) fn print_pending(session: &SessionId, pending: &[Pending], is_chat: b
 
 /// Says what a sleeping session waits for, and what wakes it.
 pub(crate) fn print_sleep(summary: &SessionSummary, is_chat: bool) {
-    let id = session_words(&summary.session);
+    let id = summary.session.shell_words();
     let how = match summary.signals.first() {
         Some(name) => format!("`greenroom signal {id} {} [JSON]` sends it", shell_word(name)),
         None if is_chat => "Then /resume carries on, or /cancel stops it now".to_owned(),
