@@ -18,7 +18,7 @@ use super::auth::{AuthError, bearer_token};
 use super::state::Server;
 use crate::store::StoreError;
 use crate::types::session_id::check_name;
-use crate::{Caller, Error, Runtime, Session, SessionId};
+use crate::{AgentHandle, Caller, Error, Runtime, Session, SessionId};
 
 /// The role that has its whole tenant.
 const ADMIN: &str = "admin";
@@ -139,6 +139,19 @@ impl Requester {
 
     pub(super) fn may_use(&self, agent: &str) -> bool {
         self.has_tenant() || self.agents.as_ref().is_none_or(|names| names.iter().any(|name| name == agent))
+    }
+
+    /// The agent of this name on `runtime`, which is their [own](Self::own) or [visible](Self::visible) one. An agent
+    /// that they may not use counts as unknown.
+    pub(super) fn agent(&self, runtime: &Runtime, name: &str) -> ApiResult<AgentHandle> {
+        let unknown = || format!("there is no agent {:?}; /api/agents lists them", crate::text::shorten(name, 80));
+        runtime.agent(name).filter(|_| self.may_use(name)).ok_or_else(|| ApiError::not_found(unknown()))
+    }
+
+    /// The agent that a body or a query names, or else the server's default. An unknown one is a bad request.
+    pub(super) fn chosen_agent(&self, server: &Server, name: Option<&str>) -> ApiResult<AgentHandle> {
+        let found = self.agent(&self.own, name.unwrap_or(server.agent.name()));
+        found.map_err(|unknown| ApiError::bad_request(unknown.error))
     }
 
     /// The session of this id, if it is theirs or they have the tenant. Any other counts as unknown.

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::extract::{PathParams, QueryParams};
-use super::fields::named_agent;
-use super::openapi::Routes;
+use super::route_table::Routes;
 use super::{App, Server};
 use crate::skill::Skills;
 use crate::{AgentHandle, AgentSummary};
@@ -19,7 +18,6 @@ const INSTANCES_SHOWN: usize = 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .get(OpenTo::Public, "/health", super::health::health, "Whether the process can take input and carry it on")
         .get(OpenTo::Caller, "/api/agents", list, "The agents, and what their instances are doing")
         .get(OpenTo::Caller, "/api/agent/status", status, "An agent's model, tools and skills")
         .get(OpenTo::Caller, "/api/skills", skills, "An agent's skills, and which are on")
@@ -85,7 +83,7 @@ struct AgentChoice {
 
 impl AgentChoice {
     fn find(&self, server: &Server, requester: &Requester) -> ApiResult<(AgentHandle, Skills)> {
-        let agent = named_agent(server, requester, self.agent.as_deref())?;
+        let agent = requester.chosen_agent(server, self.agent.as_deref())?;
         let skills = server.skills.get(agent.name()).cloned().unwrap_or_default();
         Ok((agent, skills))
     }

@@ -7,11 +7,6 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Server;
-use super::access::Requester;
-use super::api_error::{ApiError, ApiResult};
-use crate::AgentHandle;
-
 /// Any JSON.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(inline)]
@@ -46,18 +41,4 @@ impl TryFrom<String> for Delay {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         humantime::parse_duration(text.trim()).map(Self).map_err(|_| r#"write a length of time as "90s", "2h" or "3d""#)
     }
-}
-
-/// The agent that a body names, or else the server's default.
-pub(super) fn named_agent(server: &Server, requester: &Requester, name: Option<&str>) -> ApiResult<AgentHandle> {
-    let name = name.unwrap_or(server.agent.name());
-    requester
-        .own()
-        .agent(name)
-        .filter(|_| requester.may_use(name))
-        .ok_or_else(|| ApiError::bad_request(unknown_agent(name)))
-}
-
-pub(super) fn unknown_agent(name: &str) -> String {
-    format!("there is no agent {:?}; /api/agents lists them", crate::text::shorten(name, 80))
 }

@@ -8,7 +8,7 @@ use super::App;
 use super::access::OpenTo;
 use super::api_error::{ApiError, ApiResult, blocking};
 use super::extract::QueryParams;
-use super::openapi::Routes;
+use super::route_table::Routes;
 use crate::toolbox::{TextFile, TreeNode};
 
 pub(super) fn routes() -> Routes {

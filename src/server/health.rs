@@ -8,12 +8,18 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::App;
+use super::access::OpenTo;
+use super::route_table::Routes;
 use crate::Error;
 use crate::store::StoreError;
 
+pub(super) fn routes() -> Routes {
+    Routes::new().get(OpenTo::Public, "/health", health, "Whether the process can take input and carry it on")
+}
+
 #[derive(Serialize, JsonSchema, OperationIo)]
 #[aide(output_with = "Json<Health>")]
-pub(super) struct Health {
+struct Health {
     /// `healthy`, or with a 503, `unhealthy`.
     status: &'static str,
     /// What is wrong.
@@ -27,7 +33,7 @@ impl IntoResponse for Health {
     }
 }
 
-pub(super) async fn health(server: App) -> Health {
+async fn health(server: App) -> Health {
     let fault = server.whole_runtime.health().await.err();
     let told = std::mem::replace(&mut *server.last_fault.lock(), fault.as_ref().map(Error::to_string));
     if let Some(fault) = fault.as_ref().filter(|fault| Some(fault.to_string()) != told) {

@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
-use super::attachment::{self, Attachment};
 use super::extract::{JsonBody, PathParams, QueryParams, RunHeaders};
-use super::fields::{Delay, InputField, unknown_agent};
-use super::openapi::Routes;
+use super::fields::{Delay, InputField};
 use super::response::AcceptedJson;
+use super::route_table::Routes;
 use super::sessions::Submitted;
+use super::upload::{self, Attachment};
 use crate::{Error, Instance, Report, RunBuilder, Runtime};
 
 pub(super) fn routes() -> Routes {
@@ -36,8 +36,7 @@ struct InstanceName {
 
 impl InstanceName {
     fn find(self, requester: &Requester, runtime: &Runtime, user: Option<Arc<str>>) -> ApiResult<Instance> {
-        let agent = runtime.agent(&self.agent).filter(|_| requester.may_use(&self.agent));
-        let agent = agent.ok_or_else(|| ApiError::not_found(unknown_agent(&self.agent)))?;
+        let agent = requester.agent(runtime, &self.agent)?;
         Ok(user.into_iter().fold(agent.instance(self.instance), Instance::for_user))
     }
 }
@@ -84,7 +83,7 @@ async fn send(
 ) -> ApiResult<AcceptedJson<Submitted>> {
     requester.check_user(message.user.as_deref())?;
     let instance = name.find(&requester, requester.own(), message.user)?;
-    let input = attachment::content(message.input.0, message.attachments).await?;
+    let input = upload::content(message.input.0, message.attachments).await?;
     let run = input.media.into_iter().fold(instance.ask(input.text), RunBuilder::attach);
     let run = message.after.into_iter().fold(run, |run, delay| run.after(delay.0));
     Ok(AcceptedJson(headers.apply(run).start().await?.into()))

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::App;
 use super::access::{OpenTo, Requester};
-use super::openapi::Routes;
+use super::route_table::Routes;
 use crate::Timestamp;
 
 pub(super) fn routes() -> Routes {

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::access::{OpenTo, Requester};
 use super::api_error::ApiResult;
-use super::openapi::Routes;
-use super::response::{EventStream, SseEvent, StreamSlot};
+use super::route_table::Routes;
+use super::streams::{EventStream, SseEvent, StreamSlot};
 use crate::{NodeInfo, RuntimeEvent, SessionId};
 
 pub(super) fn routes() -> Routes {

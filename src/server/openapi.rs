@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use aide::axum::{ApiRouter, routing};
+use aide::axum::ApiRouter;
 use aide::generate::GenContext;
 use aide::openapi::{self, MediaType, OpenApi, Operation, Response, SecurityRequirement, SecurityScheme, StatusCode};
-use aide::operation::{OperationHandler, ParamLocation, add_parameters, parameters_from_schema};
-use aide::{OperationInput, OperationOutput};
-use axum::handler::Handler;
-use axum::middleware::from_fn;
+use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
 use axum::{Json, Router};
 use schemars::generate::SchemaSettings;
 use schemars::json_schema;
@@ -17,48 +14,8 @@ use super::Server;
 use super::access::OpenTo;
 use super::api_error::ApiError;
 
-/// Routes that are described in the spec. Each admits only those whom its [`OpenTo`] names.
-pub(super) struct Routes(ApiRouter<Arc<Server>>);
-
-macro_rules! method {
-    ($name:ident, $with:ident) => {
-        pub(super) fn $name<H, I, O, T: 'static>(self, access: OpenTo, path: &str, handler: H, summary: &str) -> Self
-        where
-            H: Handler<T, Arc<Server>> + OperationHandler<I, O>,
-            I: OperationInput,
-            O: OperationOutput,
-        {
-            let route = routing::$with(handler, |mut operation| {
-                describe_access(operation.inner_mut(), access);
-                operation.summary(summary)
-            });
-            Self(self.0.api_route(path, route.route_layer(from_fn(move |request, next| access.admit(request, next)))))
-        }
-    };
-}
-
-impl Routes {
-    pub(super) fn new() -> Self {
-        Self(ApiRouter::new())
-    }
-
-    method!(get, get_with);
-    method!(post, post_with);
-    method!(put, put_with);
-    method!(delete, delete_with);
-
-    pub(super) fn merge(self, routes: Self) -> Self {
-        Self(self.0.merge(routes.0))
-    }
-
-    /// Adds `routes`, filed under `tag`.
-    pub(super) fn section(self, tag: &str, routes: Self) -> Self {
-        Self(self.0.merge(routes.0.with_path_items(|path| path.tag(tag))))
-    }
-}
-
 /// The router for `routes`, and their spec.
-pub(super) fn with_spec(routes: fn() -> Routes) -> (Router<Arc<Server>>, OpenApi) {
+pub(super) fn with_spec(routes: fn() -> ApiRouter<Arc<Server>>) -> (Router<Arc<Server>>, OpenApi) {
     // aide collects schemas in a thread-local, which must not mix ours with those of a host that uses it too.
     let built = std::thread::spawn(move || {
         let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
@@ -66,7 +23,7 @@ pub(super) fn with_spec(routes: fn() -> Routes) -> (Router<Arc<Server>>, OpenApi
         let (scheme, extensions) = ("bearer".into(), Default::default());
         let bearer = SecurityScheme::Http { scheme, bearer_format: None, description: None, extensions };
         let mut spec = OpenApi::default();
-        let router = routes().0.finish_api_with(&mut spec, |api| {
+        let router = routes().finish_api_with(&mut spec, |api| {
             api.title("greenroom")
                 .version(env!("CARGO_PKG_VERSION"))
                 .server(openapi::Server { url: ".".into(), ..Default::default() })
@@ -88,7 +45,7 @@ fn add_ids(spec: &mut OpenApi) {
     }
 }
 
-fn describe_access(operation: &mut Operation, access: OpenTo) {
+pub(super) fn describe_access(operation: &mut Operation, access: OpenTo) {
     operation.extensions.insert("x-access".into(), serde_json::json!(access));
     if access != OpenTo::Public {
         // The empty choice is a server that has no token.

@@ -7,9 +7,10 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use super::api_error::ApiError;
-use super::openapi::{Routes, with_spec};
+use super::openapi::with_spec;
+use super::route_table::Routes;
 use super::{
-    Server, agent, chat, files, front_ends, instances, live, markdown, me, nodes, schedules, sessions, trace, usage,
+    Server, agent, chat, files, front_ends, health, instances, live, me, nodes, schedules, sessions, trace, usage,
     users, web,
 };
 
@@ -19,6 +20,7 @@ fn api() -> Routes {
     let routes = routes.section("mcp", super::mcp_logins::routes());
     routes
         .section("chat", chat::routes())
+        .section("agents", health::routes())
         .section("agents", agent::routes())
         .section("agents", instances::routes())
         .section("schedules", schedules::routes())
@@ -32,11 +34,10 @@ fn api() -> Routes {
         .section("users", me::routes())
         .section("console", live::routes())
         .section("front ends", front_ends::routes())
-        .section("text", markdown::routes())
 }
 
 pub(super) fn router() -> Router<Arc<Server>> {
-    let (router, spec) = with_spec(api);
+    let (router, spec) = with_spec(|| api().0);
     let spec = Json(Arc::new(spec));
     // These are the same for everyone, and their handlers are given no requester.
     router

@@ -10,9 +10,9 @@ use super::App;
 use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::extract::{JsonBody, PathParams};
-use super::fields::{Delay, InputField, named_agent};
-use super::openapi::Routes;
+use super::fields::{Delay, InputField};
 use super::response::Confirmation;
+use super::route_table::Routes;
 use crate::view::ScheduleSummary;
 use crate::{Error, Every, Instance};
 
@@ -73,7 +73,7 @@ async fn set(
 ) -> ApiResult<Json<ScheduleSummary>> {
     let every = Every::either(asked.every.map(|every| every.0), asked.cron, asked.timezone).map_err(Error::from)?;
     requester.check_user(asked.user.as_deref())?;
-    let agent = named_agent(&server, &requester, asked.agent.as_deref())?;
+    let agent = requester.chosen_agent(&server, asked.agent.as_deref())?;
     let instance = agent.instance(asked.instance.as_deref().unwrap_or(Instance::MAIN));
     let instance = asked.user.into_iter().fold(instance, Instance::for_user);
     requester.own().schedule(&name, &instance, every, asked.input.0).await?;

@@ -1,4 +1,4 @@
-//! Putting the routes behind the guard, and serving them.
+//! Putting the routes behind the browser, and serving them.
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -10,7 +10,7 @@ use axum::middleware::from_fn_with_state;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{ServeError, Server, Token, body, connections, guard, routes};
+use super::{ServeError, Server, Token, body, browser, connections, routes};
 
 /// How long open requests may take once the runtime has stopped. Only a reader that has stalled needs it all.
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ impl Server {
         let server = Arc::new(self);
         routes::router()
             .layer(from_fn_with_state(body::BodyBudget::default(), body::hold_share))
-            .layer(from_fn_with_state(server.clone(), guard::check))
+            .layer(from_fn_with_state(server.clone(), browser::check))
             .with_state(server)
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::access::{OpenTo, Requester};
 use super::api_error::ApiResult;
 use super::extract::QueryParams;
-use super::openapi::Routes;
+use super::route_table::Routes;
 use crate::store::{UsageBy, UsageQuery};
 use crate::types::time::rfc3339;
 use crate::view::UsageRow;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::access::{OpenTo, Requester};
 use super::api_error::ApiResult;
 use super::extract::PathParams;
-use super::openapi::Routes;
+use super::route_table::Routes;
 use crate::Erasure;
 
 pub(super) fn routes() -> Routes {

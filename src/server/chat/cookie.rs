@@ -13,7 +13,6 @@ use axum::http::request::Parts;
 use crate::server::Server;
 use crate::server::access::Requester;
 use crate::server::api_error::{ApiError, ApiResult};
-use crate::server::fields::named_agent;
 use crate::server::openapi::add_text_parameter;
 use crate::{AgentHandle, Session, SessionId};
 
@@ -53,7 +52,7 @@ impl FromRequestParts<Arc<Server>> for Cookie {
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> ApiResult<Self> {
         let requester = Requester::from_request_parts(parts, server).await?;
-        let (agent, user) = (named_agent(server, &requester, None)?, requester.user().cloned());
+        let (agent, user) = (requester.chosen_agent(server, None)?, requester.user().cloned());
         // Other cookies of the site need not be text.
         let pairs =
             parts.headers.get_all(header::COOKIE).into_iter().flat_map(|all| all.as_bytes().split(|b| *b == b';'));

@@ -12,8 +12,8 @@ pub(super) use usage::forget_usage_reset;
 use self::cookie::Cookie;
 use super::access::OpenTo;
 use super::api_error::{ApiResult, if_stored};
-use super::openapi::Routes;
 use super::response::Confirmation;
+use super::route_table::Routes;
 use crate::view::Speaker;
 
 pub(super) fn routes() -> Routes {

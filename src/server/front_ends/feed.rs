@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::items::{FeedEnd, FeedItem, ItemFold};
 use super::thread::Thread;
 use crate::server::api_error::ApiError;
-use crate::server::response::{EventStream, SseEvent, StreamSlot};
+use crate::server::streams::{EventStream, SseEvent, StreamSlot};
 use crate::{Error, Run, Status, Update, Updates};
 
 pub(super) struct Feed {

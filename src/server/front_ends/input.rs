@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::server::api_error::{ApiError, ApiResult};
-use crate::server::attachment::content_of;
+use crate::server::upload::content_of;
 use crate::types::id::stable_hash;
 use crate::{Content, Media};
 

@@ -14,7 +14,7 @@ mod replies;
 mod response;
 mod thread;
 
-use super::openapi::Routes;
+use super::route_table::Routes;
 
 pub(super) fn routes() -> Routes {
     ai_sdk::routes().merge(ag_ui::routes()).merge(openai::routes()).merge(a2a::routes())

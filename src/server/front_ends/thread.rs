@@ -11,7 +11,6 @@ use super::input::PostedInput;
 use crate::server::access::Requester;
 use crate::server::api_error::{ApiError, ApiResult, if_stored};
 use crate::server::extract::PathParams;
-use crate::server::fields::unknown_agent;
 use crate::server::sessions::may_decide;
 use crate::store::Head;
 use crate::{AgentHandle, Error, Pending, PendingKind, Run, RunBuilder, RunId, Session, SessionId, Status};
@@ -42,8 +41,7 @@ impl<S: Send + Sync> FromRequestParts<S> for ServedAgent {
 
 impl ServedAgent {
     pub(super) fn named(requester: Requester, name: &str) -> ApiResult<Self> {
-        let handle = requester.own().agent(name).filter(|_| requester.may_use(name));
-        Ok(Self { handle: handle.ok_or_else(|| ApiError::not_found(unknown_agent(name)))?, requester })
+        Ok(Self { handle: requester.agent(requester.own(), name)?, requester })
     }
 
     /// The session of this id, which need not exist. One that is somebody else's counts as unknown.

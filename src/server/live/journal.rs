@@ -1,6 +1,5 @@
 //! Topics that are folds of one session's journal: first all of the view, and then what changes in it.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -9,13 +8,14 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
 
+use super::markdown::{self, MarkdownNode};
 use super::outlet::{Outlet, POLL, written};
 use crate::server::access::Requester;
 use crate::server::api_error::ApiResult;
-use crate::server::markdown::{self, MarkdownNode};
 use crate::server::sessions::may_decide;
+use crate::server::trace::TraceChanges;
 use crate::store::Head;
-use crate::view::{ChatThread, ThreadItem, Trace};
+use crate::view::{ChatThread, ThreadItem};
 use crate::{RunId, Session, SessionId, Update};
 
 /// The most updates whose changes are sent as one event, and the shortest time between two events.
@@ -120,24 +120,15 @@ impl Changes for ThreadChanges {
     }
 }
 
-#[derive(Default)]
-pub(super) struct TraceChanges {
-    trace: Trace,
-    changed: BTreeSet<usize>,
-    findings_sent: usize,
-}
-
 impl Changes for TraceChanges {
     fn push(&mut self, update: Update) {
         if let Update::Entry(entry) = update {
-            self.changed.extend(self.trace.push(&entry));
+            self.push_entry(&entry);
         }
     }
 
     fn take(&mut self, is_whole: bool, _: &Requester, _: &Head) -> ApiResult<Box<RawValue>> {
-        let Self { trace, changed, findings_sent } = self;
-        let steps: Vec<_> = std::mem::take(changed).into_iter().filter_map(|number| trace.step(number)).collect();
-        let findings = &trace.findings()[std::mem::replace(findings_sent, trace.findings().len())..];
+        let (trace, steps, findings) = self.take_changed();
         written(
             json!({ "is_whole": is_whole, "forked_from": trace.forked_from(), "steps": steps, "findings": findings }),
         )

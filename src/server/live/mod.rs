@@ -4,6 +4,7 @@
 //! on any node, and each topic then starts with its whole state.
 
 mod journal;
+mod markdown;
 mod outlet;
 
 use std::sync::Arc;
@@ -17,14 +18,15 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::journal::{ThreadChanges, TraceChanges};
+use self::journal::ThreadChanges;
 use self::outlet::Outlet;
 use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult};
 use super::extract::JsonBody;
-use super::openapi::Routes;
-use super::response::{EventStream, SseEvent, StreamSlot};
+use super::route_table::Routes;
 use super::sessions::{Filter, InboxFilter};
+use super::streams::{EventStream, SseEvent, StreamSlot};
+use super::trace::TraceChanges;
 use super::{App, Server, agent, nodes, sessions};
 use crate::view::ScheduleSummary;
 use crate::{RunId, SessionId};

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep};
 
 use crate::server::api_error::{ApiError, ApiResult};
-use crate::server::response::SseEvent;
+use crate::server::streams::SseEvent;
 use crate::types::id::stable_hash;
 
 /// Other nodes write too, and nothing tells which lists a write has changed, so lists are read again after this long.
@@ -41,7 +41,7 @@ impl Outlet {
         let (message, hash) = match &news {
             Ok(data) => (TopicNews::Data { topic, data }, stable_hash([data.get().as_bytes()])),
             Err(refusal) => {
-                let (status, error) = (refusal.status().as_u16(), refusal.error.clone());
+                let (status, error) = (refusal.status.as_u16(), refusal.error.clone());
                 (TopicNews::Refusal { topic, status, error }, stable_hash([refusal.error.as_bytes()]))
             }
         };

@@ -16,7 +16,7 @@ use crate::Update;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::{QueryParams, SessionInPath};
 use crate::server::openapi::add_text_parameter;
-use crate::server::response::{EventStream, SseEvent, StreamSlot};
+use crate::server::streams::{EventStream, SseEvent, StreamSlot};
 
 /// The id of the last event that the client has.
 #[derive(Deserialize, JsonSchema)]

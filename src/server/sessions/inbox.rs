@@ -11,7 +11,7 @@ use super::list::{Filter, PageSize, heads_page};
 use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::ApiResult;
 use crate::server::extract::QueryParams;
-use crate::server::openapi::Routes;
+use crate::server::route_table::Routes;
 use crate::store::{Head, Query};
 use crate::view::{HeldCall, SessionSummary};
 use crate::{RunId, SessionId, Status, Timestamp};

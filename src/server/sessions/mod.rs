@@ -21,8 +21,8 @@ use super::access::{OpenTo, Requester};
 use super::api_error::{ApiError, ApiResult, if_stored};
 use super::chat;
 use super::extract::{JsonBody, QueryParams, SessionIdInPath, SessionInPath};
-use super::openapi::Routes;
 use super::response::Confirmation;
+use super::route_table::Routes;
 use crate::{Report, SessionId};
 
 pub(super) fn routes() -> Routes {

@@ -11,10 +11,10 @@ use crate::server::api_error::{ApiResult, if_stored};
 use crate::server::extract::{
     IdempotencyKey, JsonBody, PathParams, QueryParams, RunHeaders, SessionIdInPath, SessionInPath,
 };
-use crate::server::fields::{Delay, InputField, named_agent};
-use crate::server::openapi::Routes;
+use crate::server::fields::{Delay, InputField};
 use crate::server::response::{AcceptedJson, Confirmation};
-use crate::server::{App, attachment};
+use crate::server::route_table::Routes;
+use crate::server::{App, upload};
 use crate::{CallId, MemberId, Report, Run, RunBuilder, RunId, RunPage, Session, SessionId, SteerBuilder};
 
 pub(super) fn routes() -> Routes {
@@ -55,7 +55,7 @@ struct NewRun {
     /// The person that the run works for. A caller can name only themselves.
     user: Option<String>,
     #[serde(default)]
-    attachments: Vec<attachment::Attachment>,
+    attachments: Vec<upload::Attachment>,
     /// Starts the run only after this long. Other input goes ahead of it meanwhile.
     after: Option<Delay>,
 }
@@ -84,9 +84,9 @@ async fn submit(
     let head = if_stored(session.head().await)?;
     let session = match &asked.agent {
         None if head.is_some() => session,
-        name => Session { agent: Some(named_agent(&server, &requester, name.as_deref())?.name().into()), ..session },
+        name => Session { agent: Some(requester.chosen_agent(&server, name.as_deref())?.name().into()), ..session },
     };
-    let run = session.run(attachment::content(asked.input.0, asked.attachments).await?);
+    let run = session.run(upload::content(asked.input.0, asked.attachments).await?);
     // Otherwise the operator's run would work for the last run's user, who may be an admin.
     let owner = head.and_then(|head| head.user).map(|user| user.to_string());
     let run = asked.user.or(owner).into_iter().fold(run, RunBuilder::user);

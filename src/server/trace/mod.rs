@@ -1,22 +1,22 @@
 //! A tree's trace: whole, as it changes, and one step in full.
 
+mod changes;
 mod diagnosis;
 mod recording;
 mod search;
 mod step;
 
-use std::collections::BTreeSet;
-
 use axum::Json;
 use futures::{StreamExt, future, stream};
 use serde_json::json;
 
+pub(super) use self::changes::TraceChanges;
 use super::access::OpenTo;
 use super::api_error::ApiResult;
 use super::extract::{PathParams, SessionInPath};
-use super::openapi::Routes;
-use super::response::{EventStream, SseEvent, StreamSlot};
+use super::route_table::Routes;
 use super::sessions::RunName;
+use super::streams::{EventStream, SseEvent, StreamSlot};
 use crate::Update;
 use crate::view::Trace;
 
@@ -26,7 +26,7 @@ const BATCH: usize = 256;
 pub(super) fn routes() -> Routes {
     Routes::new()
         .get(OpenTo::Owner, "/api/sessions/{id}/trace", whole, "Every step of the tree, with findings")
-        .get(OpenTo::Owner, "/api/sessions/{id}/trace/events", changes, "The trace, then the steps that change")
+        .get(OpenTo::Owner, "/api/sessions/{id}/trace/events", events, "The trace, then the steps that change")
         .get(
             OpenTo::Owner,
             "/api/sessions/{id}/runs/{run}/trace",
@@ -73,18 +73,17 @@ async fn exchange(
     Ok(Json(session.exchange(run).await?))
 }
 
-async fn changes(named: SessionInPath, slot: StreamSlot) -> ApiResult<EventStream> {
+async fn events(named: SessionInPath, slot: StreamSlot) -> ApiResult<EventStream> {
     let session = named.0.clone();
-    let Json(mut trace) = whole(named).await?;
+    let Json(trace) = whole(named).await?;
     let first = SseEvent::new("trace", &trace);
     let entries = session
         .updates_after(trace.position())
         .filter_map(|update| future::ready(if let Update::Entry(entry) = update { Some(entry) } else { None }));
+    let mut changes = TraceChanges::after(trace);
     let later = entries.ready_chunks(BATCH).map(move |entries| {
-        let (known, mut changed) = (trace.findings().len(), BTreeSet::<usize>::new());
-        entries.iter().for_each(|entry| changed.extend(trace.push(entry)));
-        let steps: Vec<_> = changed.into_iter().filter_map(|number| trace.step(number)).collect();
-        let findings = &trace.findings()[known..];
+        entries.iter().for_each(|entry| changes.push_entry(entry));
+        let (trace, steps, findings) = changes.take_changed();
         SseEvent::new("change", json!({ "position": trace.position(), "steps": steps, "findings": findings }))
     });
     Ok(slot.send(stream::iter([first]).chain(later)))

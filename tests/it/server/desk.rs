@@ -130,7 +130,6 @@ pub(super) fn body_for(operation: &str, words: &str) -> Value {
                 let lists = ["sessions", "inbox", "agents"].map(|topic| json!({ "topic": topic }));
                 json!({ "topics": Vec::from_iter(of_sessions.chain(lists)) })
             }
-            "markdown" => json!({ "text": words }),
             _ => Value::Null,
         },
     }

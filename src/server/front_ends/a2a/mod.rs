@@ -19,8 +19,8 @@ use crate::Status;
 use crate::server::access::OpenTo;
 use crate::server::api_error::ApiResult;
 use crate::server::extract::{JsonBody, RunHeaders};
-use crate::server::openapi::Routes;
-use crate::server::response::StreamSlot;
+use crate::server::route_table::Routes;
+use crate::server::streams::StreamSlot;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

@@ -19,7 +19,7 @@ use crate::a2a::wire::{VERSION, VERSION_HEADER};
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::JsonBody;
 use crate::server::openapi::add_text_parameter;
-use crate::server::response::EventStream;
+use crate::server::streams::EventStream;
 
 /// JSON-RPC's error codes, and those that A2A adds.
 pub(super) mod code {

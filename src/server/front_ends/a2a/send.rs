@@ -16,7 +16,7 @@ use crate::server::front_ends::input::{PostedInput, fingerprint};
 use crate::server::front_ends::items::{FeedEnd, FeedItem};
 use crate::server::front_ends::replies::{CallRef, CallReply};
 use crate::server::front_ends::thread::{ServedAgent, Thread};
-use crate::server::response::StreamSlot;
+use crate::server::streams::StreamSlot;
 use crate::store::Head;
 use crate::{Pending, Run, Status};
 

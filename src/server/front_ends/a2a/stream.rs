@@ -7,7 +7,7 @@ use super::task::{ServedTask, answer_artifact, answer_part};
 use crate::a2a::wire::{A2aPart, TaskState, TaskStatus};
 use crate::server::front_ends::feed::Feed;
 use crate::server::front_ends::items::{FeedEnd, FeedItem};
-use crate::server::response::StreamSlot;
+use crate::server::streams::StreamSlot;
 use crate::{Run, Timestamp};
 
 pub(super) async fn subscribe(task: ServedTask, slot: StreamSlot, id: Value) -> RpcResult<RpcAnswer> {

@@ -16,8 +16,8 @@ use crate::RunBuilder;
 use crate::server::access::OpenTo;
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::{JsonBody, RunHeaders};
-use crate::server::openapi::Routes;
-use crate::server::response::{EventStream, StreamSlot};
+use crate::server::route_table::Routes;
+use crate::server::streams::{EventStream, StreamSlot};
 use crate::tool::CLIENT_TOOLS;
 
 pub(super) fn routes() -> Routes {

@@ -20,8 +20,9 @@ use super::thread::{ServedAgent, Thread};
 use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::ApiResult;
 use crate::server::extract::{JsonBody, PathParams, RunHeaders};
-use crate::server::openapi::{Responses, Routes};
-use crate::server::response::{EventStream, StreamSlot};
+use crate::server::openapi::Responses;
+use crate::server::route_table::Routes;
+use crate::server::streams::{EventStream, StreamSlot};
 use crate::store::Head;
 use crate::{Run, Status, Timestamp};
 

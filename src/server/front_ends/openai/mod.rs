@@ -21,8 +21,8 @@ use crate::AgentHandle;
 use crate::server::access::{OpenTo, Requester};
 use crate::server::api_error::{ApiError, ApiResult};
 use crate::server::extract::JsonBody;
-use crate::server::openapi::Routes;
-use crate::server::response::StreamSlot;
+use crate::server::route_table::Routes;
+use crate::server::streams::StreamSlot;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

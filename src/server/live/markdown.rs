@@ -1,40 +1,22 @@
 //! Markdown as a tree of known elements, so that a page can show a model's words without ever parsing HTML.
 
-use axum::Json;
-use axum::http::StatusCode;
 use linkify::{LinkFinder, LinkKind};
 use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TextMergeStream};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::access::OpenTo;
-use super::api_error::{ApiError, ApiResult, blocking};
-use super::extract::JsonBody;
-use super::openapi::Routes;
+use serde::Serialize;
 
 const MOST_BYTES: usize = 1 << 20;
 /// Deeper elements are dropped, and their text is kept.
 const DEEPEST: usize = 24;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().post(OpenTo::Caller, "/api/markdown", parse, "Markdown as elements that are safe to show")
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct MarkdownText {
-    /// At most 1 MiB.
-    text: String,
-}
-
 /// Text, or an element.
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub(super) enum MarkdownNode {
     Text(String),
     Element(MarkdownElement),
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Default, PartialEq, Serialize)]
 pub(super) struct MarkdownElement {
     /// The name of an HTML element that runs and loads nothing. An image becomes a link.
     tag: &'static str,
@@ -48,11 +30,6 @@ pub(super) struct MarkdownElement {
     #[serde(skip_serializing_if = "Option::is_none")]
     align: Option<&'static str>,
     children: Vec<MarkdownNode>,
-}
-
-async fn parse(JsonBody(markdown): JsonBody<MarkdownText>) -> ApiResult<Json<Vec<MarkdownNode>>> {
-    let too_large = || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "the text is over the limit of 1 MiB");
-    blocking(move || nodes(&markdown.text)).await?.map(Json).ok_or_else(too_large)
 }
 
 /// There are none for a text that is over the limit.
