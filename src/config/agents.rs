@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::servers::UnusableServer;
+use super::mcp::UnusableServer;
 use super::tables::{AgentTable, LimitsTable, Pattern, PermissionsTable, VerifyTable};
 use super::tools::works_on_files;
 use super::{Config, ConfigError, LoadPurpose};
@@ -38,7 +38,7 @@ impl Config {
         let mut next = 0;
         while let Some(&table) = tables.get(next) {
             let reviewer = table.verify.iter().flat_map(|verify| &verify.reviewer);
-            let workers = table.delegates.iter().filter(|name| !self.0.tables.remote_agents.contains_key(*name));
+            let workers = table.delegates.iter().filter(|name| !self.loaded.tables.remote_agents.contains_key(*name));
             for name in workers.chain(&table.handoffs).chain(reviewer).filter(|name| seen.insert(name)) {
                 tables.push(self.agent_table(name)?);
             }
@@ -105,7 +105,7 @@ impl<'a> TeamBuilder<'a> {
         }
         agent = config.skills(agent.name()).cloned().into_iter().fold(agent, Agent::toolset);
         for server in &table.mcp {
-            agent = match config.0.servers.get(server) {
+            agent = match config.loaded.servers.get(server) {
                 Err(error) if matches!(config.1, LoadPurpose::Inspection) => {
                     agent.toolset(UnusableServer(error.to_string()))
                 }

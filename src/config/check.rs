@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::ConfigError;
+use super::mcp::Servers;
 use super::names::{built_in_names, provider_of, waiting_tools};
-use super::servers::Servers;
 use super::tables::{AgentTable, AuthTable, OwnToolTable, RootTable};
 use crate::Tool;
 use crate::model::Catalog;

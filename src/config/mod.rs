@@ -25,15 +25,17 @@ mod agents;
 mod budgets;
 mod check;
 mod error;
-#[cfg(feature = "server")]
-mod http;
+mod knowledge;
+mod mcp;
 mod models;
 mod names;
 mod oauth;
 mod powers;
+mod runtime;
 mod schedules;
 mod scripts;
-mod servers;
+#[cfg(feature = "server")]
+mod server;
 mod services;
 mod storage;
 mod tables;
@@ -51,7 +53,7 @@ use parking_lot::Mutex;
 pub use powers::Power;
 use tokio::sync::OnceCell;
 
-use self::servers::Servers;
+use self::mcp::Servers;
 use self::tables::{AgentTable, LARGEST_FILE_MIB, RootTable};
 use crate::knowledge::Knowledge;
 use crate::skill::Skills;
@@ -63,8 +65,11 @@ use crate::{Secret, text};
 /// A checked `greenroom.toml`. It is cheap to clone, and clones share one store, index and set of MCP connections.
 #[derive(Clone, derive_more::Debug)]
 // The tables may hold passwords.
-#[debug("Config {{ folder: {:?}, agents: {:?}, .. }}", _0.folder, _0.tables.agents.keys())]
-pub struct Config(Arc<LoadedConfig>, LoadPurpose);
+#[debug("Config {{ folder: {:?}, agents: {:?}, .. }}", loaded.folder, loaded.tables.agents.keys())]
+pub struct Config {
+    loaded: Arc<LoadedConfig>,
+    purpose: LoadPurpose,
+}
 
 /// What a config's agents are built for.
 #[derive(Clone)]
@@ -138,28 +143,28 @@ impl Config {
             knowledge: OnceCell::new(),
             secrets,
         };
-        Ok(Self(Arc::new(loaded), LoadPurpose::Work))
+        Ok(Self { loaded: Arc::new(loaded), purpose: LoadPurpose::Work })
     }
 
     /// The file, if one was [read](Self::read).
     pub fn path(&self) -> Option<&Path> {
-        self.0.path.as_deref()
+        self.loaded.path.as_deref()
     }
 
     /// The folder at which relative paths start.
     pub fn folder(&self) -> &Path {
-        &self.0.folder
+        &self.loaded.folder
     }
 
     /// The names of the agents, in order.
     pub fn agent_names(&self) -> impl Iterator<Item = &str> {
-        self.0.tables.agents.keys().map(String::as_str)
+        self.loaded.tables.agents.keys().map(String::as_str)
     }
 
     /// The name of the agent to use when none is asked for: `default_agent`, or else the only one.
     pub fn default_agent(&self) -> Result<&str, ConfigError> {
-        let only = self.agent_names().next().filter(|_| self.0.tables.agents.len() == 1);
-        self.0.tables.default_agent.as_deref().or(only).ok_or_else(|| {
+        let only = self.agent_names().next().filter(|_| self.loaded.tables.agents.len() == 1);
+        self.loaded.tables.default_agent.as_deref().or(only).ok_or_else(|| {
             let names = self.agent_names().collect::<Vec<_>>().join(", ");
             ConfigError::invalid("default_agent", format_args!("there are several agents, so set it to one of {names}"))
         })
@@ -167,26 +172,26 @@ impl Config {
 
     /// The folder of the built-in tools, with the store hidden, the config protected and its scripts guarded.
     pub fn workspace(&self) -> &Workspace {
-        &self.0.workspace
+        &self.loaded.workspace
     }
 
     /// The skills of that agent, if it has any. Activating one takes effect on the built agent.
     pub fn skills(&self, agent: &str) -> Option<&Skills> {
-        self.0.skills.get(self.0.tables.agents.get(agent)?.skills.as_ref()?)
+        self.loaded.skills.get(self.loaded.tables.agents.get(agent)?.skills.as_ref()?)
     }
 
     /// The MCP server of this name, which shares its connections with the agents that use it.
     pub fn mcp_server(&self, name: &str) -> Result<crate::mcp::McpServer, ConfigError> {
-        self.0.servers.get(name)
+        self.loaded.servers.get(name)
     }
 
     /// What was left out without being an error, such as a skill that cannot be read.
     pub fn warnings(&self) -> Vec<String> {
-        self.0.skills.values().flat_map(Skills::warnings).collect()
+        self.loaded.skills.values().flat_map(Skills::warnings).collect()
     }
 
     fn agent_table(&self, name: &str) -> Result<&AgentTable, ConfigError> {
-        self.0.tables.agents.get(name).ok_or_else(|| ConfigError::UnknownAgent {
+        self.loaded.tables.agents.get(name).ok_or_else(|| ConfigError::UnknownAgent {
             name: name.to_owned(),
             known: self.agent_names().map(str::to_owned).collect(),
         })

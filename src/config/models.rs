@@ -30,18 +30,18 @@ impl Config {
                 model = model.or(on_default.contains(&entry.member).then_some(&manifest.model));
             }
         }
-        Self(self.0.clone(), LoadPurpose::Replay { model: model.or(any_model).cloned() })
+        Self { loaded: self.loaded.clone(), purpose: LoadPurpose::Replay { model: model.or(any_model).cloned() } }
     }
 
     /// The same config, to build agents that are [checked](crate::Runtime::check) or described, but never run. They need
     /// no keys.
     #[must_use]
     pub fn without_keys(&self) -> Self {
-        Self(self.0.clone(), LoadPurpose::Inspection)
+        Self { loaded: self.loaded.clone(), purpose: LoadPurpose::Inspection }
     }
 
     pub(super) fn needs_keys(&self) -> bool {
-        matches!(self.1, LoadPurpose::Work)
+        matches!(self.purpose, LoadPurpose::Work)
     }
 
     /// The model named `provider:model`, or the default model of `provider`, with its key from the environment.
@@ -65,13 +65,13 @@ impl Config {
     /// Variables are filled in for this provider alone, so that one that is not in use needs none of its own.
     pub(super) fn provider_and_model<'a>(&self, name: &'a str) -> Result<(Provider, &'a str), ConfigError> {
         let (provider, mut catalog) = (provider_of(name), Catalog::default());
-        for (other, table) in &self.0.tables.providers {
+        for (other, table) in &self.loaded.tables.providers {
             let mut table = table.clone();
             let texts = table.base_url.iter_mut().chain(table.headers.values_mut());
             for text in texts.filter(|_| other == provider) {
                 let filled = expand(text).or_else(|error| if self.needs_keys() { Err(error) } else { expand(NOWHERE) });
                 let filled = filled.map_err(|error| ConfigError::invalid(format!("providers.{other}"), error))?;
-                let mut kept = self.0.secrets.lock();
+                let mut kept = self.loaded.secrets.lock();
                 for secret in filled.secrets {
                     if kept.iter().all(|known| known.expose() != secret.expose()) {
                         kept.push(secret);
@@ -91,12 +91,12 @@ impl Config {
     }
 
     fn default_model(&self) -> Option<String> {
-        if let LoadPurpose::Replay { model: Some(model) } = &self.1 {
+        if let LoadPurpose::Replay { model: Some(model) } = &self.purpose {
             return Some(model.to_string());
         }
         let mut catalog = Catalog::default();
-        self.0.tables.providers.iter().for_each(|(name, table)| catalog.set(name, table.clone()));
-        let any = matches!(self.1, LoadPurpose::Inspection).then_some("anthropic");
+        self.loaded.tables.providers.iter().for_each(|(name, table)| catalog.set(name, table.clone()));
+        let any = matches!(self.purpose, LoadPurpose::Inspection).then_some("anthropic");
         catalog.first_with_key().or(any).map(str::to_owned)
     }
 }

@@ -12,14 +12,14 @@ use crate::{BoxError, Error, Every, Instance, Runtime, SessionId};
 impl Config {
     /// The names of the file's schedules, in order.
     pub fn schedule_names(&self) -> impl Iterator<Item = &str> {
-        self.0.tables.schedules.keys().map(String::as_str)
+        self.loaded.tables.schedules.keys().map(String::as_str)
     }
 
     /// [Declares](Runtime::declare_schedules) the file's schedules, and so removes those that it no longer has. Their
     /// agents must have been spawned on `runtime`.
     pub async fn declare_schedules(&self, runtime: &Runtime) -> Result<(), Error> {
         let mut schedules = Vec::new();
-        for (name, table) in &self.0.tables.schedules {
+        for (name, table) in &self.loaded.tables.schedules {
             let agent = runtime.agent(&table.agent).ok_or_else(|| Error::UnknownAgent(table.agent.clone()))?;
             let instance = table.user.as_deref().into_iter().fold(agent.instance(table.instance()), Instance::for_user);
             schedules.push((name.as_str(), instance, table.every()?, &table.input));

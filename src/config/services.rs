@@ -10,11 +10,11 @@ use crate::{BoxError, Tool, Webhook};
 impl Config {
     /// The tool for the remote agent of that name, if there is one.
     pub(super) fn remote_agent(&self, name: &str) -> Result<Option<Tool>, ConfigError> {
-        let Some(table) = self.0.tables.remote_agents.get(name) else { return Ok(None) };
+        let Some(table) = self.loaded.tables.remote_agents.get(name) else { return Ok(None) };
         let invalid = |error| ConfigError::invalid(format_args!("remote_agents.{name}"), error);
         let tool = match remote_agent(name, table) {
             Ok(agent) => agent.into_tool(),
-            Err(error) if matches!(self.1, LoadPurpose::Work) => return Err(invalid(error)),
+            Err(error) if matches!(self.purpose, LoadPurpose::Work) => return Err(invalid(error)),
             // It is only looked at or replayed, so its address and its key need not be set.
             Err(_) => {
                 described(RemoteAgent::new(name, "https://unset.invalid").map_err(|it| invalid(it.into()))?, table)
@@ -26,7 +26,7 @@ impl Config {
 
     /// Every webhook. One whose variables are not set still has its notices stored, for a process that can send them.
     pub(super) fn webhooks(&self) -> impl Iterator<Item = Webhook> {
-        self.0.tables.webhooks.iter().map(|(name, table)| {
+        self.loaded.tables.webhooks.iter().map(|(name, table)| {
             let webhook = webhook(name, table).unwrap_or_else(|error| {
                 let error = error.to_string();
                 Webhook::from_fn(name.as_str(), move |_| std::future::ready(Err(error.as_str().into())))
@@ -37,7 +37,7 @@ impl Config {
 
     /// Fails if a webhook could not be called.
     pub fn check_webhooks(&self) -> Result<(), ConfigError> {
-        self.0.tables.webhooks.iter().try_for_each(|(name, table)| {
+        self.loaded.tables.webhooks.iter().try_for_each(|(name, table)| {
             webhook(name, table).map(drop).map_err(|error| ConfigError::invalid(format_args!("webhooks.{name}"), error))
         })
     }

@@ -19,7 +19,7 @@ pub(super) fn works_on_files(name: &str) -> bool {
 
 impl Config {
     pub(super) fn tool(&self, name: &str) -> Result<Tool, ConfigError> {
-        let tables = &self.0.tables;
+        let tables = &self.loaded.tables;
         match (name, tables.tools.get(name)) {
             (_, Some(table)) => self.own_tool(name, table),
             (WEB_FETCH, _) => Ok(tables.web.allow.iter().fold(WebFetch::new(), WebFetch::allow).into_tool()),
@@ -59,7 +59,7 @@ impl Config {
     }
 
     fn web_search(&self) -> Result<Tool, ConfigError> {
-        let web = &self.0.tables.web;
+        let web = &self.loaded.tables.web;
         let invalid = |reason| ConfigError::invalid("web.search_key_env", reason);
         let variable = match (&web.search_key_env, &web.search_url) {
             (Some(variable), _) => variable,

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::ConfigError;
+use super::mcp::Servers;
 use super::scripts::scripts;
-use super::servers::Servers;
 use super::tables::RootTable;
 use crate::knowledge::index_file;
 use crate::store::Spec;
