@@ -8,7 +8,7 @@ use super::{Definition, Team};
 use crate::journal::{RunAgents, RunConfig};
 use crate::machine::TreeState;
 use crate::policy::permissions::Permission;
-use crate::workflow::Surroundings;
+use crate::workflow::WorkflowSettings;
 use crate::{Failure, FailureKind, MemberId, Middleware, Tool};
 
 /// An agent, with the agents above it in one tree. Those bind it too.
@@ -113,9 +113,9 @@ impl AgentScope {
         self.chain().rev().find_map(|agent| agent.approval_timeout)
     }
 
-    pub(crate) fn surroundings(&self) -> Surroundings {
+    pub(crate) fn workflow_settings(&self) -> WorkflowSettings {
         let scope = self.clone();
-        Surroundings {
+        WorkflowSettings {
             worker: Box::new(move |name| Some(scope.worker(name)?.config())),
             output_schema: self.definition().output_schema.clone(),
             approval_timeout: self.approval_timeout(),

@@ -123,8 +123,8 @@ impl Config {
     fn assemble(tables: RootTable, folder: &Path, path: Option<PathBuf>) -> Result<Self, ConfigError> {
         let root = resolve(folder, &tables.workspace);
         let servers = Servers::new(&tables, folder, &root)?;
-        let store =
-            crate::process::env_expand::expand(&tables.store).map_err(|error| ConfigError::invalid("store", error))?;
+        let store = crate::types::secret::expand::expand(&tables.store)
+            .map_err(|error| ConfigError::invalid("store", error))?;
         let store_spec = Spec::parse(&store.text, folder).map_err(|error| ConfigError::invalid("store", error))?;
         check::check(&tables, &servers)?;
         let skills = tables.agents.values().filter_map(|agent| agent.skills.clone());

@@ -8,8 +8,8 @@ use super::tables::AgentTable;
 use super::{Config, ConfigError, LoadPurpose};
 use crate::journal::Event;
 use crate::model::{Catalog, Fallback, Model, Provider, ProviderConfig};
-use crate::process::env_expand::expand;
 use crate::replay::Recording;
+use crate::types::secret::expand::expand;
 
 /// Stands for an address or a header of a provider that is sent nothing.
 const NOWHERE: &str = "http://localhost";

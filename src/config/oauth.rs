@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::mcp::{McpError, OAuth};
-use crate::process::env_expand::expand;
+use crate::types::secret::expand::expand;
 
 /// `true`, `false` or a table.
 #[derive(Default, Deserialize)]

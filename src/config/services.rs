@@ -3,8 +3,8 @@
 use super::tables::{RemoteAgentTable, WebhookTable};
 use super::{Config, ConfigError, LoadPurpose};
 use crate::a2a::RemoteAgent;
-use crate::process::env_expand::expand;
 use crate::tool::{Effect, IntoTool};
+use crate::types::secret::expand::expand;
 use crate::{BoxError, Tool, Webhook};
 
 impl Config {

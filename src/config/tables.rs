@@ -11,9 +11,9 @@ use super::oauth::OAuthSetting;
 use super::values::{Amount, Argv, FailurePolicy, Time};
 use crate::Secret;
 use crate::model::ProviderConfig;
-use crate::process::env_expand::expand;
 use crate::tool::Effect;
 use crate::toolbox::{CODING_PROMPT, Sandbox};
+use crate::types::secret::expand::expand;
 
 pub(super) const LARGEST_FILE_MIB: u64 = 4;
 const ASSISTANT_TOOLS: [&str; 6] = ["read_file", "edit_file", "write_file", "list_files", "grep_search", "bash"];

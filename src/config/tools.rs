@@ -8,9 +8,9 @@ use super::values::Argv;
 use super::{Config, ConfigError};
 use crate::Tool;
 use crate::process::Command;
-use crate::process::env_expand::expand;
 use crate::tool::IntoTool;
 use crate::toolbox::{WebFetch, WebSearch, Workspace};
+use crate::types::secret::expand::expand;
 
 /// Whether the tool works on the project's files, so that the project's notes concern its agent.
 pub(super) fn works_on_files(name: &str) -> bool {

@@ -14,7 +14,7 @@ use super::ask::ask;
 use super::collection::Collection;
 use super::error::Result;
 use super::index::{SqliteIndex, best};
-use super::tools::ToolSearch;
+use super::tool_selector::ToolSearch;
 use super::{Embedder, Index, KnowledgeError, Match, Memory};
 use crate::context::{ContextSource, Lookup, ToolSelector};
 use crate::model::{Model, ModelInfo};

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -14,6 +13,7 @@ use super::error::Result;
 use super::scan::{FILE, FileScan, Skipped};
 use super::{Chunk, Knowledge, KnowledgeError, read};
 use crate::BoxError;
+use crate::util::fs::bounded::read_at_most;
 
 /// What an ingest did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -149,11 +149,8 @@ impl<'a> DocumentUpdate<'a> {
 
 /// A file's note and chunks, unless its note is the `known` one.
 fn load(path: &Path, known: Option<&str>, limit: u64) -> Result<Option<(String, Vec<Chunk>)>, BoxError> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(format!("it is larger than the limit of {limit} bytes; split it").into());
-    }
+    let too_large = || format!("it is larger than the limit of {limit} bytes; split it");
+    let bytes = read_at_most(File::open(path)?, limit)?.ok_or_else(too_large)?;
     let note = format!("{FILE}{}{}", content_hash(&bytes), read::revision(path, &bytes));
     Ok(if known == Some(&note) { None } else { Some((note, read::read(path, &bytes)?)) })
 }

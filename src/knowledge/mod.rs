@@ -19,7 +19,7 @@ mod open;
 mod read;
 mod remote;
 mod scan;
-mod tools;
+mod tool_selector;
 
 pub use documents::{Hit, Knowledge, Reranker};
 pub use embed::{Embedder, Purpose};

@@ -25,7 +25,7 @@ const LIST_RETRY: Duration = Duration::from_secs(30);
 /// An answer that was written just before the connection ended is still worth reading.
 const LAST_ANSWERS: Duration = Duration::from_millis(250);
 /// How long a server may stay silent once its calls have run out of time.
-const LAST_CHANCE: Duration = Duration::from_secs(2);
+const DEADLINE_GRACE: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 60 * 60);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -49,7 +49,7 @@ impl ConnectionHealth {
     async fn probe(&self, client: &dyn McpClient, deadline: Instant) {
         let silence = async {
             let _no_new_calls = self.in_use.write().await;
-            sleep_until(deadline.max(Instant::now()) + LAST_CHANCE).await;
+            sleep_until(deadline.max(Instant::now()) + DEADLINE_GRACE).await;
             let _ = self.lost.set("it stopped answering".to_owned());
         };
         tokio::select! {

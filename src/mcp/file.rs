@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{McpError, McpServer};
 use crate::process::Command;
-use crate::process::env_expand::{ExpandError, Expanded, credential, expand};
+use crate::types::secret::expand::{ExpandError, Expanded, credential, expand};
 
 const LARGEST_FILE_MIB: u64 = 16;
 

@@ -31,7 +31,7 @@ use crate::{BoxError, EndpointError};
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_REDIRECTS: usize = 5;
-const GOODBYE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A checked address, with its headers.
 pub(super) struct Endpoint {
@@ -170,7 +170,7 @@ impl McpClient for HttpClient {
     }
 
     async fn close(&self) {
-        let _ = timeout(GOODBYE, self.session.close()).await;
+        let _ = timeout(CLOSE_TIMEOUT, self.session.close()).await;
     }
 }
 

@@ -25,7 +25,7 @@ use crate::{BoxError, RestartPolicy};
 /// A connection that lasts this long was no crash on start, even if it had no call to answer.
 const SETTLED: Duration = Duration::from_secs(60);
 /// Lets a client that keeps the deadline itself say why it was missed.
-const LAST_WORD: Duration = Duration::from_millis(100);
+const START_GRACE: Duration = Duration::from_millis(100);
 const MOST_SENDS: usize = 3;
 
 #[derive(Clone)]
@@ -233,7 +233,7 @@ async fn start(
         let listing = ToolList::read(&*client, settings.most_tools).await?;
         Ok((client, listing))
     });
-    let started = timeout_at(deadline + LAST_WORD, starting).await;
+    let started = timeout_at(deadline + START_GRACE, starting).await;
     started.map_err(|_| "it did not answer within its startup timeout")?.map_err(|_| "its client panicked")?
 }
 

@@ -17,8 +17,8 @@ use super::rounds::Rounds;
 use super::settings::{McpSettings, McpTransport};
 use super::{McpClient, McpError, McpPrompt, McpResource, OAuth};
 use crate::process::Command;
-use crate::process::env_expand::credential;
 use crate::tool::{ConnectionStatus, Host, Offer, ToolError, Toolset};
+use crate::types::secret::expand::credential;
 use crate::{BoxError, Content, RestartPolicy, RunContext, Secret, Tool};
 
 /// Users may be shown different tools. Those who are shown the same share one offer.

@@ -28,7 +28,7 @@ const TAIL: usize = 2048;
 /// How long one sign of the end waits for the others: the exit, the end of stdout and the end of stderr.
 const SETTLE: Duration = Duration::from_millis(500);
 /// How long a server has to exit once its input is closed.
-const GOODBYE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct StdioClient {
     session: McpSession,
@@ -118,7 +118,7 @@ impl McpClient for StdioClient {
     }
 
     async fn close(&self) {
-        let _ = timeout(GOODBYE, futures::future::join(self.session.close(), self.program.ended())).await;
+        let _ = timeout(CLOSE_TIMEOUT, futures::future::join(self.session.close(), self.program.ended())).await;
         self.broken().await;
     }
 }

@@ -8,8 +8,6 @@ mod capacity;
 mod capture;
 mod child;
 mod command;
-#[cfg(feature = "mcp")]
-pub(crate) mod env_expand;
 #[cfg(unix)]
 mod reaper;
 #[cfg(test)]

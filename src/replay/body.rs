@@ -13,7 +13,7 @@ use crate::journal::{CallPlan, RunRequest, WorkflowStep};
 use crate::machine::{BodyEvent, Input, ReachedStep, StepEnd, TreeState};
 use crate::text::answer_text;
 use crate::tool::{CallRunner, mask_json};
-use crate::turn::judge_workflow_answer;
+use crate::turn::judge_final_answer;
 use crate::util::panic::{contain, contain_now};
 use crate::workflow::{BodyEnd, Execution};
 use crate::{CallId, Content, Failure, FailureKind, MemberId, Outcome, RunContext};
@@ -122,8 +122,9 @@ impl BodyReplay {
             self.request.clone(),
             Arc::new(move |input| _ = tell.send(input)),
         );
-        let execution =
-            contain_now(|| Execution::start(&**body, self.scope.surroundings(), state.body_start(self.member), runner));
+        let execution = contain_now(|| {
+            Execution::start(&**body, self.scope.workflow_settings(), state.body_start(self.member), runner)
+        });
         let execution = execution.map_err(|panic| format!("it panics: {panic}"))?;
         Ok(BodyPass { execution, said, told: 0, is_blocked: false, ahead: BTreeMap::new(), end: None })
     }
@@ -152,7 +153,7 @@ impl BodyPass {
                         self.end = Some(match end {
                             BodyEnd::Answered(mut answer) => {
                                 mask_json(&mut answer);
-                                ending(judge_workflow_answer(scope, request, run, answer).await.as_ref())
+                                ending(judge_final_answer(scope, request, run, answer).await.as_ref())
                             }
                             BodyEnd::Continued(input) => continuation(&input),
                             BodyEnd::Failed(failure) | BodyEnd::Diverged(failure) => ending(Err(&failure)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::body::BodyReplay;
 use super::difference::Mismatch;
-use super::stand_in::disarmed;
+use super::stand_in::without_callbacks;
 use super::turn::AgentReplay;
 use super::{Difference, Recording};
 use crate::agent::{AgentScope, Team};
@@ -215,7 +215,9 @@ impl<'a> Player<'a> {
     fn team(&mut self, name: &Arc<str>) -> Result<Option<Arc<Team>>, String> {
         let Some(agent) = self.agents.iter().find(|agent| agent.name() == &**name) else { return Ok(None) };
         if let Vacant(slot) = self.teams.entry(name.clone()) {
-            slot.insert(Team::assemble(&disarmed(agent, &mut HashMap::new())).map_err(|error| error.to_string())?);
+            slot.insert(
+                Team::assemble(&without_callbacks(agent, &mut HashMap::new())).map_err(|error| error.to_string())?,
+            );
         }
         Ok(self.teams.get(name).cloned())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::excerpt::RunExcerpt;
 use crate::journal::{Entry, Event, FORMAT_VERSION};
+use crate::util::fs::bounded::read_at_most;
 use crate::util::fs::private_file;
 use crate::view::Trace;
 use crate::{Error, MemberId, RunId, Session, SessionId, text};
@@ -105,11 +106,8 @@ impl Recording {
 
     /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. This blocks.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, RecordingError> {
-        let read = || {
-            let mut bytes = Vec::new();
-            let size = File::open(&path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-            if size as u64 > LARGEST_FILE { Err(io::Error::other("it is over 1 GiB")) } else { Ok(bytes) }
-        };
+        let read =
+            || read_at_most(File::open(&path)?, LARGEST_FILE)?.ok_or_else(|| io::Error::other("it is over 1 GiB"));
         Self::parse(&read().map_err(|source| RecordingError::Unreadable { path: path.as_ref().to_owned(), source })?)
     }
 

@@ -14,7 +14,7 @@ use crate::{Agent, BoxError, Part};
 
 /// `agent` and its workers, with guardrails that pass everything and a selector that finds nothing. `done` has the
 /// agents that were met before, by address.
-pub(super) fn disarmed(agent: &Agent, done: &mut HashMap<usize, Agent>) -> Agent {
+pub(super) fn without_callbacks(agent: &Agent, done: &mut HashMap<usize, Agent>) -> Agent {
     let address = Arc::as_ptr(&agent.0).addr();
     if let Some(known) = done.get(&address) {
         return known.clone();
@@ -29,7 +29,7 @@ pub(super) fn disarmed(agent: &Agent, done: &mut HashMap<usize, Agent>) -> Agent
         }
         for delegate in agent.delegates.iter_mut().chain(&mut agent.handoffs) {
             if let Delegate::Defined(worker) = delegate {
-                *worker = disarmed(worker, done);
+                *worker = without_callbacks(worker, done);
             }
         }
     });

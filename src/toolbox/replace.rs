@@ -14,7 +14,7 @@ pub(super) const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why an edit was not made. Each message follows the file's name.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum NoMatch {
+pub(super) enum ReplaceError {
     #[error("does not contain old_content. Read the file again and copy the text exactly, without line numbers.")]
     Absent,
     #[error("has old_content near line {0}, but with other white space. Read the file again and copy it exactly.")]
@@ -35,21 +35,28 @@ pub(super) struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn open(bytes: &'a [u8]) -> Result<Self, NoMatch> {
+    pub(super) fn open(bytes: &'a [u8]) -> Result<Self, ReplaceError> {
         let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
         let (mark, rest) = bytes.split_at(mark_length);
         let body: Cow<[u8]> = if encoding == UTF_8 {
             rest.into()
         } else {
-            let text = encoding.decode_without_bom_handling_and_without_replacement(rest).ok_or(NoMatch::Binary)?;
+            let text =
+                encoding.decode_without_bom_handling_and_without_replacement(rest).ok_or(ReplaceError::Binary)?;
             text.into_owned().into_bytes().into()
         };
-        if body.contains(&0) { Err(NoMatch::Binary) } else { Ok(Self { mark, encoding, body }) }
+        if body.contains(&0) { Err(ReplaceError::Binary) } else { Ok(Self { mark, encoding, body }) }
     }
 
     /// The file with `old` replaced by `new`, and the number of places. `\n` in either stands for any line end.
     /// It gives up and returns what it has once that is longer than `limit`.
-    pub(super) fn replace(&self, old: &str, new: &str, all: bool, limit: usize) -> Result<(Vec<u8>, usize), NoMatch> {
+    pub(super) fn replace(
+        &self,
+        old: &str,
+        new: &str,
+        all: bool,
+        limit: usize,
+    ) -> Result<(Vec<u8>, usize), ReplaceError> {
         let unix = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let (old, new, plain) = (unix(old), unix(new), Plain::of(&self.body));
         self.check_writable(&old).and(self.check_writable(&new))?;
@@ -70,7 +77,7 @@ impl<'a> Document<'a> {
     }
 
     /// The file with one more line at its end.
-    pub(super) fn append_line(&self, line: &str) -> Result<Vec<u8>, NoMatch> {
+    pub(super) fn append_line(&self, line: &str) -> Result<Vec<u8>, ReplaceError> {
         self.check_writable(line)?;
         let plain = Plain::of(&self.body);
         let end = plain.line_end_near(plain.text.len());
@@ -82,8 +89,8 @@ impl<'a> Document<'a> {
         String::from_utf8_lossy(&self.body)
     }
 
-    fn check_writable(&self, text: &str) -> Result<(), NoMatch> {
-        if text.is_ascii() || str::from_utf8(&self.body).is_ok() { Ok(()) } else { Err(NoMatch::NotUtf8) }
+    fn check_writable(&self, text: &str) -> Result<(), ReplaceError> {
+        if text.is_ascii() || str::from_utf8(&self.body).is_ok() { Ok(()) } else { Err(ReplaceError::NotUtf8) }
     }
 
     fn encode(&self, body: Vec<u8>) -> Vec<u8> {
@@ -118,7 +125,7 @@ impl Plain {
         plain
     }
 
-    fn find(&self, old: &str, all: bool) -> Result<Vec<usize>, NoMatch> {
+    fn find(&self, old: &str, all: bool) -> Result<Vec<usize>, ReplaceError> {
         let finder = memmem::Finder::new(old);
         let Some(first) = finder.find(&self.text) else { return Err(self.closest_match(old)) };
         if all {
@@ -130,15 +137,17 @@ impl Plain {
         if places.len() == 1 {
             return Ok(places);
         }
-        Err(NoMatch::Ambiguous(places.into_iter().map(|at| self.line_number(at)).collect()))
+        Err(ReplaceError::Ambiguous(places.into_iter().map(|at| self.line_number(at)).collect()))
     }
 
-    fn closest_match(&self, old: &str) -> NoMatch {
+    fn closest_match(&self, old: &str) -> ReplaceError {
         let squeeze = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
         let wanted = squeeze(old.as_bytes());
         let found = memmem::find(&squeeze(&self.text), &wanted).filter(|_| !wanted.is_empty());
         let mut solid = self.text.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-        found.and_then(|nth| solid.nth(nth)).map_or(NoMatch::Absent, |(at, _)| NoMatch::Spacing(self.line_number(at)))
+        found
+            .and_then(|nth| solid.nth(nth))
+            .map_or(ReplaceError::Absent, |(at, _)| ReplaceError::Spacing(self.line_number(at)))
     }
 
     fn line_number(&self, at: usize) -> usize {

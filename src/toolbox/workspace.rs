@@ -13,6 +13,7 @@ use super::lock::InProcess;
 use super::sandbox::SandboxPolicy;
 use super::{FileError, PathGuard, PathLock, Sandbox};
 use crate::process::Command;
+use crate::util::fs::bounded::read_at_most;
 
 /// The folder that an agent works in. It is cheap to clone.
 ///
@@ -218,7 +219,6 @@ impl Workspace {
 }
 
 pub(super) fn read_whole(file: impl Read, path: &str, limit: u64) -> Result<Vec<u8>, FileError> {
-    let mut bytes = Vec::new();
-    let length = file.take(limit + 1).read_to_end(&mut bytes).map_err(|error| FileError::io(path, error))?;
-    if length as u64 > limit { Err(FileError::TooLarge { path: path.to_owned(), limit }) } else { Ok(bytes) }
+    let bytes = read_at_most(file, limit).map_err(|error| FileError::io(path, error))?;
+    bytes.ok_or_else(|| FileError::TooLarge { path: path.to_owned(), limit })
 }

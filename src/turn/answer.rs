@@ -59,7 +59,7 @@ pub(super) fn sent_back(order: &TurnOrder, problem: &str, remedy: &str) -> Verdi
 }
 
 /// Checks what a workflow returned. There is no model to send it back to.
-pub(crate) async fn judge_workflow_answer(
+pub(crate) async fn judge_final_answer(
     scope: &AgentScope,
     request: &RunRequest,
     run: &RunContext,

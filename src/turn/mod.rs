@@ -14,7 +14,7 @@ mod sizer;
 mod tool_table;
 mod turns;
 
-pub(crate) use answer::judge_workflow_answer;
+pub(crate) use answer::judge_final_answer;
 pub(crate) use clearance::{approval_again, check_changed_arguments};
 pub(crate) use prepare::{check_input, guard_input, prepare};
 pub(crate) use tool_table::{all_tools, find_parked_tool, find_tool};

@@ -1,4 +1,4 @@
-//! The runtime's one source of randomness, which a simulation can seed.
+//! Randomness that a simulation can seed. All that a simulated run draws must come from here.
 
 use std::cell::RefCell;
 

@@ -5,12 +5,12 @@ use std::io::{self, ErrorKind, Read};
 
 use serde_json::Value;
 
+use super::fs::bounded::read_at_most;
+
 /// All of `source` as text with `\n` line ends. It is UTF-8, or UTF-16 with a byte order mark, of at most `limit_mib` MiB.
 pub fn read(source: impl Read, limit_mib: u64) -> io::Result<String> {
-    let (mut bytes, limit) = (Vec::new(), limit_mib.saturating_mul(1 << 20));
-    if source.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {limit_mib} MiB")));
-    }
+    let too_large = || io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {limit_mib} MiB"));
+    let bytes = read_at_most(source, limit_mib.saturating_mul(1 << 20))?.ok_or_else(too_large)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
         return Err(io::Error::new(ErrorKind::InvalidData, "it is not UTF-8 text; save it as UTF-8"));

@@ -1,6 +1,6 @@
 //! Turns a session's journal into forms that people can read.
 //!
-//! A [`Trace`] is the outline of all that happened, as a tree of [`Step`]s. [`findings`] lists what went wrong,
+//! A [`Trace`] is the outline of all that happened, as a tree of [`Step`]s. [`Trace::findings`] lists the faults,
 //! [`request`] shows what a model was sent, and [`transcript`] gives the conversation. For a stored session, start from
 //! [`Session::trace`](crate::Session::trace).
 //!
@@ -38,6 +38,6 @@ pub use step::{Address, Mark, Step, StepKind, StepStatus};
 pub use summaries::{ScheduleSummary, SessionSummary, UsageRow};
 #[cfg(feature = "server")]
 pub(crate) use thread::{ChatThread, ThreadItem};
-pub use trace::{Trace, findings};
+pub use trace::Trace;
 pub(crate) use transcript::Conversation;
 pub use transcript::{Line, Speaker, transcript};

@@ -99,8 +99,3 @@ impl Trace {
         self.steps.last().map(|step| step.run)
     }
 }
-
-/// What went wrong in `entries`, in the order that it happened.
-pub fn findings(entries: &[impl Borrow<Entry>]) -> Vec<Finding> {
-    Trace::of(entries).findings
-}

@@ -23,7 +23,7 @@ use crate::{Change, Media, Outcome, Retry};
 impl Context {
     /// A step that runs the agent of this name on `input`, which is sent as JSON unless it is a string.
     pub fn run(&self, key: impl Into<StepKey>, agent: &str, input: impl Serialize) -> AgentStep {
-        let (key, config) = (key.into().0, (self.0.surroundings.worker)(agent));
+        let (key, config) = (key.into().0, (self.0.settings.worker)(agent));
         let input = sorted_json(input).map(|input| answer_text(&input));
         let plan = CallPlan::Delegate(Box::new(Delegation::new(agent.into(), config.unwrap_or_default())));
         let mut draft = StepDraft::new(self, key.clone(), input.as_deref().unwrap_or_default().into(), plan);

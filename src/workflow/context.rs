@@ -20,7 +20,7 @@ use crate::{Attempt, Content, Message, RunContext, Secret};
 pub struct Context(pub(super) Arc<BodyState>);
 
 /// What a body needs of its workflow's definition.
-pub(crate) struct Surroundings {
+pub(crate) struct WorkflowSettings {
     pub(crate) worker: Box<FindWorker>,
     pub(crate) output_schema: Option<Arc<Value>>,
     pub(crate) approval_timeout: Option<std::time::Duration>,
@@ -29,7 +29,7 @@ pub(crate) struct Surroundings {
 type FindWorker = dyn Fn(&str) -> Option<RunConfig> + Send + Sync;
 
 pub(super) struct BodyState {
-    pub(super) surroundings: Surroundings,
+    pub(super) settings: WorkflowSettings,
     pub(super) history: Vec<Message>,
     pub(super) runner: CallRunner,
     pub(super) slots: parking_lot::Mutex<StepSlots>,
@@ -69,7 +69,7 @@ impl Context {
 
     /// The JSON Schema that the workflow's answer must match, if there is one.
     pub fn output_schema(&self) -> Option<&Value> {
-        self.0.runner.request.options.output_schema.as_deref().or(self.0.surroundings.output_schema.as_deref())
+        self.0.runner.request.options.output_schema.as_deref().or(self.0.settings.output_schema.as_deref())
     }
 }
 

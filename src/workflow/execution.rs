@@ -13,7 +13,7 @@ use tokio::time::Sleep;
 
 use super::context::BodyState;
 use super::slots::{StepCommand, StepSlots, divergence};
-use super::{Context, Error, Surroundings};
+use super::{Context, Error, WorkflowSettings};
 use crate::machine::{BodyEvent, BodyStart, CallOrder, Input, StepEnd};
 use crate::tool::CallRunner;
 use crate::{Content, Failure};
@@ -57,9 +57,9 @@ impl Wake for BodyWaker {
 }
 
 impl Execution {
-    pub(crate) fn start(body: &Body, surroundings: Surroundings, start: BodyStart, runner: CallRunner) -> Self {
+    pub(crate) fn start(body: &Body, settings: WorkflowSettings, start: BodyStart, runner: CallRunner) -> Self {
         let slots = Mutex::new(StepSlots::new(start.steps));
-        let context = Context(Arc::new(BodyState { surroundings, history: start.history, runner, slots }));
+        let context = Context(Arc::new(BodyState { settings, history: start.history, runner, slots }));
         let (waker, grace, has_caught_up, last_waiting) = Default::default();
         Self { body: body(context.clone()), context, waker, grace, has_caught_up, last_waiting }
     }
@@ -113,7 +113,7 @@ impl Execution {
 
     /// The body can do no more for now. Unless it seems to have strayed from its journal, its steps may start.
     fn rest(&mut self, slots: &mut StepSlots, context: &mut std::task::Context<'_>) -> Poll<BodyEnd> {
-        if let Some((failure, patience)) = slots.suspicion() {
+        if let Some((failure, patience)) = slots.likely_divergence() {
             self.tell(slots.take_results(), None);
             let grace = self.grace.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)));
             return grace.as_mut().poll(context).map(|()| BodyEnd::Diverged(failure));

@@ -22,7 +22,7 @@ mod wait_step;
 pub use agent_step::{AgentStep, Work};
 pub use code_step::CodeStep;
 pub use context::Context;
-pub(crate) use context::Surroundings;
+pub(crate) use context::WorkflowSettings;
 pub use error::Error;
 pub(crate) use execution::{Body, BodyEnd, Execution};
 pub use step::StepKey;

@@ -58,7 +58,7 @@ pub(super) struct StepSlots {
     events: Vec<BodyEvent>,
     /// The steps that the body waits for, and those of them that it dropped when it last ran.
     open: usize,
-    doomed: Vec<Arc<str>>,
+    dropped_before: Vec<Arc<str>>,
     made: u64,
     signals: HashMap<Arc<str>, u64>,
     pub(super) heard: u64,
@@ -130,7 +130,7 @@ impl StepSlots {
             }
         }
         if slot.abandoned_after.is_some() {
-            self.doomed.push(step.key.clone());
+            self.dropped_before.push(step.key.clone());
         } else if !slot.has_ended {
             self.unannounced.push(Unannounced { number, reached: Box::new(reached) });
         }
@@ -164,7 +164,7 @@ impl StepSlots {
     pub(super) fn drop_step(&mut self, key: &Arc<str>) {
         let Some(slot) = self.slots.get_mut(key).filter(|slot| !slot.is_closed) else { return };
         (slot.is_closed, self.open) = (true, self.open - 1);
-        self.doomed.retain(|other| other != key);
+        self.dropped_before.retain(|other| other != key);
         let is_unheard_of = self.unannounced.extract_if(.., |step| step.reached.step.key == *key).count() > 0;
         if slot.abandoned_after.is_none() && (slot.recorded.is_some() || !is_unheard_of) {
             self.events.push(BodyEvent::Abandoned(key.clone()));
@@ -219,8 +219,8 @@ impl StepSlots {
     }
 
     /// What the run is stopped for if the body stays as it is for that long.
-    pub(super) fn suspicion(&mut self) -> Option<(Failure, Duration)> {
-        if let Some(key) = self.doomed.first().filter(|_| self.doomed.len() == self.open) {
+    pub(super) fn likely_divergence(&mut self) -> Option<(Failure, Duration)> {
+        if let Some(key) = self.dropped_before.first().filter(|_| self.dropped_before.len() == self.open) {
             let waited = self.slots.get(key)?.abandoned_after?;
             return Some((divergence(key, "was dropped before, and the workflow now waits for it"), waited + GRACE));
         }
@@ -249,6 +249,6 @@ impl StepSlots {
 
     /// Whether the body waits for a step that can end.
     pub(super) fn is_waiting(&self) -> bool {
-        self.open > self.doomed.len()
+        self.open > self.dropped_before.len()
     }
 }

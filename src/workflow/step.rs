@@ -150,7 +150,7 @@ impl<'a> StepDraft<'a> {
         let is_write = matches!(self.step.plan, CallPlan::Run { effect: Effect::Write | Effect::Idempotent, .. });
         let is_harmless = is_write && self.context.session().skips_writes();
         let approval = (self.needs_approval && !is_harmless).then(|| Approval {
-            timeout: self.approval.timeout.or(shared.surroundings.approval_timeout),
+            timeout: self.approval.timeout.or(shared.settings.approval_timeout),
             ..self.approval.clone()
         });
         let wait = self.wait.clone().map(|wait| wait.answered_by(&self.approval.approvers));

@@ -48,7 +48,7 @@ impl Context {
     /// A step that puts a question to a person, and gives their [answer](crate::Session::answer). An answer that does
     /// not read as a `T` is refused.
     pub fn ask_user<T: DeserializeOwned + JsonSchema>(&self, key: impl Into<StepKey>, question: &str) -> WaitStep<T> {
-        let wait = Wait::result(question).schema(schema_for::<T>()).or_expire(self.0.surroundings.approval_timeout);
+        let wait = Wait::result(question).schema(schema_for::<T>()).or_expire(self.0.settings.approval_timeout);
         WaitStep::new(StepDraft::waiting(self, key.into().0, json!({ "question": question }), wait), read_text)
     }
 

@@ -151,7 +151,7 @@ impl ContextSource for Memory {
     }
 
     async fn search(&self, query: &Lookup) -> Result<Vec<Passage>, BoxError> {
-        let facts = self.for_tenant(query.run.tenant()).to_show(query.user.as_deref(), &query.text).await?;
+        let facts = self.for_tenant(query.run.tenant()).to_show(query.run.user(), &query.text).await?;
         Ok(facts.into_iter().map(|fact| Passage::background("memory", fact.content)).collect())
     }
 }

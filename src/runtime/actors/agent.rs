@@ -16,7 +16,7 @@ use crate::agent::AgentKind;
 use crate::machine::{ActorCommand, ActorKind, BodyStart, Input, TurnOrder};
 use crate::model::{Listener, Model};
 use crate::runtime::shared::subscriber::{Delta, DeltaKind};
-use crate::turn::{Turns, check_input, judge_workflow_answer, prepare};
+use crate::turn::{Turns, check_input, judge_final_answer, prepare};
 use crate::workflow::{BodyEnd, Execution};
 use crate::{Failure, FailureKind, Secret, SpanId, TraceParent, telemetry};
 
@@ -74,7 +74,7 @@ impl AgentActor {
         let scope = &self.context.scope;
         if let AgentKind::Workflow(body) = &scope.definition().kind {
             self.body =
-                Some(Box::new(Execution::start(&**body, scope.surroundings(), start, self.context.call_runner())));
+                Some(Box::new(Execution::start(&**body, scope.workflow_settings(), start, self.context.call_runner())));
         }
     }
 
@@ -91,7 +91,7 @@ impl AgentActor {
             self.context.tell(match end {
                 BodyEnd::Answered(mut answer) => {
                     crate::tool::mask_json(&mut answer);
-                    let judged = run.enter(judge_workflow_answer(scope, request, run, answer));
+                    let judged = run.enter(judge_final_answer(scope, request, run, answer));
                     judged.await.map_or_else(Input::Failed, Input::Answered)
                 }
                 BodyEnd::Continued(input) => Input::Continued(input),

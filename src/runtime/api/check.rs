@@ -114,7 +114,7 @@ async fn replay_body(scope: &AgentScope, run: RunContext, state: &TreeState, mem
         }
     };
     let runner = CallRunner::detached(run, request.clone(), Arc::new(tell));
-    let mut execution = Execution::start(&**body, scope.surroundings(), state.body_start(member), runner);
+    let mut execution = Execution::start(&**body, scope.workflow_settings(), state.body_start(member), runner);
     tokio::select! {
         biased;
         end = execution.end() => if let BodyEnd::Diverged(failure) = end { Err(failure) } else { Ok(()) },

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::judge::{self, SHORTEST_DISTINCT};
+use super::classify::{self, SHORTEST_DISTINCT};
 
 pub(crate) const MASK: &str = "[secret]";
 /// Anything shorter would be masked in the likes of `password: str`.
@@ -53,11 +53,11 @@ impl Masker {
         let (mut distinct, mut ordinary, mut tokens) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for value in values {
             match value.as_ref().trim() {
-                value if value.len() < SHORTEST_MASKED || judge::is_published(value) => {}
-                value if judge::is_ordinary(value) => drop(ordinary.insert(value.to_owned())),
+                value if value.len() < SHORTEST_MASKED || classify::is_published(value) => {}
+                value if classify::is_ordinary(value) => drop(ordinary.insert(value.to_owned())),
                 value => {
                     distinct.extend(spellings(value).chain(in_base64(value)));
-                    tokens.extend(judge::tokens(value).map(str::to_owned));
+                    tokens.extend(classify::tokens(value).map(str::to_owned));
                 }
             }
         }
@@ -74,8 +74,8 @@ impl Masker {
     pub(crate) fn of_settings<'a>(settings: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> Self {
         let (mut credentials, mut logins) = (Vec::new(), Vec::new());
         for (name, value) in settings {
-            credentials.extend(judge::credentials(name, value.as_ref()));
-            logins.extend(judge::logins(value.as_ref()));
+            credentials.extend(classify::credentials(name, value.as_ref()));
+            logins.extend(classify::logins(value.as_ref()));
         }
         let mut masker = Self::of(credentials);
         masker.distinct.extend(logins.iter().flat_map(|login| in_base64(login)).map(|text| finder(&text)));
@@ -142,7 +142,7 @@ fn stands_as_credential(text: &str, span: &Range<usize>) -> bool {
     let label = label.strip_suffix(" is").unwrap_or(label).rsplit(|c| !continues(c)).next().unwrap_or_default();
     (before.trim_end().is_empty() && after.trim_start().is_empty())
         || (before.ends_with(':') && after.starts_with('@'))
-        || judge::names_credential(label)
+        || classify::names_credential(label)
 }
 
 /// `text` with one `mask` for each stretch that `spans` cover.

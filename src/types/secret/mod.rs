@@ -1,6 +1,8 @@
 //! Values that must never be stored or shown.
 
-mod judge;
+mod classify;
+#[cfg(feature = "mcp")]
+pub(crate) mod expand;
 mod masker;
 #[cfg(test)]
 mod tests;

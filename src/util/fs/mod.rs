@@ -1,5 +1,6 @@
 //! Paths and files.
 
+pub(crate) mod bounded;
 pub(crate) mod path;
 pub(crate) mod private_file;
 #[cfg(any(feature = "knowledge", feature = "toolbox"))]

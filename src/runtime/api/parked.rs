@@ -16,7 +16,7 @@ use crate::{Error, Report, RunId, SessionId, Status};
 type Held = BTreeMap<SessionId, (Arc<Waiter>, Watchers)>;
 
 /// What the sessions behind a sleeping run are about to do.
-enum Outlook {
+enum WakeState {
     /// One of them goes on soon.
     Moving,
     /// They have changed since they were last read.
@@ -39,10 +39,10 @@ impl<T> Run<T> {
                 return Ok(report);
             }
             self.session().node.check_alive(&self.watch.watchers)?;
-            match self.session().outlook(patience, &mut held, &mut seen).await {
-                Ok(Outlook::Moving) => drop(woken.await),
-                Ok(Outlook::Unsure) => {}
-                Ok(Outlook::Still) => return Ok(report),
+            match self.session().wake_state(patience, &mut held, &mut seen).await {
+                Ok(WakeState::Moving) => drop(woken.await),
+                Ok(WakeState::Unsure) => {}
+                Ok(WakeState::Still) => return Ok(report),
                 Err(Error::Store(error)) if error.is_transient() => {
                     backoff.wait().await;
                 }
@@ -85,7 +85,7 @@ impl Session {
     }
 
     /// An answer may pass from one session to the next between two reads, so all is still only if it was `seen` so.
-    async fn outlook(&self, patience: Duration, held: &mut Held, seen: &mut Vec<Head>) -> Result<Outlook, Error> {
+    async fn wake_state(&self, patience: Duration, held: &mut Held, seen: &mut Vec<Head>) -> Result<WakeState, Error> {
         let (heads, known, mut is_moving) = (self.with_asked().await?, held.len(), false);
         for head in &heads {
             let session = Self { id: head.session.clone(), agent: None, ..self.unowned() };
@@ -97,10 +97,10 @@ impl Session {
             is_moving = is_moving || session.goes_on_within(head, patience).await?;
         }
         Ok(match std::mem::replace(seen, heads) == *seen {
-            _ if held.len() > known => Outlook::Unsure,
-            _ if is_moving => Outlook::Moving,
-            true => Outlook::Still,
-            false => Outlook::Unsure,
+            _ if held.len() > known => WakeState::Unsure,
+            _ if is_moving => WakeState::Moving,
+            true => WakeState::Still,
+            false => WakeState::Unsure,
         })
     }
 
