@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::Violation;
 use super::crashing_store::CrashingStore;
-use super::ledger::Ledger;
 use super::people::{People, SentSignals, people_methods};
+use super::write_log::WriteLog;
 use crate::journal::Entry;
 use crate::store::{Head, MemoryStore, Query, Store};
 use crate::{Agent, BoxError, Caller, Content, Report, Runtime, RuntimeBuilder, SessionId, Timestamp};
@@ -128,10 +128,10 @@ impl CrashTest {
 
     async fn crash_and_recover(&mut self, agents: Vec<Agent>, moments: usize) -> Result<Recovered, BoxError> {
         let trial =
-            CrashTrial { agents, session: SessionId::random(), skipped: Arc::default(), ledger: Arc::default() };
-        let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments, trial.ledger.clone()));
+            CrashTrial { agents, session: SessionId::random(), skipped: Arc::default(), write_log: Arc::default() };
+        let crashing = Arc::new(CrashingStore::new(self.store.clone(), moments, trial.write_log.clone()));
         let first = trial.runtime((self.configure)(Runtime::builder(crashing.clone())));
-        let first_life = crashing.crashed.run_until_cancelled(self.live(&first, &trial)).await;
+        let first_life = crashing.crashed.run_until_cancelled(self.run_to_end(&first, &trial)).await;
         first.shutdown().await;
         if !crashing.crashed.is_cancelled() {
             first_life.transpose()?;
@@ -139,19 +139,19 @@ impl CrashTest {
         }
 
         trial.skip(self.downtime);
-        let steady = CrashingStore::new(self.store.clone(), usize::MAX, trial.ledger.clone());
+        let steady = CrashingStore::new(self.store.clone(), usize::MAX, trial.write_log.clone());
         let (successor, mut trees) = (trial.runtime((self.configure)(Runtime::builder(steady))), BTreeMap::new());
-        let report = self.live(&successor, &trial).await?;
+        let report = self.run_to_end(&successor, &trial).await?;
         for head in successor.sessions(&all()).await? {
             trees.insert(head.session.clone(), successor.session(head.session).entries().await?);
         }
         successor.shutdown().await;
-        trial.ledger.check_ended(&trees)?;
+        trial.write_log.check_ended(&trees)?;
         Ok(Recovered { entries: trees.get(&report.session).cloned().unwrap_or_default(), report, trees })
     }
 
     /// What a host program, its users and the passing of time do, each time that the program starts.
-    async fn live(&self, runtime: &Runtime, trial: &CrashTrial) -> Result<Report, BoxError> {
+    async fn run_to_end(&self, runtime: &Runtime, trial: &CrashTrial) -> Result<Report, BoxError> {
         let (mut lead, callers) = (None, runtime.for_caller(self.caller.clone().tenant(trial.session.as_str())));
         for agent in &trial.agents {
             lead.get_or_insert(callers.spawn(agent.clone()).await?);
@@ -185,7 +185,7 @@ struct CrashTrial {
     session: SessionId,
     /// How much time has been skipped, in microseconds.
     skipped: Arc<AtomicU64>,
-    ledger: Arc<Ledger>,
+    write_log: Arc<WriteLog>,
 }
 
 impl CrashTrial {
@@ -196,7 +196,7 @@ impl CrashTrial {
             .adopt(false)
             .grace(Duration::ZERO)
             .clock(clock)
-            .inspector(self.ledger.clone())
+            .inspector(self.write_log.clone())
             .build()
             .for_tenant(self.session.as_str())
     }

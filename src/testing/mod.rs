@@ -8,11 +8,11 @@
 mod audit;
 mod crash;
 mod crashing_store;
-mod ledger;
 mod people;
 mod regression;
 #[cfg(feature = "simulation")]
 mod simulation;
+mod write_log;
 
 pub use audit::{Violation, audit, audit_trees};
 pub use crash::{CrashTest, Recovered};

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use rand::RngExt;
 use tokio::time::sleep;
 
+use super::cluster::Cluster;
 use super::faults::FaultKind;
-use super::shared::Cluster;
 use crate::journal::Entry;
 use crate::store::{Head, LabelKey, NodeId, Query, Receipt, Refusal, Store, StoreError, UsageKey, UsageQuery, Write};
 use crate::{SessionId, Timestamp, Usage};
@@ -26,13 +26,13 @@ fn unavailable<T>() -> Result<T, StoreError> {
 }
 
 impl Link {
-    fn strikes(&self, fault: FaultKind) -> bool {
-        self.cluster.state.lock().strikes(fault, 1.0, Some(self.node))
+    fn injects(&self, fault: FaultKind) -> bool {
+        self.cluster.state.lock().injects(fault, 1.0, Some(self.node))
     }
 
     /// One way of a round trip.
-    async fn travel(&self) -> Result<(), StoreError> {
-        let most = if self.strikes(FaultKind::SlowStore) { 5000 } else { 8 };
+    async fn delay(&self) -> Result<(), StoreError> {
+        let most = if self.injects(FaultKind::SlowStore) { 5000 } else { 8 };
         let delay = self.cluster.state.lock().some_time(most);
         if !delay.is_zero() {
             sleep(delay).await;
@@ -45,9 +45,9 @@ impl Link {
     }
 
     async fn ask<T>(&self, question: impl FnOnce(&Cluster) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        self.travel().await?;
-        let answer = if self.strikes(FaultKind::ReadFails) { unavailable() } else { question(&self.cluster) };
-        self.travel().await.and(answer)
+        self.delay().await?;
+        let answer = if self.injects(FaultKind::ReadFails) { unavailable() } else { question(&self.cluster) };
+        self.delay().await.and(answer)
     }
 }
 
@@ -61,15 +61,15 @@ macro_rules! ask {
 #[async_trait]
 impl Store for Link {
     async fn write(&self, node: NodeId, batch: Arc<[Write]>) -> Result<Vec<Result<Receipt, Refusal>>, StoreError> {
-        self.travel().await?;
+        self.delay().await?;
         if self.cluster.state.lock().lasts(FaultKind::FullStore, None) {
             return Err(StoreError::Full("a simulated fault".to_owned()));
         }
         self.cluster.may_panic(FaultKind::StorePanics, self.node);
-        if self.strikes(FaultKind::WriteFails) {
+        if self.injects(FaultKind::WriteFails) {
             return unavailable();
         }
-        if self.strikes(FaultKind::WriteLandsLate) {
+        if self.injects(FaultKind::WriteLandsLate) {
             let mut state = self.cluster.state.lock();
             let time = state.elapsed + state.some_time(4000);
             state.late_writes.push((time, node, batch));
@@ -77,8 +77,8 @@ impl Store for Link {
         }
         let answers = self.cluster.write(node, &batch);
         self.cluster.may_panic(FaultKind::StorePanics, self.node);
-        self.travel().await?;
-        if self.strikes(FaultKind::AnswerLost) { unavailable() } else { answers }
+        self.delay().await?;
+        if self.injects(FaultKind::AnswerLost) { unavailable() } else { answers }
     }
 
     fn write_now(&self, node: NodeId, write: &Write) -> Option<Result<Receipt, Refusal>> {

@@ -1,13 +1,13 @@
 //! Running the real runtime on simulated nodes, under faults that one seed decides.
 
-mod ending;
+mod cluster;
 mod faults;
+mod final_checks;
 mod link;
 mod node;
-mod plan;
-mod shared;
 mod simulator;
 mod tally;
+mod workload;
 mod world;
 
 pub use simulator::{Simulated, Simulation};

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::cluster::{Cluster, EPOCH, NodeInspector};
 use super::link::Link;
-use super::plan::{Agents, Workload};
-use super::shared::{Cluster, EPOCH, NodeInspector};
+use super::workload::{Agents, Workload};
 use crate::store::NodeId;
 use crate::{Error, Runtime, Timestamp};
 

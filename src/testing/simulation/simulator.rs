@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::Tally;
-use super::plan::Workload;
-use super::shared::EPOCH;
+use super::cluster::EPOCH;
+use super::workload::Workload;
 use super::world::World;
 use crate::journal::Entry;
 use crate::testing::Violation;
@@ -113,8 +113,8 @@ impl Simulation {
 
     fn simulate(&self, seed: u64) -> Result<Simulated, BoxError> {
         let mut world = World::new(&self.workload, Arc::new(self.people.clone()), seed)?;
-        let trees = world.run_with_faults().and_then(|()| world.end()).map_err(|problem| account(&world, &problem))?;
-        let (records, mut tally) = (world.cluster.ledger.0.lock(), world.cluster.state.lock().tally.clone());
+        let trees = world.run_with_faults().and_then(|()| world.end()).map_err(|problem| explain(&world, &problem))?;
+        let (records, mut tally) = (world.cluster.write_log.0.lock(), world.cluster.state.lock().tally.clone());
         let deleted: Vec<_> =
             records.deleted.iter().map(|(session, log)| (session.clone(), log.entries.clone())).collect();
         trees
@@ -127,14 +127,14 @@ impl Simulation {
 }
 
 /// The problem, the last faults, and the end of the journal that it is about.
-fn account(world: &World<'_>, problem: &BoxError) -> String {
-    let (state, records) = (world.cluster.state.lock(), world.cluster.ledger.0.lock());
+fn explain(world: &World<'_>, problem: &BoxError) -> String {
+    let (state, records) = (world.cluster.state.lock(), world.cluster.write_log.0.lock());
     let mut text = format!(
         "{problem}\nThe last faults, on {} nodes and before {:.2} s:",
         world.nodes.len(),
         state.elapsed.as_secs_f64()
     );
-    state.account.iter().rev().for_each(|fault| _ = write!(text, "\n  {fault}"));
+    state.fault_log.iter().rev().for_each(|fault| _ = write!(text, "\n  {fault}"));
     if let Some((session, log)) =
         records.broken.as_ref().and_then(|(session, _)| records.trees.get_key_value(session.as_ref()?))
     {

@@ -9,10 +9,10 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
+use super::cluster::Cluster;
 use super::faults::{self, FaultKind, IN_TIME};
 use super::node::{PausedRuntime, Process};
-use super::plan::Workload;
-use super::shared::Cluster;
+use super::workload::Workload;
 use crate::store::{MemoryStore, Query, Store};
 use crate::testing::people::{People, SentSignals};
 use crate::{BoxError, Runtime};
@@ -112,7 +112,7 @@ impl<'a> World<'a> {
         let place = Some(index).filter(|_| !matches!(fault, FaultKind::Outage | FaultKind::FullStore));
         let node = &mut self.nodes[index];
         let Some(process) = node.process.as_mut().filter(|_| !state.lasts(fault, place)) else { return Ok(()) };
-        if !state.strikes(fault, tick.as_secs_f64(), place) {
+        if !state.injects(fault, tick.as_secs_f64(), place) {
             return Ok(());
         }
         let end = state.elapsed + state.some_time(8000);
@@ -178,7 +178,7 @@ impl<'a> World<'a> {
                 self.end_process(index, false)?;
             }
         }
-        self.cluster.ledger.0.lock().broken.as_ref().map_or(Ok(()), |(_, problem)| Err(problem.clone().into()))
+        self.cluster.write_log.0.lock().broken.as_ref().map_or(Ok(()), |(_, problem)| Err(problem.clone().into()))
     }
 
     fn restart_or_thaw(&mut self, index: usize) -> Result<(), BoxError> {

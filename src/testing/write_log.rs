@@ -16,7 +16,7 @@ use crate::{Failure, MemberId, SessionId, SpanId};
 pub(super) type Trees = BTreeMap<SessionId, Vec<Arc<Entry>>>;
 
 #[derive(Default)]
-pub(super) struct Ledger(pub(super) Mutex<Records>);
+pub(super) struct WriteLog(pub(super) Mutex<Records>);
 
 #[derive(Default)]
 pub(super) struct Records {
@@ -47,7 +47,7 @@ struct WorkCounts {
     done: u32,
 }
 
-impl Ledger {
+impl WriteLog {
     /// Notes how the store answered a write.
     pub(super) fn note(&self, write: &Write, answer: &Result<Receipt, Refusal>) {
         let (Some(session), Ok(receipt), mut records) = (write.session(), answer, self.0.lock()) else { return };
@@ -220,7 +220,7 @@ impl TreeLog {
     }
 }
 
-impl Inspector for Ledger {
+impl Inspector for WriteLog {
     fn body_starts(&self, order: &CallOrder) {
         let mut records = self.0.lock();
         let counts = records.work.entry(order.span).or_default();

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::cluster::EPOCH;
 use super::faults::FaultKind;
-use super::shared::EPOCH;
 use super::world::{World, everything};
 use crate::journal::{Event, OpenAsk};
 use crate::store::{Head, Store, UsageQuery};
-use crate::testing::ledger::Trees;
+use crate::testing::write_log::Trees;
 use crate::{BoxError, Error, Runtime, SessionId, Status, Timestamp, Usage};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -26,10 +26,10 @@ const MOST_COMMITS: u64 = 100_000;
 impl World<'_> {
     /// Ends the faults, sees all work through, and checks what has come of it.
     pub(super) fn end(&mut self) -> Result<Trees, BoxError> {
-        let has_jumped = self.heal();
+        let has_jumped = self.clear_faults();
         self.run_to_rest(has_jumped)?;
         for head in self.heads()?.iter().filter(|head| !head.summary.status.is_finished()) {
-            self.check_parked(head).map_err(|problem| self.blame(&head.session, problem))?;
+            self.check_parked(head).map_err(|problem| self.record_failure(&head.session, problem))?;
         }
         for _ in 0..MOST_ROUNDS {
             // A client that the faults have held up may yet bring more work.
@@ -49,7 +49,7 @@ impl World<'_> {
             Ok((head.session.clone(), self.cluster.ask(async |store| store.read(&head.session, 0, usize::MAX).await)?))
         };
         let trees = self.heads()?.into_iter().map(read).collect::<Result<_, BoxError>>()?;
-        self.cluster.ledger.check_ended(&trees)?;
+        self.cluster.write_log.check_ended(&trees)?;
         Ok(trees)
     }
 
@@ -65,7 +65,7 @@ impl World<'_> {
     }
 
     /// Says whether a clock has jumped.
-    fn heal(&mut self) -> bool {
+    fn clear_faults(&mut self) -> bool {
         let mut state = self.cluster.state.lock();
         let has_jumped = state.lasting.keys().any(|(fault, _)| *fault == FaultKind::ClockJump);
         state.rates.clear();
@@ -100,8 +100,8 @@ impl World<'_> {
         Ok(self.cluster.ask(async |store| store.list(&everything()).await)?)
     }
 
-    fn blame(&self, session: &SessionId, problem: String) -> BoxError {
-        self.cluster.ledger.0.lock().fail(Some(session), problem.clone());
+    fn record_failure(&self, session: &SessionId, problem: String) -> BoxError {
+        self.cluster.write_log.0.lock().fail(Some(session), problem.clone());
         problem.into()
     }
 
@@ -214,13 +214,15 @@ impl World<'_> {
                 Some(_) => "it has work or is overdue, and nothing wakes it",
                 None => "an actor or a node never came to rest",
             };
-            return Err(unfinished.map_or(problem.into(), |head| self.blame(&head.session, problem.to_owned())));
+            return Err(
+                unfinished.map_or(problem.into(), |head| self.record_failure(&head.session, problem.to_owned()))
+            );
         }
     }
 
     /// Whether something can still end the wait of a session that is parked.
     fn check_parked(&self, head: &Head) -> Result<(), String> {
-        let (summary, records) = (&head.summary, self.cluster.ledger.0.lock());
+        let (summary, records) = (&head.summary, self.cluster.write_log.0.lock());
         if let Some(problem) = summary.problem.as_ref().filter(|_| summary.due_at().is_none()) {
             return Err(format!("no version of the code carries its run on: {problem}"));
         }
@@ -244,7 +246,7 @@ impl World<'_> {
 
     /// Whether the store's ledger has each recorded request once, in its own tenant, those of deleted sessions included.
     fn check_usage(&self) -> Result<(), BoxError> {
-        let records = self.cluster.ledger.0.lock();
+        let records = self.cluster.write_log.0.lock();
         let logs = || records.trees.iter().chain(records.deleted.iter().map(|(session, log)| (session, log)));
         for tenant in logs().map(|(session, _)| session.tenant()).collect::<std::collections::BTreeSet<_>>() {
             let entries = logs().filter(|(session, _)| session.tenant() == tenant).flat_map(|(_, log)| &log.entries);
