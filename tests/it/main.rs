@@ -43,7 +43,6 @@ mod server;
 mod services;
 mod simulation;
 mod teams;
-mod tenant_commands;
 #[cfg(all(feature = "otel", feature = "sqlite", unix))]
 mod tutorial;
 #[cfg(all(feature = "cli", unix))]

@@ -159,3 +159,12 @@ pub(crate) fn response(message: &Value) -> String {
         "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\ndata: {chunk}\n\ndata: [DONE]\n\n"
     )
 }
+
+/// One reply with the calls of all `replies`.
+pub(crate) fn together(replies: impl IntoIterator<Item = Value>) -> Value {
+    let mut calls: Vec<_> = replies.into_iter().map(|reply| reply["tool_calls"][0].clone()).collect();
+    for (index, call) in calls.iter_mut().enumerate() {
+        (call["id"], call["index"]) = (format!("call{index}").into(), index.into());
+    }
+    json!({ "tool_calls": calls })
+}

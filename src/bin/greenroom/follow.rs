@@ -12,6 +12,7 @@ use greenroom::{
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::format::Format;
 use crate::system::{self, Interrupts};
 use crate::terminal::approval::{self, Decision};
 use crate::terminal::progress::Progress;
@@ -20,14 +21,6 @@ use crate::terminal::{self, report};
 const TICK: Duration = Duration::from_millis(100);
 /// A command exits rather than stay through a longer sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
-
-/// How a run's result is printed.
-#[derive(Clone, Copy, Default, clap::Args)]
-pub(crate) struct Format {
-    /// Print JSON.
-    #[arg(long)]
-    pub(crate) json: bool,
-}
 
 pub(crate) struct RunFollower {
     runtime: Runtime,

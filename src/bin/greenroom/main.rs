@@ -5,6 +5,7 @@ mod context;
 mod demo;
 mod exit;
 mod follow;
+mod format;
 mod logging;
 mod system;
 mod terminal;

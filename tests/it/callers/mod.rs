@@ -1,6 +1,8 @@
 //! What a host's back end needs: data and state, middleware, tenants, budgets and erasure.
 
 mod budgets;
+#[cfg(all(feature = "cli", unix))]
+mod commands;
 mod compile_errors;
 mod context;
 mod erasure;

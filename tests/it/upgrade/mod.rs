@@ -2,7 +2,7 @@
 //!
 //! The samples in `tests/stores/format-1/busy` were written by `write_the_busy_samples`. Never change them.
 
-mod office;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,7 +17,7 @@ use greenroom::store::{Query, Spec, Store, StoreError};
 use greenroom::{Runtime, SessionId, Status, backup};
 use serde_json::json;
 
-use self::office::{OldServer, USERS, until};
+use self::workload::{OldServer, USERS, until};
 use crate::fixtures::{Schema, copy_folder, outcomes};
 use crate::project::Project;
 
@@ -31,7 +31,7 @@ fn samples() -> PathBuf {
 }
 
 fn with_samples(store: &str) -> (Project, Spec) {
-    let project = office::project(store, false);
+    let project = workload::project(store, false);
     copy_folder(&samples(), &project.path("store"));
     let spec = Spec::parse(store, project.path("")).unwrap();
     (project, spec)
@@ -40,7 +40,7 @@ fn with_samples(store: &str) -> (Project, Spec) {
 async fn with_dump() -> (Project, Spec, Schema) {
     let schema = Schema::new().await;
     schema.client.batch_execute(&fs::read_to_string(samples().join("postgres.sql")).unwrap()).await.unwrap();
-    (office::project(&schema.url, false), Spec::Postgres(schema.url.clone()), schema)
+    (workload::project(&schema.url, false), Spec::Postgres(schema.url.clone()), schema)
 }
 
 async fn journals(store: Arc<dyn Store>) -> Journals {
@@ -134,7 +134,7 @@ async fn work_in_every_state_carries_on_in_postgres() {
 
 /// Backs `old` up, and carries on from the backup in a store of another kind.
 async fn assert_backs_up(old: &Spec) {
-    let project = office::project("sled:restored", false);
+    let project = workload::project("sled:restored", false);
     assert!(backup::create(old, project.path("backup")).await.unwrap().is_complete());
     assert_eq!(old.snapshot().await.unwrap().health().await, Err(StoreError::ReadOnly));
     backup::restore(project.path("backup"), &Spec::Sled(project.path("restored"))).await.unwrap();
@@ -250,7 +250,7 @@ async fn a_kill_during_the_upgrade_of_postgres_loses_nothing() {
 async fn a_running_node_of_the_old_release_gives_up_its_trees_and_changes_nothing() {
     let (folder, schema) = (tempfile::tempdir().unwrap(), Schema::new().await);
     for store in [format!("sqlite:{}/sessions.db", folder.path().display()), schema.url] {
-        let (mut old, spec) = (office::project(&store, true), Spec::parse(&store, "").unwrap());
+        let (mut old, spec) = (workload::project(&store, true), Spec::parse(&store, "").unwrap());
         let server = OldServer::busy(&mut old);
         let before = journals(spec.open().await.unwrap()).await;
 
@@ -263,7 +263,7 @@ async fn a_running_node_of_the_old_release_gives_up_its_trees_and_changes_nothin
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         assert!(journals(spec.open().await.unwrap()).await == before);
 
-        assert_carries_on(&office::project(&store, false)).await;
+        assert_carries_on(&workload::project(&store, false)).await;
         assert_eq!(fs::read_to_string(old.path("effects")).unwrap(), "pay\n");
         assert_eq!(old.requests().len(), 0);
     }
@@ -276,7 +276,7 @@ async fn write_the_busy_samples() {
     fs::create_dir(&folder).expect("the samples are written once");
     let (file, sled) = (folder.join("sessions.db"), folder.join("sled"));
     for store in [format!("sqlite:{}", file.display()), format!("sled:{}", sled.display()), schema.url.clone()] {
-        drop(OldServer::busy(&mut office::project(&store, true)));
+        drop(OldServer::busy(&mut workload::project(&store, true)));
     }
     // The log is many times the size of the store.
     rusqlite::Connection::open(&file).unwrap().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, call, say};
+use crate::project::{Project, call, say, together};
 
 const LEAD: &str = r#"
     agents.lead = { model = "mock:m", tools = ["sleep", "wait_for_signal", "ask_user", "pay"] }
@@ -15,13 +15,6 @@ const LEAD: &str = r#"
 fn last_heard(project: &Project) -> String {
     let request = project.requests().pop().unwrap();
     request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().to_owned()
-}
-
-fn together(calls: [Value; 2]) -> Value {
-    let calls = calls.iter().enumerate().map(|(index, call)| {
-        json!({ "index": index, "id": format!("c{index}"), "type": "function", "function": call["tool_calls"][0]["function"] })
-    });
-    json!({ "tool_calls": Vec::from_iter(calls) })
 }
 
 #[test]

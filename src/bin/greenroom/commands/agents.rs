@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal::{self, counted, one_line, report};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use greenroom::backup;
 use super::copy::{explained, warn_of_gaps};
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal::{self, counted};
 
 /// How many unfinished sessions are named. `--json` has them all.

@@ -11,7 +11,8 @@ use greenroom::{
 use super::run::RunOptions;
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::follow::{Format, RunFollower};
+use crate::follow::RunFollower;
+use crate::format::Format;
 use crate::terminal::{self, Line, report};
 use crate::{system, trust};
 

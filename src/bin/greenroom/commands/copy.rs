@@ -7,7 +7,7 @@ use greenroom::store::{self, Spec};
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal::{self, counted};
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::context::Context;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal;
 
 #[derive(clap::Args)]

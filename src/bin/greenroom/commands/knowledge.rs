@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::UsageError;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal::{self, counted};
 
 const BAR_COLUMNS: usize = 20;

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::context::Context;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal::{self, Line};
 
 #[derive(clap::Args)]

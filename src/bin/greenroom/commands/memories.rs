@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::UsageError;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal;
 
 #[derive(clap::Subcommand)]

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::follow::{Format, RunFollower, warn_if_too_late};
+use crate::follow::{RunFollower, warn_if_too_late};
+use crate::format::Format;
 use crate::{system, terminal};
 
 #[derive(clap::Args)]

@@ -8,7 +8,8 @@ use greenroom::{AgentHandle, Content, Error, Instance, Media, RunBuilder, Sessio
 
 use crate::context::Context;
 use crate::exit::{Exit, UsageError};
-use crate::follow::{Format, RunFollower};
+use crate::follow::RunFollower;
+use crate::format::Format;
 use crate::terminal;
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use greenroom::{Error, Status, Timestamp};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal::{self, one_line};
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use greenroom::view::UsageRow;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::follow::Format;
+use crate::format::Format;
 use crate::terminal;
 
 #[derive(clap::Args)]

@@ -52,7 +52,7 @@ fn proxy() -> (String, String) {
     (address, authority.pem())
 }
 
-fn run_in_office(project: &Project, knows_authority: bool) -> Vec<String> {
+fn run_behind_proxy(project: &Project, knows_authority: bool) -> Vec<String> {
     let (address, authority) = proxy();
     project.write("../office/ca.pem", &authority);
     let mut run = project.command(&["run", "Go.", "--yes", "--session", "s"]);
@@ -70,9 +70,9 @@ fn web_fetch_goes_through_the_proxy_but_not_to_a_private_host() {
     let config = "agents.a = { model = 'mock:m', tools = ['web_fetch'] }\nweb.allow = ['pages.test']";
     let urls = ["https://pages.test/", "http://pages.test/", "http://wiki.corp/"];
     let replies = [together(urls.map(|url| call("web_fetch", json!({ "url": url })))), say("Done.")];
-    let results = run_in_office(&Project::new(config, replies.clone()), true);
+    let results = run_behind_proxy(&Project::new(config, replies.clone()), true);
     assert!(results[..2].iter().all(|it| it.contains("Office page")) && results[2].contains("private"), "{results:?}");
-    assert!(run_in_office(&Project::new(config, replies), false)[0].contains("certificate"));
+    assert!(run_behind_proxy(&Project::new(config, replies), false)[0].contains("certificate"));
 }
 
 #[test]
@@ -83,8 +83,8 @@ fn programs_that_may_use_the_network_get_the_proxy_and_the_model_never_its_passw
     );
     let calls =
         |command| [together([call("get", json!({})), call("bash", json!({ "command": command }))]), say("Done.")];
-    for result in run_in_office(&Project::new(&format!("{config}\nsandbox.network = true"), calls(script)), true) {
+    for result in run_behind_proxy(&Project::new(&format!("{config}\nsandbox.network = true"), calls(script)), true) {
         assert!(result.contains("Office page") && result.contains("ann:[secret]@"), "{result}");
     }
-    assert_eq!(run_in_office(&Project::new(&config, calls("echo ${HTTPS_PROXY-none}")), true)[1], "none");
+    assert_eq!(run_behind_proxy(&Project::new(&config, calls("echo ${HTTPS_PROXY-none}")), true)[1], "none");
 }

@@ -1,6 +1,6 @@
 //! Reading, replaying, forking and diagnosing recorded runs.
 
-#[cfg(feature = "cli")]
+#[cfg(all(feature = "cli", unix))]
 mod commands;
 mod diagnosis;
 mod fork;

@@ -1,7 +1,7 @@
 //! The binary among signals, limits, proxies, secrets and configs that change.
 
 mod limits;
-mod office;
+mod proxy;
 mod secrets;
 mod signals;
 mod trust;
@@ -9,24 +9,13 @@ mod trust;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
-use crate::project::Project;
+use crate::project::{Project, together};
 
 /// The tool results in the model's latest request.
 fn results(project: &Project) -> Vec<String> {
     let request = project.requests().pop().unwrap();
     let results = request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
     results.map(|result| result["content"].as_str().unwrap().to_owned()).collect()
-}
-
-/// One reply with the calls of all `replies`.
-fn together(replies: impl IntoIterator<Item = Value>) -> Value {
-    let mut calls: Vec<_> = replies.into_iter().map(|reply| reply["tool_calls"][0].clone()).collect();
-    for (index, call) in calls.iter_mut().enumerate() {
-        (call["id"], call["index"]) = (format!("call{index}").into(), index.into());
-    }
-    serde_json::json!({ "tool_calls": calls })
 }
 
 /// The binary, started by a shell that first runs `setup`.
