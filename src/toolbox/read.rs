@@ -14,10 +14,10 @@ use super::error::NOT_UTF8;
 use super::note_files::with_notes;
 use crate::Media;
 use crate::tool::{Context, Output, ToolError};
+use crate::types::media::MAX_PDF_BYTES;
 
 /// The most text that one call returns.
 const MOST_BYTES: usize = 1 << 20;
-const LARGEST_ATTACHMENT: u64 = 20 << 20;
 const ATTACHED: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "pdf"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,7 +32,7 @@ pub(super) fn read(workspace: &Workspace, arguments: ReadArguments, context: Con
     let place = workspace.rule().readable(&arguments.path)?;
     let extension = place.relative.extension().unwrap_or_default();
     let output = if ATTACHED.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-        let media = Media::from_bytes(workspace.read_bytes(&place, LARGEST_ATTACHMENT)?);
+        let media = Media::from_bytes(workspace.read_bytes(&place, MAX_PDF_BYTES as u64)?);
         let media = media.map_err(|error| format!("{} cannot be attached: {error}", place.name))?;
         Output::text(format!("{} is attached.", place.name)).attach(media)
     } else {

@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 // The strictest limits among the major providers, so that a session can move between them.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_IMAGE_SIDE: usize = 8000;
-const MAX_PDF_BYTES: usize = 20 << 20;
+/// No attachment of any type is larger.
+pub(crate) const MAX_PDF_BYTES: usize = 20 << 20;
 const MAX_URL_BYTES: usize = 8192;
 /// A PDF's header may be this far from its start.
 const PDF_MARK_REACH: usize = 1024;
@@ -85,6 +86,9 @@ pub enum MediaType {
 }
 
 impl MediaType {
+    /// Every type that can be attached.
+    pub const ALL: &[Self] = &[Self::Png, Self::Jpeg, Self::Gif, Self::Webp, Self::Pdf];
+
     /// Its MIME type, such as `image/png`.
     pub fn as_str(self) -> &'static str {
         match self {

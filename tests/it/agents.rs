@@ -169,9 +169,13 @@ async fn secrets_reach_neither_the_journal_nor_the_model() {
 #[tokio::test]
 async fn mistakes_in_a_definition_are_named() {
     let (probe, agent) = (Probe::default(), Agent::new("a", ScriptedModel::new()));
+    let named = |name| probe.tool(name, greenroom::tool::Effect::Write);
     let mistakes = [
         (agent.clone().tools([probe.look(), probe.look()]), "\"look\" is taken"),
         (agent.clone().tool(Tool::raw("my tool", "", json!({}), |_, _| async {})), "my tool"),
+        (agent.clone().tool(named("transfer_to_b")).handoff(Agent::new("b", ScriptedModel::new())), "is taken"),
+        #[cfg(feature = "knowledge")]
+        (agent.clone().tool(named("search_tools")).max_tools(3), "is taken"),
         (agent.clone().delegate_to("ghost"), "ghost"),
         (agent.clone().output_schema(json!({ "type": 7 })), "output schema"),
         (agent.clone().permissions(greenroom::Permissions::default().deny("[")), "permissions"),

@@ -35,7 +35,7 @@ impl Served {
         });
         let pay = Tool::raw("pay", "", plain_schema(), async |_, _| ()).needs_approval().approvers(["manager"]);
         let calling = |tool| ScriptedModel::new().call(tool, json!({})).say("Done.");
-        let runtime = Runtime::new(MemoryStore::new());
+        let runtime = Runtime::new(MemoryStore::new()).for_tenant("acme");
         for agent in [
             Agent::new("talker", ScriptedModel::new().say("First.").say("Second.")).description("Talks."),
             Agent::new("payer", calling("pay")).tool(pay),
@@ -131,6 +131,8 @@ async fn a_run_that_needs_a_managers_approval_returns_and_is_collected_later() {
     let paused = served.call("payer", json!({ "task": "Pay." })).await;
     assert_eq!((paused["isError"].as_bool(), &report(&paused)["pending"][0]["tool"]), (Some(true), &json!("pay")));
     let again = json!({ "session": report(&paused)["session"] });
+    let advice = format!("`greenroom approve {} --tenant acme`", again["session"].as_str().unwrap());
+    assert!(paused.to_string().contains(&advice), "{paused}");
     assert_eq!(report(&served.call("payer", again.clone()).await)["status"], "waiting");
 
     let session = served.runtime.session(again["session"].as_str().unwrap());

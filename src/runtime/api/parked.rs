@@ -1,4 +1,4 @@
-//! Staying with a parked run for as long as it will soon go on by itself.
+//! Waiting for a parked run for as long as it will soon go on by itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

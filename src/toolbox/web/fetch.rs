@@ -16,12 +16,11 @@ use crate::Media;
 use crate::text::shorten;
 use crate::tool::{IntoTool, Output, Tool, ToolError};
 use crate::toolbox::error::NOT_UTF8;
+use crate::types::media::{MAX_PDF_BYTES, MediaType};
 use crate::util::html;
 use crate::util::http::{cause, client_builder, is_loopback, read_body};
 
 const LARGEST_PAGE: usize = 1_000_000;
-const LARGEST_ATTACHMENT: usize = 20 << 20;
-const ATTACHED: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
 const MOST_REDIRECTS: usize = 10;
 const DEFAULT_SECONDS: u64 = 30;
 const MOST_SECONDS: u64 = 110;
@@ -108,8 +107,8 @@ async fn to_output(url: Url, response: Response) -> Result<Output, ToolError> {
     let status = response.status();
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let kind = kind.to_ascii_lowercase();
-    let attached = status.is_success() && ATTACHED.iter().any(|known| kind.starts_with(known));
-    let body = read_body(response, if attached { LARGEST_ATTACHMENT } else { LARGEST_PAGE }).await;
+    let attached = status.is_success() && MediaType::ALL.iter().any(|known| kind.starts_with(known.as_str()));
+    let body = read_body(response, if attached { MAX_PDF_BYTES } else { LARGEST_PAGE }).await;
     let (body, cut) = body.map_err(|error| format!("{url} broke off: {}.", cause(&error)))?;
     let details = json!({ "url": url.as_str(), "status": status.as_u16() });
     if attached {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use greenroom::doctor::{Diagnosis, Doctor};
+use greenroom::journal::Entry;
 use greenroom::model::{Listener, Model, ModelError, ModelErrorKind, ModelInfo, Reply, Request, ScriptedModel, Stop};
-use greenroom::store::MemoryStore;
+use greenroom::store::{MemoryStore, Store, StoreError, StoreWrapper};
 use greenroom::tool::{Effect, Output, ToolError};
 use greenroom::view::{FindingKind, StepKind};
-use greenroom::{Agent, Error, FailureKind, Permissions, Runtime, Tool, context};
+use greenroom::{Agent, Error, FailureKind, Permissions, Runtime, SessionId, Tool, context};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -160,4 +162,43 @@ async fn the_hook_speaks_on_a_failed_run_and_not_on_a_healthy_one() {
     let heard: Vec<_> = heard.lock().iter().map(|(id, diagnosis)| (id.clone(), diagnosis.first_bad_step)).collect();
     assert_eq!(heard, [("failed".to_owned(), Some(2))]);
     assert_eq!((asked.lock().len(), failed.report().unwrap().usage.llm_calls), (1, 0));
+}
+
+/// Notes the position of each entry that is read through it.
+struct ReadLog(Arc<MemoryStore>, Arc<Mutex<Vec<u64>>>);
+
+#[greenroom::async_trait]
+impl StoreWrapper for ReadLog {
+    type Inner = MemoryStore;
+
+    fn inner(&self) -> &MemoryStore {
+        &self.0
+    }
+
+    async fn pass_read(&self, session: &SessionId, after: u64, limit: usize) -> Result<Vec<Arc<Entry>>, StoreError> {
+        let page = self.0.read(session, after, limit).await?;
+        self.1.lock().extend(page.iter().map(|entry| entry.position));
+        Ok(page)
+    }
+}
+
+#[tokio::test]
+async fn the_hook_reads_a_journal_that_was_cut_only_once() {
+    let (store, read) = (Arc::new(MemoryStore::new()), Arc::<Mutex<Vec<u64>>>::default());
+    let hook = Doctor::new(down()).hook(ReadLog(store.clone(), read.clone()), |_, _| {});
+    let runtime = Runtime::builder(store).hook(hook.clone()).build();
+    let session = runtime.spawn(Agent::new("a", crate::fixtures::recorder())).await.unwrap().session("s");
+    for _ in 0..10 {
+        session.run("Go.").await.unwrap();
+    }
+    session.reset().await.unwrap();
+    runtime.until_idle().await;
+    assert_eq!(runtime.cut_journals(Duration::ZERO).await.unwrap(), 1);
+
+    runtime.replace(Agent::new("a", down())).await.unwrap();
+    session.run("Go.").await.unwrap_err();
+    let kept = Vec::from_iter(session.entries().await.unwrap().iter().map(|entry| entry.position));
+    runtime.shutdown().await;
+    hook.finished().await;
+    assert!(kept[0] > 10 && *read.lock() == kept, "{read:?}");
 }

@@ -7,6 +7,7 @@ use axum::http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::MediaType;
 use crate::a2a::wire::{Interface, VERSION};
 use crate::server::App;
 use crate::server::access::Requester;
@@ -61,13 +62,15 @@ pub(super) async fn of_agent(server: App, agent: ServedAgent, address: OwnAddres
         protocol_version: VERSION.to_owned(),
         ..Interface::default()
     };
+    let attached = MediaType::ALL.iter().map(|kind| kind.as_str());
+    let input_modes = Vec::from_iter(["text/plain", "application/json"].into_iter().chain(attached));
     let mut card = json!({
         "name": name,
         "description": description,
         "version": env!("CARGO_PKG_VERSION"),
         "supportedInterfaces": [interface],
         "capabilities": { "streaming": true, "pushNotifications": false },
-        "defaultInputModes": ["text/plain", "application/json", "image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"],
+        "defaultInputModes": input_modes,
         "defaultOutputModes": ["text/plain", "application/json"],
         "skills": [{ "id": name, "name": name, "description": description, "tags": ["agent"] }],
     });
