@@ -106,7 +106,7 @@ impl<'a> TeamBuilder<'a> {
         agent = config.skills(agent.name()).cloned().into_iter().fold(agent, Agent::toolset);
         for server in &table.mcp {
             agent = match config.loaded.servers.get(server) {
-                Err(error) if matches!(config.1, LoadPurpose::Inspection) => {
+                Err(error) if matches!(config.purpose, LoadPurpose::Inspection) => {
                     agent.toolset(UnusableServer(error.to_string()))
                 }
                 server => agent.toolset(server?),
