@@ -28,14 +28,14 @@ pub(super) fn publish(staging: TempDir, folder: &Path) -> Result<(), BackupError
 }
 
 /// Files that are built on the same disk as the ones that they will replace.
-pub(super) struct Staged {
+pub(super) struct StagedFiles {
     staging: TempDir,
     /// The store to replace, and the folder that holds its files.
     store: Spec,
     folder: PathBuf,
 }
 
-impl Staged {
+impl StagedFiles {
     fn beside(store: Spec) -> Result<Self, BackupError> {
         let folder = match &store {
             Spec::Sqlite(file) => file.parent().unwrap_or(file).to_owned(),
@@ -60,8 +60,8 @@ impl Staged {
 /// A store and its index. They can be on two disks, since a SQLite store that is a link has its sessions where that
 /// leads, and its index beside the link.
 pub(super) struct StagedStore {
-    pub(super) sessions: Staged,
-    pub(super) index: Staged,
+    pub(super) sessions: StagedFiles,
+    pub(super) index: StagedFiles,
 }
 
 impl StagedStore {
@@ -74,7 +74,7 @@ impl StagedStore {
             other => (other.clone(), other.clone()),
         };
         check_unused(&followed)?;
-        Ok(Self { sessions: Staged::beside(followed)?, index: Staged::beside(named)? })
+        Ok(Self { sessions: StagedFiles::beside(followed)?, index: StagedFiles::beside(named)? })
     }
 
     /// Gives the folder that now holds the old files, if there were any.

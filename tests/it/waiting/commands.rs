@@ -1,6 +1,6 @@
 //! Waits, from the command line.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::project::{Project, call, say, together};
 

@@ -8,7 +8,6 @@ mod input;
 pub(crate) mod progress;
 pub(crate) mod report;
 
-use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::Result;
