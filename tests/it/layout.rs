@@ -197,7 +197,7 @@ fn imports_follow_the_layers_of_the_manual() {
     assert_eq!(Crate::read(&project("src/lib.rs")).breaches(&layers), BTreeSet::new());
 
     let names = fs::read_dir(project("src")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let listed = layers.concat().into_iter().chain(["lib.rs", "manual.rs"]).map(String::from);
+    let listed = layers.concat().into_iter().chain(["lib.rs", "manual.rs", "tour.md"]).map(String::from);
     assert_eq!(BTreeSet::from_iter(names), BTreeSet::from_iter(listed));
 }
 
