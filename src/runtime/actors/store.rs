@@ -18,6 +18,7 @@ use crate::{RestartPolicy, RuntimeEvent};
 
 const LARGEST_BATCH: usize = 512;
 const LARGEST_BATCH_BYTES: usize = 16 << 20;
+const MOST_YIELDS: usize = 3;
 
 /// Starts the node's store actor, which lives as long as the node.
 pub(crate) fn start(node: &Arc<NodeState>) {
@@ -66,6 +67,21 @@ struct StoreActor {
 }
 
 impl StoreActor {
+    /// One more message for the batch in hand, if there is room for it and it comes at once.
+    async fn next_in_batch(&self, mailbox: &mut MailboxReceiver<Self>) -> Option<Signal<Self>> {
+        let has_room = self.writes.len() < LARGEST_BATCH && self.bytes < LARGEST_BATCH_BYTES;
+        let node = self.busy.as_ref().filter(|_| has_room)?;
+        for _ in 0..MOST_YIELDS {
+            match mailbox.try_recv() {
+                Ok(signal) => return Some(signal),
+                // Another tree may be about to commit, and letting it run costs far less than another sync.
+                Err(_) if self.writes.len() < node.trees.count() => tokio::task::yield_now().await,
+                Err(_) => return None,
+            }
+        }
+        mailbox.try_recv().ok()
+    }
+
     async fn flush(&mut self, node: Arc<NodeState>) {
         let batch: Arc<[Write]> = self.writes.drain(..).collect();
         self.bytes = 0;
@@ -137,10 +153,7 @@ impl Actor for StoreActor {
         _: WeakActorRef<Self>,
         mailbox: &mut MailboxReceiver<Self>,
     ) -> Result<Option<Signal<Self>>, Infallible> {
-        if self.writes.len() < LARGEST_BATCH
-            && self.bytes < LARGEST_BATCH_BYTES
-            && let Ok(signal) = mailbox.try_recv()
-        {
+        if let Some(signal) = self.next_in_batch(mailbox).await {
             return Ok(Some(signal));
         }
         if let Some(node) = self.busy.take() {

@@ -30,7 +30,22 @@ impl OpenFile {
     }
 
     /// Fails unless the next process would open this same file.
-    pub(crate) fn check(&self) -> Result<Metadata, StoreError> {
+    pub(crate) fn check(&self) -> Result<(), StoreError> {
+        // Once a file's times have been read, Linux updates them at the next write, and its sync takes half as long again.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+            let found = statx(CWD, &self.path, AtFlags::empty(), StatxFlags::INO);
+            if found.is_ok_and(|file| (makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino) == self.identity)
+            {
+                return Ok(());
+            }
+        }
+        self.metadata().map(drop)
+    }
+
+    /// The file's metadata. This fails as [`check`](Self::check) does.
+    pub(crate) fn metadata(&self) -> Result<Metadata, StoreError> {
         match self.path.metadata() {
             Ok(found) if identity(&found) == self.identity => Ok(found),
             Err(error) if error.kind() != ErrorKind::NotFound => Err(fault(&self.path, &error)),

@@ -146,7 +146,7 @@ impl SledDatabase {
 
     /// Fails if what is written now would not be found by the next process.
     pub(super) fn check_files(&self) -> Result<(), StoreError> {
-        self.files.iter().try_for_each(|file| file.check().map(drop))
+        self.files.iter().try_for_each(OpenFile::check)
     }
 
     /// Gives sled all that has been synced, once any snapshot has been taken.

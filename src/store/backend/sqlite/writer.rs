@@ -123,7 +123,7 @@ impl SqliteWriter {
     /// Fails if what is written now would not be found by the next process.
     fn check_files(&mut self) -> Result<(), StoreError> {
         let mut check = || {
-            let modified = self.main.check()?.modified().ok();
+            let modified = self.main.metadata()?.modified().ok();
             self.log.check()?;
             // Either a checkpoint wrote to it, or someone has copied another file over it.
             if modified != self.checked_at {
