@@ -99,6 +99,19 @@ test("sessions and their traces", async (t) => {
     assert.equal(await page.getByRole("searchbox").inputValue(), "order");
   });
 
+  await t.test("Back returns to an address that was left before the browser had been given it", async (t) => {
+    const page = await open(t, `${url}/#/sessions`);
+    await row(page, "order-59").waitFor();
+    await page.evaluate(async () => {
+      const { replaceLink } = await import("./ui/links.js");
+      ["first", "second"].forEach((q) => replaceLink(`#/sessions?q=${q}`));
+      document.querySelector("nav a[href='#/usage']").click();
+    });
+    await page.getByRole("heading", { name: "Usage", exact: true }).waitFor();
+    await page.goBack();
+    await eventually(async () => assert.equal(await page.evaluate(() => location.hash), "#/sessions?q=second"));
+  });
+
   await t.test("a diagnosis stays with its run and can be stopped, and an open trace follows a new run", async (t) => {
     const [first, second] = [await finish("runs", "One."), await finish("runs", "Two.")];
     const page = await open(t, `${url}/#/trace/runs?run=${first}`);

@@ -15,7 +15,11 @@ const BETWEEN_CHANGES = 350;
 let unwritten = { link: "", over: "" };
 let isResting = false;
 
-const currentLink = () => (unwritten.link && unwritten.over === location.hash ? unwritten.link : location.hash);
+/** The address that the page goes by. */
+export const currentLink = () => (unwritten.link && unwritten.over === location.hash ? unwritten.link : location.hash);
+
+// A click may follow a link, and Back must then return to this address and not to the one before it.
+addEventListener("click", () => currentLink() !== location.hash && history.replaceState(null, "", currentLink()), true);
 
 /** @returns {Visit} */
 export function currentVisit() {

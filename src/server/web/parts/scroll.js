@@ -1,6 +1,7 @@
 // Areas that scroll, and keep their place.
 
 import { component, h } from "../dom.js";
+import { currentLink } from "../links.js";
 
 /** @typedef {import("../dom.js").Child} Child */
 
@@ -9,7 +10,7 @@ const NEAR_END = 60;
 const returning = component((/** @type {{ isReady: boolean, content: Child[] }} */ _) => {
   /** @type {number | undefined} */
   let wanted = history.state?.scroll;
-  const link = location.hash;
+  const link = currentLink();
   /** @type {HTMLElement | undefined} */
   let element;
   const note = () => link === location.hash && history.replaceState({ scroll: element?.scrollTop }, "");
@@ -23,7 +24,7 @@ const returning = component((/** @type {{ isReady: boolean, content: Child[] }} 
 });
 
 /** Scrolls to where it was when the person comes back to this address. @param {boolean} isReady @param {Child[]} content */
-export const scrollArea = (isReady, ...content) => returning({ key: location.hash, isReady, content });
+export const scrollArea = (isReady, ...content) => returning({ key: currentLink(), isReady, content });
 
 /** Follows its content as that grows, unless the reader has scrolled up. A change of `pin` brings them back to the end. */
 export const followingArea = component((/** @type {{ pin: number, content: Child }} */ { pin: lastPin }, signal) => {
