@@ -43,6 +43,7 @@ fn open_for_reading(path: &Path, option: &str) -> rusqlite::Result<Connection> {
 }
 
 /// Writes the database, as it is at one moment, into the empty file `to`.
+#[cfg(feature = "sqlite")]
 pub(crate) fn copy(from: &Connection, to: &Path) -> rusqlite::Result<()> {
     from.execute("VACUUM INTO CAST(? AS TEXT)", [to.as_os_str().as_encoded_bytes()]).map(drop)
 }
