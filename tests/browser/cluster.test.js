@@ -35,7 +35,7 @@ test("of two decisions at one moment exactly one takes effect, and both people s
     let release;
     const [bothMade, made, statuses] = [new Promise((resolve) => (release = resolve)), [], []];
     for (const page of pages) {
-      const hold = (route) => (made.push(route) === 2 && release(), bothMade.then(() => route.continue()));
+      const hold = (route) => (made.push(page) === 2 && release(), bothMade.then(() => route.continue()));
       await page.route(/approvals/, hold, { times: 1 });
       statuses.push(
         page
@@ -44,7 +44,16 @@ test("of two decisions at one moment exactly one takes effect, and both people s
       );
     }
     const choices = ["Approve", round % 3 === 0 ? "Approve" : "Deny"];
-    await Promise.all(cards.map((card, n) => button(card, choices[n]).click()));
+    // A button that has only just moved takes no click either, so each person clicks until theirs counts.
+    const decide = async (card, n) => {
+      for (let tries = 0; tries < 30 && !made.includes(pages[n]); tries++) {
+        await button(card, choices[n])
+          .click({ timeout: 2000 })
+          .catch(() => {});
+        await pages[n].waitForTimeout(300);
+      }
+    };
+    await Promise.all(cards.map(decide));
     const answers = await Promise.all(statuses);
     assert.deepEqual(answers.toSorted(), [202, 409]);
 

@@ -57,10 +57,12 @@ test("sessions and their traces", async (t) => {
   });
 
   await t.test("ages follow the server's clock and the reader's calendar", async (t) => {
-    const page = await open(t, url, { timezoneId: "UTC" });
-    await page.clock.setSystemTime(Date.now() + 5 * 3600_000);
+    const page = await open(t, `${url}/#/sessions`, { timezoneId: "UTC" });
+    await page.addInitScript(() => {
+      const realNow = Date.now;
+      Date.now = () => realNow() + 5 * 3600_000;
+    });
     await site.run("young", "hold young");
-    await page.goto(`${url}/#/sessions`);
     await page.reload();
     await shows(row(page, "young"), "just now");
     await link(row(page, "young"), "hold young").click();
@@ -97,6 +99,17 @@ test("sessions and their traces", async (t) => {
     await page.goBack();
     await eventually(async () => assert.deepEqual(await last.boundingBox(), place));
     assert.equal(await page.getByRole("searchbox").inputValue(), "order");
+  });
+
+  await t.test("a tab whose shared worker never answers follows the server by itself", async (t) => {
+    const page = await open(t, `${url}/#/sessions`);
+    await page.addInitScript(() => {
+      globalThis.SharedWorker = class {
+        port = new MessageChannel().port1;
+      };
+    });
+    await page.reload();
+    await row(page, "order-59").waitFor();
   });
 
   await t.test("Back returns to an address that was left before the browser had been given it", async (t) => {

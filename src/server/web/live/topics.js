@@ -11,7 +11,10 @@ export const connection = { isLost: false, reason: "" };
 
 /** @type {Set<{ topic: string, take: (news: LiveNews) => void }>} */
 const watchers = new Set();
+/** A hub that works says something sooner than this, if only that the connection is lost. */
+const NO_ANSWER = 15_000;
 let port = openPort();
+let answerTimer = 0;
 let isAsking = false;
 
 function openPort() {
@@ -19,12 +22,16 @@ function openPort() {
   const url = new URL("worker.js", import.meta.url).href;
   const policy = /** @type {any} */ (globalThis).trustedTypes?.createPolicy("worker", { createScriptURL: () => url });
   const worker = new SharedWorker(policy?.createScriptURL("") ?? url, { type: "module" });
-  worker.onerror = () => {
-    port = ownHub();
-    resubscribe();
-  };
+  worker.onerror = replaceHub;
   worker.port.onmessage = hear;
   return worker.port;
+}
+
+function replaceHub() {
+  wish([]);
+  port.close();
+  port = ownHub();
+  resubscribe();
 }
 
 function ownHub() {
@@ -36,6 +43,7 @@ function ownHub() {
 
 /** @param {MessageEvent<LiveNews>} message */
 function hear({ data: news }) {
+  clearTimeout(answerTimer);
   if (news.refused) askForToken(news.refused.token).then(resubscribe);
   const lost = news.lost ?? news.refused;
   Object.assign(connection, { isLost: Boolean(lost), reason: news.lost?.reason ?? "" });
@@ -45,7 +53,12 @@ function hear({ data: news }) {
 }
 
 /** @param {string[]} topics */
-const wish = (topics) => port.postMessage({ url: address("api/live"), token: storedToken(), topics });
+function wish(topics) {
+  clearTimeout(answerTimer);
+  // A shared worker that has died gives no error.
+  if (topics.length > 0) answerTimer = setTimeout(replaceHub, NO_ANSWER);
+  port.postMessage({ url: address("api/live"), token: storedToken(), topics });
+}
 
 /** Asks for every topic afresh. */
 export function resubscribe() {
