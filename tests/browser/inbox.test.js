@@ -154,7 +154,7 @@ test("the inbox", async (t) => {
     await site.model.held("deploy");
     await site.stop("SIGKILL");
     await site.start("renamed_clerk");
-    const page = await open(t, url);
+    const page = await open(t, `${url}/#/inbox`);
     for (const place of ["sessions", "trace/renamed", "chat/renamed", "inbox"]) {
       await page.goto(`${url}/#/${place}`);
       await shows(page, "Stopped by a deploy");
